@@ -1,0 +1,88 @@
+//! Who holds each running job, and until when. Leases are not stored: a reopen ends them all.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::QueueId;
+use crate::job::JobId;
+use crate::storage::Lane;
+use crate::time::Tick;
+
+/// Tells one claim of a job from the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Token(u64);
+
+/// Proof of one claim.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub queue: QueueId,
+    pub id: JobId,
+    token: Token,
+}
+
+impl Ticket {
+    /// One that no lease matches.
+    pub(super) fn void(queue: QueueId, id: JobId) -> Self {
+        Self { queue, id, token: Token(0) }
+    }
+}
+
+struct Lease {
+    token: Token,
+    /// `None` while the holder is known to be alive, as a pool's worker is.
+    expiry: Option<Tick>,
+    lane: Lane,
+}
+
+#[derive(Default)]
+pub(super) struct Leases {
+    by_job: FxHashMap<JobId, Lease>,
+    expiries: BTreeSet<(Tick, JobId)>,
+    granted: u64,
+}
+
+impl Leases {
+    pub fn len(&self) -> usize {
+        self.by_job.len()
+    }
+
+    pub fn grant(&mut self, queue: QueueId, id: JobId, lane: Lane, expiry: Option<Tick>) -> Ticket {
+        self.granted += 1;
+        let token = Token(self.granted);
+        self.by_job.insert(id, Lease { token, expiry, lane });
+        self.expiries.extend(expiry.map(|expiry| (expiry, id)));
+        Ticket { queue, id, token }
+    }
+
+    /// Whether the ticket still holds its job. `now` is asked only if the lease can run out.
+    pub fn is_held(&self, ticket: Ticket, now: impl FnOnce() -> Tick) -> bool {
+        self.by_job.get(&ticket.id).is_some_and(|lease| {
+            lease.token == ticket.token && lease.expiry.is_none_or(|expiry| now() < expiry)
+        })
+    }
+
+    pub fn change_expiry(&mut self, id: JobId, change: impl FnOnce(Option<Tick>) -> Option<Tick>) {
+        if let Some(lease) = self.by_job.get_mut(&id) {
+            if let Some(old) = lease.expiry {
+                self.expiries.remove(&(old, id));
+            }
+            lease.expiry = change(lease.expiry);
+            self.expiries.extend(lease.expiry.map(|expiry| (expiry, id)));
+        }
+    }
+
+    /// Ends the job's lease, if it has one, and returns the lane that the job came from.
+    pub fn end(&mut self, id: JobId) -> Option<Lane> {
+        let lease = self.by_job.remove(&id)?;
+        if let Some(expiry) = lease.expiry {
+            self.expiries.remove(&(expiry, id));
+        }
+        Some(lease.lane)
+    }
+
+    #[inline]
+    pub fn next_expiry(&self) -> Option<(Tick, JobId)> {
+        self.expiries.first().copied()
+    }
+}

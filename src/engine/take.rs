@@ -1,0 +1,200 @@
+//! Pops and claims.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::edit::{Edit, Moving};
+use super::step::{Patience, Role, Sleep, Step};
+use super::trees::{Kind, decode_record};
+use super::wake::Alarm;
+use super::{Engine, QueueId, Ticket};
+use crate::Result;
+use crate::job::{EventKind, JobId, Record};
+use crate::storage::{Key, Purpose};
+
+/// What a claim in a batch adds to the commit, at most or thereabouts.
+pub(super) const MOVE_BYTES: usize = 160;
+
+/// How a job is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grip {
+    /// Removed at once.
+    Pop,
+    /// Running, with no expiry, until the taker has decoded or delivered it and pops it for good.
+    PopLater,
+    /// Claimed for the queue's lease.
+    Lease,
+    /// Claimed for as long as the taker lives, which needs no renewing.
+    Held,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Want {
+    pub grip: Grip,
+    /// At least 1.
+    pub max: usize,
+    /// Whether the queue also ends when it is finished and its channel has no sender.
+    pub as_receiver: bool,
+}
+
+pub(crate) struct Taken {
+    pub id: JobId,
+    /// After a pop it holds nothing.
+    pub ticket: Ticket,
+    pub record: Record,
+    pub payload: Arc<[u8]>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for every job")]
+pub(crate) enum Took {
+    /// At least one.
+    Jobs(SmallVec<[Taken; 1]>),
+    /// None came in time.
+    Nothing,
+    /// None will come.
+    Ended,
+}
+
+pub(super) enum Next {
+    Job(Key),
+    Nothing,
+    /// A slice of work was done on the way, and there is more.
+    Unfinished,
+}
+
+impl Engine {
+    #[inline]
+    pub fn take(&self, queue: QueueId, want: Want, patience: Patience) -> Result<Took> {
+        self.run(patience, |txn| {
+            let may_sleep = txn.may_sleep;
+            let mut edit = txn.edit(queue)?;
+            if edit.queue.stopped {
+                return Ok(Step::Done(Took::Ended));
+            }
+            match edit.next_job()? {
+                Next::Job(key) => {
+                    return edit
+                        .take_batch(key, want, self.max_commit_bytes)
+                        .map(|jobs| Step::Done(Took::Jobs(jobs)));
+                }
+                Next::Unfinished => return Ok(Step::Again),
+                Next::Nothing => {}
+            }
+            let no_more_pushes = edit.queue.closed || want.as_receiver && edit.queue.senders == 0;
+            Ok(if no_more_pushes && edit.queue.is_finished(edit.storage.forest()) {
+                Step::Done(Took::Ended)
+            } else if may_sleep {
+                Step::Sleep(Sleep {
+                    alarm: edit.promise_alarm(),
+                    on: edit.queue.waiters.takers.clone(),
+                    role: Role::Taker(queue),
+                })
+            } else {
+                Step::Done(Took::Nothing)
+            })
+        })
+    }
+
+    /// Keeps a popped job that could not be decoded, as failed.
+    pub fn bury(&self, queue: QueueId, job: &Taken, error: &str) -> Result<()> {
+        self.edit(queue, |edit| {
+            edit.storage.reserve(job.payload.len(), Purpose::Drain)?;
+            edit.fail(Moving::new(job.id, job.record.clone(), job.payload.clone()), error)
+        })
+    }
+}
+
+impl Edit<'_> {
+    /// Applies what is due, then finds the job that may start now.
+    #[inline]
+    pub fn next_job(&mut self) -> Result<Next> {
+        self.reserve_for_moves()?;
+        if self.apply_due()? { self.next_allowed() } else { Ok(Next::Unfinished) }
+    }
+
+    #[inline]
+    fn next_allowed(&mut self) -> Result<Next> {
+        let queue = &*self.queue;
+        let at_limit =
+            queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
+        if queue.settings.paused
+            || at_limit
+            || queue.next_start().is_some_and(|start| self.now.tick() < start)
+        {
+            Ok(Next::Nothing)
+        } else if queue.groups.is_some() {
+            self.next_in_turn()
+        } else {
+            Ok(self.first(Kind::Ready).map_or(Next::Nothing, Next::Job))
+        }
+    }
+
+    /// The alarm for a taker that found nothing. Commits wake a taker only for an earlier one.
+    pub fn promise_alarm(&mut self) -> Alarm {
+        self.queue.waiters.alarm = self.queue.alarm(self.storage.forest());
+        self.queue.waiters.alarm
+    }
+
+    #[inline]
+    fn take_batch(&mut self, first: Key, want: Want, max_bytes: usize) -> Result<SmallVec<[Taken; 1]>> {
+        let mut jobs = SmallVec::from_buf([self.take(first, want.grip)?]);
+        let mut bytes = 0;
+        // A job that was running in a crash goes alone, so that if it kills the process again
+        // it costs no other job an attempt.
+        while jobs.len() < want.max && !jobs[0].record.crashed {
+            bytes += jobs[jobs.len() - 1].payload.len() + MOVE_BYTES;
+            if bytes > max_bytes || self.reserve_for_moves().is_err() {
+                break;
+            }
+            match self.next_allowed()? {
+                Next::Job(key) if !self.record_at(Kind::Ready, key)?.is_some_and(|record| record.crashed) => {
+                    jobs.push(self.take(key, want.grip)?)
+                }
+                Next::Unfinished => {}
+                _ => break,
+            }
+        }
+        Ok(jobs)
+    }
+
+    pub fn record_at(&mut self, kind: Kind, key: Key) -> Result<Option<Record>> {
+        let tree = self.tree(kind);
+        let value = self.storage.reader().get(tree, key)?;
+        value.map(|value| decode_record(self.storage.forest(), key, &value.head)).transpose()
+    }
+
+    /// Starts the ready job that `next_job` found.
+    #[inline]
+    pub fn take(&mut self, key: Key, grip: Grip) -> Result<Taken> {
+        let mut job = self.leave(Kind::Ready, key)?;
+        let (id, payload) = (job.id, self.body(&job)?);
+        if self.queue.settings.limits.min_interval.is_some() {
+            self.queue.last_start = Some(self.now.tick());
+        }
+        if let Some(groups) = &mut self.queue.groups {
+            groups.job_started(key, grip != Grip::Pop, self.now);
+        }
+        if grip == Grip::Pop {
+            self.note(EventKind::Popped, id);
+            return Ok(Taken {
+                id,
+                ticket: Ticket::void(self.queue.id, id),
+                record: self.discard(job)?,
+                payload,
+            });
+        }
+
+        job.record.attempts = job.record.attempts.saturating_add(1);
+        job.record.updated = self.now.wall();
+        job.record.progress = None;
+        let record = job.record.clone();
+        self.enter(job, Kind::Running, &[])?;
+        if grip != Grip::PopLater {
+            self.note(EventKind::Claimed, id);
+        }
+        let expiry = (grip == Grip::Lease).then(|| self.now.tick().plus(self.queue.settings.lease));
+        let ticket = self.queue.leases.grant(self.queue.id, id, key.lane, expiry);
+        Ok(Taken { id, ticket, record, payload })
+    }
+}

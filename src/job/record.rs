@@ -1,0 +1,324 @@
+//! All that is stored about a job apart from its payload, and its byte layout.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::options::check_attempts;
+use super::{Backoff, JobOptions, Start, check_key, check_name};
+use crate::storage::Head;
+use crate::time::{Timestamp, nanos};
+use crate::wire::{Reader, Writer};
+use crate::{Error, Result};
+
+const MAX_ERRORS: usize = 5;
+const MAX_ERROR_BYTES: usize = 2 << 10;
+
+// A bit for each field that is present. They follow the creation time in this order.
+const SCORE: u16 = 1;
+const UPDATED: u16 = 1 << 1;
+const DUE: u16 = 1 << 2;
+const ATTEMPTS: u16 = 1 << 3;
+const MAX_ATTEMPTS: u16 = 1 << 4;
+const BACKOFF: u16 = 1 << 5;
+const BACKOFF_CAP: u16 = 1 << 6;
+const TIME_LIMIT: u16 = 1 << 7;
+const GROUP: u16 = 1 << 8;
+const HELD_KEY: u16 = 1 << 9;
+const RELEASED_KEY: u16 = 1 << 10;
+const PROGRESS: u16 = 1 << 11;
+const RESULT: u16 = 1 << 12;
+const ERRORS: u16 = 1 << 13;
+const CRASHED: u16 = 1 << 14;
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobError {
+    attempt: u32,
+    at: Timestamp,
+    message: String,
+}
+
+impl JobError {
+    /// The attempt that it ended, counted from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// When it was recorded.
+    pub fn at(&self) -> SystemTime {
+        self.at.into()
+    }
+
+    /// Its text, cut to 2 KiB.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+/// How far a job's handler has come, in units of its choosing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Units finished.
+    pub done: u64,
+    /// Units in all.
+    pub total: u64,
+}
+
+/// A job's tie to a key that is held while it is unfinished.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum KeyLink {
+    /// With the job's id, this hash finds the key.
+    Held(#[serde(with = "hash_as_text")] i64),
+    /// The job failed or was cancelled, and takes this key again if it is retried.
+    Released(Box<str>),
+}
+
+/// Tools that hold JSON numbers as floats would change a hash, and its key would never be freed.
+mod hash_as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(hash: &i64, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(hash)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
+        String::deserialize(input)?.parse().map_err(Error::custom)
+    }
+}
+
+/// Its field names are part of the export format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Record {
+    pub score: i64,
+    pub created: Timestamp,
+    /// When it entered its state.
+    pub updated: Timestamp,
+    /// Set exactly while it is scheduled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<Timestamp>,
+    pub attempts: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_attempts: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Backoff>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeyLink>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// The result is this many bytes at the end of the body.
+    #[serde(skip)]
+    pub result_bytes: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<JobError>,
+    /// It was running when its process died, and may be what killed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub crashed: bool,
+}
+
+impl Record {
+    #[inline]
+    pub fn new(options: &JobOptions, now: Timestamp) -> Self {
+        let due = match options.start {
+            Start::Now => now,
+            Start::After(delay) => now.plus(delay),
+            Start::At(time) => time,
+        };
+        Self {
+            score: options.effective_score(),
+            created: now,
+            updated: now,
+            due: Some(due).filter(|due| *due > now),
+            max_attempts: options.max_attempts,
+            backoff: options.backoff,
+            time_limit: options.time_limit,
+            group: options.group.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add_error(&mut self, at: Timestamp, message: &str) {
+        if self.errors.len() >= MAX_ERRORS {
+            self.errors.remove(0);
+        }
+        let message = message[..message.floor_char_boundary(MAX_ERROR_BYTES)].to_owned();
+        self.errors.push(JobError { attempt: self.attempts, at, message });
+    }
+
+    /// Splits a body into payload and result. `None` if it is too short to hold the result.
+    pub fn split_body<'a>(&self, body: &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+        let (payload, result) =
+            body.split_at(body.len().checked_sub(self.result_bytes.unwrap_or(0) as usize)?);
+        Some((payload, self.result_bytes.map(|_| result)))
+    }
+
+    /// Checks a record that came from outside against the bounds that keep a head small.
+    pub fn check(&self) -> Result<()> {
+        check_attempts(self.max_attempts)?;
+        match self.group.as_deref() {
+            Some("") => return Err(Error::invalid("a job's group cannot be empty; leave it out")),
+            Some(group) => check_name("group name", group)?,
+            None => {}
+        }
+        if let Some(KeyLink::Released(key)) = &self.key {
+            check_key(key)?;
+        }
+        if self.errors.len() > MAX_ERRORS {
+            return Err(Error::invalid(format!(
+                "a job keeps at most {MAX_ERRORS} errors; drop the older ones"
+            )));
+        }
+        self.errors.iter().try_for_each(|error| {
+            Error::check_size("error message", error.message.len(), MAX_ERROR_BYTES, "shorten it")
+        })
+    }
+
+    #[inline]
+    pub fn encode(&self) -> Head {
+        let mut out = Fields { head: Head::new(), present: 0 };
+        out.head.u16(0);
+        out.head.i64(self.created.0);
+        let duration = |head: &mut Head, duration| head.u64(nanos(duration));
+        out.put(SCORE, Some(self.score).filter(|&score| score != 0), Head::i64);
+        out.put(UPDATED, Some(self.updated.0).filter(|&updated| updated != self.created.0), Head::i64);
+        out.put(DUE, self.due.map(|due| due.0), Head::i64);
+        out.put(ATTEMPTS, Some(self.attempts).filter(|&attempts| attempts != 0), Head::u32);
+        out.put(MAX_ATTEMPTS, self.max_attempts, Head::u32);
+        out.put(BACKOFF, self.backoff.map(|backoff| backoff.first), duration);
+        out.put(BACKOFF_CAP, self.backoff.and_then(|backoff| backoff.cap), duration);
+        out.put(TIME_LIMIT, self.time_limit, duration);
+        out.put(GROUP, self.group.as_deref().map(str::as_bytes), Head::short);
+        match &self.key {
+            Some(KeyLink::Held(hash)) => out.put(HELD_KEY, Some(*hash), Head::i64),
+            Some(KeyLink::Released(key)) => out.put(RELEASED_KEY, Some(key.as_bytes()), Head::short),
+            None => {}
+        }
+        out.put(PROGRESS, self.progress, |head, progress| {
+            head.u64(progress.done);
+            head.u64(progress.total);
+        });
+        out.put(RESULT, self.result_bytes, Head::u32);
+        out.put(ERRORS, Some(&self.errors).filter(|errors| !errors.is_empty()), |head, errors| {
+            head.u8(errors.len() as u8);
+            for error in errors {
+                head.u32(error.attempt);
+                head.i64(error.at.0);
+                head.short(error.message.as_bytes());
+            }
+        });
+        out.put(CRASHED, self.crashed.then_some(()), |_, ()| {});
+        out.head[..2].copy_from_slice(&out.present.to_le_bytes());
+        out.head
+    }
+
+    #[inline]
+    pub fn decode(head: &[u8]) -> Option<Self> {
+        let mut input = Reader::new(head);
+        let mut fields = Present { present: input.u16()?, input };
+        let created = fields.input.i64()?;
+        let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
+        let record = Self {
+            created: Timestamp(created),
+            score: fields.get(SCORE, Reader::i64)?.unwrap_or(0),
+            updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
+            due: fields.get(DUE, Reader::i64)?.map(Timestamp),
+            attempts: fields.get(ATTEMPTS, Reader::u32)?.unwrap_or(0),
+            max_attempts: fields.get(MAX_ATTEMPTS, Reader::u32)?,
+            backoff: match fields.get(BACKOFF, duration)? {
+                Some(first) => Some(Backoff { first, cap: fields.get(BACKOFF_CAP, duration)? }),
+                None => None,
+            },
+            time_limit: fields.get(TIME_LIMIT, duration)?,
+            group: fields.get(GROUP, Reader::text)?.map(Arc::from),
+            key: match fields.get(HELD_KEY, Reader::i64)? {
+                Some(hash) => Some(KeyLink::Held(hash)),
+                None => fields.get(RELEASED_KEY, Reader::text)?.map(|key| KeyLink::Released(key.into())),
+            },
+            progress: fields
+                .get(PROGRESS, |input| Some(Progress { done: input.u64()?, total: input.u64()? }))?,
+            result_bytes: fields.get(RESULT, Reader::u32)?,
+            errors: fields.get(ERRORS, read_errors)?.unwrap_or_default(),
+            crashed: fields.present & CRASHED != 0,
+        };
+        fields.input.is_empty().then_some(record)
+    }
+}
+
+fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
+    (0..input.u8()?)
+        .map(|_| {
+            Some(JobError {
+                attempt: input.u32()?,
+                at: Timestamp(input.i64()?),
+                message: input.text()?.to_owned(),
+            })
+        })
+        .collect()
+}
+
+struct Fields {
+    head: Head,
+    present: u16,
+}
+
+impl Fields {
+    #[inline]
+    fn put<T>(&mut self, bit: u16, value: Option<T>, write: impl FnOnce(&mut Head, T)) {
+        if let Some(value) = value {
+            self.present |= bit;
+            write(&mut self.head, value);
+        }
+    }
+}
+
+struct Present<'a> {
+    input: Reader<'a>,
+    present: u16,
+}
+
+impl<'a> Present<'a> {
+    /// The outer `None` is a field that is cut short, the inner one a field that is absent.
+    #[inline]
+    fn get<T>(&mut self, bit: u16, read: impl FnOnce(&mut Reader<'a>) -> Option<T>) -> Option<Option<T>> {
+        if self.present & bit == 0 { Some(None) } else { read(&mut self.input).map(Some) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::MAX_HEAD_BYTES;
+
+    #[test]
+    fn the_largest_record_fits_a_head_and_comes_back_equal() {
+        let second = Duration::from_secs(1);
+        let options = JobOptions::new()
+            .score(-3)
+            .delay(second)
+            .max_attempts(4)
+            .backoff(Backoff::default())
+            .time_limit(second);
+        let mut record = Record {
+            updated: Timestamp(9),
+            attempts: 2,
+            key: Some(KeyLink::Released("k".repeat(8 << 10).into())),
+            progress: Some(Progress { done: 1, total: 2 }),
+            result_bytes: Some(7),
+            crashed: true,
+            ..Record::new(&options.group("g".repeat(255)), Timestamp(5))
+        };
+        (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
+        let head = record.encode();
+        assert!(head.len() <= MAX_HEAD_BYTES);
+        assert_eq!(Record::decode(&head), Some(record));
+        assert_eq!(Record::decode(&head[..head.len() - 1]), None);
+    }
+}

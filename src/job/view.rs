@@ -1,0 +1,160 @@
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+
+use super::{Codec, JobError, JobId, Progress, Record, State};
+use crate::storage::{Key, Lane};
+use crate::{Error, Result};
+
+/// A job as it was when it was listed or looked up.
+#[derive(Clone)]
+pub struct Job {
+    pub(crate) queue: Arc<str>,
+    pub(crate) codec: Codec,
+    pub(crate) cursor: Cursor,
+    pub(crate) max_attempts: u32,
+    pub(crate) record: Record,
+    /// The payload, then the result.
+    pub(crate) body: Arc<[u8]>,
+}
+
+impl Job {
+    /// Its id.
+    pub fn id(&self) -> JobId {
+        JobId(self.cursor.key.id)
+    }
+
+    /// The name of its queue.
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> State {
+        self.cursor.state
+    }
+
+    /// Its score, with its priority worked in.
+    pub fn score(&self) -> i64 {
+        self.record.score
+    }
+
+    /// Its group, if it has one.
+    pub fn group(&self) -> Option<&str> {
+        self.record.group.as_deref()
+    }
+
+    /// The attempts that it has used, a running one included.
+    pub fn attempts(&self) -> u32 {
+        self.record.attempts
+    }
+
+    /// The attempts that it is allowed.
+    pub fn max_attempts(&self) -> u32 {
+        self.max_attempts
+    }
+
+    /// When it was pushed.
+    pub fn created(&self) -> SystemTime {
+        self.record.created.into()
+    }
+
+    /// When it entered its state.
+    pub fn updated(&self) -> SystemTime {
+        self.record.updated.into()
+    }
+
+    /// When it becomes ready, if it is scheduled.
+    pub fn due(&self) -> Option<SystemTime> {
+        self.record.due.map(Into::into)
+    }
+
+    /// Its last five errors, oldest first.
+    pub fn errors(&self) -> &[JobError] {
+        &self.record.errors
+    }
+
+    /// The text of its last error.
+    pub fn last_error(&self) -> Option<&str> {
+        self.errors().last().map(JobError::message)
+    }
+
+    /// What its latest attempt last reported.
+    pub fn progress(&self) -> Option<Progress> {
+        self.record.progress
+    }
+
+    /// Decodes its payload.
+    pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
+        self.codec.decode(self.id(), self.payload_bytes())
+    }
+
+    /// Decodes its result, if it was acked with one.
+    pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
+        self.result_bytes().map(|bytes| self.codec.decode(self.id(), bytes)).transpose()
+    }
+
+    /// Its payload as it is stored, which is there even when it cannot be decoded.
+    pub fn payload_bytes(&self) -> &[u8] {
+        self.record.split_body(&self.body).unwrap_or_default().0
+    }
+
+    /// Its result as it is stored.
+    pub fn result_bytes(&self) -> Option<&[u8]> {
+        self.record.split_body(&self.body)?.1
+    }
+
+    /// How those bytes are encoded.
+    pub fn codec(&self) -> Codec {
+        self.codec
+    }
+
+    /// Its place in a listing, for [`Jobs::after`](crate::Jobs::after).
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("id", &self.id())
+            .field("queue", &self.queue())
+            .field("state", &self.state())
+            .field("score", &self.score())
+            .field("attempts", &self.attempts())
+            .field("last_error", &self.last_error())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A place in a listing. It stays good when its job moves or goes, and it can travel as text,
+/// in a URL for instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cursor {
+    pub(crate) state: State,
+    pub(crate) key: Key,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}.{}", self.state, self.key.lane.0, self.key.rank, self.key.id)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let [state, lane, rank, id] = text.split('.').collect::<Vec<_>>()[..] else { return None };
+            let key = Key { lane: Lane(lane.parse().ok()?), rank: rank.parse().ok()?, id: id.parse().ok()? };
+            Some(Self { state: state.parse().ok()?, key })
+        };
+        parse()
+            .ok_or_else(|| Error::invalid(format!("{text:?} is not a cursor; use one that a listing gave")))
+    }
+}

@@ -1,0 +1,114 @@
+//! A queue that outlives its program, with one line and no server.
+//!
+//! ```
+//! use sledq::PersistentQueue;
+//! # let dir = tempfile::tempdir()?; let path = dir.path();
+//!
+//! let queue = PersistentQueue::<String>::open(path)?;
+//! queue.push(&"hello".to_owned())?;
+//! drop(queue); // or be killed
+//!
+//! let queue = PersistentQueue::<String>::open(path)?;
+//! assert_eq!(queue.try_pop()?.as_deref(), Some("hello"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Store`] is a directory that one process owns. It holds any number of named queues, whose
+//! handles can be cloned and shared between threads. Payloads are any serde type.
+//!
+//! # Pop or claim
+//!
+//! [`pop`](PersistentQueue::pop) removes a job as it hands it out, so a crash just afterwards
+//! loses that one job. [`claim`](PersistentQueue::claim) leaves it in the store until it is
+//! acked, so it runs at least once. Each comes in a blocking, `try_`, `_timeout` and `_batch` form.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?; let store = sledq::Store::open(dir.path())?;
+//! let numbers = store.queue::<String>("numbers")?;
+//! numbers.push_batch(&["12".to_owned(), "twelve".to_owned()])?;
+//! numbers.close(); // so that the loop ends once all is done
+//!
+//! while let Some(claim) = numbers.claim()? {
+//!     match claim.parse::<u32>() {
+//!         Ok(number) => claim.ack_with(&number)?,
+//!         Err(error) => claim.fail(error)?,
+//!     }
+//! }
+//! assert_eq!((numbers.counts().completed, numbers.counts().failed), (1, 1));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Order and time
+//!
+//! Lower scores go first, then push order. [`JobOptions`] also delays a job, bounds its attempts
+//! and puts it in a group. A [`Schedule`] pushes one again and again.
+//!
+//! ```
+//! use sledq::{JobOptions, Priority};
+//! # let dir = tempfile::tempdir()?; let store = sledq::Store::open(dir.path())?;
+//! let letters = store.queue::<char>("letters")?;
+//! letters.push(&'b')?;
+//! letters.push_with(&'a', JobOptions::new().priority(Priority::High))?;
+//! assert_eq!(letters.pop_batch(10)?, ['a', 'b']);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Pipelines
+//!
+//! A [`Transaction`] acks one job and pushes what follows from it in one commit, so a crash
+//! neither loses a step nor doubles it. A [`SizedQueue`] keeps a fast stage from running away.
+//!
+//! # Workers
+//!
+//! A [`Pool`] runs closures on threads, and turns their errors and panics into retries.
+//!
+//! # Crawling
+//!
+//! [`push_unique`](PersistentQueue::push_unique) never queues a key twice. Groups take turns,
+//! each within its [`Limits`].
+//!
+//! # Channels
+//!
+//! [`mpsc`] is `std::sync::mpsc` with a backlog that survives a restart.
+//!
+//! # What survives
+//!
+//! Every call that returned survives `kill -9`. For power cuts, see [`Durability`]. For damaged
+//! files, see [`Store::verify`], [`Store::backup`] and [`repair`].
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod clock;
+mod engine;
+mod error;
+mod job;
+pub mod mpsc;
+mod queue;
+mod schedule;
+mod storage;
+mod store;
+mod time;
+mod transfer;
+mod wire;
+mod worker;
+
+pub use crate::{
+    clock::ManualClock,
+    engine::Verified,
+    error::{Error, Result},
+    job::{
+        Backoff, Codec, Counts, Cursor, Event, EventKind, Hold, Job, JobError, JobEvent, JobId, JobOptions,
+        Limits, Missed, Priority, Progress, Pushed, QueueOptions, Retention, State, Stats, Totals,
+    },
+    queue::{Claim, Claims, Iter, Jobs, PersistentQueue, SizedQueue, Transaction, TryIter},
+    schedule::{MissedSlots, Schedule, ScheduleInfo},
+    store::{Durability, Store, StoreOptions},
+    transfer::{Repaired, repair},
+    worker::{Failure, Pool, PoolBuilder, ServeOptions, Shutdown, Stopper, Work, WorkerStatus},
+};
+
+/// For sledq's own tests, fuzz targets and command. Not part of the API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::storage::{DiskObserver, DiskStep, fuzz};
+}

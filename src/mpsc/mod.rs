@@ -1,0 +1,84 @@
+//! `std::sync::mpsc`, with a backlog that survives a restart.
+//!
+//! Change the import, give the constructor a path, and derive serde's traits for the message.
+//! The methods, the error types and the rules for disconnecting are the standard library's.
+//!
+//! ```
+//! use sledq::mpsc;
+//! # let dir = tempfile::tempdir()?; let path = dir.path();
+//!
+//! let (tx, rx) = mpsc::channel::<u32>(path)?;
+//! for n in 1..=3 {
+//!     let tx = tx.clone();
+//!     std::thread::spawn(move || tx.send(n));
+//! }
+//! drop(tx);
+//! assert_eq!(rx.iter().sum::<u32>(), 6);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # What differs
+//!
+//! - Messages outlive the receiver and the process. They come first when the channel is next opened.
+//! - [`Receiver::recv`] removes a message as it hands it out, so a crash just afterwards loses
+//!   that one. [`Receiver::claim`] keeps it until it is acked.
+//! - Receivers can be cloned. Each message goes to one of them.
+//! - A storage failure, or a message that cannot be encoded, looks like a disconnect, and
+//!   `error()` on any end gives its cause. One that nobody read is printed to standard error
+//!   when the last end drops, since `for message in rx` would end as if all were well.
+//! - A stored message that cannot be decoded is kept as a failed job, reported on standard
+//!   error, and skipped.
+//!
+//! A channel is the queue of its name, so [`Store::queue`] can list or retry its messages.
+
+mod end;
+mod receiver;
+mod sender;
+
+use std::path::Path;
+pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::end::ChannelEnd;
+pub use self::receiver::{IntoIter, Iter, Receiver, TryIter};
+pub use self::sender::{Sender, SyncSender};
+use crate::queue::DEFAULT_QUEUE;
+use crate::{Result, Store};
+
+/// Opens the store at `path`, and in it an unbounded channel named `"default"`.
+pub fn channel<T: Serialize + DeserializeOwned>(path: impl AsRef<Path>) -> Result<(Sender<T>, Receiver<T>)> {
+    Store::open(path)?.channel(DEFAULT_QUEUE)
+}
+
+/// Like [`channel`], but a send waits while `bound` messages are stored. With a bound of 0 it
+/// waits until its message is received.
+pub fn sync_channel<T: Serialize + DeserializeOwned>(
+    path: impl AsRef<Path>,
+    bound: usize,
+) -> Result<(SyncSender<T>, Receiver<T>)> {
+    Store::open(path)?.sync_channel(DEFAULT_QUEUE, bound)
+}
+
+impl Store {
+    /// An unbounded [channel](crate::mpsc) over the queue of that name.
+    pub fn channel<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<(Sender<T>, Receiver<T>)> {
+        let (sender, receiver) = ChannelEnd::pair(self.queue(name)?);
+        Ok((Sender(sender), Receiver(receiver)))
+    }
+
+    /// A [bounded channel](sync_channel) over the queue of that name.
+    pub fn sync_channel<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        bound: usize,
+    ) -> Result<(SyncSender<T>, Receiver<T>)> {
+        let queue = self.queue(name)?;
+        if bound > 0 {
+            self.engine().set_bound(queue.info.id, bound)?;
+        }
+        let (end, receiver) = ChannelEnd::pair(queue);
+        Ok((SyncSender { end, is_rendezvous: bound == 0 }, Receiver(receiver)))
+    }
+}

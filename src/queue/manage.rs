@@ -1,0 +1,125 @@
+//! Looking into a queue and steering it. None of this needs the payload's type.
+
+use std::time::{Duration, SystemTime};
+
+use super::{Jobs, PersistentQueue};
+use crate::engine::UniqueKey;
+use crate::{JobId, Limits, Result, ScheduleInfo, State};
+
+/// # Listing and bulk changes
+///
+/// A bulk change commits in slices, so it needs little memory and other threads go on meanwhile.
+/// A crash may leave it half done.
+impl<T> PersistentQueue<T> {
+    /// The jobs in one state: ready ones by group, score and id, scheduled ones by due time,
+    /// running ones by id, and finished ones oldest first.
+    pub fn jobs(&self, state: State) -> Jobs {
+        Jobs::new(self, state.alone())
+    }
+
+    /// Every job, state by state in the order of [`State::ALL`].
+    pub fn all_jobs(&self) -> Jobs {
+        Jobs::new(self, State::ALL)
+    }
+
+    /// Removes the ready and scheduled jobs, and returns how many. Blocked pushers go on.
+    pub fn clear(&self) -> Result<u64> {
+        self.engine().clear(self.info.id)
+    }
+
+    /// Removes the jobs that have been in `state` for at least `min_age`, and returns how many.
+    /// Running jobs cannot be purged.
+    pub fn purge(&self, state: State, min_age: Duration) -> Result<u64> {
+        self.engine().purge(self.info.id, state, min_age)
+    }
+
+    /// [Retries](crate::Store::retry) the jobs that have been in `state`, failed or cancelled,
+    /// for at least `min_age`, and returns how many.
+    pub fn retry_all(&self, state: State, min_age: Duration) -> Result<u64> {
+        self.engine().retry_all(self.info.id, state, min_age)
+    }
+}
+
+/// # Pausing and limits
+///
+/// All of these are stored, and take effect at once. Among the groups that may run, the lowest
+/// score goes first, and equal scores take turns.
+///
+/// ```
+/// use sledq::{JobOptions, Limits};
+/// # let dir = tempfile::tempdir()?; let links = sledq::PersistentQueue::<u32>::open(dir.path())?;
+///
+/// links.set_default_group_limits(Limits::new().max_running(1))?;
+/// for (page, host) in [(1, "a.example"), (2, "a.example"), (3, "b.example")] {
+///     links.push_with(&page, JobOptions::new().group(host))?;
+/// }
+/// let claims = links.claim_batch(10)?;
+/// assert_eq!(claims.iter().map(|claim| **claim).collect::<Vec<_>>(), [1, 3]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+impl<T> PersistentQueue<T> {
+    /// Hands out no job until [`resume`](Self::resume). Pushes and running jobs go on.
+    pub fn pause(&self) -> Result<()> {
+        self.engine().change_settings(self.info.id, |settings| settings.paused = true)
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self) -> Result<()> {
+        self.engine().change_settings(self.info.id, |settings| settings.paused = false)
+    }
+
+    /// Whether it is paused.
+    pub fn is_paused(&self) -> bool {
+        self.engine().is_paused(self.info.id)
+    }
+
+    /// Limits the queue as a whole.
+    pub fn set_limits(&self, limits: Limits) -> Result<()> {
+        self.engine().change_settings(self.info.id, |settings| settings.limits = limits)
+    }
+
+    /// Limits each group by itself, the one for jobs without a group included.
+    pub fn set_default_group_limits(&self, limits: Limits) -> Result<()> {
+        self.engine().change_settings(self.info.id, |settings| settings.group_limits = limits)
+    }
+
+    /// Limits one group. What `limits` leaves open comes from the default, so `Limits::new()`
+    /// removes the group's own.
+    pub fn set_group_limits(&self, group: &str, limits: Limits) -> Result<()> {
+        self.engine().change_group_rule(self.info.id, group, |rule| rule.limits = limits)
+    }
+
+    /// Hands out no job of `group` before `until`, as after a 429 with `Retry-After`. It replaces
+    /// an earlier pause.
+    pub fn pause_group(&self, group: &str, until: SystemTime) -> Result<()> {
+        self.engine().change_group_rule(self.info.id, group, |rule| rule.paused_until = Some(until.into()))
+    }
+
+    /// Ends a group's pause.
+    pub fn resume_group(&self, group: &str) -> Result<()> {
+        self.engine().change_group_rule(self.info.id, group, |rule| rule.paused_until = None)
+    }
+}
+
+/// # Unique keys and schedules
+impl<T> PersistentQueue<T> {
+    /// The job that took `key`, if the key is still taken. The job itself may be long gone.
+    pub fn key_holder(&self, key: impl AsRef<str>) -> Result<Option<JobId>> {
+        self.engine().key_holder(self.info.id, &UniqueKey::new(key.as_ref())?)
+    }
+
+    /// Frees `key` and leaves its job alone. Returns whether it was taken.
+    pub fn forget_key(&self, key: impl AsRef<str>) -> Result<bool> {
+        self.engine().forget_key(self.info.id, &UniqueKey::new(key.as_ref())?)
+    }
+
+    /// The queue's schedules, sorted by name.
+    pub fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
+        self.engine().schedules(self.info.id)
+    }
+
+    /// Removes a schedule and leaves the jobs that it pushed. Returns whether there was one.
+    pub fn remove_schedule(&self, name: &str) -> Result<bool> {
+        self.engine().remove_schedule(self.info.id, name)
+    }
+}

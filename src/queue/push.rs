@@ -1,0 +1,144 @@
+//! Putting jobs in.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{PersistentQueue, Pushes};
+use crate::engine::{NewJob, Patience, UniqueKey};
+use crate::{JobId, JobOptions, Pushed, Result, Schedule};
+
+/// # Pushing
+///
+/// A push has survived the death of its process once it returns. If the queue has a
+/// [bound](crate::SizedQueue) and is full, it waits for room.
+///
+/// Each fails with [`Closed`](crate::Error::Closed) on a closed queue, with
+/// [`Encode`](crate::Error::Encode) if the value could not be read back, and with
+/// [`TooLarge`](crate::Error::TooLarge) or [`DiskFull`](crate::Error::DiskFull).
+impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
+    /// Adds a job behind all others of score 0.
+    pub fn push(&self, value: &T) -> Result<JobId> {
+        self.push_with(value, JobOptions::new())
+    }
+
+    /// Adds a job with a score, a delay, a group or other options.
+    pub fn push_with(&self, value: &T, options: JobOptions) -> Result<JobId> {
+        self.push_one(None, value, options, Patience::Forever).map(Pushed::id)
+    }
+
+    /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) at once.
+    pub fn try_push(&self, value: &T) -> Result<JobId> {
+        self.push_one(None, value, JobOptions::new(), Patience::None).map(Pushed::id)
+    }
+
+    /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) after `timeout`.
+    pub fn push_timeout(&self, value: &T, timeout: Duration) -> Result<JobId> {
+        self.push_one(None, value, JobOptions::new(), Patience::For(timeout)).map(Pushed::id)
+    }
+
+    /// Adds all of the jobs or none. For options on each, use a [`Transaction`](crate::Transaction).
+    ///
+    /// A batch larger than the queue's bound gives [`BatchTooLarge`](crate::Error::BatchTooLarge).
+    pub fn push_batch<'a>(&self, values: impl IntoIterator<Item = &'a T>) -> Result<Vec<JobId>>
+    where
+        T: 'a,
+    {
+        let mut pushes = Pushes::default();
+        values.into_iter().try_for_each(|value| pushes.add(self, None, value, JobOptions::new()))?;
+        Ok(self.engine().commit(pushes.jobs(), &[], Patience::Forever)?.into_iter().map(Pushed::id).collect())
+    }
+
+    /// Adds a job unless `key` is taken in this queue. The key commits together with its job, and
+    /// stays taken as [`JobOptions::hold_key`] says. A key has at most 8 KiB.
+    ///
+    /// ```
+    /// use sledq::{Hold, JobOptions, Pushed};
+    /// # let dir = tempfile::tempdir()?; let links = sledq::PersistentQueue::<String>::open(dir.path())?;
+    ///
+    /// let url = "https://example.com/".to_owned();
+    /// let once = JobOptions::new().hold_key(Hold::Forever);
+    /// let first = links.push_unique(&url, &url, once.clone())?;
+    /// links.pop()?;
+    /// assert_eq!(links.push_unique(&url, &url, once)?, Pushed::Duplicate(first.id()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn push_unique(&self, key: impl AsRef<str>, value: &T, options: JobOptions) -> Result<Pushed> {
+        self.push_one(Some(key.as_ref()), value, options, Patience::Forever)
+    }
+
+    /// Like [`push_unique`](Self::push_unique) for each key and value, in one commit. Of equal
+    /// keys, the first wins.
+    pub fn push_unique_batch<'a, K: AsRef<str>>(
+        &self,
+        jobs: impl IntoIterator<Item = (K, &'a T)>,
+        options: JobOptions,
+    ) -> Result<Vec<Pushed>>
+    where
+        T: 'a,
+    {
+        let mut pushes = Pushes::default();
+        jobs.into_iter()
+            .try_for_each(|(key, value)| pushes.add(self, Some(key.as_ref()), value, options.clone()))?;
+        Ok(self.engine().commit(pushes.jobs(), &[], Patience::Forever)?.into_vec())
+    }
+
+    /// Pushes `value` at each slot of `schedule`, from now on and after any restart.
+    ///
+    /// A program can call this each time it starts. If the schedule of that name is unchanged,
+    /// the slots that it missed are dealt with as it says. If anything differs, it is replaced
+    /// and catches up on nothing. Its jobs ignore the queue's bound.
+    ///
+    /// ```
+    /// use sledq::{ManualClock, Schedule, Store};
+    /// use std::time::{Duration, SystemTime};
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    ///
+    /// let clock = ManualClock::new(SystemTime::UNIX_EPOCH);
+    /// let chores = Store::options().clock(clock.clone()).open(path)?.queue::<String>("chores")?;
+    /// let hour = Duration::from_secs(3600);
+    /// chores.schedule("hourly", Schedule::every(hour)?, &"sweep".to_owned())?;
+    /// clock.advance(hour);
+    /// assert_eq!(chores.try_pop()?.as_deref(), Some("sweep"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn schedule(&self, name: &str, schedule: Schedule, value: &T) -> Result<()> {
+        self.schedule_with(name, schedule, value, JobOptions::new())
+    }
+
+    /// Like [`schedule`](Self::schedule), with options for each job that it pushes.
+    pub fn schedule_with(
+        &self,
+        name: &str,
+        schedule: Schedule,
+        value: &T,
+        options: JobOptions,
+    ) -> Result<()> {
+        let job = self.prepare(None, value, options)?;
+        self.engine().set_schedule(self.info.id, name, schedule, job.options, job.payload)
+    }
+
+    #[inline]
+    fn push_one(
+        &self,
+        key: Option<&str>,
+        value: &T,
+        options: JobOptions,
+        patience: Patience,
+    ) -> Result<Pushed> {
+        let job = self.prepare(key, value, options)?;
+        Ok(self.engine().commit(&[job], &[], patience)?[0])
+    }
+
+    /// Checks and encodes a job, outside the engine's mutex.
+    #[inline]
+    pub(crate) fn prepare(&self, key: Option<&str>, value: &T, options: JobOptions) -> Result<NewJob> {
+        options.check()?;
+        let key = key.map(UniqueKey::new).transpose()?;
+        let payload = self.info.codec.encode_checked(value, self.engine().max_payload_bytes)?;
+        let job = NewJob { queue: self.info.id, payload, options, key };
+        self.engine().check_commit_size(job.commit_bytes())?;
+        Ok(job)
+    }
+}

@@ -1,0 +1,86 @@
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{DEFAULT_QUEUE, Iter, PersistentQueue};
+use crate::{Result, Store};
+
+/// A [`PersistentQueue`] whose pushes wait while it holds `max` ready and scheduled jobs.
+///
+/// The bound holds for every handle to the queue, and is not stored. Two things pass it, so that
+/// a pipeline cannot deadlock: a job that comes back, and a commit that also acks a job. A stage
+/// that feeds this queue calls [`wait_for_room`](Self::wait_for_room) before it claims.
+///
+/// ```
+/// use sledq::{Error, SizedQueue};
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+///
+/// let queue = SizedQueue::<u32>::open(path, 1)?;
+/// queue.push(&1)?;
+/// assert!(matches!(queue.try_push(&2), Err(Error::Full { .. })));
+/// queue.pop()?;
+/// queue.try_push(&2)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct SizedQueue<T>(PersistentQueue<T>);
+
+impl<T: Serialize + DeserializeOwned> SizedQueue<T> {
+    /// Opens the store at `path`, and in it the queue named `"default"` with a bound of `max`.
+    pub fn open(path: impl AsRef<Path>, max: usize) -> Result<Self> {
+        Store::open(path)?.sized_queue(DEFAULT_QUEUE, max)
+    }
+}
+
+impl<T> SizedQueue<T> {
+    pub(crate) fn new(queue: PersistentQueue<T>, max: usize) -> Result<Self> {
+        let sized = Self(queue);
+        sized.set_max(max).map(|()| sized)
+    }
+
+    /// The bound, or 0 once the queue is deleted or its store closed.
+    pub fn max(&self) -> usize {
+        self.engine().bound(self.info.id).unwrap_or(0)
+    }
+
+    /// Changes the bound, to at least 1. Raising it wakes pushers; lowering it removes nothing.
+    pub fn set_max(&self, max: usize) -> Result<()> {
+        self.engine().set_bound(self.info.id, max)
+    }
+
+    /// Waits until there is room for a job, or the queue is closed or stopped. It reserves nothing.
+    pub fn wait_for_room(&self) -> Result<()> {
+        self.engine().wait_for_room(self.info.id)
+    }
+}
+
+impl<T> Deref for SizedQueue<T> {
+    type Target = PersistentQueue<T>;
+
+    fn deref(&self) -> &PersistentQueue<T> {
+        &self.0
+    }
+}
+
+impl<'a, T: DeserializeOwned> IntoIterator for &'a SizedQueue<T> {
+    type Item = Result<T>;
+    type IntoIter = Iter<'a, T>;
+
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
+    }
+}
+
+impl<T> Clone for SizedQueue<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> fmt::Debug for SizedQueue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SizedQueue").field(&self.0).finish()
+    }
+}

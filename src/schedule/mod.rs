@@ -1,0 +1,150 @@
+//! Rules that push a job again and again.
+
+#[cfg(feature = "cron")]
+mod cron;
+mod rule;
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::rule::{Rule, Timetable};
+use crate::job::{JobId, JobOptions};
+use crate::time::Timestamp;
+use crate::{Error, Result};
+
+/// Bounds the jobs that one schedule pushes in one commit.
+const MAX_CATCH_UP: u32 = 10_000;
+
+/// What to do about slots that passed while the store was closed or the clock jumped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MissedSlots {
+    /// Push one job for all of them.
+    #[default]
+    RunOnce,
+    /// Push nothing for a slot that is more than a minute old.
+    Skip,
+    /// Push a job for each, up to this many: from 1 to 10,000.
+    CatchUp(u32),
+}
+
+/// When a recurring job is pushed. Give it to
+/// [`PersistentQueue::schedule`](crate::PersistentQueue::schedule).
+///
+/// ```
+/// use sledq::{MissedSlots, Schedule};
+/// use std::time::Duration;
+///
+/// let sweep = Schedule::every(Duration::from_secs(600))?
+///     .missed(MissedSlots::Skip)
+///     .skip_if_unfinished(true);
+/// # Ok::<(), sledq::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct Schedule {
+    pub(crate) rule: Rule,
+    #[serde(default)]
+    pub(crate) missed: MissedSlots,
+    #[serde(default)]
+    pub(crate) skip_if_unfinished: bool,
+}
+
+impl Schedule {
+    /// A cron expression, read in an IANA time zone such as `"Europe/Berlin"` or `"UTC"`.
+    ///
+    /// It has five fields, or six with seconds first. Sunday is 0 or 7. If both day fields are
+    /// given, either one matches. An expression that never matches is refused.
+    ///
+    /// ```
+    /// # use sledq::Schedule;
+    /// assert!(Schedule::cron("0 9 * * 1-5", "Europe/Berlin").is_ok());
+    /// assert!(Schedule::cron("0 0 30 2 *", "UTC").is_err());
+    /// ```
+    #[cfg(feature = "cron")]
+    pub fn cron(expression: &str, zone: &str) -> Result<Self> {
+        Self::new(Rule::Cron { expression: expression.trim().to_owned(), zone: zone.to_owned() })
+    }
+
+    /// Every `interval`, counted from when it is registered. At least a millisecond.
+    pub fn every(interval: Duration) -> Result<Self> {
+        Self::new(Rule::Every(interval))
+    }
+
+    fn new(rule: Rule) -> Result<Self> {
+        rule.compile()?;
+        Ok(Self { rule, missed: MissedSlots::default(), skip_if_unfinished: false })
+    }
+
+    /// What to do about missed slots. By default one job stands for them all.
+    pub fn missed(self, missed: MissedSlots) -> Self {
+        Self { missed, ..self }
+    }
+
+    /// Whether a slot is skipped while the schedule's last job is unfinished. Off by default.
+    pub fn skip_if_unfinished(self, skip: bool) -> Self {
+        Self { skip_if_unfinished: skip, ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.missed {
+            MissedSlots::CatchUp(cap) if !(1..=MAX_CATCH_UP).contains(&cap) => {
+                Err(Error::invalid(format!("cannot catch up {cap} slots; choose from 1 to {MAX_CATCH_UP}")))
+            }
+            _ => self.rule.check(),
+        }
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.rule {
+            Rule::Cron { expression, zone } => write!(f, "{expression} ({zone})"),
+            Rule::Every(interval) => write!(f, "every {interval:?}"),
+        }
+    }
+}
+
+/// A registered schedule and where it stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScheduleInfo {
+    // The field names are part of the format.
+    pub(crate) name: String,
+    pub(crate) schedule: Schedule,
+    #[serde(default)]
+    pub(crate) options: JobOptions,
+    /// `Timestamp::MAX` when no slot is left.
+    pub(crate) next: Timestamp,
+    pub(crate) last_job: Option<JobId>,
+}
+
+impl ScheduleInfo {
+    /// Its name within its queue.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its rule.
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// Its next slot, which is in the past if it was missed and is not dealt with yet.
+    pub fn next_slot(&self) -> Option<SystemTime> {
+        (self.next != Timestamp::MAX).then(|| self.next.into())
+    }
+
+    /// The job that it pushed last.
+    pub fn last_job(&self) -> Option<JobId> {
+        self.last_job
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        crate::job::check_name("schedule name", &self.name)?;
+        self.schedule.check()?;
+        self.options.check()
+    }
+}

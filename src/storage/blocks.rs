@@ -1,0 +1,164 @@
+//! Finds a block wherever it is: waiting for a checkpoint, cached, or in a volume.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Config;
+use super::block::{Blob, BlockNo};
+use super::cache::Cache;
+use super::disk::Disk;
+use super::entry::{Body, TreeId};
+use super::run::Run;
+use super::run_body::RunBody;
+use super::volume::Volume;
+use crate::{Error, Result};
+
+/// Enough for one run from each layer of a large tree, which is what a scan needs.
+const SNAPSHOT_CACHE_BYTES: usize = 32 << 20;
+
+/// Sealed bytes that no checkpoint has committed yet.
+#[derive(Clone)]
+pub(super) enum Unwritten {
+    Run(Arc<RunBody>),
+    Blob(Arc<[u8]>),
+}
+
+pub(super) struct Blocks {
+    disk: Disk,
+    /// Oldest first.
+    pub volumes: Vec<Arc<Volume>>,
+    pub next: BlockNo,
+    pub unwritten: FxHashMap<BlockNo, Unwritten>,
+    /// Bytes sealed since the last checkpoint began.
+    pub fresh_bytes: u64,
+    /// Runs that have died since the last checkpoint began.
+    pub dropped: Vec<BlockNo>,
+    /// Hashed trees are probed all over, so they have a budget that scans cannot flush.
+    hashed_cache: Cache,
+    ordered_cache: Cache,
+}
+
+impl Blocks {
+    pub fn new(disk: &Disk, volumes: Vec<Arc<Volume>>, config: &Config) -> Self {
+        Self {
+            disk: disk.clone(),
+            volumes,
+            next: BlockNo::FIRST,
+            unwritten: FxHashMap::default(),
+            fresh_bytes: 0,
+            dropped: Vec::new(),
+            hashed_cache: Cache::new(config.key_cache_bytes),
+            ordered_cache: Cache::new(config.cache_bytes),
+        }
+    }
+
+    /// A copy with empty caches, so that it reads what is really on the disk.
+    pub fn snapshot(&self) -> Self {
+        Self {
+            disk: self.disk.clone(),
+            volumes: self.volumes.clone(),
+            unwritten: self.unwritten.clone(),
+            dropped: Vec::new(),
+            hashed_cache: Cache::new(SNAPSHOT_CACHE_BYTES),
+            ordered_cache: Cache::new(SNAPSHOT_CACHE_BYTES),
+            ..*self
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        self.disk.root()
+    }
+
+    #[inline]
+    pub fn run_body(&mut self, tree: TreeId, run: &Run) -> Result<Arc<RunBody>> {
+        match self.cache(tree).get(run.block) {
+            Some(body) => Ok(body),
+            None => self.fetch_run_body(tree, run),
+        }
+    }
+
+    fn fetch_run_body(&mut self, tree: TreeId, run: &Run) -> Result<Arc<RunBody>> {
+        if let Some(Unwritten::Run(body)) = self.unwritten.get(&run.block) {
+            return Ok(body.clone());
+        }
+        let volume = self.volume_of(run.block)?;
+        let body = volume.read(run.block, |_, content| RunBody::parse(content))?;
+        let body = body.filter(|body| body.tree() == tree && run.matches(body)).map(Arc::new);
+        let body = body.ok_or_else(|| {
+            Error::corrupt(volume.path(), format!("run {} is not as the catalog says", run.block.0))
+        })?;
+        self.cache(tree).insert(run.block, body.clone());
+        Ok(body)
+    }
+
+    #[inline]
+    pub fn body_bytes(&self, body: &Body) -> Result<Arc<[u8]>> {
+        match body {
+            Body::Inline(bytes) => Ok(bytes.clone()),
+            Body::Chunked(blob) => self.blob(*blob),
+        }
+    }
+
+    pub fn blob(&self, blob: Blob) -> Result<Arc<[u8]>> {
+        if let Some(Unwritten::Blob(bytes)) = self.unwritten.get(&blob.first) {
+            return Ok(bytes.clone());
+        }
+        let volume = self.volume_of(blob.first)?;
+        let bytes =
+            blob.assemble(|number, out| volume.read(number, |_, content| out.extend_from_slice(content)))?;
+        bytes.map(Arc::from).ok_or_else(|| {
+            Error::corrupt(volume.path(), format!("the chunks from {} have the wrong length", blob.first.0))
+        })
+    }
+
+    pub fn add_run(&mut self, body: RunBody) -> Run {
+        let run = Run::describe(self.allocate(1), &body);
+        self.fresh_bytes += body.content().len() as u64;
+        self.unwritten.insert(run.block, Unwritten::Run(Arc::new(body)));
+        run
+    }
+
+    pub fn add_blob(&mut self, bytes: Arc<[u8]>) -> Blob {
+        let blob = Blob { first: self.next, len: bytes.len() as u64 };
+        self.allocate(blob.block_count());
+        self.fresh_bytes += blob.len;
+        self.unwritten.insert(blob.first, Unwritten::Blob(bytes));
+        blob
+    }
+
+    pub fn drop_run(&mut self, tree: TreeId, block: BlockNo) {
+        self.unwritten.remove(&block);
+        self.cache(tree).remove(block);
+        self.dropped.push(block);
+    }
+
+    /// Lets go of the blocks below `until`, which a checkpoint has committed.
+    pub fn mark_written(&mut self, until: BlockNo) {
+        let written: Vec<_> = self.unwritten.extract_if(|&block, _| block < until).collect();
+        for (block, bytes) in written {
+            if let Unwritten::Run(body) = bytes {
+                self.cache(body.tree()).insert(block, body);
+            }
+        }
+    }
+
+    fn allocate(&mut self, count: u64) -> BlockNo {
+        let first = self.next;
+        self.next = first.plus(count);
+        first
+    }
+
+    #[inline]
+    fn cache(&mut self, tree: TreeId) -> &mut Cache {
+        if tree.is_hashed() { &mut self.hashed_cache } else { &mut self.ordered_cache }
+    }
+
+    fn volume_of(&self, block: BlockNo) -> Result<&Volume> {
+        let volume = self.volumes.iter().rfind(|volume| volume.first() <= block);
+        volume
+            .map(Arc::as_ref)
+            .ok_or_else(|| Error::corrupt(self.root(), format!("no volume holds block {}", block.0)))
+    }
+}

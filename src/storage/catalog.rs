@@ -1,0 +1,168 @@
+//! The stored directory of runs. Each checkpoint writes what changed and points to the one
+//! before; now and then one writes everything and ends the chain.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::block::{Blob, BlockNo};
+use super::entry::{Space, TreeId};
+use super::forest::{COUNTERS_PER_SPACE, Counters, Forest};
+use super::journal::JournalNo;
+use super::layer::LayerNo;
+use super::run::Run;
+use super::tree::Tree;
+use crate::wire::{Reader, Writer};
+
+const MAX_LINKS: u32 = 256;
+
+const RUN: u8 = 1;
+const DROPPED: u8 = 2;
+const COUNTERS: u8 = 3;
+
+/// The catalogs that an open has to read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Chain {
+    pub newest: Option<Blob>,
+    links: u32,
+    whole_bytes: u64,
+    change_bytes: u64,
+}
+
+impl Chain {
+    /// Whether writing everything again is now cheaper than reading the changes.
+    fn is_long(&self) -> bool {
+        self.links >= MAX_LINKS || self.change_bytes > self.whole_bytes + (1 << 20)
+    }
+
+    fn extend(&mut self, blob: Blob) {
+        match self.newest.replace(blob) {
+            None => self.whole_bytes = blob.len,
+            Some(_) => self.change_bytes += blob.len,
+        }
+        self.links += 1;
+    }
+
+    /// Seals the catalog of a forest that has no open entries. With `whole`, it needs no
+    /// earlier one.
+    pub fn append(&mut self, forest: &mut Forest, first_journal: JournalNo, whole: bool) -> Blob {
+        if whole || self.is_long() {
+            *self = Self::default();
+        }
+        let whole = self.newest.is_none();
+        let mut out = Vec::new();
+        out.u64(0);
+        Blob::write_optional(self.newest, &mut out);
+        out.u64(first_journal.0);
+
+        for block in forest.blocks.dropped.drain(..).filter(|_| !whole) {
+            out.u8(DROPPED);
+            out.u64(block.0);
+        }
+        for (id, tree) in &mut forest.trees {
+            let mut write = |layer: LayerNo, run: &Run| {
+                out.u8(RUN);
+                id.write(&mut out);
+                out.u64(layer.0);
+                run.write(&mut out);
+            };
+            if whole {
+                tree.drain_changes(|_, _| {});
+                tree.runs().for_each(|(layer, run)| write(layer, run));
+            } else {
+                tree.drain_changes(write);
+            }
+        }
+        forest.counters.retain(|space, counters| {
+            if std::mem::take(&mut counters.dirty) || whole {
+                out.u8(COUNTERS);
+                out.u32(space.0);
+                counters.values.iter().for_each(|&value| out.u64(value));
+            }
+            counters.values != [0; COUNTERS_PER_SPACE]
+        });
+
+        // It opens with its own length, so that a salvage needs no manifest to read it.
+        let len = out.len() as u64;
+        out[..8].copy_from_slice(&len.to_le_bytes());
+        let blob = forest.blocks.add_blob(out.into());
+        self.extend(blob);
+        blob
+    }
+}
+
+/// What a chain adds up to.
+pub(super) struct Catalog {
+    pub chain: Chain,
+    pub first_journal: JournalNo,
+    pub runs: FxHashMap<BlockNo, (TreeId, LayerNo, Run)>,
+    pub counters: BTreeMap<Space, [u64; COUNTERS_PER_SPACE]>,
+}
+
+impl Catalog {
+    /// Reads the chain that ends in `newest`. `None` means that a link makes no sense.
+    pub fn load<E>(
+        newest: Blob,
+        mut read: impl FnMut(Blob) -> Result<Arc<[u8]>, E>,
+    ) -> Result<Option<Self>, E> {
+        let mut links = Vec::new();
+        let mut next = Some(newest);
+        while let Some(blob) = next {
+            let bytes = read(blob)?;
+            match read_header(&mut Reader::new(&bytes)) {
+                Some((previous, _)) if previous.is_none_or(|previous| previous.first < blob.first) => {
+                    next = previous
+                }
+                _ => return Ok(None),
+            }
+            links.push((blob, bytes));
+        }
+        let mut catalog = Self {
+            chain: Chain::default(),
+            first_journal: JournalNo::FIRST,
+            runs: FxHashMap::default(),
+            counters: BTreeMap::new(),
+        };
+        let applied = links.into_iter().rev().try_for_each(|(blob, bytes)| catalog.apply(blob, &bytes));
+        Ok(applied.map(|()| catalog))
+    }
+
+    fn apply(&mut self, blob: Blob, bytes: &[u8]) -> Option<()> {
+        let mut input = Reader::new(bytes);
+        (_, self.first_journal) = read_header(&mut input)?;
+        self.chain.extend(blob);
+        while let Some(tag) = input.u8() {
+            match tag {
+                DROPPED => drop(self.runs.remove(&BlockNo(input.u64()?))),
+                RUN => {
+                    let (tree, layer, run) =
+                        (TreeId::read(&mut input)?, LayerNo(input.u64()?), Run::read(&mut input)?);
+                    self.runs.insert(run.block, (tree, layer, run));
+                }
+                COUNTERS => {
+                    for value in self.counters.entry(Space(input.u32()?)).or_default() {
+                        *value = input.u64()?;
+                    }
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    pub fn plant(self, forest: &mut Forest) {
+        let mut runs: Vec<_> = self.runs.into_values().collect();
+        runs.sort_unstable_by_key(|(tree, layer, run)| (*tree, *layer, run.last));
+        for (tree, layer, run) in runs {
+            forest.trees.entry(tree).or_insert_with(|| Tree::new(tree)).restore(layer, run);
+        }
+        let counters = self.counters.into_iter();
+        forest.counters.extend(counters.map(|(space, values)| (space, Counters { values, dirty: false })));
+    }
+}
+
+fn read_header(input: &mut Reader) -> Option<(Option<Blob>, JournalNo)> {
+    let _len = input.u64()?;
+    Some((Blob::read_optional(input)?, JournalNo(input.u64()?)))
+}

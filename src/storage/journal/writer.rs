@@ -1,0 +1,114 @@
+//! Appending to a journal. Room is allocated ahead, so a full disk shows before a commit starts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::frame::{self, Frame, HEADER_BYTES};
+use super::{JournalNo, Position};
+use crate::Result;
+use crate::storage::block::Salt;
+use crate::storage::disk::{Disk, DiskFile};
+use crate::storage::os::Mapping;
+
+/// Address space only: pages cost nothing until they are written.
+const MAPPED_BYTES: u64 = 64 << 20;
+/// From this size up, one system call is cheaper than a fault for each page.
+const MAX_MAPPED_FRAME_BYTES: usize = 8 << 10;
+/// Always left free, so that the end mark cannot fail for want of room.
+const END_MARK_BYTES: u64 = 16;
+
+/// The part of a journal that syncing threads share with its writer.
+pub(in crate::storage) struct JournalFile {
+    pub number: JournalNo,
+    pub file: DiskFile,
+    written: AtomicU64,
+}
+
+impl JournalFile {
+    pub fn written(&self) -> Position {
+        Position { journal: self.number, offset: self.written.load(Ordering::Acquire) }
+    }
+}
+
+pub(in crate::storage) struct Journal {
+    shared: Arc<JournalFile>,
+    salt: Salt,
+    end: u64,
+    /// The file's length. All of it has disk blocks, and past `end` it is zero.
+    capacity: u64,
+    mapping: Option<Mapping>,
+}
+
+impl Journal {
+    /// Creates an empty journal that will be there after a power cut.
+    pub fn create(disk: &Disk, salt: Salt, number: JournalNo) -> Result<Self> {
+        let file = disk.create(disk.journal_path(number))?;
+        file.write_at(0, &frame::header(salt, number))?;
+        let mut journal = Self::resume(file, salt, Position::start_of(number))?;
+        journal.grow(HEADER_BYTES + END_MARK_BYTES)?;
+        disk.sync_root()?;
+        Ok(journal)
+    }
+
+    /// Continues a journal at `end`. What lies beyond is cut off for good first, so that a
+    /// stale frame can never follow a new one.
+    pub fn resume(file: DiskFile, salt: Salt, end: Position) -> Result<Self> {
+        file.truncate(end.offset)?;
+        file.sync()?;
+        let shared = Arc::new(JournalFile { number: end.journal, file, written: AtomicU64::new(end.offset) });
+        Ok(Self { shared, salt, end: end.offset, capacity: end.offset, mapping: None })
+    }
+
+    /// Makes small appends a memory copy, where that is safe.
+    pub fn map(&mut self) {
+        self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES);
+    }
+
+    pub fn shared(&self) -> Arc<JournalFile> {
+        self.shared.clone()
+    }
+
+    #[inline]
+    pub fn position(&self) -> Position {
+        Position { journal: self.shared.number, offset: self.end }
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// The capacity that `bytes` more would need.
+    #[inline]
+    pub fn capacity_for(&self, bytes: u64) -> u64 {
+        self.end + bytes + END_MARK_BYTES
+    }
+
+    pub fn grow(&mut self, capacity: u64) -> Result<()> {
+        self.shared.file.allocate(self.capacity..capacity)?;
+        self.capacity = capacity;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn append(&mut self, frame: &mut Frame) -> Result<()> {
+        let bytes = frame.finish(self.salt, self.position());
+        let end = self.end + bytes.len() as u64;
+        let mapping =
+            self.mapping.as_mut().filter(|_| end <= self.capacity && bytes.len() <= MAX_MAPPED_FRAME_BYTES);
+        self.shared.file.write_through(mapping, self.end, bytes)?;
+        self.end = end;
+        self.capacity = self.capacity.max(end);
+        self.shared.written.store(end, Ordering::Release);
+        Ok(())
+    }
+
+    pub fn mark_end(&mut self) -> Result<()> {
+        self.append(&mut Frame::end_mark())
+    }
+
+    /// Gives back the room that was allocated ahead.
+    pub fn trim(&mut self) -> Result<()> {
+        self.capacity = self.end;
+        self.shared.file.truncate(self.end)
+    }
+}

@@ -1,0 +1,104 @@
+//! A row of runs that do not overlap. A queue in plain push order is one layer however long.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::blocks::Blocks;
+use super::entry::{Key, TreeId};
+use super::run::{IdRange, Run};
+use super::run_body::{EntryRef, RunBody, Slot};
+use crate::Result;
+
+/// Tells a tree's layers apart. A later layer has a higher number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LayerNo(pub u64);
+
+#[derive(Clone)]
+pub(super) struct Layer {
+    pub number: LayerNo,
+    /// In key order, each with a live entry. A layer with none is removed.
+    pub runs: VecDeque<Run>,
+    /// Covers every id that the layer ever held.
+    pub ids: IdRange,
+    /// An input of the merge under way, so nothing may be added to it.
+    pub merging: bool,
+}
+
+/// A live entry in a layer. It is valid until the layer changes.
+pub(super) struct Spot {
+    pub run: usize,
+    pub slot: Slot,
+    pub body: Arc<RunBody>,
+}
+
+impl Spot {
+    pub fn key(&self) -> Key {
+        self.body.key(self.slot)
+    }
+
+    pub fn entry(&self) -> EntryRef<'_> {
+        self.body.entry(self.slot)
+    }
+}
+
+impl Layer {
+    pub fn new(number: LayerNo) -> Self {
+        Self { number, runs: VecDeque::new(), ids: IdRange::EMPTY, merging: false }
+    }
+
+    pub fn first(&self) -> Option<Key> {
+        self.runs.front().map(|run| run.first)
+    }
+
+    pub fn can_append(&self, run: &Run) -> bool {
+        !self.merging && self.runs.back().is_none_or(|back| back.last < run.first)
+    }
+
+    pub fn append(&mut self, run: Run) {
+        self.ids = self.ids.union(run.ids);
+        self.runs.push_back(run);
+    }
+
+    /// The index of the first run that reaches `key`.
+    #[inline]
+    pub fn run_reaching(&self, key: Key) -> usize {
+        match self.runs.front() {
+            Some(front) if key <= front.last => 0,
+            _ => self.runs.partition_point(|run| run.last < key),
+        }
+    }
+
+    /// The first live entry from `key` on, reading only runs that `worth_reading` accepts and
+    /// giving up at one that starts above `limit`.
+    #[inline]
+    pub fn seek(
+        &self,
+        tree: TreeId,
+        blocks: &mut Blocks,
+        key: Key,
+        limit: Option<Key>,
+        worth_reading: impl Fn(&Run) -> bool,
+    ) -> Result<Option<Spot>> {
+        let start = self.run_reaching(key);
+        for (index, run) in (start..).zip(self.runs.range(start..)) {
+            if limit.is_some_and(|limit| run.first > limit) {
+                break;
+            }
+            if worth_reading(run) {
+                let body = blocks.run_body(tree, run)?;
+                if let Some(slot) = run.seek(&body, key) {
+                    return Ok(Some(Spot { run: index, slot, body }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The live entry after `spot`.
+    pub fn advance(&self, tree: TreeId, blocks: &mut Blocks, spot: Spot) -> Result<Option<Spot>> {
+        match self.runs[spot.run].next_live(spot.slot + 1) {
+            Some(slot) => Ok(Some(Spot { slot, ..spot })),
+            None => self.seek(tree, blocks, spot.key().successor(), None, |_| true),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The calls that differ between operating systems, and the crate's only `unsafe`.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+#[cfg(unix)]
+pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+/// Each file has one writer at a time, so its cursor is ours to move.
+#[cfg(not(unix))]
+pub fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    use io::{Seek, Write};
+    file.seek(io::SeekFrom::Start(offset))?;
+    file.write_all(bytes)
+}
+
+/// Extends `file` over `range` with zeros that own their disk blocks.
+pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    loop {
+        use rustix::{fs::FallocateFlags, io::Errno};
+        match rustix::fs::fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start) {
+            Err(Errno::INTR) => {}
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => break,
+            result => return Ok(result?),
+        }
+    }
+    let zeros = vec![0; 64 << 10];
+    for offset in range.clone().step_by(zeros.len()) {
+        let len = (range.end - offset).min(zeros.len() as u64) as usize;
+        write_at(file, offset, &zeros[..len])?;
+    }
+    Ok(())
+}
+
+/// Windows cannot sync a directory; NTFS journals its entries in order.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Free bytes on the file system that holds `path`, where the system tells.
+#[cfg(unix)]
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    let stats = rustix::fs::statvfs(path).ok().filter(|stats| stats.f_blocks > 0)?;
+    Some(stats.f_bavail.saturating_mul(stats.f_frsize))
+}
+
+#[cfg(not(unix))]
+pub fn free_bytes(_: &Path) -> Option<u64> {
+    None
+}
+
+/// A shared, writable window on the start of a file. It may reach past the file's end.
+#[cfg(target_os = "linux")]
+pub struct Mapping(memmap2::MmapRaw);
+
+#[cfg(target_os = "linux")]
+impl Mapping {
+    /// `None` unless the file system overwrites allocated blocks in place: one that copies on
+    /// write could run out of room inside a store instruction, which is a SIGBUS.
+    pub fn new(file: &File, len: u64) -> Option<Self> {
+        const EXT4: u32 = 0xEF53;
+        const XFS: u32 = 0x5846_5342;
+        const TMPFS: u32 = 0x0102_1994;
+        let kind = rustix::fs::fstatfs(file).ok()?.f_type as u32;
+        if ![EXT4, XFS, TMPFS].contains(&kind) {
+            return None;
+        }
+        memmap2::MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok().map(Self)
+    }
+
+    /// Copies `bytes` in, or returns false if they lie outside the window. The caller has
+    /// allocated that part of the file.
+    #[allow(unsafe_code)]
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> bool {
+        if offset.saturating_add(bytes.len() as u64) > self.0.len() as u64 {
+            return false;
+        }
+        // SAFETY: the range lies inside the mapping, and no reference into the mapping is ever
+        // made, so it can neither overlap `bytes` nor be read while it changes.
+        unsafe {
+            let target = self.0.as_mut_ptr().add(offset as usize);
+            target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        true
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub enum Mapping {}
+
+#[cfg(not(target_os = "linux"))]
+impl Mapping {
+    pub fn new(_: &File, _: u64) -> Option<Self> {
+        None
+    }
+
+    pub fn write(&mut self, _: u64, _: &[u8]) -> bool {
+        match *self {}
+    }
+}

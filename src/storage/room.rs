@@ -1,0 +1,116 @@
+//! Whether a commit may go ahead: room on the disk, and checkpoints keeping up.
+
+use super::Storage;
+use super::sled_log::SEGMENT_BYTES;
+use crate::Result;
+
+/// Kept free beyond what a commit announces, for the follow-on changes that it cannot foresee.
+const SLACK_BYTES: u64 = 96 << 10;
+/// Bulk work ends its commit at this size.
+const SLICE_BYTES: usize = 64 << 10;
+const MIN_GROWTH_BYTES: u64 = 128 << 10;
+const MAX_GROWTH_BYTES: u64 = 2 << 20;
+/// A journal shorter than this is quicker to replay than to checkpoint.
+const SMALL_JOURNAL_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The commit adds data, and is refused when the reserve cannot be kept.
+    Grow,
+    /// The commit works off stored data, and may spend the reserve.
+    Drain,
+}
+
+impl Storage {
+    /// Makes sure that a commit of about `bytes` will not meet a full disk.
+    #[inline]
+    pub fn reserve(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
+        self.make_room((self.frame.len() + bytes) as u64 + SLACK_BYTES, purpose)
+    }
+
+    /// Whether bulk work should commit now, and let other threads have the mutex.
+    #[inline]
+    pub fn slice_is_full(&self) -> bool {
+        self.frame.len() >= SLICE_BYTES || self.is_far_ahead() && !self.frame.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn make_room(&mut self, bytes: u64, purpose: Purpose) -> Result<()> {
+        let needed = self.journal.capacity_for(bytes);
+        if needed <= self.journal.capacity() && !(purpose == Purpose::Grow && self.reserve.is_spent()) {
+            return Ok(());
+        }
+        self.grow_journal(needed, purpose)
+    }
+
+    #[cold]
+    fn grow_journal(&mut self, needed: u64, purpose: Purpose) -> Result<()> {
+        let capacity = self.journal.capacity();
+        if purpose == Purpose::Grow {
+            let roomy = needed + capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES);
+            let target = if needed > capacity { roomy } else { capacity };
+            self.reserve.hold(self.reserve_target(target), target - capacity)?;
+            return if target > capacity { self.journal.grow(target) } else { Ok(()) };
+        }
+        // Small steps on a full disk leave more of the reserve for checkpoints.
+        let step = if self.reserve.is_spent() {
+            MIN_GROWTH_BYTES
+        } else {
+            capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES)
+        };
+        let target = needed + step;
+        match self.journal.grow(target) {
+            Err(error) if error.is_disk_full() => {
+                self.reserve.spend(target - capacity)?;
+                self.journal.grow(target)
+            }
+            grown => grown,
+        }
+    }
+
+    /// Enough to checkpoint the journal and to journal the drain; to pay for the checkpoints
+    /// of a whole drain, which frees nothing until a volume is empty; and for sled to open,
+    /// which fills the rest of a segment in each volume.
+    fn reserve_target(&self, journal_bytes: u64) -> u64 {
+        let uses_sled = !self.volumes.is_empty() || journal_bytes >= SMALL_JOURNAL_BYTES;
+        2 * (journal_bytes + self.writing_bytes)
+            + self.sealed_bytes / 16
+            + if uses_sled { 2 * SEGMENT_BYTES } else { 0 }
+    }
+
+    pub fn trim_reserve(&self) -> Result<()> {
+        self.reserve.trim(self.reserve_target(self.journal.capacity() + SLACK_BYTES))
+    }
+
+    /// The work that awaits a checkpoint, in bytes of journal or their equal.
+    #[inline]
+    fn backlog_bytes(&self) -> u64 {
+        // Moved entries wait in memory, and a large drain leaves garbage for a checkpoint to find.
+        let unsealed = self.forest.unsealed_bytes / 4;
+        (self.position().offset + self.forest.blocks.fresh_bytes).max(unsealed)
+    }
+
+    #[inline]
+    pub fn wants_checkpoint(&self) -> bool {
+        // On a full disk the journal lives off the reserve, so it is kept short.
+        let short = self.reserve.is_spent() && self.position().offset >= SMALL_JOURNAL_BYTES;
+        short || self.backlog_bytes() >= self.config.checkpoint_bytes
+    }
+
+    /// Whether writers should wait for the checkpoint thread.
+    #[inline]
+    pub fn is_far_ahead(&self) -> bool {
+        self.backlog_bytes() >= self.config.checkpoint_bytes / 4 * 5
+    }
+
+    pub fn wants_checkpoint_before_closing(&self) -> bool {
+        self.backlog_bytes() >= SMALL_JOURNAL_BYTES
+    }
+
+    /// Whether most of the store is garbage, and there is room to copy the rest.
+    pub fn can_reclaim_space(&self) -> bool {
+        let used = self.position().offset + self.volumes.iter().map(|volume| volume.bytes).sum::<u64>();
+        let live = self.forest.live_bytes();
+        used > 2 * live + SLACK_BYTES && self.reserve.reachable_bytes() > live / 2 * 3
+    }
+}

@@ -1,0 +1,80 @@
+use std::error::Error;
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use crate::engine::Outcome;
+
+/// Why a handler did not complete its job.
+///
+/// `?` turns any ordinary error into a [retry](Self::retry), with its causes in the stored text.
+///
+/// ```
+/// use sledq::{Failure, Work};
+///
+/// fn print_file(path: String, _: &mut Work) -> Result<(), Failure> {
+///     if !path.ends_with(".txt") {
+///         return Err(Failure::permanent("not a text file"));
+///     }
+///     print!("{}", std::fs::read_to_string(path)?);
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Failure {
+    kind: Kind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Retry { after: Option<Duration> },
+    Permanent,
+    Snooze(Duration),
+}
+
+impl Failure {
+    /// The job runs again after its backoff, or fails for good if this was its last attempt.
+    pub fn retry(error: impl Display) -> Self {
+        Self { kind: Kind::Retry { after: None }, message: error.to_string() }
+    }
+
+    /// Like [`retry`](Self::retry), with `delay` in place of the backoff.
+    pub fn retry_after(delay: Duration, error: impl Display) -> Self {
+        Self { kind: Kind::Retry { after: Some(delay) }, message: error.to_string() }
+    }
+
+    /// The job has failed for good.
+    pub fn permanent(error: impl Display) -> Self {
+        Self { kind: Kind::Permanent, message: error.to_string() }
+    }
+
+    /// The job runs again after `delay`, and gets this attempt back. With no delay, this is how
+    /// a handler steps aside for a shutdown.
+    pub fn snooze(delay: Duration) -> Self {
+        Self { kind: Kind::Snooze(delay), message: String::new() }
+    }
+
+    pub(super) fn timed_out(self) -> Self {
+        Self { message: format!("past its time limit: {}", self.message), ..self }
+    }
+
+    pub(super) fn outcome(&self) -> Outcome<'_> {
+        match self.kind {
+            Kind::Retry { after } => Outcome::Retry { error: &self.message, after },
+            Kind::Permanent => Outcome::Fail { error: &self.message },
+            Kind::Snooze(delay) => Outcome::Snooze(delay),
+        }
+    }
+}
+
+impl<E: Into<Box<dyn Error>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| (*cause).source()).take(16) {
+            // Writing to a string cannot fail.
+            let _ = write!(message, ": {cause}");
+        }
+        Self::retry(message)
+    }
+}

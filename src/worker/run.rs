@@ -1,0 +1,73 @@
+//! One worker's loop: claim, run the handler, store the outcome.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::crew::{Crew, WorkerStatus};
+use super::{Failure, Work};
+use crate::engine::{QueueInfo, Taken};
+use crate::{Error, Result};
+
+/// The outer error is a payload that cannot be decoded.
+type Handler = Box<dyn Fn(&[u8], &mut Work) -> Result<Result<(), Failure>> + Send + Sync>;
+
+pub(super) struct Served {
+    pub queue: QueueInfo,
+    pub handler: Handler,
+}
+
+pub(super) struct Handlers {
+    pub queues: Vec<Served>,
+    pub on_error: Box<dyn Fn(&Error) + Send + Sync>,
+}
+
+impl Handlers {
+    pub fn work(&self, crew: &Crew, worker: usize) -> Result<()> {
+        let status = &crew.statuses[worker];
+        let mut done = None;
+        while let Some((source, job)) = crew.engine.next_for_worker(crew.roster, done)? {
+            *status.lock() = WorkerStatus { job: Some(job.id), heartbeat: job.record.updated };
+            match self.run(crew, worker, &self.queues[source], &job) {
+                // The job was cancelled or released under the handler, which is nobody's fault.
+                Ok(()) | Err(Error::LeaseLost | Error::QueueDeleted | Error::StoreClosed) => {}
+                Err(error) => self.report(&error),
+            }
+            status.lock().job = None;
+            done = Some(source);
+        }
+        Ok(())
+    }
+
+    fn run(&self, crew: &Crew, worker: usize, served: &Served, job: &Taken) -> Result<()> {
+        let mut work = Work::new(crew, worker, served.queue.codec, job);
+        let failure = match catch_unwind(AssertUnwindSafe(|| (served.handler)(&job.payload, &mut work))) {
+            Ok(Ok(Ok(()))) => match work.commit() {
+                // Such as a follow-up to a closed queue, or a result that the disk has no room for.
+                Err(error) if crew.engine.is_held(job.ticket) && crew.engine.is_live() => {
+                    self.report(&error);
+                    Failure::retry(format!("its outcome could not be stored: {error}"))
+                }
+                committed => return committed,
+            },
+            Ok(Ok(Err(failure))) if work.is_timed_out() => failure.timed_out(),
+            Ok(Ok(Err(failure))) => failure,
+            Ok(Err(undecodable)) => {
+                self.report(&undecodable);
+                Failure::permanent(undecodable)
+            }
+            Err(panic) => Failure::retry(format!("the handler panicked: {}", panic_text(&*panic))),
+        };
+        crew.engine.settle(job.ticket, failure.outcome())
+    }
+
+    fn report(&self, error: &Error) {
+        // The panic has been printed, and must not take the worker with it.
+        let _ = catch_unwind(AssertUnwindSafe(|| (self.on_error)(error)));
+    }
+}
+
+fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text =
+        panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("no message")
+}

@@ -1,0 +1,130 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::crew::Crew;
+use crate::engine::{Ack, Outcome, Patience, Taken};
+use crate::queue::Pushes;
+use crate::time::Tick;
+use crate::{Codec, JobId, JobOptions, PersistentQueue, Progress, Result};
+
+/// A handler's line to its pool, for the job that it is running.
+///
+/// The result and the follow-up jobs commit together with the ack when the handler returns
+/// `Ok`. Otherwise they are forgotten.
+pub struct Work<'a> {
+    crew: &'a Crew,
+    worker: usize,
+    codec: Codec,
+    job: &'a Taken,
+    deadline: Option<Tick>,
+    follow_ups: Pushes,
+    result: Option<Arc<[u8]>>,
+}
+
+impl<'a> Work<'a> {
+    pub(super) fn new(crew: &'a Crew, worker: usize, codec: Codec, job: &'a Taken) -> Self {
+        let deadline = job.record.time_limit.map(|limit| crew.engine.tick().plus(limit));
+        Self { crew, worker, codec, job, deadline, follow_ups: Pushes::default(), result: None }
+    }
+
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.job.id
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.job.record.attempts
+    }
+
+    /// Whether the job was cancelled, or its queue or store is gone. Nothing that the handler
+    /// returns is stored then.
+    pub fn is_cancelled(&self) -> bool {
+        !self.crew.engine.is_held(self.job.ticket)
+    }
+
+    /// Whether this attempt is past the job's [time limit](JobOptions::time_limit). A handler
+    /// that finishes all the same still completes its job.
+    pub fn is_timed_out(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.crew.engine.tick() >= deadline)
+    }
+
+    /// Whether the pool is shutting down.
+    pub fn is_shutting_down(&self) -> bool {
+        self.crew.is_stopping()
+    }
+
+    /// Whether the job was cancelled, is timed out, or its pool is shutting down.
+    pub fn should_stop(&self) -> bool {
+        self.is_shutting_down() || self.is_timed_out() || self.is_cancelled()
+    }
+
+    /// Shows in [`Pool::workers`](super::Pool::workers) that the handler is alive. It writes nothing.
+    pub fn heartbeat(&self) {
+        self.crew.statuses[self.worker].lock().heartbeat = self.crew.engine.wall_time();
+    }
+
+    /// Stores how far the work has come, for [`Job::progress`](crate::Job::progress). It is also a heartbeat.
+    pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
+        self.heartbeat();
+        self.crew.engine.report_progress(self.job.ticket, Progress { done, total })
+    }
+
+    /// The job will be kept with `result`.
+    pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
+        self.result = Some(self.codec.encode(result, self.crew.engine.max_payload_bytes)?);
+        Ok(())
+    }
+
+    /// Adds a follow-up job.
+    pub fn push<T: Serialize + DeserializeOwned>(
+        &mut self,
+        queue: &PersistentQueue<T>,
+        value: &T,
+    ) -> Result<()> {
+        self.push_with(queue, value, JobOptions::new())
+    }
+
+    /// Adds a follow-up job with options.
+    pub fn push_with<T: Serialize + DeserializeOwned>(
+        &mut self,
+        queue: &PersistentQueue<T>,
+        value: &T,
+        options: JobOptions,
+    ) -> Result<()> {
+        self.crew.engine.check_same(queue.engine())?;
+        self.follow_ups.add(queue, None, value, options)
+    }
+
+    /// Adds a follow-up job unless its [key](PersistentQueue::push_unique) is taken at the commit.
+    pub fn push_unique<T: Serialize + DeserializeOwned>(
+        &mut self,
+        queue: &PersistentQueue<T>,
+        key: impl AsRef<str>,
+        value: &T,
+        options: JobOptions,
+    ) -> Result<()> {
+        self.crew.engine.check_same(queue.engine())?;
+        self.follow_ups.add(queue, Some(key.as_ref()), value, options)
+    }
+
+    pub(super) fn commit(self) -> Result<()> {
+        let (engine, ticket) = (&self.crew.engine, self.job.ticket);
+        match self.follow_ups.jobs() {
+            [] if self.result.is_none() => engine.settle(ticket, Outcome::Ack(None)),
+            jobs => engine.commit(jobs, &[Ack { ticket, result: self.result }], Patience::None).map(drop),
+        }
+    }
+}
+
+impl fmt::Debug for Work<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Work")
+            .field("id", &self.id())
+            .field("attempt", &self.attempt())
+            .finish_non_exhaustive()
+    }
+}
