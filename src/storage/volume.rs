@@ -91,6 +91,10 @@ impl Volume {
     /// Opens the database, or opens it again: sled's errors stick until then.
     pub fn reopen(&self, info: VolumeInfo) -> Result<()> {
         sled_log::check(&self.path, info.log_end)?;
+        // sled would take a snapshot that it never finished writing for its newest, and fail.
+        for name in disk::list(&self.path)?.iter().filter(|name| name.ends_with(".generating")) {
+            self.disk.remove(&self.path.join(name))?;
+        }
         let mut open = self.open.write();
         discard(std::mem::replace(&mut *open, Err(Error::StoreClosed)));
         *open = self.start().and_then(|db| match db.log_end() >= info.log_end {

@@ -1,0 +1,123 @@
+//! Flipped bytes, and truncated, missing or stale files: the right data or `Corrupt`, and then a repair.
+
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use sledq::{Error, Result, Store};
+
+use crate::campaign::{self, Case, Tally, size};
+use crate::files::{self, Files};
+use crate::workload::{Fact, Ledger, Workload};
+
+#[test]
+fn a_damaged_store_gives_the_right_data_or_says_that_it_is_corrupt() {
+    campaign::run(
+        "damage",
+        |tally| tally.get("stores") >= size(60, 2000),
+        |Case { mut rng, .. }| {
+            let (older, sound, ledger) = build(&mut rng);
+            let mut tally = Tally::default();
+            (0..20).for_each(|_| damage_once(&older, &sound, &ledger, &mut rng, &mut tally));
+            tally
+        },
+    );
+}
+
+/// A closed store at two ages, and what it holds at the second.
+fn build(rng: &mut Rng) -> (Files, Files, Ledger) {
+    let dir = tempfile::tempdir().unwrap();
+    let mut live = |steps| {
+        let store = Store::options().tiny_checkpoints(rng.u64(32 << 10..256 << 10)).open(dir.path()).unwrap();
+        let mut workload = Workload::attach(&store, 0, rng.fork(), 80_000).unwrap();
+        (0..steps).for_each(|_| workload.step(drop).unwrap());
+        store.close().unwrap();
+        let mut files = files::read(dir.path());
+        files.insert("reserve".into(), Vec::new());
+        (files, workload.ledger)
+    };
+    live(400);
+    let (older, _) = live(200);
+    let (sound, ledger) = live([10, 300][usize::from(older.len() % 2 == 0)]);
+    (older, sound, ledger)
+}
+
+/// Returns the kind of damage and the file that took it.
+fn inflict(files: &mut Files, older: &Files, rng: &mut Rng) -> (&'static str, PathBuf) {
+    // sled's data file has the most ways to go wrong, so it is picked more often.
+    let weighted = files
+        .iter()
+        .filter(|(_, bytes)| !bytes.is_empty())
+        .flat_map(|(path, _)| vec![path; if path.ends_with("db") { 5 } else { 1 }]);
+    let path = rng.choice(weighted.collect::<Vec<_>>()).unwrap().clone();
+    let bytes = files.get_mut(&path).unwrap();
+    // The zeros at the end of a segment hold nothing.
+    let used = bytes.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
+    let at = if rng.u32(0..8) == 0 { rng.usize(..used.min(64)) } else { rng.usize(..used) };
+    let kind = match (rng.u32(0..10), older.get(&path)) {
+        (0, _) => {
+            bytes.truncate(at);
+            "truncated"
+        }
+        (1, _) => {
+            files.remove(&path);
+            "missing"
+        }
+        (2..4, Some(stale)) if stale != bytes => {
+            bytes.clone_from(stale);
+            "stale"
+        }
+        (4, _) => {
+            bytes.iter_mut().skip(at / 4096 * 4096).take(4096).for_each(|byte| *byte = 0);
+            "zeroed page"
+        }
+        _ => {
+            bytes[at] ^= rng.u8(1..);
+            "flipped"
+        }
+    };
+    (kind, path)
+}
+
+fn read_whole(path: &Path) -> Result<Ledger> {
+    let store = Store::options().create(false).open(path)?;
+    let ledger = Ledger::read(&store, 0)?;
+    store.verify()?;
+    Ok(ledger)
+}
+
+fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tally: &mut Tally) {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, repaired_path) = (dir.path().join("damaged"), dir.path().join("repaired"));
+    let mut damaged = sound.clone();
+    let (kind, file) = inflict(&mut damaged, older, rng);
+    files::write(&path, &damaged);
+    tally.add("stores", 1);
+
+    match read_whole(&path) {
+        Ok(found) => {
+            assert!(found == *ledger, "{kind} {file:?} silently changed the store");
+            return tally.add(format!("{kind}: right data"), 1);
+        }
+        Err(Error::Corrupt { .. }) => tally.add(format!("{kind}: corrupt"), 1),
+        Err(other) => panic!("{kind} {file:?} gave {other}"),
+    }
+
+    // After the failed open, as a user would: that open must not have destroyed anything.
+    let before = files::read(&path);
+    let report = sledq::repair(&path, &repaired_path)
+        .unwrap_or_else(|error| panic!("repairing {kind} {file:?}: {error}"));
+    assert!(before == files::read(&path), "the repair changed the damaged store");
+    let repaired = read_whole(&repaired_path).unwrap();
+    assert!(
+        repaired == *ledger || !report.problems.is_empty(),
+        "repairing {kind} {file:?} lost data in silence"
+    );
+    tally.add("repairs that saved everything", u64::from(repaired.facts.is_superset(&ledger.facts)));
+
+    let lost_a_queue = report.problems.iter().any(|problem| problem.contains("recovered-"));
+    if kind == "flipped" && file.ends_with("db") && !lost_a_queue {
+        let missing =
+            ledger.facts.difference(&repaired.facts).filter(|fact| !matches!(fact, Fact::Key(_))).count();
+        assert!(missing as u64 <= report.lost_records, "one flipped byte cost {missing} jobs: {report:?}");
+    }
+}

@@ -1,0 +1,164 @@
+//! One failing create, write, sync, rename or delete, at each step of a store's life in turn.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fastrand::Rng;
+use sledq::internal::{DiskObserver, DiskStep};
+use sledq::{Error, JobOptions, Pushed, Result, State, Store};
+
+use crate::campaign::{self, Case, Tally, size};
+use crate::workload::{Digest, Ledger, Workload};
+
+/// Fails one of the steps that `counts` picks, once.
+struct Saboteur {
+    counts: fn(DiskStep, &Path) -> bool,
+    kind: ErrorKind,
+    state: Mutex<(Option<u64>, Option<(DiskStep, PathBuf)>)>,
+}
+
+impl Saboteur {
+    fn new(kind: ErrorKind, counts: fn(DiskStep, &Path) -> bool) -> Arc<Self> {
+        Arc::new(Self { counts, kind, state: Mutex::default() })
+    }
+
+    fn fail_after(&self, steps: u64) {
+        self.state.lock().unwrap().0 = Some(steps);
+    }
+
+    fn failed_step(&self) -> Option<(DiskStep, PathBuf)> {
+        self.state.lock().unwrap().1.clone()
+    }
+}
+
+impl DiskObserver for Saboteur {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        let (steps_left, failed) = &mut *self.state.lock().unwrap();
+        if let (Some(left), true) = (*steps_left, (self.counts)(step, path)) {
+            *steps_left = left.checked_sub(1);
+            if left == 0 {
+                *failed = Some((step, path.to_owned()));
+                return Err(self.kind.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_failing_step_gives_a_typed_error_and_a_whole_store() {
+    // Each step fails twice, as an I/O error and as a full disk, until a life has no such step.
+    campaign::run(
+        "failing steps",
+        |tally| tally.get("lives with no step left to fail") >= 2,
+        |Case { number, .. }| {
+            let step = if number < 40 { number / 2 } else { 20 + (number - 40) / 2 * size(37, 1) };
+            fail_step(step, [ErrorKind::Other, ErrorKind::StorageFull][number as usize % 2])
+        },
+    );
+}
+
+fn fail_step(step: u64, kind: ErrorKind) -> Tally {
+    let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
+    let path = dir.path().join("store");
+    let saboteur = Saboteur::new(kind, |_, _| true);
+    saboteur.fail_after(step);
+    let mut allowed = [0; 2];
+    let outcome = (0..2).try_for_each(|life| live(&path, life, &saboteur, &mut allowed));
+
+    match (saboteur.failed_step(), outcome) {
+        (None, outcome) => outcome.map(|()| tally.add("lives with no step left to fail", 1)).unwrap(),
+        (Some((step, _)), Err(Error::Io { .. } | Error::DiskFull { .. })) => {
+            tally.add(format!("{step:?} reported"), 1)
+        }
+        // A full disk is met with the reserve or a retry, and the lock file only holds a process id.
+        (Some((step, path)), Ok(())) if kind == ErrorKind::StorageFull || path.ends_with("sledq.lock") => {
+            tally.add(format!("{step:?} overcome"), 1)
+        }
+        (Some(step), outcome) => panic!("failing {step:?} gave {outcome:?}"),
+    }
+    let store = Store::open(&path).unwrap();
+    store.verify().unwrap();
+    assert!(
+        allowed.contains(&Ledger::read(&store, 0).unwrap().digest),
+        "failing {:?} lost a commit",
+        saboteur.failed_step()
+    );
+    tally
+}
+
+fn live(path: &Path, life: u64, saboteur: &Arc<Saboteur>, allowed: &mut [Digest; 2]) -> Result<()> {
+    let store = Store::options().tiny_checkpoints(48 << 10).observe_disk(saboteur.clone()).open(path)?;
+    let worked = std::thread::scope(|scope| {
+        let idle = store.queue::<u8>("idle")?;
+        let blocked = scope.spawn(move || idle.pop());
+        let worked = work(&store, life, allowed);
+        // If the store has halted, that alone must wake the thread.
+        let expected = store.sync().and_then(|()| store.close()).err().unwrap_or(Error::StoreClosed);
+        let woken = blocked.join().unwrap().unwrap_err();
+        assert!(matches!(woken, Error::StoreClosed | Error::Io { .. }), "{woken}");
+        worked.and(if matches!(expected, Error::StoreClosed) { Ok(()) } else { Err(expected) })
+    });
+    worked.and(store.close())
+}
+
+fn work(store: &Store, life: u64, allowed: &mut [Digest; 2]) -> Result<()> {
+    let mut workload = Workload::attach(store, 0, Rng::with_seed(life), 60_000)?;
+    for step in 0..80 {
+        workload.step(|digest| allowed[1] = digest)?;
+        allowed[0] = allowed[1];
+        match step {
+            30 => store.sync()?,
+            60 => store.compact()?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn extends_the_journal(step: DiskStep, path: &Path) -> bool {
+    step == DiskStep::Allocate && path.to_string_lossy().contains("journal-")
+}
+
+#[test]
+fn a_job_whose_ack_cannot_be_written_is_reported_and_runs_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
+    let queue = store.queue::<u8>("jobs").unwrap();
+    let id = queue.push_with(&1, JobOptions::new().backoff(sledq::Backoff::fixed(Duration::ZERO))).unwrap();
+    saboteur.fail_after(0);
+
+    let (report, reports) = std::sync::mpsc::channel();
+    let pool = store.pool(1).on_error(move |error| report.send(error.clone()).unwrap());
+    let pool = pool.serve(&queue, |_, work| Ok(work.set_result(&"x".repeat(1 << 20))?)).start().unwrap();
+    pool.wait_until_finished().unwrap();
+    assert!(matches!(reports.try_iter().collect::<Vec<_>>()[..], [Error::Io { .. }]));
+    let job = store.job(id).unwrap().unwrap();
+    assert_eq!((job.state(), job.attempts()), (State::Completed, 2));
+}
+
+#[test]
+fn when_one_of_many_pushes_of_a_key_fails_every_duplicate_names_the_job_that_committed() {
+    let dir = tempfile::tempdir().unwrap();
+    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
+    let (queue, page) = (store.queue::<String>("links").unwrap(), "x".repeat(1 << 20));
+    saboteur.fail_after(0);
+
+    let push = |thread: usize| match thread % 2 {
+        0 => queue.push_unique("key", &page, JobOptions::new()).map(|pushed| vec![pushed]),
+        _ => queue.push_unique_batch([("key", &page), ("key", &page)], JobOptions::new()),
+    };
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..32).map(|thread| scope.spawn(move || push(thread))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_err()).count(), 1);
+    let answers: Vec<Pushed> = outcomes.into_iter().flatten().flatten().collect();
+    let stored: Vec<_> = queue.all_jobs().map(|job| job.unwrap().id()).collect();
+    assert_eq!((stored.len(), answers.iter().filter(|pushed| pushed.is_new()).count()), (1, 1));
+    assert!(answers.iter().all(|pushed| pushed.id() == stored[0]));
+}

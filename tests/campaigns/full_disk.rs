@@ -1,0 +1,168 @@
+//! A disk that fills up: a push fails clearly, and the store opens, drains and takes jobs again.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use fastrand::Rng;
+use sledq::internal::{DiskObserver, DiskStep};
+use sledq::{Error, PersistentQueue, Store, StoreOptions};
+
+use crate::campaign::{self, Case, Tally, size};
+
+fn payload(number: u64, len: usize) -> String {
+    format!("{number:020}{}", "x".repeat(len))
+}
+
+/// Pushes until the disk is full, and returns how many jobs were accepted.
+fn fill(queue: &PersistentQueue<String>, len: usize) -> u64 {
+    let refusal =
+        (0..).find_map(|number| queue.push(&payload(number, len)).err().map(|error| (number, error)));
+    let (accepted, error) = refusal.unwrap();
+    assert!(matches!(error, Error::DiskFull { .. }), "{error}");
+    assert!(accepted > 0);
+    assert_eq!(queue.len() as u64, accepted);
+    accepted
+}
+
+/// `crowd` takes whatever room the store has left.
+fn fill_reopen_drain_refill(
+    options: &StoreOptions,
+    path: &Path,
+    rng: &mut Rng,
+    crowd: impl Fn(bool),
+) -> Tally {
+    let (len, mut tally) = ([50, 250, 10_000, 100_000][rng.usize(..4)], Tally::default());
+    let mut store = options.open(path).unwrap();
+    for _ in 0..2 {
+        let accepted = fill(&store.queue("jobs").unwrap(), len);
+        crowd(rng.bool());
+        if rng.bool() {
+            store.close().unwrap();
+            crowd(true);
+            store = options.open(path).unwrap();
+            tally.add("opens on a full disk", 1);
+        }
+        let (queue, claims) = (store.queue::<String>("jobs").unwrap(), rng.bool());
+        let keep_none = sledq::QueueOptions::new().keep_completed(sledq::Retention::newest(if len > 1000 {
+            0
+        } else {
+            1000
+        }));
+        store.queue_with::<String>("jobs", keep_none).unwrap();
+        for number in 0..accepted {
+            let taken = match claims {
+                true => queue.try_claim().unwrap().map(|claim| (claim.clone(), claim.ack().unwrap()).0),
+                false => queue.try_pop().unwrap(),
+            };
+            assert!(taken == Some(payload(number, len)), "job {number} of {accepted} is wrong");
+        }
+        assert!(queue.is_finished());
+        store.verify().unwrap();
+        tally.add("jobs drained from a full disk", accepted);
+    }
+    crowd(false);
+    store.compact().unwrap();
+    store.close().unwrap();
+    let names: Vec<_> = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(names.len(), 5, "one manifest, lock, reserve, journal and volume: {names:?}");
+    tally
+}
+
+/// Refuses to extend files once the store's would pass a size. It needs no privileges, and sled
+/// never meets it.
+struct Quota {
+    root: PathBuf,
+    bytes: AtomicU64,
+}
+
+fn bytes_under(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
+    }
+}
+
+impl DiskObserver for Quota {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        // Only pushes extend the reserve, so this is where they meet the quota.
+        let is_over = step == DiskStep::Allocate
+            && path.ends_with("reserve")
+            && bytes_under(&self.root) > self.bytes.load(SeqCst);
+        if is_over { Err(io::ErrorKind::QuotaExceeded.into()) } else { Ok(()) }
+    }
+}
+
+#[test]
+fn a_store_at_its_quota_refuses_pushes_drains_and_takes_jobs_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let quota = Arc::new(Quota { root: dir.path().to_owned(), bytes: AtomicU64::new(1 << 20) });
+    let queue = Store::options().observe_disk(quota.clone()).open(dir.path()).unwrap().queue("jobs").unwrap();
+    let accepted = fill(&queue, 1000);
+    assert!((0..accepted).map(|number| payload(number, 1000)).eq(queue.try_iter().map(Result::unwrap)));
+    quota.bytes.store(u64::MAX, SeqCst);
+    queue.push(&payload(0, 1 << 20)).unwrap();
+    assert_eq!(queue.store().verify().unwrap().jobs, 1);
+}
+
+struct Mount(PathBuf);
+
+fn system(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+impl Mount {
+    fn new(dir: &Path, kind: &str, bytes: u64) -> Self {
+        let (point, image) = (dir.join("mount"), dir.join("image"));
+        std::fs::create_dir(&point).unwrap();
+        if kind == "tmpfs" {
+            system(
+                Command::new("mount")
+                    .args(["-t", "tmpfs", "-o", &format!("size={bytes}"), "tmpfs"])
+                    .arg(&point),
+            );
+        } else {
+            File::create(&image).unwrap().set_len(bytes).unwrap();
+            system(Command::new("mkfs.ext4").args(["-q", "-m", "0", "-b", "4096"]).arg(&image));
+            system(Command::new("mount").args(["-o", "loop"]).arg(&image).arg(&point));
+        }
+        Self(point)
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        // Lazily, since sled's threads may hold a file for another moment.
+        let _ = Command::new("umount").arg("-l").arg(&self.0).status();
+    }
+}
+
+#[test]
+#[ignore = "mounts file systems, which needs root"]
+fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
+    campaign::run(
+        "full disks",
+        |tally| tally.get("cases") >= size(4, 40),
+        |Case { number, mut rng }| {
+            let (dir, kind) = (tempfile::tempdir().unwrap(), ["tmpfs", "ext4"][number as usize % 2]);
+            let mount = Mount::new(dir.path(), kind, [16, 32, 64, 128, 256][rng.usize(..5)] << 20);
+            let filler = mount.0.join("another program's file");
+            let crowd = |crowded| {
+                let mut file = File::options().create(true).append(true).open(&filler).unwrap();
+                while crowded && file.write_all(&[1; 4096]).is_ok() {}
+                if !crowded {
+                    file.set_len(0).unwrap();
+                }
+            };
+            crowd(false);
+            let mut tally =
+                fill_reopen_drain_refill(&Store::options(), &mount.0.join("store"), &mut rng, crowd);
+            tally.add(kind, 1);
+            tally
+        },
+    );
+}

@@ -1,0 +1,17 @@
+//! Fault campaigns. Each runs a short form by default.
+//!
+//! `SLEDQ_LONG=1` runs the long forms, `SLEDQ_SEED=n` starts from another seed, and
+//! `SLEDQ_CASE=n` replays the one case that a failure names. `docs/testing.md` has the commands.
+
+mod campaign;
+mod damage;
+mod failing_steps;
+mod files;
+mod full_disk;
+mod kills;
+mod levelling;
+mod model;
+mod power_cuts;
+mod simulated_disk;
+mod threads;
+mod workload;

@@ -1,0 +1,105 @@
+//! A disk that tells written from synced, for the journal's files and sled's alike.
+//!
+//! It remembers each file as it was at its last sync, and each directory's names as they were at
+//! its last sync. A power cut takes any mix of that and of the present.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use sledq::internal::DiskStep;
+
+use crate::files::Files;
+
+const SECTOR_BYTES: usize = 512;
+
+#[derive(Default)]
+pub struct SimulatedDisk {
+    contents: HashMap<PathBuf, Vec<u8>>,
+    /// Each entry, and whether it is a directory.
+    listings: HashMap<PathBuf, BTreeSet<(PathBuf, bool)>>,
+}
+
+fn list(directory: &Path) -> BTreeSet<(PathBuf, bool)> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?.is_dir()))).collect()
+}
+
+fn is_named(path: &Path, test: impl FnOnce(&str) -> bool) -> bool {
+    test(path.file_name().unwrap().to_str().unwrap())
+}
+
+impl SimulatedDisk {
+    pub fn observe(&mut self, step: DiskStep, path: &Path) {
+        match step {
+            DiskStep::Sync => self.contents.extend(fs::read(path).map(|bytes| (path.to_owned(), bytes))),
+            DiskStep::SyncDirectory => {
+                let listing = list(path);
+                for (gone, _) in self
+                    .listings
+                    .insert(path.to_owned(), listing.clone())
+                    .unwrap_or_default()
+                    .difference(&listing)
+                {
+                    self.contents.retain(|file, _| !file.starts_with(gone));
+                    self.listings.retain(|directory, _| !directory.starts_with(gone));
+                }
+            }
+            // The store's only rename drops the suffix of a new manifest.
+            DiskStep::Rename => drop(
+                self.contents
+                    .insert(path.with_extension(""), self.contents.get(path).cloned().unwrap_or_default()),
+            ),
+            _ => {}
+        }
+    }
+
+    /// What could be found under `root` if the power went now.
+    pub fn cut_power(&self, root: &Path, rng: &mut Rng) -> Files {
+        let mut image = Files::new();
+        let mut directories = vec![root.parent().unwrap().to_owned()];
+        while let Some(directory) = directories.pop() {
+            let (synced, present) =
+                (self.listings.get(&directory).cloned().unwrap_or_default(), list(&directory));
+            for entry @ (path, is_directory) in synced.union(&present) {
+                let survives = synced.contains(entry) && present.contains(entry) || rng.bool();
+                match path.strip_prefix(root) {
+                    Ok(_) if survives && *is_directory => directories.push(path.clone()),
+                    Ok(below) if survives => {
+                        drop(image.insert(below.to_owned(), self.surviving_bytes(path, rng)))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        image
+    }
+
+    fn surviving_bytes(&self, path: &Path, rng: &mut Rng) -> Vec<u8> {
+        if is_named(path, |name| name == "reserve") {
+            return Vec::new();
+        }
+        let synced = self.contents.get(path).map_or(&[][..], Vec::as_slice);
+        let Ok(present) = fs::read(path) else { return synced.to_vec() };
+        // sled syncs a snapshot before naming it, and its file when it shortens it.
+        let is_snapshot = is_named(path, |name| name.starts_with("snap.") && !name.ends_with(".generating"));
+        if is_snapshot || is_named(path, |name| name == "db") && present.len() < synced.len() {
+            return present;
+        }
+        let (shorter, longer) = (synced.len().min(present.len()), synced.len().max(present.len()));
+        let mut bytes = synced.to_vec();
+        bytes.resize([shorter, longer, longer, rng.usize(shorter..=longer)][rng.usize(..4)], 0);
+
+        // None of it, all of it, or a scattering of pieces from a sector to a few megabytes.
+        let lost_in_100 = [0, 0, 1, 10, 50, 100][rng.usize(..6)];
+        let piece_bytes = SECTOR_BYTES << [0, 3, 7, 12][rng.usize(..4)];
+        for (kept, written) in bytes.chunks_mut(piece_bytes).zip(present.chunks(piece_bytes)) {
+            if rng.u32(0..100) >= lost_in_100 {
+                let len = kept.len().min(written.len());
+                kept[..len].copy_from_slice(&written[..len]);
+            }
+        }
+        bytes
+    }
+}

@@ -1,0 +1,268 @@
+//! A mixed load in which each step is one commit, with a ledger of what the store must hold.
+//!
+//! The ledger is summed into a digest. A store that has come through a fault is right exactly if
+//! its digest is one that the ledger had at an allowed moment. That one test covers lost jobs,
+//! returned jobs, torn commits and gaps in the order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use fastrand::Rng;
+use sledq::{
+    Backoff, Claim, Hold, JobId, JobOptions, PersistentQueue, QueueOptions, Result, Retention, State, Store,
+};
+
+/// Keys are drawn from this many, so that duplicates are common.
+const KEYS: u64 = 200;
+const TOKEN_DIGITS: usize = 16;
+
+pub type Digest = u64;
+
+/// One fact about the store. A payload is named by its token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Fact {
+    /// Ready, scheduled or running: a crash moves a job among these.
+    Waiting(u64),
+    Done(u64),
+    Failed(u64),
+    Output(u64),
+    Key(u64),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    pub facts: BTreeSet<Fact>,
+    pub digest: Digest,
+}
+
+fn weight(fact: Fact) -> Digest {
+    let mut hasher = DefaultHasher::new();
+    fact.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Ledger {
+    /// Adds the fact if it is absent, and removes it otherwise.
+    fn toggle(&mut self, fact: Fact) {
+        self.digest ^= weight(fact);
+        if !self.facts.insert(fact) {
+            self.facts.remove(&fact);
+        }
+    }
+
+    /// Reads what a store holds for one lane, and checks each payload and count on the way.
+    pub fn read(store: &Store, lane: u32) -> Result<Self> {
+        Ok(Workload::attach(store, lane, Rng::with_seed(0), 0)?.ledger)
+    }
+}
+
+/// Its length and every byte follow from its first digits, so a wrong byte anywhere shows.
+fn payload(token: u64, len: usize) -> String {
+    let unit = format!("{token:016x}{len:09}");
+    let mut text = unit.repeat(len / unit.len() + 1);
+    text.truncate(len.max(unit.len()));
+    text
+}
+
+fn token_of(text: &str) -> u64 {
+    let token = u64::from_str_radix(&text[..TOKEN_DIGITS], 16).expect("a wrong payload");
+    let len = text[TOKEN_DIGITS..][..9].parse().expect("a wrong payload");
+    assert!(text == payload(token, len), "a wrong payload");
+    token
+}
+
+pub struct Workload {
+    store: Store,
+    input: PersistentQueue<String>,
+    output: PersistentQueue<String>,
+    rng: Rng,
+    max_payload_bytes: usize,
+    claims: Vec<Claim<String>>,
+    failed: BTreeMap<u64, JobId>,
+    next_token: u64,
+    pub ledger: Ledger,
+    pub highest_id: Option<JobId>,
+}
+
+impl Workload {
+    /// Takes up whatever the store holds. Each lane has queues of its own.
+    pub fn attach(store: &Store, lane: u32, rng: Rng, max_payload_bytes: usize) -> Result<Self> {
+        let options = QueueOptions::new()
+            .max_attempts(u32::MAX)
+            .backoff(Backoff::fixed(Duration::ZERO))
+            .keep_completed(Retention::newest(0));
+        let input = store.queue_with(&format!("input-{lane}"), options)?;
+        let output = store.queue(&format!("output-{lane}"))?;
+        let (mut ledger, mut failed, mut highest_token) = (Ledger::default(), BTreeMap::new(), 0);
+        for queue in [&input, &output] {
+            let mut listed = BTreeMap::new();
+            for job in queue.all_jobs() {
+                let job = job?;
+                let token = token_of(&job.payload::<String>()?);
+                let fact = match job.state() {
+                    _ if queue.name() == output.name() => Fact::Output(token),
+                    State::Completed if job.result()? == Some(token) => Fact::Done(token),
+                    State::Failed => {
+                        failed.insert(token, job.id());
+                        Fact::Failed(token)
+                    }
+                    state if !state.is_finished() => Fact::Waiting(token),
+                    _ => panic!("{job:?} was never made so"),
+                };
+                assert!(!ledger.facts.contains(&fact), "{fact:?} is there twice");
+                ledger.toggle(fact);
+                highest_token = highest_token.max(token);
+                *listed.entry(job.state()).or_insert(0) += 1;
+            }
+            for state in State::ALL {
+                assert_eq!(
+                    queue.counts().of(*state),
+                    listed.get(state).copied().unwrap_or(0),
+                    "the {state} count differs from a scan"
+                );
+            }
+        }
+        for key in 0..KEYS {
+            if input.key_holder(key.to_string())?.is_some() {
+                ledger.toggle(Fact::Key(key));
+            }
+        }
+        Ok(Self {
+            store: store.clone(),
+            input,
+            output,
+            rng,
+            max_payload_bytes,
+            claims: Vec::new(),
+            failed,
+            next_token: highest_token + 1,
+            ledger,
+            highest_id: None,
+        })
+    }
+
+    /// Makes one commit. `announce` is first told the digest that the store will have after it.
+    pub fn step(&mut self, announce: impl FnOnce(Digest)) -> Result<()> {
+        let choice = self.rng.u32(0..100);
+        let claim = (choice < 30 && !self.claims.is_empty())
+            .then(|| self.claims.swap_remove(self.rng.usize(..self.claims.len())));
+        match (claim, choice) {
+            (Some(claim), _) => self.settle(claim, announce),
+            (_, ..55) => {
+                self.intend([], announce);
+                self.claims.extend(self.input.try_claim()?);
+                Ok(())
+            }
+            (_, ..78) => self.push(announce),
+            (_, ..93) => {
+                let first = self.outputs().next();
+                self.intend(first, announce);
+                assert_eq!(self.output.try_pop()?.map(|text| Fact::Output(token_of(&text))), first);
+                Ok(())
+            }
+            (_, ..96) => {
+                let Some((token, id)) = self.failed.pop_first() else { return self.push(announce) };
+                self.intend([Fact::Failed(token), Fact::Waiting(token)], announce);
+                self.store.retry(id).map(|found| assert!(found))
+            }
+            (_, ..99) => {
+                let key = self.rng.u64(..KEYS);
+                let taken = self.ledger.facts.get(&Fact::Key(key)).copied();
+                self.intend(taken, announce);
+                self.input.forget_key(key.to_string()).map(|found| assert_eq!(found, taken.is_some()))
+            }
+            _ => {
+                self.intend(self.outputs().collect::<Vec<_>>(), announce);
+                self.output.clear().map(drop)
+            }
+        }
+    }
+
+    /// Pushes one payload of `len` bytes to the output queue.
+    pub fn push_output(&mut self, len: usize, announce: impl FnOnce(Digest)) -> Result<()> {
+        let token = self.new_token();
+        self.intend([Fact::Output(token)], announce);
+        self.highest_id = Some(self.output.push(&payload(token, len))?);
+        Ok(())
+    }
+
+    fn push(&mut self, announce: impl FnOnce(Digest)) -> Result<()> {
+        let (mut tx, mut changes) = (self.store.transaction(), Vec::new());
+        for _ in 0..self.rng.u32(1..4) {
+            let token = self.new_token();
+            let text = payload(token, self.payload_len());
+            let mut options = JobOptions::new().score(self.rng.i64(-2..3)).hold_key(Hold::Forever);
+            match self.rng.u32(0..10) {
+                0 => options = options.delay(Duration::from_secs(86_400)),
+                1..4 => options = options.group(format!("host-{}", self.rng.u32(0..9))),
+                _ => {}
+            }
+            if self.rng.u32(0..4) > 0 {
+                tx.push_with(&self.input, &text, options)?;
+                changes.push(Fact::Waiting(token));
+                continue;
+            }
+            let key = self.rng.u64(..KEYS);
+            tx.push_unique(&self.input, key.to_string(), &text, options)?;
+            if !self.ledger.facts.contains(&Fact::Key(key)) && !changes.contains(&Fact::Key(key)) {
+                changes.extend([Fact::Key(key), Fact::Waiting(token)]);
+            }
+        }
+        self.intend(changes, announce);
+        self.highest_id = self.highest_id.max(tx.commit()?.iter().map(|pushed| pushed.id()).max());
+        Ok(())
+    }
+
+    fn settle(&mut self, claim: Claim<String>, announce: impl FnOnce(Digest)) -> Result<()> {
+        let token = token_of(&claim);
+        match self.rng.u32(0..20) {
+            0 => {
+                self.intend([Fact::Waiting(token), Fact::Done(token)], announce);
+                claim.ack_with(&token)
+            }
+            1..3 => {
+                self.intend([Fact::Waiting(token), Fact::Failed(token)], announce);
+                self.failed.insert(token, claim.id());
+                claim.fail("on purpose")
+            }
+            3..6 => {
+                self.intend([], announce);
+                claim.retry("on purpose")
+            }
+            6..11 => {
+                self.intend([Fact::Waiting(token)], announce);
+                claim.ack()
+            }
+            _ => {
+                let (mut tx, follow_up) = (self.store.transaction(), self.new_token());
+                let text = payload(follow_up, self.payload_len());
+                tx.push(&self.output, &text)?;
+                tx.ack(claim);
+                self.intend([Fact::Waiting(token), Fact::Output(follow_up)], announce);
+                tx.commit().map(drop)
+            }
+        }
+    }
+
+    fn intend(&mut self, changes: impl IntoIterator<Item = Fact>, announce: impl FnOnce(Digest)) {
+        changes.into_iter().for_each(|fact| self.ledger.toggle(fact));
+        announce(self.ledger.digest);
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = Fact> {
+        self.ledger.facts.range(Fact::Output(0)..=Fact::Output(u64::MAX)).copied()
+    }
+
+    fn new_token(&mut self) -> u64 {
+        self.next_token += 1;
+        self.next_token - 1
+    }
+
+    /// Mostly small, and now and then too large for one run.
+    fn payload_len(&mut self) -> usize {
+        let max =
+            if self.rng.u32(0..25) == 0 { self.max_payload_bytes } else { self.max_payload_bytes / 100 };
+        self.rng.usize(..=max)
+    }
+}
