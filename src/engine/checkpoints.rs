@@ -88,7 +88,7 @@ impl Engine {
                 self.checkpoint(Effort::Compact)?;
             }
         }
-        self.lock().live()?.storage.trim_reserve()
+        self.lock().live()?.storage.fit_reserve()
     }
 
     /// Runs a call that adds data. If the disk is full of our own garbage, frees that and runs

@@ -185,6 +185,8 @@ impl Checkpointer {
             volume.close();
             self.disk.remove(volume.path())?;
         }
+        // Should the process be killed, sled needs this to open.
+        self.reserve.top_up(2 * super::sled_log::SEGMENT_BYTES)?;
         match written {
             Some((volume, info)) if volume.wants_reopening(info) && !self.reserve.is_spent() => {
                 volume.reopen(info)

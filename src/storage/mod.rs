@@ -246,7 +246,7 @@ impl Storage {
             manifest.synced = position;
             manifest.id_ceiling = self.next_id;
         })?;
-        self.trim_reserve()
+        self.fit_reserve()
     }
 }
 

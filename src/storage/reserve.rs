@@ -81,6 +81,20 @@ impl Reserve {
         self.shrink(|_| target_bytes.next_multiple_of(STEP_BYTES))
     }
 
+    /// Grows towards `target_bytes` as far as the disk allows. Pushes keep the reserve whole, but
+    /// a store that only drains grows too.
+    pub fn top_up(&self, target_bytes: u64) -> Result<()> {
+        let mut held = self.held.lock();
+        let bytes = target_bytes.min(held.bytes.saturating_add(self.free_bytes().saturating_sub(STEP_BYTES)));
+        if held.bytes < bytes {
+            match held.file.allocate(held.bytes..bytes) {
+                Err(error) if error.is_disk_full() => {}
+                allocated => allocated.map(|()| held.bytes = bytes)?,
+            }
+        }
+        Ok(())
+    }
+
     /// The most that could be written: free space and the reserve together.
     pub fn reachable_bytes(&self) -> u64 {
         self.free_bytes().saturating_add(self.held.lock().bytes)

@@ -72,14 +72,18 @@ impl Storage {
     /// of a whole drain, which frees nothing until a volume is empty; and for sled to open,
     /// which fills the rest of a segment in each volume.
     fn reserve_target(&self, journal_bytes: u64) -> u64 {
-        let uses_sled = !self.volumes.is_empty() || journal_bytes >= SMALL_JOURNAL_BYTES;
-        2 * (journal_bytes + self.writing_bytes)
-            + self.sealed_bytes / 16
-            + if uses_sled { 2 * SEGMENT_BYTES } else { 0 }
+        let segments = match self.volumes.len() {
+            0 => u64::from(journal_bytes >= SMALL_JOURNAL_BYTES / 2),
+            _ => 2,
+        };
+        2 * (journal_bytes + self.writing_bytes) + self.sealed_bytes / 16 + segments * SEGMENT_BYTES
     }
 
-    pub fn trim_reserve(&self) -> Result<()> {
-        self.reserve.trim(self.reserve_target(self.journal.capacity() + SLACK_BYTES))
+    /// Sizes the reserve for the store as it is now.
+    pub fn fit_reserve(&self) -> Result<()> {
+        let target = self.reserve_target(self.journal.capacity() + SLACK_BYTES);
+        self.reserve.trim(target)?;
+        self.reserve.top_up(target)
     }
 
     /// The work that awaits a checkpoint, in bytes of journal or their equal.

@@ -1,0 +1,91 @@
+//! sledq beside its peers, in one run and one table.
+//!
+//! `cargo bench --bench peers -- [--quick] [--runs N] [--chart FILE] [WORD]...`
+//!
+//! Words pick the rows whose names hold them. `--quick` uses a twentieth of the jobs. Each trial
+//! runs in a process of its own, so that its peak memory is its own, in a directory under the
+//! system's temporary one, and the trials take turns so that drift hits all alike.
+
+mod chart;
+mod files;
+mod frontier;
+mod ours;
+mod report;
+mod rows;
+mod servers;
+mod shell;
+mod sqlite;
+mod threads;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
+
+use clap::Parser;
+
+use crate::report::Results;
+use crate::trial::{Figures, Outcome, Trial};
+
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the rows whose names hold one of these
+    words: Vec<String>,
+    /// Use a twentieth of the jobs
+    #[arg(long)]
+    quick: bool,
+    /// How many runs each median is taken over
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Draw the speed rows as an SVG chart
+    #[arg(long)]
+    chart: Option<std::path::PathBuf>,
+    #[arg(long, hide = true)]
+    trial: Option<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Outcome<()> {
+    let arguments = Arguments::parse();
+    if let Some(name) = &arguments.trial {
+        let dir = tempfile::tempdir()?;
+        let figures = rows::run(name, &Trial::new(dir.path(), arguments.quick))?;
+        println!("{}", serde_json::to_string(&trial::with_peak_memory(figures))?);
+        return Ok(());
+    }
+    if !arguments.bench {
+        // `cargo test --all-targets` runs this unoptimised.
+        return Ok(());
+    }
+
+    let is_wanted =
+        |name: &str| arguments.words.is_empty() || arguments.words.iter().any(|word| name.contains(word));
+    let rows: Vec<_> = rows::all().into_iter().filter(|row| is_wanted(row.name)).collect();
+    let trials: BTreeSet<_> = rows.iter().flat_map(|row| row.trials()).collect();
+    let mut samples = BTreeMap::<&str, Vec<Figures>>::new();
+    for run in 1..=arguments.runs {
+        for name in &trials {
+            let figures = run_in_child(name, arguments.quick)?;
+            eprintln!("run {run} of {}: {name}: {figures:.3?}", arguments.runs);
+            samples.entry(name).or_default().push(figures);
+        }
+    }
+    let results = Results::of(samples);
+    print!("{}", results.table(&rows));
+    if let Some(path) = arguments.chart {
+        std::fs::write(path, chart::draw(&rows, &results))?;
+    }
+    Ok(())
+}
+
+fn run_in_child(name: &str, quick: bool) -> Outcome<Figures> {
+    let output = Command::new(std::env::current_exe()?)
+        .args(["--trial", name])
+        .args(quick.then_some("--quick"))
+        .output()?;
+    if !output.status.success() {
+        return Err(format!("{name} failed: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    Ok(serde_json::from_slice(&output.stdout)?)
+}

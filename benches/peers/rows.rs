@@ -1,0 +1,153 @@
+//! The trials by name, and the rows that compare them.
+
+use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
+use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
+use crate::{files, frontier, servers, shell, sqlite, threads};
+
+/// A peer whose rate does not depend on its backlog gets fewer jobs, to keep the run short.
+pub fn run(name: &str, trial: &Trial) -> Outcome {
+    match name {
+        "pop" => ours::cycle(trial, ALL, Equal, pop),
+        "shallow" => ours::cycle(trial, 100, Equal, pop),
+        "claim" => ours::cycle(trial, ALL, Equal, claim_and_ack),
+        "random" => ours::cycle(trial, ALL, Random, claim_and_ack),
+        "pages" => ours::cycle(&trial.pages(), ALL, Equal, pop),
+        "drain" => ours::drain(trial, 0),
+        "drain beside scheduled" => ours::drain(trial, trial.jobs),
+        "1 million" => ours::life(trial, Equal),
+        "10 million" => ours::life(&trial.times(10.0), Equal),
+        "10 million random" => ours::life(&trial.times(10.0), Random),
+        "latency" => ours::push_latency(trial),
+        "idle" => ours::idle(trial),
+        "mpsc" => threads::our_channel(trial),
+        "4 and 4" => threads::four_and_four(trial),
+        "synced" => threads::synced_pushes(&trial.times(0.02), 1),
+        "synced 16" => threads::synced_pushes(&trial.times(0.16), 16),
+        "pool" => threads::pool(trial, 4),
+        "wake" => threads::our_wake(trial),
+        "urls" => frontier::our_urls(&trial.times(5.0)),
+        "1 group" => frontier::claims(trial, 1, 0),
+        "100 groups" => frontier::claims(trial, 100, 0),
+        "100 groups, 1 throttled" => frontier::claims(trial, 100, trial.jobs),
+        "100,000 groups" => frontier::claims(trial, 100_000, 0),
+        "load" => shell::load(trial),
+        "library load" => shell::library_load(trial),
+        "work" => shell::work(&trial.times(0.01)),
+        "xargs" => shell::xargs(&trial.times(0.01)),
+        "yaque" => files::yaque(trial, ALL),
+        "yaque shallow" => files::yaque(trial, 100),
+        "yaque channel" => files::yaque_channel(trial),
+        "queue-file" => files::queue_file(trial),
+        "bare" => files::bare(trial),
+        "bare pages" => files::bare_then_synced(&trial.pages()),
+        "bare synced" => files::synced_appends(&trial.times(0.02)),
+        "std channel" => threads::std_channel(trial),
+        "crossbeam wake" => threads::crossbeam_wake(trial),
+        "sqlite" => sqlite::jobs(trial, Equal),
+        "sqlite random" => sqlite::jobs(trial, Random),
+        "sqlite urls" => frontier::sqlite_urls(&trial.times(5.0)),
+        "beanstalkd" => servers::beanstalkd(&trial.times(0.05)),
+        "redis" => servers::redis(&trial.times(0.05)),
+        _ => Err(format!("there is no trial named {name:?}").into()),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+pub struct Row {
+    pub name: &'static str,
+    pub trial: &'static str,
+    pub figure: &'static str,
+    pub unit: &'static str,
+    /// What to call the peer, and its trial. With one, the target is for the ratio.
+    pub beside: Option<(&'static str, &'static str)>,
+    pub target: Target,
+}
+
+impl Row {
+    pub fn trials(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [Some(self.trial), self.beside.map(|(_, trial)| trial)].into_iter().flatten()
+    }
+}
+
+pub fn all() -> Vec<Row> {
+    use Target::{AtLeast, AtMost, None};
+    let speed = |name, trial, peer, peer_trial, target| Row {
+        name,
+        trial,
+        figure: RATE,
+        unit: "/s",
+        beside: Some((peer, peer_trial)),
+        target,
+    };
+    let alone =
+        |name, trial, figure, unit, target| Row { name, trial, figure, unit, beside: Option::None, target };
+    let memory = |name, trial, limit| alone(name, trial, PEAK_MIB, " MiB", AtMost(limit));
+    vec![
+        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.0)),
+        speed("push all, pop all", "pop", "queue-file", "queue-file", AtLeast(1.0)),
+        speed("push all, pop all", "pop", "bare write and read", "bare", None),
+        speed("push and pop, 100 deep", "shallow", "yaque", "yaque shallow", AtLeast(2.0)),
+        speed("mpsc, two threads", "mpsc", "yaque", "yaque channel", AtLeast(2.0)),
+        speed("mpsc, two threads", "mpsc", "std's channel", "std channel", None),
+        speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(15.0)),
+        speed("push, claim, ack", "claim", "beanstalkd", "beanstalkd", AtLeast(10.0)),
+        speed("push, claim, ack", "claim", "Redis", "redis", AtLeast(10.0)),
+        speed("random scores", "random", "SQLite", "sqlite random", AtLeast(10.0)),
+        speed("random scores", "random", "equal scores", "claim", AtLeast(0.5)),
+        speed("4 producers, 4 consumers", "4 and 4", "one thread", "claim", AtLeast(0.7)),
+        speed("PowerLoss, 1 thread", "synced", "append and fdatasync", "bare synced", AtLeast(0.85)),
+        speed("PowerLoss, 16 threads", "synced 16", "append and fdatasync", "bare synced", AtLeast(6.0)),
+        speed("64 KiB payloads", "pages", "bare write and read", "bare pages", AtLeast(0.25)),
+        speed(
+            "claims, 1 million scheduled",
+            "drain beside scheduled",
+            "none scheduled",
+            "drain",
+            AtLeast(1.0 / 1.2),
+        ),
+        speed("pool of 4, empty handlers", "pool", "claim and ack loop", "drain", AtLeast(0.5)),
+        speed("5 million unique pushes", "urls", "SQLite", "sqlite urls", AtLeast(3.0)),
+        speed("claims, 100,000 groups", "100,000 groups", "one group", "1 group", AtLeast(0.25)),
+        speed(
+            "claims, a throttled group",
+            "100 groups, 1 throttled",
+            "none throttled",
+            "100 groups",
+            AtLeast(0.8),
+        ),
+        speed("command: work on true", "work", "xargs -P", "xargs", AtLeast(0.8)),
+        speed("command: push lines", "load", "library pushes", "library load", AtLeast(1.0)),
+        speed("10 million jobs", "10 million", "1 million", "1 million", AtLeast(0.65)),
+        Row {
+            figure: "wake",
+            unit: " µs",
+            ..speed("waking a consumer", "wake", "crossbeam-channel", "crossbeam wake", AtMost(3.0))
+        },
+        Row {
+            figure: PEAK_MIB,
+            unit: " MiB",
+            ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
+        },
+        memory("10 million jobs: peak memory", "10 million", 400.0),
+        memory("10 million random: peak memory", "10 million random", 400.0),
+        memory("push, claim, ack: peak memory", "claim", 450.0),
+        memory("100 deep: peak memory", "shallow", 32.0),
+        memory("5 million unique pushes: peak memory", "urls", 600.0),
+        alone("10 million jobs: disk over payload", "10 million", "disk", "x", AtMost(2.0)),
+        alone("10 million random: disk over payload", "10 million random", "disk", "x", AtMost(2.5)),
+        alone("10 million jobs: reopen over fill", "10 million", "reopen %", "%", AtMost(5.0)),
+        alone("10 million jobs: lookup by id", "10 million", "lookup ms", " ms", AtMost(1.0)),
+        alone("10 million random: lookup by id", "10 million random", "lookup ms", " ms", AtMost(10.0)),
+        alone("push latency: p50", "latency", "p50", " µs", None),
+        alone("push latency: p99", "latency", "p99", " µs", None),
+        alone("push latency: p99.9", "latency", "p99.9", " µs", None),
+        alone("push latency: longest", "latency", "max", " µs", None),
+        alone("idle store: processor", "idle", "cpu %", "%", None),
+    ]
+}

@@ -1,0 +1,46 @@
+//! The `sledq` command, which is built only with `--features cli`.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::ours::{self, Scores};
+use crate::trial::{Figures, Outcome, Trial};
+
+fn sledq() -> Option<Command> {
+    option_env!("CARGO_BIN_EXE_sledq").filter(|_| cfg!(feature = "cli")).map(Command::new)
+}
+
+fn succeed(command: &mut Command) -> Outcome<()> {
+    let status = command.stdout(Stdio::null()).status()?;
+    if status.success() { Ok(()) } else { Err(format!("{command:?}: {status}").into()) }
+}
+
+fn write_lines(trial: &Trial) -> Outcome<PathBuf> {
+    let path = trial.dir.join("lines");
+    std::fs::write(&path, format!("{}\n", trial.payload).repeat(trial.jobs))?;
+    File::open(&path)?.sync_all()?;
+    Ok(path)
+}
+
+pub fn load(trial: &Trial) -> Outcome {
+    let Some(mut push) = sledq() else { return Ok(Figures::new()) };
+    push.arg("push").arg(trial.path()).args(["jobs", "--from"]).arg(write_lines(trial)?);
+    trial.rate(|| succeed(&mut push))
+}
+
+pub fn library_load(trial: &Trial) -> Outcome {
+    trial.rate(|| Ok(ours::filled(trial, Scores::Equal)?.store().close()?))
+}
+
+pub fn work(trial: &Trial) -> Outcome {
+    let Some(mut work) = sledq() else { return Ok(Figures::new()) };
+    load(trial)?;
+    work.arg("work").arg(trial.path()).args(["jobs", "-j", "2", "--until-finished", "--", "true", "{}"]);
+    trial.rate(|| succeed(&mut work))
+}
+
+pub fn xargs(trial: &Trial) -> Outcome {
+    let lines = File::open(write_lines(trial)?)?;
+    trial.rate(|| succeed(Command::new("xargs").args(["-P", "2", "-n", "1", "true"]).stdin(lines)))
+}

@@ -1,0 +1,46 @@
+//! SQLite as a good job queue uses it: WAL, no sync on commit, prepared statements, a partial
+//! index on what is ready, and one transaction for each step.
+
+use fastrand::Rng;
+use rusqlite::Connection;
+
+use crate::ours::Scores;
+use crate::trial::{ALL, Outcome, Trial};
+
+pub fn open(trial: &Trial) -> Outcome<Connection> {
+    let db = Connection::open(trial.path())?;
+    // sledq has one owner too, so SQLite may keep its locks.
+    db.execute_batch(
+        "PRAGMA locking_mode = EXCLUSIVE;
+         PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = NORMAL;
+         PRAGMA cache_size = -262144;
+         PRAGMA temp_store = MEMORY;
+         PRAGMA wal_autocheckpoint = 10000;",
+    )?;
+    Ok(db)
+}
+
+pub fn jobs(trial: &Trial, scores: Scores) -> Outcome {
+    trial.rate(|| {
+        let (db, mut rng) = (open(trial)?, Rng::with_seed(1));
+        db.execute_batch(
+            "CREATE TABLE jobs (id INTEGER PRIMARY KEY, score INTEGER, running INTEGER, attempts INTEGER, payload TEXT);
+             CREATE INDEX ready ON jobs (score, id) WHERE running = 0;",
+        )?;
+        let mut insert = db.prepare("INSERT INTO jobs VALUES (NULL, ?, 0, 0, ?)")?;
+        let mut claim = db.prepare(
+            "UPDATE jobs SET running = 1, attempts = attempts + 1
+             WHERE id = (SELECT id FROM jobs WHERE running = 0 ORDER BY score, id LIMIT 1)
+             RETURNING id, payload",
+        )?;
+        let mut delete = db.prepare("DELETE FROM jobs WHERE id = ?")?;
+        let push = |(): &mut ()| Ok(insert.execute((scores.next(&mut rng), &trial.payload)).map(drop)?);
+        let take = |(): &mut ()| {
+            let (id, payload): (i64, String) = claim.query_one([], |row| row.try_into())?;
+            trial.check(Some(payload))?;
+            Ok(delete.execute([id]).map(drop)?)
+        };
+        trial.cycle(&mut (), ALL, push, take)
+    })
+}
