@@ -111,6 +111,14 @@ impl Edit<'_> {
         match *outcome {
             Outcome::Ack(result) => {
                 self.note(EventKind::Completed, id);
+                // Jobs that pass through a window of the newest would be written once more each,
+                // and a full disk has to drain without that.
+                if result.is_none()
+                    && self.storage.is_short_of_room()
+                    && self.queue.settings.keep_completed.max_count.is_some()
+                {
+                    return self.discard(job).map(drop);
+                }
                 job.record.result_bytes = result.map(|result| result.len() as u32);
                 let kind = if result.is_some() { Kind::Results } else { Kind::Completed };
                 self.finish(job, kind, result.unwrap_or_default())

@@ -50,10 +50,15 @@ impl Engine {
         Ok(check.found)
     }
 
-    /// Reads again what the next open would read, while no checkpoint changes it.
+    /// Holding checkpoints back holds writers back, so that is done only to confirm damage.
     fn check_files(&self) -> Result<()> {
         self.sync()?;
-        self.checkpointer.lock().as_ref().ok_or(crate::Error::StoreClosed)?.check_files()
+        let disk = self.lock().live()?.storage.disk().clone();
+        let check = || crate::storage::check_files(&disk, &self.syncer);
+        check().or_else(|_| {
+            let _no_checkpoints = self.checkpointer.lock();
+            check()
+        })
     }
 }
 

@@ -80,7 +80,8 @@ impl QueueOptions {
         Self { backoff: Some(backoff), ..self }
     }
 
-    /// For completed jobs without a result. The newest 1,000 by default.
+    /// For completed jobs without a result. The newest 1,000 by default. While the disk is full,
+    /// a retention with a count keeps no new ones.
     pub fn keep_completed(self, retention: Retention) -> Self {
         Self { keep_completed: Some(retention), ..self }
     }

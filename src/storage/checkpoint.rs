@@ -165,15 +165,6 @@ impl Checkpointer {
         }
     }
 
-    /// Reads the manifest, sled's unreplayed logs and the journals, as the next open would.
-    pub fn check_files(&self) -> Result<()> {
-        let manifest = self.syncer.read_back(&self.disk)?;
-        for info in &manifest.volumes {
-            super::sled_log::check(&self.disk.volume_path(info.first), info.log_end)?;
-        }
-        super::recovery::read_journals(&self.disk, &manifest, |_| Ok(())).map(drop)
-    }
-
     /// Deletes what the committed checkpoints have made needless.
     pub fn clean_up(&mut self) -> Result<()> {
         while self.journals.start < self.journals.end {

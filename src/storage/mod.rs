@@ -42,7 +42,7 @@ pub(crate) use entry::{Body, Head, Key, Lane, MAX_HEAD_BYTES, Space, TreeId, Val
 pub(crate) use forest::{COUNTERS_PER_SPACE, Forest};
 pub(crate) use journal::{Position, Syncer};
 pub(crate) use open_set::lesser;
-pub(crate) use recovery::open;
+pub(crate) use recovery::{check_files, open};
 pub(crate) use room::Purpose;
 pub(crate) use salvage::{Salvage, Salvaged};
 pub(crate) use staging::Staging;

@@ -13,7 +13,7 @@ use super::disk::required_file_error;
 use super::journal::{Ending, Frame, Frames, Journal, JournalNo, Op, Position, Syncer};
 use super::manifest::Manifest;
 use super::reserve::Reserve;
-use super::sled_log::SEGMENT_BYTES;
+use super::sled_log::{self, SEGMENT_BYTES};
 use super::volume::Volume;
 use super::{Checkpointer, Config, Disk, Forest, Storage};
 use crate::{Error, Result};
@@ -124,7 +124,7 @@ fn load_catalog(forest: &mut Forest, manifest: &Manifest) -> Result<Chain> {
 }
 
 /// Shows each change since the last checkpoint, and returns where the commits end.
-pub(super) fn read_journals(
+fn read_journals(
     disk: &Disk,
     manifest: &Manifest,
     mut show: impl FnMut(Op) -> Result<()>,
@@ -150,6 +150,17 @@ pub(super) fn read_journals(
             }
         }
     }
+}
+
+/// Checks the manifest, sled's logs and the journals of an open store as they are on the disk,
+/// past every cache. A checkpoint at the same time can make sound files look damaged.
+pub(crate) fn check_files(disk: &Disk, syncer: &Syncer) -> Result<()> {
+    let manifest = syncer.read_back(disk)?;
+    read_journals(disk, &manifest, |_| Ok(()))?;
+    manifest
+        .volumes
+        .iter()
+        .try_for_each(|info| sled_log::check_from(&disk.volume_path(info.first), 0, info.log_end))
 }
 
 /// Removes what a checkpoint had made needless or had not committed, and the journals after a tear.

@@ -97,8 +97,15 @@ impl Storage {
     #[inline]
     pub fn wants_checkpoint(&self) -> bool {
         // On a full disk the journal lives off the reserve, so it is kept short.
-        let short = self.reserve.is_spent() && self.position().offset >= SMALL_JOURNAL_BYTES;
+        let short = self.is_short_of_room()
+            && self.position().offset >= SMALL_JOURNAL_BYTES.max(self.sealed_bytes / 64);
         short || self.backlog_bytes() >= self.config.checkpoint_bytes
+    }
+
+    /// Whether the store is living off its reserve, and so should write no more than it must.
+    #[inline]
+    pub fn is_short_of_room(&self) -> bool {
+        self.reserve.is_spent()
     }
 
     /// Whether writers should wait for the checkpoint thread.

@@ -22,7 +22,11 @@ const CAP: u8 = 2;
 
 /// Fails unless the log in the sled directory is sound up to `synced_end`.
 pub(super) fn check(directory: &Path, synced_end: u64) -> Result<()> {
-    let start = snapshot_position(directory)?;
+    check_from(directory, snapshot_position(directory)?, synced_end)
+}
+
+/// Like [`check`], from `start` and not only where sled would replay.
+pub(super) fn check_from(directory: &Path, start: u64, synced_end: u64) -> Result<()> {
     let path = directory.join("db");
     let damage = File::open(&path).and_then(|file| find_damage(file, start, synced_end));
     match damage.map_err(|cause| required_file_error(&path, cause))? {

@@ -24,7 +24,7 @@ impl Storage {
     /// Ends the journal, continues in `next`, and packs all that is open for a checkpoint.
     /// After an error the store must not be used again.
     pub(super) fn seal(&mut self, next: Journal, effort: Effort) -> Result<Sealed> {
-        for tree in self.forest.trees.values_mut() {
+        for tree in self.forest.trees.values_mut().filter(|_| !self.reserve.is_spent()) {
             tree.tidy(&mut self.forest.blocks)?;
         }
         self.seal_trees();

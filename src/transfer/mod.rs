@@ -12,7 +12,7 @@ use std::path::Path;
 pub use self::repair::{Repaired, repair};
 use crate::engine::{Engine, Restorer};
 use crate::storage::Staging;
-use crate::{Result, Store};
+use crate::{ManualClock, Result, Store};
 
 impl Store {
     /// Writes a copy of this moment as a new store at `path`, which must be free or an empty
@@ -58,7 +58,8 @@ fn build_store(
     fill: impl FnOnce(&mut Restorer) -> Result<()>,
 ) -> Result<()> {
     let staging = Staging::new(source, path)?;
-    let store = Store::open(staging.path())?;
+    // With time standing still, nothing expires or fires while the copy is made.
+    let store = Store::options().clock(ManualClock::new(std::time::UNIX_EPOCH)).open(staging.path())?;
     fill(&mut Restorer::new(store.engine(), next_id)?)?;
     store.close()?;
     staging.publish()

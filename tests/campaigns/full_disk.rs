@@ -47,12 +47,7 @@ fn fill_reopen_drain_refill(
             tally.add("opens on a full disk", 1);
         }
         let (queue, claims) = (store.queue::<String>("jobs").unwrap(), rng.bool());
-        let keep_none = sledq::QueueOptions::new().keep_completed(sledq::Retention::newest(if len > 1000 {
-            0
-        } else {
-            1000
-        }));
-        store.queue_with::<String>("jobs", keep_none).unwrap();
+
         for number in 0..accepted {
             let taken = match claims {
                 true => queue.try_claim().unwrap().map(|claim| (claim.clone(), claim.ack().unwrap()).0),

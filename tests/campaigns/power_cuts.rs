@@ -123,17 +123,24 @@ impl Observer {
         for Image { files, moment, allowed, highest_id } in self.with(|rig| std::mem::take(&mut rig.images)) {
             let dir = tempfile::tempdir().unwrap();
             files::write(dir.path(), &files);
-            let store = Store::open(dir.path())
+            let options = Store::options().tiny_checkpoints(1 << 20);
+            let store = options
+                .open(dir.path())
                 .unwrap_or_else(|error| panic!("after a cut before {moment}: {error}"));
             store.verify().unwrap_or_else(|error| panic!("after a cut before {moment}: {error}"));
             let digest = Ledger::read(&store, 0).unwrap().digest;
             assert!(allowed.contains(&digest), "a cut before {moment} lost a promised commit or tore one");
+            // This is checkpointed, so sled's log goes on from wherever the cut tore it.
+            let large = "x".repeat([1 << 20, 5 << 20][usize::from(digest % 4 == 0)]);
             assert!(
-                Some(store.queue("after").unwrap().push(&0_u8).unwrap()) > highest_id,
+                Some(store.queue("after").unwrap().push(&large).unwrap()) > highest_id,
                 "an id was used twice"
             );
-            // What an unfinished checkpoint left must not be in the way of the next.
-            store.compact().unwrap();
+            store.close().unwrap();
+            let store = options
+                .open(dir.path())
+                .unwrap_or_else(|error| panic!("one life after a cut before {moment}: {error}"));
+            store.verify().unwrap();
             assert_eq!(Ledger::read(&store, 0).unwrap().digest, digest);
             tally.add("images", 1);
             tally.add("images that lost unpromised commits", u64::from(Some(&digest) != allowed.last()));

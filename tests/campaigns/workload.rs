@@ -87,7 +87,7 @@ pub struct Workload {
 
 impl Workload {
     /// Takes up whatever the store holds. Each lane has queues of its own.
-    pub fn attach(store: &Store, lane: u32, rng: Rng, max_payload_bytes: usize) -> Result<Self> {
+    pub fn attach(store: &Store, lane: u32, mut rng: Rng, max_payload_bytes: usize) -> Result<Self> {
         let options = QueueOptions::new()
             .max_attempts(u32::MAX)
             .backoff(Backoff::fixed(Duration::ZERO))
@@ -128,6 +128,8 @@ impl Workload {
                 ledger.toggle(Fact::Key(key));
             }
         }
+        // Clear of the tokens of removed jobs, which a repair may bring back.
+        let next_token = highest_token + rng.u64(1..1 << 32);
         Ok(Self {
             store: store.clone(),
             input,
@@ -136,7 +138,7 @@ impl Workload {
             max_payload_bytes,
             claims: Vec::new(),
             failed,
-            next_token: highest_token + 1,
+            next_token,
             ledger,
             highest_id: None,
         })

@@ -1,0 +1,6 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    sledq::internal::fuzz::run(bytes);
+    sledq::internal::fuzz::record(bytes);
+});

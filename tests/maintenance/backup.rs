@@ -1,0 +1,68 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use sledq::{Error, Store};
+
+use crate::sample::{self, export};
+
+#[test]
+fn a_backup_holds_everything() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = sample::options().open(dir.path().join("store")).unwrap();
+    let _running = sample::fill(&store).unwrap();
+    store.backup(dir.path().join("new/copy")).unwrap();
+    assert_eq!(export(&sample::options().open(dir.path().join("new/copy")).unwrap()), export(&store));
+}
+
+#[test]
+fn a_backup_of_a_busy_store_is_one_moment() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::options().tiny_checkpoints(64 << 10).open(dir.path().join("store")).unwrap();
+    let queues = ["left", "right"].map(|name| store.queue::<(u32, String)>(name).unwrap());
+    (0..500).for_each(|number| _ = queues[0].push(&(number, "x".repeat(500))).unwrap());
+
+    let done = AtomicBool::new(false);
+    let copies = std::thread::scope(|scope| {
+        // Each job is always in exactly one queue, while volumes come and go.
+        scope.spawn(|| {
+            for turn in (0..).take_while(|_| !done.load(Relaxed)) {
+                let side = turn / 500 % 2;
+                let (mut tx, claim) = (store.transaction(), queues[side].claim().unwrap().unwrap());
+                tx.push(&queues[1 - side], &*claim).unwrap();
+                tx.ack(claim);
+                tx.commit().unwrap();
+            }
+        });
+        scope.spawn(|| std::iter::repeat_with(|| store.compact().unwrap()).any(|()| done.load(Relaxed)));
+        let copies: Vec<_> = (0..8)
+            .map(|copy| dir.path().join(copy.to_string()))
+            .map(|path| store.backup(&path).map(|()| path))
+            .collect();
+        done.store(true, Relaxed);
+        copies
+    });
+    for path in copies {
+        let copy = Store::open(path.unwrap()).unwrap();
+        let drain = |name| {
+            copy.queue::<(u32, String)>(name)
+                .unwrap()
+                .try_iter()
+                .map(|job| job.unwrap().0)
+                .collect::<Vec<_>>()
+        };
+        let mut numbers = [drain("left"), drain("right")].concat();
+        numbers.sort_unstable();
+        assert!(numbers.into_iter().eq(0..500));
+    }
+}
+
+#[test]
+fn a_backup_overwrites_nothing_and_stays_out_of_its_store() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path().join("store")).unwrap();
+    std::fs::write(dir.path().join("file"), "mine").unwrap();
+    for target in ["file", "store", "store/inside", ""] {
+        assert!(matches!(store.backup(dir.path().join(target)), Err(Error::Invalid { .. })), "{target}");
+    }
+    assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 2);
+    assert_eq!(std::fs::read_to_string(dir.path().join("file")).unwrap(), "mine");
+}

@@ -1,0 +1,96 @@
+use std::io;
+
+use sledq::{Error, Store};
+
+use crate::sample::{self, export};
+
+fn sample_export() -> String {
+    let dir = tempfile::tempdir().unwrap();
+    let store = sample::options().open(dir.path()).unwrap();
+    let _running = sample::fill(&store).unwrap();
+    export(&store)
+}
+
+fn empty_store() -> (tempfile::TempDir, Store) {
+    let dir = tempfile::tempdir().unwrap();
+    let store = sample::options().open(dir.path()).unwrap();
+    (dir, store)
+}
+
+#[test]
+fn export_import_export_gives_the_same_text_also_after_a_reopen() {
+    let (text, (dir, store)) = (sample_export(), empty_store());
+    assert_eq!(store.import(text.as_bytes()).unwrap(), 25);
+    assert_eq!(export(&store), text);
+    store.close().unwrap();
+    let store = sample::options().open(dir.path()).unwrap();
+    assert_eq!(export(&store), text);
+    store.verify().unwrap();
+}
+
+#[test]
+fn an_export_saved_on_windows_imports_the_same() {
+    let (text, (_dir, store)) = (sample_export(), empty_store());
+    store.import(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n\r\n")).as_bytes()).unwrap();
+    assert_eq!(export(&store), text);
+}
+
+#[test]
+fn a_bad_export_is_refused_by_its_line_and_leaves_nothing() {
+    let text = sample_export();
+    let lines: Vec<_> = text.lines().collect();
+    let job = lines.iter().position(|line| line.starts_with(r#"{"job""#)).unwrap();
+    let with_line = |line: &str| [&lines[..=job], &[line], &lines[job + 1..]].concat().join("\n");
+    let cases = [
+        (lines[..lines.len() - 1].join("\n"), lines.len() - 1, "cut short"),
+        (lines[1..].join("\n"), 1, "starts with"),
+        (text.repeat(2), lines.len() + 1, "second export"),
+        (with_line("{"), job + 2, "not a line of an export"),
+        (with_line(lines[job]), job + 2, "appears twice"),
+        (
+            with_line(r#"{"job":{"queue":"bytes","id":900,"state":"ready","payload":{"text":""}}}"#),
+            job + 2,
+            "next id",
+        ),
+        (
+            with_line(r#"{"job":{"queue":"other","id":1,"state":"ready","payload":{"text":""}}}"#),
+            job + 2,
+            "before it is defined",
+        ),
+        (
+            with_line(r#"{"job":{"queue":"bytes","id":1,"state":"scheduled","payload":{"text":""}}}"#),
+            job + 2,
+            "due time",
+        ),
+    ];
+    for (input, line, reason) in cases {
+        let (_dir, store) = empty_store();
+        let message = store.import(input.as_bytes()).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("line {line}: ")) && message.contains(reason), "{message}");
+        assert_eq!(store.queue_names().unwrap(), [""; 0]);
+    }
+}
+
+#[test]
+fn an_import_never_mixes_with_stored_jobs() {
+    let (_dir, store) = empty_store();
+    let queue = store.queue::<u8>("texts").unwrap();
+    queue.push(&7).unwrap();
+    assert!(matches!(store.import(sample_export().as_bytes()), Err(Error::Invalid { .. })));
+    assert_eq!(queue.try_pop().unwrap(), Some(7));
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::options().max_payload_bytes(100).open(dir.path()).unwrap();
+    let message = store.import(io::BufReader::new(io::repeat(b'x'))).unwrap_err().to_string();
+    assert!(message.contains("the limit is"), "{message}");
+}
+
+#[test]
+fn a_writer_that_fails_is_reported_and_the_store_goes_on() {
+    let (_dir, store) = empty_store();
+    assert!(matches!(store.export(&mut [0; 4][..]), Err(Error::Stream { .. })));
+    store.verify().unwrap();
+}

@@ -1,0 +1,7 @@
+//! Backup, export, import, verify, compact and repair, and stores that earlier releases wrote.
+
+mod backup;
+mod export;
+mod format;
+mod repair;
+mod sample;

@@ -1,0 +1,99 @@
+use std::fs;
+use std::path::Path;
+
+use sledq::{Error, Store};
+
+use crate::sample::{self, export};
+
+const SLED_FILE: &str = "sled-000000000001/db";
+
+fn flip_at_text(path: &Path, text: &str) {
+    let mut bytes = fs::read(path).unwrap();
+    let at = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+    bytes[at] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+/// A closed store with 30,000 jobs in one volume, which spans several of sled's segments.
+fn backlog(path: &Path) {
+    let queue = Store::open(path).unwrap().queue::<String>("jobs").unwrap();
+    (0..30_000).for_each(|number| _ = queue.push(&format!("job {number:05} {}", "x".repeat(400))).unwrap());
+}
+
+#[test]
+fn repairing_a_sound_store_copies_it_exactly() {
+    let dir = tempfile::tempdir().unwrap();
+    let (old, new) = (dir.path().join("old"), dir.path().join("new"));
+    let store = sample::options().open(&old).unwrap();
+    sample::fill(&store).unwrap().release().unwrap();
+    assert!(matches!(sledq::repair(&old, &new), Err(Error::Locked { .. })));
+    // The order among groups is not kept.
+    let sorted =
+        |store: &Store| export(store).lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+    let expected = sorted(&store);
+    store.close().unwrap();
+
+    let report = sledq::repair(&old, &new).unwrap();
+    assert_eq!((report.queues, report.jobs, report.lost_records, report.problems.len()), (4, 25, 0, 0));
+    let repaired = sorted(&sample::options().open(new).unwrap());
+    assert_eq!(Vec::from_iter(repaired.symmetric_difference(&expected)), [""; 0]);
+}
+
+#[test]
+fn one_flipped_byte_early_in_sleds_log_costs_one_run_even_after_a_failed_open() {
+    let dir = tempfile::tempdir().unwrap();
+    let (old, new) = (dir.path().join("old"), dir.path().join("new"));
+    backlog(&old);
+    flip_at_text(&old.join(SLED_FILE), "job 00500");
+    let error = Store::open(&old).unwrap_err();
+    assert!(matches!(error, Error::Corrupt { .. }) && error.to_string().contains("repair"), "{error}");
+
+    let report = sledq::repair(&old, &new).unwrap();
+    assert!((1..80).contains(&report.lost_records), "{report:?}");
+    assert_eq!((report.jobs + report.lost_records, report.problems.len()), (30_000, 1));
+    let queue = Store::open(new).unwrap().queue::<String>("jobs").unwrap();
+    assert!(queue.push(&String::new()).unwrap() > "30000".parse().unwrap());
+}
+
+#[test]
+fn verify_finds_damage_that_came_while_the_store_was_open() {
+    for (file, text) in
+        [(SLED_FILE, "job 00500"), ("journal-000000000003", "in the journal"), ("sledq.manifest", "sledq")]
+    {
+        let dir = tempfile::tempdir().unwrap();
+        backlog(dir.path());
+        let store = Store::open(dir.path()).unwrap();
+        store.queue("jobs").unwrap().push(&"in the journal".to_owned()).unwrap();
+        assert_eq!(store.verify().unwrap().jobs, 30_001);
+        flip_at_text(&dir.path().join(file), text);
+        assert!(matches!(store.verify(), Err(Error::Corrupt { .. })), "{file}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn too_few_file_descriptors_are_an_io_error_and_harm_nothing() {
+    const PATH: &str = "SLEDQ_STARVED_STORE";
+    if let Some(path) = std::env::var_os(PATH) {
+        let mut hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+        let store = loop {
+            match Store::open(&path) {
+                Ok(store) => break store,
+                Err(error) => assert!(matches!(error, Error::Io { .. }) && hoard.pop().is_some(), "{error}"),
+            }
+        };
+        drop(hoard);
+        return assert_eq!(store.verify().unwrap().jobs, 30_000);
+    }
+    let dir = tempfile::tempdir().unwrap();
+    backlog(dir.path());
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut child = std::process::Command::new("sh");
+    child
+        .args(["-c", r#"ulimit -n 64 && exec "$0" --exact "$1""#])
+        .arg(std::env::current_exe().unwrap())
+        .arg(name);
+    let output = child.env(PATH, dir.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(said.contains(" 1 passed"), "{said}");
+}

@@ -1,0 +1,107 @@
+//! A small store that holds every state and feature.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use sledq::{
+    Backoff, Claim, Codec, Hold, JobOptions, Limits, ManualClock, MissedSlots, QueueOptions, Result,
+    Retention, Schedule, Store, StoreOptions,
+};
+
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// Options with a clock that stands on 2026-01-01.
+pub fn options() -> StoreOptions {
+    Store::options().clock(ManualClock::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600)))
+}
+
+/// Fills `store`, partly before a checkpoint and partly after. Returns a claim that is still running.
+pub fn fill(store: &Store) -> Result<Claim<String>> {
+    let later = SystemTime::UNIX_EPOCH + Duration::from_secs(2_000_000_000);
+    let settings = QueueOptions::new()
+        .lease(HOUR)
+        .max_attempts(4)
+        .backoff(Backoff::fixed(HOUR))
+        .keep_failed(Retention::newest(50).max_age(99 * HOUR));
+    let texts = store.queue_with::<String>("texts", settings)?;
+    let values = store.queue_with::<serde_json::Value>("välues\n", QueueOptions::new().codec(Codec::Json))?;
+    store.queue::<u8>("deleted")?.push(&1)?;
+    store.queue::<Vec<u8>>("bytes")?.push_batch(&[vec![], vec![0xFF, 0]])?;
+
+    for round in ["sealed", "journaled"] {
+        let push = |what: &str, options| texts.push_with(&format!("{round} {what}"), options);
+        let first = || JobOptions::new().score(-9);
+        let claim = || texts.try_claim().map(Option::unwrap);
+        push("completed", first()).and_then(|_| claim()?.ack())?;
+        push("with a result", first()).and_then(|_| claim()?.ack_with(&[1_u8, 2]))?;
+        push("retried", first()).and_then(|_| claim()?.retry("once"))?;
+        texts.push_unique(format!("{round} released"), &"failed".to_owned(), first())?;
+        claim()?.fail("for good")?;
+        store.cancel(push("cancelled", JobOptions::new())?)?;
+        push(&"chunked ".repeat(5000), JobOptions::new().group("large"))?;
+        push(
+            "later",
+            JobOptions::new().run_at(later).max_attempts(2).backoff(Backoff::default()).time_limit(HOUR),
+        )?;
+        for (name, hold) in
+            [("unfinished", Hold::Unfinished), ("for ever", Hold::Forever), ("for a time", Hold::For(HOUR))]
+        {
+            texts.push_unique(
+                format!("{round} {name}"),
+                &name.to_owned(),
+                JobOptions::new().group(name).score(5).hold_key(hold),
+            )?;
+        }
+        values.push(&serde_json::json!({ "round": round, "pi": 3.25 }))?;
+        let schedule = Schedule::every(HOUR)?.missed(MissedSlots::CatchUp(3)).skip_if_unfinished(true);
+        texts.schedule_with(round, schedule, &"tick".to_owned(), JobOptions::new().score(2))?;
+        texts.set_group_limits(round, Limits::new().max_running(2).rate(4, HOUR))?;
+        if round == "sealed" {
+            store.compact()?;
+        }
+    }
+    #[cfg(feature = "cron")]
+    values.schedule("mornings", Schedule::cron("0 9 * * 1-5", "Europe/Berlin")?, &serde_json::Value::Null)?;
+    store.delete_queue("deleted")?;
+    store.queue::<u8>("cleared")?.push(&1).and_then(|_| store.queue::<u8>("cleared")?.clear())?;
+    assert!(store.queue::<(u64, u64, u64)>("bytes")?.try_pop().is_err());
+    values.pause()?;
+    texts.pause_group("large", later)?;
+    texts.set_limits(Limits::new().max_running(9))?;
+    texts.set_default_group_limits(Limits::new().max_running(3))?;
+
+    texts.push_with(&"running".to_owned(), JobOptions::new().score(-9).group("alone"))?;
+    let running = texts.try_claim()?.unwrap();
+    running.report_progress(1, 3)?;
+    Ok(running)
+}
+
+pub fn export(store: &Store) -> String {
+    let mut text = Vec::new();
+    store.export(&mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+/// Each file below `root`, by its relative path.
+pub fn files(root: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(root).unwrap().map(|entry| entry.unwrap()) {
+        let name = PathBuf::from(entry.file_name());
+        match entry.path().is_dir() {
+            true => {
+                found.extend(files(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)))
+            }
+            false => found.push((name, fs::read(entry.path()).unwrap())),
+        }
+    }
+    found.sort();
+    found
+}
+
+pub fn write_files(root: &Path, files: Vec<(PathBuf, Vec<u8>)>) {
+    for (path, bytes) in files {
+        fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
+        fs::write(root.join(path), bytes).unwrap();
+    }
+}
