@@ -115,7 +115,7 @@ fn work(store: &Store, life: u64, allowed: &mut [Digest; 2]) -> Result<()> {
             _ => {}
         }
     }
-    Ok(())
+    workload.release_claims()
 }
 
 fn extends_the_journal(step: DiskStep, path: &Path) -> bool {

@@ -181,6 +181,11 @@ impl Workload {
         }
     }
 
+    /// Unlike dropping them, this can return an error. It changes no fact.
+    pub fn release_claims(self) -> Result<()> {
+        self.claims.into_iter().try_for_each(Claim::release)
+    }
+
     /// Pushes one payload of `len` bytes to the output queue.
     pub fn push_output(&mut self, len: usize, announce: impl FnOnce(Digest)) -> Result<()> {
         let token = self.new_token();
