@@ -12,6 +12,7 @@ use super::directory::Ownership;
 use super::journal::{Journal, JournalNo, Position, Syncer};
 use super::manifest::VolumeInfo;
 use super::reserve::Reserve;
+use super::sled_log::SEGMENT_BYTES;
 use super::volume::Volume;
 use super::{Disk, Effort, Storage};
 use crate::Result;
@@ -132,13 +133,16 @@ impl Checkpointer {
         let mut volumes = sealed.volumes.clone();
         let last = volumes.len() - 1;
 
-        self.reserve.promise(bytes + bytes / 4 + MARGIN_BYTES)?;
-        let written = write_blocks(sealed, volumes[last], std::mem::replace(tried, true));
-        self.reserve.promise(0)?;
+        let needed_bytes = bytes + bytes / 4 + MARGIN_BYTES;
+        self.reserve.promise(needed_bytes)?;
+        let mut written = write_blocks(sealed, volumes[last], std::mem::replace(tried, true));
         if written.as_ref().is_err_and(crate::Error::is_disk_full) {
-            // The free space was not what it seemed, as under a quota.
-            self.reserve.spend(u64::MAX)?;
+            // Another program took the free space, or a quota hides it. Opening sled again may
+            // take a segment more.
+            self.reserve.spend(needed_bytes + SEGMENT_BYTES)?;
+            written = write_blocks(sealed, volumes[last], true);
         }
+        self.reserve.promise(0)?;
         volumes[last].log_end = written?;
         volumes[last].bytes += bytes;
 
@@ -177,7 +181,7 @@ impl Checkpointer {
             self.disk.remove(volume.path())?;
         }
         // Should the process be killed, sled needs this to open.
-        self.reserve.top_up(2 * super::sled_log::SEGMENT_BYTES)?;
+        self.reserve.top_up(self.disk.volumes()?.len() as u64 * SEGMENT_BYTES)?;
         match written {
             Some((volume, info)) if volume.wants_reopening(info) && !self.reserve.is_spent() => {
                 volume.reopen(info)

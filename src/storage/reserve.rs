@@ -95,9 +95,13 @@ impl Reserve {
         Ok(())
     }
 
+    pub fn held_bytes(&self) -> u64 {
+        self.held.lock().bytes
+    }
+
     /// The most that could be written: free space and the reserve together.
     pub fn reachable_bytes(&self) -> u64 {
-        self.free_bytes().saturating_add(self.held.lock().bytes)
+        self.free_bytes().saturating_add(self.held_bytes())
     }
 
     fn shrink(&self, new_len: impl FnOnce(u64) -> u64) -> Result<()> {

@@ -74,7 +74,7 @@ impl Storage {
     fn reserve_target(&self, journal_bytes: u64) -> u64 {
         let segments = match self.volumes.len() {
             0 => u64::from(journal_bytes >= SMALL_JOURNAL_BYTES / 2),
-            _ => 2,
+            volumes => volumes as u64,
         };
         2 * (journal_bytes + self.writing_bytes) + self.sealed_bytes / 16 + segments * SEGMENT_BYTES
     }
@@ -120,8 +120,8 @@ impl Storage {
 
     /// Whether most of the store is garbage, and there is room to copy the rest.
     pub fn can_reclaim_space(&self) -> bool {
-        let used = self.position().offset + self.volumes.iter().map(|volume| volume.bytes).sum::<u64>();
+        let used = self.disk.used_bytes().saturating_sub(self.reserve.held_bytes());
         let live = self.forest.live_bytes();
-        used > 2 * live + SLACK_BYTES && self.reserve.reachable_bytes() > live / 2 * 3
+        used > 2 * live + SMALL_JOURNAL_BYTES / 2 && self.reserve.reachable_bytes() > live / 2 * 3
     }
 }

@@ -144,7 +144,7 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
         |tally| tally.get("cases") >= size(4, 40),
         |Case { number, mut rng }| {
             let (dir, kind) = (tempfile::tempdir().unwrap(), ["tmpfs", "ext4"][number as usize % 2]);
-            let mount = Mount::new(dir.path(), kind, [16, 32, 64, 128, 256][rng.usize(..5)] << 20);
+            let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..5)] << 20);
             let filler = mount.0.join("another program's file");
             let crowd = |crowded| {
                 let mut file = File::options().create(true).append(true).open(&filler).unwrap();
