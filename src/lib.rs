@@ -71,6 +71,11 @@
 //!
 //! [`mpsc`] is `std::sync::mpsc` with a backlog that survives a restart.
 //!
+//! # Looking in
+//!
+//! The `sledq` command lists, retries and exports jobs. With
+//! [`control_socket`](StoreOptions::control_socket), it does so while your program runs.
+//!
 //! # What survives
 //!
 //! Every call that returned survives `kill -9`. For power cuts, see [`Durability`]. For damaged
@@ -79,6 +84,8 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod clock;
+#[cfg_attr(not(unix), path = "control/unsupported.rs")]
+mod control;
 mod engine;
 mod error;
 mod job;
@@ -110,5 +117,7 @@ pub use crate::{
 /// For sledq's own tests, fuzz targets and command. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(unix)]
+    pub use crate::control::{command, fuzz_requests};
     pub use crate::storage::{DiskObserver, DiskStep, fuzz};
 }

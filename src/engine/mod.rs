@@ -20,6 +20,8 @@ mod listing;
 mod push;
 mod queue;
 mod registry;
+#[cfg(unix)]
+mod remote;
 mod restore;
 mod roster;
 mod schedules;

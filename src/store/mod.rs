@@ -1,6 +1,7 @@
 //! The store: opening it, its queues by name, and its jobs by id.
 
-mod options;
+mod open;
+pub(crate) mod options;
 
 use std::fmt;
 use std::path::Path;
@@ -10,8 +11,9 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::open::Open;
 pub use self::options::{Durability, StoreOptions};
-use crate::engine::{Engine, Running};
+use crate::engine::Engine;
 use crate::{
     Event, Job, JobId, PersistentQueue, QueueOptions, Result, SizedQueue, Stats, Transaction, Verified,
 };
@@ -32,7 +34,7 @@ use crate::{
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Store(Arc<Running>);
+pub struct Store(Arc<Open>);
 
 impl Store {
     /// Opens the store at `path`, or makes one if the path is free or an empty directory.
@@ -55,7 +57,7 @@ impl Store {
 
     /// The store's directory, as an absolute path.
     pub fn path(&self) -> &Path {
-        &self.0.path
+        &self.0.running.path
     }
 
     /// The queue of that name, made if need be. A name has from 1 to 255 bytes of any text.
@@ -216,7 +218,7 @@ impl Store {
 
     #[inline]
     pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.engine
+        &self.0.running.engine
     }
 
     /// Fails unless a handle from `other` may be used with this store.

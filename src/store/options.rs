@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Store;
+use super::{Open, Store};
 use crate::clock::{Clock, ManualClock};
 use crate::engine::{self, Running};
 use crate::storage::{self, DiskObserver, FanIn};
@@ -11,6 +11,7 @@ use crate::{Error, Result};
 
 /// The formats keep lengths in 32 bits, and a job's body is its payload and its result.
 pub(crate) const LARGEST_PAYLOAD_BYTES: usize = (1 << 30) - 1;
+pub(crate) const DEFAULT_PAYLOAD_BYTES: usize = 64 << 20;
 const LARGEST_COMMIT_BYTES: usize = i32::MAX as usize;
 
 /// What a call has survived once it returns.
@@ -42,6 +43,7 @@ pub struct StoreOptions {
     clock: Option<ManualClock>,
     max_payload_bytes: usize,
     max_commit_bytes: usize,
+    control_socket: bool,
 }
 
 impl Default for StoreOptions {
@@ -55,7 +57,13 @@ impl Default for StoreOptions {
             fan_in: FanIn::NORMAL,
             observer: None,
         };
-        Self { storage, clock: None, max_payload_bytes: 64 << 20, max_commit_bytes: 256 << 20 }
+        Self {
+            storage,
+            clock: None,
+            max_payload_bytes: DEFAULT_PAYLOAD_BYTES,
+            max_commit_bytes: 256 << 20,
+            control_socket: false,
+        }
     }
 }
 
@@ -95,6 +103,24 @@ impl StoreOptions {
         self
     }
 
+    /// Lets the `sledq` command see and change the store while it is open here. Off by default.
+    ///
+    /// It listens on the Unix socket `sledq.sock` in the store's directory, which only this user
+    /// can reach. That takes one sleeping thread, and one more for each connected command. On
+    /// other systems, opening fails with [`Invalid`](Error::Invalid).
+    ///
+    /// ```
+    /// # #[cfg(unix)] {
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let store = sledq::Store::options().control_socket(true).open(path)?;
+    /// // In a shell: sledq stats PATH --watch
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn control_socket(self, listen: bool) -> Self {
+        Self { control_socket: listen, ..self }
+    }
+
     /// Checkpoints after `bytes` of journal, with small caches and eager merges, so that a short
     /// test meets all of the storage.
     #[doc(hidden)]
@@ -127,7 +153,8 @@ impl StoreOptions {
             max_payload_bytes: self.max_payload_bytes,
             max_commit_bytes: self.max_commit_bytes,
         };
-        Ok(Store(Arc::new(Running::open(path.as_ref(), config)?)))
+        let running = Running::open(path.as_ref(), config)?;
+        Ok(Store(Arc::new(Open::new(running, self.control_socket)?)))
     }
 }
 
@@ -139,6 +166,7 @@ impl fmt::Debug for StoreOptions {
             .field("clock", &self.clock)
             .field("max_payload_bytes", &self.max_payload_bytes)
             .field("max_commit_bytes", &self.max_commit_bytes)
+            .field("control_socket", &self.control_socket)
             .finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 mod export;
 mod import;
 mod line;
-mod payload;
+pub(crate) mod payload;
 mod repair;
 
 use std::io::{BufRead, Write};

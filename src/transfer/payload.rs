@@ -12,13 +12,15 @@ use crate::{Codec, Error, Result};
 /// Escapes can make text six times as long, so only this much of it is written as text.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
+/// A payload or a result, in the most readable form that keeps every byte.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Payload {
+pub enum Payload {
     /// The stored JSON, to the byte.
     Json(Box<RawValue>),
     /// A string, to be stored in the queue's codec.
     Text(String),
+    /// Any other bytes.
     Base64(String),
 }
 
@@ -36,6 +38,7 @@ impl Payload {
         exact.unwrap_or_else(|| Self::Base64(BASE64_STANDARD.encode(bytes)))
     }
 
+    /// What a queue with `codec` stores.
     pub fn to_bytes(&self, codec: Codec) -> Result<Arc<[u8]>> {
         match self {
             Self::Json(json) if codec == Codec::Json => Ok(json.get().as_bytes().into()),

@@ -1,0 +1,133 @@
+//! Arguments that several commands share.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum, ValueHint, value_parser};
+use sledq::internal::command::{Access, Client};
+use sledq::{Backoff, JobOptions, State};
+
+use crate::exit::Result;
+
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Args)]
+pub struct StoreArgs {
+    /// The store's directory
+    #[arg(value_name = "STORE", value_hint = ValueHint::DirPath)]
+    pub path: PathBuf,
+    /// How long to wait for an owner of the store that has no control socket
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, display_order = 100)]
+    lock_wait: Duration,
+}
+
+impl StoreArgs {
+    /// As a short command needs it: the store must exist, and others wait their turn.
+    pub fn access(&self) -> Access {
+        Access { path: self.path.clone(), create: false, serve: false, patience: self.lock_wait }
+    }
+
+    pub fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        with_client(self.access(), work)
+    }
+}
+
+/// Closes the store whatever `work` gives, and reports a close that fails.
+pub fn with_client<T>(access: Access, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+    let mut client = access.open()?;
+    let outcome = work(&mut client);
+    let Err(unclosed) = client.close() else { return outcome };
+    if let Err(earlier) = outcome {
+        earlier.report();
+    }
+    Err(unclosed.into())
+}
+
+#[derive(Args)]
+pub struct QueueArgs {
+    #[command(flatten)]
+    pub store: StoreArgs,
+    /// The queue's name
+    #[arg(value_name = "QUEUE", value_parser = name())]
+    pub queue: String,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Job options")]
+pub struct JobArgs {
+    /// A coarse order on top of the score
+    #[arg(long, value_enum, default_value = "normal")]
+    priority: Priority,
+    /// Lower scores go first, and equal ones in push order
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    score: i64,
+    /// How often a job may run before it fails for good [default: the queue's, at first 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    attempts: Option<u32>,
+    /// The wait between attempts: 10s is fixed, 1s..1h doubles [default: the queue's, at first 1s..1h]
+    #[arg(long, value_name = "TIME[..TIME]", value_parser = backoff)]
+    backoff: Option<Backoff>,
+    /// How long one attempt may take
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    time_limit: Option<Duration>,
+    /// Groups take turns, so that a large one does not hold up the rest
+    #[arg(long, value_name = "NAME", value_parser = name())]
+    group: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Priority {
+    High,
+    Normal,
+    Low,
+}
+
+impl JobArgs {
+    pub fn options(&self) -> JobOptions {
+        let mut options = JobOptions::new().score(self.score).priority(match self.priority {
+            Priority::High => sledq::Priority::High,
+            Priority::Normal => sledq::Priority::Normal,
+            Priority::Low => sledq::Priority::Low,
+        });
+        options = self.attempts.into_iter().fold(options, JobOptions::max_attempts);
+        options = self.backoff.into_iter().fold(options, JobOptions::backoff);
+        options = self.time_limit.into_iter().fold(options, JobOptions::time_limit);
+        self.group.iter().fold(options, JobOptions::group)
+    }
+}
+
+/// Checked here as well as in the store, so that a bad one does not create a store first.
+pub fn name() -> impl TypedValueParser<Value = String> {
+    NonEmptyStringValueParser::new().try_map(|name| match name.len() {
+        ..=MAX_NAME_BYTES => Ok(name),
+        _ => Err(format!("a name has at most {MAX_NAME_BYTES} bytes")),
+    })
+}
+
+pub fn state(names: &'static [&'static str]) -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(names.iter().copied()).try_map(|name| name.parse::<State>())
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|_| "write a number with its unit, such as 500ms, 90s, 1h30m or 7d".to_owned())
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("allow more time than zero".to_owned())
+}
+
+pub fn moment(text: &str) -> Result<SystemTime, String> {
+    text.parse::<jiff::Timestamp>().and_then(SystemTime::try_from).map_err(|_| {
+        "write RFC 3339 with an offset, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00".to_owned()
+    })
+}
+
+fn backoff(text: &str) -> Result<Backoff, String> {
+    let Some((first, cap)) = text.split_once("..") else { return duration(text).map(Backoff::fixed) };
+    match (duration(first)?, duration(cap)?) {
+        (first, cap) if first <= cap => Ok(Backoff::exponential(first, cap)),
+        _ => Err("put the shorter wait first, as in 1s..1h".to_owned()),
+    }
+}

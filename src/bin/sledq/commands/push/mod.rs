@@ -1,0 +1,187 @@
+mod batch;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use serde_json::json;
+use sledq::internal::command::{Access, Entry, FaultKind, Intake};
+use sledq::{Codec, Hold, JobOptions};
+
+use self::batch::Batch;
+use crate::args::{self, JobArgs, QueueArgs, with_client};
+use crate::exit::{Failure, Result};
+use crate::input::{Lines, Next, Separator, Source};
+use crate::output::{conclude, count};
+
+/// Add jobs: one for each argument, or for each line of input
+#[derive(Args)]
+#[command(after_help = "\
+The store and the queue are made if need be.
+
+Examples:
+  sledq push jobs mail alice@example.com bob@example.com
+  find . -name '*.png' -print0 | sledq push jobs images -0 --unique
+  sledq push jobs events --json --from events.jsonl --delay 1h30m")]
+pub struct Push {
+    #[command(flatten)]
+    target: QueueArgs,
+    /// Without any, lines are read from standard input
+    #[arg(value_name = "PAYLOAD", conflicts_with_all = ["from", "null"])]
+    payloads: Vec<String>,
+    /// Read the lines from a file. If one is bad, none is stored
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Each payload is JSON, not text. The summary is JSON too
+    #[arg(long)]
+    json: bool,
+    /// Payloads end with NUL, as from `find -print0`
+    #[arg(short = '0', long)]
+    null: bool,
+    #[command(flatten)]
+    job: JobArgs,
+    /// Run no sooner than this long from now
+    #[arg(long, value_name = "TIME", value_parser = args::duration)]
+    delay: Option<Duration>,
+    /// Run no sooner than this, in RFC 3339
+    #[arg(long, value_name = "WHEN", value_parser = args::moment, conflicts_with = "delay")]
+    at: Option<SystemTime>,
+    /// Use each payload as its unique key, and pass over those whose key is taken
+    #[arg(long, group = "keyed")]
+    unique: bool,
+    /// Like --unique, with this key
+    #[arg(long, group = "keyed")]
+    key: Option<String>,
+    /// How long a key stays taken: unfinished, forever or a time [default: unfinished]
+    #[arg(long, value_parser = hold, requires = "keyed")]
+    hold: Option<Hold>,
+}
+
+impl Push {
+    pub fn run(self) -> Result {
+        let source = self.payloads.is_empty().then(|| Source::open(self.from.as_deref())).transpose()?;
+        let can_check_first = source.as_ref().is_none_or(Source::is_repeatable);
+        // A pipe may stay open for ever, and a large file takes a while.
+        let access = Access { serve: source.is_some(), ..self.target.store.access() };
+        if can_check_first {
+            self.check_all(source.as_ref(), &self.look_up_intake()?)
+                .map_err(|failure| failure.reword(|message| message + "; nothing was stored"))?;
+        }
+
+        let tally = with_client(Access { create: true, ..access }, |client| {
+            let intake = client.intake(&self.target.queue)?;
+            self.check_codec(&intake)?;
+            let mut batch = Batch::new(client, &self.target.queue, intake.codec, self.options(), self.unit());
+            let read = self.for_each(source.as_ref(), &intake, |next| match next {
+                Next::Line { number, text } => {
+                    batch.add(number, self.entry(&intake, text).map_err(|error| self.locate(number, error))?)
+                }
+                Next::Lull | Next::End => batch.commit(),
+            });
+            batch.finish(read)
+        })?;
+
+        let skipped = match tally.duplicates {
+            0 => String::new(),
+            duplicates => format!(", and passed over {}", count(duplicates, "duplicate")),
+        };
+        let id =
+            tally.first_id.filter(|_| tally.new == 1).map(|id| format!(" (id {id})")).unwrap_or_default();
+        conclude(
+            self.json,
+            &json!({ "pushed": tally.new, "duplicates": tally.duplicates, "first_id": tally.first_id }),
+            format_args!("pushed {}{id}{skipped}", count(tally.new, "job")),
+        )
+    }
+
+    /// Creates nothing, so that bad input leaves no empty store behind.
+    fn look_up_intake(&self) -> Result<Intake> {
+        let mut client = match self.target.store.access().open() {
+            Err(fault) if fault.kind == FaultKind::NoStore => return Ok(Intake::default()),
+            opened => opened?,
+        };
+        let intake = client.intake(&self.target.queue)?;
+        client.close()?;
+        Ok(intake)
+    }
+
+    fn check_codec(&self, intake: &Intake) -> Result<()> {
+        if self.json && intake.codec != Codec::Json {
+            return Err(Failure::new(format!(
+                "queue {:?} is stored as {} and cannot take JSON; push text, or use another queue",
+                self.target.queue, intake.codec
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_all(&self, source: Option<&Source>, intake: &Intake) -> Result<()> {
+        self.check_codec(intake)?;
+        self.for_each(source, intake, |next| {
+            let Next::Line { number, text } = next else { return Ok(()) };
+            let payload = if self.json { intake.json(text).map(drop) } else { intake.check_text(text) };
+            payload
+                .and_then(|()| self.key(intake, text))
+                .map(drop)
+                .map_err(|error| self.locate(number, error))
+        })
+    }
+
+    fn for_each(
+        &self,
+        source: Option<&Source>,
+        intake: &Intake,
+        mut visit: impl FnMut(Next) -> Result<()>,
+    ) -> Result<()> {
+        let Some(source) = source else {
+            return (1..)
+                .zip(&self.payloads)
+                .try_for_each(|(number, text)| visit(Next::Line { number, text }));
+        };
+        let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
+        let mut lines = Lines::new(source.read()?, separator, intake.max_payload_bytes);
+        loop {
+            match lines.next()? {
+                Next::End => return Ok(()),
+                next => visit(next)?,
+            }
+        }
+    }
+
+    fn entry(&self, intake: &Intake, text: &str) -> sledq::Result<Entry> {
+        let payload = if self.json { intake.json(text) } else { intake.text(text) }?;
+        Ok(Entry { payload, key: self.key(intake, text)?.map(str::to_owned) })
+    }
+
+    fn key<'a>(&'a self, intake: &Intake, text: &'a str) -> sledq::Result<Option<&'a str>> {
+        let own = if self.json { text.trim_ascii() } else { text };
+        let key = self.key.as_deref().or(self.unique.then_some(own));
+        key.map_or(Ok(()), |key| intake.check_key(key)).map(|()| key)
+    }
+
+    fn options(&self) -> JobOptions {
+        let options = self.job.options().hold_key(self.hold.unwrap_or_default());
+        match (self.delay, self.at) {
+            (Some(delay), _) => options.delay(delay),
+            (_, Some(time)) => options.run_at(time),
+            _ => options,
+        }
+    }
+
+    /// What the numbers in messages count.
+    fn unit(&self) -> &'static str {
+        if self.payloads.is_empty() { "line" } else { "argument" }
+    }
+
+    fn locate(&self, number: u64, error: sledq::Error) -> Failure {
+        Failure::new(format!("{} {number}: {error}", self.unit()))
+    }
+}
+
+fn hold(text: &str) -> Result<Hold, String> {
+    match text {
+        "unfinished" => Ok(Hold::Unfinished),
+        "forever" => Ok(Hold::Forever),
+        _ => args::duration(text).map(Hold::For).map_err(|advice| advice + "; or unfinished, or forever"),
+    }
+}

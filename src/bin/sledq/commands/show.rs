@@ -1,0 +1,55 @@
+use clap::Args;
+use sledq::internal::command::JobCopy;
+use sledq::{Job, JobId};
+
+use crate::args::QueueArgs;
+use crate::exit::{Result, Status};
+use crate::output::job::{JobJson, readable};
+use crate::output::{Align, Table, json_line, moment, print};
+
+/// Show all about one job
+#[derive(Args)]
+#[command(after_help = "Example:\n  sledq show jobs mail 42")]
+pub struct Show {
+    #[command(flatten)]
+    target: QueueArgs,
+    /// The job, as `list` names it
+    id: JobId,
+    /// Print it as an object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub fn run(self) -> Result {
+        let JobCopy(job) = self.target.store.with(|client| Ok(client.job(&self.target.queue, self.id)?))?;
+        print(&if self.json { json_line(&JobJson::new(&job))? } else { describe(&job) })?;
+        Ok(Status::Done)
+    }
+}
+
+fn describe(job: &Job) -> String {
+    let fields = [
+        ("id", Some(job.id().to_string())),
+        ("queue", Some(job.queue().to_owned())),
+        ("state", Some(job.state().to_string())),
+        ("score", Some(job.score().to_string())),
+        ("group", job.group().map(str::to_owned)),
+        ("attempts", Some(format!("{} of {}", job.attempts(), job.max_attempts()))),
+        ("created", Some(moment(job.created()))),
+        ("updated", Some(moment(job.updated()))),
+        ("due", job.due().map(moment)),
+        ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
+        ("payload", Some(readable(job.codec(), job.payload_bytes()))),
+        ("result", job.result_bytes().map(|bytes| readable(job.codec(), bytes))),
+    ];
+    let mut table = Table::without_headings([Align::Left; 2]);
+    for (name, value) in &fields {
+        value.iter().for_each(|value| table.add([*name, value]));
+    }
+    for error in job.errors() {
+        table.add(["error", &format!("attempt {} at {}", error.attempt(), moment(error.at()))]);
+        error.message().lines().for_each(|line| table.add(["", &format!("  {line}")]));
+    }
+    table.draw()
+}

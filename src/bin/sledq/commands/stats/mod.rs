@@ -1,0 +1,115 @@
+mod prometheus;
+mod watch;
+
+use std::time::Duration;
+
+use clap::Args;
+use serde::Serialize;
+use sledq::{Codec, Counts, State, Totals};
+
+use crate::args::{self, StoreArgs};
+use crate::exit::{Result, Status};
+use crate::output::{Align, Table, json_line, print, rough_duration};
+
+/// Count each queue's jobs
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  sledq stats jobs --watch
+  sledq stats jobs mail --json | jq .counts.ready
+  sledq stats jobs --prometheus > sledq.prom")]
+pub struct Stats {
+    #[command(flatten)]
+    store: StoreArgs,
+    /// Only this queue
+    queue: Option<String>,
+    /// Print one object a line, with lifetime totals
+    #[arg(long)]
+    json: bool,
+    /// Print metrics in Prometheus's text format
+    #[arg(long, conflicts_with_all = ["json", "watch"])]
+    prometheus: bool,
+    /// Keep printing, with rates and their history
+    #[arg(long)]
+    watch: bool,
+    /// The time between two looks
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = args::positive_duration, requires = "watch")]
+    interval: Duration,
+}
+
+/// The field names are a public format.
+#[derive(Serialize)]
+struct StatsJson<'a> {
+    queue: &'a str,
+    codec: Codec,
+    paused: bool,
+    counts: Counts,
+    totals: Totals,
+    next_waited_seconds: Option<f64>,
+}
+
+impl Stats {
+    pub fn run(self) -> Result {
+        let mut watch = self.watch.then(watch::Watch::default);
+        loop {
+            let queues = self.look()?;
+            print(&match &mut watch {
+                _ if self.json => json_lines(&queues)?,
+                _ if self.prometheus => prometheus::metrics(&queues),
+                Some(watch) => watch.frame(&queues),
+                None => {
+                    let mut table = Table::new(&HEADINGS);
+                    queues.iter().for_each(|stats| table.add(row(stats)));
+                    table.draw()
+                }
+            })?;
+            if !self.watch {
+                return Ok(Status::Done);
+            }
+            std::thread::sleep(self.interval);
+        }
+    }
+
+    /// Lets go of the store each time, so that watching it keeps nobody out.
+    fn look(&self) -> Result<Vec<sledq::Stats>> {
+        self.store.with(|client| match &self.queue {
+            Some(queue) => Ok(vec![client.stats(queue)?]),
+            None => Ok(client.all_stats()?),
+        })
+    }
+}
+
+const HEADINGS: [(&str, Align); 8] = [
+    ("QUEUE", Align::Left),
+    ("READY", Align::Right),
+    ("SCHEDULED", Align::Right),
+    ("RUNNING", Align::Right),
+    ("COMPLETED", Align::Right),
+    ("FAILED", Align::Right),
+    ("CANCELLED", Align::Right),
+    ("WAITED", Align::Right),
+];
+
+fn row(stats: &sledq::Stats) -> Vec<String> {
+    let mut row = vec![format!("{}{}", stats.name, if stats.paused { " (paused)" } else { "" })];
+    // Few completed jobs are kept, so their count would stand still while the work goes on.
+    let number =
+        |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
+    row.extend(State::ALL.iter().map(|&state| number(state).to_string()));
+    row.push(stats.next_waited.map_or("-".to_owned(), rough_duration));
+    row
+}
+
+fn json_lines(queues: &[sledq::Stats]) -> Result<String> {
+    let line = |stats: &sledq::Stats| {
+        json_line(&StatsJson {
+            queue: &stats.name,
+            codec: stats.codec,
+            paused: stats.paused,
+            counts: stats.counts,
+            totals: stats.totals,
+            next_waited_seconds: stats.next_waited.map(|waited| waited.as_secs_f64()),
+        })
+    };
+    queues.iter().map(line).collect()
+}

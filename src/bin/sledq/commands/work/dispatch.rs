@@ -1,0 +1,247 @@
+//! The one thread that talks to the store. It sleeps until an [`Event`] or a deadline.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use sledq::internal::command::{Answer, Claimed, Client, Offer, Purpose, Verdict};
+
+use super::Work;
+use super::attempt::Attempt;
+use super::child::Invocation;
+use super::crew::{self, AttemptNo, Crew, Report, Task};
+use super::progress::Progress;
+use crate::exit::{Failure, Result, Status};
+use crate::output::{conclude, count, note};
+
+pub enum Event {
+    Ended(Report),
+    /// A take is worth trying again.
+    Stirred(Answer<()>),
+    Interrupted,
+}
+
+impl Event {
+    pub fn send(self, events: &Sender<Self>) {
+        // Once the dispatcher has ended, no event matters.
+        let _ = events.send(self);
+    }
+}
+
+pub struct Dispatcher<'a> {
+    work: &'a Work,
+    client: &'a mut Client,
+    max_running: usize,
+    crew: Crew,
+    events: (Sender<Event>, Receiver<Event>),
+    progress: Progress,
+    running: HashMap<AttemptNo, Attempt>,
+    started: AttemptNo,
+    last_start: Option<Instant>,
+    /// Whether a thread is waiting to send [`Event::Stirred`].
+    is_watching: bool,
+    /// False once the run only waits for its running jobs.
+    is_taking: bool,
+    was_interrupted: bool,
+    /// The first thing that went wrong with the run itself.
+    failure: Option<Failure>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(work: &'a Work, client: &'a mut Client) -> Result<Self> {
+        if client.stats(&work.target.queue)?.paused {
+            note(format_args!("queue {:?} is paused; waiting for `sledq resume`", work.target.queue));
+        }
+        let events = crossbeam_channel::unbounded();
+        forward_interrupts(events.0.clone())?;
+        let progress = Progress::new(!work.no_progress);
+        let max_running = work.jobs.or_else(|| std::thread::available_parallelism().ok());
+        Ok(Self {
+            work,
+            client,
+            max_running: max_running.map_or(1, NonZeroUsize::get),
+            crew: Crew::new(events.0.clone(), progress.bar.clone()),
+            events,
+            progress,
+            running: HashMap::new(),
+            started: 0,
+            last_start: None,
+            is_watching: false,
+            is_taking: true,
+            was_interrupted: false,
+            failure: None,
+        })
+    }
+
+    pub fn run(mut self) -> Result {
+        loop {
+            let next_start = self.start_jobs().unwrap_or_else(|failure| {
+                self.wind_down(failure);
+                None
+            });
+            if !self.is_taking && self.running.is_empty() {
+                return self.conclude();
+            }
+            let now = Instant::now();
+            let alarms = self.running.values_mut().filter_map(|attempt| attempt.enforce(now));
+            let event = match alarms.chain(next_start).min() {
+                Some(deadline) => self.events.1.recv_deadline(deadline).ok(),
+                None => self.events.1.recv().ok(),
+            };
+            // All that has happened comes first, so that no job starts after an interrupt.
+            let events: Vec<_> = event.into_iter().chain(self.events.1.try_iter()).collect();
+            for event in events {
+                self.handle(event).unwrap_or_else(|failure| self.wind_down(failure));
+            }
+        }
+    }
+
+    /// Fills the free places. Returns when to try again, if it is the rate that holds it up.
+    fn start_jobs(&mut self) -> Result<Option<Instant>> {
+        let (queue, mut next_start) = (&self.work.target.queue, None);
+        while self.is_taking && self.running.len() < self.max_running {
+            let pause = self.pause_for_rate();
+            if !pause.is_zero() {
+                // The end of the queue must not wait for a slot that no job needs.
+                self.is_taking =
+                    !self.work.until_finished || self.client.stats(queue)?.counts.unfinished() > 0;
+                next_start = Instant::now().checked_add(pause);
+                break;
+            }
+            match self.client.take(queue, Purpose::Work)? {
+                Offer::Job(job) => self.start(job)?,
+                Offer::Finished if self.work.until_finished => self.is_taking = false,
+                Offer::Ended => self.is_taking = false,
+                Offer::Nothing | Offer::Finished => {
+                    self.watch()?;
+                    break;
+                }
+            }
+        }
+        if !self.progress.bar.is_hidden() && self.failure.is_none() {
+            self.progress.show(self.client.stats(queue)?.counts.unfinished(), self.running.len());
+        }
+        Ok(next_start)
+    }
+
+    fn pause_for_rate(&self) -> Duration {
+        let rate = self.work.start_interval.zip(self.last_start);
+        rate.map_or(Duration::ZERO, |(interval, last)| interval.saturating_sub(last.elapsed()))
+    }
+
+    fn start(&mut self, job: Claimed) -> Result<()> {
+        let invocation = match self.prepare(&job) {
+            Ok(invocation) => invocation,
+            Err(failure) => {
+                self.client.settle(&Verdict::Release, job.id)?;
+                return Err(failure);
+            }
+        };
+        let attempt = Attempt::new(&job, self.work.time_limit);
+        self.started += 1;
+        self.last_start = Some(Instant::now());
+        self.crew.assign(Task { number: self.started, invocation, leash: attempt.leash.clone() });
+        self.running.insert(self.started, attempt);
+        Ok(())
+    }
+
+    fn prepare(&mut self, job: &Claimed) -> Result<Invocation> {
+        let payload = job.payload.text(job.codec).ok_or_else(|| {
+            Failure::new(format!(
+                "job {} is not text, and stays queued; see it with `sledq show`, or cancel it",
+                job.id
+            ))
+        })?;
+        self.crew.grow_to(self.running.len() + 1)?;
+        Ok(Invocation::new(&self.work.command, &payload, job.id, job.attempt))
+    }
+
+    fn watch(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_watching, true) {
+            let wait = self.client.watcher(&self.work.target.queue, self.work.until_finished);
+            let events = self.events.0.clone();
+            crew::spawn(move || Event::Stirred(wait()).send(&events))?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Ended(report) => self.settle(report)?,
+            Event::Stirred(waited) => {
+                self.is_watching = false;
+                waited?;
+            }
+            Event::Interrupted if self.was_interrupted => self.running.values_mut().for_each(Attempt::abort),
+            Event::Interrupted => {
+                (self.was_interrupted, self.is_taking) = (true, false);
+                if !self.running.is_empty() {
+                    let jobs = count(self.running.len() as u64, "running job");
+                    self.progress.note(format_args!("finishing {jobs}; press Ctrl-C again to stop now"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, report: Report) -> Result<()> {
+        let Some(attempt) = self.running.remove(&report.number) else { return Ok(()) };
+        if report.met_closed_pipe {
+            self.wind_down(Failure::ClosedPipe);
+        }
+        let verdict = match report.ending {
+            Ok(ending) => attempt.verdict(&ending, &report.stderr_tail, self.work),
+            Err(failure) => {
+                self.wind_down(failure);
+                Verdict::Release
+            }
+        };
+        if self.client.settle(&verdict, attempt.id)? {
+            self.progress.record(&attempt, &verdict);
+        } else {
+            self.progress.note(format_args!(
+                "job {} was cancelled or released while it ran, so its outcome is not stored",
+                attempt.id
+            ));
+        }
+        Ok(())
+    }
+
+    fn wind_down(&mut self, failure: Failure) {
+        self.is_taking = false;
+        if matches!(self.failure, None | Some(Failure::ClosedPipe)) {
+            self.failure = Some(failure);
+        }
+    }
+
+    fn conclude(self) -> Result {
+        let Progress { bar, tally } = self.progress;
+        bar.finish_and_clear();
+        match self.failure {
+            Some(Failure::ClosedPipe) if tally.failed > 0 => return Ok(Status::JobsFailed),
+            Some(failure) => return Err(failure),
+            None => conclude(self.work.json, &tally, &tally)?,
+        };
+        if self.was_interrupted {
+            return Ok(Status::Interrupted);
+        }
+        // Those of earlier runs count too, so that a resumed batch ends as an unbroken one would.
+        let failed = self.client.stats(&self.work.target.queue)?.counts.failed;
+        if failed > 0 {
+            note(format_args!(
+                "the queue holds {}; see `sledq list --state failed` and `sledq retry`",
+                count(failed, "failed job")
+            ));
+        }
+        Ok(if failed + tally.failed > 0 { Status::JobsFailed } else { Status::Done })
+    }
+}
+
+fn forward_interrupts(events: Sender<Event>) -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])
+        .map_err(|cause| Failure::new(format!("cannot listen for Ctrl-C: {cause}")))?;
+    crew::spawn(move || signals.forever().for_each(|_| Event::Interrupted.send(&events)))
+}

@@ -1,0 +1,84 @@
+//! What a run has done so far, and the bar that shows it on a terminal.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use serde::Serialize;
+use sledq::internal::command::Verdict;
+
+use super::attempt::Attempt;
+use crate::output::{count, note};
+
+const TEMPLATE: &str = "{wide_bar:.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg}";
+const REDRAW: Duration = Duration::from_millis(250);
+
+/// The field names are a public format.
+#[derive(Default, Serialize)]
+pub struct Tally {
+    pub completed: u64,
+    pub failed: u64,
+    pub retried: u64,
+    pub released: u64,
+}
+
+impl Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} completed, {} failed, {} retried",
+            count(self.completed, "job"),
+            self.failed,
+            self.retried
+        )?;
+        if self.released > 0 { write!(f, ", {} put back", self.released) } else { Ok(()) }
+    }
+}
+
+pub struct Progress {
+    pub bar: ProgressBar,
+    pub tally: Tally,
+}
+
+impl Progress {
+    /// The bar stays hidden unless standard error is a terminal.
+    pub fn new(is_wanted: bool) -> Self {
+        let bar = if is_wanted { ProgressBar::new(0) } else { ProgressBar::hidden() };
+        if let Ok(style) = ProgressStyle::with_template(TEMPLATE)
+            && !bar.is_hidden()
+        {
+            bar.set_style(style.with_key("rate", |state: &ProgressState, out: &mut dyn fmt::Write| {
+                // The writer is a string.
+                let _ = write!(out, "{:.1}/s", state.per_sec());
+            }));
+            bar.enable_steady_tick(REDRAW);
+        }
+        Self { bar, tally: Tally::default() }
+    }
+
+    pub fn record(&mut self, Attempt { id, number, max_attempts, .. }: &Attempt, verdict: &Verdict) {
+        let (total, trouble) = match verdict {
+            Verdict::Ack | Verdict::Pop => (&mut self.tally.completed, None),
+            Verdict::Release => (&mut self.tally.released, None),
+            Verdict::Retry { error, .. } => (&mut self.tally.retried, Some((error, "will be retried"))),
+            Verdict::Fail { error } => (&mut self.tally.failed, Some((error, "failed"))),
+        };
+        *total += 1;
+        if let Some((error, fate)) = trouble {
+            // The rest is the job's own standard error, which was just shown.
+            let cause = error.lines().next().unwrap_or_default();
+            self.note(format_args!("job {id} {fate} after attempt {number} of {max_attempts}: {cause}"));
+        }
+    }
+
+    pub fn show(&self, unfinished: u64, running: usize) {
+        let done = self.tally.completed + self.tally.failed;
+        self.bar.set_length(done + unfinished);
+        self.bar.set_position(done);
+        self.bar.set_message(format!("{running} running, {} failed", self.tally.failed));
+    }
+
+    pub fn note(&self, message: impl Display) {
+        self.bar.suspend(|| note(message));
+    }
+}

@@ -1,0 +1,151 @@
+//! Splitting input into one text for each job.
+
+use std::io::BufRead;
+
+use crate::exit::{Failure, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Separator {
+    /// LF, CRLF or CR. Blank lines are passed over.
+    LineBreak,
+    /// Only empty names are passed over.
+    Nul,
+}
+
+pub enum Next<'a> {
+    Line {
+        number: u64,
+        text: &'a str,
+    },
+    /// All that has arrived was given out, so the next call may have to wait.
+    Lull,
+    End,
+}
+
+pub struct Lines<R> {
+    input: R,
+    separator: Separator,
+    max_bytes: usize,
+    line: Vec<u8>,
+    state: Position,
+    /// Of the line being read, from 1.
+    number: u64,
+    after_carriage_return: bool,
+    is_drained: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Position {
+    InLine,
+    AfterLine,
+    AfterLastLine,
+}
+
+impl<R: BufRead> Lines<R> {
+    pub fn new(input: R, separator: Separator, max_bytes: usize) -> Self {
+        Self {
+            input,
+            separator,
+            max_bytes,
+            line: Vec::new(),
+            state: Position::InLine,
+            number: 1,
+            after_carriage_return: false,
+            is_drained: false,
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Next<'_>> {
+        loop {
+            match self.state {
+                Position::InLine => {}
+                Position::AfterLine => {
+                    self.line.clear();
+                    (self.state, self.number) = (Position::InLine, self.number + 1);
+                }
+                Position::AfterLastLine => return Ok(Next::End),
+            }
+            if std::mem::take(&mut self.is_drained) {
+                return Ok(Next::Lull);
+            }
+            self.read_some().map_err(|problem| self.refuse(&problem))?;
+            if self.state != Position::InLine && !self.is_blank() {
+                let text = self.text().map_err(|problem| self.refuse(problem))?;
+                return Ok(Next::Line { number: self.number, text });
+            }
+        }
+    }
+
+    /// Reads to the end of the line, or of what has arrived.
+    fn read_some(&mut self) -> Result<(), String> {
+        let arrived = self.input.fill_buf().map_err(|cause| format!("cannot read it: {cause}"))?;
+        let end = match self.separator {
+            Separator::LineBreak => arrived.iter().position(|&byte| byte == b'\n' || byte == b'\r'),
+            Separator::Nul => arrived.iter().position(|&byte| byte == 0),
+        };
+        let ends_crlf = self.after_carriage_return && arrived.first() == Some(&b'\n');
+        self.after_carriage_return = end.is_some_and(|end| arrived[end] == b'\r');
+        self.line.extend_from_slice(&arrived[..end.unwrap_or(arrived.len())]);
+        if arrived.is_empty() {
+            self.state = Position::AfterLastLine;
+        } else if end.is_some() && !ends_crlf {
+            self.state = Position::AfterLine;
+        }
+        let used = end.map_or(arrived.len(), |end| end + 1);
+        self.is_drained = used == arrived.len();
+        self.input.consume(used);
+        if self.line.len() > self.max_bytes {
+            return Err(format!(
+                "it is longer than the payload limit of {} bytes; queue a reference to the data",
+                self.max_bytes
+            ));
+        }
+        Ok(())
+    }
+
+    /// Files that were joined have a byte-order mark at the start of each.
+    fn content(&self) -> &[u8] {
+        let may_have_mark = self.separator == Separator::LineBreak || self.number == 1;
+        self.line.strip_prefix("\u{feff}".as_bytes()).filter(|_| may_have_mark).unwrap_or(&self.line)
+    }
+
+    fn is_blank(&self) -> bool {
+        match self.separator {
+            Separator::LineBreak => self.content().trim_ascii().is_empty(),
+            Separator::Nul => self.content().is_empty(),
+        }
+    }
+
+    fn text(&self) -> Result<&str, &'static str> {
+        if self.line.contains(&0) {
+            return Err("it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8");
+        }
+        str::from_utf8(self.content())
+            .map_err(|_| "it is not UTF-8; convert the input, with iconv for instance")
+    }
+
+    fn refuse(&self, problem: &str) -> Failure {
+        Failure::new(format!("line {}: {problem}", self.number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_keep_their_numbers_however_the_input_arrives() {
+        for size in 1..12 {
+            let input = std::io::BufReader::with_capacity(size, "\u{feff}a\r\n\r\n b\rc\n \nd".as_bytes());
+            let (mut lines, mut seen) = (Lines::new(input, Separator::LineBreak, 100), Vec::new());
+            loop {
+                match lines.next().unwrap() {
+                    Next::Line { number, text } => seen.push(format!("{number}:{text}")),
+                    Next::Lull => {}
+                    Next::End => break,
+                }
+            }
+            assert_eq!(seen, ["1:a", "3: b", "4:c", "6:d"]);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The `sledq` command. `docs/cli.md` is its reference.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+#[cfg(not(unix))]
+compile_error!("the sledq command needs Unix; build the library alone, without the `cli` feature");
+
+mod args;
+mod commands;
+mod exit;
+mod input;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+
+/// A persistent job queue: resumable batch work, and a window into any sledq store
+#[derive(Parser)]
+#[command(
+    name = "sledq",
+    version,
+    after_help = "\
+Examples:
+  find . -name '*.png' | sledq push jobs images
+  sledq work jobs images -j 8 --until-finished -- optipng {}
+  sledq list jobs images --state failed
+  sledq retry jobs images
+
+Exit codes:
+  0 done  1 error  2 wrong usage  3 jobs failed  4 nothing to pop
+  5 store in use  6 store damaged  130 interrupted"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let status = Cli::parse().command.run().unwrap_or_else(exit::Failure::report);
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,65 @@
+//! A job as `list` and `show` give it.
+
+use serde::Serialize;
+use sledq::internal::command::{Blob, Payload};
+use sledq::{Codec, Job, JobId, Progress, State};
+
+use super::moment;
+
+/// The field names are a public format.
+#[derive(Serialize)]
+pub struct JobJson<'a> {
+    id: JobId,
+    queue: &'a str,
+    state: State,
+    score: i64,
+    group: Option<&'a str>,
+    attempts: u32,
+    max_attempts: u32,
+    created: String,
+    updated: String,
+    due: Option<String>,
+    progress: Option<Progress>,
+    errors: Vec<ErrorJson<'a>>,
+    payload: Payload,
+    result: Option<Payload>,
+}
+
+#[derive(Serialize)]
+struct ErrorJson<'a> {
+    attempt: u32,
+    at: String,
+    message: &'a str,
+}
+
+impl<'a> JobJson<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        let errors = job.errors().iter().map(|error| ErrorJson {
+            attempt: error.attempt(),
+            at: moment(error.at()),
+            message: error.message(),
+        });
+        Self {
+            id: job.id(),
+            queue: job.queue(),
+            state: job.state(),
+            score: job.score(),
+            group: job.group(),
+            attempts: job.attempts(),
+            max_attempts: job.max_attempts(),
+            created: moment(job.created()),
+            updated: moment(job.updated()),
+            due: job.due().map(moment),
+            progress: job.progress(),
+            errors: errors.collect(),
+            payload: Payload::from_bytes(job.codec(), job.payload_bytes()),
+            result: job.result_bytes().map(|bytes| Payload::from_bytes(job.codec(), bytes)),
+        }
+    }
+}
+
+/// Text as text, JSON as its source, and anything else as base64.
+pub fn readable(codec: Codec, bytes: &[u8]) -> String {
+    let blob = Blob(bytes.into());
+    blob.text(codec).map_or_else(|| format!("base64:{}", blob.base64()), Into::into)
+}

@@ -1,0 +1,76 @@
+//! Data goes to standard output, and messages to standard error.
+
+pub mod job;
+mod table;
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+pub use self::table::{Align, Table};
+use crate::exit::{Failure, Result, Status};
+
+/// Writes all of `text` before it returns.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Failure::unwritable)
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(value);
+    json.map(|json| json + "\n").map_err(|error| Failure::new(format!("cannot write JSON: {error}")))
+}
+
+pub fn note(message: impl Display) {
+    // If standard error is gone, there is nowhere left to say so.
+    let _ = io::stderr().write_all(format!("{}\n", escape(&message.to_string())).as_bytes());
+}
+
+/// Says what a command did: as data if `json` is set, and otherwise as a message.
+pub fn conclude(json: bool, data: &impl Serialize, message: impl Display) -> Result {
+    if json {
+        print(&json_line(data)?)?;
+    } else {
+        note(message);
+    }
+    Ok(Status::Done)
+}
+
+/// Keeps text on one line, and keeps it from steering the terminal or reordering what is around it.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if steers(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// "1 job" or "2 jobs".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// RFC 3339 in UTC, to the millisecond.
+pub fn moment(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map_or_else(|_| format!("{time:?}"), |time| format!("{time:.3}"))
+}
+
+/// Its two largest units, such as `1h30m`.
+pub fn rough_duration(duration: Duration) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "m"), (1, "s")];
+    let mut seconds = duration.as_secs();
+    let Some(largest) = UNITS.iter().position(|(size, _)| seconds >= *size) else { return "0s".to_owned() };
+    let mut text = String::new();
+    for (size, unit) in UNITS.iter().skip(largest).take(2) {
+        text += &format!("{}{unit}", seconds / size);
+        seconds %= size;
+    }
+    text
+}

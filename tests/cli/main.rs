@@ -1,0 +1,13 @@
+//! The `sledq` command, run as a user would run it.
+
+#![cfg(feature = "cli")]
+
+mod conventions;
+mod input;
+mod live_store;
+mod managing;
+mod popping;
+mod sandbox;
+mod socket;
+mod transferring;
+mod working;
