@@ -46,10 +46,9 @@ impl Access {
     }
 
     fn find_route(&self) -> Answer<Route> {
-        let options = Store::options().create(self.create).control_socket(self.serve);
         let (mut owner, mut since) = (None, Instant::now());
         loop {
-            let pid = match options.open(&self.path) {
+            let pid = match self.open_here() {
                 Ok(store) => return Ok(Route::Local(Session::new(store.engine().clone()), store)),
                 Err(Error::Locked { pid, .. }) => pid,
                 Err(error) => return Err(error.into()),
@@ -69,6 +68,17 @@ impl Access {
             }
             // A lock cannot be awaited together with a socket that may yet appear.
             std::thread::sleep(Duration::from_millis(fastrand::u64(5..40)));
+        }
+    }
+
+    fn open_here(&self) -> Result<Store> {
+        let open = |serve| Store::options().create(self.create).control_socket(serve).open(&self.path);
+        match open(self.serve) {
+            // A disk that is full, or cannot hold a socket, must not keep a queue from draining.
+            Err(error @ (Error::Io { .. } | Error::DiskFull { .. })) if self.serve => {
+                open(false).inspect(|_| error.report("going on without a control socket"))
+            }
+            opened => opened,
         }
     }
 

@@ -74,3 +74,13 @@ fn the_fuzz_entry_reads_what_the_owner_reads() {
     let bytes = [frame("1"), frame("\"export\""), frame("{\"call\":{\"verify\":{}}}"), frame("{")].concat();
     assert_eq!(sledq::internal::fuzz_requests(&bytes), 2);
 }
+
+#[test]
+fn a_queue_drains_where_no_socket_can_be_made() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a");
+    std::fs::create_dir(sandbox.path("s/sledq.sock")).unwrap();
+    assert!(Store::options().control_socket(true).open(sandbox.path("s")).is_err());
+    sandbox.run("work s q --until-finished -- true").ends(0, "without a control socket");
+    assert_eq!(sandbox.count("completed"), 1);
+}

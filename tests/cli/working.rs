@@ -132,3 +132,20 @@ fn a_second_worker_takes_over_when_the_owner_leaves() {
     sandbox.ok("push s q b");
     assert_eq!(work.next_line(), "b\n");
 }
+
+#[test]
+fn a_job_that_outlives_its_owner_is_not_started_twice() {
+    let sandbox = Sandbox::new();
+    let store = sandbox.serve();
+    sandbox.ok("push s q a");
+    sandbox.make_gate();
+    let mut work = sandbox.start("work s q -j 2 $ read x; [ $x = b ] || cat gate; echo $x");
+    let gate = File::create(sandbox.path("gate")).unwrap();
+    drop(store);
+    sandbox.ok("push s q b");
+    assert_eq!(work.next_line(), "b\n");
+    drop(gate);
+    assert_eq!(work.next_line(), "a\n");
+    work.signal(Signal::INT);
+    work.finish().ends(130, "2 jobs completed");
+}

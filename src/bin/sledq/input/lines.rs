@@ -27,7 +27,7 @@ pub struct Lines<R> {
     separator: Separator,
     max_bytes: usize,
     line: Vec<u8>,
-    state: Position,
+    position: Position,
     /// Of the line being read, from 1.
     number: u64,
     after_carriage_return: bool,
@@ -36,9 +36,9 @@ pub struct Lines<R> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Position {
-    InLine,
-    AfterLine,
-    AfterLastLine,
+    Within,
+    AtLineEnd,
+    AtEndOfInput,
 }
 
 impl<R: BufRead> Lines<R> {
@@ -48,7 +48,7 @@ impl<R: BufRead> Lines<R> {
             separator,
             max_bytes,
             line: Vec::new(),
-            state: Position::InLine,
+            position: Position::Within,
             number: 1,
             after_carriage_return: false,
             is_drained: false,
@@ -57,19 +57,19 @@ impl<R: BufRead> Lines<R> {
 
     pub fn next(&mut self) -> Result<Next<'_>> {
         loop {
-            match self.state {
-                Position::InLine => {}
-                Position::AfterLine => {
+            match self.position {
+                Position::Within => {}
+                Position::AtLineEnd => {
                     self.line.clear();
-                    (self.state, self.number) = (Position::InLine, self.number + 1);
+                    (self.position, self.number) = (Position::Within, self.number + 1);
                 }
-                Position::AfterLastLine => return Ok(Next::End),
+                Position::AtEndOfInput => return Ok(Next::End),
             }
             if std::mem::take(&mut self.is_drained) {
                 return Ok(Next::Lull);
             }
             self.read_some().map_err(|problem| self.refuse(&problem))?;
-            if self.state != Position::InLine && !self.is_blank() {
+            if self.position != Position::Within && !self.is_blank() {
                 let text = self.text().map_err(|problem| self.refuse(problem))?;
                 return Ok(Next::Line { number: self.number, text });
             }
@@ -87,9 +87,9 @@ impl<R: BufRead> Lines<R> {
         self.after_carriage_return = end.is_some_and(|end| arrived[end] == b'\r');
         self.line.extend_from_slice(&arrived[..end.unwrap_or(arrived.len())]);
         if arrived.is_empty() {
-            self.state = Position::AfterLastLine;
+            self.position = Position::AtEndOfInput;
         } else if end.is_some() && !ends_crlf {
-            self.state = Position::AfterLine;
+            self.position = Position::AtLineEnd;
         }
         let used = end.map_or(arrived.len(), |end| end + 1);
         self.is_drained = used == arrived.len();

@@ -162,14 +162,14 @@ impl Output {
             .all(|kept| kept.stream_position().is_ok_and(|len| len == 0))
     }
 
-    /// Holds both streams meanwhile, so that no other job's lines come in between.
+    /// Holds standard output throughout, so that no other job's lines come in between.
     pub fn pass_on(&mut self) -> io::Result<()> {
-        let (mut stdout, mut stderr) = (io::stdout().lock(), io::stderr().lock());
+        let mut stdout = io::stdout().lock();
         self.stdout.rewind()?;
         io::copy(&mut self.stdout, &mut stdout)?;
         stdout.flush()?;
         self.stderr.rewind()?;
-        io::copy(&mut self.stderr, &mut stderr).map(drop)
+        io::copy(&mut self.stderr, &mut io::stderr().lock()).map(drop)
     }
 
     pub fn stderr_tail(&mut self) -> io::Result<String> {

@@ -5,23 +5,21 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
 use indicatif::ProgressBar;
+use sledq::JobId;
 
 use super::child::{Ending, Invocation, Output};
 use super::dispatch::Event;
 use super::leash::Leash;
 use crate::exit::{Failure, Result};
 
-/// Tells one attempt of this run from all others, even of the same job.
-pub type AttemptNo = u64;
-
 pub struct Task {
-    pub number: AttemptNo,
+    pub id: JobId,
     pub invocation: Invocation,
     pub leash: Arc<Leash>,
 }
 
 pub struct Report {
-    pub number: AttemptNo,
+    pub id: JobId,
     /// An error ends the run, and costs the job nothing.
     pub ending: Result<Ending>,
     pub stderr_tail: String,
@@ -66,10 +64,10 @@ pub fn spawn(body: impl FnOnce() + Send + 'static) -> Result<()> {
     spawned.map(drop).map_err(|cause| Failure::new(format!("cannot start a thread: {cause}; lower -j")))
 }
 
-fn perform(Task { number, invocation, leash }: Task, bar: &ProgressBar) -> Report {
+fn perform(Task { id, invocation, leash }: Task, bar: &ProgressBar) -> Report {
     let mut output = Output::new();
     let ending = invocation.run(&leash, &mut output).map_err(Failure::new);
-    let mut report = Report { number, ending, stderr_tail: String::new(), met_closed_pipe: false };
+    let mut report = Report { id, ending, stderr_tail: String::new(), met_closed_pipe: false };
     if !output.is_empty() {
         report.stderr_tail = output.stderr_tail().unwrap_or_else(|cause| format!("(unreadable: {cause})"));
         let passed = if bar.is_hidden() { output.pass_on() } else { bar.suspend(|| output.pass_on()) };

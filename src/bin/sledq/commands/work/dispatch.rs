@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use sledq::JobId;
 use sledq::internal::command::{Answer, Claimed, Client, Offer, Purpose, Verdict};
 
 use super::Work;
 use super::attempt::Attempt;
 use super::child::Invocation;
-use super::crew::{self, AttemptNo, Crew, Report, Task};
+use super::crew::{self, Crew, Report, Task};
 use super::progress::Progress;
 use crate::exit::{Failure, Result, Status};
 use crate::output::{conclude, count, note};
@@ -38,8 +39,7 @@ pub struct Dispatcher<'a> {
     crew: Crew,
     events: (Sender<Event>, Receiver<Event>),
     progress: Progress,
-    running: HashMap<AttemptNo, Attempt>,
-    started: AttemptNo,
+    running: HashMap<JobId, Attempt>,
     last_start: Option<Instant>,
     /// Whether a thread is waiting to send [`Event::Stirred`].
     is_watching: bool,
@@ -67,7 +67,6 @@ impl<'a> Dispatcher<'a> {
             events,
             progress,
             running: HashMap::new(),
-            started: 0,
             last_start: None,
             is_watching: false,
             is_taking: true,
@@ -133,6 +132,11 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn start(&mut self, job: Claimed) -> Result<()> {
+        // An owner that left has released a job that still runs here. It goes on under the new claim.
+        if let Some(attempt) = self.running.get_mut(&job.id) {
+            attempt.number = job.attempt;
+            return Ok(());
+        }
         let invocation = match self.prepare(&job) {
             Ok(invocation) => invocation,
             Err(failure) => {
@@ -141,10 +145,9 @@ impl<'a> Dispatcher<'a> {
             }
         };
         let attempt = Attempt::new(&job, self.work.time_limit);
-        self.started += 1;
         self.last_start = Some(Instant::now());
-        self.crew.assign(Task { number: self.started, invocation, leash: attempt.leash.clone() });
-        self.running.insert(self.started, attempt);
+        self.crew.assign(Task { id: job.id, invocation, leash: attempt.leash.clone() });
+        self.running.insert(job.id, attempt);
         Ok(())
     }
 
@@ -188,7 +191,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn settle(&mut self, report: Report) -> Result<()> {
-        let Some(attempt) = self.running.remove(&report.number) else { return Ok(()) };
+        let Some(attempt) = self.running.remove(&report.id) else { return Ok(()) };
         if report.met_closed_pipe {
             self.wind_down(Failure::ClosedPipe);
         }

@@ -10,7 +10,8 @@ use sledq::internal::command::Verdict;
 use super::attempt::Attempt;
 use crate::output::{count, note};
 
-const TEMPLATE: &str = "{wide_bar:.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg}";
+/// It leaves the end of the line free, since an echoed `^C` that wraps would leave a stale bar behind.
+const TEMPLATE: &str = "{bar:20.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg}";
 const REDRAW: Duration = Duration::from_millis(250);
 
 /// The field names are a public format.
