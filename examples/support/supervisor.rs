@@ -1,0 +1,56 @@
+//! Running a pool to its end, with progress on standard error.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use sledq::{Error, PoolBuilder};
+
+use super::note;
+
+const TERMINAL_REFRESH: Duration = Duration::from_millis(100);
+const LOG_REFRESH: Duration = Duration::from_secs(2);
+
+/// Ends a run when its queues are finished, or at the first error of the store. Going on with a
+/// full disk would only use up attempts, and the next run resumes anyway.
+pub struct Supervisor {
+    end: Sender<sledq::Result<()>>,
+    ended: Receiver<sledq::Result<()>>,
+}
+
+impl Supervisor {
+    pub fn new() -> Self {
+        let (end, ended) = mpsc::channel();
+        Self { end, ended }
+    }
+
+    /// Calling this ends the run with that error.
+    pub fn alarm(&self) -> impl Fn(&Error) + Send + Sync + use<> {
+        let end = self.end.clone();
+        // Nobody listens once the run has ended for an earlier reason.
+        move |error| drop(end.send(Err(error.clone())))
+    }
+
+    pub fn run(self, pool: PoolBuilder, progress: impl Fn() -> String) -> sledq::Result<()> {
+        let pool = pool.on_error(self.alarm()).start()?;
+        let spinner = ProgressBar::new_spinner();
+        let refresh = if spinner.is_hidden() { LOG_REFRESH } else { TERMINAL_REFRESH };
+        let outcome = thread::scope(|scope| {
+            scope.spawn(|| self.end.send(pool.wait_until_finished().map(drop)));
+            loop {
+                match self.ended.recv_timeout(refresh) {
+                    Ok(outcome) => {
+                        pool.stopper().stop();
+                        return outcome;
+                    }
+                    Err(_) if spinner.is_hidden() => note(progress()),
+                    Err(_) => spinner.set_message(progress()),
+                }
+            }
+        });
+        spinner.finish_and_clear();
+        note(progress());
+        outcome
+    }
+}
