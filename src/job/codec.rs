@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::JobId;
+use super::every_field::EveryField;
 use crate::{Error, Result};
 
 /// bincode allocates what a length prefix asks for, up to a limit that must be a constant. It
@@ -24,6 +25,10 @@ thread_local! {
 }
 
 /// How a queue stores its payloads and results. It is fixed when the queue is made.
+///
+/// A push fails if its payload cannot be read back, but does not compare the two. So it misses
+/// what reads back as another value: a field under `#[serde(skip)]`, and in JSON `Some(None)`,
+/// `Some(())` and `Some(f64::NAN)`, which all become `None`. Results are not read back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -59,8 +64,10 @@ impl Codec {
         let mut buffer = SCRATCH.try_with(Cell::take).unwrap_or_default();
         buffer.clear();
         let written = match self {
-            Self::Bincode => bincode::serde::encode_into_writer(value, Append(&mut buffer), standard())
-                .map_err(|error| error.to_string()),
+            Self::Bincode => {
+                bincode::serde::encode_into_writer(EveryField(value), Append(&mut buffer), standard())
+                    .map_err(|error| error.to_string())
+            }
             Self::Json => serde_json::to_writer(&mut buffer, value).map_err(|error| error.to_string()),
         };
         written.map_err(|reason| Error::Encode { codec: self, reason })?;

@@ -3,6 +3,7 @@
 mod backoff;
 mod codec;
 mod event;
+mod every_field;
 mod id;
 mod limits;
 mod options;
