@@ -1,0 +1,43 @@
+//! What sledq promises, tried through its public API. Each module is one behaviour.
+//!
+//! Threads wait on signals, and time is a `ManualClock` unless the real one is the point. No test
+//! sleeps or measures a duration.
+
+#[macro_use]
+mod support;
+
+mod backpressure;
+mod blocked_threads;
+mod channels;
+#[cfg(unix)]
+mod checksum_example;
+mod claims;
+mod closing;
+mod crashes;
+mod crawl_example;
+#[cfg(feature = "cron")]
+mod cron;
+mod delays;
+mod durability;
+mod events;
+mod groups;
+#[cfg(target_os = "linux")]
+mod large_backlogs;
+mod leases;
+mod listing;
+mod many_threads;
+mod named_queues;
+mod opening;
+mod ordering;
+mod payloads;
+mod pool_handlers;
+mod pool_order;
+mod pool_shutdown;
+mod retention;
+mod schedules;
+mod showcase_examples;
+mod size_limits;
+mod statistics;
+mod status;
+mod transactions;
+mod unique_keys;

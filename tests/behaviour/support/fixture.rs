@@ -1,0 +1,88 @@
+//! A store in a temporary directory, and short ways to look into it.
+
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use sledq::{Claim, Job, JobId, ManualClock, PersistentQueue, State, Store, StoreOptions};
+use tempfile::TempDir;
+
+/// Where every fixture's clock starts: Monday, 1 January 2024, at midnight UTC.
+pub fn start() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_704_067_200)
+}
+
+pub struct Fixture {
+    store: Store,
+    pub clock: ManualClock,
+    options: StoreOptions,
+    dir: TempDir,
+}
+
+impl Fixture {
+    /// Its checkpoints are tiny, so that any test of some size goes through sled.
+    pub fn new() -> Self {
+        Self::with(Store::options().tiny_checkpoints(64 << 10))
+    }
+
+    pub fn with(options: StoreOptions) -> Self {
+        let (dir, clock) = (TempDir::new().unwrap(), ManualClock::new(start()));
+        let options = options.clock(clock.clone());
+        Self { store: options.open(dir.path()).unwrap(), clock, options, dir }
+    }
+
+    /// Handles from before stay closed.
+    pub fn reopen(&mut self) {
+        self.reopen_after(Duration::ZERO);
+    }
+
+    pub fn reopen_after(&mut self, downtime: Duration) {
+        self.store.close().unwrap();
+        self.clock.advance(downtime);
+        self.store = self.options.open(self.dir.path()).unwrap();
+    }
+
+    /// The queue for tests that need just one.
+    pub fn numbers(&self) -> PersistentQueue<u32> {
+        self.store.queue("numbers").unwrap()
+    }
+
+    #[track_caller]
+    pub fn stored(&self, id: JobId) -> Job {
+        self.store.job(id).unwrap().expect("the job is stored")
+    }
+}
+
+impl Deref for Fixture {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+/// Pops all that can start now.
+#[track_caller]
+pub fn drain<T: DeserializeOwned>(queue: &PersistentQueue<T>) -> Vec<T> {
+    queue.try_iter().collect::<sledq::Result<_>>().unwrap()
+}
+
+#[track_caller]
+pub fn claim_now<T: DeserializeOwned>(queue: &PersistentQueue<T>) -> Claim<T> {
+    queue.try_claim().unwrap().expect("a job can start")
+}
+
+pub fn listed<T: DeserializeOwned>(queue: &PersistentQueue<T>, state: State) -> Vec<T> {
+    queue.jobs(state).map(|job| job.unwrap().payload().unwrap()).collect()
+}
+
+/// The states that have any jobs, as in `"2 ready, 1 failed"`.
+pub fn census<T>(queue: &PersistentQueue<T>) -> String {
+    let counts = queue.counts();
+    let states = State::ALL.iter().filter(|&&state| counts.of(state) > 0);
+    states.map(|&state| format!("{} {state}", counts.of(state))).collect::<Vec<_>>().join(", ")
+}
+
+pub fn errors_of(job: &Job) -> Vec<&str> {
+    job.errors().iter().map(|error| error.message()).collect()
+}
