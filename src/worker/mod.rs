@@ -50,6 +50,9 @@ impl Pool {
     /// Waits until the pool is [stopped](Self::stopper), or each of its queues is stopped, or
     /// closed and finished. Then it goes on as [`shutdown`](Self::shutdown) does.
     ///
+    /// Only a free worker notices that the queues have ended. To tell busy handlers and start the
+    /// timeout, as on Ctrl-C, use the stopper.
+    ///
     /// # Errors
     ///
     /// The error that kept a worker from claiming, which stops the pool.
