@@ -169,6 +169,10 @@ impl Engine {
         self.peek(id, |queue, _| queue.closed) != Some(false)
     }
 
+    pub fn is_stopped(&self, id: QueueId) -> bool {
+        self.peek(id, |queue, _| queue.stopped) == Some(true)
+    }
+
     pub fn is_paused(&self, id: QueueId) -> bool {
         self.peek(id, |queue, _| queue.settings.paused) == Some(true)
     }

@@ -20,6 +20,9 @@ use crate::Result;
 /// What sled needs beyond the blocks themselves, and more than a new journal does.
 const MARGIN_BYTES: u64 = 256 << 10;
 
+/// Each time sled is reopened to bound this, reads and the next checkpoint wait for it.
+const MAX_REPLAY_AFTER_CRASH_BYTES: u64 = 256 << 20;
+
 /// Everything that one checkpoint has to write.
 pub(super) struct Sealed {
     /// The journal that it replaces, here so that it is unmapped outside the mutex.
@@ -183,8 +186,8 @@ impl Checkpointer {
         // Should the process be killed, sled needs this to open.
         self.reserve.top_up(self.disk.volumes()?.len() as u64 * SEGMENT_BYTES)?;
         match written {
-            Some((volume, info)) if volume.wants_reopening(info) && !self.reserve.is_spent() => {
-                volume.reopen(info)
+            Some((volume, info)) if !self.reserve.is_spent() => {
+                volume.bound_replay(info, MAX_REPLAY_AFTER_CRASH_BYTES)
             }
             _ => Ok(()),
         }

@@ -3,11 +3,13 @@
 use std::fs::{self, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::block::BlockNo;
 use super::disk::{self, Disk, DiskFile, DiskStep};
 use super::journal::JournalNo;
 use super::manifest::Manifest;
+use super::os;
 use crate::{Error, Result};
 
 pub(super) const MANIFEST: &str = "sledq.manifest";
@@ -16,6 +18,7 @@ pub(super) const RESERVE: &str = "reserve";
 const LOCK: &str = "sledq.lock";
 const JOURNAL_PREFIX: &str = "journal-";
 const VOLUME_PREFIX: &str = "sled-";
+const DYING_OWNER_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Disk {
     pub(super) fn journal_path(&self, number: JournalNo) -> PathBuf {
@@ -132,13 +135,21 @@ impl Ownership {
     }
 
     fn lock(file: DiskFile, disk: &Disk) -> Result<Self> {
-        match file.file().try_lock() {
-            Ok(()) => Ok(Self(file)),
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", file.path(), cause)),
-            Err(TryLockError::WouldBlock) => {
-                let pid = fs::read_to_string(file.path()).ok().and_then(|text| text.trim().parse().ok());
-                Err(Error::Locked { path: disk.root().to_owned(), pid })
+        let started = Instant::now();
+        loop {
+            let pid = match file.file().try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::Error(cause)) => return Err(Error::io("lock", file.path(), cause)),
+                Err(TryLockError::WouldBlock) => {
+                    fs::read_to_string(file.path()).ok().and_then(|text| text.trim().parse().ok())
+                }
+            };
+            // A killed owner keeps its lock until the disk has answered it, and a supervisor may
+            // restart it sooner than that.
+            if !pid.is_some_and(os::is_dying) || started.elapsed() > DYING_OWNER_PATIENCE {
+                return Err(Error::Locked { path: disk.root().to_owned(), pid });
             }
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 }

@@ -59,6 +59,8 @@ use crate::{Error, Result};
 /// Ids are reserved in the manifest this many at a time, so that none is handed out twice even
 /// when a power cut loses the commit that used it.
 const ID_BLOCK: u64 = 1 << 22;
+/// A close does the replaying that sled would otherwise do while the next program starts.
+const MAX_REPLAY_AFTER_CLOSE_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -246,6 +248,12 @@ impl Storage {
             manifest.synced = position;
             manifest.id_ceiling = self.next_id;
         })?;
+        for (volume, info) in self.forest.blocks.volumes.iter().zip(&self.volumes) {
+            // It only saves the next open some time, which is not worth the last of the disk.
+            if self.reserve.has_free(2 * sled_log::SEGMENT_BYTES) {
+                volume.bound_replay(*info, MAX_REPLAY_AFTER_CLOSE_BYTES)?;
+            }
+        }
         self.fit_reserve()
     }
 }

@@ -54,6 +54,21 @@ pub fn free_bytes(_: &Path) -> Option<u64> {
     None
 }
 
+/// Whether the process was killed or is gone, where the system tells.
+pub fn is_dying(pid: u32) -> bool {
+    const SIGKILL_BIT: u64 = 1 << 8;
+    let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/status")) else {
+        return Path::new("/proc/self/status").exists();
+    };
+    status.lines().filter_map(|line| line.split_once(":\t")).any(|field| match field {
+        ("State", state) => state.starts_with(['Z', 'X']),
+        ("SigPnd" | "ShdPnd", mask) => {
+            u64::from_str_radix(mask, 16).is_ok_and(|mask| mask & SIGKILL_BIT != 0)
+        }
+        _ => false,
+    })
+}
+
 /// A shared, writable window on the start of a file. It may reach past the file's end.
 #[cfg(target_os = "linux")]
 pub struct Mapping(memmap2::MmapRaw);

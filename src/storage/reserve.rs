@@ -95,6 +95,10 @@ impl Reserve {
         Ok(())
     }
 
+    pub fn has_free(&self, bytes: u64) -> bool {
+        !self.is_spent() && self.free_bytes() >= bytes
+    }
+
     pub fn held_bytes(&self) -> u64 {
         self.held.lock().bytes
     }

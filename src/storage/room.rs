@@ -76,7 +76,10 @@ impl Storage {
             0 => u64::from(journal_bytes >= SMALL_JOURNAL_BYTES / 2),
             volumes => volumes as u64,
         };
-        2 * (journal_bytes + self.writing_bytes) + self.sealed_bytes / 16 + segments * SEGMENT_BYTES
+        let drain_bytes = if self.volumes.is_empty() { 0 } else { 2 * self.checkpoint_bytes_when_short() };
+        2 * (journal_bytes.max(drain_bytes) + self.writing_bytes)
+            + self.sealed_bytes / 16
+            + segments * SEGMENT_BYTES
     }
 
     /// Sizes the reserve for the store as it is now.
@@ -95,11 +98,23 @@ impl Storage {
     }
 
     #[inline]
+    fn checkpoint_bytes(&self) -> u64 {
+        if self.is_short_of_room() {
+            self.checkpoint_bytes_when_short()
+        } else {
+            self.config.checkpoint_bytes
+        }
+    }
+
+    /// On a full disk the journal lives off the reserve, so it is kept short. But each checkpoint
+    /// leaves some garbage too, and more in a larger store.
+    fn checkpoint_bytes_when_short(&self) -> u64 {
+        SMALL_JOURNAL_BYTES.max(self.sealed_bytes / 64).min(self.config.checkpoint_bytes)
+    }
+
+    #[inline]
     pub fn wants_checkpoint(&self) -> bool {
-        // On a full disk the journal lives off the reserve, so it is kept short.
-        let short = self.is_short_of_room()
-            && self.position().offset >= SMALL_JOURNAL_BYTES.max(self.sealed_bytes / 64);
-        short || self.backlog_bytes() >= self.config.checkpoint_bytes
+        self.backlog_bytes() >= self.checkpoint_bytes()
     }
 
     /// Whether the store is living off its reserve, and so should write no more than it must.
@@ -111,7 +126,7 @@ impl Storage {
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
     pub fn is_far_ahead(&self) -> bool {
-        self.backlog_bytes() >= self.config.checkpoint_bytes / 4 * 5
+        self.backlog_bytes() >= self.checkpoint_bytes() / 4 * 5
     }
 
     pub fn wants_checkpoint_before_closing(&self) -> bool {

@@ -24,9 +24,7 @@ const PLACEHOLDERS_AHEAD: u64 = 24;
 const KEYS_PER_LEAF: u64 = 8;
 /// sled evicts only when one of its 256 cache shards has queued this many accesses.
 const ACCESSES_PER_EVICTION: usize = 64;
-/// sled takes a snapshot only when it opens. Reopening it this often bounds what a crash or a
-/// restart has to replay.
-const REOPEN_AFTER_BYTES: u64 = 256 << 20;
+
 /// sled's own threads may hold its file lock for a moment after it is dropped.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -104,8 +102,14 @@ impl Volume {
         open.as_ref().map(drop).map_err(Error::clone)
     }
 
-    pub fn wants_reopening(&self, info: VolumeInfo) -> bool {
-        info.log_end.saturating_sub(self.snapshot_at.load(Relaxed)) >= REOPEN_AFTER_BYTES
+    /// Makes sled take a snapshot if its next open would replay more than `max_replay_bytes`.
+    /// It takes one only when it opens.
+    pub fn bound_replay(&self, info: VolumeInfo, max_replay_bytes: u64) -> Result<()> {
+        if info.log_end.saturating_sub(self.snapshot_at.load(Relaxed)) > max_replay_bytes {
+            self.reopen(info)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn close(&self) {

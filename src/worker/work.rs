@@ -52,9 +52,9 @@ impl<'a> Work<'a> {
         self.deadline.is_some_and(|deadline| self.crew.engine.tick() >= deadline)
     }
 
-    /// Whether the pool is shutting down.
+    /// Whether the pool is shutting down, or the job's queue is stopped.
     pub fn is_shutting_down(&self) -> bool {
-        self.crew.is_stopping()
+        self.crew.is_stopping() || self.crew.engine.is_stopped(self.job.ticket.queue)
     }
 
     /// Whether the job was cancelled, is timed out, or its pool is shutting down.
