@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::values::{Blob, Claimed, Entry, Intake, JobCopy, Offer, Place, Purpose, Stored, Verdict};
-use crate::engine::{Engine, Grip, NewJob, Outcome, Patience, QueueId, Ticket, Took, UniqueKey, Want};
+use crate::engine::{Engine, Grip, Haul, NewJob, Outcome, Patience, QueueId, Ticket, Took, UniqueKey, Want};
 use crate::job::check_name;
 use crate::storage::Key;
 use crate::{
@@ -100,23 +100,31 @@ impl Session {
             Purpose::Pop => Grip::PopLater,
             Purpose::Work => Grip::Held,
         };
-        Ok(match self.engine.take(queue, Want { grip, max: 1, as_receiver: false }, Patience::None)? {
-            Took::Jobs(jobs) => {
-                let job = &jobs[0];
-                self.taken.insert(job.id, (job.ticket, purpose));
-                Offer::Job(Claimed {
-                    id: job.id,
-                    attempt: job.record.attempts,
-                    max_attempts: job.record.max_attempts.unwrap_or(default_attempts),
-                    time_limit: job.record.time_limit,
-                    codec,
-                    payload: Blob(job.payload.clone()),
-                })
-            }
-            Took::Nothing if self.engine.stats(queue)?.counts.unfinished() == 0 => Offer::Finished,
-            Took::Nothing => Offer::Nothing,
-            Took::Ended => Offer::Ended,
-        })
+        let mut jobs = Haul::new();
+        Ok(
+            match self.engine.take(
+                queue,
+                Want { grip, max: 1, as_receiver: false },
+                Patience::None,
+                &mut jobs,
+            )? {
+                Took::Jobs => {
+                    let job = &jobs[0];
+                    self.taken.insert(job.id, (job.ticket, purpose));
+                    Offer::Job(Claimed {
+                        id: job.id,
+                        attempt: job.record.attempts,
+                        max_attempts: job.record.details.max_attempts.unwrap_or(default_attempts),
+                        time_limit: job.record.details.time_limit,
+                        codec,
+                        payload: Blob(job.payload.clone()),
+                    })
+                }
+                Took::Nothing if self.engine.stats(queue)?.counts.unfinished() == 0 => Offer::Finished,
+                Took::Nothing => Offer::Nothing,
+                Took::Ended => Offer::Ended,
+            },
+        )
     }
 
     pub fn wait_for_work(&self, queue: &str, or_finished: bool, timeout: Duration) -> Result<()> {

@@ -189,7 +189,7 @@ type JobParts = (Arc<str>, Codec, Place, u32, Record, Option<u32>, Blob);
 impl Serialize for JobCopy {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let Job { queue, codec, cursor, max_attempts, record, body } = &self.0;
-        (queue, codec, Place(*cursor), max_attempts, record, record.result_bytes, Blob(body.clone()))
+        (queue, codec, Place(*cursor), max_attempts, record, record.details.result_bytes, Blob(body.clone()))
             .serialize(out)
     }
 }
@@ -198,7 +198,8 @@ impl<'de> Deserialize<'de> for JobCopy {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let (queue, codec, Place(cursor), max_attempts, record, result_bytes, Blob(body)) =
             JobParts::deserialize(input)?;
-        let record = Record { result_bytes, ..record };
+        let mut record: Record = record;
+        record.details.result_bytes = result_bytes;
         Ok(Self(Job { queue, codec, cursor, max_attempts, record, body }))
     }
 }

@@ -73,7 +73,7 @@ impl Engine {
                 {
                     Ok(Step::Done(Err(Sent::NobodyWaiting)))
                 } else {
-                    Ok(txn.commit(std::slice::from_ref(job), &[])?.map(|answers| Ok(answers[0].id())))
+                    Ok(txn.push(job)?.map(|pushed| Ok(pushed.id())))
                 }
             })
         })

@@ -87,8 +87,8 @@ impl Edit<'_> {
     #[inline]
     pub fn enter(&mut self, job: Moving, kind: Kind, result: &[u8]) -> Result<()> {
         let mut key = Key::ranked(kind.rank(&job.record), job.id.0);
-        if kind == Kind::Ready && (job.record.group.is_some() || self.queue.groups.is_some()) {
-            key = self.join_group(job.record.group.as_ref(), key)?;
+        if kind == Kind::Ready && (job.record.details.group.is_some() || self.queue.groups.is_some()) {
+            key = self.join_group(job.record.details.group.as_ref(), key)?;
         }
         let (tree, head) = (self.tree(kind), job.record.encode());
         match job.body {

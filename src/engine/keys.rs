@@ -154,14 +154,14 @@ impl Edit<'_> {
     /// Frees the key that an unfinished job holds. With `remember`, the record keeps its text.
     #[inline]
     pub fn release_key(&mut self, job: &mut Moving, remember: bool) -> Result<()> {
-        let Some(KeyLink::Held(hash)) = job.record.key else { return Ok(()) };
-        job.record.key = None;
+        let Some(KeyLink::Held(hash)) = job.record.details.key else { return Ok(()) };
+        job.record.details.key = None;
         let (tree, place) = (self.tree(Kind::Keys), Key::ranked(hash, job.id.0));
         // It is gone if it was forgotten.
         if let Some(value) = self.storage.reader().get(tree, place)?
             && let (KeyHold::Unfinished, text) = KeyHold::decode(self.storage.forest(), &value.head)?
         {
-            job.record.key = remember.then(|| KeyLink::Released(text.into()));
+            job.record.details.key = remember.then(|| KeyLink::Released(text.into()));
             self.storage.remove(tree, place)?;
         }
         Ok(())
@@ -169,10 +169,10 @@ impl Edit<'_> {
 
     /// Gives a job that is retried its key back, unless another has taken it since.
     pub fn retake_key(&mut self, job: &mut Moving) -> Result<()> {
-        if let Some(KeyLink::Released(text)) = job.record.key.take() {
+        if let Some(KeyLink::Released(text)) = job.record.details.key.take() {
             let key = UniqueKey::new(&text)?;
             if self.key_holder(&key)?.is_none() {
-                job.record.key = self.take_key(&key, job.id, Hold::Unfinished)?;
+                job.record.details.key = self.take_key(&key, job.id, Hold::Unfinished)?;
             }
         }
         Ok(())

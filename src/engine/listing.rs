@@ -31,7 +31,7 @@ impl Queue {
             queue: self.settings.name.clone(),
             codec: self.settings.codec,
             cursor,
-            max_attempts: record.max_attempts.unwrap_or(self.settings.max_attempts),
+            max_attempts: record.details.max_attempts.unwrap_or(self.settings.max_attempts),
             record,
             body: forest.load(&value.body)?,
         })

@@ -53,7 +53,7 @@ pub(crate) use self::roster::{RosterId, Source};
 pub(crate) use self::settle::Outcome;
 pub(crate) use self::snapshot::{Item, Round, decode_salvaged};
 pub(crate) use self::step::Patience;
-pub(crate) use self::take::{Grip, Taken, Took, Want};
+pub(crate) use self::take::{Grip, Haul, Taken, Took, Want};
 pub(crate) use self::trees::QueueId;
 pub use self::verify::Verified;
 use self::{bulletin::Bulletin, queue::Queue, roster::Roster};

@@ -65,6 +65,12 @@ impl Engine {
         self.with_space(|| self.run(patience, |txn| txn.commit(jobs, acks)))
     }
 
+    /// [`commit`](Self::commit) for one job, which is most of them.
+    #[inline]
+    pub fn push(&self, job: &NewJob, patience: Patience) -> Result<Pushed> {
+        self.with_space(|| self.run(patience, |txn| txn.push(job)))
+    }
+
     pub fn wait_for_room(&self, id: QueueId) -> Result<()> {
         self.run(Patience::Forever, |txn| {
             let queue = txn.core.queue(id)?;
@@ -75,6 +81,15 @@ impl Engine {
 }
 
 impl Queue {
+    /// What a push does when the queue is full.
+    fn wait_or_refuse<T>(&self, may_sleep: bool) -> Result<Step<T>> {
+        match self.bound {
+            Some(max) if !may_sleep => Err(Error::Full { queue: self.name(), max }),
+            _ if self.stopped => Err(Error::Stopped { queue: self.name() }),
+            _ => Ok(self.sleep_as_pusher()),
+        }
+    }
+
     pub fn sleep_as_pusher<T>(&self) -> Step<T> {
         Step::Sleep(Sleep {
             on: self.waiters.pushers.clone(),
@@ -85,8 +100,23 @@ impl Queue {
 }
 
 impl Txn<'_> {
-    /// Everything that can refuse the commit comes before its first change.
     #[inline]
+    pub fn push(&mut self, job: &NewJob) -> Result<Step<Pushed>> {
+        let (may_sleep, stalled) = (self.may_sleep, self.check_not_stalled());
+        let mut edit = self.edit(job.queue)?;
+        if let Some(holder) = edit.admit(job)? {
+            return Ok(Step::Done(Pushed::Duplicate(holder)));
+        }
+        if !edit.queue.has_room(edit.storage.forest(), 1) {
+            return edit.queue.wait_or_refuse(may_sleep);
+        }
+        stalled?;
+        edit.storage.reserve(job.commit_bytes(), Purpose::Grow)?;
+        edit.storage.reserve_ids(1)?;
+        Ok(Step::Done(Pushed::New(edit.push(job.payload.clone(), &job.options, job.key.as_ref())?)))
+    }
+
+    /// Everything that can refuse the commit comes before its first change.
     pub fn commit(&mut self, jobs: &[NewJob], acks: &[Ack]) -> Result<Step<Answers>> {
         for ack in acks {
             self.edit(ack.ticket.queue)?.check_lease(ack.ticket)?;
@@ -97,13 +127,17 @@ impl Txn<'_> {
         if acks.is_empty()
             && let Some(full) = self.find_full_queue(stored())?
         {
-            return Ok(full.sleep_as_pusher());
+            return full.wait_or_refuse(self.may_sleep);
         }
         let bytes = stored().map(NewJob::commit_bytes).chain(acks.iter().map(Ack::commit_bytes)).sum();
         match stored().count() {
             0 if acks.is_empty() => {}
             0 => self.core.storage.reserve(bytes, Purpose::Drain)?,
-            count => self.reserve_for_pushes(count, bytes)?,
+            count => {
+                self.check_not_stalled()?;
+                self.core.storage.reserve(bytes, Purpose::Grow)?;
+                self.core.storage.reserve_ids(count as u64)?;
+            }
         }
 
         let mut answers = Answers::with_capacity(jobs.len());
@@ -125,12 +159,8 @@ impl Txn<'_> {
     }
 
     #[inline]
-    pub fn reserve_for_pushes(&mut self, count: usize, bytes: usize) -> Result<()> {
-        if let Some(full_disk) = &self.core.stalled {
-            return Err(full_disk.clone());
-        }
-        self.core.storage.reserve(bytes, Purpose::Grow)?;
-        self.core.storage.reserve_ids(count as u64)
+    fn check_not_stalled(&self) -> Result<()> {
+        self.core.stalled.as_ref().map_or(Ok(()), |full_disk| Err(full_disk.clone()))
     }
 
     #[inline]
@@ -138,22 +168,18 @@ impl Txn<'_> {
         let mut plans = SmallVec::with_capacity(jobs.len());
         let mut earlier = FxHashMap::default();
         for (index, job) in jobs.iter().enumerate() {
-            let mut edit = self.edit(job.queue)?;
-            if edit.queue.closed {
-                return Err(Error::Closed { queue: edit.queue.name() });
-            }
-            plans.push(match &job.key {
-                None => Plan::Store,
-                Some(key) if jobs.len() > 1 && *earlier.entry((job.queue, key)).or_insert(index) != index => {
-                    Plan::SameAs(earlier[&(job.queue, key)])
-                }
-                Some(key) => edit.key_holder(key)?.map_or(Plan::Store, Plan::Duplicate),
+            let first =
+                job.key.as_ref().map_or(index, |key| *earlier.entry((job.queue, key)).or_insert(index));
+            plans.push(if first == index {
+                self.edit(job.queue)?.admit(job)?.map_or(Plan::Store, Plan::Duplicate)
+            } else {
+                Plan::SameAs(first)
             });
         }
         Ok(plans)
     }
 
-    /// A queue that has no room for its share of the jobs, and is worth waiting for.
+    /// A queue that has no room now for its share of the jobs.
     #[inline]
     fn find_full_queue<'j>(&self, jobs: impl Iterator<Item = &'j NewJob>) -> Result<Option<&Queue>> {
         let mut shares = SmallVec::<[(QueueId, usize); 2]>::new();
@@ -170,19 +196,24 @@ impl Txn<'_> {
                 Some(max) if jobs > max => {
                     return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max });
                 }
-                Some(max) if !queue.has_room(self.core.storage.forest(), jobs) => full = Some((queue, max)),
+                _ if !queue.has_room(self.core.storage.forest(), jobs) => full = Some(queue),
                 _ => {}
             }
         }
-        match full {
-            Some((queue, max)) if !self.may_sleep => Err(Error::Full { queue: queue.name(), max }),
-            Some((queue, _)) if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
-            full => Ok(full.map(|(queue, _)| queue)),
-        }
+        Ok(full)
     }
 }
 
 impl Edit<'_> {
+    /// Fails if the queue takes no pushes. Otherwise gives the job that holds this one's key, if any.
+    #[inline]
+    fn admit(&mut self, job: &NewJob) -> Result<Option<JobId>> {
+        if self.queue.closed {
+            return Err(Error::Closed { queue: self.queue.name() });
+        }
+        job.key.as_ref().map_or(Ok(None), |key| self.key_holder(key))
+    }
+
     /// Stores a job whose key, if it has one, is free. Its id is reserved.
     #[inline]
     pub fn push(
@@ -194,7 +225,7 @@ impl Edit<'_> {
         let id = JobId(self.storage.take_id());
         let mut record = Record::new(options, self.now.wall());
         if let Some(key) = key {
-            record.key = self.take_key(key, id, options.hold)?;
+            record.details.key = self.take_key(key, id, options.hold)?;
         }
         let due = record.due;
         self.enqueue(Moving::new(id, record, payload), due)?;

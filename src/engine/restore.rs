@@ -131,12 +131,12 @@ impl<'a> Restorer<'a> {
         record.check()?;
         self.check_id(id)?;
         let state = if state == State::Running { State::Ready } else { state };
-        let holds_key = matches!(record.key, Some(KeyLink::Held(_)));
+        let holds_key = matches!(record.details.key, Some(KeyLink::Held(_)));
         let problem = if self.has_job(id) {
             "appears twice"
         } else if record.due.is_some() != (state == State::Scheduled) {
             "must have a due time if it is scheduled, and only then"
-        } else if record.result_bytes.is_some() && state != State::Completed {
+        } else if record.details.result_bytes.is_some() && state != State::Completed {
             "has a result but is not completed"
         } else if holds_key && state.is_finished() {
             "is finished but holds a key"

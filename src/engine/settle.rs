@@ -92,7 +92,7 @@ impl Engine {
             let (tree, key) = (edit.tree(Kind::Running), Key::by_id(ticket.id.0));
             let entry = edit.storage.lift(tree, key)?;
             let mut record = super::trees::decode_record(edit.storage.forest(), key, &entry.value.head)?;
-            record.progress = Some(progress);
+            record.details.progress = Some(progress);
             edit.storage.place(entry, tree, key, record.encode(), &[])
         })
     }
@@ -119,9 +119,9 @@ impl Edit<'_> {
                 {
                     return self.discard(job).map(drop);
                 }
-                job.record.result_bytes = result.map(|result| result.len() as u32);
-                let kind = if result.is_some() { Kind::Results } else { Kind::Completed };
-                self.finish(job, kind, result.unwrap_or_default())
+                let Some(result) = result else { return self.finish(job, Kind::Completed, &[]) };
+                job.record.details.result_bytes = Some(result.len() as u32);
+                self.finish(job, Kind::Results, result)
             }
             Outcome::Pop => {
                 self.note(EventKind::Popped, id);
@@ -129,10 +129,10 @@ impl Edit<'_> {
             }
             Outcome::Retry { error, after } if self.has_attempts_left(&job) => {
                 self.note(EventKind::Retried, id);
-                let backoff = job.record.backoff.unwrap_or(self.queue.settings.backoff);
+                let backoff = job.record.details.backoff.unwrap_or(self.queue.settings.backoff);
                 let due = self.now.wall().plus(after.unwrap_or_else(|| backoff.delay(job.record.attempts)));
                 job.record.add_error(self.now.wall(), error);
-                job.record.crashed = false;
+                job.record.details.crashed = false;
                 self.enqueue(job, Some(due))
             }
             Outcome::Retry { error, .. } | Outcome::Fail { error } => self.fail(job, error),
@@ -140,7 +140,7 @@ impl Edit<'_> {
             Outcome::Snooze(delay) => self.give_back(job, delay),
             Outcome::Lost { crashed } => {
                 self.note(EventKind::LeaseLost, id);
-                job.record.crashed |= crashed;
+                job.record.details.crashed |= crashed;
                 let error =
                     if crashed { "the process ended while the job was running" } else { "the lease ran out" };
                 if !self.has_attempts_left(&job) {
@@ -164,7 +164,7 @@ impl Edit<'_> {
     }
 
     fn has_attempts_left(&self, job: &Moving) -> bool {
-        job.record.attempts < job.record.max_attempts.unwrap_or(self.queue.settings.max_attempts)
+        job.record.attempts < job.record.details.max_attempts.unwrap_or(self.queue.settings.max_attempts)
     }
 
     /// Ends a slice of the running jobs, and returns whether that was all of them.

@@ -108,7 +108,7 @@ impl Snapshot {
             let Value { head, body } = forest.remove(running, key)?;
             let mut record = decode_record(forest, key, &head)?;
             record.attempts = record.attempts.saturating_sub(1);
-            let lane = record.group.clone().map_or(Lane(0), |group| {
+            let lane = record.details.group.clone().map_or(Lane(0), |group| {
                 *lanes.entry(group).or_insert_with(|| {
                     last_lane.0 = last_lane.0.saturating_add(1);
                     last_lane

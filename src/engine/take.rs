@@ -46,10 +46,12 @@ pub(crate) struct Taken {
     pub payload: Arc<[u8]>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for every job")]
+/// The caller's, so that a job is not copied through each layer's result.
+pub(crate) type Haul = SmallVec<[Taken; 1]>;
+
 pub(crate) enum Took {
-    /// At least one.
-    Jobs(SmallVec<[Taken; 1]>),
+    /// At least one is in the haul.
+    Jobs,
     /// None came in time.
     Nothing,
     /// None will come.
@@ -65,7 +67,7 @@ pub(super) enum Next {
 
 impl Engine {
     #[inline]
-    pub fn take(&self, queue: QueueId, want: Want, patience: Patience) -> Result<Took> {
+    pub fn take(&self, queue: QueueId, want: Want, patience: Patience, jobs: &mut Haul) -> Result<Took> {
         self.run(patience, |txn| {
             let may_sleep = txn.may_sleep;
             let mut edit = txn.edit(queue)?;
@@ -75,8 +77,8 @@ impl Engine {
             match edit.next_job()? {
                 Next::Job(key) => {
                     return edit
-                        .take_batch(key, want, self.max_commit_bytes)
-                        .map(|jobs| Step::Done(Took::Jobs(jobs)));
+                        .take_batch(key, want, self.max_commit_bytes, jobs)
+                        .map(|()| Step::Done(Took::Jobs));
                 }
                 Next::Unfinished => return Ok(Step::Again),
                 Next::Nothing => {}
@@ -137,25 +139,27 @@ impl Edit<'_> {
     }
 
     #[inline]
-    fn take_batch(&mut self, first: Key, want: Want, max_bytes: usize) -> Result<SmallVec<[Taken; 1]>> {
-        let mut jobs = SmallVec::from_buf([self.take(first, want.grip)?]);
+    fn take_batch(&mut self, first: Key, want: Want, max_bytes: usize, jobs: &mut Haul) -> Result<()> {
+        jobs.push(self.take(first, want.grip)?);
         let mut bytes = 0;
         // A job that was running in a crash goes alone, so that if it kills the process again
         // it costs no other job an attempt.
-        while jobs.len() < want.max && !jobs[0].record.crashed {
+        while jobs.len() < want.max && !jobs[0].record.details.crashed {
             bytes += jobs[jobs.len() - 1].payload.len() + MOVE_BYTES;
             if bytes > max_bytes || self.reserve_for_moves().is_err() {
                 break;
             }
             match self.next_allowed()? {
-                Next::Job(key) if !self.record_at(Kind::Ready, key)?.is_some_and(|record| record.crashed) => {
+                Next::Job(key)
+                    if !self.record_at(Kind::Ready, key)?.is_some_and(|record| record.details.crashed) =>
+                {
                     jobs.push(self.take(key, want.grip)?)
                 }
                 Next::Unfinished => {}
                 _ => break,
             }
         }
-        Ok(jobs)
+        Ok(())
     }
 
     pub fn record_at(&mut self, kind: Kind, key: Key) -> Result<Option<Record>> {
@@ -187,7 +191,9 @@ impl Edit<'_> {
 
         job.record.attempts = job.record.attempts.saturating_add(1);
         job.record.updated = self.now.wall();
-        job.record.progress = None;
+        if job.record.details.progress.is_some() {
+            job.record.details.progress = None;
+        }
         let record = job.record.clone();
         self.enter(job, Kind::Running, &[])?;
         if grip != Grip::PopLater {

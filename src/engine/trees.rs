@@ -82,7 +82,7 @@ impl Kind {
 
     /// The tree for a job with this state and record.
     pub fn for_job(state: State, record: &Record) -> Self {
-        if record.result_bytes.is_some() { Self::Results } else { Self::holding(state)[0] }
+        if record.details.result_bytes.is_some() { Self::Results } else { Self::holding(state)[0] }
     }
 
     /// The rank that a job with this record has in this tree.

@@ -159,10 +159,10 @@ impl Check {
         record: &Record,
     ) -> Option<&'static str> {
         self.found.jobs += 1;
-        if matches!(record.key, Some(KeyLink::Held(_))) && !state.is_finished() {
+        if matches!(record.details.key, Some(KeyLink::Held(_))) && !state.is_finished() {
             self.key_holders.insert(id);
         }
-        let in_its_lane = match record.group.as_ref().filter(|_| state == State::Ready) {
+        let in_its_lane = match record.details.group.as_ref().filter(|_| state == State::Ready) {
             Some(group) => {
                 self.groups.get(&key.lane).is_some_and(|(name, floor)| name == group && *floor <= key)
             }

@@ -1,13 +1,14 @@
 //! All that is stored about a job apart from its payload, and its byte layout.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::details::{Details, JobError, KeyLink, LazyDetails, Progress};
 use super::options::check_attempts;
 use super::{Backoff, JobOptions, Start, check_key, check_name};
-use crate::storage::Head;
+use crate::storage::{Head, INLINE_HEAD_BYTES};
 use crate::time::{Timestamp, nanos};
 use crate::wire::{Reader, Writer};
 use crate::{Error, Result};
@@ -32,64 +33,6 @@ const RESULT: u16 = 1 << 12;
 const ERRORS: u16 = 1 << 13;
 const CRASHED: u16 = 1 << 14;
 
-/// Why an attempt failed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct JobError {
-    attempt: u32,
-    at: Timestamp,
-    message: String,
-}
-
-impl JobError {
-    /// The attempt that it ended, counted from 1.
-    pub fn attempt(&self) -> u32 {
-        self.attempt
-    }
-
-    /// When it was recorded.
-    pub fn at(&self) -> SystemTime {
-        self.at.into()
-    }
-
-    /// Its text, cut to 2 KiB.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-}
-
-/// How far a job's handler has come, in units of its choosing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Progress {
-    /// Units finished.
-    pub done: u64,
-    /// Units in all.
-    pub total: u64,
-}
-
-/// A job's tie to a key that is held while it is unfinished.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum KeyLink {
-    /// With the job's id, this hash finds the key.
-    Held(#[serde(with = "hash_as_text")] i64),
-    /// The job failed or was cancelled, and takes this key again if it is retried.
-    Released(Box<str>),
-}
-
-/// Tools that hold JSON numbers as floats would change a hash, and its key would never be freed.
-mod hash_as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(hash: &i64, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(hash)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
-        String::deserialize(input)?.parse().map_err(Error::custom)
-    }
-}
-
 /// Its field names are part of the export format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -102,26 +45,8 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due: Option<Timestamp>,
     pub attempts: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_attempts: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub backoff: Option<Backoff>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_limit: Option<Duration>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<Arc<str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<KeyLink>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub progress: Option<Progress>,
-    /// The result is this many bytes at the end of the body.
-    #[serde(skip)]
-    pub result_bytes: Option<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub errors: Vec<JobError>,
-    /// It was running when its process died, and may be what killed it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub crashed: bool,
+    #[serde(flatten)]
+    pub details: LazyDetails,
 }
 
 impl Record {
@@ -132,91 +57,74 @@ impl Record {
             Start::After(delay) => now.plus(delay),
             Start::At(time) => time,
         };
-        Self {
-            score: options.effective_score(),
-            created: now,
-            updated: now,
-            due: Some(due).filter(|due| *due > now),
-            max_attempts: options.max_attempts,
-            backoff: options.backoff,
-            time_limit: options.time_limit,
-            group: options.group.clone(),
-            ..Self::default()
+        let JobOptions { max_attempts, backoff, time_limit, group, .. } = options;
+        let mut details = LazyDetails::default();
+        if max_attempts.is_some() || backoff.is_some() || time_limit.is_some() || group.is_some() {
+            let details = &mut *details;
+            (details.max_attempts, details.backoff) = (*max_attempts, *backoff);
+            (details.time_limit, details.group) = (*time_limit, group.clone());
         }
+        let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
+        Self { score, created: now, updated: now, due, attempts: 0, details }
     }
 
     pub fn add_error(&mut self, at: Timestamp, message: &str) {
-        if self.errors.len() >= MAX_ERRORS {
-            self.errors.remove(0);
+        if self.details.errors.len() >= MAX_ERRORS {
+            self.details.errors.remove(0);
         }
         let message = message[..message.floor_char_boundary(MAX_ERROR_BYTES)].to_owned();
-        self.errors.push(JobError { attempt: self.attempts, at, message });
+        self.details.errors.push(JobError { attempt: self.attempts, at, message });
     }
 
     /// Splits a body into payload and result. `None` if it is too short to hold the result.
     pub fn split_body<'a>(&self, body: &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
         let (payload, result) =
-            body.split_at(body.len().checked_sub(self.result_bytes.unwrap_or(0) as usize)?);
-        Some((payload, self.result_bytes.map(|_| result)))
+            body.split_at(body.len().checked_sub(self.details.result_bytes.unwrap_or(0) as usize)?);
+        Some((payload, self.details.result_bytes.map(|_| result)))
     }
 
     /// Checks a record that came from outside against the bounds that keep a head small.
     pub fn check(&self) -> Result<()> {
-        check_attempts(self.max_attempts)?;
-        match self.group.as_deref() {
+        check_attempts(self.details.max_attempts)?;
+        match self.details.group.as_deref() {
             Some("") => return Err(Error::invalid("a job's group cannot be empty; leave it out")),
             Some(group) => check_name("group name", group)?,
             None => {}
         }
-        if let Some(KeyLink::Released(key)) = &self.key {
+        if let Some(KeyLink::Released(key)) = &self.details.key {
             check_key(key)?;
         }
-        if self.errors.len() > MAX_ERRORS {
+        if self.details.errors.len() > MAX_ERRORS {
             return Err(Error::invalid(format!(
                 "a job keeps at most {MAX_ERRORS} errors; drop the older ones"
             )));
         }
-        self.errors.iter().try_for_each(|error| {
+        self.details.errors.iter().try_for_each(|error| {
             Error::check_size("error message", error.message.len(), MAX_ERROR_BYTES, "shorten it")
         })
     }
 
     #[inline]
     pub fn encode(&self) -> Head {
-        let mut out = Fields { head: Head::new(), present: 0 };
-        out.head.u16(0);
-        out.head.i64(self.created.0);
-        let duration = |head: &mut Head, duration| head.u64(nanos(duration));
-        out.put(SCORE, Some(self.score).filter(|&score| score != 0), Head::i64);
-        out.put(UPDATED, Some(self.updated.0).filter(|&updated| updated != self.created.0), Head::i64);
-        out.put(DUE, self.due.map(|due| due.0), Head::i64);
-        out.put(ATTEMPTS, Some(self.attempts).filter(|&attempts| attempts != 0), Head::u32);
-        out.put(MAX_ATTEMPTS, self.max_attempts, Head::u32);
-        out.put(BACKOFF, self.backoff.map(|backoff| backoff.first), duration);
-        out.put(BACKOFF_CAP, self.backoff.and_then(|backoff| backoff.cap), duration);
-        out.put(TIME_LIMIT, self.time_limit, duration);
-        out.put(GROUP, self.group.as_deref().map(str::as_bytes), Head::short);
-        match &self.key {
-            Some(KeyLink::Held(hash)) => out.put(HELD_KEY, Some(*hash), Head::i64),
-            Some(KeyLink::Released(key)) => out.put(RELEASED_KEY, Some(key.as_bytes()), Head::short),
-            None => {}
-        }
-        out.put(PROGRESS, self.progress, |head, progress| {
-            head.u64(progress.done);
-            head.u64(progress.total);
-        });
-        out.put(RESULT, self.result_bytes, Head::u32);
-        out.put(ERRORS, Some(&self.errors).filter(|errors| !errors.is_empty()), |head, errors| {
-            head.u8(errors.len() as u8);
-            for error in errors {
-                head.u32(error.attempt);
-                head.i64(error.at.0);
-                head.short(error.message.as_bytes());
+        let mut out = Fields { out: Inline { bytes: [0; INLINE_HEAD_BYTES], len: 2 }, present: 0 };
+        out.out.i64(self.created.0);
+        out.put(SCORE, Some(self.score).filter(|&score| score != 0), Inline::i64);
+        out.put(UPDATED, Some(self.updated.0).filter(|&updated| updated != self.created.0), Inline::i64);
+        out.put(DUE, self.due.map(|due| due.0), Inline::i64);
+        out.put(ATTEMPTS, Some(self.attempts).filter(|&attempts| attempts != 0), Inline::u32);
+        let Fields { out: Inline { mut bytes, len }, present } = out;
+        match self.details.get() {
+            None => {
+                bytes[..2].copy_from_slice(&present.to_le_bytes());
+                Head::from_buf_and_len(bytes, len)
             }
-        });
-        out.put(CRASHED, self.crashed.then_some(()), |_, ()| {});
-        out.head[..2].copy_from_slice(&out.present.to_le_bytes());
-        out.head
+            Some(details) => {
+                let mut out = Fields { out: Head::from_buf_and_len(bytes, len), present };
+                encode_details(details, &mut out);
+                out.out[..2].copy_from_slice(&out.present.to_le_bytes());
+                out.out
+            }
+        }
     }
 
     #[inline]
@@ -224,32 +132,70 @@ impl Record {
         let mut input = Reader::new(head);
         let mut fields = Present { present: input.u16()?, input };
         let created = fields.input.i64()?;
-        let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
         let record = Self {
             created: Timestamp(created),
             score: fields.get(SCORE, Reader::i64)?.unwrap_or(0),
             updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
             due: fields.get(DUE, Reader::i64)?.map(Timestamp),
             attempts: fields.get(ATTEMPTS, Reader::u32)?.unwrap_or(0),
-            max_attempts: fields.get(MAX_ATTEMPTS, Reader::u32)?,
-            backoff: match fields.get(BACKOFF, duration)? {
-                Some(first) => Some(Backoff { first, cap: fields.get(BACKOFF_CAP, duration)? }),
-                None => None,
+            details: if fields.present < MAX_ATTEMPTS {
+                LazyDetails::default()
+            } else {
+                decode_details(&mut fields)?
             },
-            time_limit: fields.get(TIME_LIMIT, duration)?,
-            group: fields.get(GROUP, Reader::text)?.map(Arc::from),
-            key: match fields.get(HELD_KEY, Reader::i64)? {
-                Some(hash) => Some(KeyLink::Held(hash)),
-                None => fields.get(RELEASED_KEY, Reader::text)?.map(|key| KeyLink::Released(key.into())),
-            },
-            progress: fields
-                .get(PROGRESS, |input| Some(Progress { done: input.u64()?, total: input.u64()? }))?,
-            result_bytes: fields.get(RESULT, Reader::u32)?,
-            errors: fields.get(ERRORS, read_errors)?.unwrap_or_default(),
-            crashed: fields.present & CRASHED != 0,
         };
         fields.input.is_empty().then_some(record)
     }
+}
+
+fn encode_details(details: &Details, out: &mut Fields<Head>) {
+    let duration = |head: &mut Head, duration| head.u64(nanos(duration));
+    out.put(MAX_ATTEMPTS, details.max_attempts, Head::u32);
+    out.put(BACKOFF, details.backoff.map(|backoff| backoff.first), duration);
+    out.put(BACKOFF_CAP, details.backoff.and_then(|backoff| backoff.cap), duration);
+    out.put(TIME_LIMIT, details.time_limit, duration);
+    out.put(GROUP, details.group.as_deref().map(str::as_bytes), Head::short);
+    match &details.key {
+        Some(KeyLink::Held(hash)) => out.put(HELD_KEY, Some(*hash), Head::i64),
+        Some(KeyLink::Released(key)) => out.put(RELEASED_KEY, Some(key.as_bytes()), Head::short),
+        None => {}
+    }
+    out.put(PROGRESS, details.progress, |head, progress| {
+        head.u64(progress.done);
+        head.u64(progress.total);
+    });
+    out.put(RESULT, details.result_bytes, Head::u32);
+    out.put(ERRORS, Some(&details.errors).filter(|errors| !errors.is_empty()), |head, errors| {
+        head.u8(errors.len() as u8);
+        for error in errors {
+            head.u32(error.attempt);
+            head.i64(error.at.0);
+            head.short(error.message.as_bytes());
+        }
+    });
+    out.put(CRASHED, details.crashed.then_some(()), |_, ()| {});
+}
+
+fn decode_details(fields: &mut Present) -> Option<LazyDetails> {
+    let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
+    let details = Details {
+        max_attempts: fields.get(MAX_ATTEMPTS, Reader::u32)?,
+        backoff: match fields.get(BACKOFF, duration)? {
+            Some(first) => Some(Backoff { first, cap: fields.get(BACKOFF_CAP, duration)? }),
+            None => None,
+        },
+        time_limit: fields.get(TIME_LIMIT, duration)?,
+        group: fields.get(GROUP, Reader::text)?.map(Arc::from),
+        key: match fields.get(HELD_KEY, Reader::i64)? {
+            Some(hash) => Some(KeyLink::Held(hash)),
+            None => fields.get(RELEASED_KEY, Reader::text)?.map(|key| KeyLink::Released(key.into())),
+        },
+        progress: fields.get(PROGRESS, |input| Some(Progress { done: input.u64()?, total: input.u64()? }))?,
+        result_bytes: fields.get(RESULT, Reader::u32)?,
+        errors: fields.get(ERRORS, read_errors)?.unwrap_or_default(),
+        crashed: fields.present & CRASHED != 0,
+    };
+    Some(details.into())
 }
 
 fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
@@ -264,17 +210,31 @@ fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
         .collect()
 }
 
-struct Fields {
-    head: Head,
+/// Room for the flags and all the fields that are not details.
+struct Inline {
+    bytes: [u8; INLINE_HEAD_BYTES],
+    len: usize,
+}
+
+impl Writer for Inline {
+    #[inline]
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+}
+
+struct Fields<W> {
+    out: W,
     present: u16,
 }
 
-impl Fields {
+impl<W> Fields<W> {
     #[inline]
-    fn put<T>(&mut self, bit: u16, value: Option<T>, write: impl FnOnce(&mut Head, T)) {
+    fn put<T>(&mut self, bit: u16, value: Option<T>, write: impl FnOnce(&mut W, T)) {
         if let Some(value) = value {
             self.present |= bit;
-            write(&mut self.head, value);
+            write(&mut self.out, value);
         }
     }
 }
@@ -309,12 +269,12 @@ mod tests {
         let mut record = Record {
             updated: Timestamp(9),
             attempts: 2,
-            key: Some(KeyLink::Released("k".repeat(8 << 10).into())),
-            progress: Some(Progress { done: 1, total: 2 }),
-            result_bytes: Some(7),
-            crashed: true,
             ..Record::new(&options.group("g".repeat(255)), Timestamp(5))
         };
+        let details = &mut *record.details;
+        details.key = Some(KeyLink::Released("k".repeat(8 << 10).into()));
+        (details.progress, details.result_bytes, details.crashed) =
+            (Some(Progress { done: 1, total: 2 }), Some(7), true);
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = record.encode();
         assert!(head.len() <= MAX_HEAD_BYTES);

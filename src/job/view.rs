@@ -44,7 +44,7 @@ impl Job {
 
     /// Its group, if it has one.
     pub fn group(&self) -> Option<&str> {
-        self.record.group.as_deref()
+        self.record.details.group.as_deref()
     }
 
     /// The attempts that it has used, a running one included.
@@ -74,7 +74,7 @@ impl Job {
 
     /// Its last five errors, oldest first.
     pub fn errors(&self) -> &[JobError] {
-        &self.record.errors
+        &self.record.details.errors
     }
 
     /// The text of its last error.
@@ -84,7 +84,7 @@ impl Job {
 
     /// What its latest attempt last reported.
     pub fn progress(&self) -> Option<Progress> {
-        self.record.progress
+        self.record.details.progress
     }
 
     /// Decodes its payload.

@@ -127,8 +127,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         options: JobOptions,
         patience: Patience,
     ) -> Result<Pushed> {
-        let job = self.prepare(key, value, options)?;
-        Ok(self.engine().commit(&[job], &[], patience)?[0])
+        self.engine().push(&self.prepare(key, value, options)?, patience)
     }
 
     /// Checks and encodes a job, outside the engine's mutex.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::claim::Held;
 use super::{Claim, Claims, Iter, PersistentQueue, TryIter};
-use crate::engine::{Grip, Outcome, Patience, Taken, Took, Want};
+use crate::engine::{Grip, Haul, Outcome, Patience, Taken, Took, Want};
 use crate::{Error, Result};
 
 /// Like an `Option`, but it tells a timeout from the end.
@@ -124,8 +124,9 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         patience: Patience,
         open: impl FnOnce(&Taken) -> Result<R>,
     ) -> Result<Got<R>> {
-        match self.engine().take(self.info.id, want, patience)? {
-            Took::Jobs(jobs) => open(&jobs[0]).map(Got::Job),
+        let mut jobs = Haul::new();
+        match self.engine().take(self.info.id, want, patience, &mut jobs)? {
+            Took::Jobs => open(&jobs[0]).map(Got::Job),
             Took::Nothing => Ok(Got::Nothing),
             Took::Ended => Ok(Got::Ended),
         }
@@ -133,12 +134,10 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     fn claim_many(&self, grip: Grip, max: usize) -> Result<Vec<Claim<T>>> {
         let want = Want { grip, max, as_receiver: false };
-        let took = if max == 0 {
-            Took::Nothing
-        } else {
-            self.engine().take(self.info.id, want, Patience::Forever)?
-        };
-        let Took::Jobs(jobs) = took else { return Ok(Vec::new()) };
+        let mut jobs = Haul::new();
+        if max > 0 {
+            self.engine().take(self.info.id, want, Patience::Forever, &mut jobs)?;
+        }
         let mut claims = Vec::with_capacity(jobs.len());
         for job in &jobs {
             match self.decode(job) {

@@ -26,6 +26,7 @@ impl TreeId {
         self.kind & Self::HASHED != 0
     }
 
+    #[inline]
     pub(super) fn write(self, out: &mut impl Writer) {
         out.u32(self.space.0);
         out.u8(self.kind);
@@ -65,10 +66,14 @@ impl Key {
         Self { id: self.id.saturating_add(1), ..self }
     }
 
+    #[inline]
     pub(super) fn write(self, out: &mut impl Writer) {
-        out.u32(self.lane.0);
-        out.i64(self.rank);
-        out.u64(self.id);
+        // Put together first, so that `out` checks for room once.
+        let mut bytes = [0; Self::BYTES];
+        bytes[..4].copy_from_slice(&self.lane.0.to_le_bytes());
+        bytes[4..12].copy_from_slice(&self.rank.to_le_bytes());
+        bytes[12..].copy_from_slice(&self.id.to_le_bytes());
+        out.bytes(&bytes);
     }
 
     #[inline]
@@ -78,7 +83,10 @@ impl Key {
 }
 
 /// The small part of a value, which a move replaces.
-pub(crate) type Head = SmallVec<[u8; 40]>;
+pub(crate) type Head = SmallVec<[u8; INLINE_HEAD_BYTES]>;
+
+/// A head up to this long needs no allocation.
+pub(crate) const INLINE_HEAD_BYTES: usize = 40;
 
 /// The longest head: with a key and a blob reference it still fits one run.
 pub(crate) const MAX_HEAD_BYTES: usize = 24 << 10;

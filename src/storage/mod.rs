@@ -38,7 +38,7 @@ use std::sync::Arc;
 pub(crate) use checkpoint::Checkpointer;
 pub(crate) use disk::Disk;
 pub use disk::{DiskObserver, DiskStep};
-pub(crate) use entry::{Body, Head, Key, Lane, MAX_HEAD_BYTES, Space, TreeId, Value};
+pub(crate) use entry::{Body, Head, INLINE_HEAD_BYTES, Key, Lane, MAX_HEAD_BYTES, Space, TreeId, Value};
 pub(crate) use forest::{COUNTERS_PER_SPACE, Forest};
 pub(crate) use journal::{Position, Syncer};
 pub(crate) use open_set::lesser;
@@ -216,7 +216,7 @@ impl Storage {
         self.forest.count(space, counter, amount);
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, op: Op) {
         self.uncommitted = true;
         self.frame.push(op);

@@ -85,7 +85,7 @@ impl Line {
                 let mut body = payload.to_bytes(codec_of(&queue))?;
                 if let Some(result) = result {
                     let result = result.to_bytes(codec_of(&queue))?;
-                    record.result_bytes = Some(result.len() as u32);
+                    record.details.result_bytes = Some(result.len() as u32);
                     body = [body, result].concat().into();
                 }
                 (queue, Item::Job { id, state, record, body })

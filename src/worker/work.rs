@@ -26,7 +26,7 @@ pub struct Work<'a> {
 
 impl<'a> Work<'a> {
     pub(super) fn new(crew: &'a Crew, worker: usize, codec: Codec, job: &'a Taken) -> Self {
-        let deadline = job.record.time_limit.map(|limit| crew.engine.tick().plus(limit));
+        let deadline = job.record.details.time_limit.map(|limit| crew.engine.tick().plus(limit));
         Self { crew, worker, codec, job, deadline, follow_ups: Pushes::default(), result: None }
     }
 

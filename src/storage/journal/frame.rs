@@ -57,7 +57,7 @@ impl Frame {
         self.0.len() == PREFIX_BYTES
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, op: Op) {
         op.write(&mut self.0);
     }

@@ -47,7 +47,8 @@ pub(in crate::storage) enum Op<'a> {
 }
 
 impl<'a> Op<'a> {
-    #[inline]
+    /// Each caller knows its variant, so inlining leaves only that arm.
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
             Self::Put { tree, key, head, body } => {
