@@ -11,7 +11,7 @@ use crate::{Error, Result};
 const FULL_DISK_RETRY: Duration = Duration::from_millis(500);
 
 impl Engine {
-    /// The checkpoint thread. It ends when the store halts or closes.
+    /// The checkpoint thread, which reads ahead when it has nothing to write. It ends when the store halts or closes.
     pub(super) fn keep_checkpointing(&self) {
         let mut guard = self.lock();
         while let Ok(core) = guard.live() {
@@ -22,6 +22,13 @@ impl Engine {
                     && !self.signals.checkpoint_wanted.wait_until(&mut guard, retry_at).timed_out()
                 {
                 }
+            } else if core.storage.wants_read_ahead() && !core.storage.wants_checkpoint() {
+                let mut runs = core.storage.start_read_ahead();
+                MutexGuard::unlocked(&mut guard, || runs.read());
+                if let Ok(core) = guard.live() {
+                    core.storage.finish_read_ahead(runs);
+                }
+                continue;
             } else if !core.storage.wants_checkpoint() {
                 self.signals.checkpoint_wanted.wait(&mut guard);
                 continue;

@@ -86,7 +86,7 @@ impl Engine {
         if core.bulletin.publish() {
             self.signals.awaited_job_ended.notify_all();
         }
-        if core.storage.wants_checkpoint() {
+        if core.storage.wants_checkpoint() || core.storage.wants_read_ahead() {
             self.signals.checkpoint_wanted.notify_one();
         }
         if core.unsynced_since.is_none() {

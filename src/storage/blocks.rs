@@ -17,6 +17,7 @@ use crate::{Error, Result};
 
 /// Enough for one run from each layer of a large tree, which is what a scan needs.
 const SNAPSHOT_CACHE_BYTES: usize = 32 << 20;
+const MAX_UPCOMING_RUNS: usize = 64;
 
 /// Sealed bytes that no checkpoint has committed yet.
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub(super) struct Blocks {
     pub fresh_bytes: u64,
     /// Runs that have died since the last checkpoint began.
     pub dropped: Vec<BlockNo>,
+    /// Runs that are worth reading ahead.
+    pub upcoming: Vec<BlockNo>,
     /// Hashed trees are probed all over, so they have a budget that scans cannot flush.
     hashed_cache: Cache,
     ordered_cache: Cache,
@@ -49,6 +52,7 @@ impl Blocks {
             unwritten: FxHashMap::default(),
             fresh_bytes: 0,
             dropped: Vec::new(),
+            upcoming: Vec::new(),
             hashed_cache: Cache::new(config.key_cache_bytes),
             ordered_cache: Cache::new(config.cache_bytes),
         }
@@ -61,6 +65,7 @@ impl Blocks {
             volumes: self.volumes.clone(),
             unwritten: self.unwritten.clone(),
             dropped: Vec::new(),
+            upcoming: Vec::new(),
             hashed_cache: Cache::new(SNAPSHOT_CACHE_BYTES),
             ordered_cache: Cache::new(SNAPSHOT_CACHE_BYTES),
             ..*self
@@ -139,8 +144,22 @@ impl Blocks {
         let written: Vec<_> = self.unwritten.extract_if(|&block, _| block < until).collect();
         for (block, bytes) in written {
             if let Unwritten::Run(body) = bytes {
-                self.cache(body.tree()).insert(block, body);
+                self.cache_body(block, body);
             }
+        }
+    }
+
+    pub fn cache_body(&mut self, block: BlockNo, body: Arc<RunBody>) {
+        self.cache(body.tree()).insert(block, body);
+    }
+
+    /// Asks for a run to be read ahead, unless it is at hand or enough are asked for already.
+    pub fn expect(&mut self, tree: TreeId, block: BlockNo) {
+        if self.upcoming.len() < MAX_UPCOMING_RUNS
+            && !self.cache(tree).contains(block)
+            && !self.unwritten.contains_key(&block)
+        {
+            self.upcoming.push(block);
         }
     }
 
@@ -155,10 +174,8 @@ impl Blocks {
         if tree.is_hashed() { &mut self.hashed_cache } else { &mut self.ordered_cache }
     }
 
-    fn volume_of(&self, block: BlockNo) -> Result<&Volume> {
+    pub fn volume_of(&self, block: BlockNo) -> Result<&Arc<Volume>> {
         let volume = self.volumes.iter().rfind(|volume| volume.first() <= block);
-        volume
-            .map(Arc::as_ref)
-            .ok_or_else(|| Error::corrupt(self.root(), format!("no volume holds block {}", block.0)))
+        volume.ok_or_else(|| Error::corrupt(self.root(), format!("no volume holds block {}", block.0)))
     }
 }

@@ -34,6 +34,10 @@ impl Cache {
         Some(cached.body.clone())
     }
 
+    pub fn contains(&self, block: BlockNo) -> bool {
+        self.bodies.contains_key(&block)
+    }
+
     pub fn insert(&mut self, block: BlockNo, body: Arc<RunBody>) {
         self.remove(block);
         while self.bytes + body.memory_bytes() > self.budget_bytes

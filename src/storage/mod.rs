@@ -21,6 +21,7 @@ mod layer;
 mod manifest;
 mod open_set;
 mod os;
+mod read_ahead;
 mod recovery;
 mod reserve;
 mod room;

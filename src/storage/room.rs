@@ -126,7 +126,13 @@ impl Storage {
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
     pub fn is_far_ahead(&self) -> bool {
-        self.backlog_bytes() >= self.checkpoint_bytes() / 4 * 5
+        // Running well ahead absorbs bursts, and makes fewer, larger checkpoints under full load.
+        let limit = if self.is_short_of_room() {
+            self.checkpoint_bytes_when_short() / 4 * 5
+        } else {
+            3 * self.config.checkpoint_bytes
+        };
+        self.backlog_bytes() >= limit
     }
 
     pub fn wants_checkpoint_before_closing(&self) -> bool {

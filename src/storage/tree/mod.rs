@@ -15,6 +15,11 @@ use super::open_set::{OpenSet, lesser};
 use super::run::Run;
 use crate::Result;
 
+/// As a layer is eaten from its front, each stride of runs asks for the stride after the next. A
+/// tree's layers share this many runs, so that what is read ahead fits the cache.
+const READ_AHEAD_RUNS: usize = 384;
+const MAX_READ_AHEAD_STRIDE: usize = 16;
+
 #[derive(Clone)]
 pub(super) struct Tree {
     id: TreeId,
@@ -120,6 +125,7 @@ impl Tree {
 
     /// Removes a sealed entry, and its run and layer if that empties them.
     fn kill(&mut self, blocks: &mut Blocks, layer_index: usize, spot: &Spot) {
+        let stride = (READ_AHEAD_RUNS / self.layers.len()).min(MAX_READ_AHEAD_STRIDE);
         let layer = &mut self.layers[layer_index];
         let run = &mut layer.runs[spot.run];
         let was_front = spot.run == 0 && run.first == spot.key();
@@ -127,7 +133,11 @@ impl Tree {
         self.weight.sealed -= run.kill(&spot.body, spot.slot);
         if run.live() == 0 {
             blocks.drop_run(self.id, run.block);
+            let is_stride_end = run.block.0.checked_rem(stride as u64) == Some(0);
             layer.runs.remove(spot.run);
+            if was_front && is_stride_end {
+                layer.runs.iter().skip(stride).take(stride).for_each(|run| blocks.expect(self.id, run.block));
+            }
         } else if !std::mem::replace(&mut run.dirty, true) {
             self.changed.push((layer.number, run.last));
         }
