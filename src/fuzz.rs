@@ -1,9 +1,8 @@
-//! Entry points for the fuzz targets. Each also checks that what parses is written back the same.
+//! The entry point for fuzzing job records.
 
 use crate::job::Record;
-pub use crate::storage::fuzz::{journal, run};
 
-/// Reads `bytes` as a job's record.
+/// Reads `bytes` as a job's record, and checks that it is written back the same.
 pub fn record(bytes: &[u8]) {
     if let Some(record) = Record::decode(bytes) {
         assert_eq!(Record::decode(&record.encode()), Some(record));

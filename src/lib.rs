@@ -88,6 +88,7 @@ mod clock;
 mod control;
 mod engine;
 mod error;
+mod fuzz;
 mod job;
 pub mod mpsc;
 mod queue;
@@ -119,5 +120,10 @@ pub use crate::{
 pub mod internal {
     #[cfg(unix)]
     pub use crate::control::{command, fuzz_requests};
-    pub use crate::storage::{DiskObserver, DiskStep, fuzz};
+    pub use crate::storage::{DiskObserver, DiskStep};
+
+    pub mod fuzz {
+        pub use crate::fuzz::record;
+        pub use crate::storage::fuzz::{journal, run};
+    }
 }

@@ -10,6 +10,7 @@ mod by_id;
 mod channel;
 mod checkpoints;
 mod chores;
+mod contention;
 mod due;
 mod edit;
 mod groups;

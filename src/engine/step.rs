@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
+use super::contention::{lock_contended, stand_back};
 use super::edit::Edit;
 use super::queue::Queue;
 use super::wake::Alarm;
@@ -132,7 +133,7 @@ impl Engine {
             _ => None,
         };
         let mut guard = self.lock();
-        let mut baton = None;
+        let (mut baton, mut has_stood_back) = (None, false);
         let outcome = loop {
             let core = guard.live()?;
             if core.storage.is_far_ahead() && core.stalled.is_none() {
@@ -149,6 +150,9 @@ impl Engine {
                 Ok(Step::Done(value)) => break Ok(value),
                 Err(error) => break Err(error),
                 Ok(Step::Again) => MutexGuard::bump(&mut guard),
+                Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_stood_back, true) => {
+                    MutexGuard::unlocked(&mut guard, stand_back)
+                }
                 Ok(Step::Sleep(sleep)) => {
                     self.sleep(&mut guard, &sleep, &now, deadline);
                     baton = matches!(sleep.role, Role::Taker(_) | Role::Worker).then_some(sleep.on);
@@ -183,7 +187,7 @@ impl Engine {
 
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, Guarded> {
-        self.guarded.lock()
+        self.guarded.try_lock().unwrap_or_else(|| lock_contended(&self.guarded))
     }
 
     /// Commits what the step changed, and tells whom it concerns.

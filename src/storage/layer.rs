@@ -7,6 +7,7 @@ use super::blocks::Blocks;
 use super::entry::{Key, TreeId};
 use super::run::{IdRange, Run};
 use super::run_body::{EntryRef, RunBody, Slot};
+use super::search;
 use crate::Result;
 
 /// Tells a tree's layers apart. A later layer has a higher number.
@@ -62,9 +63,13 @@ impl Layer {
     /// The index of the first run that reaches `key`.
     #[inline]
     pub fn run_reaching(&self, key: Key) -> usize {
-        match self.runs.front() {
-            Some(front) if key <= front.last => 0,
-            _ => self.runs.partition_point(|run| run.last < key),
+        match self.runs.front().zip(self.runs.back()) {
+            Some((front, back)) if key > front.last => {
+                search::lower_bound(self.runs.len(), (front.first, back.last), key, |index| {
+                    self.runs[index].last
+                })
+            }
+            _ => 0,
         }
     }
 

@@ -28,6 +28,7 @@ mod room;
 mod run;
 mod run_body;
 mod salvage;
+mod search;
 mod sled_log;
 mod staging;
 mod tree;

@@ -130,7 +130,7 @@ impl Storage {
         let limit = if self.is_short_of_room() {
             self.checkpoint_bytes_when_short() / 4 * 5
         } else {
-            3 * self.config.checkpoint_bytes
+            2 * self.config.checkpoint_bytes
         };
         self.backlog_bytes() >= limit
     }

@@ -5,6 +5,7 @@ use super::block::{BlockNo, MAX_CONTENT_BYTES};
 use super::entry::Key;
 use super::filter::{Filter, read_words, write_words};
 use super::run_body::{BodyRef, RunBody, Slot};
+use super::search;
 use crate::wire::{Reader, Writer};
 
 /// The smallest and largest of some ids.
@@ -131,7 +132,16 @@ impl Run {
     /// The first live slot whose key is not below `key`.
     #[inline]
     pub fn seek(&self, body: &RunBody, key: Key) -> Option<Slot> {
-        self.next_live(if key <= self.first { 0 } else { body.lower_bound(key) })
+        let first = self.next_live(0)?;
+        if key <= self.first {
+            return Some(first);
+        }
+        self.next_live(
+            first
+                + search::lower_bound(body.len() - first, (self.first, self.last), key, |index| {
+                    body.key(first + index)
+                }),
+        )
     }
 
     /// Marks a live slot as removed, and returns the bytes that its entry took.

@@ -156,21 +156,11 @@ impl RunBody {
 
     #[inline]
     pub fn key(&self, slot: Slot) -> Key {
-        self.key_at(self.offsets[slot])
+        Key::read(&mut self.reader_at(self.offsets[slot])).expect("a whole entry")
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = EntryRef<'_>> {
         (0..self.len()).map(|slot| self.entry(slot))
-    }
-
-    /// The first slot whose key is not below `key`.
-    pub fn lower_bound(&self, key: Key) -> Slot {
-        self.offsets.partition_point(|&offset| self.key_at(offset) < key)
-    }
-
-    #[inline]
-    fn key_at(&self, offset: u16) -> Key {
-        Key::read(&mut self.reader_at(offset)).expect("a whole entry")
     }
 
     #[inline]

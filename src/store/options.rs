@@ -53,7 +53,7 @@ impl Default for StoreOptions {
             syncs_every_commit: false,
             checkpoint_bytes: 8 << 20,
             cache_bytes: 32 << 20,
-            key_cache_bytes: 320 << 20,
+            key_cache_bytes: 288 << 20,
             fan_in: FanIn::NORMAL,
             observer: None,
         };
@@ -97,7 +97,7 @@ impl StoreOptions {
     }
 
     /// The most memory for unique keys read from the disk, at about 30 bytes a key plus its
-    /// length. 320 MiB by default. A duplicate whose key is not in it costs a read.
+    /// length. 288 MiB by default. A duplicate whose key is not in it costs a read.
     pub fn key_cache_bytes(mut self, bytes: usize) -> Self {
         self.storage.key_cache_bytes = bytes;
         self

@@ -139,14 +139,3 @@ fn a_directory_that_is_read_again_queues_nothing_twice() -> Outcome {
     assert_eq!(sorted(run(&mut checksum(&dir, "tree", "state")).lines()), [line("a"), line("sub/b")]);
     Ok(())
 }
-
-#[test]
-fn it_waits_for_a_run_that_is_still_dying() -> Outcome {
-    let dir = with_files(["a"]);
-    let earlier_run = Store::open(dir.path().join("state"))?;
-    let mut process = Process::start(checksum(&dir, "tree", "state").stderr(Stdio::piped()));
-    process.wait_for_note("waiting for another run");
-    drop(earlier_run);
-    assert!(process.wait().success());
-    Ok(())
-}

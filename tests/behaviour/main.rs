@@ -33,6 +33,8 @@ mod payloads;
 mod pool_handlers;
 mod pool_order;
 mod pool_shutdown;
+#[cfg(target_os = "linux")]
+mod quick_restarts;
 mod retention;
 mod schedules;
 mod showcase_examples;

@@ -76,6 +76,12 @@ impl Process {
         spawn(move || self.0.wait().unwrap()).join()
     }
 
+    /// Sends `kill -9`, and returns while it may still be dying.
+    #[cfg(target_os = "linux")]
+    pub fn kill_without_waiting(&mut self) {
+        self.0.kill().unwrap();
+    }
+
     /// As with `kill -9`.
     pub fn kill(self) {
         drop(self);

@@ -80,8 +80,8 @@ impl<R: BufRead> Lines<R> {
     fn read_some(&mut self) -> Result<(), String> {
         let arrived = self.input.fill_buf().map_err(|cause| format!("cannot read it: {cause}"))?;
         let end = match self.separator {
-            Separator::LineBreak => arrived.iter().position(|&byte| byte == b'\n' || byte == b'\r'),
-            Separator::Nul => arrived.iter().position(|&byte| byte == 0),
+            Separator::LineBreak => memchr::memchr2(b'\n', b'\r', arrived),
+            Separator::Nul => memchr::memchr(0, arrived),
         };
         let ends_crlf = self.after_carriage_return && arrived.first() == Some(&b'\n');
         self.after_carriage_return = end.is_some_and(|end| arrived[end] == b'\r');
@@ -117,7 +117,7 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn text(&self) -> Result<&str, &'static str> {
-        if self.line.contains(&0) {
+        if memchr::memchr(0, &self.line).is_some() {
             return Err("it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8");
         }
         str::from_utf8(self.content())
