@@ -127,3 +127,12 @@ pub mod internal {
         pub use crate::storage::fuzz::{journal, run};
     }
 }
+
+/// Compiles the programs in the README and the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guarantees.md")]
+#[doc = include_str!("../docs/workers.md")]
+#[doc = include_str!("../docs/crawling.md")]
+#[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]
+struct Manual;

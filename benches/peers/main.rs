@@ -1,6 +1,6 @@
 //! sledq beside its peers, in one run and one table.
 //!
-//! `cargo bench --bench peers -- [--quick] [--runs N] [--chart FILE] [WORD]...`
+//! `cargo bench --bench peers -- [--quick] [--runs N] [--long-runs N] [--chart FILE] [WORD]...`
 //!
 //! Words pick the rows whose names hold them. `--quick` uses a twentieth of the jobs. Each trial
 //! runs in a process of its own, so that its peak memory is its own, in a directory under the
@@ -36,6 +36,9 @@ struct Arguments {
     /// How many runs each median is taken over
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// The same for the trials that take about a minute each, up to `--runs`
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    long_runs: u32,
     /// Draw the speed rows as an SVG chart
     #[arg(long)]
     chart: Option<std::path::PathBuf>,
@@ -65,7 +68,7 @@ fn main() -> Outcome<()> {
     let trials: BTreeSet<_> = rows.iter().flat_map(|row| row.trials()).collect();
     let mut samples = BTreeMap::<&str, Vec<Figures>>::new();
     for run in 1..=arguments.runs {
-        for name in &trials {
+        for name in trials.iter().filter(|name| run <= arguments.long_runs || !rows::is_long(name)) {
             let figures = run_in_child(name, arguments.quick)?;
             eprintln!("run {run} of {}: {name}: {figures:.3?}", arguments.runs);
             samples.entry(name).or_default().push(figures);

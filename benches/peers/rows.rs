@@ -52,6 +52,10 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
     }
 }
 
+pub fn is_long(name: &str) -> bool {
+    ["10 million", "sqlite", "urls", "100,000 groups", "idle"].iter().any(|word| name.contains(word))
+}
+
 #[derive(Clone, Copy)]
 pub enum Target {
     AtLeast(f64),

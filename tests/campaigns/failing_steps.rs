@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -16,30 +16,31 @@ use crate::workload::{Digest, Ledger, Workload};
 struct Saboteur {
     counts: fn(DiskStep, &Path) -> bool,
     kind: ErrorKind,
-    state: Mutex<(Option<u64>, Option<(DiskStep, PathBuf)>)>,
+    steps_left: Mutex<Option<u64>>,
+    failed: OnceLock<(DiskStep, PathBuf)>,
 }
 
 impl Saboteur {
     fn new(kind: ErrorKind, counts: fn(DiskStep, &Path) -> bool) -> Arc<Self> {
-        Arc::new(Self { counts, kind, state: Mutex::default() })
+        Arc::new(Self { counts, kind, steps_left: Mutex::default(), failed: OnceLock::new() })
     }
 
     fn fail_after(&self, steps: u64) {
-        self.state.lock().unwrap().0 = Some(steps);
+        *self.steps_left.lock().unwrap() = Some(steps);
     }
 
     fn failed_step(&self) -> Option<(DiskStep, PathBuf)> {
-        self.state.lock().unwrap().1.clone()
+        self.failed.get().cloned()
     }
 }
 
 impl DiskObserver for Saboteur {
     fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
-        let (steps_left, failed) = &mut *self.state.lock().unwrap();
+        let mut steps_left = self.steps_left.lock().unwrap();
         if let (Some(left), true) = (*steps_left, (self.counts)(step, path)) {
             *steps_left = left.checked_sub(1);
             if left == 0 {
-                *failed = Some((step, path.to_owned()));
+                self.failed.set((step, path.to_owned())).unwrap();
                 return Err(self.kind.into());
             }
         }

@@ -109,8 +109,10 @@ impl DiskObserver for Fuse {
                 _ => "commits",
             };
             println!("\n@fuse {activity}");
-            while self.waits {
-                std::thread::park();
+            if self.waits {
+                loop {
+                    std::thread::park();
+                }
             }
         }
         Ok(())

@@ -131,7 +131,7 @@ impl Observer {
             let digest = Ledger::read(&store, 0).unwrap().digest;
             assert!(allowed.contains(&digest), "a cut before {moment} lost a promised commit or tore one");
             // This is checkpointed, so sled's log goes on from wherever the cut tore it.
-            let large = "x".repeat([1 << 20, 5 << 20][usize::from(digest % 4 == 0)]);
+            let large = "x".repeat([1 << 20, 5 << 20][usize::from(digest.is_multiple_of(4))]);
             assert!(
                 Some(store.queue("after").unwrap().push(&large).unwrap()) > highest_id,
                 "an id was used twice"

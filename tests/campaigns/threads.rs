@@ -84,7 +84,7 @@ fn round(path: &std::path::Path, number: u64, mut rng: Rng, sums: &Sums) -> u64 
             scope.spawn(move || tolerate_ending(forward(store, first, second, mover_rng)));
             scope.spawn(move || tolerate_ending(consume(third, thread, sums)));
         }
-        if number % 3 != 0 {
+        if !number.is_multiple_of(3) {
             producers.swap_remove(0).join().unwrap();
         }
         match number % 3 {
@@ -113,7 +113,7 @@ fn round(path: &std::path::Path, number: u64, mut rng: Rng, sums: &Sums) -> u64 
     let stored: u64 =
         jobs.filter(|job| !job.state().is_finished()).map(|job| job.payload::<u64>().unwrap()).sum();
     assert_eq!(sums.pushed.load(Relaxed), sums.popped.load(Relaxed) + stored);
-    assert!(number % 3 != 0 || stored == 0);
+    assert!(!number.is_multiple_of(3) || stored == 0);
     store.disk_bytes().unwrap()
 }
 

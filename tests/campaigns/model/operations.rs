@@ -20,20 +20,20 @@ impl Episode {
             return self.transact(None);
         }
         match self.rng.u32(0..4000) {
-            ..1100 => self.take(queue),
-            ..2400 => self.settle(),
-            ..2900 => self.change_by_id(),
-            ..3300 => {
+            0..1100 => self.take(queue),
+            1100..2400 => self.settle(),
+            2400..2900 => self.change_by_id(),
+            2900..3300 => {
                 let seconds = self.rng.i64(0..6);
                 self.pass_time(seconds);
             }
-            ..3500 => self.test_key(queue),
-            ..3650 => self.steer(queue),
-            ..3680 => self.change_schedule(),
-            ..3700 => self.jump_wall_clock(),
-            ..3712 => self.change_in_bulk(queue),
-            ..3716 => self.reopen(),
-            ..3720 => self.compare_everything(),
+            3300..3500 => self.test_key(queue),
+            3500..3650 => self.steer(queue),
+            3650..3680 => self.change_schedule(),
+            3680..3700 => self.jump_wall_clock(),
+            3700..3712 => self.change_in_bulk(queue),
+            3712..3716 => self.reopen(),
+            3716..3720 => self.compare_everything(),
             3720 => self.store.compact().unwrap(),
             _ => self.compare_counts(queue),
         }
