@@ -62,6 +62,10 @@ pub enum Error {
     #[error("the store is closed; open it again")]
     StoreClosed,
 
+    /// An [import](crate::Store::import) is running.
+    #[error("the store is being imported into; try again when that is done")]
+    Importing,
+
     /// The queue is at its bound.
     #[error("queue {queue:?} is at its bound of {max}; take some jobs or raise the bound")]
     #[non_exhaustive]
@@ -174,6 +178,15 @@ impl Error {
 
     pub(crate) fn is_disk_full(&self) -> bool {
         matches!(self, Self::DiskFull { .. })
+    }
+
+    /// Whether it is a lack of disk space or of file descriptors, which may pass by itself.
+    pub(crate) fn is_shortage(&self) -> bool {
+        const ENFILE: i32 = 23;
+        const EMFILE: i32 = 24;
+        self.is_disk_full()
+            || cfg!(unix)
+                && matches!(self, Self::Io { cause, .. } if matches!(cause.raw_os_error(), Some(ENFILE | EMFILE)))
     }
 
     /// A full disk is worth trying again. This turns one that is not into an ordinary failure.

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = sledq::internal::fuzz_requests(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    sledq::internal::fuzz_requests(bytes);
+});

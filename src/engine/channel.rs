@@ -47,7 +47,7 @@ impl Engine {
             Ok(id) => Key::by_id(id.0),
             Err(refusal) => return Ok(refusal),
         };
-        self.run(Patience::Forever, |txn| {
+        let waited = self.run(Patience::Forever, |txn| {
             let mut edit = txn.edit(job.queue)?;
             if edit.record_at(Kind::Ready, key)?.is_none_or(|record| record.attempts > 0) {
                 Ok(Step::Done(Sent::Stored))
@@ -58,6 +58,11 @@ impl Engine {
             } else {
                 Ok(edit.queue.sleep_as_pusher())
             }
+        });
+        // If the store closed or halted, the message is stored and comes after a reopen. Handing
+        // it back too would double it, and the next call gets the error.
+        waited.or_else(|error| {
+            if matches!(error, crate::Error::QueueDeleted) { Err(error) } else { Ok(Sent::Stored) }
         })
     }
 

@@ -59,13 +59,14 @@ impl Engine {
 
         let mut guard = self.lock();
         match outcome {
-            Err(error) if !error.is_disk_full() => Err(self.halt(&mut guard, error)),
+            Err(error) if !error.is_shortage() => Err(self.halt(&mut guard, error)),
             outcome => {
-                guard.sound()?.stalled = outcome.clone().err();
-                if outcome.is_err() {
-                    self.signals.checkpoint_made_room.notify_all();
-                    self.signals.checkpoint_wanted.notify_one();
-                }
+                let core = guard.sound()?;
+                core.stalled = outcome.clone().err();
+                core.storage.regain_reserve();
+                // Either may have moved the limits that the writers and the thread wait by.
+                self.signals.checkpoint_made_room.notify_all();
+                self.signals.checkpoint_wanted.notify_one();
                 outcome
             }
         }

@@ -98,9 +98,12 @@ impl Engine {
     /// Does all the chores that are due now.
     fn do_chores(&self) -> Result<()> {
         let until = self.clock.wall();
-        let mut full_disk = Ok(());
+        // A queue whose schedule the disk has no room for must not hold up the others' clean-up.
+        let (mut full_disk, mut passed_over) = (Ok(()), Vec::new());
         self.run(Patience::None, |txn| {
-            let Some(&(_, id)) = txn.core.agenda.first().filter(|(time, _)| *time <= until) else {
+            // The wall clock may have gone back since.
+            let mut due = txn.core.agenda.iter().take_while(|(time, _)| *time <= until.min(txn.now.wall()));
+            let Some(&(_, id)) = due.find(|(_, id)| !passed_over.contains(id)) else {
                 return Ok(Step::Done(()));
             };
             let mut edit = txn.edit(id)?;
@@ -110,7 +113,8 @@ impl Engine {
                 // What was done before it must still commit.
                 Err(error) if error.is_disk_full() => {
                     full_disk = Err(error);
-                    Ok(Step::Done(()))
+                    passed_over.push(id);
+                    Ok(Step::Again)
                 }
                 fired => fired.map(|()| Step::Again),
             }

@@ -26,6 +26,18 @@ impl Ticket {
     pub(super) fn void(queue: QueueId, id: JobId) -> Self {
         Self { queue, id, token: Token(0) }
     }
+
+    pub(super) fn is_void(self) -> bool {
+        self.token == Token(0)
+    }
+}
+
+/// About a job that was running in a crash, and may have caused it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Suspicion {
+    Crashed,
+    /// Another crash would fail it.
+    LastAttempt,
 }
 
 struct Lease {
@@ -33,12 +45,14 @@ struct Lease {
     /// `None` while the holder is known to be alive, as a pool's worker is.
     expiry: Option<Tick>,
     lane: Lane,
+    suspicion: Option<Suspicion>,
 }
 
 #[derive(Default)]
 pub(super) struct Leases {
     by_job: FxHashMap<JobId, Lease>,
     expiries: BTreeSet<(Tick, JobId)>,
+    suspects: BTreeSet<(Suspicion, JobId)>,
     granted: u64,
 }
 
@@ -47,10 +61,18 @@ impl Leases {
         self.by_job.len()
     }
 
-    pub fn grant(&mut self, queue: QueueId, id: JobId, lane: Lane, expiry: Option<Tick>) -> Ticket {
+    pub fn grant(
+        &mut self,
+        queue: QueueId,
+        id: JobId,
+        lane: Lane,
+        expiry: Option<Tick>,
+        suspicion: Option<Suspicion>,
+    ) -> Ticket {
         self.granted += 1;
         let token = Token(self.granted);
-        self.by_job.insert(id, Lease { token, expiry, lane });
+        self.by_job.insert(id, Lease { token, expiry, lane, suspicion });
+        self.suspects.extend(suspicion.map(|suspicion| (suspicion, id)));
         self.expiries.extend(expiry.map(|expiry| (expiry, id)));
         Ticket { queue, id, token }
     }
@@ -78,7 +100,15 @@ impl Leases {
         if let Some(expiry) = lease.expiry {
             self.expiries.remove(&(expiry, id));
         }
+        if let Some(suspicion) = lease.suspicion {
+            self.suspects.remove(&(suspicion, id));
+        }
         Some(lease.lane)
+    }
+
+    #[inline]
+    pub fn worst_suspicion(&self) -> Option<Suspicion> {
+        self.suspects.last().map(|(suspicion, _)| *suspicion)
     }
 
     #[inline]

@@ -44,6 +44,7 @@ impl Running {
             next_roster: 0,
             endings: Vec::new(),
             stalled: None,
+            importing: false,
             unsynced_since: None,
         };
         Txn { core: &mut core, now: &Now::new(&config.clock), may_sleep: false }.load_queues()?;

@@ -95,8 +95,10 @@ struct Core {
     next_roster: u64,
     /// Sets of queues that close once all of a set are finished.
     endings: Vec<Vec<QueueId>>,
-    /// The full disk that holds the checkpoint up. Pushes get it, and the rest go on.
+    /// The shortage that holds the checkpoint up. Pushes get it, and the rest go on.
     stalled: Option<Error>,
+    /// An import replaces queues and undoes itself by deleting them, so nothing else may be added.
+    importing: bool,
     /// When the oldest commit that may not be synced was made.
     unsynced_since: Option<Instant>,
 }

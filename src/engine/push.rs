@@ -102,7 +102,7 @@ impl Queue {
 impl Txn<'_> {
     #[inline]
     pub fn push(&mut self, job: &NewJob) -> Result<Step<Pushed>> {
-        let (may_sleep, stalled) = (self.may_sleep, self.check_not_stalled());
+        let (may_sleep, may_grow) = (self.may_sleep, self.check_may_grow());
         let mut edit = self.edit(job.queue)?;
         if let Some(holder) = edit.admit(job)? {
             return Ok(Step::Done(Pushed::Duplicate(holder)));
@@ -110,7 +110,7 @@ impl Txn<'_> {
         if !edit.queue.has_room(edit.storage.forest(), 1) {
             return edit.queue.wait_or_refuse(may_sleep);
         }
-        stalled?;
+        may_grow?;
         edit.storage.reserve(job.commit_bytes(), Purpose::Grow)?;
         edit.storage.reserve_ids(1)?;
         Ok(Step::Done(Pushed::New(edit.push(job.payload.clone(), &job.options, job.key.as_ref())?)))
@@ -132,9 +132,11 @@ impl Txn<'_> {
         let bytes = stored().map(NewJob::commit_bytes).chain(acks.iter().map(Ack::commit_bytes)).sum();
         match stored().count() {
             0 if acks.is_empty() => {}
-            0 => self.core.storage.reserve(bytes, Purpose::Drain)?,
+            0 if acks.iter().all(|ack| ack.result.is_none()) => {
+                self.core.storage.reserve(bytes, Purpose::Drain)?
+            }
             count => {
-                self.check_not_stalled()?;
+                self.check_may_grow()?;
                 self.core.storage.reserve(bytes, Purpose::Grow)?;
                 self.core.storage.reserve_ids(count as u64)?;
             }
@@ -159,8 +161,12 @@ impl Txn<'_> {
     }
 
     #[inline]
-    fn check_not_stalled(&self) -> Result<()> {
-        self.core.stalled.as_ref().map_or(Ok(()), |full_disk| Err(full_disk.clone()))
+    pub fn check_may_grow(&self) -> Result<()> {
+        match &self.core.stalled {
+            Some(shortage) => Err(shortage.clone()),
+            None if self.core.importing => Err(Error::Importing),
+            None => Ok(()),
+        }
     }
 
     #[inline]

@@ -28,9 +28,28 @@ pub(crate) struct Restorer<'a> {
     keyed: IdSet,
 }
 
+impl Drop for Restorer<'_> {
+    fn drop(&mut self) {
+        self.engine.lock().core.iter_mut().for_each(|core| core.importing = false);
+    }
+}
+
 impl<'a> Restorer<'a> {
     /// Ids are kept, so the store must have no jobs whose ids could collide.
     pub fn new(engine: &'a Engine, next_id: u64) -> Result<Self> {
+        let holds_data =
+            |tree| Kind::of_tree(tree).is_some_and(|kind| !matches!(kind, Kind::Groups | Kind::GroupRules));
+        {
+            let mut guard = engine.lock();
+            let core = guard.live()?;
+            if core.storage.forest().tree_ids().any(holds_data) {
+                return Err(Error::invalid(
+                    "the store already holds jobs, keys or schedules; import into a new one",
+                ));
+            } else if std::mem::replace(&mut core.importing, true) {
+                return Err(Error::Importing);
+            }
+        }
         let mut restorer = Self {
             engine,
             next_id: 0,
@@ -39,13 +58,7 @@ impl<'a> Restorer<'a> {
             key_holders: IdSet::default(),
             keyed: IdSet::default(),
         };
-        let holds_data =
-            |tree| Kind::of_tree(tree).is_some_and(|kind| !matches!(kind, Kind::Groups | Kind::GroupRules));
-        if engine.read(|core| Ok(core.storage.forest().tree_ids().any(holds_data)))? {
-            return Err(Error::invalid(
-                "the store already holds jobs, keys or schedules; import into a new one",
-            ));
-        }
+
         restorer.allow_ids_below(next_id)?;
         Ok(restorer)
     }

@@ -108,13 +108,13 @@ impl Roster {
             }
             let mut edit = txn.edit(self.seats[index].source.queue)?;
             match edit.next_job()? {
-                Next::Job(key) => {
+                Next::Job(key) if !edit.must_run_apart(key)? => {
                     let taken = edit.take(key, Grip::Held)?;
                     self.seat(index);
                     return Ok(Step::Done(Some((index, taken))));
                 }
                 Next::Unfinished => return Ok(Step::Again),
-                Next::Nothing => alarm = alarm.or_sooner(edit.promise_alarm()),
+                Next::Nothing | Next::Job(_) => alarm = alarm.or_sooner(edit.promise_alarm()),
             }
         }
         if self.ended || self.is_over(txn.core) {
@@ -146,6 +146,6 @@ impl Seat {
         let mut fed = self.source.feeds.iter().filter_map(|id| core.queues.get(id));
         self.busy < self.source.max_workers
             && core.queues.get(&self.source.queue).is_some_and(|queue| !queue.stopped)
-            && fed.all(|queue| queue.has_room(core.storage.forest(), 1))
+            && fed.all(|queue| queue.stopped || queue.has_room(core.storage.forest(), 1))
     }
 }

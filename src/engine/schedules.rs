@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::edit::Edit;
+use super::step::{Patience, Step};
 use super::trees::{Kind, decode_json, encode_json, numbered};
 use super::{Engine, QueueId};
 use crate::Result;
@@ -89,7 +90,12 @@ impl Engine {
         let wanted =
             ScheduleInfo { name: name.to_owned(), schedule, options, next: Timestamp::MAX, last_job: None };
         wanted.check()?;
-        self.edit(queue, |edit| edit.set_schedule(wanted.clone(), &timetable, &payload))
+        self.run(Patience::None, |txn| {
+            if txn.core.importing {
+                return Err(crate::Error::Importing);
+            }
+            txn.edit(queue)?.set_schedule(wanted.clone(), &timetable, &payload).map(Step::Done)
+        })
     }
 
     /// Returns whether there was one.

@@ -37,10 +37,13 @@ impl Engine {
     /// Ends a claim. Even if that cannot be written, the job does not stay running.
     #[inline]
     pub fn settle(&self, ticket: Ticket, outcome: Outcome) -> Result<()> {
-        let result_bytes = if let Outcome::Ack(Some(result)) = outcome { result.len() } else { 0 };
+        let (bytes, purpose) = match outcome {
+            Outcome::Ack(Some(result)) => (result.len(), Purpose::Grow),
+            _ => (0, Purpose::Drain),
+        };
         self.edit(ticket.queue, |edit| {
             edit.check_lease(ticket)?;
-            edit.storage.reserve(result_bytes, Purpose::Drain)?;
+            edit.storage.reserve(bytes, purpose)?;
             edit.settle(ticket.id, &outcome)
         })
         .inspect_err(|_| self.abandon(ticket))

@@ -195,7 +195,12 @@ impl Engine {
     pub(super) fn conclude<T>(&self, guard: &mut Guarded, stepped: Result<T>) -> Result<T> {
         let Some(core) = &mut guard.core else { return stepped };
         if !core.storage.has_uncommitted() {
-            core.touched.clear();
+            // A step can arm a schedule without changing anything that is stored.
+            while let Some(id) = core.touched.pop() {
+                if core.queues.get(&id).is_some_and(|queue| queue.may_have_chores) {
+                    self.plan_chores(core, id);
+                }
+            }
             return stepped;
         }
         match stepped.and_then(|value| core.storage.commit().map(|()| value)) {

@@ -5,21 +5,24 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::edit::{Edit, Moving};
+use super::leases::Suspicion;
 use super::step::{Patience, Role, Sleep, Step};
 use super::trees::{Kind, decode_record};
 use super::wake::Alarm;
-use super::{Engine, QueueId, Ticket};
+use super::{Engine, Outcome, QueueId, Ticket};
 use crate::Result;
 use crate::job::{EventKind, JobId, Record};
 use crate::storage::{Key, Purpose};
 
 /// What a claim in a batch adds to the commit, at most or thereabouts.
 pub(super) const MOVE_BYTES: usize = 160;
+/// A pop that then fails to decode its job writes it back. The journal always has room for this much.
+const MAX_WRITTEN_BACK_BYTES: usize = 64 << 10;
 
 /// How a job is taken.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Grip {
-    /// Removed at once.
+    /// Removed at once, unless it could not be written back: then as `PopLater`.
     Pop,
     /// Running, with no expiry, until the taker has decoded or delivered it and pops it for good.
     PopLater,
@@ -98,9 +101,18 @@ impl Engine {
         })
     }
 
+    /// Completes the pop of a job that was decoded.
+    #[inline]
+    pub fn confirm_pop(&self, job: &Taken) -> Result<()> {
+        if job.ticket.is_void() { Ok(()) } else { self.settle_all(&[(job.ticket, Outcome::Pop)]) }
+    }
+
     /// Keeps a popped job that could not be decoded, as failed.
-    pub fn bury(&self, queue: QueueId, job: &Taken, error: &str) -> Result<()> {
-        self.edit(queue, |edit| {
+    pub fn bury(&self, job: &Taken, error: &str) -> Result<()> {
+        if !job.ticket.is_void() {
+            return self.settle_all(&[(job.ticket, Outcome::Fail { error })]);
+        }
+        self.edit(job.ticket.queue, |edit| {
             edit.storage.reserve(job.payload.len(), Purpose::Drain)?;
             edit.fail(Moving::new(job.id, job.record.clone(), job.payload.clone()), error)
         })
@@ -145,8 +157,8 @@ impl Edit<'_> {
         // A job that was running in a crash goes alone, so that if it kills the process again
         // it costs no other job an attempt.
         while jobs.len() < want.max && !jobs[0].record.details.crashed {
-            bytes += jobs[jobs.len() - 1].payload.len() + MOVE_BYTES;
-            if bytes > max_bytes || self.reserve_for_moves().is_err() {
+            bytes += jobs[jobs.len() - 1].payload.len();
+            if bytes + self.storage.commit_bytes() > max_bytes || self.reserve_for_moves().is_err() {
                 break;
             }
             match self.next_allowed()? {
@@ -162,6 +174,24 @@ impl Edit<'_> {
         Ok(())
     }
 
+    /// Whether a pool must wait before it starts this ready job. Of the jobs that were running
+    /// in a crash, one that is on its last attempt runs apart from the others, so that only the
+    /// guilty one fails.
+    #[inline]
+    pub fn must_run_apart(&mut self, key: Key) -> Result<bool> {
+        let Some(running) = self.queue.leases.worst_suspicion() else { return Ok(false) };
+        let next = self
+            .record_at(Kind::Ready, key)?
+            .and_then(|record| self.suspicion(&record, record.attempts.saturating_add(1)));
+        Ok(next.is_some_and(|next| next.max(running) == Suspicion::LastAttempt))
+    }
+
+    #[inline]
+    fn suspicion(&self, record: &Record, attempt: u32) -> Option<Suspicion> {
+        let is_last = || attempt >= record.details.max_attempts.unwrap_or(self.queue.settings.max_attempts);
+        record.details.crashed.then(|| if is_last() { Suspicion::LastAttempt } else { Suspicion::Crashed })
+    }
+
     pub fn record_at(&mut self, kind: Kind, key: Key) -> Result<Option<Record>> {
         let tree = self.tree(kind);
         let value = self.storage.reader().get(tree, key)?;
@@ -173,6 +203,8 @@ impl Edit<'_> {
     pub fn take(&mut self, key: Key, grip: Grip) -> Result<Taken> {
         let mut job = self.leave(Kind::Ready, key)?;
         let (id, payload) = (job.id, self.body(&job)?);
+        let may_write_back = payload.len() <= MAX_WRITTEN_BACK_BYTES && !self.storage.is_short_of_room();
+        let grip = if grip == Grip::Pop && !may_write_back { Grip::PopLater } else { grip };
         if self.queue.settings.limits.min_interval.is_some() {
             self.queue.last_start = Some(self.now.tick());
         }
@@ -200,7 +232,8 @@ impl Edit<'_> {
             self.note(EventKind::Claimed, id);
         }
         let expiry = (grip == Grip::Lease).then(|| self.now.tick().plus(self.queue.settings.lease));
-        let ticket = self.queue.leases.grant(self.queue.id, id, key.lane, expiry);
+        let suspicion = self.suspicion(&record, record.attempts);
+        let ticket = self.queue.leases.grant(self.queue.id, id, key.lane, expiry, suspicion);
         Ok(Taken { id, ticket, record, payload })
     }
 }

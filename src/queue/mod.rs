@@ -120,6 +120,12 @@ impl<T> PersistentQueue<T> {
         self.engine().is_closed(self.info.id)
     }
 
+    /// Whether it is [stopped](Self::stop). With [`is_closed`](Self::is_closed), this tells the
+    /// end of a queue from a timeout.
+    pub fn is_stopped(&self) -> bool {
+        self.engine().is_stopped(self.info.id)
+    }
+
     /// For Ctrl-C: pops and claims give `None` from now on, and pushes no longer wait for room.
     /// The jobs stay, and claims that are held can still commit. This is not stored.
     pub fn stop(&self) {

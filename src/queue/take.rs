@@ -97,9 +97,9 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     #[inline]
     pub(crate) fn pop_one(&self, patience: Patience, as_receiver: bool) -> Result<Got<T>> {
-        self.take_one(Want { grip: Grip::Pop, max: 1, as_receiver }, patience, |job| {
-            self.decode(job)
-                .or_else(|error| self.engine().bury(self.info.id, job, &error.to_string()).and(Err(error)))
+        self.take_one(Want { grip: Grip::Pop, max: 1, as_receiver }, patience, |job| match self.decode(job) {
+            Ok(value) => self.engine().confirm_pop(job).map(|()| value),
+            Err(error) => self.engine().bury(job, &error.to_string()).and(Err(error)),
         })
     }
 

@@ -48,9 +48,15 @@ impl Storage {
         let capacity = self.journal.capacity();
         if purpose == Purpose::Grow {
             let roomy = needed + capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES);
-            let target = if needed > capacity { roomy } else { capacity };
-            self.reserve.hold(self.reserve_target(target), target - capacity)?;
-            return if target > capacity { self.journal.grow(target) } else { Ok(()) };
+            // The last of a disk is taken in the smallest steps.
+            let held_bytes = self.reserve.held_bytes();
+            return match self.grow_with_reserve(if needed > capacity { roomy } else { capacity }) {
+                Err(error) if error.is_disk_full() && needed > capacity => {
+                    self.reserve.trim(self.reserve_target(needed).max(held_bytes))?;
+                    self.grow_with_reserve(needed)
+                }
+                grown => grown,
+            };
         }
         // Small steps on a full disk leave more of the reserve for checkpoints.
         let step = if self.reserve.is_spent() {
@@ -60,12 +66,18 @@ impl Storage {
         };
         let target = needed + step;
         match self.journal.grow(target) {
-            Err(error) if error.is_disk_full() => {
+            Err(error) if error.is_disk_full() && target - capacity <= self.reserve.reachable_bytes() => {
                 self.reserve.spend(target - capacity)?;
                 self.journal.grow(target)
             }
             grown => grown,
         }
+    }
+
+    fn grow_with_reserve(&mut self, capacity: u64) -> Result<()> {
+        let more = capacity - self.journal.capacity();
+        self.reserve.hold(self.reserve_target(capacity), more)?;
+        if more > 0 { self.journal.grow(capacity) } else { Ok(()) }
     }
 
     /// Enough to checkpoint the journal and to journal the drain; to pay for the checkpoints
@@ -80,6 +92,20 @@ impl Storage {
         2 * (journal_bytes.max(drain_bytes) + self.writing_bytes)
             + self.sealed_bytes / 16
             + segments * SEGMENT_BYTES
+    }
+
+    /// Ends a shortage of room if the disk has enough again, even though nobody pushes.
+    pub fn regain_reserve(&self) {
+        let target = self.reserve_target(self.journal.capacity());
+        if self.is_short_of_room() && self.reserve.reachable_bytes() >= 2 * target {
+            // If it fails the store stays short of room, and the next push gets the error.
+            let _ = self.reserve.hold(target, 0);
+        }
+    }
+
+    /// The size of the commit so far.
+    pub fn commit_bytes(&self) -> usize {
+        self.frame.len()
     }
 
     /// Sizes the reserve for the store as it is now.

@@ -29,7 +29,9 @@ impl Store {
     }
 
     /// Reads an [export](Self::export) into a store that holds no jobs, keys or schedules yet,
-    /// and returns the number of jobs. It replaces empty queues of the same names.
+    /// and returns the number of jobs. It replaces empty queues of the same names, whose handles
+    /// get [`QueueDeleted`](crate::Error::QueueDeleted). Meanwhile pushes get
+    /// [`Importing`](crate::Error::Importing).
     ///
     /// # Errors
     ///

@@ -164,3 +164,13 @@ fn a_failure_looks_like_a_disconnect_and_keeps_its_cause() -> Outcome {
     assert!(matches!(tx.error(), Some(Error::StoreClosed)));
     Ok(())
 }
+
+#[test]
+fn a_rendezvous_cut_short_by_a_close_does_not_both_return_and_keep_its_message() -> Outcome {
+    let mut fixture = Fixture::new();
+    let (tx, _rx) = fixture.sync_channel::<u32>("meeting", 0)?;
+    let sending = blocked(&fixture.queue::<u32>("meeting")?, move |_| tx.send(7));
+    fixture.reopen();
+    assert_eq!((sending.join(), drain(&fixture.queue::<u32>("meeting")?)), (Ok(()), vec![7]));
+    Ok(())
+}

@@ -108,3 +108,27 @@ fn a_pool_that_could_never_work_is_refused() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn after_a_crash_the_last_attempts_of_its_jobs_run_one_at_a_time() -> Outcome {
+    let program = Program::new(|path| {
+        let queue =
+            sledq::Store::open(path)?.queue_with("jobs", sledq::QueueOptions::new().max_attempts(2))?;
+        queue.push_batch(&[1_u32, 2])?;
+        let claims = queue.claim_batch(2)?;
+        report_and_hang(claims.len())
+    });
+    let dir = tempfile::tempdir()?;
+    program.start(dir.path()).report();
+
+    let store = sledq::Store::open(dir.path())?;
+    let (jobs, others, gate) = (store.queue::<u32>("jobs")?, store.queue::<u32>("others")?, Gate::new());
+    others.push(&9)?;
+    let pool = store.pool(2).serve(&jobs, gate.handler()).serve(&others, gate.handler()).start()?;
+    // In strict order, the second worker reaches the other queue only if job 2 is held back.
+    assert_eq!(sorted([gate.arrival(), gate.arrival()]), [1, 9]);
+    gate.let_through(3);
+    finish(pool);
+    assert_eq!(jobs.counts().completed, 2);
+    Ok(())
+}

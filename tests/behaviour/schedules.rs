@@ -165,3 +165,15 @@ fn senseless_schedules_are_refused() -> Outcome {
     assert_eq!(queue.schedules()?, []);
     Ok(())
 }
+
+#[test]
+fn a_schedule_found_overdue_still_fires_by_itself_after_the_clock_goes_back() -> Outcome {
+    let (mut fixture, hour) = (Fixture::new(), std::time::Duration::from_secs(3600));
+    fixture.numbers().schedule("hourly", Schedule::every(hour)?, &1)?;
+    fixture.reopen_after(hour);
+    fixture.clock.set(start());
+    assert_eq!(fixture.numbers().try_pop()?, None);
+    fixture.clock.advance(hour);
+    assert_eq!(fixture.numbers().len(), 1);
+    Ok(())
+}

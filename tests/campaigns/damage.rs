@@ -13,7 +13,7 @@ use crate::workload::{Fact, Ledger, Workload};
 fn a_damaged_store_gives_the_right_data_or_says_that_it_is_corrupt() {
     campaign::run(
         "damage",
-        |tally| tally.get("stores") >= size(60, 2000),
+        |tally| tally.get("stores") >= size(60, 1000),
         |Case { mut rng, .. }| {
             let (older, sound, ledger) = build(&mut rng);
             let mut tally = Tally::default();

@@ -142,6 +142,43 @@ fn a_job_whose_ack_cannot_be_written_is_reported_and_runs_again() {
 }
 
 #[test]
+fn a_large_job_that_a_pop_cannot_decode_is_kept_without_writing_it_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let id = store.queue("jobs").unwrap().push(&"x".repeat(4 << 20)).unwrap();
+    store.close().unwrap();
+
+    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
+    let queue = store.queue::<bool>("jobs").unwrap();
+    saboteur.fail_after(0);
+    assert!(matches!(queue.try_pop(), Err(Error::Decode { .. })));
+    assert_eq!(store.job(id).unwrap().unwrap().state(), State::Failed);
+}
+
+#[test]
+fn a_checkpoint_that_is_short_of_file_descriptors_does_not_stop_the_store() {
+    struct NoDescriptors(std::sync::atomic::AtomicBool);
+    impl DiskObserver for NoDescriptors {
+        fn before(&self, step: DiskStep, _: &Path) -> io::Result<()> {
+            const EMFILE: i32 = 24;
+            let fails = step == DiskStep::Create && self.0.load(std::sync::atomic::Ordering::SeqCst);
+            if fails { Err(io::Error::from_raw_os_error(EMFILE)) } else { Ok(()) }
+        }
+    }
+    let (dir, shortage) = (tempfile::tempdir().unwrap(), Arc::new(NoDescriptors(false.into())));
+    let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
+    let queue = store.queue::<u8>("jobs").unwrap();
+    queue.push(&1).unwrap();
+    shortage.0.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert!(matches!(store.compact(), Err(Error::Io { .. })));
+    assert_eq!(queue.try_pop().unwrap(), Some(1));
+    shortage.0.store(false, std::sync::atomic::Ordering::SeqCst);
+    store.compact().unwrap();
+    queue.push(&2).unwrap();
+}
+
+#[test]
 fn when_one_of_many_pushes_of_a_key_fails_every_duplicate_names_the_job_that_committed() {
     let dir = tempfile::tempdir().unwrap();
     let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);

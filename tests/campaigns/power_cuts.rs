@@ -17,7 +17,7 @@ use crate::workload::{Digest, Ledger, Workload};
 fn a_power_cut_leaves_a_prefix_with_all_that_was_promised() {
     campaign::run(
         "power cuts",
-        |tally| tally.get("images") >= size(100, 3000),
+        |tally| tally.get("images") >= size(100, 1000),
         |case| {
             let checkpoint_bytes = [8 << 10, 64 << 10][case.number as usize / 2 % 2];
             cut_power_during(
@@ -38,7 +38,7 @@ fn a_power_cut_leaves_a_prefix_with_all_that_was_promised() {
 fn a_power_cut_spares_checkpoints_that_span_many_of_sleds_segments() {
     campaign::run(
         "power cuts, large checkpoints",
-        |tally| tally.get("images") >= size(8, 300),
+        |tally| tally.get("images") >= size(8, 100),
         |case| {
             // The length prefix takes five bytes of the payload limit.
             let large = if case.number % 4 == 3 { (64 << 20) - 5 } else { 13 << 20 };

@@ -81,6 +81,23 @@ fn an_import_never_mixes_with_stored_jobs() {
 }
 
 #[test]
+fn a_push_during_an_import_is_refused_and_not_lost_with_it() {
+    struct PushThenEnd<'a>(&'a sledq::PersistentQueue<u8>);
+    impl io::Read for PushThenEnd<'_> {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            assert!(matches!(self.0.push(&1), Err(Error::Importing)));
+            Ok(0)
+        }
+    }
+    let (text, (_dir, store)) = (sample_export(), empty_store());
+    let queue = store.queue::<u8>("texts").unwrap();
+    let header = text.split_inclusive('\n').next().unwrap();
+    let input = io::Read::chain(header.as_bytes(), PushThenEnd(&queue));
+    assert!(matches!(store.import(io::BufReader::new(input)), Err(Error::Invalid { .. })));
+    queue.push(&2).unwrap();
+}
+
+#[test]
 fn an_endless_line_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::options().max_payload_bytes(100).open(dir.path()).unwrap();
