@@ -86,8 +86,14 @@ impl Engine {
         }
     }
 
-    /// Copies all that is live to a new volume and deletes the old ones.
+    /// Gives back the space of what was removed.
     pub fn compact(&self) -> Result<()> {
+        let is_tiny = self.lock().live()?.storage.is_one_short_journal();
+        if is_tiny { Ok(()) } else { self.rewrite() }
+    }
+
+    /// Copies all that is live to a new volume and deletes the old ones.
+    fn rewrite(&self) -> Result<()> {
         let is_evacuating = || Ok(self.lock().live()?.storage.is_evacuating());
         // The first round only finishes what the background has begun.
         for _ in 0..1 + usize::from(is_evacuating()?) {
@@ -105,7 +111,7 @@ impl Engine {
     pub(super) fn with_space<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         match call() {
             Err(Error::DiskFull { .. }) if self.lock().live()?.storage.can_reclaim_space() => {
-                self.compact().and_then(|()| call())
+                self.rewrite().and_then(|()| call())
             }
             outcome => outcome,
         }

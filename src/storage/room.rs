@@ -165,6 +165,11 @@ impl Storage {
         self.backlog_bytes() >= SMALL_JOURNAL_BYTES
     }
 
+    /// Such a store would only grow by a checkpoint, which brings sled's files and their reserve.
+    pub fn is_one_short_journal(&self) -> bool {
+        self.forest.blocks.volumes.is_empty() && self.backlog_bytes() < self.config.checkpoint_bytes / 8
+    }
+
     /// Whether most of the store is garbage, and there is room to copy the rest.
     pub fn can_reclaim_space(&self) -> bool {
         let used = self.disk.used_bytes().saturating_sub(self.reserve.held_bytes());

@@ -170,6 +170,7 @@ fn a_checkpoint_that_is_short_of_file_descriptors_does_not_stop_the_store() {
     let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
     let queue = store.queue::<u8>("jobs").unwrap();
     queue.push(&1).unwrap();
+    store.queue("enough to compact").unwrap().push(&"x".repeat(1 << 20)).unwrap();
     shortage.0.store(true, std::sync::atomic::Ordering::SeqCst);
     assert!(matches!(store.compact(), Err(Error::Io { .. })));
     assert_eq!(queue.try_pop().unwrap(), Some(1));

@@ -1,6 +1,7 @@
 //! Backup, export, import, verify, compact and repair, and stores that earlier releases wrote.
 
 mod backup;
+mod compact;
 mod export;
 mod format;
 mod repair;

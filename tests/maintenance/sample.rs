@@ -11,9 +11,12 @@ use sledq::{
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// Options with a clock that stands on 2026-01-01.
+/// Options with a clock that stands on 2026-01-01. Half of the sample is too little for a
+/// checkpoint to come by itself, and enough for `compact` to make one.
 pub fn options() -> StoreOptions {
-    Store::options().clock(ManualClock::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600)))
+    Store::options()
+        .tiny_checkpoints(256 << 10)
+        .clock(ManualClock::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600)))
 }
 
 /// Fills `store`, partly before a checkpoint and partly after. Returns a claim that is still running.
