@@ -97,10 +97,13 @@ fn live(path: &Path, life: u64, saboteur: &Arc<Saboteur>, allowed: &mut [Digest;
         let blocked = scope.spawn(move || idle.pop());
         let worked = work(&store, life, allowed);
         // If the store has halted, that alone must wake the thread.
-        let expected = store.sync().and_then(|()| store.close()).err().unwrap_or(Error::StoreClosed);
-        let woken = blocked.join().unwrap().unwrap_err();
-        assert!(matches!(woken, Error::StoreClosed | Error::Io { .. }), "{woken}");
-        worked.and(if matches!(expected, Error::StoreClosed) { Ok(()) } else { Err(expected) })
+        let closed = store.sync().and_then(|()| store.close());
+        // The failing step may also have been that thread's own.
+        let woken = match blocked.join().unwrap().unwrap_err() {
+            Error::StoreClosed => closed,
+            error => Err(error),
+        };
+        worked.and(woken)
     });
     worked.and(store.close())
 }
