@@ -100,6 +100,10 @@ impl Engine {
         Ok(info)
     }
 
+    pub fn find_queue(&self, name: &str) -> Result<Option<QueueInfo>> {
+        self.read(|core| Ok(core.queue_named(name).ok().map(Queue::info)))
+    }
+
     /// In order of their names.
     pub fn queues(&self) -> Result<Vec<QueueInfo>> {
         self.read(|core| core.names.values().map(|&id| Ok(core.queue(id)?.info())).collect())

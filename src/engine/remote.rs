@@ -8,7 +8,7 @@ use parking_lot::Condvar;
 
 use super::step::{Patience, Role, Sleep, Step};
 use super::take::Next;
-use super::{Engine, QueueId, QueueInfo};
+use super::{Engine, QueueId};
 use crate::{Error, Result};
 
 impl Engine {
@@ -53,13 +53,5 @@ impl Engine {
     /// The attempts allowed to jobs that name no number of their own.
     pub fn default_attempts(&self, id: QueueId) -> Result<u32> {
         self.read(|core| Ok(core.queue(id)?.settings.max_attempts))
-    }
-
-    pub fn find_queue(&self, name: &str) -> Result<Option<QueueInfo>> {
-        self.read(|core| {
-            let Some(&id) = core.names.get(name) else { return Ok(None) };
-            let settings = &core.queue(id)?.settings;
-            Ok(Some(QueueInfo { id, name: settings.name.clone(), codec: settings.codec }))
-        })
     }
 }
