@@ -68,19 +68,17 @@ impl Engine {
 
     #[inline]
     fn offer(&self, job: &NewJob, patience: Patience, needs_waiter: bool) -> Result<Result<JobId, Sent>> {
-        self.with_space(|| {
-            self.run(patience, |txn| {
-                let queue = txn.core.queue(job.queue)?;
-                if queue.receivers == 0 {
-                    Ok(Step::Done(Err(Sent::Disconnected)))
-                } else if needs_waiter
-                    && queue.waiters.num_takers as u64 <= queue.count(txn.core.storage.forest(), Kind::Ready)
-                {
-                    Ok(Step::Done(Err(Sent::NobodyWaiting)))
-                } else {
-                    Ok(txn.push(job)?.map(|pushed| Ok(pushed.id())))
-                }
-            })
+        self.run_push(patience, |txn| {
+            let queue = txn.core.queue(job.queue)?;
+            if queue.receivers == 0 {
+                Ok(Step::Done(Err(Sent::Disconnected)))
+            } else if needs_waiter
+                && queue.waiters.num_takers as u64 <= queue.count(txn.core.storage.forest(), Kind::Ready)
+            {
+                Ok(Step::Done(Err(Sent::NobodyWaiting)))
+            } else {
+                Ok(txn.push(job)?.map(|pushed| Ok(pushed.id())))
+            }
         })
     }
 }

@@ -51,6 +51,7 @@ impl Running {
 
         let engine = Arc::new(Engine {
             guarded: Mutex::new(Guarded { core: Some(core), halted: None }),
+            traffic: Default::default(),
             checkpointer: Mutex::new(Some(checkpointer)),
             syncer,
             signals: Signals::default(),

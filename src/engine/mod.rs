@@ -65,6 +65,7 @@ use crate::time::Timestamp;
 
 pub(crate) struct Engine {
     guarded: Mutex<Guarded>,
+    traffic: contention::Traffic,
     /// Taken before `guarded`, never after. `None` once the store is closed.
     checkpointer: Mutex<Option<Checkpointer>>,
     syncer: Arc<Syncer>,

@@ -68,7 +68,7 @@ impl Engine {
     /// [`commit`](Self::commit) for one job, which is most of them.
     #[inline]
     pub fn push(&self, job: &NewJob, patience: Patience) -> Result<Pushed> {
-        self.with_space(|| self.run(patience, |txn| txn.push(job)))
+        self.run_push(patience, |txn| txn.push(job))
     }
 
     pub fn wait_for_room(&self, id: QueueId) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
-use super::contention::{lock_contended, stand_back};
+use super::contention::Deference;
 use super::edit::Edit;
 use super::queue::Queue;
 use super::wake::Alarm;
@@ -123,6 +123,26 @@ impl Engine {
     pub(super) fn run<T>(
         &self,
         patience: Patience,
+        step: impl FnMut(&mut Txn) -> Result<Step<T>>,
+    ) -> Result<T> {
+        self.run_with(Deference::BRIEF, patience, step)
+    }
+
+    /// Like [`run`](Self::run), for a step that adds jobs.
+    #[inline]
+    pub(super) fn run_push<T>(
+        &self,
+        patience: Patience,
+        mut step: impl FnMut(&mut Txn) -> Result<Step<T>>,
+    ) -> Result<T> {
+        self.with_space(|| self.run_with(Deference::LONG, patience, &mut step))
+    }
+
+    #[inline]
+    fn run_with<T>(
+        &self,
+        deference: Deference,
+        patience: Patience,
         mut step: impl FnMut(&mut Txn) -> Result<Step<T>>,
     ) -> Result<T> {
         let deadline = match patience {
@@ -132,8 +152,8 @@ impl Engine {
             }),
             _ => None,
         };
-        let mut guard = self.lock();
-        let (mut baton, mut has_stood_back) = (None, false);
+        let mut guard = self.traffic.lock(&self.guarded, deference);
+        let (mut baton, mut has_lingered) = (None, false);
         let outcome = loop {
             let core = guard.live()?;
             if core.storage.is_far_ahead() && core.stalled.is_none() {
@@ -150,8 +170,8 @@ impl Engine {
                 Ok(Step::Done(value)) => break Ok(value),
                 Err(error) => break Err(error),
                 Ok(Step::Again) => MutexGuard::bump(&mut guard),
-                Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_stood_back, true) => {
-                    MutexGuard::unlocked(&mut guard, stand_back)
+                Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_lingered, true) => {
+                    MutexGuard::unlocked(&mut guard, || self.traffic.linger())
                 }
                 Ok(Step::Sleep(sleep)) => {
                     self.sleep(&mut guard, &sleep, &now, deadline);
@@ -187,7 +207,7 @@ impl Engine {
 
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, Guarded> {
-        self.guarded.try_lock().unwrap_or_else(|| lock_contended(&self.guarded))
+        self.traffic.lock(&self.guarded, Deference::BRIEF)
     }
 
     /// Commits what the step changed, and tells whom it concerns.
