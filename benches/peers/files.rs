@@ -26,6 +26,21 @@ async fn yaque_receive(trial: &Trial, receiver: &mut yaque::Receiver) -> Outcome
     Ok(item.commit()?)
 }
 
+/// The receiver opens last, so that its file watcher does not slow the sends.
+pub fn yaque_deep(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let mut sender = yaque::Sender::open(trial.path())?;
+        (0..trial.jobs).try_for_each(|_| yaque_send(trial, &mut sender))?;
+        let mut receiver = ReceiverBuilder::default().open(trial.path())?;
+        block_on(async {
+            for _ in 0..trial.jobs {
+                yaque_receive(trial, &mut receiver).await?;
+            }
+            Ok(())
+        })
+    })
+}
+
 pub fn yaque(trial: &Trial, depth: usize) -> Outcome {
     trial.rate(|| {
         trial.cycle(

@@ -34,7 +34,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.01)),
         "xargs" => shell::xargs(&trial.times(0.01)),
-        "yaque" => files::yaque(trial, ALL),
+        "yaque" => files::yaque_deep(trial),
         "yaque shallow" => files::yaque(trial, 100),
         "yaque channel" => files::yaque_channel(trial),
         "queue-file" => files::queue_file(trial),
