@@ -1,5 +1,6 @@
 //! A row of runs that do not overlap. A queue in plain push order is one layer however long.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -23,6 +24,9 @@ pub(super) struct Layer {
     pub ids: IdRange,
     /// An input of the merge under way, so nothing may be added to it.
     pub merging: bool,
+    /// Where the last search for a run ended. Groups take turns mostly in key order, so the next
+    /// one tends to end there or just after.
+    finger: Cell<usize>,
 }
 
 /// A live entry in a layer. It is valid until the layer changes.
@@ -44,7 +48,7 @@ impl Spot {
 
 impl Layer {
     pub fn new(number: LayerNo) -> Self {
-        Self { number, runs: VecDeque::new(), ids: IdRange::EMPTY, merging: false }
+        Self { number, runs: VecDeque::new(), ids: IdRange::EMPTY, merging: false, finger: Cell::new(0) }
     }
 
     pub fn first(&self) -> Option<Key> {
@@ -63,6 +67,11 @@ impl Layer {
     /// The index of the first run that reaches `key`.
     #[inline]
     pub fn run_reaching(&self, key: Key) -> usize {
+        let finger = self.finger.get();
+        let reaches = |index| self.runs.get(index).is_none_or(|run: &Run| run.last >= key);
+        if (1..=self.runs.len()).contains(&finger) && reaches(finger) && !reaches(finger - 1) {
+            return finger;
+        }
         match self.runs.front().zip(self.runs.back()) {
             Some((front, back)) if key > front.last => {
                 search::lower_bound(self.runs.len(), (front.first, back.last), key, |index| {
@@ -70,6 +79,17 @@ impl Layer {
                 })
             }
             _ => 0,
+        }
+    }
+
+    /// Like [`run_reaching`](Self::run_reaching), for keys that mostly rise from call to call. If
+    /// this one has moved on by a run, the runs to come are read ahead, `stride` at a time.
+    #[inline]
+    pub fn follow(&self, tree: TreeId, blocks: &mut Blocks, key: Key, stride: usize) {
+        let (index, before) = (self.run_reaching(key), self.finger.get());
+        self.finger.set(index);
+        if index == before + 1 && index.checked_rem(stride) == Some(0) {
+            self.runs.iter().skip(index + 1).take(2 * stride).for_each(|run| blocks.expect(tree, run.block));
         }
     }
 

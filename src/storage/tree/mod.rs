@@ -125,7 +125,7 @@ impl Tree {
 
     /// Removes a sealed entry, and its run and layer if that empties them.
     fn kill(&mut self, blocks: &mut Blocks, layer_index: usize, spot: &Spot) {
-        let stride = (READ_AHEAD_RUNS / self.layers.len()).min(MAX_READ_AHEAD_STRIDE);
+        let stride = self.read_ahead_stride();
         let layer = &mut self.layers[layer_index];
         let run = &mut layer.runs[spot.run];
         let was_front = spot.run == 0 && run.first == spot.key();
@@ -148,6 +148,11 @@ impl Tree {
                 None => drop(self.layers.remove(layer_index)),
             }
         }
+    }
+
+    /// For a tree that has a layer.
+    fn read_ahead_stride(&self) -> usize {
+        (READ_AHEAD_RUNS / self.layers.len()).min(MAX_READ_AHEAD_STRIDE)
     }
 
     fn layer_index(&self, number: LayerNo) -> Option<usize> {

@@ -61,6 +61,7 @@ impl Tree {
                 };
                 if could_better(layer.ids) {
                     let limit = best.unwrap_or(lane_end);
+                    layer.follow(self.id, blocks, from, self.read_ahead_stride() / 2);
                     let found =
                         layer.seek(self.id, blocks, from, Some(limit), |run| could_better(run.ids))?;
                     best = found.map(|spot| spot.key()).filter(|key| *key <= limit).or(best);
