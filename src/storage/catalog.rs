@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::block::{Blob, BlockNo};
 use super::entry::{Space, TreeId};
@@ -96,7 +96,7 @@ impl Chain {
 pub(super) struct Catalog {
     pub chain: Chain,
     pub first_journal: JournalNo,
-    pub runs: FxHashMap<BlockNo, (TreeId, LayerNo, Run)>,
+    pub runs: Vec<(TreeId, LayerNo, Run)>,
     pub counters: BTreeMap<Space, [u64; COUNTERS_PER_SPACE]>,
 }
 
@@ -106,44 +106,51 @@ impl Catalog {
         newest: Blob,
         mut read: impl FnMut(Blob) -> Result<Arc<[u8]>, E>,
     ) -> Result<Option<Self>, E> {
-        let mut links = Vec::new();
-        let mut next = Some(newest);
-        while let Some(blob) = next {
-            let bytes = read(blob)?;
-            match read_header(&mut Reader::new(&bytes)) {
-                Some((previous, _)) if previous.is_none_or(|previous| previous.first < blob.first) => {
-                    next = previous
-                }
-                _ => return Ok(None),
-            }
-            links.push((blob, bytes));
-        }
         let mut catalog = Self {
             chain: Chain::default(),
             first_journal: JournalNo::FIRST,
-            runs: FxHashMap::default(),
+            runs: Vec::new(),
             counters: BTreeMap::new(),
         };
-        let applied = links.into_iter().rev().try_for_each(|(blob, bytes)| catalog.apply(blob, &bytes));
-        Ok(applied.map(|()| catalog))
+        // Newest first, so that only one link and the live runs are in memory at a time.
+        let (mut links, mut settled, mut next) = (Vec::new(), FxHashSet::default(), Some(newest));
+        while let Some(blob) = next {
+            let bytes = read(blob)?;
+            let mut input = Reader::new(&bytes);
+            let Some((previous, first_journal)) = read_header(&mut input) else { return Ok(None) };
+            if previous.is_some_and(|previous| previous.first >= blob.first)
+                || catalog.add_older(input, &mut settled).is_none()
+            {
+                return Ok(None);
+            }
+            if links.is_empty() {
+                catalog.first_journal = first_journal;
+            }
+            links.push(blob);
+            next = previous;
+        }
+        links.into_iter().rev().for_each(|blob| catalog.chain.extend(blob));
+        Ok(Some(catalog))
     }
 
-    fn apply(&mut self, blob: Blob, bytes: &[u8]) -> Option<()> {
-        let mut input = Reader::new(bytes);
-        (_, self.first_journal) = read_header(&mut input)?;
-        self.chain.extend(blob);
+    /// Adds the items of a link, except those that a newer one has `settled`.
+    fn add_older(&mut self, mut input: Reader, settled: &mut FxHashSet<BlockNo>) -> Option<()> {
         while let Some(tag) = input.u8() {
             match tag {
-                DROPPED => drop(self.runs.remove(&BlockNo(input.u64()?))),
+                DROPPED => drop(settled.insert(BlockNo(input.u64()?))),
                 RUN => {
                     let (tree, layer, run) =
                         (TreeId::read(&mut input)?, LayerNo(input.u64()?), Run::read(&mut input)?);
-                    self.runs.insert(run.block, (tree, layer, run));
+                    if settled.insert(run.block) {
+                        self.runs.push((tree, layer, run));
+                    }
                 }
                 COUNTERS => {
-                    for value in self.counters.entry(Space(input.u32()?)).or_default() {
+                    let (space, mut values) = (Space(input.u32()?), [0; COUNTERS_PER_SPACE]);
+                    for value in &mut values {
                         *value = input.u64()?;
                     }
+                    self.counters.entry(space).or_insert(values);
                 }
                 _ => return None,
             }
@@ -151,10 +158,9 @@ impl Catalog {
         Some(())
     }
 
-    pub fn plant(self, forest: &mut Forest) {
-        let mut runs: Vec<_> = self.runs.into_values().collect();
-        runs.sort_unstable_by_key(|(tree, layer, run)| (*tree, *layer, run.last));
-        for (tree, layer, run) in runs {
+    pub fn plant(mut self, forest: &mut Forest) {
+        self.runs.sort_unstable_by_key(|(tree, layer, run)| (*tree, *layer, run.last));
+        for (tree, layer, run) in self.runs {
             forest.trees.entry(tree).or_insert_with(|| Tree::new(tree)).restore(layer, run);
         }
         let counters = self.counters.into_iter();

@@ -3,6 +3,7 @@
 mod overlay;
 mod raw;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use super::catalog::Catalog;
 use super::directory::{self, Ownership};
 use super::journal::{JournalNo, salt_in_header};
 use super::manifest::Manifest;
+use super::run::Run;
 use super::run_body::{BodyRef, RunBody};
 use super::{COUNTERS_PER_SPACE, Disk, Key, Space, TreeId};
 use crate::Result;
@@ -108,16 +110,17 @@ impl Salvage {
     ) -> Result<()> {
         self.overlay.written().filter(|entry| wanted(entry.tree)).try_for_each(&mut show)?;
 
-        let mut runs: Vec<BlockNo> = match &self.catalog {
-            Some(catalog) => {
-                catalog.runs.iter().filter(|(_, (tree, ..))| wanted(*tree)).map(|(block, _)| *block).collect()
-            }
-            None => self.raw.numbers_of(BlockKind::Run).collect(),
+        let mut runs: Vec<(BlockNo, Option<&Run>)> = match &self.catalog {
+            Some(catalog) => catalog
+                .runs
+                .iter()
+                .filter(|(tree, ..)| wanted(*tree))
+                .map(|(.., run)| (run.block, Some(run)))
+                .collect(),
+            None => self.raw.numbers_of(BlockKind::Run).map(|block| (block, None)).collect(),
         };
-        runs.sort_unstable_by(|a, b| b.cmp(a));
-        for block in runs {
-            let known =
-                self.catalog.as_ref().and_then(|catalog| catalog.runs.get(&block)).map(|(_, _, run)| run);
+        runs.sort_unstable_by_key(|(block, _)| Reverse(*block));
+        for (block, known) in runs {
             let body = self.raw.content(block).and_then(|content| RunBody::parse(&content));
             let Some(body) = body.filter(|body| known.is_none_or(|run| run.matches(body))) else {
                 if let Some(run) = known {
