@@ -20,8 +20,11 @@ use crate::{Error, Result};
 /// Keys are laid out this far past the last value, so that no value lands in the last leaf,
 /// which is the only one that splits.
 const PLACEHOLDERS_AHEAD: u64 = 24;
-/// Rising keys leave this many in each leaf.
-const KEYS_PER_LEAF: u64 = 8;
+/// Rising keys leave eight in each leaf, and every second one is a spacer that stays empty. sled
+/// reads and caches whole leaves, so that halves its memory and the cost of a stray read.
+const BLOCKS_PER_LEAF: u64 = 4;
+/// A split moves at most two other leaves, so this many splits write at most half a segment.
+const SPLITS_PER_FLUSH: u64 = 8;
 /// sled evicts only when one of its 256 cache shards has queued this many accesses.
 const ACCESSES_PER_EVICTION: usize = 64;
 
@@ -54,6 +57,13 @@ impl OpenDb {
 
 fn key(number: BlockNo) -> [u8; 8] {
     number.0.to_be_bytes()
+}
+
+/// Sorts between this block's key and the next one's.
+fn spacer_key(number: BlockNo) -> [u8; 9] {
+    let mut spacer = [0; 9];
+    spacer[..8].copy_from_slice(&key(number));
+    spacer
 }
 
 impl Volume {
@@ -206,9 +216,10 @@ impl Volume {
             self.guard(DiskStep::Write, || {
                 if !open.db.contains_key(key(number))? {
                     open.db.insert(key(number), &[])?;
+                    open.db.insert(spacer_key(number), &[])?;
                 }
                 // Only a flush tells how far the log has grown.
-                if number.0 % (2 * KEYS_PER_LEAF) == 0 {
+                if number.0 % (SPLITS_PER_FLUSH * BLOCKS_PER_LEAF) == 0 {
                     open.db.flush()?;
                 }
                 Ok(())
@@ -229,7 +240,7 @@ impl Volume {
     /// Fills the access queue of this leaf's cache shard. Left alone, sled keeps about 600 MiB
     /// of leaves whatever its cache capacity; with this it keeps one leaf for each shard.
     fn prompt_eviction(&self, db: &sled::Db, number: BlockNo) -> sled::Result<()> {
-        let leaf = number.0 / KEYS_PER_LEAF;
+        let leaf = number.0 / BLOCKS_PER_LEAF;
         if self.last_leaf.swap(leaf, Relaxed) != leaf {
             for _ in 0..ACCESSES_PER_EVICTION {
                 db.contains_key(key(number))?;
