@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::block::{Blob, BlockKind, BlockNo, MAX_CONTENT_BYTES, Salt};
 use super::blocks::Unwritten;
 use super::directory::Ownership;
-use super::journal::{Journal, JournalNo, Position, Syncer};
+use super::journal::{Journal, JournalNo, Position, Syncer, Tuning};
 use super::manifest::VolumeInfo;
 use super::reserve::Reserve;
 use super::sled_log::SEGMENT_BYTES;
@@ -20,8 +20,11 @@ use crate::Result;
 /// What sled needs beyond the blocks themselves, and more than a new journal does.
 const MARGIN_BYTES: u64 = 256 << 10;
 
-/// Each time sled is reopened to bound this, reads and the next checkpoint wait for it.
-const MAX_REPLAY_AFTER_CRASH_BYTES: u64 = 256 << 20;
+/// What sled may have to replay after a crash. Reads and the next checkpoint wait while it is
+/// reopened to bound that, so it is done often. But each time costs more in a larger volume.
+fn max_replay_bytes(volume: VolumeInfo) -> u64 {
+    (volume.bytes / 32).max(64 << 20)
+}
 
 /// Everything that one checkpoint has to write.
 pub(super) struct Sealed {
@@ -73,7 +76,7 @@ enum Stage {
 pub(crate) struct Checkpointer {
     disk: Disk,
     salt: Salt,
-    maps_journals: bool,
+    tuning: Tuning,
     syncer: Arc<Syncer>,
     reserve: Arc<Reserve>,
     stage: Stage,
@@ -92,7 +95,7 @@ impl Checkpointer {
         Self {
             disk: storage.disk.clone(),
             salt: storage.salt,
-            maps_journals: !storage.config.syncs_every_commit,
+            tuning: storage.config.journal_tuning(),
             syncer: storage.syncer.clone(),
             reserve: storage.reserve.clone(),
             stage: Stage::Idle,
@@ -108,9 +111,7 @@ impl Checkpointer {
         if let Stage::Idle = self.stage {
             self.reserve.make_free(MARGIN_BYTES)?;
             let mut journal = Journal::create(&self.disk, self.salt, self.journals.end.next())?;
-            if self.maps_journals {
-                journal.map();
-            }
+            journal.tune(self.tuning);
             self.stage = Stage::Prepared(journal);
         }
         Ok(())
@@ -187,7 +188,7 @@ impl Checkpointer {
         self.reserve.top_up(self.disk.volumes()?.len() as u64 * SEGMENT_BYTES)?;
         match written {
             Some((volume, info)) if !self.reserve.is_spent() => {
-                volume.bound_replay(info, MAX_REPLAY_AFTER_CRASH_BYTES)
+                volume.bound_replay(info, max_replay_bytes(info))
             }
             _ => Ok(()),
         }

@@ -166,11 +166,11 @@ impl DiskFile {
     }
 
     /// Grows the file from `range.start`, its length, to `range.end`.
-    pub fn allocate(&self, range: Range<u64>) -> Result<()> {
+    pub fn allocate(&self, range: Range<u64>, fill: os::Fill) -> Result<()> {
         let len = range.start;
         self.disk.step(DiskStep::Allocate, &self.path, || {
             // A failed allocation keeps what it got, which is the last of the disk's room.
-            os::allocate(&self.file, range).or_else(|cause| self.file.set_len(len).and(Err(cause)))
+            os::allocate(&self.file, range, fill).or_else(|cause| self.file.set_len(len).and(Err(cause)))
         })
     }
 

@@ -53,7 +53,7 @@ pub(crate) use upkeep::Effort;
 
 use self::block::BlockNo;
 use self::catalog::Chain;
-use self::journal::{Frame, Journal, Op};
+use self::journal::{Frame, Journal, Op, Tuning};
 use self::manifest::VolumeInfo;
 use self::reserve::Reserve;
 use crate::{Error, Result};
@@ -67,13 +67,18 @@ const MAX_REPLAY_AFTER_CLOSE_BYTES: u64 = 8 << 20;
 #[derive(Clone)]
 pub(crate) struct Config {
     pub create: bool,
-    /// Whether every commit will be synced, in which case mapping the journal gains nothing.
     pub syncs_every_commit: bool,
     pub checkpoint_bytes: u64,
     pub cache_bytes: usize,
     pub key_cache_bytes: usize,
     pub fan_in: FanIn,
     pub observer: Option<Arc<dyn DiskObserver>>,
+}
+
+impl Config {
+    fn journal_tuning(&self) -> Tuning {
+        if self.syncs_every_commit { Tuning::Syncs } else { Tuning::Appends }
+    }
 }
 
 /// The forest with its journal. The engine keeps it under its mutex.

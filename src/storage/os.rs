@@ -18,16 +18,18 @@ pub fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
 
+/// How the zeros that extend a file come to be there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fill {
+    /// The file system marks the blocks as zero, if it can.
+    Unwritten,
+    Written,
+}
+
 /// Extends `file` over `range` with zeros that own their disk blocks.
-pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    loop {
-        use rustix::{fs::FallocateFlags, io::Errno};
-        match rustix::fs::fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start) {
-            Err(Errno::INTR) => {}
-            Err(Errno::OPNOTSUPP | Errno::NOSYS) => break,
-            result => return Ok(result?),
-        }
+pub fn allocate(file: &File, range: Range<u64>, fill: Fill) -> io::Result<()> {
+    if fill == Fill::Unwritten && allocate_unwritten(file, &range)? {
+        return Ok(());
     }
     let zeros = vec![0; 64 << 10];
     for offset in range.clone().step_by(zeros.len()) {
@@ -35,6 +37,24 @@ pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
         write_at(file, offset, &zeros[..len])?;
     }
     Ok(())
+}
+
+/// Returns false if the file system cannot do that.
+#[cfg(target_os = "linux")]
+fn allocate_unwritten(file: &File, range: &Range<u64>) -> io::Result<bool> {
+    loop {
+        use rustix::{fs::FallocateFlags, io::Errno};
+        match rustix::fs::fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start) {
+            Err(Errno::INTR) => {}
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => return Ok(false),
+            result => return Ok(result.map(|()| true)?),
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allocate_unwritten(_: &File, _: &Range<u64>) -> io::Result<bool> {
+    Ok(false)
 }
 
 /// Windows cannot sync a directory; NTFS journals its entries in order.

@@ -50,9 +50,7 @@ pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer
         remove_leftovers(&disk, &manifest, end.journal)?;
         Journal::resume(disk.open(disk.journal_path(end.journal))?, manifest.salt, end)?
     };
-    if !config.syncs_every_commit {
-        journal.map();
-    }
+    journal.tune(config.journal_tuning());
     // What was found is about to be seen, so it must not vanish in a later power cut.
     if manifest.synced != journal.position() {
         manifest.synced = journal.position();

@@ -49,7 +49,7 @@ impl Reserve {
             }
         }
         if held.bytes < target_bytes {
-            held.file.allocate(held.bytes..target_bytes)?;
+            held.file.allocate(held.bytes..target_bytes, os::Fill::Unwritten)?;
             held.bytes = target_bytes;
         }
         self.spent.store(false, Relaxed);
@@ -87,7 +87,7 @@ impl Reserve {
         let mut held = self.held.lock();
         let bytes = target_bytes.min(held.bytes.saturating_add(self.free_bytes().saturating_sub(STEP_BYTES)));
         if held.bytes < bytes {
-            match held.file.allocate(held.bytes..bytes) {
+            match held.file.allocate(held.bytes..bytes, os::Fill::Unwritten) {
                 Err(error) if error.is_disk_full() => {}
                 allocated => allocated.map(|()| held.bytes = bytes)?,
             }

@@ -1,6 +1,7 @@
 //! The journal is the commit point: a commit is one checksummed frame, appended before its call
 //! returns.
 
+mod crowd;
 mod frame;
 mod op;
 mod reader;
@@ -11,7 +12,7 @@ pub(super) use frame::{Frame, HEADER_BYTES, salt_in_header};
 pub(super) use op::Op;
 pub(super) use reader::{Ending, Frames};
 pub(crate) use syncer::Syncer;
-pub(super) use writer::Journal;
+pub(super) use writer::{Journal, Tuning};
 
 /// Each checkpoint starts the next journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,9 +2,11 @@
 //! that need a sync at the same time share one.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::crowd::Crowd;
 use super::writer::JournalFile;
 use super::{JournalNo, Position};
 use crate::storage::disk::{Disk, DiskFile};
@@ -23,6 +25,7 @@ struct Progress {
     journals: Vec<Arc<JournalFile>>,
     synced: Position,
     syncing: bool,
+    crowd: Crowd,
     /// A failed sync may have dropped the pages that it could not write, so a later one that
     /// succeeds proves nothing.
     failure: Option<Error>,
@@ -31,8 +34,13 @@ struct Progress {
 impl Syncer {
     /// `journal` is synced as far as it is written.
     pub(in crate::storage) fn new(manifest: Manifest, file: DiskFile, journal: Arc<JournalFile>) -> Self {
-        let progress =
-            Progress { synced: journal.written(), journals: vec![journal], syncing: false, failure: None };
+        let progress = Progress {
+            synced: journal.written(),
+            journals: vec![journal],
+            syncing: false,
+            crowd: Crowd::default(),
+            failure: None,
+        };
         Self {
             progress: Mutex::new(progress),
             advanced: Condvar::new(),
@@ -43,6 +51,9 @@ impl Syncer {
     /// Returns once every commit up to `position` would survive a power cut.
     pub fn sync_to(&self, position: Position) -> Result<()> {
         let mut progress = self.progress.lock();
+        if progress.synced < position {
+            progress.crowd.arrive();
+        }
         while progress.synced < position {
             if let Some(failure) = &progress.failure {
                 return Err(failure.clone());
@@ -51,6 +62,13 @@ impl Syncer {
                 self.advanced.wait(&mut progress);
                 continue;
             }
+            let now = Instant::now();
+            if let Some(deadline) = progress.crowd.gathers_until(now) {
+                // The last to arrive starts the sync.
+                self.advanced.wait_until(&mut progress, deadline);
+                continue;
+            }
+            let sync = progress.crowd.start_sync(now);
             progress.syncing = true;
             let journals = progress.journals.clone();
             // All but the last have ended, so each is whole before the next counts as synced.
@@ -61,6 +79,7 @@ impl Syncer {
                 })
             });
             progress.syncing = false;
+            progress.crowd.end_sync(sync, Instant::now());
             match outcome {
                 Ok(synced) => progress.advance(synced),
                 Err(failure) => progress.failure = Some(failure),

@@ -8,7 +8,7 @@ use super::{JournalNo, Position};
 use crate::Result;
 use crate::storage::block::Salt;
 use crate::storage::disk::{Disk, DiskFile};
-use crate::storage::os::Mapping;
+use crate::storage::os::{Fill, Mapping};
 
 /// Address space only: pages cost nothing until they are written.
 const MAPPED_BYTES: u64 = 64 << 20;
@@ -16,6 +16,16 @@ const MAPPED_BYTES: u64 = 64 << 20;
 const MAX_MAPPED_FRAME_BYTES: usize = 8 << 10;
 /// Always left free, so that the end mark cannot fail for want of room.
 const END_MARK_BYTES: u64 = 16;
+
+/// What a journal makes cheap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::storage) enum Tuning {
+    /// Small appends are a memory copy, where mapping the file is safe.
+    Appends,
+    /// Room is written with zeros, not only allocated, so that a sync of an append need not wait
+    /// for the file system's own journal.
+    Syncs,
+}
 
 /// The part of a journal that syncing threads share with its writer.
 pub(in crate::storage) struct JournalFile {
@@ -37,6 +47,7 @@ pub(in crate::storage) struct Journal {
     /// The file's length. All of it has disk blocks, and past `end` it is zero.
     capacity: u64,
     mapping: Option<Mapping>,
+    fill: Fill,
 }
 
 impl Journal {
@@ -56,12 +67,14 @@ impl Journal {
         file.truncate(end.offset)?;
         file.sync()?;
         let shared = Arc::new(JournalFile { number: end.journal, file, written: AtomicU64::new(end.offset) });
-        Ok(Self { shared, salt, end: end.offset, capacity: end.offset, mapping: None })
+        Ok(Self { shared, salt, end: end.offset, capacity: end.offset, mapping: None, fill: Fill::Unwritten })
     }
 
-    /// Makes small appends a memory copy, where that is safe.
-    pub fn map(&mut self) {
-        self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES);
+    pub fn tune(&mut self, tuning: Tuning) {
+        match tuning {
+            Tuning::Appends => self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES),
+            Tuning::Syncs => self.fill = Fill::Written,
+        }
     }
 
     pub fn shared(&self) -> Arc<JournalFile> {
@@ -84,7 +97,7 @@ impl Journal {
     }
 
     pub fn grow(&mut self, capacity: u64) -> Result<()> {
-        self.shared.file.allocate(self.capacity..capacity)?;
+        self.shared.file.allocate(self.capacity..capacity, self.fill)?;
         self.capacity = capacity;
         Ok(())
     }
