@@ -45,6 +45,12 @@ fn one_flipped_byte_early_in_sleds_log_costs_one_run_even_after_a_failed_open() 
     let (old, new) = (dir.path().join("old"), dir.path().join("new"));
     backlog(&old);
     flip_at_text(&old.join(SLED_FILE), "job 00500");
+    // As after a kill, so that sled has all of its log to replay.
+    for entry in std::fs::read_dir(old.join(SLED_FILE).parent().unwrap()).unwrap().map(Result::unwrap) {
+        if entry.file_name().to_string_lossy().starts_with("snap.") {
+            std::fs::remove_file(entry.path()).unwrap();
+        }
+    }
     let error = Store::open(&old).unwrap_err();
     assert!(matches!(error, Error::Corrupt { .. }) && error.to_string().contains("repair"), "{error}");
 
