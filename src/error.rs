@@ -11,7 +11,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Each message names the cause and the way out.
 ///
-/// A call that returns an error has changed nothing, unless its variant says otherwise.
+/// A call that returns an error has committed nothing, unless its variant says otherwise. But a
+/// [`Claim`](crate::Claim) that it consumed counts as dropped, and a bulk call such as
+/// [`purge`](crate::PersistentQueue::purge) keeps the slices that it finished.
+///
+/// Match on the variants. The wording of messages and of text fields may change.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each field is explained by its variant's message")]
@@ -178,6 +182,11 @@ impl Error {
 
     pub(crate) fn is_disk_full(&self) -> bool {
         matches!(self, Self::DiskFull { .. })
+    }
+
+    /// Whether a claim could not be ended because its job has moved on without it.
+    pub(crate) fn is_job_gone(&self) -> bool {
+        matches!(self, Self::LeaseLost | Self::QueueDeleted | Self::StoreClosed)
     }
 
     /// Whether it is a lack of disk space or of file descriptors, which may pass by itself.

@@ -88,6 +88,7 @@ mod clock;
 mod control;
 mod engine;
 mod error;
+mod form;
 mod fuzz;
 mod job;
 pub mod mpsc;
@@ -99,6 +100,9 @@ mod time;
 mod transfer;
 mod wire;
 mod worker;
+
+/// The crate whose receiver [`Store::events`] returns.
+pub use crossbeam_channel;
 
 pub use crate::{
     clock::ManualClock,

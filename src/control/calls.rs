@@ -12,6 +12,7 @@ use super::fault::{Answer, Fault};
 use super::frame;
 use super::session::Session;
 use super::values::{Blob, Entry, Intake, JobCopy, Offer, Place, Purpose, Stored, Verdict};
+use crate::form::Formed;
 use crate::{Codec, JobId, JobOptions, Schedule, ScheduleInfo, State, Stats, Verified};
 
 /// Changes whenever an older peer could misread a message.
@@ -68,7 +69,7 @@ calls! {
     /// What the queue accepts, or would accept if it were made now.
     fn intake(queue: &str) -> Intake;
     /// Makes the queue if need be, and never waits for room.
-    fn push(queue: &str, entries: &[Entry], options: &JobOptions; codec: Codec) -> Stored;
+    fn push(queue: &str, entries: &[Entry], options: &Formed<JobOptions>; codec: Codec) -> Stored;
     /// Waits a while for a bounded queue to have room.
     fn wait_for_room(queue: &str) -> ();
     /// Takes the next job, and never waits.
@@ -92,9 +93,9 @@ calls! {
     /// Pauses or resumes.
     fn set_paused(queue: &str; paused: bool) -> ();
     /// Makes the queue if need be, and adds or replaces the schedule.
-    fn schedule(queue: &str, name: &str, rule: &Schedule, payload: &Blob, options: &JobOptions; codec: Codec) -> ();
+    fn schedule(queue: &str, name: &str, rule: &Formed<Schedule>, payload: &Blob, options: &Formed<JobOptions>; codec: Codec) -> ();
     /// The queue's schedules.
-    fn schedules(queue: &str) -> Vec<ScheduleInfo>;
+    fn schedules(queue: &str) -> Formed<Vec<ScheduleInfo>>;
     /// False if there was none of that name.
     fn remove_schedule(queue: &str, name: &str) -> bool;
     /// Checks the whole store.

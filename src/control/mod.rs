@@ -26,5 +26,6 @@ pub mod command {
     pub use super::client::{Access, Client};
     pub use super::fault::{Answer, Fault, FaultKind};
     pub use super::values::{Blob, Claimed, Entry, Intake, JobCopy, Offer, Place, Purpose, Stored, Verdict};
+    pub use crate::form::Formed;
     pub use crate::transfer::payload::Payload;
 }

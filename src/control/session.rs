@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::values::{Blob, Claimed, Entry, Intake, JobCopy, Offer, Place, Purpose, Stored, Verdict};
 use crate::engine::{Engine, Grip, Haul, NewJob, Outcome, Patience, QueueId, Ticket, Took, UniqueKey, Want};
+use crate::form::Formed;
 use crate::job::check_name;
 use crate::storage::Key;
 use crate::{
@@ -52,7 +53,13 @@ impl Session {
         Ok(Intake { codec, max_payload_bytes: self.engine.max_payload_bytes })
     }
 
-    pub fn push(&self, queue: &str, entries: &[Entry], options: &JobOptions, codec: Codec) -> Result<Stored> {
+    pub fn push(
+        &self,
+        queue: &str,
+        entries: &[Entry],
+        Formed(options): &Formed<JobOptions>,
+        codec: Codec,
+    ) -> Result<Stored> {
         options.check()?;
         let queue = self.find_or_make(queue, codec)?;
         let prepare = |Entry { payload: Blob(payload), key }: &Entry| {
@@ -184,9 +191,9 @@ impl Session {
         &self,
         queue: &str,
         name: &str,
-        rule: &Schedule,
+        Formed(rule): &Formed<Schedule>,
         Blob(payload): &Blob,
-        options: &JobOptions,
+        Formed(options): &Formed<JobOptions>,
         codec: Codec,
     ) -> Result<()> {
         // Before the queue is made, so that a refusal leaves none behind.
@@ -197,8 +204,8 @@ impl Session {
         self.engine.set_schedule(queue, name, rule.clone(), options.clone(), payload.clone())
     }
 
-    pub fn schedules(&self, queue: &str) -> Result<Vec<ScheduleInfo>> {
-        self.engine.schedules(self.find(queue)?.0)
+    pub fn schedules(&self, queue: &str) -> Result<Formed<Vec<ScheduleInfo>>> {
+        self.engine.schedules(self.find(queue)?.0).map(Formed)
     }
 
     pub fn remove_schedule(&self, queue: &str, name: &str) -> Result<bool> {
@@ -236,10 +243,10 @@ impl Drop for Session {
                 Purpose::Pop => Outcome::Release,
                 Purpose::Work => Outcome::Lost { crashed: true },
             };
-            match self.engine.settle(ticket, outcome) {
-                // The job has moved on without us.
-                Ok(()) | Err(Error::LeaseLost | Error::StoreClosed | Error::QueueDeleted) => {}
-                Err(error) => error.report("returning the job of a command that vanished"),
+            if let Err(error) = self.engine.settle(ticket, outcome)
+                && !error.is_job_gone()
+            {
+                error.report("returning the job of a command that vanished");
             }
         }
     }

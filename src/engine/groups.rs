@@ -22,9 +22,10 @@ type ByName<T> = std::collections::HashMap<Arc<str>, T>;
 
 /// What is stored about a named group. Its field names are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct GroupRule {
     pub name: Arc<str>,
+    #[serde(with = "crate::form")]
     pub limits: Limits,
     pub paused_until: Option<Timestamp>,
 }

@@ -9,6 +9,7 @@ use super::step::{Patience, Step};
 use super::trees::{Kind, decode_json, encode_json, numbered};
 use super::{Engine, QueueId};
 use crate::Result;
+use crate::form::Formed;
 use crate::job::{JobId, JobOptions};
 use crate::schedule::{Schedule, ScheduleInfo, Timetable};
 use crate::storage::{Key, Purpose};
@@ -118,7 +119,7 @@ impl Edit<'_> {
     pub fn load_schedules(&mut self) -> Result<()> {
         let (tree, schedules, now) = (self.tree(Kind::Schedules), &mut self.queue.schedules, self.now.wall());
         self.storage.reader().for_each(tree, |forest, key, value| {
-            let info: ScheduleInfo = decode_json(forest, &value.head)?;
+            let Formed::<ScheduleInfo>(info) = decode_json(forest, &value.head)?;
             let timetable = info
                 .schedule
                 .rule
@@ -168,7 +169,7 @@ impl Edit<'_> {
         timetable: Option<Timetable>,
         payload: Arc<[u8]>,
     ) -> Result<()> {
-        let head = encode_json(&info)?;
+        let head = encode_json(&Formed(info.clone()))?;
         self.remove_schedule(&info.name)?;
         let (number, armed) = (self.queue.schedules.last_number + 1, info.next > self.now.wall());
         self.storage.put(self.tree(Kind::Schedules), numbered(number), head, payload);
@@ -230,7 +231,7 @@ impl Edit<'_> {
         info.next = timetable.after(now, info.next);
         let (tree, key) = (self.tree(Kind::Schedules), numbered(number));
         let stored = self.storage.lift(tree, key)?;
-        self.storage.place(stored, tree, key, encode_json(&info)?, &[])?;
+        self.storage.place(stored, tree, key, encode_json(&Formed(info.clone()))?, &[])?;
         self.queue.schedules.remove(name);
         self.queue.schedules.insert(Entry { number, info, timetable: Some(timetable) }, true);
         Ok(())

@@ -9,6 +9,7 @@ use super::keys::KeyHold;
 use super::trees::{Kind, QUEUES, decode_record};
 use super::turns::StoredGroup;
 use super::{Engine, QueueId};
+use crate::form::Formed;
 use crate::job::{JobId, QueueSettings, Record, State, Totals};
 use crate::schedule::ScheduleInfo;
 use crate::storage::{Forest, Key, Lane, Salvaged, TreeId, Value};
@@ -128,7 +129,9 @@ impl Snapshot {
 pub(super) fn decode(kind: Kind, key: Key, head: &[u8], body: Arc<[u8]>) -> Option<Item> {
     Some(match kind {
         Kind::GroupRules => Item::Group(serde_json::from_slice(head).ok()?),
-        Kind::Schedules => Item::Schedule { info: serde_json::from_slice(head).ok()?, payload: body },
+        Kind::Schedules => {
+            Item::Schedule { info: serde_json::from_slice::<Formed<_>>(head).ok()?.0, payload: body }
+        }
         Kind::Keys => KeyHold::parse(head).map(|(hold, text)| Item::Key {
             key: text.into(),
             job: JobId(key.id),

@@ -26,8 +26,6 @@ pub struct Verified {
     pub keys: u64,
     /// Schedules.
     pub schedules: u64,
-    /// Packed runs of records.
-    pub runs: u64,
 }
 
 impl Engine {
@@ -35,7 +33,7 @@ impl Engine {
         self.check_files()?;
         let Snapshot { mut forest, queues, next_id } = self.snapshot()?;
         let mut check = Check { next_id, ..Check::default() };
-        check.found.runs = forest.check_runs()?;
+        forest.check_runs()?;
         let belongs = |tree: crate::storage::TreeId| {
             Kind::of_tree(tree).is_some() && queues.iter().any(|(id, _)| id.space() == tree.space)
         };

@@ -1,10 +1,9 @@
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 /// How long a job waits after a failed attempt. The default is exponential, from one second to
 /// one hour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Backoff {
     pub(crate) first: Duration,
     /// `None` for a fixed wait.

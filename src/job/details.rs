@@ -10,11 +10,11 @@ use super::Backoff;
 use crate::time::Timestamp;
 
 /// Why an attempt failed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobError {
-    pub(super) attempt: u32,
-    pub(super) at: Timestamp,
-    pub(super) message: String,
+    pub(crate) attempt: u32,
+    pub(crate) at: Timestamp,
+    pub(crate) message: String,
 }
 
 impl JobError {
@@ -49,22 +49,9 @@ pub struct Progress {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum KeyLink {
     /// With the job's id, this hash finds the key.
-    Held(#[serde(with = "hash_as_text")] i64),
+    Held(#[serde(with = "crate::form")] i64),
     /// The job failed or was cancelled, and takes this key again if it is retried.
     Released(Box<str>),
-}
-
-/// Tools that hold JSON numbers as floats would change a hash, and its key would never be freed.
-mod hash_as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(hash: &i64, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(hash)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
-        String::deserialize(input)?.parse().map_err(Error::custom)
-    }
 }
 
 /// Its field names are part of the export format.
@@ -73,7 +60,7 @@ mod hash_as_text {
 pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::form")]
     pub backoff: Option<Backoff>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<Duration>,
@@ -86,7 +73,7 @@ pub(crate) struct Details {
     /// The result is this many bytes at the end of the body.
     #[serde(skip)]
     pub result_bytes: Option<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "crate::form")]
     pub errors: Vec<JobError>,
     /// It was running when its process died, and may be what killed it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

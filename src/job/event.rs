@@ -38,7 +38,8 @@ impl JobEvent {
     }
 }
 
-/// Each kind is counted by the field of [`Totals`](crate::Totals) with its name.
+/// Each kind is counted by the field of [`Totals`](crate::Totals) with its name, and `LeaseLost` by
+/// `leases_lost`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "see `Totals`")]

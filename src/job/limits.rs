@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Error, Result};
 
 /// How hard a queue or a group may be worked. A pop counts as a start, and is never running.
@@ -12,8 +10,7 @@ use crate::{Error, Result};
 ///
 /// let polite = Limits::new().max_running(1).min_interval(Duration::from_secs(2));
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
     pub(crate) max_running: Option<u32>,

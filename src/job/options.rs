@@ -59,12 +59,11 @@ pub(crate) enum Start {
 ///     .max_attempts(3)
 ///     .backoff(Backoff::fixed(Duration::from_secs(10)));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct JobOptions {
-    score: i64,
-    priority: Priority,
+    pub(crate) score: i64,
+    pub(crate) priority: Priority,
     pub(crate) start: Start,
     pub(crate) max_attempts: Option<u32>,
     pub(crate) backoff: Option<Backoff>,

@@ -7,7 +7,7 @@ use super::{Backoff, Codec, Limits, check_name};
 use crate::{Error, Result};
 
 /// Which finished jobs a queue keeps. The oldest go first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Retention {
     pub(crate) max_count: Option<u64>,
@@ -127,19 +127,26 @@ impl QueueOptions {
 
 /// All that is stored about a queue. Its field names are part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct QueueSettings {
     pub name: std::sync::Arc<str>,
     pub codec: Codec,
     pub lease: Duration,
     pub max_attempts: u32,
+    #[serde(with = "crate::form")]
     pub backoff: Backoff,
+    #[serde(with = "crate::form")]
     pub keep_completed: Retention,
+    #[serde(with = "crate::form")]
     pub keep_results: Retention,
+    #[serde(with = "crate::form")]
     pub keep_failed: Retention,
+    #[serde(with = "crate::form")]
     pub keep_cancelled: Retention,
     pub paused: bool,
+    #[serde(with = "crate::form")]
     pub limits: Limits,
+    #[serde(with = "crate::form")]
     pub group_limits: Limits,
 }
 

@@ -52,7 +52,7 @@ pub struct Totals {
     pub claimed: u64,
     /// Jobs acked.
     pub completed: u64,
-    /// Attempts that reported an error and left the job another.
+    /// Attempts that reported an error and left the job another. Retries by id are not counted.
     pub retried: u64,
     /// Jobs that failed for good.
     pub failed: u64,

@@ -62,7 +62,8 @@ pub fn sync_channel<T: Serialize + DeserializeOwned>(
 }
 
 impl Store {
-    /// An unbounded [channel](crate::mpsc) over the queue of that name.
+    /// A [channel](crate::mpsc) over the queue of that name. It is unbounded, unless another
+    /// handle has given the queue a bound since the store was opened.
     pub fn channel<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<(Sender<T>, Receiver<T>)> {
         let (sender, receiver) = ChannelEnd::pair(self.queue(name)?);
         Ok((Sender(sender), Receiver(receiver)))

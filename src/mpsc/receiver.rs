@@ -91,14 +91,17 @@ impl<T> fmt::Debug for Receiver<T> {
 
 /// See [`Receiver::iter`].
 #[derive(Debug)]
+#[must_use]
 pub struct Iter<'a, T>(&'a Receiver<T>);
 
 /// See [`Receiver::try_iter`].
 #[derive(Debug)]
+#[must_use]
 pub struct TryIter<'a, T>(&'a Receiver<T>);
 
 /// Like [`Iter`], but it owns the receiver.
 #[derive(Debug)]
+#[must_use]
 pub struct IntoIter<T>(Receiver<T>);
 
 impl<T: DeserializeOwned> Iterator for Iter<'_, T> {

@@ -7,16 +7,16 @@ use serde::Serialize;
 
 use super::PersistentQueue;
 use crate::engine::{Outcome, Taken, Ticket};
-use crate::{Codec, Error, JobId, Progress, Result, Store};
+use crate::{Codec, JobId, Progress, Result, Store};
 
 /// A job that this thread is working on. It dereferences to the payload.
 ///
 /// The job stays in the store until the claim ends. If the process dies or the lease runs out,
 /// the job is ready again; if the claim is dropped, it is retried after its backoff. Each of
-/// those uses up an attempt.
+/// those uses up an attempt, and fails the job if that was its last.
 ///
-/// Once the lease has run out or the job was cancelled, every method fails with
-/// [`LeaseLost`](Error::LeaseLost) and changes nothing.
+/// Once the lease has run out or the job was cancelled, every method that returns a `Result` fails
+/// with [`LeaseLost`](crate::Error::LeaseLost) and changes nothing.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?; let mail = sledq::PersistentQueue::<String>::open(dir.path())?;
@@ -35,13 +35,14 @@ use crate::{Codec, Error, JobId, Progress, Result, Store};
 pub struct Claim<T> {
     value: T,
     attempt: u32,
+    group: Option<Arc<str>>,
     held: Held,
 }
 
 impl<T> Claim<T> {
     #[inline]
     pub(super) fn new(value: T, job: &Taken, held: Held) -> Self {
-        Self { value, attempt: job.record.attempts, held }
+        Self { value, attempt: job.record.attempts, group: job.record.details.group.clone(), held }
     }
 
     pub(super) fn into_parts(self) -> (T, Held) {
@@ -56,6 +57,11 @@ impl<T> Claim<T> {
     /// Which attempt this is, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// The job's group, if it has one.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref()
     }
 
     /// Makes the lease last at least `duration` from now.
@@ -168,10 +174,10 @@ impl Drop for Held {
         } else {
             "the claim was dropped"
         };
-        match self.store.engine().settle(self.ticket, Outcome::Retry { error, after: None }) {
-            // The job has moved on without us.
-            Ok(()) | Err(Error::LeaseLost | Error::StoreClosed | Error::QueueDeleted) => {}
-            Err(error) => error.report("returning a dropped claim"),
+        if let Err(error) = self.store.engine().settle(self.ticket, Outcome::Retry { error, after: None })
+            && !error.is_job_gone()
+        {
+            error.report("returning a dropped claim");
         }
     }
 }

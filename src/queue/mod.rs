@@ -58,7 +58,8 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     }
 }
 
-/// Once the queue is deleted or its store closed, these see it as closed and empty.
+/// Once the queue is deleted or its store closed, those that return no `Result` see it as closed
+/// and empty.
 impl<T> PersistentQueue<T> {
     pub(crate) fn new(store: Store, info: QueueInfo) -> Self {
         Self { store, info, payload: PhantomData }
@@ -111,6 +112,8 @@ impl<T> PersistentQueue<T> {
 
     /// Refuses pushes from now on, blocked ones too, and lets the rest drain: pops and claims
     /// give `None` once the queue [is finished](Self::is_finished). This is not stored.
+    ///
+    /// Follow-up pushes are refused too. If jobs push jobs, use [`Store::close_when_finished`].
     pub fn close(&self) {
         self.engine().close_queue(self.info.id);
     }

@@ -43,13 +43,11 @@ pub enum MissedSlots {
 ///     .skip_if_unfinished(true);
 /// # Ok::<(), sledq::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Schedule {
     pub(crate) rule: Rule,
-    #[serde(default)]
     pub(crate) missed: MissedSlots,
-    #[serde(default)]
     pub(crate) skip_if_unfinished: bool,
 }
 
@@ -109,12 +107,10 @@ impl fmt::Display for Schedule {
 }
 
 /// A registered schedule and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScheduleInfo {
-    // The field names are part of the format.
     pub(crate) name: String,
     pub(crate) schedule: Schedule,
-    #[serde(default)]
     pub(crate) options: JobOptions,
     /// `Timestamp::MAX` when no slot is left.
     pub(crate) next: Timestamp,

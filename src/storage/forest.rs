@@ -204,17 +204,15 @@ impl Forest {
     }
 
     /// Reads every run and checks it against what is remembered of it.
-    pub fn check_runs(&mut self) -> Result<u64> {
-        let mut runs = 0;
+    pub fn check_runs(&mut self) -> Result<()> {
         for (&id, tree) in &self.trees {
             for (_, run) in tree.runs() {
                 let body = self.blocks.run_body(id, run)?;
                 if !run.agrees_with(&body) {
                     return Err(self.corrupt(format!("the catalog misdescribes run {}", run.block.0)));
                 }
-                runs += 1;
             }
         }
-        Ok(runs)
+        Ok(())
     }
 }

@@ -39,7 +39,8 @@ pub struct Store(Arc<Open>);
 impl Store {
     /// Opens the store at `path`, or makes one if the path is free or an empty directory.
     ///
-    /// After a crash nothing needs cleaning up: jobs that were running are ready again.
+    /// After a crash nothing needs cleaning up: jobs that were running are ready again, or failed
+    /// if that was their last attempt.
     ///
     /// # Errors
     ///
@@ -167,7 +168,8 @@ impl Store {
         self.engine().reschedule(id, time.into())
     }
 
-    /// Changes the score of a ready or scheduled job, and returns whether there was one.
+    /// Changes the score of a ready or scheduled job, and returns whether there was one. It is
+    /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
     pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
         self.engine().set_score(id, score)
     }

@@ -122,7 +122,7 @@ impl StoreOptions {
     }
 
     /// Checkpoints after `bytes` of journal, with small caches and eager merges, so that a short
-    /// test meets all of the storage.
+    /// test meets all of the storage. Not part of the API.
     #[doc(hidden)]
     pub fn tiny_checkpoints(mut self, bytes: u64) -> Self {
         let storage = &mut self.storage;
@@ -131,6 +131,7 @@ impl StoreOptions {
         self
     }
 
+    /// Lets a test watch or fail each step on the disk. Not part of the API.
     #[doc(hidden)]
     pub fn observe_disk(mut self, observer: Arc<dyn DiskObserver>) -> Self {
         self.storage.observer = Some(observer);

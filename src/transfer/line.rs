@@ -30,6 +30,7 @@ pub(super) enum Line {
     },
     Schedule {
         queue: Arc<str>,
+        #[serde(with = "crate::form")]
         entry: ScheduleInfo,
         payload: Payload,
     },

@@ -1,5 +1,5 @@
 use std::error::Error;
-use std::fmt::{Display, Write};
+use std::fmt::{Display, Formatter, Write};
 use std::time::Duration;
 
 use crate::engine::Outcome;
@@ -64,6 +64,13 @@ impl Failure {
             Kind::Permanent => Outcome::Fail { error: &self.message },
             Kind::Snooze(delay) => Outcome::Snooze(delay),
         }
+    }
+}
+
+/// The text that is stored with the job. A snooze has none.
+impl Display for Failure {
+    fn fmt(&self, f: &mut Formatter<'_>) -> std::fmt::Result {
+        f.pad(&self.message)
     }
 }
 

@@ -29,7 +29,8 @@ impl Handlers {
             *status.lock() = WorkerStatus { job: Some(job.id), heartbeat: job.record.updated };
             match self.run(crew, worker, &self.queues[source], &job) {
                 // The job was cancelled or released under the handler, which is nobody's fault.
-                Ok(()) | Err(Error::LeaseLost | Error::QueueDeleted | Error::StoreClosed) => {}
+                Ok(()) => {}
+                Err(error) if error.is_job_gone() => {}
                 Err(error) => self.report(&error),
             }
             status.lock().job = None;

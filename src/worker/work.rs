@@ -40,6 +40,11 @@ impl<'a> Work<'a> {
         self.job.record.attempts
     }
 
+    /// The job's group, if it has one.
+    pub fn group(&self) -> Option<&str> {
+        self.job.record.details.group.as_deref()
+    }
+
     /// Whether the job was cancelled, or its queue or store is gone. Nothing that the handler
     /// returns is stored then.
     pub fn is_cancelled(&self) -> bool {

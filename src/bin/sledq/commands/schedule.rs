@@ -3,6 +3,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
+use sledq::internal::command::Formed;
 use sledq::{Codec, JobId, MissedSlots};
 
 use crate::args::{self, JobArgs, QueueArgs, StoreArgs};
@@ -77,8 +78,8 @@ impl Add {
             let intake = client.intake(queue)?;
             let payload = if self.json { intake.json(&self.payload) } else { intake.text(&self.payload) }?;
             let codec = if self.json { Codec::Json } else { intake.codec };
-            client.schedule(queue, name, &rule, &payload, &self.job.options(), codec)?;
-            Ok(client.schedules(queue)?)
+            client.schedule(queue, name, &Formed(rule), &payload, &Formed(self.job.options()), codec)?;
+            Ok(client.schedules(queue)?.0)
         })?;
         let next = schedules.iter().find(|info| info.name() == name).and_then(|info| info.next_slot());
         let next = next.map(moment);
@@ -127,7 +128,7 @@ impl List {
                 None => client.all_stats()?.into_iter().map(|stats| stats.name).collect(),
             };
             for queue in queues {
-                rows.extend(client.schedules(&queue)?.iter().map(|info| Row {
+                rows.extend(client.schedules(&queue)?.0.iter().map(|info| Row {
                     queue: queue.clone(),
                     name: info.name().to_owned(),
                     rule: info.schedule().to_string(),
@@ -173,6 +174,6 @@ impl Remove {
                 "queue {queue:?} has no schedule named {name:?}; see `sledq schedule list`"
             )));
         }
-        conclude(self.json, &json!({ "removed": name }), format_args!("removed schedule {name:?}"))
+        conclude(self.json, &json!({ "removed": 1 }), format_args!("removed schedule {name:?}"))
     }
 }

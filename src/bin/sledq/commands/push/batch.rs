@@ -1,6 +1,6 @@
 //! Committing lines many at a time, and knowing exactly how far that has come.
 
-use sledq::internal::command::{Client, Entry, Fault, FaultKind};
+use sledq::internal::command::{Client, Entry, Fault, FaultKind, Formed};
 use sledq::{Codec, JobId, JobOptions};
 
 use crate::exit::Result;
@@ -21,7 +21,7 @@ pub struct Batch<'a> {
     client: &'a mut Client,
     queue: &'a str,
     codec: Codec,
-    options: JobOptions,
+    options: Formed<JobOptions>,
     /// What `numbers` count.
     unit: &'static str,
     entries: Vec<Entry>,
@@ -48,7 +48,7 @@ impl<'a> Batch<'a> {
             client,
             queue,
             codec,
-            options,
+            options: Formed(options),
             unit,
             entries: Vec::new(),
             numbers: Vec::new(),
