@@ -105,6 +105,8 @@ pub(crate) struct Storage {
     volumes: Vec<VolumeInfo>,
     written_until: BlockNo,
     sealed_bytes: u64,
+    /// What was left in the old volume when a checkpoint last looked.
+    old_live_bytes: u64,
     /// The size of the checkpoint being written.
     writing_bytes: u64,
 }

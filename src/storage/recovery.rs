@@ -74,6 +74,7 @@ pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer
         volumes: manifest.volumes,
         written_until,
         sealed_bytes,
+        old_live_bytes: 0,
         writing_bytes: 0,
     };
     let checkpointer = Checkpointer::new(&storage, manifest.first_journal, ownership);
