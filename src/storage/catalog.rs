@@ -160,8 +160,11 @@ impl Catalog {
 
     pub fn plant(mut self, forest: &mut Forest) {
         self.runs.sort_unstable_by_key(|(tree, layer, run)| (*tree, *layer, run.last));
-        for (tree, layer, run) in self.runs {
-            forest.trees.entry(tree).or_insert_with(|| Tree::new(tree)).restore(layer, run);
+        let mut runs = self.runs.into_iter();
+        while let Some(&(tree, layer, _)) = runs.as_slice().first() {
+            let count = runs.as_slice().partition_point(|next| (next.0, next.1) == (tree, layer));
+            let tree = forest.trees.entry(tree).or_insert_with(|| Tree::new(tree));
+            tree.restore(layer, runs.by_ref().take(count).map(|(.., run)| run));
         }
         let counters = self.counters.into_iter();
         forest.counters.extend(counters.map(|(space, values)| (space, Counters { values, dirty: false })));

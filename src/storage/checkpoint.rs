@@ -23,7 +23,7 @@ const MARGIN_BYTES: u64 = 256 << 10;
 /// What sled may have to replay after a crash. Reads and the next checkpoint wait while it is
 /// reopened to bound that, so it is done often. But each time costs more in a larger volume.
 fn max_replay_bytes(volume: VolumeInfo) -> u64 {
-    (volume.bytes / 32).max(64 << 20)
+    (volume.bytes / 16).max(64 << 20)
 }
 
 /// Everything that one checkpoint has to write.

@@ -140,7 +140,8 @@ impl Storage {
         let young_live = self.live_bytes_below(self.written_until) - old_live;
         let drained_bytes = std::mem::replace(&mut self.old_live_bytes, old_live).saturating_sub(old_live);
         // Takers that empty it faster than it would be copied are left to it.
-        let is_draining = drained_bytes > 2 * self.config.checkpoint_bytes && old_live > self.config.checkpoint_bytes;
+        let is_draining =
+            drained_bytes > 2 * self.config.checkpoint_bytes && old_live > self.config.checkpoint_bytes;
         let worthwhile = old_live <= old.bytes / 4 && !is_draining || self.is_half_garbage(young, young_live);
         if old_live == 0 || !(effort == Effort::Compact || worthwhile && !self.reserve.is_spent()) {
             return Ok(old_live == 0);

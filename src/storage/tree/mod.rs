@@ -94,12 +94,12 @@ impl Tree {
         }))
     }
 
-    /// Adds a run from the catalog. Runs arrive in order of layer, then key.
-    pub fn restore(&mut self, layer: LayerNo, run: Run) {
-        if self.layers.last().is_none_or(|last| last.number != layer) {
-            self.layers.push(Layer::new(layer));
-        }
-        self.append(self.layers.len() - 1, run);
+    /// Adds a layer from the catalog. Layers arrive in order of their numbers, and runs of their keys.
+    pub fn restore(&mut self, number: LayerNo, runs: impl ExactSizeIterator<Item = Run>) {
+        let mut layer = Layer::new(number);
+        layer.runs.reserve_exact(runs.len());
+        self.layers.push(layer);
+        runs.for_each(|run| self.append(self.layers.len() - 1, run));
     }
 
     /// Adds a new run to the oldest layer that it can follow.
