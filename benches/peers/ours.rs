@@ -102,11 +102,15 @@ pub fn life(trial: &Trial, scores: Scores) -> Outcome {
     ]))
 }
 
-/// The time of each push while a queue is filled as fast as it will go.
-pub fn push_latency(trial: &Trial) -> Outcome {
+/// The time of each push while a queue is filled, one job every `interval` or as fast as it will go.
+pub fn push_latency(trial: &Trial, interval: Duration) -> Outcome {
     let mut queue = Queue::open(trial.path())?;
-    let mut samples = Vec::with_capacity(trial.jobs);
+    let (mut samples, mut due) = (Vec::with_capacity(trial.jobs), Instant::now());
     let timed_push = |queue: &mut Queue| {
+        due += interval;
+        while Instant::now() < due {
+            std::thread::yield_now();
+        }
         let started = Instant::now();
         queue.push(&trial.payload)?;
         samples.push(started.elapsed());

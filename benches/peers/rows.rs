@@ -1,5 +1,7 @@
 //! The trials by name, and the rows that compare them.
 
+use std::time::Duration;
+
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{files, frontier, servers, shell, sqlite, threads};
@@ -17,7 +19,8 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "1 million" => ours::life(trial, Equal),
         "10 million" => ours::life(&trial.times(10.0), Equal),
         "10 million random" => ours::life(&trial.times(10.0), Random),
-        "latency" => ours::push_latency(trial),
+        "latency" => ours::push_latency(trial, Duration::ZERO),
+        "paced latency" => ours::push_latency(&trial.times(0.5), Duration::from_micros(20)),
         "idle" => ours::idle(trial),
         "mpsc" => threads::our_channel(trial),
         "4 and 4" => threads::four_and_four(trial),
@@ -45,7 +48,8 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "crossbeam wake" => threads::crossbeam_wake(trial),
         "sqlite" => sqlite::jobs(trial, Equal),
         "sqlite random" => sqlite::jobs(trial, Random),
-        "sqlite urls" => frontier::sqlite_urls(&trial.times(5.0)),
+        // It only slows as it grows, so a fifth of the URLs flatters it.
+        "sqlite urls" => frontier::sqlite_urls(trial),
         "beanstalkd" => servers::beanstalkd(&trial.times(0.05)),
         "redis" => servers::redis(&trial.times(0.05)),
         _ => Err(format!("there is no trial named {name:?}").into()),
@@ -152,6 +156,8 @@ pub fn all() -> Vec<Row> {
         alone("push latency: p99", "latency", "p99", " µs", None),
         alone("push latency: p99.9", "latency", "p99.9", " µs", None),
         alone("push latency: longest", "latency", "max", " µs", None),
+        alone("push latency at 50,000/s: p99.9", "paced latency", "p99.9", " µs", None),
+        alone("push latency at 50,000/s: longest", "paced latency", "max", " µs", None),
         alone("idle store: processor", "idle", "cpu %", "%", None),
     ]
 }
