@@ -18,6 +18,7 @@ use crate::engine::Outcome;
 ///     print!("{}", std::fs::read_to_string(path)?);
 ///     Ok(())
 /// }
+/// assert_eq!(Failure::permanent("not a text file").to_string(), "not a text file");
 /// ```
 #[derive(Clone, Debug)]
 pub struct Failure {

@@ -23,6 +23,26 @@ fn equal_scores_take_turns_with_the_ungrouped_jobs_too() -> Outcome {
 }
 
 #[test]
+fn a_claim_and_a_handler_know_their_group() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.numbers();
+    queue.push(&1)?;
+    let ids = push(&queue, &[11, 21]);
+    for group in [None, Some("1")] {
+        let claim = claim_now(&queue);
+        assert_eq!(claim.group(), group);
+        claim.ack()?;
+    }
+    store
+        .pool(1)
+        .serve(&queue, |_, work| Ok(work.set_result(&work.group().map(str::to_owned))?))
+        .start()?
+        .wait_until_finished()?;
+    assert_eq!(store.stored(ids[1]).result()?, Some(Some("2".to_owned())));
+    Ok(())
+}
+
+#[test]
 fn a_lower_score_goes_before_any_turn() -> Outcome {
     let mut store = Fixture::new();
     let ids = push(&store.numbers(), &[11, 12, 21, 22, 23]);

@@ -29,6 +29,21 @@ fn export_import_export_gives_the_same_text_also_after_a_reopen() {
 }
 
 #[test]
+fn no_number_in_an_export_is_too_large_for_a_float() {
+    fn largest(value: &serde_json::Value) -> f64 {
+        let inner = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(value.as_object().into_iter().flat_map(|o| o.values()));
+        inner.map(largest).fold(value.as_f64().unwrap_or(0.0).abs(), f64::max)
+    }
+    for line in sample_export().lines() {
+        assert!(largest(&serde_json::from_str(line).unwrap()) < 2_f64.powi(53), "{line}");
+    }
+}
+
+#[test]
 fn an_export_saved_on_windows_imports_the_same() {
     let (text, (_dir, store)) = (sample_export(), empty_store());
     store.import(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n\r\n")).as_bytes()).unwrap();
@@ -62,6 +77,9 @@ fn a_bad_export_is_refused_by_its_line_and_leaves_nothing() {
             job + 2,
             "due time",
         ),
+        (with_line(r#"{"queue":{"settings":{"name":"new","max_atempts":3}}}"#), job + 2, "max_atempts"),
+        (with_line(r#"{"queue":{"settings":{"name":"new","limits":{"running":3}}}}"#), job + 2, "running"),
+        (with_line(r#"{"group":{"queue":"bytes","rule":{"name":"g","paused":true}}}"#), job + 2, "paused"),
     ];
     for (input, line, reason) in cases {
         let (_dir, store) = empty_store();
