@@ -17,6 +17,16 @@ fn the_payload_is_one_argument_and_meets_no_shell() {
 }
 
 #[test]
+fn the_json_summary_has_a_line_of_its_own() {
+    for format in ["%s", r"%s\n"] {
+        let sandbox = Sandbox::new();
+        sandbox.ok("push s q x");
+        let output = sandbox.ok(&format!("work s q --until-finished --json -- printf {format} {{}}"));
+        assert!(output.starts_with("x\n{\"completed\":1,"), "{output}");
+    }
+}
+
+#[test]
 fn a_large_payload_goes_through_standard_input_but_fits_no_argument() {
     let (sandbox, line) = (Sandbox::new(), "x".repeat(3 << 20) + "\n");
     sandbox.pipe(&line, "push s q").ok();

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionbio, retry_on_intr};
@@ -21,6 +22,9 @@ const MAX_MEMORY_BYTES: usize = 1 << 20;
 const TAIL_BYTES: usize = 1900;
 /// A process that left the group can hold the pipes open, so a kill may not wake the reader.
 const KILL_CHECK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+
+/// Whether the jobs' output so far stops in the middle of a line.
+pub static LINE_IS_OPEN: AtomicBool = AtomicBool::new(false);
 
 pub enum Ending {
     Exited(ExitStatus),
@@ -165,6 +169,12 @@ impl Output {
     /// Holds standard output throughout, so that no other job's lines come in between.
     pub fn pass_on(&mut self) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
+        if self.stdout.stream_position()? > 0 {
+            let mut last = [0];
+            self.stdout.seek(SeekFrom::End(-1))?;
+            self.stdout.read_exact(&mut last)?;
+            LINE_IS_OPEN.store(last != *b"\n", Relaxed);
+        }
         self.stdout.rewind()?;
         io::copy(&mut self.stdout, &mut stdout)?;
         stdout.flush()?;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -12,11 +13,11 @@ use sledq::internal::command::{Answer, Claimed, Client, Offer, Purpose, Verdict}
 
 use super::Work;
 use super::attempt::Attempt;
-use super::child::Invocation;
+use super::child::{Invocation, LINE_IS_OPEN};
 use super::crew::{self, Crew, Report, Task};
 use super::progress::Progress;
 use crate::exit::{Failure, Result, Status};
-use crate::output::{conclude, count, note};
+use crate::output::{conclude, count, note, print};
 
 pub enum Event {
     Ended(Report),
@@ -226,8 +227,10 @@ impl<'a> Dispatcher<'a> {
         match self.failure {
             Some(Failure::ClosedPipe) if tally.failed > 0 => return Ok(Status::JobsFailed),
             Some(failure) => return Err(failure),
-            None => conclude(self.work.json, &tally, &tally)?,
-        };
+            None if self.work.json && LINE_IS_OPEN.load(Relaxed) => print("\n")?,
+            None => {}
+        }
+        conclude(self.work.json, &tally, &tally)?;
         if self.was_interrupted {
             return Ok(Status::Interrupted);
         }
