@@ -1,20 +1,20 @@
 //! The JSON of the public types that may gain fields: in the store, in exports and on the control
 //! socket. The names here are part of the format.
 //!
-//! The types do not implement serde's traits themselves. A program could then put one in a
+//! The options do not implement serde's traits themselves. A program could then put one in a
 //! bincode payload, which a new field would make unreadable.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::job::Start;
 use crate::schedule::Rule;
 use crate::time::Timestamp;
 use crate::{
-    Backoff, Hold, JobError, JobId, JobOptions, Limits, MissedSlots, Priority, Retention, Schedule,
-    ScheduleInfo,
+    Backoff, Hold, JobError, JobId, JobOptions, Limits, MissedSlots, Priority, Progress, Retention, Schedule,
+    ScheduleInfo, Totals,
 };
 
 pub(crate) trait Form: Clone {
@@ -74,7 +74,9 @@ impl Form for i64 {
     }
 
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+        let text = String::deserialize(input)?;
+        let expected = &"a whole number in quotes, which for a time is nanoseconds since 1970";
+        text.parse().map_err(|_| de::Error::invalid_value(de::Unexpected::Str(&text), expected))
     }
 }
 
@@ -143,6 +145,27 @@ struct ScheduleInfoForm {
     last_job: Option<JobId>,
 }
 
+/// This and the next have serde's traits too, but those pass over unknown fields.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Totals", default = "Totals::default", deny_unknown_fields)]
+struct TotalsForm {
+    pushed: u64,
+    popped: u64,
+    claimed: u64,
+    completed: u64,
+    retried: u64,
+    failed: u64,
+    cancelled: u64,
+    leases_lost: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Progress", deny_unknown_fields)]
+struct ProgressForm {
+    done: u64,
+    total: u64,
+}
+
 macro_rules! forms {
     ($($type:ty: $form:ty,)*) => {$(
         impl Form for $type {
@@ -165,4 +188,6 @@ forms! {
     JobOptions: JobOptionsForm,
     Schedule: ScheduleForm,
     ScheduleInfo: ScheduleInfoForm,
+    Totals: TotalsForm,
+    Progress: ProgressForm,
 }

@@ -14,6 +14,7 @@ mod contention;
 mod due;
 mod edit;
 mod groups;
+mod key_holders;
 mod keys;
 mod leases;
 mod lifecycle;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::edit::Moving;
+use super::key_holders::KeyHolders;
 use super::keys::{KeyHold, UniqueKey};
 use super::step::{Patience, Step, Txn};
 use super::trees::Kind;
@@ -22,8 +23,7 @@ pub(crate) struct Restorer<'a> {
     next_id: u64,
     queues: HashMap<Arc<str>, QueueId>,
     jobs: IdSet,
-    /// The jobs that hold a key while they are unfinished.
-    key_holders: IdSet,
+    key_holders: KeyHolders,
     /// The jobs that a key has named.
     keyed: IdSet,
 }
@@ -55,7 +55,7 @@ impl<'a> Restorer<'a> {
             next_id: 0,
             queues: HashMap::new(),
             jobs: IdSet::default(),
-            key_holders: IdSet::default(),
+            key_holders: KeyHolders::default(),
             keyed: IdSet::default(),
         };
 
@@ -98,7 +98,7 @@ impl<'a> Restorer<'a> {
             }
             Item::Schedule { info, payload } => {
                 info.check()?;
-                let timetable = info.schedule.rule.compile().ok();
+                let timetable = info.timetable_or_warn();
                 self.add(payload.len(), |txn| {
                     txn.edit(queue)?.store_schedule(info.clone(), timetable.clone(), payload.clone())
                 })
@@ -161,8 +161,8 @@ impl<'a> Restorer<'a> {
                 edit.enter(Moving::new(id, record.clone(), body.clone()), kind, &[])
             })?;
             self.jobs.insert(id);
-            if holds_key {
-                self.key_holders.insert(id);
+            if let Some(KeyLink::Held(hash)) = record.details.key {
+                self.key_holders.insert(id, queue, hash);
             }
             return Ok(());
         };
@@ -172,8 +172,10 @@ impl<'a> Restorer<'a> {
     fn restore_key(&mut self, queue: QueueId, key: &UniqueKey, job: JobId, hold: KeyHold) -> Result<()> {
         self.check_id(job)?;
         let refuse = |problem| Err(Error::invalid(format!("the key {:?} {problem}", key.text())));
-        if hold == KeyHold::Unfinished && !self.key_holders.contains(job) {
-            return refuse("names no unfinished job that holds a key");
+        if hold == KeyHold::Unfinished && !self.key_holders.holds(job, queue, key.hash()) {
+            return refuse(
+                "is not held by the job that it names; restore its text and queue, or drop the line",
+            );
         } else if self.keyed.contains(job) {
             return refuse("names a job that has another key");
         }
@@ -192,7 +194,7 @@ impl<'a> Restorer<'a> {
     fn check_id(&self, id: JobId) -> Result<()> {
         if !(1..self.next_id).contains(&id.0) {
             return Err(Error::invalid(format!(
-                "the id {id} is not below the store's next id, {}",
+                "the id {id} must be at least 1 and below the store's next id, {}",
                 self.next_id
             )));
         }

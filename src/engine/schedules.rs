@@ -120,12 +120,7 @@ impl Edit<'_> {
         let (tree, schedules, now) = (self.tree(Kind::Schedules), &mut self.queue.schedules, self.now.wall());
         self.storage.reader().for_each(tree, |forest, key, value| {
             let Formed::<ScheduleInfo>(info) = decode_json(forest, &value.head)?;
-            let timetable = info
-                .schedule
-                .rule
-                .compile()
-                .inspect_err(|error| error.report(&format!("schedule {:?} will not fire", info.name)))
-                .ok();
+            let timetable = info.timetable_or_warn();
             let armed = info.next > now;
             schedules.insert(Entry { number: key.rank, info, timetable }, armed);
             Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::key_holders::KeyHolders;
 use super::keys::{KeyHold, UniqueKey};
 use super::snapshot::{Item, Snapshot, decode};
 use super::trees::{Kind, QUEUES};
@@ -65,7 +66,7 @@ struct Check {
     next_id: u64,
     found: Verified,
     jobs: IdSet,
-    key_holders: IdSet,
+    key_holders: KeyHolders,
     /// Of the queue being checked, like the next.
     groups: HashMap<Lane, (Arc<str>, Key)>,
     expiring_keys: u64,
@@ -121,13 +122,20 @@ impl Check {
         Ok(match decode(kind, key, &value.head, forest.load(&value.body)?) {
             None => Some("makes no sense"),
             Some(_) if key.id >= self.next_id => Some("has an id that was never handed out"),
-            Some(Item::Job { id, state, record, .. }) => self.job(kind, key, id, state, &record),
+            Some(Item::Job { id, state, record, .. }) => {
+                if let Some(KeyLink::Held(hash)) = record.details.key
+                    && !state.is_finished()
+                {
+                    self.key_holders.insert(id, queue, hash);
+                }
+                self.job(kind, key, id, state, &record)
+            }
             Some(Item::Key { key: text, job, hold }) => {
                 self.found.keys += 1;
                 self.expiring_keys += u64::from(matches!(hold, KeyHold::Until(_)));
                 match hold {
                     _ if UniqueKey::new(&text)?.hash() != key.rank => Some("is under the wrong hash"),
-                    KeyHold::Unfinished if !self.key_holders.contains(job) => {
+                    KeyHold::Unfinished if !self.key_holders.holds(job, queue, key.rank) => {
                         Some("is held by no unfinished job")
                     }
                     KeyHold::Until(expiry)
@@ -157,9 +165,6 @@ impl Check {
         record: &Record,
     ) -> Option<&'static str> {
         self.found.jobs += 1;
-        if matches!(record.details.key, Some(KeyLink::Held(_))) && !state.is_finished() {
-            self.key_holders.insert(id);
-        }
         let in_its_lane = match record.details.group.as_ref().filter(|_| state == State::Ready) {
             Some(group) => {
                 self.groups.get(&key.lane).is_some_and(|(name, floor)| name == group && *floor <= key)

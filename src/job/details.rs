@@ -68,7 +68,7 @@ pub(crate) struct Details {
     pub group: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyLink>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::form")]
     pub progress: Option<Progress>,
     /// The result is this many bytes at the end of the body.
     #[serde(skip)]

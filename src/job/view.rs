@@ -1,3 +1,4 @@
+use std::any::type_name;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -94,7 +95,13 @@ impl Job {
 
     /// Decodes its result, if it was acked with one.
     pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
-        self.result_bytes().map(|bytes| self.codec.decode(self.id(), bytes)).transpose()
+        let (id, codec) = (self.id(), self.codec);
+        let refuse = |reason| Error::Decode {
+            id,
+            codec,
+            reason: format!("its result is no `{}` ({reason})", type_name::<R>()),
+        };
+        self.result_bytes().map(|bytes| codec.parse(bytes).map_err(refuse)).transpose()
     }
 
     /// Its payload as it is stored, which is there even when it cannot be decoded.

@@ -138,6 +138,12 @@ impl ScheduleInfo {
         self.last_job
     }
 
+    /// A stored rule may need a feature or a zone that is missing here. It is kept all the same.
+    pub(crate) fn timetable_or_warn(&self) -> Option<Timetable> {
+        let warn = |error: &Error| error.report(&format!("schedule {:?} will not fire", self.name));
+        self.schedule.rule.compile().inspect_err(warn).ok()
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         crate::job::check_name("schedule name", &self.name)?;
         self.schedule.check()?;

@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(60);
 
 /// A rule as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Rule {
     Cron { expression: String, zone: String },
     Every(Duration),

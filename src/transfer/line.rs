@@ -21,7 +21,7 @@ pub(super) enum Line {
     },
     Queue {
         settings: QueueSettings,
-        #[serde(default)]
+        #[serde(default, with = "crate::form")]
         totals: Totals,
     },
     Group {

@@ -80,12 +80,25 @@ fn a_bad_export_is_refused_by_its_line_and_leaves_nothing() {
         (with_line(r#"{"queue":{"settings":{"name":"new","max_atempts":3}}}"#), job + 2, "max_atempts"),
         (with_line(r#"{"queue":{"settings":{"name":"new","limits":{"running":3}}}}"#), job + 2, "running"),
         (with_line(r#"{"group":{"queue":"bytes","rule":{"name":"g","paused":true}}}"#), job + 2, "paused"),
+        (with_line(r#"{"queue":{"settings":{"name":"new"},"totals":{"pushd":3}}}"#), job + 2, "pushd"),
     ];
     for (input, line, reason) in cases {
         let (_dir, store) = empty_store();
         let message = store.import(input.as_bytes()).unwrap_err().to_string();
         assert!(message.starts_with(&format!("line {line}: ")) && message.contains(reason), "{message}");
         assert_eq!(store.queue_names().unwrap(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_key_that_its_job_would_never_free_is_refused() {
+    let text = sample_export();
+    let line = text.lines().find(|line| line.ends_with(r#""hold":"unfinished"}}"#)).unwrap();
+    for (from, to) in [(r#""key":""#, r#""key":"edited "#), (r#""texts""#, r#""bytes""#)] {
+        let (_dir, store) = empty_store();
+        let edited = text.replace(line, &line.replace(from, to));
+        let message = store.import(edited.as_bytes()).unwrap_err().to_string();
+        assert!(message.contains("is not held by the job"), "{message}");
     }
 }
 
