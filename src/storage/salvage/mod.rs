@@ -2,6 +2,7 @@
 
 mod overlay;
 mod raw;
+mod sectors;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -53,10 +54,14 @@ impl Salvage {
 
         let mut journals = Vec::new();
         for number in disk.journals()? {
-            match std::fs::read(disk.journal_path(number)) {
-                Ok(bytes) => journals.push((number, bytes)),
-                Err(cause) => problems.push(format!("journal {} cannot be read: {cause}", number.0)),
+            let (bytes, error) = match std::fs::File::open(disk.journal_path(number)) {
+                Ok(file) => sectors::read(file, 0, u64::MAX),
+                Err(cause) => (Vec::new(), Some(cause)),
+            };
+            if error.is_none() || !bytes.is_empty() {
+                journals.push((number, bytes));
             }
+            problems.extend(error.map(|cause| format!("journal {} cannot be read whole: {cause}", number.0)));
         }
         let in_journals = || journals.iter().find_map(|(number, bytes)| salt_in_header(bytes, *number));
         let salt = manifest.as_ref().map(|manifest| manifest.salt).or_else(in_journals);

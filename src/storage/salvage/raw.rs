@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::sync::Arc;
 
+use super::sectors;
 use crate::Result;
 use crate::storage::Disk;
 use crate::storage::block::{Blob, Block, BlockKind, BlockNo, HEADER_BYTES, MAGIC, MAX_BLOCK_BYTES, Salt};
@@ -43,10 +44,10 @@ impl RawBlocks {
         self.files.push(file);
         let mut outcome = Ok(());
         for start in (0..len).step_by(WINDOW_BYTES) {
-            match read_at(&self.files[index], start, WINDOW_BYTES + MAX_BLOCK_BYTES) {
-                Ok(window) => self.scan_window(index, start, &window),
-                Err(cause) => outcome = Err(cause),
-            }
+            let (window, error) =
+                sectors::read(&self.files[index], start, (WINDOW_BYTES + MAX_BLOCK_BYTES) as u64);
+            self.scan_window(index, start, &window);
+            outcome = error.map_or(outcome, Err);
         }
         outcome
     }
@@ -80,7 +81,8 @@ impl RawBlocks {
 
     pub fn content(&self, number: BlockNo) -> Option<Vec<u8>> {
         let found = self.found.get(&number)?;
-        let bytes = read_at(&self.files[found.file], found.offset, MAX_BLOCK_BYTES).ok()?;
+        // The scan has reported any error.
+        let (bytes, _) = sectors::read(&self.files[found.file], found.offset, MAX_BLOCK_BYTES as u64);
         Block::decode(&bytes).map(|block| block.content.to_vec())
     }
 
@@ -94,11 +96,4 @@ impl RawBlocks {
         let first = self.numbers_of(BlockKind::Catalog).next_back()?;
         Some(Blob { first, len: Reader::new(&self.content(first)?).u64()? })
     }
-}
-
-fn read_at(mut file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(len);
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(len as u64).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
