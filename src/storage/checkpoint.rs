@@ -187,7 +187,7 @@ impl Checkpointer {
         // Should the process be killed, sled needs this to open.
         self.reserve.top_up(self.disk.volumes()?.len() as u64 * SEGMENT_BYTES)?;
         match written {
-            Some((volume, info)) if !self.reserve.is_spent() => {
+            Some((volume, info)) if self.reserve.has_room_to_reopen_sled() => {
                 volume.bound_replay(info, max_replay_bytes(info))
             }
             _ => Ok(()),

@@ -105,7 +105,7 @@ pub(crate) struct Storage {
     volumes: Vec<VolumeInfo>,
     written_until: BlockNo,
     sealed_bytes: u64,
-    /// What was left in the old volume when a checkpoint last looked.
+    /// What was left in the old volume when a checkpoint last looked. 0 without one.
     old_live_bytes: u64,
     /// The size of the checkpoint being written.
     writing_bytes: u64,
@@ -258,8 +258,7 @@ impl Storage {
             manifest.id_ceiling = self.next_id;
         })?;
         for (volume, info) in self.forest.blocks.volumes.iter().zip(&self.volumes) {
-            // It only saves the next open some time, which is not worth the last of the disk.
-            if self.reserve.has_free(2 * sled_log::SEGMENT_BYTES) {
+            if self.reserve.has_room_to_reopen_sled() {
                 volume.bound_replay(*info, MAX_REPLAY_AFTER_CLOSE_BYTES)?;
             }
         }

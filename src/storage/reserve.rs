@@ -95,8 +95,10 @@ impl Reserve {
         Ok(())
     }
 
-    pub fn has_free(&self, bytes: u64) -> bool {
-        !self.is_spent() && self.free_bytes() >= bytes
+    /// A routine reopen only saves the next open some time, which is not worth the last of the
+    /// disk: if it failed, reads would fail too until it was tried again.
+    pub fn has_room_to_reopen_sled(&self) -> bool {
+        !self.is_spent() && self.free_bytes() >= 2 * super::sled_log::SEGMENT_BYTES
     }
 
     pub fn held_bytes(&self) -> u64 {

@@ -140,7 +140,16 @@ impl Storage {
 
     #[inline]
     pub fn wants_checkpoint(&self) -> bool {
-        self.backlog_bytes() >= self.checkpoint_bytes()
+        self.backlog_bytes() >= self.checkpoint_bytes() || self.may_have_drained_old_volume()
+    }
+
+    /// Only a checkpoint can delete it, and the end of a drain might not bring another.
+    #[inline]
+    fn may_have_drained_old_volume(&self) -> bool {
+        // Some of it, such as a queue's settings, is never taken. That checkpoint copies the rest.
+        self.old_live_bytes > self.config.checkpoint_bytes
+            && self.forest.unsealed_bytes + self.config.checkpoint_bytes / 2 >= self.old_live_bytes
+            && !self.is_short_of_room()
     }
 
     /// Whether the store is living off its reserve, and so should write no more than it must.

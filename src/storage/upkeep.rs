@@ -39,6 +39,7 @@ impl Storage {
         };
         if retires_old {
             volumes.remove(0);
+            self.old_live_bytes = 0;
         }
 
         let first_journal = next.position().journal;

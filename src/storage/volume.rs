@@ -20,10 +20,10 @@ use crate::{Error, Result};
 /// Keys are laid out this far past the last value, so that no value lands in the last leaf,
 /// which is the only one that splits.
 const PLACEHOLDERS_AHEAD: u64 = 24;
-/// Rising keys leave eight in each leaf, and every second one is a spacer that stays empty. sled
-/// reads and caches whole leaves, so that halves its memory and the cost of a stray read.
+/// Or five: rising keys leave nine in each leaf, and every second one is a spacer that stays empty.
+/// sled reads and caches whole leaves, so that halves its memory and the cost of a stray read.
 const BLOCKS_PER_LEAF: u64 = 4;
-/// A split moves at most two other leaves, so this many splits write at most half a segment.
+/// A split moves at most two other leaves, so this many write at most five eighths of a segment.
 const SPLITS_PER_FLUSH: u64 = 8;
 /// sled evicts only when one of its 256 cache shards has queued this many accesses.
 const ACCESSES_PER_EVICTION: usize = 64;
