@@ -65,7 +65,9 @@ fn main() -> Outcome<()> {
     let is_wanted =
         |name: &str| arguments.words.is_empty() || arguments.words.iter().any(|word| name.contains(word));
     let rows: Vec<_> = rows::all().into_iter().filter(|row| is_wanted(row.name)).collect();
-    let trials: BTreeSet<_> = rows.iter().flat_map(|row| row.trials()).collect();
+    // In the order of the rows, so that each runs close to its peer.
+    let mut seen = BTreeSet::new();
+    let trials: Vec<_> = rows.iter().flat_map(|row| row.trials()).filter(|name| seen.insert(*name)).collect();
     let mut samples = BTreeMap::<&str, Vec<Figures>>::new();
     for run in 1..=arguments.runs {
         for name in trials.iter().filter(|name| run <= arguments.long_runs || !rows::is_long(name)) {
