@@ -31,6 +31,7 @@ mod salvage;
 mod search;
 mod sled_log;
 mod staging;
+mod sync_behind;
 mod tree;
 mod upkeep;
 mod volume;

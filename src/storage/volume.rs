@@ -15,6 +15,7 @@ use super::block::{Block, BlockKind, BlockNo, Salt};
 use super::disk::{self, Disk, DiskFile, DiskStep};
 use super::manifest::VolumeInfo;
 use super::sled_log::{self, SEGMENT_BYTES};
+use super::sync_behind::sync_behind;
 use crate::{Error, Result};
 
 /// Keys are laid out this far past the last value, so that no value lands in the last leaf,
@@ -25,6 +26,8 @@ const PLACEHOLDERS_AHEAD: u64 = 24;
 const BLOCKS_PER_LEAF: u64 = 4;
 /// A split moves at most two other leaves, so this many write at most five eighths of a segment.
 const SPLITS_PER_FLUSH: u64 = 8;
+/// About two segments. sled writes nothing until it has filled one.
+const MIN_BLOCKS_TO_SYNC_BEHIND: u64 = 256;
 /// sled evicts only when one of its 256 cache shards has queued this many accesses.
 const ACCESSES_PER_EVICTION: usize = 64;
 
@@ -193,16 +196,35 @@ impl Volume {
         let open = self.open.read();
         let open = open.as_ref().map_err(Error::clone)?;
         self.lay_out_keys(open, from, until.plus(PLACEHOLDERS_AHEAD))?;
-        let mut encoded = Vec::new();
+        if until.0 - from.0 < MIN_BLOCKS_TO_SYNC_BEHIND {
+            self.insert(open, blocks, &|| ())?;
+        } else {
+            sync_behind(|| open.file.sync(), |ask_for_sync| self.insert(open, blocks, ask_for_sync))?;
+        }
+        open.file.sync()?;
+        Ok(open.log_end())
+    }
+
+    /// Inserts and flushes the blocks, and tells whenever more of the log has reached its file.
+    fn insert<'a>(
+        &self,
+        open: &OpenDb,
+        blocks: impl Iterator<Item = (BlockNo, BlockKind, &'a [u8])>,
+        log_grew: &dyn Fn(),
+    ) -> Result<()> {
+        let (mut encoded, mut log_end) = (Vec::new(), open.log_end());
         for (number, kind, content) in blocks {
             Block { salt: self.salt, number, kind, content }.encode(&mut encoded);
             self.guard(DiskStep::Write, || {
                 open.db.insert(key(number), &encoded[..])?;
                 self.prompt_eviction(&open.db, number)
             })?;
+            if open.log_end() > log_end {
+                log_end = open.log_end();
+                log_grew();
+            }
         }
-        self.sync(open)?;
-        Ok(open.log_end())
+        self.guard(DiskStep::Write, || open.db.flush()).map(drop)
     }
 
     /// Inserts the keys with empty values, so that sled splits its leaves while they are tiny.
