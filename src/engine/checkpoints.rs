@@ -94,6 +94,10 @@ impl Engine {
 
     /// Copies all that is live to a new volume and deletes the old ones.
     fn rewrite(&self) -> Result<()> {
+        // This may only finish one that was sealed with less effort.
+        if self.lock().live()?.stalled.is_some() {
+            self.checkpoint(Effort::Normal)?;
+        }
         let is_evacuating = || Ok(self.lock().live()?.storage.is_evacuating());
         // The first round only finishes what the background has begun.
         for _ in 0..1 + usize::from(is_evacuating()?) {

@@ -183,6 +183,32 @@ fn a_checkpoint_that_is_short_of_file_descriptors_does_not_stop_the_store() {
 }
 
 #[test]
+fn compact_does_its_own_work_after_finishing_a_stalled_checkpoint() {
+    struct NoRoomForSled(std::sync::atomic::AtomicBool);
+    impl DiskObserver for NoRoomForSled {
+        fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+            let fails = step == DiskStep::Write && path.ends_with(FIRST_VOLUME);
+            if fails && self.0.load(std::sync::atomic::Ordering::SeqCst) {
+                Err(ErrorKind::StorageFull.into())
+            } else {
+                Ok(())
+            }
+        }
+    }
+    const FIRST_VOLUME: &str = "sled-000000000001";
+    let (dir, shortage) = (tempfile::tempdir().unwrap(), Arc::new(NoRoomForSled(false.into())));
+    let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
+    let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(1 << 20));
+    queue.push(&page).unwrap();
+    store.compact().unwrap();
+    shortage.0.store(true, std::sync::atomic::Ordering::SeqCst);
+    while queue.push(&page).is_ok() {}
+    shortage.0.store(false, std::sync::atomic::Ordering::SeqCst);
+    store.compact().unwrap();
+    assert!(!dir.path().join(FIRST_VOLUME).exists());
+}
+
+#[test]
 fn when_one_of_many_pushes_of_a_key_fails_every_duplicate_names_the_job_that_committed() {
     let dir = tempfile::tempdir().unwrap();
     let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
