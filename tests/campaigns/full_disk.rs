@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use fastrand::Rng;
 use sledq::internal::{DiskObserver, DiskStep};
@@ -65,6 +65,32 @@ fn fill_reopen_drain_refill(
     let names: Vec<_> = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(names.len(), 5, "one manifest, lock, reserve, journal and volume: {names:?}");
     tally
+}
+
+/// Another program takes each byte as it is freed, the reserve's too. Returns whether that
+/// stopped the drain, which it may.
+fn drain_beside_a_greedy_program(path: &Path, mut filler: File) -> bool {
+    let queue = Store::open(path).unwrap().queue("jobs").unwrap();
+    let (accepted, is_over) = (fill(&queue, 1000), AtomicBool::new(false));
+    let mut taken: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                let _ = filler.write_all(&[1; 4096]);
+            }
+        });
+        let taken = queue.try_iter().map_while(Result::ok).collect();
+        is_over.store(true, SeqCst);
+        taken
+    });
+    let was_stopped = accepted > taken.len() as u64;
+    drop(queue);
+    filler.set_len(0).unwrap();
+
+    let store = Store::open(path).unwrap();
+    taken.extend(store.queue::<String>("jobs").unwrap().try_iter().map(Result::unwrap));
+    assert!((0..accepted).map(|number| payload(number, 1000)).eq(taken));
+    store.verify().unwrap();
+    was_stopped
 }
 
 /// Refuses to extend files once the store's would pass a size. It needs no privileges, and sled
@@ -136,6 +162,19 @@ impl Drop for Mount {
     }
 }
 
+/// In one step, so that it does not also get what the store gives up in answer.
+fn take_free_space(mut filler: File) {
+    let (free, len) = (rustix::fs::fstatvfs(&filler).unwrap(), filler.metadata().unwrap().len());
+    // It fails if nothing is free, or if the store was quicker.
+    let _ = rustix::fs::fallocate(
+        &filler,
+        rustix::fs::FallocateFlags::empty(),
+        len,
+        free.f_bavail * free.f_frsize,
+    );
+    let _ = filler.write_all(&[1; 256 << 10]);
+}
+
 #[test]
 #[ignore = "mounts file systems, which needs root"]
 fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
@@ -146,16 +185,15 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
             let (dir, kind) = (tempfile::tempdir().unwrap(), ["tmpfs", "ext4"][number as usize % 2]);
             let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..5)] << 20);
             let filler = mount.0.join("another program's file");
+            let open_filler = || File::options().create(true).append(true).open(&filler).unwrap();
             let crowd = |crowded| {
-                let mut file = File::options().create(true).append(true).open(&filler).unwrap();
-                while crowded && file.write_all(&[1; 4096]).is_ok() {}
-                if !crowded {
-                    file.set_len(0).unwrap();
-                }
+                if crowded { take_free_space(open_filler()) } else { open_filler().set_len(0).unwrap() }
             };
             crowd(false);
-            let mut tally =
-                fill_reopen_drain_refill(&Store::options(), &mount.0.join("store"), &mut rng, crowd);
+            let path = mount.0.join("store");
+            let mut tally = fill_reopen_drain_refill(&Store::options(), &path, &mut rng, crowd);
+            let was_stopped = drain_beside_a_greedy_program(&path, open_filler());
+            tally.add("drains that a greedy program stopped", was_stopped.into());
             tally.add(kind, 1);
             tally
         },
