@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -159,51 +160,57 @@ fn a_large_job_that_a_pop_cannot_decode_is_kept_without_writing_it_again() {
     assert_eq!(store.job(id).unwrap().unwrap().state(), State::Failed);
 }
 
+/// Fails every step that `picks` picks, for as long as it lasts.
+struct Shortage {
+    picks: fn(DiskStep, &Path) -> bool,
+    error: fn() -> io::Error,
+    lasts: AtomicBool,
+}
+
+impl Shortage {
+    fn new(error: fn() -> io::Error, picks: fn(DiskStep, &Path) -> bool) -> Arc<Self> {
+        Arc::new(Self { picks, error, lasts: AtomicBool::new(false) })
+    }
+}
+
+impl DiskObserver for Shortage {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        if self.lasts.load(SeqCst) && (self.picks)(step, path) { Err((self.error)()) } else { Ok(()) }
+    }
+}
+
 #[test]
 fn a_checkpoint_that_is_short_of_file_descriptors_does_not_stop_the_store() {
-    struct NoDescriptors(std::sync::atomic::AtomicBool);
-    impl DiskObserver for NoDescriptors {
-        fn before(&self, step: DiskStep, _: &Path) -> io::Result<()> {
-            const EMFILE: i32 = 24;
-            let fails = step == DiskStep::Create && self.0.load(std::sync::atomic::Ordering::SeqCst);
-            if fails { Err(io::Error::from_raw_os_error(EMFILE)) } else { Ok(()) }
-        }
-    }
-    let (dir, shortage) = (tempfile::tempdir().unwrap(), Arc::new(NoDescriptors(false.into())));
+    const EMFILE: i32 = 24;
+    let dir = tempfile::tempdir().unwrap();
+    let shortage = Shortage::new(|| io::Error::from_raw_os_error(EMFILE), |step, _| step == DiskStep::Create);
     let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
     let queue = store.queue::<u8>("jobs").unwrap();
     queue.push(&1).unwrap();
     store.queue("enough to compact").unwrap().push(&"x".repeat(1 << 20)).unwrap();
-    shortage.0.store(true, std::sync::atomic::Ordering::SeqCst);
+    shortage.lasts.store(true, SeqCst);
     assert!(matches!(store.compact(), Err(Error::Io { .. })));
     assert_eq!(queue.try_pop().unwrap(), Some(1));
-    shortage.0.store(false, std::sync::atomic::Ordering::SeqCst);
+    shortage.lasts.store(false, SeqCst);
     store.compact().unwrap();
     queue.push(&2).unwrap();
 }
 
 #[test]
 fn compact_does_its_own_work_after_finishing_a_stalled_checkpoint() {
-    struct NoRoomForSled(std::sync::atomic::AtomicBool);
-    impl DiskObserver for NoRoomForSled {
-        fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
-            let fails = step == DiskStep::Write && path.ends_with(FIRST_VOLUME);
-            if fails && self.0.load(std::sync::atomic::Ordering::SeqCst) {
-                Err(ErrorKind::StorageFull.into())
-            } else {
-                Ok(())
-            }
-        }
-    }
     const FIRST_VOLUME: &str = "sled-000000000001";
-    let (dir, shortage) = (tempfile::tempdir().unwrap(), Arc::new(NoRoomForSled(false.into())));
+    let dir = tempfile::tempdir().unwrap();
+    let shortage = Shortage::new(
+        || ErrorKind::StorageFull.into(),
+        |step, path| step == DiskStep::Write && path.ends_with(FIRST_VOLUME),
+    );
     let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
     let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(1 << 20));
     queue.push(&page).unwrap();
     store.compact().unwrap();
-    shortage.0.store(true, std::sync::atomic::Ordering::SeqCst);
+    shortage.lasts.store(true, SeqCst);
     while queue.push(&page).is_ok() {}
-    shortage.0.store(false, std::sync::atomic::Ordering::SeqCst);
+    shortage.lasts.store(false, SeqCst);
     store.compact().unwrap();
     assert!(!dir.path().join(FIRST_VOLUME).exists());
 }
