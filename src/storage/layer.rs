@@ -82,8 +82,8 @@ impl Layer {
         }
     }
 
-    /// Like [`run_reaching`](Self::run_reaching), for keys that mostly rise from call to call. If
-    /// this one has moved on by a run, the runs to come are read ahead, `stride` at a time.
+    /// Moves the finger to the run that reaches `key`, so that a search for it ends at once. If that
+    /// is the next run, those to come are read ahead, `stride` at a time.
     #[inline]
     pub fn follow(&self, tree: TreeId, blocks: &mut Blocks, key: Key, stride: usize) {
         let (index, before) = (self.run_reaching(key), self.finger.get());

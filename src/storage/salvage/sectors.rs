@@ -11,6 +11,7 @@ pub(super) fn read(mut file: impl Read + Seek, start: u64, len: u64) -> (Vec<u8>
         Ok(file_len) => file_len.min(start.saturating_add(len)),
         Err(cause) => return (bytes, Some(cause)),
     };
+    bytes.reserve(end.saturating_sub(start) as usize);
     let mut at = start;
     while at < end {
         let read =
