@@ -83,52 +83,65 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod clock;
-#[cfg_attr(not(unix), path = "control/unsupported.rs")]
-mod control;
+mod backend;
 mod engine;
-mod error;
-mod form;
-mod fuzz;
-mod job;
+mod maintenance;
+mod model;
 pub mod mpsc;
 mod queue;
-mod schedule;
 mod storage;
 mod store;
-mod time;
-mod transfer;
-mod wire;
 mod worker;
 
 /// The crate whose receiver [`Store::events`] returns.
 pub use crossbeam_channel;
 
 pub use crate::{
-    clock::ManualClock,
-    engine::Verified,
-    error::{Error, Result},
-    job::{
-        Backoff, Codec, Counts, Cursor, Event, EventKind, Hold, Job, JobError, JobEvent, JobId, JobOptions,
-        Limits, Missed, Priority, Progress, Pushed, QueueOptions, Retention, State, Stats, Totals,
+    maintenance::repair::{Repaired, repair},
+    model::{
+        Backoff, Codec, Counts, Cursor, Durability, Error, Event, EventKind, Hold, Job, JobError, JobEvent,
+        JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots, Priority, Progress, Pushed,
+        QueueOptions, Result, Retention, Schedule, ScheduleInfo, State, Stats, Totals, Verified,
     },
-    queue::{Claim, Claims, Iter, Jobs, PersistentQueue, SizedQueue, Transaction, TryIter},
-    schedule::{MissedSlots, Schedule, ScheduleInfo},
-    store::{Durability, Store, StoreOptions},
-    transfer::{Repaired, repair},
-    worker::{Failure, Pool, PoolBuilder, ServeOptions, Shutdown, Stopper, Work, WorkerStatus},
+    queue::{
+        claim::Claim,
+        handle::PersistentQueue,
+        iter::{Claims, Iter, TryIter},
+        listing::Jobs,
+        sized::SizedQueue,
+        transaction::Transaction,
+    },
+    store::{handle::Store, options::StoreOptions},
+    worker::{
+        builder::{PoolBuilder, ServeOptions},
+        failure::Failure,
+        pool::{Pool, Shutdown, Stopper},
+        shared::WorkerStatus,
+        work::Work,
+    },
 };
 
 /// For sledq's own tests, fuzz targets and command. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
     #[cfg(unix)]
-    pub use crate::control::{command, fuzz_requests};
-    pub use crate::storage::{DiskObserver, DiskStep};
+    pub use crate::backend::socket::conversation::fuzz_requests;
+    pub use crate::model::{DiskObserver, DiskStep};
+
+    /// What the command is built from.
+    #[cfg(unix)]
+    pub mod command {
+        pub use crate::backend::client::{Access, Client};
+        pub use crate::backend::socket::fault::{Answer, Fault, FaultKind};
+        pub use crate::backend::socket::values::{
+            Claimed, PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob,
+            WirePush, WireSettlement,
+        };
+        pub use crate::model::{Payload, StoredJson};
+    }
 
     pub mod fuzz {
-        pub use crate::fuzz::record;
-        pub use crate::storage::fuzz::{journal, run};
+        pub use crate::maintenance::fuzz::{journal, record, run};
     }
 }
 

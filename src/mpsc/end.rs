@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::engine::End;
-use crate::{Error, PersistentQueue};
+use crate::model::{ChannelSide, Error, QueueSignal};
+use crate::queue::handle::PersistentQueue;
 
 pub(super) struct ChannelEnd<T> {
     pub queue: PersistentQueue<T>,
-    end: End,
-    failure: Arc<Mutex<Failure>>,
+    side: ChannelSide,
+    last_error: Arc<Mutex<LastError>>,
 }
 
 #[derive(Default)]
-struct Failure {
+struct LastError {
     error: Option<Error>,
     was_read: bool,
 }
@@ -23,45 +23,48 @@ struct Failure {
 impl<T> ChannelEnd<T> {
     /// A sender's end and a receiver's.
     pub fn pair(queue: PersistentQueue<T>) -> (Self, Self) {
-        let failure = Arc::<Mutex<Failure>>::default();
-        (Self::new(queue.clone(), End::Sender, failure.clone()), Self::new(queue, End::Receiver, failure))
+        let last_error = Arc::<Mutex<LastError>>::default();
+        (
+            Self::new(queue.clone(), ChannelSide::Sender, last_error.clone()),
+            Self::new(queue, ChannelSide::Receiver, last_error),
+        )
     }
 
-    fn new(queue: PersistentQueue<T>, end: End, failure: Arc<Mutex<Failure>>) -> Self {
-        queue.engine().count_end(queue.info.id, end, 1);
-        Self { queue, end, failure }
+    fn new(queue: PersistentQueue<T>, side: ChannelSide, last_error: Arc<Mutex<LastError>>) -> Self {
+        queue.backend().signal(queue.info.id, QueueSignal::Attach(side));
+        Self { queue, side, last_error }
     }
 
     /// Keeps the cause of what the caller will see as a disconnect.
     pub fn fail(&self, error: Error) {
         // The program asked for these, so they need no telling.
         let was_read = matches!(error, Error::StoreClosed | Error::Closed { .. } | Error::Stopped { .. });
-        let mut failure = self.failure.lock();
-        if failure.error.is_none() || failure.was_read {
-            (failure.error, failure.was_read) = (Some(error), was_read);
+        let mut last_error = self.last_error.lock();
+        if last_error.error.is_none() || last_error.was_read {
+            (last_error.error, last_error.was_read) = (Some(error), was_read);
         }
     }
 
     pub fn error(&self) -> Option<Error> {
-        let mut failure = self.failure.lock();
-        failure.was_read = true;
-        failure.error.clone()
+        let mut last_error = self.last_error.lock();
+        last_error.was_read = true;
+        last_error.error.clone()
     }
 }
 
 impl<T> Clone for ChannelEnd<T> {
     fn clone(&self) -> Self {
-        Self::new(self.queue.clone(), self.end, self.failure.clone())
+        Self::new(self.queue.clone(), self.side, self.last_error.clone())
     }
 }
 
 impl<T> Drop for ChannelEnd<T> {
     fn drop(&mut self) {
-        self.queue.engine().count_end(self.queue.info.id, self.end, -1);
+        self.queue.backend().signal(self.queue.info.id, QueueSignal::Detach(self.side));
     }
 }
 
-impl Drop for Failure {
+impl Drop for LastError {
     fn drop(&mut self) {
         if let (Some(error), false) = (&self.error, self.was_read) {
             error.report("a channel disconnected");
@@ -71,7 +74,7 @@ impl Drop for Failure {
 
 impl<T> fmt::Debug for ChannelEnd<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple(if self.end == End::Sender { "Sender" } else { "Receiver" })
+        f.debug_tuple(if self.side == ChannelSide::Sender { "Sender" } else { "Receiver" })
             .field(&self.queue.name())
             .finish()
     }

@@ -36,16 +36,18 @@ mod receiver;
 mod sender;
 
 use std::path::Path;
-pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::end::ChannelEnd;
+use crate::model::Result;
+use crate::queue::handle::DEFAULT_QUEUE;
+use crate::store::handle::Store;
+pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
+
 pub use self::receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use self::sender::{Sender, SyncSender};
-use crate::queue::DEFAULT_QUEUE;
-use crate::{Result, Store};
 
 /// Opens the store at `path`, and in it an unbounded channel named `"default"`.
 pub fn channel<T: Serialize + DeserializeOwned>(path: impl AsRef<Path>) -> Result<(Sender<T>, Receiver<T>)> {
@@ -77,7 +79,7 @@ impl Store {
     ) -> Result<(SyncSender<T>, Receiver<T>)> {
         let queue = self.queue(name)?;
         if bound > 0 {
-            self.engine().set_bound(queue.info.id, bound)?;
+            self.backend().set_bound(queue.info.id, bound)?;
         }
         let (end, receiver) = ChannelEnd::pair(queue);
         Ok((SyncSender { end, is_rendezvous: bound == 0 }, Receiver(receiver)))

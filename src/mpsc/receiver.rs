@@ -1,12 +1,13 @@
 use std::fmt;
+use std::sync::mpsc::{RecvError, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::{ChannelEnd, RecvError, RecvTimeoutError, TryRecvError};
-use crate::engine::Patience;
-use crate::queue::Got;
-use crate::{Claim, Error, Result};
+use super::end::ChannelEnd;
+use crate::model::{Error, Result, TakeOutcome, Wait};
+use crate::queue::claim::Claim;
+use crate::queue::handle::PersistentQueue;
 
 /// The receiving end of a channel. Clones share the messages between them.
 pub struct Receiver<T>(pub(super) ChannelEnd<T>);
@@ -15,45 +16,44 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// Waits for a message and removes it. It fails once every sender is gone and nothing is
     /// left, or on an [error](Self::error).
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.receive(|queue| queue.pop_one(Patience::Forever, true)).into_option().ok_or(RecvError)
+        self.receive(|queue| queue.pop_one(Wait::Forever, true)).into_option().ok_or(RecvError)
     }
 
     /// Like [`recv`](Self::recv), without waiting.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        match self.receive(|queue| queue.pop_one(Patience::None, true)) {
-            Got::Job(message) => Ok(message),
-            Got::Nothing => Err(TryRecvError::Empty),
-            Got::Ended => Err(TryRecvError::Disconnected),
+        match self.receive(|queue| queue.pop_one(Wait::Never, true)) {
+            TakeOutcome::Taken(message) => Ok(message),
+            TakeOutcome::Nothing => Err(TryRecvError::Empty),
+            TakeOutcome::Ended => Err(TryRecvError::Disconnected),
         }
     }
 
     /// Like [`recv`](Self::recv), waiting at most `timeout`.
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
         let started = Instant::now();
-        match self
-            .receive(|queue| queue.pop_one(Patience::For(timeout.saturating_sub(started.elapsed())), true))
+        match self.receive(|queue| queue.pop_one(Wait::For(timeout.saturating_sub(started.elapsed())), true))
         {
-            Got::Job(message) => Ok(message),
-            Got::Nothing => Err(RecvTimeoutError::Timeout),
-            Got::Ended => Err(RecvTimeoutError::Disconnected),
+            TakeOutcome::Taken(message) => Ok(message),
+            TakeOutcome::Nothing => Err(RecvTimeoutError::Timeout),
+            TakeOutcome::Ended => Err(RecvTimeoutError::Disconnected),
         }
     }
 
     /// Like [`recv`](Self::recv), but the message stays stored until the claim is acked, so a
     /// crash cannot lose it. While any claim is open, the channel does not disconnect.
     pub fn claim(&self) -> Result<Claim<T>, RecvError> {
-        self.receive(|queue| queue.claim_one(Patience::Forever, true)).into_option().ok_or(RecvError)
+        self.receive(|queue| queue.claim_one(Wait::Forever, true)).into_option().ok_or(RecvError)
     }
 
     #[inline]
-    fn receive<M>(&self, take: impl Fn(&crate::PersistentQueue<T>) -> Result<Got<M>>) -> Got<M> {
+    fn receive<M>(&self, take: impl Fn(&PersistentQueue<T>) -> Result<TakeOutcome<M>>) -> TakeOutcome<M> {
         loop {
             match take(&self.0.queue) {
                 Ok(got) => return got,
                 Err(error @ Error::Decode { .. }) => error.report("a channel skipped a message"),
                 Err(error) => {
                     self.0.fail(error);
-                    return Got::Ended;
+                    return TakeOutcome::Ended;
                 }
             }
         }

@@ -1,11 +1,11 @@
 use std::fmt;
+use std::sync::mpsc::{SendError, TrySendError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ChannelEnd, SendError, TrySendError};
-use crate::engine::{Engine, NewJob, Patience, Sent};
-use crate::{Error, JobOptions, Result};
+use super::end::ChannelEnd;
+use crate::model::{Error, JobOptions, Result, SendMode, SendOutcome, Wait};
 
 /// The sending end of a [`channel`](super::channel).
 pub struct Sender<T>(pub(super) ChannelEnd<T>);
@@ -18,19 +18,12 @@ pub struct SyncSender<T> {
 
 impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     #[inline]
-    fn send(
-        &self,
-        message: T,
-        send: impl FnOnce(&Engine, &NewJob) -> Result<Sent>,
-    ) -> Result<(), TrySendError<T>> {
-        match self
-            .queue
-            .prepare(None, &message, JobOptions::new())
-            .and_then(|job| send(self.queue.engine(), &job))
-        {
-            Ok(Sent::Stored) => Ok(()),
-            Ok(Sent::NobodyWaiting) | Err(Error::Full { .. }) => Err(TrySendError::Full(message)),
-            Ok(Sent::Disconnected) => Err(TrySendError::Disconnected(message)),
+    fn send(&self, message: T, mode: SendMode) -> Result<(), TrySendError<T>> {
+        let job = self.queue.prepare(None, &message, JobOptions::new());
+        match job.and_then(|job| self.queue.backend().send(&job, mode)) {
+            Ok(SendOutcome::Stored) => Ok(()),
+            Ok(SendOutcome::NobodyWaiting) | Err(Error::Full { .. }) => Err(TrySendError::Full(message)),
+            Ok(SendOutcome::Disconnected) => Err(TrySendError::Disconnected(message)),
             Err(error) => {
                 self.fail(error);
                 Err(TrySendError::Disconnected(message))
@@ -48,7 +41,7 @@ fn give_back<T>(
 impl<T: Serialize + DeserializeOwned> Sender<T> {
     /// Stores a message. It comes back if every receiver is gone, or on an [error](Self::error).
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        self.0.send(message, |engine, job| engine.send(job, Patience::Forever)).map_err(give_back)
+        self.0.send(message, SendMode::Buffered(Wait::Forever)).map_err(give_back)
     }
 }
 
@@ -56,17 +49,14 @@ impl<T: Serialize + DeserializeOwned> SyncSender<T> {
     /// Waits for room and stores a message; at bound 0, waits until it is received. It comes
     /// back if every receiver is gone, or on an [error](Self::error).
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let send = |engine: &Engine, job: &NewJob| {
-            if self.is_rendezvous { engine.rendezvous(job) } else { engine.send(job, Patience::Forever) }
-        };
-        self.end.send(message, send).map_err(give_back)
+        let mode = if self.is_rendezvous { SendMode::Rendezvous } else { SendMode::Buffered(Wait::Forever) };
+        self.end.send(message, mode).map_err(give_back)
     }
 
     /// Stores a message if there is room; at bound 0, if a receiver is waiting.
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        self.end.send(message, |engine, job| {
-            if self.is_rendezvous { engine.try_rendezvous(job) } else { engine.send(job, Patience::None) }
-        })
+        let mode = if self.is_rendezvous { SendMode::TryRendezvous } else { SendMode::Buffered(Wait::Never) };
+        self.end.send(message, mode)
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::PersistentQueue;
-use crate::engine::{Outcome, Taken, Ticket};
-use crate::{Codec, JobId, Progress, Result, Store};
+use super::handle::PersistentQueue;
+use crate::model::{Ack, Codec, JobId, LeaseToken, Progress, Result, Settlement, TakenJob};
+use crate::store::handle::Store;
 
 /// A job that this thread is working on. It dereferences to the payload.
 ///
@@ -36,22 +36,22 @@ pub struct Claim<T> {
     value: T,
     attempt: u32,
     group: Option<Arc<str>>,
-    held: Held,
+    guard: ClaimGuard,
 }
 
 impl<T> Claim<T> {
     #[inline]
-    pub(super) fn new(value: T, job: &Taken, held: Held) -> Self {
-        Self { value, attempt: job.record.attempts, group: job.record.details.group.clone(), held }
+    pub(super) fn new(value: T, job: &TakenJob, guard: ClaimGuard) -> Self {
+        Self { value, attempt: job.record.attempts, group: job.record.details.group.clone(), guard }
     }
 
-    pub(super) fn into_parts(self) -> (T, Held) {
-        (self.value, self.held)
+    pub(super) fn into_parts(self) -> (T, ClaimGuard) {
+        (self.value, self.guard)
     }
 
     /// The job's id.
     pub fn id(&self) -> JobId {
-        self.held.ticket.id
+        self.guard.token.id
     }
 
     /// Which attempt this is, from 1.
@@ -66,49 +66,49 @@ impl<T> Claim<T> {
 
     /// Makes the lease last at least `duration` from now.
     pub fn extend(&self, duration: Duration) -> Result<()> {
-        self.held.store.engine().extend(self.held.ticket, duration)
+        self.guard.store.backend().extend(&[self.guard.token], duration)?.into_result()
     }
 
     /// Stores how far the work has come, for [`Job::progress`](crate::Job::progress).
     pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
-        self.held.store.engine().report_progress(self.held.ticket, Progress { done, total })
+        self.guard.store.backend().report_progress(self.guard.token, Progress { done, total })
     }
 
     /// The job is completed.
     pub fn ack(self) -> Result<()> {
-        self.held.settle(Outcome::Ack(None))
+        self.guard.ack(None)
     }
 
     /// The job is completed, and is kept with `result`. If that cannot be encoded, the claim is dropped.
     pub fn ack_with<R: Serialize + ?Sized>(self, result: &R) -> Result<()> {
-        let result = self.held.encode_result(result)?;
-        self.held.settle(Outcome::Ack(Some(&result)))
+        let result = self.guard.encode_result(result)?;
+        self.guard.ack(Some(result))
     }
 
     /// This attempt failed. The job runs again after its backoff, or fails for good if this was
     /// its last attempt.
     pub fn retry(self, error: impl fmt::Display) -> Result<()> {
-        self.held.settle(Outcome::Retry { error: &error.to_string(), after: None })
+        self.guard.settle(Settlement::Retry { error: &error.to_string(), after: None })
     }
 
     /// Like [`retry`](Self::retry), with `delay` in place of the backoff.
     pub fn retry_after(self, delay: Duration, error: impl fmt::Display) -> Result<()> {
-        self.held.settle(Outcome::Retry { error: &error.to_string(), after: Some(delay) })
+        self.guard.settle(Settlement::Retry { error: &error.to_string(), after: Some(delay) })
     }
 
     /// The job has failed for good, and is kept with `error`.
     pub fn fail(self, error: impl fmt::Display) -> Result<()> {
-        self.held.settle(Outcome::Fail { error: &error.to_string() })
+        self.guard.settle(Settlement::Fail { error: &error.to_string() })
     }
 
     /// The job is ready again, in its old place, and gets this attempt back.
     pub fn release(self) -> Result<()> {
-        self.held.settle(Outcome::Release)
+        self.guard.settle(Settlement::Release)
     }
 
     /// The job runs again after `delay`, and gets this attempt back.
     pub fn snooze(self, delay: Duration) -> Result<()> {
-        self.held.settle(Outcome::Snooze(delay))
+        self.guard.settle(Settlement::Snooze(delay))
     }
 }
 
@@ -131,50 +131,59 @@ impl<T: fmt::Debug> fmt::Debug for Claim<T> {
 }
 
 /// A claim without its payload. Whatever happens to it, its job does not stay running.
-pub(super) struct Held {
+pub(super) struct ClaimGuard {
     pub store: Store,
-    pub ticket: Ticket,
+    pub token: LeaseToken,
     codec: Codec,
     pub settled: bool,
 }
 
-impl Held {
+impl ClaimGuard {
     #[inline]
-    pub fn new<T>(queue: &PersistentQueue<T>, job: &Taken) -> Self {
-        Self { store: queue.store.clone(), ticket: job.ticket, codec: queue.info.codec, settled: false }
+    pub fn new<T>(queue: &PersistentQueue<T>, job: &TakenJob) -> Self {
+        Self { store: queue.store.clone(), token: job.token, codec: queue.info.codec, settled: false }
     }
 
     pub fn encode_result<R: Serialize + ?Sized>(&self, result: &R) -> Result<Arc<[u8]>> {
-        self.codec.encode(result, self.store.engine().max_payload_bytes)
+        self.codec.encode(result, self.store.backend().size_limits().payload_bytes)
     }
 
     #[inline]
-    fn settle(mut self, outcome: Outcome) -> Result<()> {
+    fn ack(mut self, result: Option<Arc<[u8]>>) -> Result<()> {
         self.settled = true;
-        self.store.engine().settle(self.ticket, outcome)
+        self.store.backend().ack_or_drop(Ack { token: self.token, result })
     }
 
-    /// Ends claims of one queue in one commit.
-    pub fn settle_all<'a>(mut claims: Vec<Self>, outcome: impl Fn(usize) -> Outcome<'a>) -> Result<()> {
-        claims.iter_mut().for_each(|held| held.settled = true);
-        let outcomes: Vec<_> =
-            claims.iter().enumerate().map(|(index, held)| (held.ticket, outcome(index))).collect();
-        claims.first().map_or(Ok(()), |held| held.store.engine().settle_all(&outcomes))
+    #[inline]
+    fn settle(mut self, settlement: Settlement) -> Result<()> {
+        self.settled = true;
+        self.store.backend().settle_one(self.token, settlement)
+    }
+
+    /// Ends claims in one commit, passing over those that are lost already.
+    pub fn settle_all<'a>(
+        mut claims: Vec<Self>,
+        settlement_of: impl Fn(usize) -> Settlement<'a>,
+    ) -> Result<()> {
+        claims.iter_mut().for_each(|guard| guard.settled = true);
+        let settlements: Vec<_> =
+            claims.iter().enumerate().map(|(index, guard)| (guard.token, settlement_of(index))).collect();
+        claims.first().map_or(Ok(()), |guard| guard.store.backend().settle(&settlements).map(drop))
     }
 }
 
-impl Drop for Held {
+impl Drop for ClaimGuard {
     #[inline]
     fn drop(&mut self) {
         if self.settled {
             return;
         }
-        let error = if std::thread::panicking() {
-            "the thread that held the claim panicked"
+        let settlement = if std::thread::panicking() {
+            Settlement::Retry { error: "the thread that held the claim panicked", after: None }
         } else {
-            "the claim was dropped"
+            Settlement::DROPPED
         };
-        if let Err(error) = self.store.engine().settle(self.ticket, Outcome::Retry { error, after: None })
+        if let Err(error) = self.store.backend().settle_one(self.token, settlement)
             && !error.is_job_gone()
         {
             error.report("returning a dropped claim");

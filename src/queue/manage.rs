@@ -2,9 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{Jobs, PersistentQueue};
-use crate::engine::UniqueKey;
-use crate::{JobId, Limits, Result, ScheduleInfo, State};
+use super::handle::PersistentQueue;
+use super::listing::Jobs;
+use crate::model::{
+    BulkChange, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, State, UniqueKey,
+};
 
 /// # Listing and bulk changes
 ///
@@ -24,19 +26,19 @@ impl<T> PersistentQueue<T> {
 
     /// Removes the ready and scheduled jobs, and returns how many. Blocked pushers go on.
     pub fn clear(&self) -> Result<u64> {
-        self.engine().clear(self.info.id)
+        self.backend().change_all(self.info.id, BulkChange::Clear)
     }
 
     /// Removes the jobs that have been in `state` for at least `min_age`, and returns how many.
     /// Running jobs cannot be purged.
     pub fn purge(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.engine().purge(self.info.id, state, min_age)
+        self.backend().change_all(self.info.id, BulkChange::Purge { state, min_age })
     }
 
     /// [Retries](crate::Store::retry) the jobs that have been in `state`, failed or cancelled,
     /// for at least `min_age`, and returns how many.
     pub fn retry_all(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.engine().retry_all(self.info.id, state, min_age)
+        self.backend().change_all(self.info.id, BulkChange::Retry { state, min_age })
     }
 }
 
@@ -60,44 +62,44 @@ impl<T> PersistentQueue<T> {
 impl<T> PersistentQueue<T> {
     /// Hands out no job until [`resume`](Self::resume). Pushes and running jobs go on.
     pub fn pause(&self) -> Result<()> {
-        self.engine().change_settings(self.info.id, |settings| settings.paused = true)
+        self.backend().change_setting(self.info.id, SettingChange::Paused(true))
     }
 
     /// Ends a pause.
     pub fn resume(&self) -> Result<()> {
-        self.engine().change_settings(self.info.id, |settings| settings.paused = false)
+        self.backend().change_setting(self.info.id, SettingChange::Paused(false))
     }
 
     /// Whether it is paused.
     pub fn is_paused(&self) -> bool {
-        self.engine().is_paused(self.info.id)
+        self.status().is_paused
     }
 
     /// Limits the queue as a whole.
     pub fn set_limits(&self, limits: Limits) -> Result<()> {
-        self.engine().change_settings(self.info.id, |settings| settings.limits = limits)
+        self.backend().change_setting(self.info.id, SettingChange::Limits(limits))
     }
 
     /// Limits each group by itself, the one for jobs without a group included.
     pub fn set_default_group_limits(&self, limits: Limits) -> Result<()> {
-        self.engine().change_settings(self.info.id, |settings| settings.group_limits = limits)
+        self.backend().change_setting(self.info.id, SettingChange::DefaultGroupLimits(limits))
     }
 
     /// Limits one group. What `limits` leaves open comes from the default, so `Limits::new()`
     /// removes the group's own.
     pub fn set_group_limits(&self, group: &str, limits: Limits) -> Result<()> {
-        self.engine().change_group_rule(self.info.id, group, |rule| rule.limits = limits)
+        self.backend().change_group(self.info.id, group, GroupChange::Limits(limits))
     }
 
     /// Hands out no job of `group` before `until`, as after a 429 with `Retry-After`. It replaces
     /// an earlier pause.
     pub fn pause_group(&self, group: &str, until: SystemTime) -> Result<()> {
-        self.engine().change_group_rule(self.info.id, group, |rule| rule.paused_until = Some(until.into()))
+        self.backend().change_group(self.info.id, group, GroupChange::PausedUntil(Some(until.into())))
     }
 
     /// Ends a group's pause.
     pub fn resume_group(&self, group: &str) -> Result<()> {
-        self.engine().change_group_rule(self.info.id, group, |rule| rule.paused_until = None)
+        self.backend().change_group(self.info.id, group, GroupChange::PausedUntil(None))
     }
 }
 
@@ -105,21 +107,21 @@ impl<T> PersistentQueue<T> {
 impl<T> PersistentQueue<T> {
     /// The job that took `key`, if the key is still taken. The job itself may be long gone.
     pub fn key_holder(&self, key: impl AsRef<str>) -> Result<Option<JobId>> {
-        self.engine().key_holder(self.info.id, &UniqueKey::new(key.as_ref())?)
+        self.backend().key_holder(self.info.id, &UniqueKey::new(key.as_ref())?)
     }
 
     /// Frees `key` and leaves its job alone. Returns whether it was taken.
     pub fn forget_key(&self, key: impl AsRef<str>) -> Result<bool> {
-        self.engine().forget_key(self.info.id, &UniqueKey::new(key.as_ref())?)
+        self.backend().forget_key(self.info.id, &UniqueKey::new(key.as_ref())?)
     }
 
     /// The queue's schedules, sorted by name.
     pub fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
-        self.engine().schedules(self.info.id)
+        self.backend().schedules(self.info.id)
     }
 
     /// Removes a schedule and leaves the jobs that it pushed. Returns whether there was one.
     pub fn remove_schedule(&self, name: &str) -> Result<bool> {
-        self.engine().remove_schedule(self.info.id, name)
+        self.backend().remove_schedule(self.info.id, name)
     }
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{PersistentQueue, Pushes};
-use crate::engine::{NewJob, Patience, UniqueKey};
-use crate::{JobId, JobOptions, Pushed, Result, Schedule};
+use super::handle::PersistentQueue;
+use crate::model::{JobId, JobOptions, NewJob, Pushed, Result, Schedule, UniqueKey, Wait};
 
 /// # Pushing
 ///
@@ -25,17 +24,17 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 
     /// Adds a job with a score, a delay, a group or other options.
     pub fn push_with(&self, value: &T, options: JobOptions) -> Result<JobId> {
-        self.push_one(None, value, options, Patience::Forever).map(Pushed::id)
+        self.push_one(None, value, options, Wait::Forever).map(Pushed::id)
     }
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) at once.
     pub fn try_push(&self, value: &T) -> Result<JobId> {
-        self.push_one(None, value, JobOptions::new(), Patience::None).map(Pushed::id)
+        self.push_one(None, value, JobOptions::new(), Wait::Never).map(Pushed::id)
     }
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) after `timeout`.
     pub fn push_timeout(&self, value: &T, timeout: Duration) -> Result<JobId> {
-        self.push_one(None, value, JobOptions::new(), Patience::For(timeout)).map(Pushed::id)
+        self.push_one(None, value, JobOptions::new(), Wait::For(timeout)).map(Pushed::id)
     }
 
     /// Adds all of the jobs or none. For options on each, use a [`Transaction`](crate::Transaction).
@@ -47,7 +46,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     {
         let mut pushes = Pushes::default();
         values.into_iter().try_for_each(|value| pushes.add(self, None, value, JobOptions::new()))?;
-        Ok(self.engine().commit(pushes.jobs(), &[], Patience::Forever)?.into_iter().map(Pushed::id).collect())
+        Ok(self.backend().commit(pushes.jobs(), &[], Wait::Forever)?.into_iter().map(Pushed::id).collect())
     }
 
     /// Adds a job unless `key` is taken in this queue. The key commits together with its job, and
@@ -65,7 +64,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn push_unique(&self, key: impl AsRef<str>, value: &T, options: JobOptions) -> Result<Pushed> {
-        self.push_one(Some(key.as_ref()), value, options, Patience::Forever)
+        self.push_one(Some(key.as_ref()), value, options, Wait::Forever)
     }
 
     /// Like [`push_unique`](Self::push_unique) for each key and value, in one commit. Of equal
@@ -81,7 +80,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         let mut pushes = Pushes::default();
         jobs.into_iter()
             .try_for_each(|(key, value)| pushes.add(self, Some(key.as_ref()), value, options.clone()))?;
-        Ok(self.engine().commit(pushes.jobs(), &[], Patience::Forever)?.into_vec())
+        Ok(self.backend().commit(pushes.jobs(), &[], Wait::Forever)?.into_vec())
     }
 
     /// Pushes `value` at each slot of `schedule`, from now on and after any restart.
@@ -116,28 +115,56 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         options: JobOptions,
     ) -> Result<()> {
         let job = self.prepare(None, value, options)?;
-        self.engine().set_schedule(self.info.id, name, schedule, job.options, job.payload)
+        self.backend().set_schedule(name, &schedule, &job)
     }
 
     #[inline]
-    fn push_one(
-        &self,
-        key: Option<&str>,
-        value: &T,
-        options: JobOptions,
-        patience: Patience,
-    ) -> Result<Pushed> {
-        self.engine().push(&self.prepare(key, value, options)?, patience)
+    fn push_one(&self, key: Option<&str>, value: &T, options: JobOptions, wait: Wait) -> Result<Pushed> {
+        Ok(self.backend().commit(&[self.prepare(key, value, options)?], &[], wait)?[0])
     }
 
-    /// Checks and encodes a job, outside the engine's mutex.
+    /// Checks and encodes a job, before any lock is taken.
     #[inline]
     pub(crate) fn prepare(&self, key: Option<&str>, value: &T, options: JobOptions) -> Result<NewJob> {
         options.check()?;
         let key = key.map(UniqueKey::new).transpose()?;
-        let payload = self.info.codec.encode_checked(value, self.engine().max_payload_bytes)?;
+        let limits = self.backend().size_limits();
+        let payload = self.info.codec.encode_checked(value, limits.payload_bytes)?;
         let job = NewJob { queue: self.info.id, payload, options, key };
-        self.engine().check_commit_size(job.commit_bytes())?;
+        limits.check_commit(job.commit_bytes())?;
         Ok(job)
+    }
+}
+
+/// Encoded jobs for one commit. It refuses to grow past the commit limit, so an endless batch
+/// ends in an error and not in the memory running out.
+#[derive(Default)]
+pub(crate) struct Pushes {
+    jobs: Vec<NewJob>,
+    bytes: usize,
+}
+
+impl Pushes {
+    pub fn add<T: Serialize + DeserializeOwned>(
+        &mut self,
+        queue: &PersistentQueue<T>,
+        key: Option<&str>,
+        value: &T,
+        options: JobOptions,
+    ) -> Result<()> {
+        let job = queue.prepare(key, value, options)?;
+        let bytes = self.bytes + job.commit_bytes();
+        queue.backend().size_limits().check_commit(bytes)?;
+        self.jobs.push(job);
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    pub fn jobs(&self) -> &[NewJob] {
+        &self.jobs
+    }
+
+    pub fn commit_bytes(&self) -> usize {
+        self.bytes
     }
 }

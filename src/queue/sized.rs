@@ -5,8 +5,10 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{DEFAULT_QUEUE, Iter, PersistentQueue};
-use crate::{Result, Store};
+use super::handle::{DEFAULT_QUEUE, PersistentQueue};
+use super::iter::Iter;
+use crate::model::{Condition, QueueOptions, Result, Wait, check_bound};
+use crate::store::handle::Store;
 
 /// A [`PersistentQueue`] whose pushes wait while it holds `max` ready and scheduled jobs.
 ///
@@ -27,6 +29,29 @@ use crate::{Result, Store};
 /// ```
 pub struct SizedQueue<T>(PersistentQueue<T>);
 
+/// # Bounded queues
+impl Store {
+    /// The queue of that name, with its bound set to `max`, which is at least 1.
+    pub fn sized_queue<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        max: usize,
+    ) -> Result<SizedQueue<T>> {
+        self.sized_queue_with(name, max, QueueOptions::new())
+    }
+
+    /// Like [`sized_queue`](Self::sized_queue), and stores `options`.
+    pub fn sized_queue_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        max: usize,
+        options: QueueOptions,
+    ) -> Result<SizedQueue<T>> {
+        check_bound(max)?;
+        SizedQueue::new(self.queue_with(name, options)?, max)
+    }
+}
+
 impl<T: Serialize + DeserializeOwned> SizedQueue<T> {
     /// Opens the store at `path`, and in it the queue named `"default"` with a bound of `max`.
     pub fn open(path: impl AsRef<Path>, max: usize) -> Result<Self> {
@@ -35,24 +60,24 @@ impl<T: Serialize + DeserializeOwned> SizedQueue<T> {
 }
 
 impl<T> SizedQueue<T> {
-    pub(crate) fn new(queue: PersistentQueue<T>, max: usize) -> Result<Self> {
+    fn new(queue: PersistentQueue<T>, max: usize) -> Result<Self> {
         let sized = Self(queue);
         sized.set_max(max).map(|()| sized)
     }
 
     /// The bound, or 0 once the queue is deleted or its store closed.
     pub fn max(&self) -> usize {
-        self.engine().bound(self.info.id).unwrap_or(0)
+        self.status().bound.unwrap_or(0)
     }
 
     /// Changes the bound, to at least 1. Raising it wakes pushers; lowering it removes nothing.
     pub fn set_max(&self, max: usize) -> Result<()> {
-        self.engine().set_bound(self.info.id, max)
+        self.backend().set_bound(self.info.id, max)
     }
 
     /// Waits until there is room for a job, or the queue is closed or stopped. It reserves nothing.
     pub fn wait_for_room(&self) -> Result<()> {
-        self.engine().wait_for_room(self.info.id)
+        self.backend().wait_until(self.info.id, Condition::Room, Wait::Forever)
     }
 }
 

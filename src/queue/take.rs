@@ -5,23 +5,9 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::claim::Held;
-use super::{Claim, Claims, Iter, PersistentQueue, TryIter};
-use crate::engine::{Grip, Haul, Outcome, Patience, Taken, Took, Want};
-use crate::{Error, Result};
-
-/// Like an `Option`, but it tells a timeout from the end.
-pub(crate) enum Got<T> {
-    Job(T),
-    Nothing,
-    Ended,
-}
-
-impl<T> Got<T> {
-    pub fn into_option(self) -> Option<T> {
-        if let Self::Job(job) = self { Some(job) } else { None }
-    }
-}
+use super::claim::{Claim, ClaimGuard};
+use super::handle::PersistentQueue;
+use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
 
 /// # Popping and claiming
 ///
@@ -33,42 +19,42 @@ impl<T> Got<T> {
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for the next job and removes it. `None` once the queue is closed and finished, or stopped.
     pub fn pop(&self) -> Result<Option<T>> {
-        self.pop_one(Patience::Forever, false).map(Got::into_option)
+        self.pop_one(Wait::Forever, false).map(TakeOutcome::into_option)
     }
 
     /// Like [`pop`](Self::pop), but `None` also if no job can start now.
     pub fn try_pop(&self) -> Result<Option<T>> {
-        self.pop_one(Patience::None, false).map(Got::into_option)
+        self.pop_one(Wait::Never, false).map(TakeOutcome::into_option)
     }
 
     /// Like [`pop`](Self::pop), but `None` also after `timeout`.
     pub fn pop_timeout(&self, timeout: Duration) -> Result<Option<T>> {
-        self.pop_one(Patience::For(timeout), false).map(Got::into_option)
+        self.pop_one(Wait::For(timeout), false).map(TakeOutcome::into_option)
     }
 
     /// Waits for one job, and removes up to `max` that can start now. It is empty where
     /// [`pop`](Self::pop) gives `None`.
     pub fn pop_batch(&self, max: usize) -> Result<Vec<T>> {
         // They are removed only once they are decoded, so that a bad one costs none behind it.
-        let (values, held): (Vec<_>, Vec<_>) =
-            self.claim_many(Grip::PopLater, max)?.into_iter().map(Claim::into_parts).unzip();
-        Held::settle_all(held, |_| Outcome::Pop)?;
+        let (values, guards): (Vec<_>, Vec<_>) =
+            self.claim_many(TakeMode::DeferredPop, max)?.into_iter().map(Claim::into_parts).unzip();
+        ClaimGuard::settle_all(guards, |_| Settlement::Pop)?;
         Ok(values)
     }
 
     /// Waits for the next job and claims it. `None` once the queue is closed and finished, or stopped.
     pub fn claim(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one(Patience::Forever, false).map(Got::into_option)
+        self.claim_one(Wait::Forever, false).map(TakeOutcome::into_option)
     }
 
     /// Like [`claim`](Self::claim), but `None` also if no job can start now.
     pub fn try_claim(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one(Patience::None, false).map(Got::into_option)
+        self.claim_one(Wait::Never, false).map(TakeOutcome::into_option)
     }
 
     /// Like [`claim`](Self::claim), but `None` also after `timeout`.
     pub fn claim_timeout(&self, timeout: Duration) -> Result<Option<Claim<T>>> {
-        self.claim_one(Patience::For(timeout), false).map(Got::into_option)
+        self.claim_one(Wait::For(timeout), false).map(TakeOutcome::into_option)
     }
 
     /// Waits for one job, and claims up to `max` that can start now. It is empty where
@@ -77,41 +63,33 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// A job that was running in a crash comes alone, so that if it was the cause, it does not
     /// use up the attempts of others.
     pub fn claim_batch(&self, max: usize) -> Result<Vec<Claim<T>>> {
-        self.claim_many(Grip::Lease, max)
-    }
-
-    /// Calls [`pop`](Self::pop) until it gives `None`.
-    pub fn iter(&self) -> Iter<'_, T> {
-        Iter::new(self)
-    }
-
-    /// Calls [`try_pop`](Self::try_pop) until it gives `None`.
-    pub fn try_iter(&self) -> TryIter<'_, T> {
-        TryIter::new(self)
-    }
-
-    /// Calls [`claim`](Self::claim) until it gives `None`.
-    pub fn claims(&self) -> Claims<'_, T> {
-        Claims::new(self)
+        self.claim_many(TakeMode::Lease, max)
     }
 
     #[inline]
-    pub(crate) fn pop_one(&self, patience: Patience, as_receiver: bool) -> Result<Got<T>> {
-        self.take_one(Want { grip: Grip::Pop, max: 1, as_receiver }, patience, |job| match self.decode(job) {
-            Ok(value) => self.engine().confirm_pop(job).map(|()| value),
-            Err(error) => self.engine().bury(job, &error.to_string()).and(Err(error)),
+    pub(crate) fn pop_one(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<T>> {
+        self.take_one(TakeMode::Pop, wait, as_receiver, |job| {
+            let settle = |settlement: Settlement| self.backend().settle(&[(job.token, settlement)]).map(drop);
+            match (self.decode(job), job.is_removed()) {
+                (Ok(value), true) => Ok(value),
+                (Ok(value), false) => settle(Settlement::Pop).map(|()| value),
+                (Err(error), true) => {
+                    self.backend().restore_as_failed(job, &error.to_string()).and(Err(error))
+                }
+                (Err(error), false) => settle(Settlement::Fail { error: &error.to_string() }).and(Err(error)),
+            }
         })
     }
 
     #[inline]
-    pub(crate) fn claim_one(&self, patience: Patience, as_receiver: bool) -> Result<Got<Claim<T>>> {
-        self.take_one(Want { grip: Grip::Lease, max: 1, as_receiver }, patience, |job| {
-            let held = Held::new(self, job);
+    pub(crate) fn claim_one(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<Claim<T>>> {
+        self.take_one(TakeMode::Lease, wait, as_receiver, |job| {
+            let guard = ClaimGuard::new(self, job);
             match self.decode(job) {
-                Ok(value) => Ok(Claim::new(value, job, held)),
+                Ok(value) => Ok(Claim::new(value, job, guard)),
                 Err(error) => {
                     let text = error.to_string();
-                    Held::settle_all(vec![held], |_| Outcome::Fail { error: &text }).and(Err(error))
+                    ClaimGuard::settle_all(vec![guard], |_| Settlement::Fail { error: &text }).and(Err(error))
                 }
             }
         })
@@ -120,34 +98,38 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     #[inline]
     fn take_one<R>(
         &self,
-        want: Want,
-        patience: Patience,
-        open: impl FnOnce(&Taken) -> Result<R>,
-    ) -> Result<Got<R>> {
-        let mut jobs = Haul::new();
-        match self.engine().take(self.info.id, want, patience, &mut jobs)? {
-            Took::Jobs => open(&jobs[0]).map(Got::Job),
-            Took::Nothing => Ok(Got::Nothing),
-            Took::Ended => Ok(Got::Ended),
+        mode: TakeMode,
+        wait: Wait,
+        as_receiver: bool,
+        open: impl FnOnce(&TakenJob) -> Result<R>,
+    ) -> Result<TakeOutcome<R>> {
+        match &self.backend().take(TakeRequest { queue: self.info.id, mode, max: 1, as_receiver, wait })? {
+            TakeOutcome::Taken(jobs) => open(&jobs[0]).map(TakeOutcome::Taken),
+            TakeOutcome::Nothing => Ok(TakeOutcome::Nothing),
+            TakeOutcome::Ended => Ok(TakeOutcome::Ended),
         }
     }
 
-    fn claim_many(&self, grip: Grip, max: usize) -> Result<Vec<Claim<T>>> {
-        let want = Want { grip, max, as_receiver: false };
-        let mut jobs = Haul::new();
-        if max > 0 {
-            self.engine().take(self.info.id, want, Patience::Forever, &mut jobs)?;
+    fn claim_many(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
+        if max == 0 {
+            return Ok(Vec::new());
         }
+        let request = TakeRequest { queue: self.info.id, mode, max, as_receiver: false, wait: Wait::Forever };
+        let jobs = self.backend().take(request)?.into_option().unwrap_or_default();
         let mut claims = Vec::with_capacity(jobs.len());
         for job in &jobs {
             match self.decode(job) {
-                Ok(value) => claims.push(Claim::new(value, job, Held::new(self, job))),
+                Ok(value) => claims.push(Claim::new(value, job, ClaimGuard::new(self, job))),
                 Err(error) => {
                     // Only the call that has nothing else to return reports it.
                     let (reports, text) = (claims.is_empty(), error.to_string());
-                    let rest = jobs[claims.len()..].iter().map(|job| Held::new(self, job)).collect();
-                    Held::settle_all(rest, |index| {
-                        if reports && index == 0 { Outcome::Fail { error: &text } } else { Outcome::Release }
+                    let rest = jobs[claims.len()..].iter().map(|job| ClaimGuard::new(self, job)).collect();
+                    ClaimGuard::settle_all(rest, |index| {
+                        if reports && index == 0 {
+                            Settlement::Fail { error: &text }
+                        } else {
+                            Settlement::Release
+                        }
                     })?;
                     return if reports { Err(error) } else { Ok(claims) };
                 }
@@ -158,10 +140,10 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// The job has left the ready tree by now, so even a `Deserialize` that panics must not lose it.
     #[inline]
-    fn decode(&self, job: &Taken) -> Result<T> {
+    fn decode(&self, job: &TakenJob) -> Result<T> {
         let codec = self.info.codec;
-        catch_unwind(AssertUnwindSafe(|| codec.decode(job.id, &job.payload))).unwrap_or_else(|_| {
-            Err(Error::Decode { id: job.id, codec, reason: "its `Deserialize` panicked".to_owned() })
+        catch_unwind(AssertUnwindSafe(|| codec.decode(job.id(), &job.payload))).unwrap_or_else(|_| {
+            Err(Error::Decode { id: job.id(), codec, reason: "its `Deserialize` panicked".to_owned() })
         })
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::claim::Held;
-use super::{Claim, PersistentQueue};
-use crate::engine::{Ack, NewJob, Patience};
-use crate::{JobOptions, Pushed, Result, Store};
+use super::claim::{Claim, ClaimGuard};
+use super::handle::PersistentQueue;
+use super::push::Pushes;
+use crate::model::{Ack, JobOptions, Pushed, Result, Wait};
+use crate::store::handle::Store;
 
 /// Pushes and acks, over any queues of one store, that commit together or not at all.
 ///
@@ -35,15 +36,19 @@ pub struct Transaction {
     pushes: Pushes,
     acks: Vec<Ack>,
     /// One for each ack.
-    claims: Vec<Held>,
+    claims: Vec<ClaimGuard>,
     store: Store,
 }
 
-impl Transaction {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { pushes: Pushes::default(), acks: Vec::new(), claims: Vec::new(), store }
+/// # Transactions
+impl Store {
+    /// Starts a set of pushes and acks that will commit together.
+    pub fn transaction(&self) -> Transaction {
+        Transaction { pushes: Pushes::default(), acks: Vec::new(), claims: Vec::new(), store: self.clone() }
     }
+}
 
+impl Transaction {
     /// Adds a [push](PersistentQueue::push). After an error the transaction is as it was.
     pub fn push<T: Serialize + DeserializeOwned>(
         &mut self,
@@ -84,15 +89,15 @@ impl Transaction {
 
     /// Adds an [ack with a result](Claim::ack_with). If that cannot be encoded, the claim is dropped.
     pub fn ack_with<T, R: Serialize + ?Sized>(&mut self, claim: Claim<T>, result: &R) -> Result<()> {
-        let (_, held) = claim.into_parts();
-        let result = held.encode_result(result)?;
-        self.add_ack(held, Some(result));
+        let (_, guard) = claim.into_parts();
+        let result = guard.encode_result(result)?;
+        self.add_ack(guard, Some(result));
         Ok(())
     }
 
-    fn add_ack(&mut self, held: Held, result: Option<Arc<[u8]>>) {
-        self.acks.push(Ack { ticket: held.ticket, result });
-        self.claims.push(held);
+    fn add_ack(&mut self, guard: ClaimGuard, result: Option<Arc<[u8]>>) {
+        self.acks.push(Ack { token: guard.token, result });
+        self.claims.push(guard);
     }
 
     /// Commits, and answers each push in order. With an ack in it, it passes every bound;
@@ -102,21 +107,21 @@ impl Transaction {
     ///
     /// [`LeaseLost`](crate::Error::LeaseLost) if any claim is lost, and those of a push.
     pub fn commit(self) -> Result<Vec<Pushed>> {
-        self.commit_within(Patience::Forever)
+        self.commit_within(Wait::Forever)
     }
 
     /// Like [`commit`](Self::commit), but a full queue gives [`Full`](crate::Error::Full) at once.
     pub fn try_commit(self) -> Result<Vec<Pushed>> {
-        self.commit_within(Patience::None)
+        self.commit_within(Wait::Never)
     }
 
-    fn commit_within(mut self, patience: Patience) -> Result<Vec<Pushed>> {
-        let engine = self.store.engine();
-        self.claims.iter().try_for_each(|held| self.store.check_same(&held.store))?;
-        engine
-            .check_commit_size(self.pushes.bytes + self.acks.iter().map(Ack::commit_bytes).sum::<usize>())?;
-        let answers = engine.commit(self.pushes.jobs(), &self.acks, patience)?;
-        self.claims.iter_mut().for_each(|held| held.settled = true);
+    fn commit_within(mut self, wait: Wait) -> Result<Vec<Pushed>> {
+        let backend = self.store.backend();
+        self.claims.iter().try_for_each(|guard| self.store.check_same(&guard.store))?;
+        let ack_bytes: usize = self.acks.iter().map(Ack::commit_bytes).sum();
+        backend.size_limits().check_commit(self.pushes.commit_bytes() + ack_bytes)?;
+        let answers = backend.commit(self.pushes.jobs(), &self.acks, wait)?;
+        self.claims.iter_mut().for_each(|guard| guard.settled = true);
         Ok(answers.into_vec())
     }
 }
@@ -124,37 +129,8 @@ impl Transaction {
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transaction")
-            .field("pushes", &self.pushes.jobs.len())
+            .field("pushes", &self.pushes.jobs().len())
             .field("acks", &self.acks.len())
             .finish()
-    }
-}
-
-/// Encoded jobs for one commit. It refuses to grow past the commit limit, so an endless batch
-/// ends in an error and not in the memory running out.
-#[derive(Default)]
-pub(crate) struct Pushes {
-    jobs: Vec<NewJob>,
-    bytes: usize,
-}
-
-impl Pushes {
-    pub fn add<T: Serialize + DeserializeOwned>(
-        &mut self,
-        queue: &PersistentQueue<T>,
-        key: Option<&str>,
-        value: &T,
-        options: JobOptions,
-    ) -> Result<()> {
-        let job = queue.prepare(key, value, options)?;
-        let bytes = self.bytes + job.commit_bytes();
-        queue.engine().check_commit_size(bytes)?;
-        self.jobs.push(job);
-        self.bytes = bytes;
-        Ok(())
-    }
-
-    pub fn jobs(&self) -> &[NewJob] {
-        &self.jobs
     }
 }

@@ -1,6 +1,6 @@
 //! A block is one value in sled: written once, numbered, and able to vouch for itself.
 
-use crate::wire::{Reader, Writer};
+use crate::model::{Reader, Result, Writer};
 
 /// Above a quarter of a segment sled moves a node to a file that it never syncs. A node holds
 /// up to 17 values, so this size keeps well clear of that.

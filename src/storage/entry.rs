@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::block::Blob;
-use crate::wire::{Reader, Writer};
+use crate::model::{Reader, Writer};
 
 /// A family of trees that share counters and are dropped together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,7 +37,8 @@ impl TreeId {
     }
 }
 
-/// A stretch of a tree that is consumed from its own front.
+/// The first part of a key. The entries of one lane lie together, and are taken from the lane's
+/// own start, whatever the other lanes hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Lane(pub u32);
 
@@ -122,3 +123,5 @@ impl Value {
         (Self::OVERHEAD + self.head.len() + self.body.len()) as u64
     }
 }
+
+pub(crate) const COUNTERS_PER_SPACE: usize = 8;

@@ -4,10 +4,12 @@
 use std::convert::Infallible;
 
 use super::block::{Blob, Block, BlockNo, Salt};
-use super::catalog::Catalog;
-use super::journal::{Frames, JournalNo, Op};
-use super::run::Run;
-use super::run_body::RunBody;
+use super::data::run_body::RunBody;
+use super::index::catalog::Catalog;
+use super::journal::op::Op;
+use super::journal::reader::Frames;
+use super::position::JournalNo;
+use super::runs::run::Run;
 
 /// Reads `bytes` as a journal file, and as one frame's content so that no checksum is in the way.
 pub fn journal(bytes: &[u8]) {
@@ -29,7 +31,7 @@ pub fn run(bytes: &[u8]) {
         let mut run = Run::describe(BlockNo::FIRST, &body);
         for slot in (0..body.len()).step_by(2) {
             assert_eq!(run.seek(&body, body.key(slot)), Some(slot));
-            run.kill(&body, slot);
+            run.mark_removed(&body, slot);
         }
         assert!(run.live() == 0 || run.agrees_with(&body));
     }

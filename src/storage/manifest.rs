@@ -4,30 +4,21 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 
+use parking_lot::Mutex;
+
 use super::block::{Blob, BlockNo, Salt};
-use super::directory::{MANIFEST, NEW_MANIFEST};
-use super::disk::{Disk, DiskFile, required_file_error};
-use super::journal::{JournalNo, Position};
-use crate::wire::{Reader, Writer};
-use crate::{Error, Result};
+use super::data::volume::VolumeInfo;
+use super::fs::disk::{Disk, DiskFile, required_file_error};
+use super::fs::names::{MANIFEST, NEW_MANIFEST};
+use super::position::{JournalNo, Position};
+use crate::model::{Error, Reader, Result, Writer};
 
 /// The version of everything on disk.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
-const MAGIC: [u8; 8] = *b"sledq\0mf";
+const MANIFEST_MAGIC: [u8; 8] = *b"sledq\0mf";
 const SECTOR_BYTES: usize = 512;
 const CHECKED_BYTES: usize = SECTOR_BYTES - 4;
-
-/// What must be found in one sled database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct VolumeInfo {
-    /// It holds the blocks from this one up to the next volume's first.
-    pub first: BlockNo,
-    /// Bytes of blocks written to it, dead or alive.
-    pub bytes: u64,
-    /// How far sled's own log is synced.
-    pub log_end: u64,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Manifest {
@@ -83,7 +74,7 @@ impl Manifest {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let mut out = MAGIC.to_vec();
+        let mut out = MANIFEST_MAGIC.to_vec();
         out.u32(FORMAT_VERSION);
         out.u64(self.salt.0);
         out.u64(self.id_ceiling);
@@ -136,6 +127,48 @@ fn read_sector(disk: &Disk) -> Result<Vec<u8>> {
 fn open_envelope(sector: &[u8]) -> Option<(u32, Reader<'_>)> {
     let (checked, checksum) = sector.split_at_checked(CHECKED_BYTES)?;
     let mut input = Reader::new(checked);
-    let sound = Reader::new(checksum).u32()? == crc32fast::hash(checked) && input.array()? == MAGIC;
+    let sound = Reader::new(checksum).u32()? == crc32fast::hash(checked) && input.array()? == MANIFEST_MAGIC;
     sound.then_some((input.u32()?, input))
+}
+
+/// The manifest of an open store, for any thread to amend.
+pub(super) struct ManifestFile {
+    /// The error is why it may no longer be written.
+    manifest: Mutex<Result<(Manifest, DiskFile)>>,
+}
+
+impl ManifestFile {
+    pub fn new(manifest: Manifest, file: DiskFile) -> Self {
+        Self { manifest: Mutex::new(Ok((manifest, file))) }
+    }
+
+    /// Rewrites and syncs the manifest, if `change` changes it.
+    pub fn amend(&self, change: impl FnOnce(&mut Manifest)) -> Result<()> {
+        let mut guard = self.manifest.lock();
+        let (manifest, file) = guard.as_mut().map_err(|failure| failure.clone())?;
+        let before = manifest.clone();
+        change(manifest);
+        if *manifest == before {
+            return Ok(());
+        }
+        let written = manifest.write(file).map_err(Error::needing_reopen);
+        // Either version may be on the disk now, and only a reopen can tell which.
+        written.inspect_err(|failure| *guard = Err(failure.clone()))
+    }
+
+    /// The manifest on the disk, which must be the one that was last written.
+    pub fn read_back(&self, disk: &Disk) -> Result<Manifest> {
+        let guard = self.manifest.lock();
+        let (expected, file) = guard.as_ref().map_err(Error::clone)?;
+        let found = Manifest::read(disk)?;
+        if found != *expected {
+            return Err(Error::corrupt(file.path(), "it was replaced while the store was open"));
+        }
+        Ok(found)
+    }
+
+    /// Lets go of the file, which may have another owner from now on.
+    pub fn close(&self) {
+        *self.manifest.lock() = Err(Error::StoreClosed);
+    }
 }

@@ -6,19 +6,39 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::block::BlockNo;
-use super::blocks::Blocks;
-use super::catalog::{Catalog, Chain};
-use super::directory::{self, Contents, MANIFEST, Ownership};
-use super::disk::required_file_error;
-use super::journal::{Ending, Frame, Frames, Journal, JournalNo, Op, Position, Syncer};
-use super::manifest::Manifest;
-use super::reserve::Reserve;
-use super::sled_log::{self, SEGMENT_BYTES};
-use super::volume::Volume;
-use super::{Checkpointer, Config, Disk, Forest, Storage};
-use crate::{Error, Result};
+use super::checkpoint::plan::Planner;
+use super::checkpoint::write::Checkpointer;
+use super::data::blocks::Blocks;
+use super::data::sled_log::{self, SEGMENT_BYTES};
+use super::data::volume::Volume;
+use super::directory::{self, Contents};
+use super::files::StoreFiles;
+use super::fs::disk::{Disk, required_file_error};
+use super::fs::names::MANIFEST;
+use super::fs::ownership::Ownership;
+use super::health::Health;
+use super::ids::IdAllocator;
+use super::index::catalog::{Catalog, Chain};
+use super::journal::frame::Frame;
+use super::journal::op::Op;
+use super::journal::reader::{Frames, JournalEnd};
+use super::journal::syncer::Syncer;
+use super::journal::writer::{Journal, JournalTuning};
+use super::manifest::{Manifest, ManifestFile};
+use super::position::{JournalNo, Position};
+use super::runs::trees::Trees;
+use super::space::admission::{Admission, Footprint};
+use super::space::reserve::Reserve;
+use super::state::Storage;
+use crate::model::{Durability, Error, Result, StorageConfig};
 
-pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer, Arc<Syncer>)> {
+pub(super) struct Recovered {
+    pub storage: Storage,
+    pub checkpointer: Checkpointer,
+    pub files: Arc<StoreFiles>,
+}
+
+pub(super) fn recover(path: &Path, config: &StorageConfig) -> Result<Recovered> {
     let disk = Disk::new(path, config.observer.clone())?;
     let ownership = take_ownership(&disk, config.create)?;
     let mut manifest = Manifest::read(&disk)?;
@@ -28,10 +48,10 @@ pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer
     disk.sync_root()?;
 
     let reserve = Arc::new(Reserve::open(&disk)?);
-    let mut forest = Forest::new(Blocks::new(&disk, open_volumes(&disk, &manifest, &reserve)?, &config));
-    let chain = load_catalog(&mut forest, &manifest)?;
-    let written_until = forest.blocks.next;
-    let sealed_bytes = forest.live_bytes();
+    let mut trees = Trees::new(Blocks::new(&disk, open_volumes(&disk, &manifest, &reserve)?, config));
+    let chain = load_catalog(&mut trees, &manifest)?;
+    let written_until = trees.blocks.next;
+    let sealed_bytes = trees.live_bytes();
 
     let mut next_id = manifest.id_ceiling;
     let mut journal = if manifest.synced == Position::NOTHING {
@@ -42,7 +62,7 @@ pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer
                 // The ceiling covers this already, unless the manifest is an old copy.
                 next_id = next_id.max(key.id.saturating_add(1));
             }
-            forest.replay(op)
+            trees.replay(op)
         })?;
         for ended in manifest.first_journal.0..end.journal.0 {
             disk.open(disk.journal_path(JournalNo(ended)))?.sync()?;
@@ -50,35 +70,48 @@ pub(crate) fn open(path: &Path, config: Config) -> Result<(Storage, Checkpointer
         remove_leftovers(&disk, &manifest, end.journal)?;
         Journal::resume(disk.open(disk.journal_path(end.journal))?, manifest.salt, end)?
     };
-    journal.tune(config.journal_tuning());
+    let tuning = match config.durability {
+        Durability::ProcessCrash => JournalTuning::Appends,
+        Durability::PowerLoss => JournalTuning::Syncs,
+    };
+    journal.tune(tuning);
     // What was found is about to be seen, so it must not vanish in a later power cut.
     if manifest.synced != journal.position() {
         manifest.synced = journal.position();
         manifest.write(&manifest_file)?;
     }
 
-    let syncer = Arc::new(Syncer::new(manifest.clone(), manifest_file, journal.shared()));
-    let storage = Storage {
-        forest,
-        frame: Frame::new(),
-        uncommitted: false,
-        journal,
-        syncer: syncer.clone(),
-        reserve,
+    let files = Arc::new(StoreFiles {
+        disk: disk.clone(),
+        manifest: Arc::new(ManifestFile::new(manifest.clone(), manifest_file)),
+        syncer: Syncer::new(journal.shared()),
+        reserve: reserve.clone(),
+    });
+    let footprint = Footprint { volumes: manifest.volumes.len() as u64, sealed_bytes, writing_bytes: 0 };
+    let (checkpoint_bytes, journals) =
+        (config.checkpoint_bytes, manifest.first_journal..journal.position().journal);
+    let planner = Planner {
         disk,
-        config,
         salt: manifest.salt,
-        next_id,
-        id_ceiling: manifest.id_ceiling,
+        checkpoint_bytes,
         chain,
         volumes: manifest.volumes,
         written_until,
-        sealed_bytes,
-        old_live_bytes: 0,
-        writing_bytes: 0,
     };
-    let checkpointer = Checkpointer::new(&storage, manifest.first_journal, ownership);
-    Ok((storage, checkpointer, syncer))
+    Ok(Recovered {
+        storage: Storage {
+            trees,
+            journal,
+            frame: Frame::new(),
+            ids: IdAllocator::new(files.manifest.clone(), next_id, manifest.id_ceiling),
+            admission: Admission::new(reserve, checkpoint_bytes, footprint),
+            health: Health::default(),
+            old_live_bytes: 0,
+            work_wanted: Arc::default(),
+        },
+        checkpointer: Checkpointer::new(planner, files.clone(), tuning, journals, ownership),
+        files,
+    })
 }
 
 fn take_ownership(disk: &Disk, create: bool) -> Result<Ownership> {
@@ -107,18 +140,18 @@ fn open_volumes(disk: &Disk, manifest: &Manifest, reserve: &Reserve) -> Result<V
     Ok(volumes)
 }
 
-fn load_catalog(forest: &mut Forest, manifest: &Manifest) -> Result<Chain> {
+fn load_catalog(trees: &mut Trees, manifest: &Manifest) -> Result<Chain> {
     let Some(newest) = manifest.catalog else { return Ok(Chain::default()) };
-    let catalog = Catalog::load(newest, |blob| forest.blocks.blob(blob))?
+    let catalog = Catalog::load(newest, |blob| trees.blocks.blob(blob))?
         .filter(|catalog| catalog.first_journal == manifest.first_journal)
-        .ok_or_else(|| forest.corrupt("the catalog does not match the manifest"))?;
+        .ok_or_else(|| trees.corrupt("the catalog does not match the manifest"))?;
     let chain = catalog.chain;
-    catalog.plant(forest);
+    catalog.load_into(trees);
 
     // The catalog is a checkpoint's last blob, but an unfinished one may have written more.
     let committed: BlockNo = newest.first.plus(newest.block_count());
-    forest.blocks.next =
-        forest.blocks.volumes.last().map_or(Ok(committed), |volume| volume.first_unused(committed))?;
+    trees.blocks.next =
+        trees.blocks.volumes.last().map_or(Ok(committed), |volume| volume.first_unused(committed))?;
     Ok(chain)
 }
 
@@ -138,10 +171,10 @@ fn read_journals(
             show(op.ok_or_else(|| Error::corrupt(&path, "a commit makes no sense"))?)?;
         }
         let end = frames.position();
-        match frames.ending() {
-            Ending::Marked => number = number.next(),
-            Ending::Open if end >= manifest.synced => return Ok(end),
-            Ending::Open => {
+        match frames.end() {
+            JournalEnd::Marked => number = number.next(),
+            JournalEnd::Open if end >= manifest.synced => return Ok(end),
+            JournalEnd::Open => {
                 return Err(Error::corrupt(
                     &path,
                     format!("it breaks off at byte {}, before commits that were synced", end.offset),
@@ -153,8 +186,8 @@ fn read_journals(
 
 /// Checks the manifest, sled's logs and the journals of an open store as they are on the disk,
 /// past every cache. A checkpoint at the same time can make sound files look damaged.
-pub(crate) fn check_files(disk: &Disk, syncer: &Syncer) -> Result<()> {
-    let manifest = syncer.read_back(disk)?;
+pub(super) fn check_files(StoreFiles { disk, manifest, .. }: &StoreFiles) -> Result<()> {
+    let manifest = manifest.read_back(disk)?;
     read_journals(disk, &manifest, |_| Ok(()))?;
     manifest
         .volumes

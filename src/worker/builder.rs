@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::crew::Crew;
+use super::failure::Failure;
+use super::pool::Pool;
 use super::run::{Handlers, Served};
-use super::{Failure, Pool, Work};
-use crate::engine::{QueueId, Source};
-use crate::{Error, PersistentQueue, Result, SizedQueue, Store};
+use super::shared::PoolShared;
+use super::work::Work;
+use crate::model::{Error, PoolSource, QueueId, Result};
+use crate::queue::handle::PersistentQueue;
+use crate::queue::sized::SizedQueue;
+use crate::store::handle::Store;
 
 /// How a pool serves one queue.
 #[derive(Clone, Debug, Default)]
@@ -112,29 +116,30 @@ impl PoolBuilder {
     /// Starts the workers.
     pub fn start(self) -> Result<Pool> {
         let sources = self.sources()?;
-        let engine = self.store.engine();
-        let crew = Arc::new(Crew::new(
-            engine.clone(),
-            engine.add_roster(sources)?,
+        let backend = self.store.backend();
+        let shared = Arc::new(PoolShared::new(
+            backend.clone(),
+            backend.add_pool(sources)?,
             self.threads,
             self.shutdown_timeout,
         ));
-        let pool = Pool { crew, _store: self.store.clone() };
+        let pool = Pool { shared, _store: self.store.clone() };
         let handlers = Arc::new(self.handlers);
         for worker in 0..self.threads {
-            pool.crew
-                .spawn(worker, handlers.clone())
+            let handlers = handlers.clone();
+            pool.shared
+                .spawn(worker, move |shared| handlers.work(shared, worker))
                 .map_err(|cause| Error::io("start a worker for", self.store.path(), cause))?;
         }
         Ok(pool)
     }
 
-    fn sources(&self) -> Result<Vec<Source>> {
+    fn sources(&self) -> Result<Vec<PoolSource>> {
         if self.threads == 0 || self.options.is_empty() {
             return Err(Error::invalid("a pool needs at least one thread and one queue to serve"));
         }
         let weighted = self.options.iter().any(|(_, options)| options.weight.is_some());
-        let mut sources: Vec<Source> = Vec::new();
+        let mut sources: Vec<PoolSource> = Vec::new();
         for (Served { queue, .. }, (store, options)) in self.handlers.queues.iter().zip(&self.options) {
             options
                 .feeds
@@ -151,7 +156,7 @@ impl PoolBuilder {
                 "has two handlers; give it one"
             } else {
                 let weight = weighted.then_some(options.weight.unwrap_or(1));
-                sources.push(Source {
+                sources.push(PoolSource {
                     queue: queue.id,
                     weight,
                     max_workers: options.max_workers.unwrap_or(usize::MAX),

@@ -2,7 +2,7 @@ use std::error::Error;
 use std::fmt::{Display, Formatter, Write};
 use std::time::Duration;
 
-use crate::engine::Outcome;
+use crate::model::Settlement;
 
 /// Why a handler did not complete its job.
 ///
@@ -59,11 +59,11 @@ impl Failure {
         Self { message: format!("past its time limit: {}", self.message), ..self }
     }
 
-    pub(super) fn outcome(&self) -> Outcome<'_> {
+    pub(super) fn settlement(&self) -> Settlement<'_> {
         match self.kind {
-            Kind::Retry { after } => Outcome::Retry { error: &self.message, after },
-            Kind::Permanent => Outcome::Fail { error: &self.message },
-            Kind::Snooze(delay) => Outcome::Snooze(delay),
+            Kind::Retry { after } => Settlement::Retry { error: &self.message, after },
+            Kind::Permanent => Settlement::Fail { error: &self.message },
+            Kind::Snooze(delay) => Settlement::Snooze(delay),
         }
     }
 }

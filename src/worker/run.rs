@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::crew::{Crew, WorkerStatus};
-use super::{Failure, Work};
-use crate::engine::{QueueInfo, Taken};
-use crate::{Error, Result};
+use super::failure::Failure;
+use super::shared::{PoolShared, WorkerStatus};
+use super::work::Work;
+use crate::model::{Error, QueueInfo, Result, TakenJob};
 
 /// The outer error is a payload that cannot be decoded.
 type Handler = Box<dyn Fn(&[u8], &mut Work) -> Result<Result<(), Failure>> + Send + Sync>;
@@ -22,29 +22,31 @@ pub(super) struct Handlers {
 }
 
 impl Handlers {
-    pub fn work(&self, crew: &Crew, worker: usize) -> Result<()> {
-        let status = &crew.statuses[worker];
+    pub fn work(&self, shared: &PoolShared, worker: usize) -> Result<()> {
+        let status = &shared.statuses[worker];
         let mut done = None;
-        while let Some((source, job)) = crew.engine.next_for_worker(crew.roster, done)? {
-            *status.lock() = WorkerStatus { job: Some(job.id), heartbeat: job.record.updated };
-            match self.run(crew, worker, &self.queues[source], &job) {
-                // The job was cancelled or released under the handler, which is nobody's fault.
+        while let Some(jobs) = shared.backend.take_for_pool(shared.id, done.as_slice(), 1)? {
+            let job = &jobs[0];
+            *status.lock() = WorkerStatus { job: Some(job.id()), heartbeat: job.record.updated };
+            let served = self.queues.iter().find(|served| served.queue.id == job.token.queue);
+            match served.map_or(Err(Error::QueueDeleted), |served| self.run(shared, worker, served, job)) {
                 Ok(()) => {}
+                // The job was cancelled or released under the handler, which is nobody's fault.
                 Err(error) if error.is_job_gone() => {}
                 Err(error) => self.report(&error),
             }
             status.lock().job = None;
-            done = Some(source);
+            done = Some(job.token.queue);
         }
         Ok(())
     }
 
-    fn run(&self, crew: &Crew, worker: usize, served: &Served, job: &Taken) -> Result<()> {
-        let mut work = Work::new(crew, worker, served.queue.codec, job);
+    fn run(&self, shared: &PoolShared, worker: usize, served: &Served, job: &TakenJob) -> Result<()> {
+        let mut work = Work::new(shared, worker, served.queue.codec, job);
         let failure = match catch_unwind(AssertUnwindSafe(|| (served.handler)(&job.payload, &mut work))) {
             Ok(Ok(Ok(()))) => match work.commit() {
                 // Such as a follow-up to a closed queue, or a result that the disk has no room for.
-                Err(error) if crew.engine.is_held(job.ticket) && crew.engine.is_live() => {
+                Err(error) if shared.backend.is_held(job.token) && shared.backend.is_live() => {
                     self.report(&error);
                     Failure::retry(format!("its outcome could not be stored: {error}"))
                 }
@@ -58,7 +60,7 @@ impl Handlers {
             }
             Err(panic) => Failure::retry(format!("the handler panicked: {}", panic_text(&*panic))),
         };
-        crew.engine.settle(job.ticket, failure.outcome())
+        shared.backend.settle_one(job.token, failure.settlement())
     }
 
     fn report(&self, error: &Error) {

@@ -4,35 +4,34 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::crew::Crew;
-use crate::engine::{Ack, Outcome, Patience, Taken};
-use crate::queue::Pushes;
-use crate::time::Tick;
-use crate::{Codec, JobId, JobOptions, PersistentQueue, Progress, Result};
+use super::shared::PoolShared;
+use crate::model::{Ack, Codec, JobId, JobOptions, Progress, Result, TakenJob, Tick, Wait};
+use crate::queue::handle::PersistentQueue;
+use crate::queue::push::Pushes;
 
-/// A handler's line to its pool, for the job that it is running.
+/// A handler's link to its pool, for the job that it is running.
 ///
 /// The result and the follow-up jobs commit together with the ack when the handler returns
 /// `Ok`. Otherwise they are forgotten.
 pub struct Work<'a> {
-    crew: &'a Crew,
+    shared: &'a PoolShared,
     worker: usize,
     codec: Codec,
-    job: &'a Taken,
+    job: &'a TakenJob,
     deadline: Option<Tick>,
     follow_ups: Pushes,
     result: Option<Arc<[u8]>>,
 }
 
 impl<'a> Work<'a> {
-    pub(super) fn new(crew: &'a Crew, worker: usize, codec: Codec, job: &'a Taken) -> Self {
-        let deadline = job.record.details.time_limit.map(|limit| crew.engine.tick().plus(limit));
-        Self { crew, worker, codec, job, deadline, follow_ups: Pushes::default(), result: None }
+    pub(super) fn new(shared: &'a PoolShared, worker: usize, codec: Codec, job: &'a TakenJob) -> Self {
+        let deadline = job.record.details.time_limit.map(|limit| shared.backend.clock().tick().plus(limit));
+        Self { shared, worker, codec, job, deadline, follow_ups: Pushes::default(), result: None }
     }
 
     /// The job's id.
     pub fn id(&self) -> JobId {
-        self.job.id
+        self.job.id()
     }
 
     /// Which attempt this is, from 1.
@@ -48,18 +47,18 @@ impl<'a> Work<'a> {
     /// Whether the job was cancelled, or its queue or store is gone. Nothing that the handler
     /// returns is stored then.
     pub fn is_cancelled(&self) -> bool {
-        !self.crew.engine.is_held(self.job.ticket)
+        !self.shared.backend.is_held(self.job.token)
     }
 
     /// Whether this attempt is past the job's [time limit](JobOptions::time_limit). A handler
     /// that finishes all the same still completes its job.
     pub fn is_timed_out(&self) -> bool {
-        self.deadline.is_some_and(|deadline| self.crew.engine.tick() >= deadline)
+        self.deadline.is_some_and(|deadline| self.shared.backend.clock().tick() >= deadline)
     }
 
     /// Whether the pool is shutting down, or the job's queue is stopped.
     pub fn is_shutting_down(&self) -> bool {
-        self.crew.is_stopping() || self.crew.engine.is_stopped(self.job.ticket.queue)
+        self.shared.is_stopping() || self.shared.backend.status(self.job.token.queue).is_stopped
     }
 
     /// Whether the job was cancelled, is timed out, or its pool is shutting down.
@@ -67,20 +66,20 @@ impl<'a> Work<'a> {
         self.is_shutting_down() || self.is_timed_out() || self.is_cancelled()
     }
 
-    /// Shows in [`Pool::workers`](super::Pool::workers) that the handler is alive. It writes nothing.
+    /// Shows in [`Pool::workers`](crate::Pool::workers) that the handler is alive. It writes nothing.
     pub fn heartbeat(&self) {
-        self.crew.statuses[self.worker].lock().heartbeat = self.crew.engine.wall_time();
+        self.shared.statuses[self.worker].lock().heartbeat = self.shared.backend.clock().wall();
     }
 
     /// Stores how far the work has come, for [`Job::progress`](crate::Job::progress). It is also a heartbeat.
     pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
         self.heartbeat();
-        self.crew.engine.report_progress(self.job.ticket, Progress { done, total })
+        self.shared.backend.report_progress(self.job.token, Progress { done, total })
     }
 
     /// The job will be kept with `result`.
     pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
-        self.result = Some(self.codec.encode(result, self.crew.engine.max_payload_bytes)?);
+        self.result = Some(self.codec.encode(result, self.shared.backend.size_limits().payload_bytes)?);
         Ok(())
     }
 
@@ -100,7 +99,7 @@ impl<'a> Work<'a> {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.crew.engine.check_same(queue.engine())?;
+        self.shared.backend.check_same(queue.backend())?;
         self.follow_ups.add(queue, None, value, options)
     }
 
@@ -112,16 +111,13 @@ impl<'a> Work<'a> {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.crew.engine.check_same(queue.engine())?;
+        self.shared.backend.check_same(queue.backend())?;
         self.follow_ups.add(queue, Some(key.as_ref()), value, options)
     }
 
     pub(super) fn commit(self) -> Result<()> {
-        let (engine, ticket) = (&self.crew.engine, self.job.ticket);
-        match self.follow_ups.jobs() {
-            [] if self.result.is_none() => engine.settle(ticket, Outcome::Ack(None)),
-            jobs => engine.commit(jobs, &[Ack { ticket, result: self.result }], Patience::None).map(drop),
-        }
+        let ack = Ack { token: self.job.token, result: self.result };
+        self.shared.backend.commit(self.follow_ups.jobs(), &[ack], Wait::Never).map(drop)
     }
 }
 

@@ -25,7 +25,7 @@ pub struct StoreArgs {
 impl StoreArgs {
     /// As a short command needs it: the store must exist, and others wait their turn.
     pub fn access(&self) -> Access {
-        Access { path: self.path.clone(), create: false, serve: false, patience: self.lock_wait }
+        Access { path: self.path.clone(), create: false, serve: false, lock_wait: self.lock_wait }
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {

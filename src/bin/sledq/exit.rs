@@ -7,7 +7,7 @@ use sledq::internal::command::{Fault, FaultKind};
 
 use crate::output::note;
 
-pub type Result<T = Status, E = Failure> = std::result::Result<T, E>;
+pub type Result<T = Status, E = CommandError> = std::result::Result<T, E>;
 
 /// The exit codes. clap ends with 2 on wrong usage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Status {
 }
 
 #[derive(Debug)]
-pub enum Failure {
+pub enum CommandError {
     /// The reader of standard output has seen enough, which is no error.
     ClosedPipe,
     Error {
@@ -31,7 +31,7 @@ pub enum Failure {
     },
 }
 
-impl Failure {
+impl CommandError {
     pub fn new(message: impl Display) -> Self {
         Self::Error { status: Status::Error, message: message.to_string() }
     }
@@ -58,7 +58,7 @@ impl Failure {
     }
 }
 
-impl From<Fault> for Failure {
+impl From<Fault> for CommandError {
     fn from(Fault { kind, message }: Fault) -> Self {
         let status = match kind {
             FaultKind::Busy => Status::Busy,
@@ -69,7 +69,7 @@ impl From<Fault> for Failure {
     }
 }
 
-impl From<sledq::Error> for Failure {
+impl From<sledq::Error> for CommandError {
     fn from(error: sledq::Error) -> Self {
         Fault::from(error).into()
     }

@@ -39,6 +39,6 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let status = Cli::parse().command.run().unwrap_or_else(exit::Failure::report);
+    let status = Cli::parse().command.run().unwrap_or_else(exit::CommandError::report);
     ExitCode::from(status as u8)
 }

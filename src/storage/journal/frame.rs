@@ -1,21 +1,21 @@
 //! The byte layout of a journal: a header, then frames.
 
-use super::{JournalNo, Op, Position};
+use super::op::Op;
+use crate::model::{Reader, Writer};
 use crate::storage::block::Salt;
-use crate::wire::{Reader, Writer};
+use crate::storage::position::{JournalNo, Position};
 
-pub(in crate::storage) const HEADER_BYTES: u64 = 28;
 /// A frame's length and checksum.
-pub(super) const PREFIX_BYTES: usize = 8;
+pub(in crate::storage) const PREFIX_BYTES: usize = 8;
 /// The content of a journal's last frame. Without it, no later journal follows on from this one.
-pub(super) const END_MARK: &[u8] = &[0xFF];
+pub(in crate::storage) const END_MARK: &[u8] = &[0xFF];
 
-const MAGIC: [u8; 8] = *b"sledq\0jn";
+const JOURNAL_MAGIC: [u8; 8] = *b"sledq\0jn";
 /// A buffer that one large commit grew past this is given back.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
-pub(super) fn header(salt: Salt, number: JournalNo) -> Vec<u8> {
-    let mut out = MAGIC.to_vec();
+pub(in crate::storage) fn header(salt: Salt, number: JournalNo) -> Vec<u8> {
+    let mut out = JOURNAL_MAGIC.to_vec();
     out.u64(salt.0);
     out.u64(number.0);
     out.u32(crc32fast::hash(&out));
@@ -24,13 +24,13 @@ pub(super) fn header(salt: Salt, number: JournalNo) -> Vec<u8> {
 
 /// The salt of a journal whose header is sound.
 pub(in crate::storage) fn salt_in_header(journal: &[u8], number: JournalNo) -> Option<Salt> {
-    let salt = Salt(Reader::new(journal.get(MAGIC.len()..)?).u64()?);
+    let salt = Salt(Reader::new(journal.get(JOURNAL_MAGIC.len()..)?).u64()?);
     journal.starts_with(&header(salt, number)).then_some(salt)
 }
 
 /// Depends on the store and the frame's place, so that stale or misplaced bytes never pass.
 #[inline]
-pub(super) fn checksum(salt: Salt, at: Position, content: &[u8]) -> u32 {
+pub(in crate::storage) fn checksum(salt: Salt, at: Position, content: &[u8]) -> u32 {
     let seed = salt.0 ^ at.journal.0.wrapping_mul(0x9E37_79B9) ^ at.offset;
     let mut hasher = crc32fast::Hasher::new_with_initial(seed as u32);
     hasher.update(content);
@@ -45,7 +45,7 @@ impl Frame {
         Self(vec![0; PREFIX_BYTES])
     }
 
-    pub(super) fn end_mark() -> Self {
+    pub(in crate::storage) fn end_mark() -> Self {
         Self([&[0; PREFIX_BYTES], END_MARK].concat())
     }
 
@@ -72,7 +72,7 @@ impl Frame {
 
     /// The bytes to write at `at`.
     #[inline]
-    pub(super) fn finish(&mut self, salt: Salt, at: Position) -> &[u8] {
+    pub(in crate::storage) fn finish(&mut self, salt: Salt, at: Position) -> &[u8] {
         let (prefix, content) = self.0.split_at_mut(PREFIX_BYTES);
         prefix[..4].copy_from_slice(&(content.len() as u32).to_le_bytes());
         prefix[4..].copy_from_slice(&checksum(salt, at, content).to_le_bytes());

@@ -1,8 +1,7 @@
 //! One change within a commit.
 
-use crate::storage::entry::{Key, MAX_HEAD_BYTES, Space, TreeId};
-use crate::storage::forest::COUNTERS_PER_SPACE;
-use crate::wire::{Reader, Writer};
+use crate::model::{Reader, Writer};
+use crate::storage::entry::{COUNTERS_PER_SPACE, Key, MAX_HEAD_BYTES, Space, TreeId};
 
 const PUT: u8 = 1;
 const REMOVE: u8 = 2;

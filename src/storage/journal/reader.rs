@@ -1,15 +1,16 @@
 //! Reading a journal's frames back.
 
-use super::frame::{END_MARK, HEADER_BYTES, PREFIX_BYTES, checksum, salt_in_header};
-use super::{JournalNo, Position};
+use super::frame::{END_MARK, PREFIX_BYTES, checksum, salt_in_header};
+use super::op::Op;
+use crate::model::Reader;
 use crate::storage::block::Salt;
-use crate::wire::Reader;
+use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position};
 
 /// A salvage gives up the search for the next frame after checksumming this much in vain.
 const MAX_SEARCH_BYTES: usize = 4 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::storage) enum Ending {
+pub(in crate::storage) enum JournalEnd {
     /// The end mark was read: the next journal follows on.
     Marked,
     /// The frames just stop: at the tail, at a tear, or at damage.
@@ -21,7 +22,7 @@ pub(in crate::storage) struct Frames<'a> {
     journal: &'a [u8],
     salt: Salt,
     at: Position,
-    ending: Ending,
+    end: JournalEnd,
 }
 
 impl<'a> Frames<'a> {
@@ -31,7 +32,12 @@ impl<'a> Frames<'a> {
     }
 
     pub fn ignoring_header(journal: &'a [u8], salt: Salt, number: JournalNo) -> Self {
-        Self { journal, salt, at: Position { journal: number, offset: HEADER_BYTES }, ending: Ending::Open }
+        Self {
+            journal,
+            salt,
+            at: Position { journal: number, offset: JOURNAL_HEADER_BYTES },
+            end: JournalEnd::Open,
+        }
     }
 
     /// Just past the last frame that was read.
@@ -39,8 +45,8 @@ impl<'a> Frames<'a> {
         self.at
     }
 
-    pub fn ending(&self) -> Ending {
-        self.ending
+    pub fn end(&self) -> JournalEnd {
+        self.end
     }
 
     /// Moves past damage to the next sound frame, if there is one.
@@ -66,7 +72,7 @@ impl<'a> Frames<'a> {
         let mut input = Reader::new(self.journal.get(at.offset as usize..)?);
         let (len, checksum) = (input.u32()?, input.u32()?);
         let content = input.bytes(len as usize)?;
-        let plausible = content == END_MARK || matches!(super::Op::read_all(content).next(), Some(Some(_)));
+        let plausible = content == END_MARK || matches!(Op::read_all(content).next(), Some(Some(_)));
         plausible.then_some((checksum, content))
     }
 }
@@ -76,12 +82,12 @@ impl<'a> Iterator for Frames<'a> {
 
     fn next(&mut self) -> Option<&'a [u8]> {
         let (expected, content) = self.candidate_at(self.at)?;
-        if self.ending == Ending::Marked || checksum(self.salt, self.at, content) != expected {
+        if self.end == JournalEnd::Marked || checksum(self.salt, self.at, content) != expected {
             return None;
         }
         self.at.offset += (PREFIX_BYTES + content.len()) as u64;
         if content == END_MARK {
-            self.ending = Ending::Marked;
+            self.end = JournalEnd::Marked;
             return None;
         }
         Some(content)

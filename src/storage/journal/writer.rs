@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::frame::{self, Frame, HEADER_BYTES};
-use super::{JournalNo, Position};
-use crate::Result;
+use super::frame::{self, Frame};
+use crate::model::Result;
 use crate::storage::block::Salt;
-use crate::storage::disk::{Disk, DiskFile};
-use crate::storage::os::{Fill, Mapping};
+use crate::storage::fs::disk::{Disk, DiskFile};
+use crate::storage::fs::os::{Fill, Mapping};
+use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position};
 
 /// Address space only: pages cost nothing until they are written.
 const MAPPED_BYTES: u64 = 64 << 20;
@@ -19,7 +19,7 @@ const END_MARK_BYTES: u64 = 16;
 
 /// What a journal makes cheap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::storage) enum Tuning {
+pub(in crate::storage) enum JournalTuning {
     /// Small appends are a memory copy, where mapping the file is safe.
     Appends,
     /// Room is written with zeros, not only allocated, so that a sync of an append need not wait
@@ -56,7 +56,7 @@ impl Journal {
         let file = disk.create(disk.journal_path(number))?;
         file.write_at(0, &frame::header(salt, number))?;
         let mut journal = Self::resume(file, salt, Position::start_of(number))?;
-        journal.grow(HEADER_BYTES + END_MARK_BYTES)?;
+        journal.grow(JOURNAL_HEADER_BYTES + END_MARK_BYTES)?;
         disk.sync_root()?;
         Ok(journal)
     }
@@ -70,10 +70,10 @@ impl Journal {
         Ok(Self { shared, salt, end: end.offset, capacity: end.offset, mapping: None, fill: Fill::Unwritten })
     }
 
-    pub fn tune(&mut self, tuning: Tuning) {
+    pub fn tune(&mut self, tuning: JournalTuning) {
         match tuning {
-            Tuning::Appends => self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES),
-            Tuning::Syncs => self.fill = Fill::Written,
+            JournalTuning::Appends => self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES),
+            JournalTuning::Syncs => self.fill = Fill::Written,
         }
     }
 

@@ -3,25 +3,34 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Salvaged;
 use crate::storage::block::Salt;
-use crate::storage::journal::{Ending, Frames, JournalNo, Op, Position};
-use crate::storage::{COUNTERS_PER_SPACE, Key, Space, TreeId};
+use crate::storage::entry::{COUNTERS_PER_SPACE, Key, Space, TreeId};
+use crate::storage::journal::op::Op;
+use crate::storage::journal::reader::{Frames, JournalEnd};
+use crate::storage::position::{JournalNo, Position};
 
-type Place = (TreeId, Key);
+/// A sound entry, as the journals last left it.
+pub(crate) struct Salvaged {
+    pub tree: TreeId,
+    pub key: Key,
+    pub head: Vec<u8>,
+    pub body: Arc<[u8]>,
+}
+
+type Address = (TreeId, Key);
 
 /// Where an entry has ended up, and what was added to its body.
 #[derive(Clone)]
-pub(super) struct Fate {
-    place: Place,
+pub(in crate::storage) struct Replayed {
+    address: Address,
     head: Vec<u8>,
     tail: Vec<u8>,
 }
 
-impl Fate {
+impl Replayed {
     pub fn with_body(self, body: Arc<[u8]>) -> Salvaged {
         let body = if self.tail.is_empty() { body } else { [&body[..], &self.tail].concat().into() };
-        Salvaged { tree: self.place.0, key: self.place.1, head: self.head, body }
+        Salvaged { tree: self.address.0, key: self.address.1, head: self.head, body }
     }
 }
 
@@ -29,15 +38,15 @@ impl Fate {
 enum Origin {
     /// Put by a journal, with this body.
     Journal(Arc<[u8]>),
-    /// Moved from this place in a run.
-    Sealed(Place),
+    /// Moved from this address in a run.
+    Sealed(Address),
 }
 
-pub(super) struct Overlay {
+pub(in crate::storage) struct Overlay {
     /// The entries that the journals put or moved, by where they are now.
-    touched: BTreeMap<Place, (Origin, Fate)>,
-    /// Places in runs that the journals emptied, with where the entry is now if it still exists.
-    vacated: HashMap<Place, Option<Place>>,
+    touched: BTreeMap<Address, (Origin, Replayed)>,
+    /// Addresses in runs that the journals emptied, with where the entry is now if it still exists.
+    vacated: HashMap<Address, Option<Address>>,
     cleared: HashSet<TreeId>,
     dropped: HashSet<Space>,
     pub counters: BTreeMap<Space, [u64; COUNTERS_PER_SPACE]>,
@@ -76,7 +85,7 @@ impl Overlay {
                     Op::read_all(frame).map_while(|op| op).for_each(|op| self.apply(op));
                 }
                 let from = frames.position().offset;
-                if frames.ending() == Ending::Marked || !frames.skip_damage() {
+                if frames.end() == JournalEnd::Marked || !frames.skip_damage() {
                     break;
                 }
                 problems.push(format!(
@@ -85,7 +94,7 @@ impl Overlay {
                     number.0
                 ));
             }
-            required = (frames.ending() == Ending::Marked).then(|| number.next());
+            required = (frames.end() == JournalEnd::Marked).then(|| number.next());
             if required.is_none() && synced.is_some_and(|synced| frames.position() < synced) {
                 problems.push(format!(
                     "the commits after byte {} of journal {} are gone",
@@ -102,26 +111,29 @@ impl Overlay {
     fn apply(&mut self, op: Op) {
         match op {
             Op::Put { tree, key, head, body } => {
-                let fate = Fate { place: (tree, key), head: head.to_vec(), tail: Vec::new() };
-                self.touched.insert(fate.place, (Origin::Journal(body.into()), fate));
+                let replayed = Replayed { address: (tree, key), head: head.to_vec(), tail: Vec::new() };
+                self.touched.insert(replayed.address, (Origin::Journal(body.into()), replayed));
             }
-            Op::Remove { tree, key } => drop(self.lift((tree, key))),
+            Op::Remove { tree, key } => drop(self.detach((tree, key))),
             Op::Move { from, from_key, to, key, head, tail } => {
-                let (origin, earlier_tail) = self.lift((from, from_key));
-                if let Origin::Sealed(place) = origin {
-                    self.vacated.insert(place, Some((to, key)));
+                let (origin, earlier_tail) = self.detach((from, from_key));
+                if let Origin::Sealed(address) = origin {
+                    self.vacated.insert(address, Some((to, key)));
                 }
-                let fate =
-                    Fate { place: (to, key), head: head.to_vec(), tail: [&earlier_tail, tail].concat() };
-                self.touched.insert(fate.place, (origin, fate));
+                let replayed = Replayed {
+                    address: (to, key),
+                    head: head.to_vec(),
+                    tail: [&earlier_tail, tail].concat(),
+                };
+                self.touched.insert(replayed.address, (origin, replayed));
             }
             Op::Clear { tree } => {
                 self.cleared.insert(tree);
-                self.lift_all(|candidate| candidate == tree);
+                self.detach_all(|candidate| candidate == tree);
             }
             Op::DropSpace { space } => {
                 self.dropped.insert(space);
-                self.lift_all(|tree| tree.space == space);
+                self.detach_all(|tree| tree.space == space);
             }
             Op::Count { space, counter, amount } => {
                 let value = &mut self.counters.entry(space).or_default()[usize::from(counter)];
@@ -130,10 +142,10 @@ impl Overlay {
         }
     }
 
-    fn lift(&mut self, place: Place) -> (Origin, Vec<u8>) {
-        let (origin, tail) = match self.touched.remove(&place) {
-            Some((origin, fate)) => (origin, fate.tail),
-            None => (Origin::Sealed(place), Vec::new()),
+    fn detach(&mut self, address: Address) -> (Origin, Vec<u8>) {
+        let (origin, tail) = match self.touched.remove(&address) {
+            Some((origin, replayed)) => (origin, replayed.tail),
+            None => (Origin::Sealed(address), Vec::new()),
         };
         if let Origin::Sealed(sealed) = origin {
             self.vacated.insert(sealed, None);
@@ -141,25 +153,25 @@ impl Overlay {
         (origin, tail)
     }
 
-    fn lift_all(&mut self, doomed: impl Fn(TreeId) -> bool) {
-        let places: Vec<_> = self.touched.keys().filter(|(tree, _)| doomed(*tree)).copied().collect();
-        places.into_iter().for_each(|place| drop(self.lift(place)));
+    fn detach_all(&mut self, doomed: impl Fn(TreeId) -> bool) {
+        let addresses: Vec<_> = self.touched.keys().filter(|(tree, _)| doomed(*tree)).copied().collect();
+        addresses.into_iter().for_each(|address| drop(self.detach(address)));
     }
 
     /// The entries that lie whole in the journals.
     pub fn written(&self) -> impl Iterator<Item = Salvaged> {
-        self.touched.values().filter_map(|(origin, fate)| match origin {
-            Origin::Journal(body) => Some(fate.clone().with_body(body.clone())),
+        self.touched.values().filter_map(|(origin, replayed)| match origin {
+            Origin::Journal(body) => Some(replayed.clone().with_body(body.clone())),
             Origin::Sealed(_) => None,
         })
     }
 
     /// What became of a sealed entry, or `None` if it was removed.
-    pub fn fate(&self, tree: TreeId, key: Key, head: &[u8]) -> Option<Fate> {
+    pub fn replayed(&self, tree: TreeId, key: Key, head: &[u8]) -> Option<Replayed> {
         match self.vacated.get(&(tree, key)) {
-            Some(now) => self.touched.get(&(*now)?).map(|(_, fate)| fate.clone()),
+            Some(now) => self.touched.get(&(*now)?).map(|(_, replayed)| replayed.clone()),
             None if self.cleared.contains(&tree) || self.dropped.contains(&tree.space) => None,
-            None => Some(Fate { place: (tree, key), head: head.to_vec(), tail: Vec::new() }),
+            None => Some(Replayed { address: (tree, key), head: head.to_vec(), tail: Vec::new() }),
         }
     }
 }

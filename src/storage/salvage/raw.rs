@@ -6,14 +6,13 @@ use std::io;
 use std::sync::Arc;
 
 use super::sectors;
-use crate::Result;
-use crate::storage::Disk;
+use crate::model::{Reader, Result};
 use crate::storage::block::{Blob, Block, BlockKind, BlockNo, HEADER_BYTES, MAGIC, MAX_BLOCK_BYTES, Salt};
-use crate::wire::Reader;
+use crate::storage::fs::disk::Disk;
 
 const WINDOW_BYTES: usize = 1 << 20;
 
-pub(super) struct RawBlocks {
+pub(in crate::storage) struct RawBlocks {
     files: Vec<File>,
     /// The store's, or failing that the first one met.
     salt: Option<Salt>,

@@ -5,7 +5,11 @@ use std::io::{self, Read, Seek, SeekFrom};
 const SECTOR_BYTES: u64 = 4 << 10;
 
 /// Up to `len` bytes from `start`, with zeros for what cannot be read, and the last error met.
-pub(super) fn read(mut file: impl Read + Seek, start: u64, len: u64) -> (Vec<u8>, Option<io::Error>) {
+pub(in crate::storage) fn read(
+    mut file: impl Read + Seek,
+    start: u64,
+    len: u64,
+) -> (Vec<u8>, Option<io::Error>) {
     let (mut bytes, mut error) = (Vec::new(), None);
     let end = match file.seek(SeekFrom::End(0)) {
         Ok(file_len) => file_len.min(start.saturating_add(len)),

@@ -4,7 +4,7 @@ use clap::{Args, ValueHint};
 use serde_json::json;
 
 use crate::args::StoreArgs;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::output::conclude;
 
 /// Write a consistent copy of a store, even while it is in use
@@ -24,7 +24,7 @@ pub struct Backup {
 impl Backup {
     pub fn run(self) -> Result {
         let path = std::path::absolute(&self.new).map_err(|cause| {
-            Failure::new(format!("cannot resolve {:?}: {cause}; give an absolute path", self.new))
+            CommandError::new(format!("cannot resolve {:?}: {cause}; give an absolute path", self.new))
         })?;
         self.store.with(|client| Ok(client.backup(path.as_os_str())?))?;
         conclude(self.json, &json!({ "path": path.to_string_lossy() }), format_args!("backed up to {path:?}"))

@@ -3,7 +3,7 @@
 use sledq::JobId;
 use sledq::internal::command::{Answer, FaultKind};
 
-use crate::exit::{Failure, Result, Status};
+use crate::exit::{CommandError, Result, Status};
 
 /// Goes on after a job that cannot be changed, as `rm` does. Returns how many were.
 pub fn change_each(
@@ -15,8 +15,8 @@ pub fn change_each(
     for &id in ids {
         match change(id) {
             Ok(true) => changed += 1,
-            Ok(false) => status = Failure::new(format!("job {id} {refusal}")).report(),
-            Err(fault) if fault.kind == FaultKind::Other => status = Failure::from(fault).report(),
+            Ok(false) => status = CommandError::new(format!("job {id} {refusal}")).report(),
+            Err(fault) if fault.kind == FaultKind::Other => status = CommandError::from(fault).report(),
             Err(fault) => return Err(fault.into()),
         }
     }

@@ -3,7 +3,7 @@ use std::io::{self, ErrorKind, Write};
 use clap::Args;
 
 use crate::args::StoreArgs;
-use crate::exit::{Failure, Result, Status};
+use crate::exit::{CommandError, Result, Status};
 
 /// Print the whole store as JSON Lines
 #[derive(Args)]
@@ -18,7 +18,7 @@ impl Export {
         let mut out = Stdout { is_closed: false };
         self.store.with(|client| match client.export(&mut out) {
             Ok(()) => Ok(Status::Done),
-            Err(_) if out.is_closed => Err(Failure::ClosedPipe),
+            Err(_) if out.is_closed => Err(CommandError::ClosedPipe),
             Err(fault) => Err(fault.into()),
         })
     }

@@ -1,5 +1,5 @@
 use clap::Args;
-use sledq::internal::command::{Access, Client, JobCopy, Place};
+use sledq::internal::command::{Access, Client, WireCursor, WireJob};
 use sledq::{Job, State};
 
 use crate::args::{self, QueueArgs, with_client};
@@ -53,9 +53,9 @@ impl List {
                 let mut page = client.page(&self.target.queue, state, after)?;
                 page.truncate(left);
                 left -= page.len();
-                let Some(JobCopy(last)) = page.last() else { break };
-                after = Some(Place(last.cursor()));
-                let jobs = page.iter().map(|JobCopy(job)| job);
+                let Some(WireJob(last)) = page.last() else { break };
+                after = Some(WireCursor(last.cursor()));
+                let jobs = page.iter().map(|WireJob(job)| job);
                 if self.json {
                     print(&jobs.map(|job| json_line(&JobJson::new(job))).collect::<Result<String>>()?)?;
                 } else {

@@ -3,10 +3,12 @@ use std::time::{Duration, Instant};
 use clap::{Args, value_parser};
 use serde::Serialize;
 use sledq::JobId;
-use sledq::internal::command::{Access, Claimed, Client, Fault, Offer, Payload, Purpose, Verdict};
+use sledq::internal::command::{
+    Access, Claimed, Client, Fault, Payload, TakePurpose, TakeReply, WireSettlement,
+};
 
 use crate::args::{self, QueueArgs, with_client};
-use crate::exit::{Failure, Result, Status};
+use crate::exit::{CommandError, Result, Status};
 use crate::output::{json_line, note, print};
 
 /// Print the next payloads and remove their jobs
@@ -52,15 +54,15 @@ impl Pop {
         let (queue, started, mut popped) = (&self.target.queue, Instant::now(), 0);
         while popped < self.count {
             let time_left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
-            match client.take(queue, Purpose::Pop)? {
-                Offer::Job(job) => {
+            match client.take(queue, TakePurpose::Pop)? {
+                TakeReply::Job(job) => {
                     self.deliver(client, &job)?;
                     popped += 1;
                 }
-                Offer::Nothing | Offer::Finished if !time_left.is_zero() => {
+                TakeReply::Nothing | TakeReply::Finished if !time_left.is_zero() => {
                     client.wait_for_work(queue, false, time_left).or_else(Fault::unless_owner_left)?;
                 }
-                Offer::Nothing | Offer::Finished | Offer::Ended => break,
+                TakeReply::Nothing | TakeReply::Finished | TakeReply::Ended => break,
             }
         }
         Ok(popped)
@@ -68,8 +70,8 @@ impl Pop {
 
     fn deliver(&self, client: &mut Client, job: &Claimed) -> Result<()> {
         let printed = self.line(job).and_then(|line| print(&line));
-        let verdict = if printed.is_ok() { Verdict::Pop } else { Verdict::Release };
-        if !client.settle(&verdict, job.id)? && printed.is_ok() {
+        let settlement = if printed.is_ok() { WireSettlement::Pop } else { WireSettlement::Release };
+        if !client.settle(&settlement, job.id)? && printed.is_ok() {
             note(format_args!("job {} was cancelled or released while it was printed, and stays", job.id));
         }
         printed
@@ -83,7 +85,7 @@ impl Pop {
             });
         }
         let text = job.payload.text(job.codec).ok_or_else(|| {
-            Failure::new(format!(
+            CommandError::new(format!(
                 "job {} is not text, and stays queued; pop it as base64 with --json",
                 job.id
             ))

@@ -6,7 +6,7 @@ use serde_json::json;
 use sledq::State;
 
 use crate::args::{self, QueueArgs};
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::output::{conclude, count};
 
 /// Remove jobs for good
@@ -52,7 +52,7 @@ impl Purge {
         let queue = &self.target.queue;
         let counts = self.target.store.with(|client| Ok(client.stats(queue)?))?.counts;
         if !io::stdin().is_terminal() {
-            return Err(Failure::new(
+            return Err(CommandError::new(
                 "purge removes jobs for good, and has no terminal to ask on; add --yes",
             ));
         }
@@ -62,10 +62,10 @@ impl Purge {
         let mut answer = String::new();
         write!(io::stderr(), "Remove {bound}{jobs} from queue {queue:?} for good? [y/N] ")
             .and_then(|()| io::stdin().read_line(&mut answer))
-            .map_err(|cause| Failure::new(format!("cannot ask: {cause}; add --yes")))?;
+            .map_err(|cause| CommandError::new(format!("cannot ask: {cause}; add --yes")))?;
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
-            _ => Err(Failure::new("nothing was purged")),
+            _ => Err(CommandError::new("nothing was purged")),
         }
     }
 }

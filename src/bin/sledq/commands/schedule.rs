@@ -3,11 +3,11 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::internal::command::Formed;
+use sledq::internal::command::StoredJson;
 use sledq::{Codec, JobId, MissedSlots};
 
 use crate::args::{self, JobArgs, QueueArgs, StoreArgs};
-use crate::exit::{Failure, Result, Status};
+use crate::exit::{CommandError, Result, Status};
 use crate::output::{Align, Table, conclude, json_line, moment, print};
 
 /// Push a job again and again
@@ -75,10 +75,17 @@ impl Add {
         };
         let rule = rule?.missed(self.missed).skip_if_unfinished(self.skip_if_unfinished);
         let schedules = self.target.store.with(|client| {
-            let intake = client.intake(queue)?;
-            let payload = if self.json { intake.json(&self.payload) } else { intake.text(&self.payload) }?;
-            let codec = if self.json { Codec::Json } else { intake.codec };
-            client.schedule(queue, name, &Formed(rule), &payload, &Formed(self.job.options()), codec)?;
+            let rules = client.intake(queue)?;
+            let payload = if self.json { rules.json(&self.payload) } else { rules.text(&self.payload) }?;
+            let codec = if self.json { Codec::Json } else { rules.codec };
+            client.schedule(
+                queue,
+                name,
+                &StoredJson(rule),
+                &payload,
+                &StoredJson(self.job.options()),
+                codec,
+            )?;
             Ok(client.schedules(queue)?.0)
         })?;
         let next = schedules.iter().find(|info| info.name() == name).and_then(|info| info.next_slot());
@@ -170,7 +177,7 @@ impl Remove {
     fn run(self) -> Result {
         let (queue, name) = (&self.target.queue, &self.name);
         if !self.target.store.with(|client| Ok(client.remove_schedule(queue, name)?))? {
-            return Err(Failure::new(format!(
+            return Err(CommandError::new(format!(
                 "queue {queue:?} has no schedule named {name:?}; see `sledq schedule list`"
             )));
         }

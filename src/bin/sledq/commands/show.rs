@@ -1,5 +1,5 @@
 use clap::Args;
-use sledq::internal::command::JobCopy;
+use sledq::internal::command::WireJob;
 use sledq::{Job, JobId};
 
 use crate::args::QueueArgs;
@@ -22,7 +22,7 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result {
-        let JobCopy(job) = self.target.store.with(|client| Ok(client.job(&self.target.queue, self.id)?))?;
+        let WireJob(job) = self.target.store.with(|client| Ok(client.job(&self.target.queue, self.id)?))?;
         print(&if self.json { json_line(&JobJson::new(&job))? } else { describe(&job) })?;
         Ok(Status::Done)
     }

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Separator {
@@ -124,8 +124,8 @@ impl<R: BufRead> Lines<R> {
             .map_err(|_| "it is not UTF-8; convert the input, with iconv for instance")
     }
 
-    fn refuse(&self, problem: &str) -> Failure {
-        Failure::new(format!("line {}: {problem}", self.number))
+    fn refuse(&self, problem: &str) -> CommandError {
+        CommandError::new(format!("line {}: {problem}", self.number))
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub use self::lines::{Lines, Next, Separator};
 use self::utf16::Utf16;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -65,6 +65,6 @@ impl Source {
     }
 }
 
-fn unreadable(name: &str, cause: &io::Error) -> Failure {
-    Failure::new(format!("cannot read {name}: {cause}; name a readable file"))
+fn unreadable(name: &str, cause: &io::Error) -> CommandError {
+    CommandError::new(format!("cannot read {name}: {cause}; name a readable file"))
 }

@@ -1,7 +1,7 @@
 //! A job as `list` and `show` give it.
 
 use serde::Serialize;
-use sledq::internal::command::{Blob, Payload};
+use sledq::internal::command::{Payload, WireBytes};
 use sledq::{Codec, Job, JobId, Progress, State};
 
 use super::moment;
@@ -60,6 +60,6 @@ impl<'a> JobJson<'a> {
 
 /// Text as text, JSON as its source, and anything else as base64.
 pub fn readable(codec: Codec, bytes: &[u8]) -> String {
-    let blob = Blob(bytes.into());
+    let blob = WireBytes(bytes.into());
     blob.text(codec).map_or_else(|| format!("base64:{}", blob.base64()), Into::into)
 }

@@ -11,17 +11,17 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 pub use self::table::{Align, Table};
-use crate::exit::{Failure, Result, Status};
+use crate::exit::{CommandError, Result, Status};
 
 /// Writes all of `text` before it returns.
 pub fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Failure::unwritable)
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(CommandError::unwritable)
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<String> {
     let json = serde_json::to_string(value);
-    json.map(|json| json + "\n").map_err(|error| Failure::new(format!("cannot write JSON: {error}")))
+    json.map(|json| json + "\n").map_err(|error| CommandError::new(format!("cannot write JSON: {error}")))
 }
 
 pub fn note(message: impl Display) {

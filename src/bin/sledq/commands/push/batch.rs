@@ -1,6 +1,6 @@
 //! Committing lines many at a time, and knowing exactly how far that has come.
 
-use sledq::internal::command::{Client, Entry, Fault, FaultKind, Formed};
+use sledq::internal::command::{Client, Fault, FaultKind, StoredJson, WirePush};
 use sledq::{Codec, JobId, JobOptions};
 
 use crate::exit::Result;
@@ -21,10 +21,10 @@ pub struct Batch<'a> {
     client: &'a mut Client,
     queue: &'a str,
     codec: Codec,
-    options: Formed<JobOptions>,
+    options: StoredJson<JobOptions>,
     /// What `numbers` count.
     unit: &'static str,
-    entries: Vec<Entry>,
+    entries: Vec<WirePush>,
     /// One for each entry.
     numbers: Vec<u64>,
     bytes: usize,
@@ -48,7 +48,7 @@ impl<'a> Batch<'a> {
             client,
             queue,
             codec,
-            options: Formed(options),
+            options: StoredJson(options),
             unit,
             entries: Vec::new(),
             numbers: Vec::new(),
@@ -60,7 +60,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn add(&mut self, number: u64, entry: Entry) -> Result<()> {
+    pub fn add(&mut self, number: u64, entry: WirePush) -> Result<()> {
         let bytes = entry.payload.0.len() + entry.key.as_ref().map_or(0, String::len);
         if self.entries.len() == MAX_JOBS || self.bytes + bytes > MAX_BYTES {
             self.commit()?;

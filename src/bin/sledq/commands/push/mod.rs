@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use serde_json::json;
-use sledq::internal::command::{Access, Entry, FaultKind, Intake};
+use sledq::internal::command::{Access, FaultKind, PayloadRules, WirePush};
 use sledq::{Codec, Hold, JobOptions};
 
 use self::batch::Batch;
 use crate::args::{self, JobArgs, QueueArgs, with_client};
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::input::{Lines, Next, Separator, Source};
 use crate::output::{conclude, count};
 
@@ -64,17 +64,17 @@ impl Push {
         // A pipe may stay open for ever, and a large file takes a while.
         let access = Access { serve: source.is_some(), ..self.target.store.access() };
         if can_check_first {
-            self.check_all(source.as_ref(), &self.look_up_intake()?)
+            self.check_all(source.as_ref(), &self.look_up_rules()?)
                 .map_err(|failure| failure.reword(|message| message + "; nothing was stored"))?;
         }
 
         let tally = with_client(Access { create: true, ..access }, |client| {
-            let intake = client.intake(&self.target.queue)?;
-            self.check_codec(&intake)?;
-            let mut batch = Batch::new(client, &self.target.queue, intake.codec, self.options(), self.unit());
-            let read = self.for_each(source.as_ref(), &intake, |next| match next {
+            let rules = client.intake(&self.target.queue)?;
+            self.check_codec(&rules)?;
+            let mut batch = Batch::new(client, &self.target.queue, rules.codec, self.options(), self.unit());
+            let read = self.for_each(source.as_ref(), &rules, |next| match next {
                 Next::Line { number, text } => {
-                    batch.add(number, self.entry(&intake, text).map_err(|error| self.locate(number, error))?)
+                    batch.add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?)
                 }
                 Next::Lull | Next::End => batch.commit(),
             });
@@ -95,42 +95,39 @@ impl Push {
     }
 
     /// Creates nothing, so that bad input leaves no empty store behind.
-    fn look_up_intake(&self) -> Result<Intake> {
+    fn look_up_rules(&self) -> Result<PayloadRules> {
         let mut client = match self.target.store.access().open() {
-            Err(fault) if fault.kind == FaultKind::NoStore => return Ok(Intake::default()),
+            Err(fault) if fault.kind == FaultKind::NoStore => return Ok(PayloadRules::default()),
             opened => opened?,
         };
-        let intake = client.intake(&self.target.queue)?;
+        let rules = client.intake(&self.target.queue)?;
         client.close()?;
-        Ok(intake)
+        Ok(rules)
     }
 
-    fn check_codec(&self, intake: &Intake) -> Result<()> {
-        if self.json && intake.codec != Codec::Json {
-            return Err(Failure::new(format!(
+    fn check_codec(&self, rules: &PayloadRules) -> Result<()> {
+        if self.json && rules.codec != Codec::Json {
+            return Err(CommandError::new(format!(
                 "queue {:?} is stored as {} and cannot take JSON; push text, or use another queue",
-                self.target.queue, intake.codec
+                self.target.queue, rules.codec
             )));
         }
         Ok(())
     }
 
-    fn check_all(&self, source: Option<&Source>, intake: &Intake) -> Result<()> {
-        self.check_codec(intake)?;
-        self.for_each(source, intake, |next| {
+    fn check_all(&self, source: Option<&Source>, rules: &PayloadRules) -> Result<()> {
+        self.check_codec(rules)?;
+        self.for_each(source, rules, |next| {
             let Next::Line { number, text } = next else { return Ok(()) };
-            let payload = if self.json { intake.json(text).map(drop) } else { intake.check_text(text) };
-            payload
-                .and_then(|()| self.key(intake, text))
-                .map(drop)
-                .map_err(|error| self.locate(number, error))
+            let payload = if self.json { rules.json(text).map(drop) } else { rules.check_text(text) };
+            payload.and_then(|()| self.key(rules, text)).map(drop).map_err(|error| self.locate(number, error))
         })
     }
 
     fn for_each(
         &self,
         source: Option<&Source>,
-        intake: &Intake,
+        rules: &PayloadRules,
         mut visit: impl FnMut(Next) -> Result<()>,
     ) -> Result<()> {
         let Some(source) = source else {
@@ -139,7 +136,7 @@ impl Push {
                 .try_for_each(|(number, text)| visit(Next::Line { number, text }));
         };
         let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
-        let mut lines = Lines::new(source.read()?, separator, intake.max_payload_bytes);
+        let mut lines = Lines::new(source.read()?, separator, rules.max_payload_bytes);
         loop {
             match lines.next()? {
                 Next::End => return Ok(()),
@@ -148,15 +145,15 @@ impl Push {
         }
     }
 
-    fn entry(&self, intake: &Intake, text: &str) -> sledq::Result<Entry> {
-        let payload = if self.json { intake.json(text) } else { intake.text(text) }?;
-        Ok(Entry { payload, key: self.key(intake, text)?.map(str::to_owned) })
+    fn entry(&self, rules: &PayloadRules, text: &str) -> sledq::Result<WirePush> {
+        let payload = if self.json { rules.json(text) } else { rules.text(text) }?;
+        Ok(WirePush { payload, key: self.key(rules, text)?.map(str::to_owned) })
     }
 
-    fn key<'a>(&'a self, intake: &Intake, text: &'a str) -> sledq::Result<Option<&'a str>> {
+    fn key<'a>(&'a self, rules: &PayloadRules, text: &'a str) -> sledq::Result<Option<&'a str>> {
         let own = if self.json { text.trim_ascii() } else { text };
         let key = self.key.as_deref().or(self.unique.then_some(own));
-        key.map_or(Ok(()), |key| intake.check_key(key)).map(|()| key)
+        key.map_or(Ok(()), |key| rules.check_key(key)).map(|()| key)
     }
 
     fn options(&self) -> JobOptions {
@@ -173,8 +170,8 @@ impl Push {
         if self.payloads.is_empty() { "line" } else { "argument" }
     }
 
-    fn locate(&self, number: u64, error: sledq::Error) -> Failure {
-        Failure::new(format!("{} {number}: {error}", self.unit()))
+    fn locate(&self, number: u64, error: sledq::Error) -> CommandError {
+        CommandError::new(format!("{} {number}: {error}", self.unit()))
     }
 }
 

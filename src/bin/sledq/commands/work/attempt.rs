@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use sledq::JobId;
-use sledq::internal::command::{Claimed, Verdict};
+use sledq::internal::command::{Claimed, WireSettlement};
 
 use super::Work;
 use super::child::Ending;
-use super::leash::Leash;
+use super::process_group::ProcessGroup;
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ pub struct Attempt {
     pub id: JobId,
     pub number: u32,
     pub max_attempts: u32,
-    pub leash: Arc<Leash>,
+    pub process_group: Arc<ProcessGroup>,
     time_limit: Option<Duration>,
     /// The next signal that is due.
     alarm: Option<(Instant, Signal)>,
@@ -40,7 +40,7 @@ impl Attempt {
             id: job.id,
             number: job.attempt,
             max_attempts: job.max_attempts,
-            leash: Arc::default(),
+            process_group: Arc::default(),
             time_limit,
             alarm: deadline.map(|deadline| (deadline, Signal::TERM)),
             stopped_by: None,
@@ -62,13 +62,13 @@ impl Attempt {
 
     fn stop(&mut self, reason: Stop, signal: Signal) {
         self.stopped_by.get_or_insert(reason);
-        self.leash.signal(signal);
+        self.process_group.signal(signal);
         self.alarm = (signal == Signal::TERM).then(|| (Instant::now() + GRACE, Signal::KILL));
     }
 
-    pub fn verdict(&self, ending: &Ending, stderr_tail: &str, work: &Work) -> Verdict {
+    pub fn settlement(&self, ending: &Ending, stderr_tail: &str, work: &Work) -> WireSettlement {
         let (cause, is_permanent) = match (ending, self.stopped_by) {
-            (Ending::Exited(status), _) if status.success() => return Verdict::Ack,
+            (Ending::Exited(status), _) if status.success() => return WireSettlement::Ack,
             (Ending::Exited(status), _) => match status.code() {
                 Some(code) => (
                     format!("exit code {code}"),
@@ -80,14 +80,14 @@ impl Attempt {
                 let limit = humantime::format_duration(self.time_limit.unwrap_or_default());
                 (format!("ran past its time limit of {limit}"), false)
             }
-            (Ending::Stopped, _) => return Verdict::Release,
+            (Ending::Stopped, _) => return WireSettlement::Release,
             (Ending::Unfit(reason), _) => ((*reason).to_owned(), true),
         };
         let error = if stderr_tail.is_empty() { cause } else { format!("{cause}\n{stderr_tail}") };
         if is_permanent || self.number >= self.max_attempts {
-            Verdict::Fail { error }
+            WireSettlement::Fail { error }
         } else {
-            Verdict::Retry { error, after: work.retry_delay }
+            WireSettlement::Retry { error, after: work.retry_delay }
         }
     }
 }

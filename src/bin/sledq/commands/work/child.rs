@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use sledq::JobId;
 use tempfile::SpooledTempFile;
 
-use super::leash::Leash;
+use super::process_group::ProcessGroup;
 
 const PLACEHOLDER: &str = "{}";
 /// Output beyond this waits in a temporary file.
@@ -64,8 +64,8 @@ impl Invocation {
     }
 
     /// An error is no fault of the job's, and says what to do.
-    pub fn run(mut self, leash: &Leash, output: &mut Output) -> Result<Ending, String> {
-        let spawned = leash.spawn(&mut self.command);
+    pub fn run(mut self, process_group: &ProcessGroup, output: &mut Output) -> Result<Ending, String> {
+        let spawned = process_group.spawn(&mut self.command);
         let (program, is_argument) = (self.command.get_program(), self.input.is_none());
         let mut child = match spawned {
             Ok(Some(child)) => child,
@@ -84,11 +84,11 @@ impl Invocation {
                 return Err(format!("cannot start {program:?}: {cause}; check the command, or lower -j"));
             }
         };
-        let pumped = pump(&mut child, self.input.unwrap_or_default().as_bytes(), leash, output);
+        let pumped = pump(&mut child, self.input.unwrap_or_default().as_bytes(), process_group, output);
         if pumped.is_err() {
-            leash.signal(Signal::KILL);
+            process_group.signal(Signal::KILL);
         }
-        let status = leash.wait(&mut child);
+        let status = process_group.wait(&mut child);
         pumped.map_err(|cause| format!("cannot keep the output of {program:?}: {cause}; check TMPDIR"))?;
         let status = status.map_err(|cause| format!("cannot wait for {program:?}: {cause}"))?;
         Ok(status.map_or(Ending::Stopped, Ending::Exited))
@@ -96,7 +96,12 @@ impl Invocation {
 }
 
 /// Feeds and drains the child on this one thread, until its pipes are closed.
-fn pump(child: &mut Child, mut input: &[u8], leash: &Leash, output: &mut Output) -> io::Result<()> {
+fn pump(
+    child: &mut Child,
+    mut input: &[u8],
+    process_group: &ProcessGroup,
+    output: &mut Output,
+) -> io::Result<()> {
     const STDIN: usize = 0;
     const STDOUT: usize = 1;
     let mut pipes = [
@@ -107,7 +112,7 @@ fn pump(child: &mut Child, mut input: &[u8], leash: &Leash, output: &mut Output)
     .map(|pipe| pipe.map(File::from));
     pipes[STDIN].iter().try_for_each(|stdin| ioctl_fionbio(stdin, true))?;
     let mut buffer = [0; 16 << 10];
-    while pipes.iter().any(Option::is_some) && !leash.was_killed() {
+    while pipes.iter().any(Option::is_some) && !process_group.was_killed() {
         let (indexes, mut polled): (Vec<_>, Vec<_>) = (pipes.iter().enumerate())
             .filter_map(|(index, pipe)| {
                 let wanted = if index == STDIN { PollFlags::OUT } else { PollFlags::IN };

@@ -9,20 +9,20 @@ use crossbeam_channel::{Receiver, Sender};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use sledq::JobId;
-use sledq::internal::command::{Answer, Claimed, Client, Offer, Purpose, Verdict};
+use sledq::internal::command::{Answer, Claimed, Client, TakePurpose, TakeReply, WireSettlement};
 
 use super::Work;
 use super::attempt::Attempt;
 use super::child::{Invocation, LINE_IS_OPEN};
-use super::crew::{self, Crew, Report, Task};
-use super::progress::Progress;
-use crate::exit::{Failure, Result, Status};
+use super::progress::Reporter;
+use super::runners::{self, Report, Runners, Task};
+use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count, note, print};
 
 pub enum Event {
     Ended(Report),
     /// A take is worth trying again.
-    Stirred(Answer<()>),
+    WorthTaking(Answer<()>),
     Interrupted,
 }
 
@@ -37,18 +37,18 @@ pub struct Dispatcher<'a> {
     work: &'a Work,
     client: &'a mut Client,
     max_running: usize,
-    crew: Crew,
+    runners: Runners,
     events: (Sender<Event>, Receiver<Event>),
-    progress: Progress,
+    progress: Reporter,
     running: HashMap<JobId, Attempt>,
     last_start: Option<Instant>,
-    /// Whether a thread is waiting to send [`Event::Stirred`].
+    /// Whether a thread is waiting to send [`Event::WorthTaking`].
     is_watching: bool,
     /// False once the run only waits for its running jobs.
     is_taking: bool,
     was_interrupted: bool,
     /// The first thing that went wrong with the run itself.
-    failure: Option<Failure>,
+    failure: Option<CommandError>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -58,13 +58,13 @@ impl<'a> Dispatcher<'a> {
         }
         let events = crossbeam_channel::unbounded();
         forward_interrupts(events.0.clone())?;
-        let progress = Progress::new(!work.no_progress);
+        let progress = Reporter::new(!work.no_progress);
         let max_running = work.jobs.or_else(|| std::thread::available_parallelism().ok());
         Ok(Self {
             work,
             client,
             max_running: max_running.map_or(1, NonZeroUsize::get),
-            crew: Crew::new(events.0.clone(), progress.bar.clone()),
+            runners: Runners::new(events.0.clone(), progress.bar.clone()),
             events,
             progress,
             running: HashMap::new(),
@@ -111,11 +111,11 @@ impl<'a> Dispatcher<'a> {
                 next_start = Instant::now().checked_add(pause);
                 break;
             }
-            match self.client.take(queue, Purpose::Work)? {
-                Offer::Job(job) => self.start(job)?,
-                Offer::Finished if self.work.until_finished => self.is_taking = false,
-                Offer::Ended => self.is_taking = false,
-                Offer::Nothing | Offer::Finished => {
+            match self.client.take(queue, TakePurpose::Work)? {
+                TakeReply::Job(job) => self.start(job)?,
+                TakeReply::Finished if self.work.until_finished => self.is_taking = false,
+                TakeReply::Ended => self.is_taking = false,
+                TakeReply::Nothing | TakeReply::Finished => {
                     self.watch()?;
                     break;
                 }
@@ -141,25 +141,25 @@ impl<'a> Dispatcher<'a> {
         let invocation = match self.prepare(&job) {
             Ok(invocation) => invocation,
             Err(failure) => {
-                self.client.settle(&Verdict::Release, job.id)?;
+                self.client.settle(&WireSettlement::Release, job.id)?;
                 return Err(failure);
             }
         };
         let attempt = Attempt::new(&job, self.work.time_limit);
         self.last_start = Some(Instant::now());
-        self.crew.assign(Task { id: job.id, invocation, leash: attempt.leash.clone() });
+        self.runners.assign(Task { id: job.id, invocation, process_group: attempt.process_group.clone() });
         self.running.insert(job.id, attempt);
         Ok(())
     }
 
     fn prepare(&mut self, job: &Claimed) -> Result<Invocation> {
         let payload = job.payload.text(job.codec).ok_or_else(|| {
-            Failure::new(format!(
+            CommandError::new(format!(
                 "job {} is not text, and stays queued; see it with `sledq show`, or cancel it",
                 job.id
             ))
         })?;
-        self.crew.grow_to(self.running.len() + 1)?;
+        self.runners.grow_to(self.running.len() + 1)?;
         Ok(Invocation::new(&self.work.command, &payload, job.id, job.attempt))
     }
 
@@ -167,7 +167,7 @@ impl<'a> Dispatcher<'a> {
         if !std::mem::replace(&mut self.is_watching, true) {
             let wait = self.client.watcher(&self.work.target.queue, self.work.until_finished);
             let events = self.events.0.clone();
-            crew::spawn(move || Event::Stirred(wait()).send(&events))?;
+            runners::spawn(move || Event::WorthTaking(wait()).send(&events))?;
         }
         Ok(())
     }
@@ -175,7 +175,7 @@ impl<'a> Dispatcher<'a> {
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Ended(report) => self.settle(report)?,
-            Event::Stirred(waited) => {
+            Event::WorthTaking(waited) => {
                 self.is_watching = false;
                 waited?;
             }
@@ -194,17 +194,17 @@ impl<'a> Dispatcher<'a> {
     fn settle(&mut self, report: Report) -> Result<()> {
         let Some(attempt) = self.running.remove(&report.id) else { return Ok(()) };
         if report.met_closed_pipe {
-            self.wind_down(Failure::ClosedPipe);
+            self.wind_down(CommandError::ClosedPipe);
         }
-        let verdict = match report.ending {
-            Ok(ending) => attempt.verdict(&ending, &report.stderr_tail, self.work),
+        let settlement = match report.ending {
+            Ok(ending) => attempt.settlement(&ending, &report.stderr_tail, self.work),
             Err(failure) => {
                 self.wind_down(failure);
-                Verdict::Release
+                WireSettlement::Release
             }
         };
-        if self.client.settle(&verdict, attempt.id)? {
-            self.progress.record(&attempt, &verdict);
+        if self.client.settle(&settlement, attempt.id)? {
+            self.progress.record(&attempt, &settlement);
         } else {
             self.progress.note(format_args!(
                 "job {} was cancelled or released while it ran, so its outcome is not stored",
@@ -214,18 +214,18 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
-    fn wind_down(&mut self, failure: Failure) {
+    fn wind_down(&mut self, failure: CommandError) {
         self.is_taking = false;
-        if matches!(self.failure, None | Some(Failure::ClosedPipe)) {
+        if matches!(self.failure, None | Some(CommandError::ClosedPipe)) {
             self.failure = Some(failure);
         }
     }
 
     fn conclude(self) -> Result {
-        let Progress { bar, tally } = self.progress;
+        let Reporter { bar, tally } = self.progress;
         bar.finish_and_clear();
         match self.failure {
-            Some(Failure::ClosedPipe) if tally.failed > 0 => return Ok(Status::JobsFailed),
+            Some(CommandError::ClosedPipe) if tally.failed > 0 => return Ok(Status::JobsFailed),
             Some(failure) => return Err(failure),
             None if self.work.json && LINE_IS_OPEN.load(Relaxed) => print("\n")?,
             None => {}
@@ -248,6 +248,6 @@ impl<'a> Dispatcher<'a> {
 
 fn forward_interrupts(events: Sender<Event>) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])
-        .map_err(|cause| Failure::new(format!("cannot listen for Ctrl-C: {cause}")))?;
-    crew::spawn(move || signals.forever().for_each(|_| Event::Interrupted.send(&events)))
+        .map_err(|cause| CommandError::new(format!("cannot listen for Ctrl-C: {cause}")))?;
+    runners::spawn(move || signals.forever().for_each(|_| Event::Interrupted.send(&events)))
 }

@@ -1,12 +1,12 @@
-//! `work`: a [dispatcher](dispatch) takes jobs and stores their outcomes, and a [crew] of threads
-//! runs one [child] process for each.
+//! `work`: a [dispatcher](dispatch) takes jobs and stores their outcomes, and [runners], which
+//! are threads, start one [child] process for each.
 
 mod attempt;
 mod child;
-mod crew;
 mod dispatch;
-mod leash;
+mod process_group;
 mod progress;
+mod runners;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;

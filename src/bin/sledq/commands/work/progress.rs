@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
-use sledq::internal::command::Verdict;
+use sledq::internal::command::WireSettlement;
 
 use super::attempt::Attempt;
 use crate::output::{count, note};
@@ -36,12 +36,12 @@ impl Display for Tally {
     }
 }
 
-pub struct Progress {
+pub struct Reporter {
     pub bar: ProgressBar,
     pub tally: Tally,
 }
 
-impl Progress {
+impl Reporter {
     /// The bar stays hidden unless standard error is a terminal.
     pub fn new(is_wanted: bool) -> Self {
         let bar = if is_wanted { ProgressBar::new(0) } else { ProgressBar::hidden() };
@@ -57,12 +57,18 @@ impl Progress {
         Self { bar, tally: Tally::default() }
     }
 
-    pub fn record(&mut self, Attempt { id, number, max_attempts, .. }: &Attempt, verdict: &Verdict) {
-        let (total, trouble) = match verdict {
-            Verdict::Ack | Verdict::Pop => (&mut self.tally.completed, None),
-            Verdict::Release => (&mut self.tally.released, None),
-            Verdict::Retry { error, .. } => (&mut self.tally.retried, Some((error, "will be retried"))),
-            Verdict::Fail { error } => (&mut self.tally.failed, Some((error, "failed"))),
+    pub fn record(
+        &mut self,
+        Attempt { id, number, max_attempts, .. }: &Attempt,
+        settlement: &WireSettlement,
+    ) {
+        let (total, trouble) = match settlement {
+            WireSettlement::Ack | WireSettlement::Pop => (&mut self.tally.completed, None),
+            WireSettlement::Release => (&mut self.tally.released, None),
+            WireSettlement::Retry { error, .. } => {
+                (&mut self.tally.retried, Some((error, "will be retried")))
+            }
+            WireSettlement::Fail { error } => (&mut self.tally.failed, Some((error, "failed"))),
         };
         *total += 1;
         if let Some((error, fate)) = trouble {

@@ -1,0 +1,157 @@
+use std::io::{BufRead, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+
+use crate::model::{
+    Ack, BulkChange, Clock, Condition, Cursor, Error, Event, GroupChange, Job, JobChange, JobId, LeaseToken,
+    LostClaims, NewJob, PoolEnd, PoolId, PoolSource, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
+    Settlement, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob, TakenJobs, UniqueKey, Verified,
+    Wait,
+};
+
+/// Every call of the job model, over bytes.
+///
+/// The calls are cut so that a backend in another process needs one round trip for each:
+///
+/// - A call is a whole operation, with its own waiting. No caller holds a lock between two.
+/// - Arguments and answers are plain values. What a program does often takes a batch.
+/// - A failure is the variant of [`Error`] that the public API documents, on any backend.
+/// - A call without a `Result` cannot fail. It acts on the last state known.
+///
+/// Callers check and encode what they push. A backend checks all that depends on what is stored.
+pub(crate) trait Backend: Send + Sync {
+    // The store.
+
+    /// Its directory, as an absolute path.
+    fn path(&self) -> &Path;
+    fn size_limits(&self) -> SizeLimits;
+    fn clock(&self) -> &Clock;
+    /// Whether it is neither halted nor closed.
+    fn is_live(&self) -> bool;
+    /// On a closed store the receiver is disconnected from the start.
+    fn events(&self, capacity: usize) -> Receiver<Event>;
+    fn sync(&self) -> Result<()>;
+    /// Releases all claims, and fails every call from now on. A second call does nothing.
+    fn close(&self) -> Result<()>;
+
+    // Queues.
+
+    /// The queue of that name, made if need be, with `options` stored.
+    fn open_queue(&self, name: &str, options: &QueueOptions) -> Result<QueueInfo>;
+    fn find_queue(&self, name: &str) -> Result<Option<QueueInfo>>;
+    /// In order of their names.
+    fn queues(&self) -> Result<Vec<QueueInfo>>;
+    /// Returns whether there was one.
+    fn delete_queue(&self, name: &str) -> Result<bool>;
+    fn change_setting(&self, queue: QueueId, change: SettingChange) -> Result<()>;
+    fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()>;
+    fn set_bound(&self, queue: QueueId, max: usize) -> Result<()>;
+    fn signal(&self, queue: QueueId, signal: QueueSignal);
+    fn close_when_finished(&self, names: &[&str]) -> Result<()>;
+    fn status(&self, queue: QueueId) -> QueueStatus;
+    fn stats(&self, queue: QueueId) -> Result<Stats>;
+    /// In order of their names.
+    fn all_stats(&self) -> Result<Vec<Stats>>;
+    /// Returns once the condition holds, or the wait is over.
+    fn wait_until(&self, queue: QueueId, condition: Condition, wait: Wait) -> Result<()>;
+
+    // Putting jobs in and taking them out.
+
+    /// Commits all the pushes and acks, or none. It waits for room only if there is no ack.
+    fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults>;
+    /// A push that first looks at the channel's receivers.
+    fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome>;
+    fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>>;
+    /// Keeps a job that a pop has [removed](TakenJob::is_removed) and could not decode.
+    fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()>;
+
+    // Claims.
+
+    /// Ends the claims in one commit. After an error their leases have run out.
+    fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims>;
+    /// Makes the leases last at least `duration` from now.
+    fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims>;
+    fn report_progress(&self, claim: LeaseToken, progress: Progress) -> Result<()>;
+    fn is_held(&self, claim: LeaseToken) -> bool;
+
+    // Pools.
+
+    fn add_pool(&self, sources: Vec<PoolSource>) -> Result<PoolId>;
+    /// Waits for a job, and takes up to `max`. `done` has the queue of each job that the caller
+    /// has finished since its last call. `None` means that the pool has ended.
+    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<Option<TakenJobs>>;
+    fn end_pool(&self, pool: PoolId, when: PoolEnd);
+
+    // Stored jobs.
+
+    /// One answer for each id.
+    fn jobs(&self, ids: &[JobId]) -> Result<Vec<Option<Job>>>;
+    /// The job once it is finished, or `None` if it is not by the timeout.
+    fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>>;
+    /// Says for each id whether the change applied. An error leaves the earlier ones changed.
+    fn change_jobs(&self, ids: &[JobId], change: JobChange) -> Result<Vec<bool>>;
+    /// Returns how many jobs were changed. It may commit in slices.
+    fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64>;
+    /// The next few jobs of one state. Only the end gives none.
+    fn page(&self, queue: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>>;
+
+    // Unique keys and schedules.
+
+    fn key_holder(&self, queue: QueueId, key: &UniqueKey) -> Result<Option<JobId>>;
+    /// Returns whether it was taken.
+    fn forget_key(&self, queue: QueueId, key: &UniqueKey) -> Result<bool>;
+    /// Adds a schedule that pushes `job`, or replaces the one of that name in the job's queue.
+    fn set_schedule(&self, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()>;
+    /// Returns whether there was one.
+    fn remove_schedule(&self, queue: QueueId, name: &str) -> Result<bool>;
+    /// In order of their names.
+    fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>>;
+
+    // Maintenance.
+
+    fn verify(&self) -> Result<Verified>;
+    fn compact(&self) -> Result<()>;
+    fn disk_bytes(&self) -> Result<u64>;
+    fn backup(&self, path: &Path) -> Result<()>;
+    fn export(&self, out: &mut dyn Write) -> Result<()>;
+    /// Returns the number of jobs.
+    fn import(&self, input: &mut dyn BufRead) -> Result<u64>;
+}
+
+impl dyn Backend + '_ {
+    /// Fails unless a handle from `other` may be used with this backend.
+    pub fn check_same(&self, other: &dyn Backend) -> Result<()> {
+        if !std::ptr::addr_eq(self, other) {
+            return Err(Error::invalid(
+                "that queue or claim belongs to another store; one commit or pool covers one store",
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn settle_one(&self, claim: LeaseToken, settlement: Settlement) -> Result<()> {
+        self.settle(&[(claim, settlement)])?.into_result()
+    }
+
+    /// Acks one claim. If that fails, the claim counts as dropped.
+    #[inline]
+    pub fn ack_or_drop(&self, ack: Ack) -> Result<()> {
+        let token = ack.token;
+        self.commit(&[], &[ack], Wait::Never).map(drop).inspect_err(|_| {
+            // If this fails too, the lease has run out instead, and the caller has the first error.
+            let _ = self.settle(&[(token, Settlement::DROPPED)]);
+        })
+    }
+
+    pub fn job(&self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.jobs(&[id])?.pop().flatten())
+    }
+
+    pub fn change_job(&self, id: JobId, change: JobChange) -> Result<bool> {
+        Ok(self.change_jobs(&[id], change)? == [true])
+    }
+}

@@ -1,0 +1,12 @@
+//! The control socket, through which the `sledq` command reaches a store that another process owns.
+//! [`calls`] lists what can be asked, and [`session`] answers it.
+
+mod address;
+pub(super) mod calls;
+pub(crate) mod conversation;
+pub(crate) mod fault;
+mod frame;
+pub(super) mod remote;
+pub(super) mod server;
+pub(super) mod session;
+pub(crate) mod values;

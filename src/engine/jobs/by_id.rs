@@ -1,0 +1,88 @@
+//! Finding and changing one job by its id.
+
+use std::time::Duration;
+
+use super::{listing, moves};
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::{Role, Sleep, Step};
+use crate::engine::state::alarm::Alarm;
+use crate::engine::state::layout::{TreeKind, cursor_at};
+use crate::engine::state::queues::Queues;
+use crate::model::{Error, EventKind, Job, JobChange, JobId, QueueId, Result, State, Wait};
+use crate::storage::{Key, Room, Trees};
+
+#[derive(Clone, Copy)]
+struct Found {
+    queue: QueueId,
+    kind: TreeKind,
+    state: State,
+    key: Key,
+}
+
+pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
+    engine.read(|storage, state| {
+        locate(storage.reader(), id)?
+            .map_or(Ok(None), |found| read_job(storage.reader(), &state.queues, found))
+    })
+}
+
+/// The job once it is finished, or `None` if it is not by the timeout.
+pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<Option<Job>> {
+    engine.in_memory(|_, state| state.events.watch(id));
+    let outcome = engine.run(Wait::For(timeout), |step| match locate(step.storage.reader(), id)? {
+        None => Err(Error::NoSuchJob { id }),
+        Some(found) if found.state.is_finished() => {
+            read_job(step.storage.reader(), &step.state.queues, found).map(Step::Done)
+        }
+        Some(_) if !step.may_sleep => Ok(Step::Done(None)),
+        Some(_) => {
+            let on = step.state.events.watchers.clone();
+            Ok(Step::Sleep(Sleep { on, role: Role::Watcher, alarm: Alarm::default() }))
+        }
+    });
+    engine.in_memory(|_, state| state.events.unwatch(id));
+    outcome
+}
+
+/// Returns whether there was a job that the change applies to.
+pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bool> {
+    engine.step(|step| {
+        let Some(found) = locate(step.storage.reader(), id)?.filter(|found| change.applies_to(found.state))
+        else {
+            return Ok(false);
+        };
+        step.edit(found.queue, Room::FOR_MOVES, |edit| {
+            let mut job = moves::leave(edit, found.kind, found.key)?;
+            match change {
+                JobChange::Cancel => {
+                    moves::record_event(edit, EventKind::Cancelled, id);
+                    moves::finish(edit, job, TreeKind::Cancelled, &[])?
+                }
+                JobChange::Retry => moves::revive(edit, job)?,
+                JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,
+                JobChange::SetScore(score) => {
+                    job.record.score = score;
+                    moves::enter(edit, job, found.kind, &[])?
+                }
+            }
+            Ok(true)
+        })
+    })
+}
+
+fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
+    for tree in trees.tree_ids().collect::<Vec<_>>() {
+        if let Some(kind) = TreeKind::of_tree(tree)
+            && let Some(state) = kind.state()
+            && let Some(key) = trees.find_id(tree, id.0)?
+        {
+            return Ok(Some(Found { queue: QueueId(tree.space.0), kind, state, key }));
+        }
+    }
+    Ok(None)
+}
+
+fn read_job(trees: &mut Trees, queues: &Queues, found: Found) -> Result<Option<Job>> {
+    let Some(value) = trees.get(found.queue.tree(found.kind), found.key)? else { return Ok(None) };
+    listing::view(queues.get(found.queue)?, trees, cursor_at(found.state, found.key), &value).map(Some)
+}

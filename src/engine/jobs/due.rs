@@ -1,0 +1,60 @@
+//! What time has changed in a queue. Every pop and claim applies it first, so nothing polls.
+
+use super::moves;
+use super::schedules::fire_due_for_taker;
+use super::settle::settle_job;
+use crate::engine::runtime::context::QueueEdit;
+use crate::engine::state::layout::TreeKind;
+use crate::model::{Result, Settlement, Timestamp};
+
+/// Applies a slice of what is due, and returns whether that was all of it.
+#[inline]
+pub(super) fn apply_due(edit: &mut QueueEdit) -> Result<bool> {
+    if edit.queue.next_start().is_some_and(|start| start <= edit.now.tick()) {
+        edit.queue.last_start = None;
+    }
+    Ok(end_expired_leases(edit)?
+        && (edit.queue.schedules.is_empty() || fire_due_for_taker(edit)?)
+        && promote_due_jobs(edit)?
+        && (edit.queue.groups.is_none() || edit.groups().resume_due()?))
+}
+
+/// Removes a slice of the finished jobs and keys whose time is over, and returns whether that was
+/// all of them.
+pub(crate) fn remove_expired(edit: &mut QueueEdit) -> Result<bool> {
+    for kind in TreeKind::FINISHED {
+        while !edit.commit.is_full() && moves::evict_one(edit, kind)? {}
+    }
+    while !edit.commit.is_full() && edit.keys().remove_one_expired()? {}
+    Ok(!edit.commit.is_full())
+}
+
+#[inline]
+fn end_expired_leases(edit: &mut QueueEdit) -> Result<bool> {
+    while let Some((expiry, id)) = edit.queue.leases.next_expiry()
+        && expiry <= edit.now.tick()
+    {
+        if edit.commit.is_full() {
+            return Ok(false);
+        }
+        settle_job(edit, id, Settlement::Lost { crashed: false })?;
+    }
+    Ok(true)
+}
+
+#[inline]
+fn promote_due_jobs(edit: &mut QueueEdit) -> Result<bool> {
+    while let Some(key) = edit.first(TreeKind::Scheduled)
+        && Timestamp(key.rank) <= edit.now.wall()
+    {
+        if edit.commit.is_full() {
+            return Ok(false);
+        }
+        let mut job = moves::leave(edit, TreeKind::Scheduled, key)?;
+        // It has been ready since it was due, however late a taker noticed.
+        job.record.updated = Timestamp(key.rank);
+        job.record.due = None;
+        moves::enter(edit, job, TreeKind::Ready, &[])?;
+    }
+    Ok(true)
+}

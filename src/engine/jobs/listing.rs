@@ -1,0 +1,99 @@
+//! Reading a queue: counts, statistics and pages of jobs.
+
+use super::queues;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::engine_state::EngineState;
+use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::{decode_record, record_at};
+use crate::model::{Cursor, Error, Job, QueueId, QueueStatus, Result, State, Stats, Timestamp, lesser};
+use crate::storage::{Key, Trees, Value};
+
+const PAGE_JOBS: usize = 1024;
+/// How many groups to ask for the next job before settling for any ready one.
+const MAX_GROUPS_ASKED: usize = 16;
+
+pub(crate) fn status(engine: &Engine, id: QueueId) -> QueueStatus {
+    let status = engine.in_memory(|trees, state| {
+        state.queues.get(id).ok().map(|queue| QueueStatus {
+            counts: queue.counts(trees),
+            bound: queue.bound,
+            is_closed: queue.closed,
+            is_stopped: queue.stopped,
+            is_paused: queue.settings.paused,
+            num_waiting: queue.waiters.num_takers + queue.waiters.num_pushers,
+        })
+    });
+    status.flatten().unwrap_or_else(QueueStatus::gone)
+}
+
+pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
+    engine.read(|storage, state| {
+        let (queue, trees, now) = (state.queues.get(id)?, storage.reader(), engine.clock.wall());
+        Ok(Stats {
+            name: queue.name(),
+            codec: queue.settings.codec,
+            paused: queue.settings.paused,
+            counts: queue.counts(trees),
+            totals: totals_from(trees.counters(id.space())),
+            next_waited: next_ready_since(queue, trees, now)?.map(|since| now.since(since)),
+        })
+    })
+}
+
+/// In order of their names. A queue that is deleted meanwhile is left out.
+pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
+    let all = queues::list(engine)?.into_iter().map(|queue| stats(engine, queue.id));
+    all.filter(|stats| !matches!(stats, Err(Error::QueueDeleted))).collect()
+}
+
+/// The next few jobs of one state. Only the end gives none.
+pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
+    let from = after.map_or(Key::MIN, |cursor| key_at(cursor).successor());
+    engine.read(|storage, EngineState { queues, .. }| {
+        let mut entries = Vec::new();
+        // A state may span two trees. Past the end of the shorter page, entries of that tree may
+        // be missing, so the merged page ends there.
+        let mut end = None;
+        for &kind in TreeKind::holding(state) {
+            let page = storage.reader().scan(id.tree(kind), from, PAGE_JOBS)?;
+            end = lesser(end, page.last().map(|(last, _)| *last));
+            entries.extend(page);
+        }
+        entries.retain(|(key, _)| Some(*key) <= end);
+        entries.sort_by_key(|(key, _)| *key);
+        let queue = queues.get(id)?;
+        entries
+            .iter()
+            .map(|(key, value)| view(queue, storage.trees(), cursor_at(state, *key), value))
+            .collect()
+    })
+}
+
+/// A stored job as its users see it.
+pub(super) fn view(queue: &QueueState, trees: &Trees, cursor: Cursor, value: &Value) -> Result<Job> {
+    let record = decode_record(trees, key_at(cursor), &value.head)?;
+    Ok(Job {
+        queue: queue.settings.name.clone(),
+        codec: queue.settings.codec,
+        cursor,
+        max_attempts: queue.max_attempts(&record),
+        record,
+        body: trees.load(&value.body)?,
+    })
+}
+
+/// Since when the job that would be taken next has been ready or due.
+fn next_ready_since(queue: &QueueState, trees: &mut Trees, now: Timestamp) -> Result<Option<Timestamp>> {
+    let ready = queue.id.tree(TreeKind::Ready);
+    let floors = queue.groups.iter().flat_map(|groups| groups.allowed_floors()).take(MAX_GROUPS_ASKED);
+    let in_turn =
+        floors.map(|floor| trees.first_in_lane(ready, floor)).find_map(Result::transpose).transpose()?;
+    if let Some(key) = in_turn.or(trees.first(ready))
+        && let Some(record) = record_at(trees, ready, key)?
+    {
+        return Ok(Some(record.updated));
+    }
+    let first_due = trees.first(queue.id.tree(TreeKind::Scheduled)).map(|key| Timestamp(key.rank));
+    Ok(first_due.filter(|due| *due <= now))
+}

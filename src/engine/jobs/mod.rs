@@ -1,0 +1,16 @@
+//! The operations, a file for each family. A function that takes the `Engine` is a whole call; one
+//! that takes a `QueueEdit` is a move within a commit.
+
+pub(crate) mod bulk;
+pub(crate) mod by_id;
+pub(crate) mod channel;
+pub(crate) mod due;
+pub(crate) mod listing;
+pub(crate) mod moves;
+pub(crate) mod pools;
+pub(crate) mod push;
+pub(crate) mod queues;
+pub(crate) mod schedules;
+pub(crate) mod settle;
+pub(crate) mod take;
+pub(crate) mod watch;

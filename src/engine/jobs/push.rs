@@ -1,0 +1,168 @@
+//! Pushes and acks, in any number and in one commit.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::moves::{self, MovingJob};
+use super::settle::complete;
+use crate::engine::policy::keys;
+use crate::engine::runtime::context::{QueueEdit, StepContext};
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::Step;
+use crate::engine::state::queue::QueueState;
+use crate::model::{
+    Ack, Error, EventKind, JobId, JobOptions, NewJob, PushResults, Pushed, QueueId, Record, Result,
+    UniqueKey, Wait,
+};
+use crate::storage::{LockBackoff, Room};
+
+/// What becomes of one push.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Store,
+    Duplicate(JobId),
+    /// An earlier push in this commit has the same key.
+    SameAs(usize),
+}
+
+/// Commits all of it or none. It waits for room only if there is no ack in it.
+#[inline]
+pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
+    let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
+    engine.database.reclaiming_space(|| engine.run_with(backoff, wait, |step| commit_step(step, jobs, acks)))
+}
+
+/// Everything that can refuse the commit comes before its first change.
+#[inline]
+pub(super) fn commit_step(
+    step: &mut StepContext,
+    jobs: &[NewJob],
+    acks: &[Ack],
+) -> Result<Step<PushResults>> {
+    for ack in acks {
+        if !step.holds(ack.token)? {
+            return Err(Error::LeaseLost);
+        }
+    }
+    let fates = decide_fates(step, jobs)?;
+    let stored = || jobs.iter().zip(&fates).filter(|(_, fate)| **fate == Fate::Store).map(|(job, _)| job);
+    if acks.is_empty()
+        && let Some(full) = find_full_queue(step, stored())?
+    {
+        return wait_or_refuse(full, step.may_sleep);
+    }
+
+    let bytes = stored().map(NewJob::commit_bytes).chain(acks.iter().map(Ack::commit_bytes)).sum();
+    let room = match stored().count() {
+        0 if acks.is_empty() => Room::NONE,
+        0 if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
+        // A result needs space as a job does. But refusing it would undo finished work, so a
+        // checkpoint that is merely held up is no reason to.
+        0 => Room::to_grow(bytes),
+        new_jobs => check_may_add_jobs(step).map(|()| Room::to_grow(bytes).with_ids(new_jobs))?,
+    };
+    step.commit(room, |changes| {
+        let mut results = PushResults::with_capacity(jobs.len());
+        for (job, &fate) in jobs.iter().zip(&fates) {
+            results.push(match fate {
+                Fate::Store => Pushed::New(add_job(
+                    &mut changes.queue(job.queue)?,
+                    job.payload.clone(),
+                    &job.options,
+                    job.key.as_ref(),
+                )?),
+                Fate::Duplicate(id) => Pushed::Duplicate(id),
+                Fate::SameAs(index) => Pushed::Duplicate(results[index].id()),
+            });
+        }
+        for ack in acks {
+            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, ack.result.as_deref())?;
+        }
+        Ok(Step::Done(results))
+    })
+}
+
+/// Stores a job whose key, if it has one, is free. The commit has an id for it.
+#[inline]
+pub(super) fn add_job(
+    edit: &mut QueueEdit,
+    payload: Arc<[u8]>,
+    options: &JobOptions,
+    key: Option<&UniqueKey>,
+) -> Result<JobId> {
+    let id = JobId(edit.commit.take_id());
+    let mut record = Record::new(options, edit.now.wall());
+    if let Some(key) = key {
+        record.details.key = edit.keys().take(key, id, options.hold)?;
+    }
+    let due = record.due;
+    moves::enqueue(edit, MovingJob::new(id, record, payload), due)?;
+    moves::record_event(edit, EventKind::Pushed, id);
+    Ok(id)
+}
+
+#[inline]
+fn check_may_add_jobs(step: &StepContext) -> Result<()> {
+    step.storage.check_no_shortage()?;
+    if step.state.is_importing { Err(Error::Importing) } else { Ok(()) }
+}
+
+/// Fails if a queue takes no pushes.
+#[inline]
+fn decide_fates(step: &mut StepContext, jobs: &[NewJob]) -> Result<SmallVec<[Fate; 1]>> {
+    let mut fates = SmallVec::from_elem(Fate::Store, jobs.len());
+    let mut first_with_key = FxHashMap::default();
+    for (index, job) in jobs.iter().enumerate() {
+        let queue = step.queue(job.queue)?;
+        if queue.closed {
+            return Err(Error::Closed { queue: queue.name() });
+        }
+        let Some(key) = &job.key else { continue };
+        // A lone push has nothing to be the same as, and is spared the map's allocation.
+        let first =
+            if jobs.len() > 1 { *first_with_key.entry((job.queue, key)).or_insert(index) } else { index };
+        fates[index] = if first == index {
+            keys::holder(step.storage.reader(), job.queue, key, step.now)?
+                .map_or(Fate::Store, Fate::Duplicate)
+        } else {
+            Fate::SameAs(first)
+        };
+    }
+    Ok(fates)
+}
+
+/// A queue that has no room now for its share of the jobs.
+#[inline]
+fn find_full_queue<'s, 'j>(
+    step: &'s StepContext,
+    jobs: impl Iterator<Item = &'j NewJob>,
+) -> Result<Option<&'s QueueState>> {
+    let mut shares = SmallVec::<[(QueueId, usize); 2]>::new();
+    for job in jobs {
+        match shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
+            Some((_, share)) => *share += 1,
+            None => shares.push((job.queue, 1)),
+        }
+    }
+    let mut full = None;
+    for &(id, jobs) in &shares {
+        let queue = step.queue(id)?;
+        match queue.bound {
+            Some(max) if jobs > max => return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max }),
+            _ if !queue.has_room(step.storage.trees(), jobs) => full = Some(queue),
+            _ => {}
+        }
+    }
+    Ok(full)
+}
+
+/// What a push does when the queue is full.
+fn wait_or_refuse<T>(queue: &QueueState, may_sleep: bool) -> Result<Step<T>> {
+    match queue.bound {
+        Some(max) if !may_sleep => Err(Error::Full { queue: queue.name(), max }),
+        _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
+        _ => Ok(Step::sleep_as_pusher(queue)),
+    }
+}

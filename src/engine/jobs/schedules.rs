@@ -1,0 +1,124 @@
+//! Registering and firing schedules. Pushing a slot's job and moving the schedule on are one
+//! commit, so a slot fires once whatever a crash or the clock does.
+
+use super::push::add_job;
+use crate::engine::policy::schedules::stored_payload;
+use crate::engine::runtime::context::QueueEdit;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::schedules::StoredSchedule;
+use crate::model::{Error, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, Timestamp};
+use crate::storage::Room;
+
+/// Caps the bytes that one catch-up may push, as a schedule's payload can be large.
+const MAX_CATCH_UP_BYTES: usize = 256 << 20;
+/// An estimate of what a schedule's job adds to a commit, besides its payload.
+const JOB_OVERHEAD_BYTES: usize = 512;
+
+/// Adds a schedule that pushes `job`, or replaces the one of that name.
+pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()> {
+    let timetable = schedule.rule.compile()?;
+    let wanted = ScheduleInfo {
+        name: name.to_owned(),
+        schedule: schedule.clone(),
+        options: job.options.clone(),
+        next: Timestamp::MAX,
+        last_job: None,
+    };
+    wanted.check()?;
+    engine.step(|step| {
+        if step.state.is_importing {
+            return Err(Error::Importing);
+        }
+        let (now, mut info) = (step.now.wall(), wanted.clone());
+        info.next = timetable.after(now, now);
+        if let Some(old) = step.state.queues.get(job.queue)?.schedules.get(name) {
+            if (&old.info.schedule, &old.info.options) == (schedule, &job.options)
+                && stored_payload(step.storage.reader(), job.queue, old)? == job.payload
+            {
+                // Registered again as it was, so what it missed is dealt with by its policy.
+                return step.edit(job.queue, Room::NONE, |edit| {
+                    edit.schedules().schedules.arm(name);
+                    fire_if_due(edit, name).or_else(ignore_full_disk)
+                });
+            }
+            // An edit catches up on nothing. If the rule is the same, so are the slots to come.
+            info.last_job = old.info.last_job;
+            if old.info.schedule.rule == schedule.rule {
+                info.next =
+                    if old.info.next > now { old.info.next } else { timetable.after(now, old.info.next) };
+            }
+        }
+        step.edit(job.queue, Room::to_grow(job.payload.len()), |edit| {
+            edit.schedules().store(info, Some(timetable.clone()), job.payload.clone())
+        })
+    })
+}
+
+/// Returns whether there was one.
+pub(crate) fn remove(engine: &Engine, queue: QueueId, name: &str) -> Result<bool> {
+    engine.step(|step| step.edit(queue, Room::FOR_MOVES, |edit| edit.schedules().remove(name)))
+}
+
+/// In order of their names.
+pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
+    engine.read(|_, state| Ok(state.queues.get(queue)?.schedules.infos()))
+}
+
+/// Like [`fire_due`], except that a full disk must not stop a taker from draining. The slots then
+/// stay due, and the timer thread reports it.
+pub(super) fn fire_due_for_taker(edit: &mut QueueEdit) -> Result<bool> {
+    edit.queue.schedules.arm_overdue();
+    fire_due(edit).or_else(|error| ignore_full_disk(error).map(|()| true))
+}
+
+/// Fires a slice of the schedules that are due, and returns whether that was all of them. After
+/// [`Error::DiskFull`], what was done before can still commit.
+pub(crate) fn fire_due(edit: &mut QueueEdit) -> Result<bool> {
+    while let Some((slot, name)) = edit.queue.schedules.next_slot()
+        && slot <= edit.now.wall()
+        && !edit.queue.closed
+    {
+        if edit.commit.is_full() {
+            return Ok(false);
+        }
+        let name = name.to_owned();
+        fire_if_due(edit, &name)?;
+    }
+    Ok(true)
+}
+
+fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
+    let now = edit.now.wall();
+    let is_due = |schedule: &&StoredSchedule| schedule.info.next <= now && !edit.queue.closed;
+    let Some(mut schedule) = edit.queue.schedules.get(name).filter(is_due).cloned() else { return Ok(()) };
+    let Some(timetable) = schedule.timetable.clone() else { return Ok(()) };
+    let payload = stored_payload(edit.commit.reader(), edit.queue.id, &schedule)?;
+    let (info, job_bytes) = (&mut schedule.info, payload.len() + JOB_OVERHEAD_BYTES);
+    let mut jobs =
+        timetable.jobs_due(info.next, now, info.schedule.missed).min(1 + MAX_CATCH_UP_BYTES / job_bytes);
+    if info.schedule.skip_if_unfinished {
+        jobs = if is_unfinished(edit, info.last_job)? { 0 } else { jobs.min(1) };
+    }
+    edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
+
+    for _ in 0..jobs {
+        info.last_job = Some(add_job(edit, payload.clone(), &info.options, None)?);
+    }
+    info.next = timetable.after(now, info.next);
+    edit.schedules().advance(schedule)
+}
+
+fn is_unfinished(edit: &mut QueueEdit, job: Option<JobId>) -> Result<bool> {
+    let Some(JobId(id)) = job else { return Ok(false) };
+    for tree in [TreeKind::Running, TreeKind::Ready, TreeKind::Scheduled].map(|kind| edit.tree(kind)) {
+        if edit.commit.reader().find_id(tree, id)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn ignore_full_disk(error: Error) -> Result<()> {
+    if error.is_disk_full() { Ok(()) } else { Err(error) }
+}

@@ -1,0 +1,167 @@
+//! The ways a claim ends, and what its holder can do before that.
+
+use std::time::Duration;
+
+use super::moves::{self, MovingJob};
+use crate::engine::runtime::context::{QueueEdit, StepContext};
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::{decode_record, encode_record};
+use crate::model::{Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement};
+use crate::storage::{Key, Room};
+
+/// An estimate of what settling one claim adds to a commit.
+const SETTLEMENT_BYTES: usize = 160;
+
+/// Ends claims in one commit, passing over those that are lost already. Even if that cannot be
+/// written, their jobs do not stay running.
+#[inline]
+pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
+    let settled = engine.step(|step| {
+        let mut held = 0;
+        for (token, _) in claims {
+            held += usize::from(step.holds(*token)?);
+        }
+        let room = if held == 0 { Room::NONE } else { Room::to_drain(held * SETTLEMENT_BYTES) };
+        step.commit(room, |changes| {
+            let mut lost = LostClaims::default();
+            for &(token, settlement) in claims {
+                let mut edit = changes.queue(token.queue)?;
+                if edit.queue.leases.is_held(token, || edit.now.tick()) {
+                    settle_job(&mut edit, token.id, settlement)?;
+                } else {
+                    lost.0 += 1;
+                }
+            }
+            Ok(lost)
+        })
+    });
+    settled.inspect_err(|_| claims.iter().for_each(|(token, _)| expire_lease(engine, *token)))
+}
+
+/// Ends a lease without writing, for when writing has failed. The next take moves the job.
+fn expire_lease(engine: &Engine, token: LeaseToken) {
+    let now = engine.clock.tick();
+    engine.adjust(token.queue, |queue| {
+        if queue.leases.is_held(token, || now) {
+            queue.leases.change_expiry(token.id, |_| Some(now));
+        }
+    });
+}
+
+/// Makes the leases last at least `duration` from now.
+pub(crate) fn extend(engine: &Engine, tokens: &[LeaseToken], duration: Duration) -> Result<LostClaims> {
+    engine.step(|step| {
+        let (until, mut lost) = (step.now.tick().plus(duration), LostClaims::default());
+        for &token in tokens {
+            if step.holds(token)? {
+                let leases = &mut step.state.queues.touch(token.queue)?.leases;
+                leases.change_expiry(token.id, |expiry| Some(expiry?.max(until)));
+            } else {
+                lost.0 += 1;
+            }
+        }
+        Ok(lost)
+    })
+}
+
+pub(crate) fn is_held(engine: &Engine, token: LeaseToken) -> bool {
+    let is_held = |queue: &QueueState| queue.leases.is_held(token, || engine.clock.tick());
+    engine.in_memory(|_, state| state.queues.get(token.queue).is_ok_and(is_held)) == Some(true)
+}
+
+pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Progress) -> Result<()> {
+    engine.step(|step| {
+        if !step.holds(token)? {
+            return Err(Error::LeaseLost);
+        }
+        step.edit(token.queue, Room::FOR_MOVES, |edit| {
+            let (tree, key) = (edit.tree(TreeKind::Running), Key::by_id(token.id.0));
+            let entry = edit.commit.detach(tree, key)?;
+            let mut record = decode_record(edit.commit.trees(), key, &entry.value().head)?;
+            record.details.progress = Some(progress);
+            edit.commit.attach(entry, tree, key, encode_record(&record), &[])
+        })
+    })
+}
+
+/// Acks a running job.
+#[inline]
+pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<&[u8]>) -> Result<()> {
+    let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
+    moves::record_event(edit, EventKind::Completed, id);
+    match result {
+        Some(result) => {
+            job.record.details.result_bytes = Some(result.len() as u32);
+            moves::finish(edit, job, TreeKind::Results, result)
+        }
+        // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
+        // full disk has to drain without that.
+        None if edit.commit.is_short_of_room() && edit.queue.settings.keep_completed.max_count.is_some() => {
+            moves::discard(edit, job).map(drop)
+        }
+        None => moves::finish(edit, job, TreeKind::Completed, &[]),
+    }
+}
+
+/// Moves a running job on.
+#[inline]
+pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement) -> Result<()> {
+    let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
+    let has_attempts_left = job.record.attempts < edit.queue.max_attempts(&job.record);
+    match settlement {
+        Settlement::Pop => {
+            moves::record_event(edit, EventKind::Popped, id);
+            moves::discard(edit, job).map(drop)
+        }
+        Settlement::Retry { error, after } if has_attempts_left => {
+            moves::record_event(edit, EventKind::Retried, id);
+            let backoff = job.record.details.backoff.unwrap_or(edit.queue.settings.backoff);
+            let due = edit.now.wall().plus(after.unwrap_or_else(|| backoff.delay(job.record.attempts)));
+            job.record.add_error(edit.now.wall(), error);
+            job.record.details.crashed = false;
+            moves::enqueue(edit, job, Some(due))
+        }
+        Settlement::Retry { error, .. } | Settlement::Fail { error } => fail_job(edit, job, error),
+        Settlement::Release => give_back(edit, job, Duration::ZERO),
+        Settlement::Snooze(delay) => give_back(edit, job, delay),
+        Settlement::Lost { crashed } => {
+            moves::record_event(edit, EventKind::LeaseLost, id);
+            job.record.details.crashed |= crashed;
+            let error =
+                if crashed { "the process ended while the job was running" } else { "the lease ran out" };
+            if !has_attempts_left {
+                return fail_job(edit, job, error);
+            }
+            job.record.add_error(edit.now.wall(), error);
+            moves::enqueue(edit, job, None)
+        }
+    }
+}
+
+pub(super) fn fail_job(edit: &mut QueueEdit, mut job: MovingJob, error: &str) -> Result<()> {
+    moves::record_event(edit, EventKind::Failed, job.id);
+    job.record.add_error(edit.now.wall(), error);
+    moves::finish(edit, job, TreeKind::Failed, &[])
+}
+
+fn give_back(edit: &mut QueueEdit, mut job: MovingJob, delay: Duration) -> Result<()> {
+    job.record.attempts = job.record.attempts.saturating_sub(1);
+    moves::enqueue(edit, job, Some(edit.now.wall().plus(delay)))
+}
+
+/// Settles a slice of the queue's running jobs, and returns whether that was all of them.
+pub(crate) fn settle_running(step: &mut StepContext, queue: QueueId, settlement: Settlement) -> Result<bool> {
+    // A store with no running job must open and close on a disk that has no room at all.
+    step.edit(queue, Room::NONE, |edit| {
+        while let Some(key) = edit.first(TreeKind::Running) {
+            if edit.commit.is_full() {
+                return Ok(false);
+            }
+            edit.commit.make_room(Room::FOR_MOVES)?;
+            settle_job(edit, JobId(key.id), settlement)?;
+        }
+        Ok(true)
+    })
+}

@@ -1,0 +1,167 @@
+//! Pops and claims.
+
+use super::due::apply_due;
+use super::moves::{self, MovingJob};
+use super::settle::fail_job;
+use crate::engine::policy::groups::NextJob;
+use crate::engine::runtime::context::QueueEdit;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::{Role, Sleep, Step};
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::leases::Suspicion;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::record_at;
+use crate::model::{
+    EventKind, LeaseNo, LeaseToken, Record, Result, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
+};
+use crate::storage::{Key, Room};
+
+/// A pop that then fails to decode its job writes it back. The journal always has room for this much.
+const MAX_WRITTEN_BACK_BYTES: usize = 64 << 10;
+
+#[inline]
+pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+    // Filled in place, so that the jobs are not copied through the result of each level.
+    let mut jobs = TakenJobs::new();
+    let outcome = engine.run(request.wait, |step| {
+        if step.queue(request.queue)?.stopped {
+            return Ok(Step::Done(TakeOutcome::Ended));
+        }
+        let may_sleep = step.may_sleep;
+        step.edit(request.queue, Room::FOR_MOVES, |edit| match next_job(edit)? {
+            NextJob::Found(key) => take_batch(edit, key, request, engine.size_limits.commit_bytes, &mut jobs)
+                .map(|()| Step::Done(TakeOutcome::Taken(()))),
+            NextJob::CommitFull => Ok(Step::Again),
+            NextJob::Nothing => Ok(wait_or_give_up(edit, request, may_sleep)),
+        })
+    })?;
+    Ok(outcome.map(|()| jobs))
+}
+
+/// Stores a job again that a pop has removed, as failed.
+pub(crate) fn restore_as_failed(engine: &Engine, job: &TakenJob, error: &str) -> Result<()> {
+    engine.step(|step| {
+        step.edit(job.token.queue, Room::to_drain(job.payload.len()), |edit| {
+            fail_job(edit, MovingJob::new(job.id(), job.record.clone(), job.payload.clone()), error)
+        })
+    })
+}
+
+/// What a taker does that found no job.
+fn wait_or_give_up(edit: &mut QueueEdit, request: TakeRequest, may_sleep: bool) -> Step<TakeOutcome<()>> {
+    let (queue, trees) = (&mut *edit.queue, edit.commit.trees());
+    let no_more_pushes = queue.closed || request.as_receiver && queue.senders == 0;
+    if no_more_pushes && queue.is_finished(trees) {
+        Step::Done(TakeOutcome::Ended)
+    } else if may_sleep {
+        let alarm = queue.set_taker_alarm(trees);
+        Step::Sleep(Sleep { on: queue.waiters.takers.clone(), role: Role::Taker(queue.id), alarm })
+    } else {
+        Step::Done(TakeOutcome::Nothing)
+    }
+}
+
+/// Applies what is due, then finds the job that may start now.
+#[inline]
+pub(super) fn next_job(edit: &mut QueueEdit) -> Result<NextJob> {
+    if apply_due(edit)? { next_allowed(edit) } else { Ok(NextJob::CommitFull) }
+}
+
+#[inline]
+fn next_allowed(edit: &mut QueueEdit) -> Result<NextJob> {
+    let queue = &*edit.queue;
+    let at_limit = queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
+    if queue.settings.paused || at_limit || queue.next_start().is_some_and(|start| edit.now.tick() < start) {
+        Ok(NextJob::Nothing)
+    } else if queue.groups.is_some() {
+        edit.groups().next_in_turn()
+    } else {
+        Ok(edit.first(TreeKind::Ready).map_or(NextJob::Nothing, NextJob::Found))
+    }
+}
+
+#[inline]
+fn take_batch(
+    edit: &mut QueueEdit,
+    first: Key,
+    request: TakeRequest,
+    max_bytes: usize,
+    jobs: &mut TakenJobs,
+) -> Result<()> {
+    jobs.push(start_job(edit, first, request.mode)?);
+    let mut bytes = 0;
+    // A job that was running in a crash goes alone, so that if it kills the process again
+    // it costs no other job an attempt.
+    while jobs.len() < request.max && !jobs[0].record.details.crashed {
+        bytes += jobs[jobs.len() - 1].payload.len();
+        if bytes + edit.commit.len_bytes() > max_bytes || edit.commit.make_room(Room::FOR_MOVES).is_err() {
+            break;
+        }
+        match next_allowed(edit)? {
+            NextJob::Found(key) if !ready_record(edit, key)?.is_some_and(|record| record.details.crashed) => {
+                jobs.push(start_job(edit, key, request.mode)?)
+            }
+            NextJob::CommitFull => {}
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
+/// Whether a pool must wait before it starts this ready job. Of the jobs that were running in a
+/// crash, one that is on its last attempt runs apart from the others, so that only the guilty one
+/// fails.
+#[inline]
+pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<bool> {
+    let Some(running) = edit.queue.leases.worst_suspicion() else { return Ok(false) };
+    let next = ready_record(edit, key)?
+        .and_then(|record| suspicion(edit.queue, &record, record.attempts.saturating_add(1)));
+    Ok(next.is_some_and(|next| next.max(running) == Suspicion::LastAttempt))
+}
+
+#[inline]
+fn suspicion(queue: &QueueState, record: &Record, attempt: u32) -> Option<Suspicion> {
+    let is_last = || attempt >= queue.max_attempts(record);
+    record.details.crashed.then(|| if is_last() { Suspicion::LastAttempt } else { Suspicion::Crashed })
+}
+
+fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {
+    let tree = edit.tree(TreeKind::Ready);
+    record_at(edit.commit.reader(), tree, key)
+}
+
+/// Starts the ready job that [`next_job`] found.
+#[inline]
+pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode) -> Result<TakenJob> {
+    let mut job = moves::leave(edit, TreeKind::Ready, key)?;
+    let (queue, id, payload) = (edit.queue.id, job.id, job.body(edit.commit.trees())?);
+    let max_attempts = edit.queue.max_attempts(&job.record);
+    let may_write_back = payload.len() <= MAX_WRITTEN_BACK_BYTES && !edit.commit.is_short_of_room();
+    let mode = if mode == TakeMode::Pop && !may_write_back { TakeMode::DeferredPop } else { mode };
+    if edit.queue.settings.limits.min_interval.is_some() {
+        edit.queue.last_start = Some(edit.now.tick());
+    }
+    if let Some(groups) = &mut edit.queue.groups {
+        groups.job_started(key, mode != TakeMode::Pop, edit.now);
+    }
+    if mode == TakeMode::Pop {
+        moves::record_event(edit, EventKind::Popped, id);
+        let token = LeaseToken { queue, id, lease: LeaseNo::NONE };
+        return Ok(TakenJob { token, record: moves::discard(edit, job)?, max_attempts, payload });
+    }
+
+    job.record.attempts = job.record.attempts.saturating_add(1);
+    job.record.updated = edit.now.wall();
+    if job.record.details.progress.is_some() {
+        job.record.details.progress = None;
+    }
+    let record = job.record.clone();
+    moves::enter(edit, job, TreeKind::Running, &[])?;
+    if mode != TakeMode::DeferredPop {
+        moves::record_event(edit, EventKind::Claimed, id);
+    }
+    let expiry = (mode == TakeMode::Lease).then(|| edit.now.tick().plus(edit.queue.settings.lease));
+    let suspicion = suspicion(edit.queue, &record, record.attempts);
+    let token = edit.queue.leases.grant(queue, id, key.lane, expiry, suspicion);
+    Ok(TakenJob { token, record, max_attempts, payload })
+}

@@ -1,0 +1,143 @@
+//! Groups in the trees: their stored floors and rules, and finding the job whose turn it is.
+
+use std::sync::Arc;
+
+use crate::engine::state::groups::Groups;
+use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
+use crate::model::{GroupRule, Limits, Now, QueueId, Reader, Result, Writer};
+use crate::storage::{Commit, Head, Key, Lane, Trees};
+
+/// The entry that lets a reopen know a group and its least score without reading its jobs.
+pub(crate) struct StoredGroup {
+    pub name: Arc<str>,
+    pub floor: Key,
+}
+
+impl StoredGroup {
+    pub fn decode(trees: &Trees, key: Key, head: &[u8]) -> Result<Self> {
+        let mut input = Reader::new(head);
+        let mut read = || {
+            let floor = Key { lane: Lane(key.rank.try_into().ok()?), rank: input.i64()?, id: 0 };
+            Some(Self { floor, name: input.text()?.into() })
+        };
+        read().ok_or_else(|| trees.corrupt(format!("the entry of group {} makes no sense", key.rank)))
+    }
+}
+
+/// Reads a queue's stored groups and rules. `None` if it has no use for groups.
+pub(crate) fn load_groups(
+    trees: &mut Trees,
+    queue: QueueId,
+    default_limits: Limits,
+    now: &Now,
+) -> Result<Option<Groups>> {
+    let (floors, rules) = (queue.tree(TreeKind::Groups), queue.tree(TreeKind::GroupRules));
+    if trees.len(floors) + trees.len(rules) == 0 && default_limits.is_unlimited() {
+        return Ok(None);
+    }
+    let mut groups = Groups::new(default_limits, 0, now);
+    trees.for_each(rules, |trees, key, value| {
+        decode_json(trees, &value.head).map(|rule| groups.set_rule(Some(key.rank), rule, now))
+    })?;
+    trees.for_each(floors, |trees, key, value| {
+        StoredGroup::decode(trees, key, &value.head).map(|StoredGroup { name, floor }| {
+            groups.add(name, floor.lane);
+            groups.set_floor(floor.lane, Some(floor), now);
+        })
+    })?;
+    Ok(Some(groups))
+}
+
+/// What a search for the next ready job found.
+pub(crate) enum NextJob {
+    Found(Key),
+    Nothing,
+    /// The commit filled up with work that had to come first, so the search must be repeated.
+    CommitFull,
+}
+
+/// One queue's groups, open for change.
+pub(crate) struct GroupsEdit<'a, 's> {
+    pub commit: &'a mut Commit<'s>,
+    pub queue: QueueId,
+    pub groups: &'a mut Groups,
+    pub now: &'a Now<'a>,
+}
+
+impl GroupsEdit<'_, '_> {
+    /// Gives a job that is becoming ready its lane, and keeps its group's floor at or below it.
+    pub fn join(&mut self, group: Option<&Arc<str>>, key: Key) -> Result<Key> {
+        let key = Key { lane: self.groups.lane_of(group), ..key };
+        if self.groups.floor(key.lane).is_none_or(|floor| key < floor) {
+            self.set_floor(key.lane, Some(key))?;
+        }
+        Ok(key)
+    }
+
+    pub fn next_in_turn(&mut self) -> Result<NextJob> {
+        let ready = self.queue.tree(TreeKind::Ready);
+        while let Some(floor) = self.groups.front() {
+            match self.commit.reader().first_in_lane(ready, floor)? {
+                Some(key) if key.rank == floor.rank => return Ok(NextJob::Found(key)),
+                // The floor was too low, so it may not be this group's turn after all.
+                first => self.set_floor(floor.lane, first)?,
+            }
+            if self.commit.is_full() {
+                return Ok(NextJob::CommitFull);
+            }
+        }
+        Ok(NextJob::Nothing)
+    }
+
+    /// Only the floor's score is stored, so most claims write nothing for their group.
+    fn set_floor(&mut self, lane: Lane, floor: Option<Key>) -> Result<()> {
+        let (old, new) = (self.groups.floor(lane).map(|key| key.rank), floor.map(|key| key.rank));
+        if lane != Lane(0) && old != new {
+            let (tree, key) = (self.queue.tree(TreeKind::Groups), numbered(lane.0));
+            if old.is_some() {
+                self.commit.remove(tree, key)?;
+            }
+            if let Some(score) = new {
+                let mut head = Head::new();
+                head.i64(score);
+                head.short(self.groups.name(lane).as_bytes());
+                self.commit.put(tree, key, head, Arc::default());
+            }
+        }
+        self.groups.set_floor(lane, floor, self.now);
+        Ok(())
+    }
+
+    /// Lets groups run whose least interval or pause is over. Returns whether that was all of them.
+    pub fn resume_due(&mut self) -> Result<bool> {
+        self.groups.end_throttles(self.now);
+        while let Some(group) = self.groups.pause_to_end(self.now) {
+            if self.commit.is_full() {
+                return Ok(false);
+            }
+            self.change_rule(&group, |rule| rule.paused_until = None)?;
+        }
+        Ok(true)
+    }
+
+    pub fn change_rule(&mut self, group: &str, change: impl FnOnce(&mut GroupRule)) -> Result<()> {
+        let (number, old) = self.groups.rule(group);
+        let mut rule = old.clone();
+        change(&mut rule);
+        rule.limits.check()?;
+        if rule == old {
+            return Ok(());
+        }
+        let (tree, head) = (self.queue.tree(TreeKind::GroupRules), encode_json(&rule)?);
+        if let Some(number) = number {
+            self.commit.remove(tree, numbered(number))?;
+        }
+        let says_something = !rule.limits.is_unlimited() || rule.paused_until.is_some();
+        let number = says_something.then(|| number.unwrap_or(self.groups.next_rule_number()));
+        if let Some(number) = number {
+            self.commit.put(tree, numbered(number), head, Arc::default());
+        }
+        self.groups.set_rule(number, rule, self.now);
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Unique keys. A key is stored whole, under its hash and its job's id, so two keys with one hash
+//! are never taken for each other.
+
+use std::sync::Arc;
+
+use crate::engine::state::layout::TreeKind;
+use crate::model::{
+    Error, Hold, JobId, KeyHold, KeyLink, Now, QueueId, Reader, Record, Result, Timestamp, UniqueKey, Writer,
+};
+use crate::storage::{Commit, Head, Key, TreeId, Trees};
+
+/// The job that took the key, if it is still taken.
+pub(crate) fn holder(trees: &mut Trees, queue: QueueId, key: &UniqueKey, now: &Now) -> Result<Option<JobId>> {
+    let is_taken = |hold| !matches!(hold, KeyHold::Until(expiry) if expiry <= now.wall());
+    Ok(find(trees, queue, key)?.filter(|(_, hold)| is_taken(*hold)).map(|(id, _)| id))
+}
+
+/// The key's job and hold, even if that has expired.
+pub(crate) fn find(trees: &mut Trees, queue: QueueId, key: &UniqueKey) -> Result<Option<(JobId, KeyHold)>> {
+    let is_same = |head: &[u8]| split_head(head).is_some_and(|(_, text)| text == key.text().as_bytes());
+    let found = trees.find_hash(queue.tree(TreeKind::Keys), key.hash(), is_same)?;
+    Ok(found.and_then(|(place, value)| Some((JobId(place.id), split_head(&value.head)?.0))))
+}
+
+#[inline]
+pub(crate) fn next_expiry(trees: &Trees, queue: QueueId) -> Option<Timestamp> {
+    trees.first(queue.tree(TreeKind::KeyExpiries)).map(|key| Timestamp(key.rank))
+}
+
+/// One queue's unique keys, open for change.
+pub(crate) struct KeysEdit<'a, 's> {
+    pub commit: &'a mut Commit<'s>,
+    pub queue: QueueId,
+    pub now: &'a Now<'a>,
+}
+
+impl KeysEdit<'_, '_> {
+    /// Takes a free key for a job. Returns what the job's record needs to release it.
+    pub fn take(&mut self, key: &UniqueKey, id: JobId, hold: Hold) -> Result<Option<KeyLink>> {
+        // The key may be free only because it has expired, and still have its entry.
+        if self.has_expired_key() {
+            self.remove(key)?;
+        }
+        let hold = match hold {
+            Hold::Unfinished => KeyHold::Unfinished,
+            Hold::Forever => KeyHold::Forever,
+            Hold::For(duration) => KeyHold::Until(self.now.wall().plus(duration)),
+        };
+        self.store(key, id, hold);
+        Ok((hold == KeyHold::Unfinished).then_some(KeyLink::Held(key.hash())))
+    }
+
+    /// The key must have no entry.
+    pub fn store(&mut self, key: &UniqueKey, id: JobId, hold: KeyHold) {
+        let (keys, expiries) = self.trees();
+        self.commit.put(keys, Key::ranked(key.hash(), id.0), encode_head(hold, key.text()), Arc::default());
+        if let KeyHold::Until(expiry) = hold {
+            let head = Head::from_slice(&key.hash().to_le_bytes());
+            self.commit.put(expiries, Key::ranked(expiry.0, id.0), head, Arc::default());
+        }
+    }
+
+    pub fn remove(&mut self, key: &UniqueKey) -> Result<()> {
+        let Some((id, hold)) = find(self.commit.reader(), self.queue, key)? else { return Ok(()) };
+        let (keys, expiries) = self.trees();
+        if let KeyHold::Until(expiry) = hold {
+            self.commit.remove(expiries, Key::ranked(expiry.0, id.0))?;
+        }
+        self.commit.remove(keys, Key::ranked(key.hash(), id.0))
+    }
+
+    /// Frees the key that an unfinished job holds. With `remember`, the record keeps its text.
+    #[inline]
+    pub fn release(&mut self, id: JobId, record: &mut Record, remember: bool) -> Result<()> {
+        let Some(KeyLink::Held(hash)) = record.details.key else { return Ok(()) };
+        record.details.key = None;
+        let (tree, place) = (self.queue.tree(TreeKind::Keys), Key::ranked(hash, id.0));
+        // The program may have freed the key already, with `forget_key`.
+        let Some(value) = self.commit.reader().get(tree, place)? else { return Ok(()) };
+        let parsed = parse_head(&value.head);
+        if let (KeyHold::Unfinished, text) =
+            parsed.ok_or_else(|| self.corrupt("a unique key makes no sense"))?
+        {
+            record.details.key = remember.then(|| KeyLink::Released(text.into()));
+            self.commit.remove(tree, place)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a job that is retried its key back, unless another has taken it since.
+    pub fn retake(&mut self, id: JobId, record: &mut Record) -> Result<()> {
+        if let Some(KeyLink::Released(text)) = record.details.key.take() {
+            let key = UniqueKey::new(&text)?;
+            if holder(self.commit.reader(), self.queue, &key, self.now)?.is_none() {
+                record.details.key = self.take(&key, id, Hold::Unfinished)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes one key whose time is over. Returns whether there was one.
+    pub fn remove_one_expired(&mut self) -> Result<bool> {
+        let (keys, expiries) = self.trees();
+        let Some(first) = self.commit.trees().first(expiries).filter(|_| self.has_expired_key()) else {
+            return Ok(false);
+        };
+        let entry = self.commit.detach(expiries, first)?;
+        let hash = Reader::new(&entry.value().head).i64();
+        let hash = hash.ok_or_else(|| self.corrupt("a key's expiry makes no sense"))?;
+        self.commit.discard(entry);
+        self.commit.remove(keys, Key::ranked(hash, first.id)).map(|()| true)
+    }
+
+    fn has_expired_key(&self) -> bool {
+        next_expiry(self.commit.trees(), self.queue).is_some_and(|expiry| expiry <= self.now.wall())
+    }
+
+    fn trees(&self) -> (TreeId, TreeId) {
+        (self.queue.tree(TreeKind::Keys), self.queue.tree(TreeKind::KeyExpiries))
+    }
+
+    fn corrupt(&self, detail: &str) -> Error {
+        self.commit.trees().corrupt(detail)
+    }
+}
+
+fn encode_head(hold: KeyHold, key: &str) -> Head {
+    let mut head = Head::with_capacity(size_of::<u8>() + size_of::<i64>() + key.len());
+    match hold {
+        KeyHold::Unfinished => head.u8(0),
+        KeyHold::Forever => head.u8(1),
+        KeyHold::Until(expiry) => {
+            head.u8(2);
+            head.i64(expiry.0);
+        }
+    }
+    head.bytes(key.as_bytes());
+    head
+}
+
+/// The hold and the key's bytes.
+fn split_head(head: &[u8]) -> Option<(KeyHold, &[u8])> {
+    let mut input = Reader::new(head);
+    let hold = match input.u8()? {
+        0 => KeyHold::Unfinished,
+        1 => KeyHold::Forever,
+        2 => KeyHold::Until(Timestamp(input.i64()?)),
+        _ => return None,
+    };
+    Some((hold, input.rest()))
+}
+
+/// The hold and the key of an entry in the tree of keys.
+pub(crate) fn parse_head(head: &[u8]) -> Option<(KeyHold, &str)> {
+    let (hold, key) = split_head(head)?;
+    Some((hold, str::from_utf8(key).ok()?))
+}

@@ -1,0 +1,123 @@
+//! What a step works with. Each level hands out less: a step can read everything, a commit can
+//! change the queues, an edit one queue, and a policy its own part of that.
+
+use super::engine_state::EngineState;
+use super::events::Events;
+use crate::engine::policy::groups::GroupsEdit;
+use crate::engine::policy::keys::KeysEdit;
+use crate::engine::policy::schedules::SchedulesEdit;
+use crate::engine::state::groups::Groups;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::queues::Queues;
+use crate::model::{LeaseToken, Now, QueueId, Result};
+use crate::storage::{Commit, Key, Room, Storage, TreeId};
+
+pub(crate) struct StepContext<'a> {
+    pub storage: &'a mut Storage,
+    pub state: &'a mut EngineState,
+    pub now: &'a Now<'a>,
+    /// False once the call's wait is used up. The step must then not sleep.
+    pub may_sleep: bool,
+}
+
+impl StepContext<'_> {
+    #[inline]
+    pub fn queue(&self, id: QueueId) -> Result<&QueueState> {
+        self.state.queues.get(id)
+    }
+
+    /// Whether the claim still holds its job.
+    #[inline]
+    pub fn holds(&self, token: LeaseToken) -> Result<bool> {
+        Ok(self.queue(token.queue)?.leases.is_held(token, || self.now.tick()))
+    }
+
+    /// Commits what `change` does. If it fails after its first change, the store halts, so all
+    /// that can refuse the call must come before that.
+    #[inline]
+    pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
+        let EngineState { queues, events, .. } = self.state;
+        let mut changes =
+            Changes { commit: Commit::begin(self.storage, room)?, queues, events, now: self.now };
+        match change(&mut changes) {
+            Ok(value) => changes.commit.finish().map(|()| value),
+            Err(error) => Err(changes.commit.abort(error)),
+        }
+    }
+
+    /// A [commit](Self::commit) on one queue.
+    #[inline]
+    pub fn edit<T>(
+        &mut self,
+        queue: QueueId,
+        room: Room,
+        edit: impl FnOnce(&mut QueueEdit) -> Result<T>,
+    ) -> Result<T> {
+        self.commit(room, |changes| edit(&mut changes.queue(queue)?))
+    }
+}
+
+/// A commit under way.
+pub(crate) struct Changes<'s> {
+    pub commit: Commit<'s>,
+    pub queues: &'s mut Queues,
+    pub events: &'s mut Events,
+    now: &'s Now<'s>,
+}
+
+impl<'s> Changes<'s> {
+    #[inline]
+    pub fn queue(&mut self, id: QueueId) -> Result<QueueEdit<'_, 's>> {
+        Ok(QueueEdit {
+            commit: &mut self.commit,
+            queue: self.queues.touch(id)?,
+            events: self.events,
+            now: self.now,
+        })
+    }
+}
+
+/// One queue, open for change within a commit.
+pub(crate) struct QueueEdit<'a, 's> {
+    pub commit: &'a mut Commit<'s>,
+    pub queue: &'a mut QueueState,
+    pub events: &'a mut Events,
+    pub now: &'a Now<'a>,
+}
+
+impl<'s> QueueEdit<'_, 's> {
+    #[inline]
+    pub fn tree(&self, kind: TreeKind) -> TreeId {
+        self.queue.id.tree(kind)
+    }
+
+    #[inline]
+    pub fn first(&self, kind: TreeKind) -> Option<Key> {
+        self.commit.trees().first(self.tree(kind))
+    }
+
+    #[inline]
+    pub fn keys(&mut self) -> KeysEdit<'_, 's> {
+        KeysEdit { commit: self.commit, queue: self.queue.id, now: self.now }
+    }
+
+    /// From the first call on, the queue keeps track of groups.
+    pub fn groups(&mut self) -> GroupsEdit<'_, 's> {
+        let QueueState { id, groups, settings, leases, .. } = self.queue;
+        let groups = groups.get_or_insert_with(|| {
+            Box::new(Groups::new(settings.group_limits, leases.len() as u32, self.now))
+        });
+        GroupsEdit { commit: self.commit, queue: *id, groups, now: self.now }
+    }
+
+    pub fn schedules(&mut self) -> SchedulesEdit<'_, 's> {
+        self.queue.may_have_timers = true;
+        SchedulesEdit {
+            commit: self.commit,
+            queue: self.queue.id,
+            schedules: &mut self.queue.schedules,
+            now: self.now,
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The loop that every call runs in: lock, step, wake others, and perhaps sleep.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::context::StepContext;
+use super::engine_state::EngineState;
+use super::step::{Role, Step};
+use super::wake::after_step;
+use crate::engine::state::alarm::Alarm;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::waiters::Waiters;
+use crate::model::{Clock, Now, QueueId, Result, SizeLimits, Tick, Wait, lesser};
+use crate::storage::{Database, LockBackoff, Locked, Storage, StoreGuard, Trees};
+
+/// The system does not tell when the wall clock jumps, as after a suspend, so a thread that waits
+/// for a time on it looks again this often.
+const LONGEST_WALL_SLEEP: Duration = Duration::from_secs(60);
+
+pub(crate) type EngineGuard<'a> = StoreGuard<'a, EngineState>;
+
+pub(crate) struct Engine {
+    pub database: Arc<Database<EngineState>>,
+    pub clock: Clock,
+    pub size_limits: SizeLimits,
+}
+
+/// The end of a timeout, on the store's clock and in real time.
+#[derive(Clone, Copy)]
+struct Deadline {
+    tick: Tick,
+    real: Option<Instant>,
+}
+
+impl Engine {
+    /// Steps until `step` is done or fails.
+    #[inline]
+    pub fn run<T>(&self, wait: Wait, step: impl FnMut(&mut StepContext) -> Result<Step<T>>) -> Result<T> {
+        self.run_with(LockBackoff::BRIEF, wait, step)
+    }
+
+    #[inline]
+    pub fn run_with<T>(
+        &self,
+        backoff: LockBackoff,
+        wait: Wait,
+        mut step: impl FnMut(&mut StepContext) -> Result<Step<T>>,
+    ) -> Result<T> {
+        let deadline = match wait {
+            Wait::For(timeout) => Some(Deadline {
+                tick: self.clock.tick().plus(timeout),
+                real: Instant::now().checked_add(timeout),
+            }),
+            _ => None,
+        };
+        let mut guard = self.database.lock_with(backoff);
+        let (mut fellow_takers, mut has_spun) = (None, false);
+        let outcome = loop {
+            let locked = guard.live_for_writing()?;
+            let now = Now::new(&self.clock);
+            let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| {
+                now.tick() < deadline.tick && deadline.real.is_none_or(|real| Instant::now() < real)
+            });
+            match step_once(locked, &now, may_sleep, &mut step) {
+                Ok(Step::Done(value)) => break Ok(value),
+                Err(error) => break Err(error),
+                Ok(Step::Again) => guard.yield_to_others(),
+                Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_spun, true) => guard.spin_before_sleep(),
+                Ok(Step::Sleep(sleep)) => {
+                    let timeout = deadline.and_then(|deadline| deadline.real);
+                    count_waiter(&mut guard, sleep.role, 1);
+                    guard.sleep(&sleep.on, lesser(self.real_time_of(sleep.alarm, &now), timeout));
+                    count_waiter(&mut guard, sleep.role, -1);
+                    fellow_takers = matches!(sleep.role, Role::Taker(_) | Role::Worker).then_some(sleep.on);
+                }
+            }
+        };
+        // Takers are woken one at a time, so each passes its wake-up on as it leaves.
+        if let Some(takers) = fellow_takers {
+            takers.notify_one();
+        }
+        outcome.and_then(|value| self.database.unlock_durably(guard).map(|()| value))
+    }
+
+    /// One step that never sleeps.
+    #[inline]
+    pub fn step<T>(&self, mut step: impl FnMut(&mut StepContext) -> Result<T>) -> Result<T> {
+        self.run(Wait::Never, |context| step(context).map(Step::Done))
+    }
+
+    /// Like a step that commits nothing, except that it does not wait for a checkpoint.
+    pub fn read<T>(&self, read: impl FnOnce(&mut Storage, &mut EngineState) -> Result<T>) -> Result<T> {
+        let mut guard = self.database.lock();
+        let Locked { storage, state } = guard.live()?;
+        let value = read(storage, state)?;
+        self.database.unlock_durably(guard).map(|()| value)
+    }
+
+    /// Looks at or changes what is only in memory, also after a halt. `None` if the store is closed.
+    #[inline]
+    pub fn in_memory<T>(&self, work: impl FnOnce(&Trees, &mut EngineState) -> T) -> Option<T> {
+        self.database.lock().unless_closed().map(|Locked { storage, state }| work(storage.trees(), state))
+    }
+
+    /// Changes something about a queue that is not stored, and wakes all who wait on it.
+    pub fn adjust(&self, id: QueueId, adjust: impl FnOnce(&mut QueueState)) {
+        self.in_memory(|_, state| {
+            if let Some(queue) = state.queues.get_mut(id) {
+                adjust(queue);
+                queue.waiters.wake_all();
+            }
+        });
+    }
+
+    /// When to wake for an alarm. A manual clock wakes everyone itself when it moves.
+    pub fn real_time_of(&self, alarm: Alarm, now: &Now) -> Option<Instant> {
+        let Clock::System { .. } = self.clock else { return None };
+        let wall = alarm.wall.map(|wall| wall.since(now.wall()).min(LONGEST_WALL_SLEEP));
+        let wait = lesser(wall, alarm.tick.map(|tick| tick.since(now.tick())))?;
+        Instant::now().checked_add(wait)
+    }
+}
+
+/// Runs `step`, and tells those whom its commits concern.
+#[inline]
+pub(crate) fn step_once<T>(
+    Locked { storage, state }: &mut Locked<EngineState>,
+    now: &Now,
+    may_sleep: bool,
+    step: impl FnOnce(&mut StepContext) -> Result<T>,
+) -> Result<T> {
+    let before = storage.position();
+    let outcome = step(&mut StepContext { storage, state, now, may_sleep });
+    // After a halt, the pending events may be those of a commit that never reached the journal.
+    if !storage.is_halted() {
+        after_step(state, storage.trees(), storage.position() != before);
+    }
+    outcome
+}
+
+fn count_waiter(guard: &mut EngineGuard, role: Role, change: isize) {
+    let (Role::Taker(id) | Role::Pusher(id)) = role else { return };
+    let Some(queue) = guard.unless_closed().and_then(|locked| locked.state.queues.get_mut(id)) else {
+        return;
+    };
+    let Waiters { num_takers, num_pushers, .. } = &mut queue.waiters;
+    let count = if role == Role::Taker(id) { num_takers } else { num_pushers };
+    *count = count.saturating_add_signed(change);
+}

@@ -1,0 +1,68 @@
+//! What must happen on time even if nobody calls: schedules fire, old jobs and keys go, and the
+//! journal is synced.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Condvar;
+
+use crate::engine::policy::{keys, retention};
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::model::{QueueId, Timestamp, lesser};
+use crate::storage::Trees;
+
+#[derive(Default)]
+pub(crate) struct TimerQueue {
+    /// When each queue next has something due.
+    by_time: BTreeSet<(Timestamp, QueueId)>,
+    /// When the oldest commit that may not be synced was made.
+    pub unsynced_since: Option<Instant>,
+    /// What the timer thread sleeps on.
+    pub changed: Arc<Condvar>,
+}
+
+impl TimerQueue {
+    /// Earliest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, QueueId)> {
+        self.by_time.iter().copied()
+    }
+
+    /// Brings the queue's timer up to date with its state.
+    #[inline]
+    pub fn update(&mut self, queue: &mut QueueState, trees: &Trees) {
+        let key_expiry = keys::next_expiry(trees, queue.id);
+        if !queue.may_have_timers && key_expiry.is_none() {
+            return;
+        }
+        let slot = queue.schedules.next_slot().filter(|_| !queue.closed).map(|(slot, _)| slot);
+        let evictions = TreeKind::FINISHED.map(|kind| retention::next_eviction(queue, trees, kind));
+        let next = evictions.into_iter().fold(lesser(slot, key_expiry), lesser);
+        queue.may_have_timers =
+            next.is_some() || retention::evicts_by_age(&queue.settings) || !queue.schedules.is_empty();
+        if next != queue.timer_at {
+            if next.is_some_and(|next| self.by_time.first().is_none_or(|(first, _)| next < *first)) {
+                self.changed.notify_one();
+            }
+            self.remove(queue);
+            queue.timer_at = next;
+            self.by_time.extend(next.map(|next| (next, queue.id)));
+        }
+    }
+
+    pub fn remove(&mut self, queue: &QueueState) {
+        if let Some(time) = queue.timer_at {
+            self.by_time.remove(&(time, queue.id));
+        }
+    }
+
+    /// Starts the wait for the next background sync, unless one is running.
+    #[inline]
+    pub fn note_commit(&mut self) {
+        if self.unsynced_since.is_none() {
+            self.unsynced_since = Some(Instant::now());
+            self.changed.notify_one();
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Whose turn it is among a queue's groups. This is memory only; `policy::groups` keeps it in step
+//! with the trees.
+//!
+//! Each group with ready jobs has a lane of the ready tree and a *floor*: a key that none of its
+//! jobs is below. A floor may be too low, which is put right when the group's turn comes. So
+//! removing a job needs no bookkeeping here, and a group that must wait is never read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::alarm::Alarm;
+use crate::model::{GroupRule, Limits, Now, Tick, Timestamp};
+use crate::storage::{Key, Lane};
+
+/// Names come from outside, as hosts do, so they get the standard library's keyed hash.
+type ByName<T> = std::collections::HashMap<Arc<str>, T>;
+
+pub(crate) struct Groups {
+    default_limits: Limits,
+    lanes: ByName<Lane>,
+    groups: FxHashMap<Lane, Group>,
+    /// The groups that may start a job: by their floor's score, then longest without a turn.
+    allowed: BTreeSet<(i64, Turn, Lane)>,
+    /// The groups within their least interval, by its end.
+    throttled: BTreeSet<(Tick, Lane)>,
+    /// Each rule with the number that it is stored under.
+    rules: ByName<(i64, GroupRule)>,
+    pauses: BTreeSet<(Timestamp, Arc<str>)>,
+    last_lane: Lane,
+    last_turn: Turn,
+    last_rule: i64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn(u64);
+
+struct Group {
+    name: Arc<str>,
+    /// `None` if it has no ready job.
+    floor: Option<Key>,
+    running: u32,
+    last_start: Option<Tick>,
+    turn: Turn,
+    eligibility: Eligibility,
+}
+
+#[derive(Clone, Copy)]
+enum Eligibility {
+    Allowed {
+        score: i64,
+    },
+    Throttled {
+        until: Tick,
+    },
+    /// Empty, paused or at its limit of running jobs. The end of an interval does not change that.
+    Blocked,
+}
+
+impl Groups {
+    /// For a queue whose jobs so far have no group, and so share lane 0.
+    pub fn new(default_limits: Limits, running: u32, now: &Now) -> Self {
+        let mut groups = Self {
+            default_limits,
+            lanes: ByName::default(),
+            groups: FxHashMap::default(),
+            allowed: BTreeSet::new(),
+            throttled: BTreeSet::new(),
+            rules: ByName::default(),
+            pauses: BTreeSet::new(),
+            last_lane: Lane(0),
+            last_turn: Turn::default(),
+            last_rule: 0,
+        };
+        groups.add("".into(), Lane(0));
+        groups.change(Lane(0), now, |group| (group.floor, group.running) = (Some(Key::MIN), running));
+        groups
+    }
+
+    /// The group's lane. The caller must give a new one a floor at once, since a group is forgotten
+    /// only when its floor or its running jobs change.
+    pub fn lane_of(&mut self, name: Option<&Arc<str>>) -> Lane {
+        let Some(name) = name else { return Lane(0) };
+        if let Some(&lane) = self.lanes.get(name) {
+            return lane;
+        }
+        let mut lane = self.last_lane;
+        while self.groups.contains_key(&lane) || lane == self.last_lane {
+            lane = Lane(lane.0.wrapping_add(1));
+        }
+        self.add(name.clone(), lane);
+        lane
+    }
+
+    pub fn add(&mut self, name: Arc<str>, lane: Lane) {
+        self.last_lane = lane;
+        self.lanes.insert(name.clone(), lane);
+        let turn = self.next_turn();
+        self.groups.insert(
+            lane,
+            Group {
+                name,
+                floor: None,
+                running: 0,
+                last_start: None,
+                turn,
+                eligibility: Eligibility::Blocked,
+            },
+        );
+    }
+
+    pub fn floor(&self, lane: Lane) -> Option<Key> {
+        self.groups.get(&lane)?.floor
+    }
+
+    pub fn name(&self, lane: Lane) -> &str {
+        self.groups.get(&lane).map_or("", |group| &group.name)
+    }
+
+    pub fn set_floor(&mut self, lane: Lane, floor: Option<Key>, now: &Now) {
+        // A group that was empty joins the back of the line.
+        let turn = self.floor(lane).is_none().then(|| self.next_turn());
+        self.change(lane, now, |group| (group.floor, group.turn) = (floor, turn.unwrap_or(group.turn)));
+    }
+
+    /// The floor of the group whose turn it is.
+    pub fn front(&self) -> Option<Key> {
+        self.floor(self.allowed.first()?.2)
+    }
+
+    /// The floors of the groups that are allowed to run, in turn.
+    pub fn allowed_floors(&self) -> impl Iterator<Item = Key> {
+        self.allowed.iter().filter_map(|(_, _, lane)| self.floor(*lane))
+    }
+
+    pub fn job_started(&mut self, key: Key, keeps_running: bool, now: &Now) {
+        let turn = self.next_turn();
+        self.change(key.lane, now, |group| {
+            group.floor = Some(key.successor());
+            group.running += u32::from(keeps_running);
+            group.last_start = Some(now.tick());
+            group.turn = turn;
+        });
+    }
+
+    pub fn job_ended(&mut self, lane: Lane, now: &Now) {
+        let Some(group) = self.groups.get_mut(&lane) else { return };
+        group.running = group.running.saturating_sub(1);
+        if let Eligibility::Blocked = group.eligibility {
+            self.change(lane, now, |_| {});
+        }
+    }
+
+    /// Lets the groups run again whose least interval is over.
+    pub fn end_throttles(&mut self, now: &Now) {
+        while let Some(&(until, lane)) = self.throttled.first()
+            && until <= now.tick()
+        {
+            self.change(lane, now, |_| {});
+        }
+    }
+
+    pub fn set_default_limits(&mut self, limits: Limits, now: &Now) {
+        self.default_limits = limits;
+        for lane in self.groups.keys().copied().collect::<Vec<_>>() {
+            self.change(lane, now, |_| {});
+        }
+    }
+
+    /// The group's rule, and its number if it is stored.
+    pub fn rule(&self, name: &str) -> (Option<i64>, GroupRule) {
+        match self.rules.get(name) {
+            Some((number, rule)) => (Some(*number), rule.clone()),
+            None => (None, GroupRule { name: name.into(), ..GroupRule::default() }),
+        }
+    }
+
+    pub fn next_rule_number(&self) -> i64 {
+        self.last_rule + 1
+    }
+
+    /// Replaces a group's rule. With no number, the group has none any more.
+    pub fn set_rule(&mut self, number: Option<i64>, rule: GroupRule, now: &Now) {
+        let name = rule.name.clone();
+        if let Some(until) = self.rules.remove(&name).and_then(|(_, old)| old.paused_until) {
+            self.pauses.remove(&(until, name.clone()));
+        }
+        if let Some(number) = number {
+            self.last_rule = self.last_rule.max(number);
+            self.pauses.extend(rule.paused_until.map(|until| (until, name.clone())));
+            self.rules.insert(name.clone(), (number, rule));
+        }
+        if let Some(&lane) = self.lanes.get(&name) {
+            self.change(lane, now, |_| {});
+        }
+    }
+
+    /// A group whose pause is over, though its rule still names it.
+    pub fn pause_to_end(&self, now: &Now) -> Option<Arc<str>> {
+        self.pauses.first().filter(|(until, _)| *until <= now.wall()).map(|(_, name)| name.clone())
+    }
+
+    pub fn alarm(&self) -> Alarm {
+        Alarm {
+            wall: self.pauses.first().map(|(until, _)| *until),
+            tick: self.throttled.first().map(|(until, _)| *until),
+        }
+    }
+
+    fn next_turn(&mut self) -> Turn {
+        self.last_turn.0 += 1;
+        self.last_turn
+    }
+
+    /// Changes a group and puts it where it now belongs, or forgets it if nothing is left to know.
+    fn change(&mut self, lane: Lane, now: &Now, change: impl FnOnce(&mut Group)) {
+        let Some(group) = self.groups.get_mut(&lane) else { return };
+        match group.eligibility {
+            Eligibility::Allowed { score } => drop(self.allowed.remove(&(score, group.turn, lane))),
+            Eligibility::Throttled { until } => drop(self.throttled.remove(&(until, lane))),
+            Eligibility::Blocked => {}
+        }
+        change(group);
+
+        let rule = self.rules.get(&group.name).map(|(_, rule)| rule);
+        let limits = rule.map_or(self.default_limits, |rule| rule.limits.or(self.default_limits));
+        let held_back = rule.is_some_and(|rule| rule.paused_until.is_some())
+            || limits.max_running.is_some_and(|max| group.running >= max);
+        let throttle_end =
+            group.last_start.zip(limits.min_interval).map(|(start, interval)| start.plus(interval));
+        group.eligibility = match (throttle_end.filter(|&until| until > now.tick()), group.floor) {
+            (Some(until), _) => {
+                self.throttled.insert((until, lane));
+                Eligibility::Throttled { until }
+            }
+            (None, Some(floor)) if !held_back => {
+                self.allowed.insert((floor.rank, group.turn, lane));
+                Eligibility::Allowed { score: floor.rank }
+            }
+            (None, None) if group.running == 0 && lane != Lane(0) => {
+                self.lanes.remove(&group.name);
+                self.groups.remove(&lane);
+                return;
+            }
+            _ => Eligibility::Blocked,
+        };
+    }
+}

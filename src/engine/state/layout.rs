@@ -1,0 +1,137 @@
+//! Which tree holds what, and under which key.
+//!
+//! | tree | lane / rank / id | head | body |
+//! |---|---|---|---|
+//! | ready | group / score / job | record | payload |
+//! | scheduled | - / due time / job | record | payload |
+//! | running | - / - / job | record | payload |
+//! | completed, results, failed, cancelled | - / finish time / job | record | payload, result |
+//! | keys | - / hash / job | hold, key | |
+//! | key expiries | - / expiry / job | hash | |
+//! | groups | - / lane / - | least score, name | |
+//! | group rules, schedules | - / number / - | JSON | a schedule's payload |
+//! | queues (space 0) | - / queue / - | JSON | |
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::{Cursor, Error, JobId, QueueId, Record, Result, State, Totals};
+use crate::storage::{COUNTERS_PER_SPACE, Head, Key, Lane, Space, TreeId, Trees};
+
+pub(crate) const STORE_SPACE: Space = Space(0);
+pub(crate) const QUEUES: TreeId = TreeId { space: STORE_SPACE, kind: 0 };
+/// The counter in the store's space that numbers the queues.
+pub(crate) const QUEUES_MADE: u8 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum TreeKind {
+    Ready = 1,
+    Scheduled = 2,
+    Running = 3,
+    Completed = 4,
+    /// Completed with a result. Apart, because they have a retention of their own.
+    Results = 5,
+    Failed = 6,
+    Cancelled = 7,
+    Keys = 8 | TreeId::HASHED,
+    KeyExpiries = 9,
+    Groups = 10,
+    GroupRules = 11,
+    Schedules = 12,
+}
+
+impl TreeKind {
+    pub const JOBS: [Self; 7] = [
+        Self::Ready,
+        Self::Scheduled,
+        Self::Running,
+        Self::Completed,
+        Self::Results,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+    pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
+    const OTHERS: [Self; 5] =
+        [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules];
+
+    pub fn of_tree(tree: TreeId) -> Option<Self> {
+        Self::JOBS.into_iter().chain(Self::OTHERS).find(|&kind| kind as u8 == tree.kind)
+    }
+
+    pub fn holding(state: State) -> &'static [Self] {
+        match state {
+            State::Ready => &[Self::Ready],
+            State::Scheduled => &[Self::Scheduled],
+            State::Running => &[Self::Running],
+            State::Completed => &[Self::Completed, Self::Results],
+            State::Failed => &[Self::Failed],
+            State::Cancelled => &[Self::Cancelled],
+        }
+    }
+
+    /// `None` for a tree that holds no jobs.
+    pub fn state(self) -> Option<State> {
+        State::ALL.iter().copied().find(|&state| Self::holding(state).contains(&self))
+    }
+
+    /// The tree for a job with this state and record.
+    pub fn for_job(state: State, record: &Record) -> Self {
+        if record.details.result_bytes.is_some() { Self::Results } else { Self::holding(state)[0] }
+    }
+
+    /// The rank that a job with this record has in this tree.
+    #[inline]
+    pub fn rank(self, record: &Record) -> i64 {
+        match self {
+            Self::Ready => record.score,
+            Self::Scheduled => record.due.unwrap_or(record.updated).0,
+            Self::Running => 0,
+            _ => record.updated.0,
+        }
+    }
+}
+
+impl QueueId {
+    #[inline]
+    pub fn space(self) -> Space {
+        Space(self.0)
+    }
+
+    #[inline]
+    pub fn tree(self, kind: TreeKind) -> TreeId {
+        TreeId { space: self.space(), kind: kind as u8 }
+    }
+}
+
+/// The key of something that is numbered but is no job. Its id stays 0, since ids are for jobs.
+pub(crate) fn numbered(number: impl Into<i64>) -> Key {
+    Key::ranked(number.into(), 0)
+}
+
+/// Settings change rarely and grow with releases, so they are stored as JSON.
+pub(crate) fn encode_json(value: &impl Serialize) -> Result<Head> {
+    let bytes = serde_json::to_vec(value).map_err(|error| Error::invalid(error.to_string()))?;
+    Ok(bytes.into())
+}
+
+pub(crate) fn decode_json<T: DeserializeOwned>(trees: &Trees, head: &[u8]) -> Result<T> {
+    serde_json::from_slice(head)
+        .map_err(|error| trees.corrupt(format!("stored settings make no sense: {error}")))
+}
+
+/// The place of a listed job in its tree.
+pub(crate) fn key_at(cursor: Cursor) -> Key {
+    Key { lane: Lane(cursor.lane), rank: cursor.rank, id: cursor.id.0 }
+}
+
+pub(crate) fn cursor_at(state: State, key: Key) -> Cursor {
+    Cursor { state, lane: key.lane.0, rank: key.rank, id: JobId(key.id) }
+}
+
+/// A queue's counters are its lifetime totals, numbered by [`EventKind`](crate::EventKind).
+pub(crate) fn totals_from(counters: [u64; COUNTERS_PER_SPACE]) -> Totals {
+    let mut totals = Totals::default();
+    totals.by_kind().into_iter().for_each(|(kind, total)| *total = counters[kind as usize]);
+    totals
+}

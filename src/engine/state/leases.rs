@@ -1,0 +1,93 @@
+//! Who holds each running job, and until when. Leases are not stored: a reopen ends them all.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{JobId, LeaseNo, LeaseToken, QueueId, Tick};
+use crate::storage::Lane;
+
+/// How far a job is suspected of killing its process, having been running in a crash.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Suspicion {
+    Crashed,
+    /// Another crash would fail it.
+    LastAttempt,
+}
+
+struct Lease {
+    number: LeaseNo,
+    /// `None` while the holder is known to be alive, as a pool's worker is.
+    expiry: Option<Tick>,
+    lane: Lane,
+    suspicion: Option<Suspicion>,
+}
+
+#[derive(Default)]
+pub(crate) struct Leases {
+    by_job: FxHashMap<JobId, Lease>,
+    expiries: BTreeSet<(Tick, JobId)>,
+    suspects: BTreeSet<(Suspicion, JobId)>,
+    granted: u64,
+}
+
+impl Leases {
+    pub fn len(&self) -> usize {
+        self.by_job.len()
+    }
+
+    pub fn grant(
+        &mut self,
+        queue: QueueId,
+        id: JobId,
+        lane: Lane,
+        expiry: Option<Tick>,
+        suspicion: Option<Suspicion>,
+    ) -> LeaseToken {
+        self.granted += 1;
+        let number = LeaseNo(self.granted);
+        self.by_job.insert(id, Lease { number, expiry, lane, suspicion });
+        self.suspects.extend(suspicion.map(|suspicion| (suspicion, id)));
+        self.expiries.extend(expiry.map(|expiry| (expiry, id)));
+        LeaseToken { queue, id, lease: number }
+    }
+
+    /// Whether the token still holds its job. `now` is asked only if the lease can run out.
+    pub fn is_held(&self, token: LeaseToken, now: impl FnOnce() -> Tick) -> bool {
+        self.by_job.get(&token.id).is_some_and(|lease| {
+            lease.number == token.lease && lease.expiry.is_none_or(|expiry| now() < expiry)
+        })
+    }
+
+    pub fn change_expiry(&mut self, id: JobId, change: impl FnOnce(Option<Tick>) -> Option<Tick>) {
+        if let Some(lease) = self.by_job.get_mut(&id) {
+            if let Some(old) = lease.expiry {
+                self.expiries.remove(&(old, id));
+            }
+            lease.expiry = change(lease.expiry);
+            self.expiries.extend(lease.expiry.map(|expiry| (expiry, id)));
+        }
+    }
+
+    /// Ends the job's lease, if it has one, and returns the lane that the job came from.
+    pub fn end(&mut self, id: JobId) -> Option<Lane> {
+        let lease = self.by_job.remove(&id)?;
+        if let Some(expiry) = lease.expiry {
+            self.expiries.remove(&(expiry, id));
+        }
+        if let Some(suspicion) = lease.suspicion {
+            self.suspects.remove(&(suspicion, id));
+        }
+        Some(lease.lane)
+    }
+
+    #[inline]
+    pub fn worst_suspicion(&self) -> Option<Suspicion> {
+        self.suspects.last().map(|(suspicion, _)| *suspicion)
+    }
+
+    #[inline]
+    pub fn next_expiry(&self) -> Option<(Tick, JobId)> {
+        self.expiries.first().copied()
+    }
+}

@@ -1,0 +1,11 @@
+//! What the engine knows: its queues in memory, and how jobs are laid out in the trees.
+
+pub(crate) mod alarm;
+pub(crate) mod groups;
+pub(crate) mod layout;
+pub(crate) mod leases;
+pub(crate) mod queue;
+pub(crate) mod queues;
+pub(crate) mod record_layout;
+pub(crate) mod schedules;
+pub(crate) mod waiters;

@@ -1,0 +1,127 @@
+//! What the engine keeps in memory for one queue.
+
+use super::alarm::Alarm;
+use super::groups::Groups;
+use super::layout::TreeKind;
+use super::leases::Leases;
+use super::schedules::Schedules;
+use super::waiters::Waiters;
+use crate::model::{Counts, QueueId, QueueInfo, QueueSettings, Record, State, Tick, Timestamp, lesser};
+use crate::storage::Trees;
+
+pub(crate) struct QueueState {
+    pub id: QueueId,
+    pub settings: QueueSettings,
+    pub bound: Option<usize>,
+    pub closed: bool,
+    pub stopped: bool,
+    pub leases: Leases,
+    /// `None` until a job names a group or a group limit is set.
+    pub groups: Option<Box<Groups>>,
+    pub schedules: Schedules,
+    /// Kept only while the queue has a least interval.
+    pub last_start: Option<Tick>,
+    pub senders: usize,
+    pub receivers: usize,
+    pub waiters: Waiters,
+    /// False if neither its settings nor its schedules can start a timer, which spares most
+    /// commits the search for one.
+    pub may_have_timers: bool,
+    /// Its entry in the timer queue.
+    pub timer_at: Option<Timestamp>,
+}
+
+impl QueueState {
+    pub fn new(id: QueueId, settings: QueueSettings) -> Self {
+        Self {
+            id,
+            settings,
+            bound: None,
+            closed: false,
+            stopped: false,
+            leases: Leases::default(),
+            groups: None,
+            schedules: Schedules::default(),
+            last_start: None,
+            senders: 0,
+            receivers: 0,
+            waiters: Waiters::default(),
+            may_have_timers: true,
+            timer_at: None,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.settings.name.to_string()
+    }
+
+    pub fn info(&self) -> QueueInfo {
+        QueueInfo { id: self.id, name: self.settings.name.clone(), codec: self.settings.codec }
+    }
+
+    /// The attempts that the job with this record is allowed.
+    #[inline]
+    pub fn max_attempts(&self, record: &Record) -> u32 {
+        record.details.max_attempts.unwrap_or(self.settings.max_attempts)
+    }
+
+    #[inline]
+    pub fn count(&self, trees: &Trees, kind: TreeKind) -> u64 {
+        trees.len(self.id.tree(kind))
+    }
+
+    pub fn counts(&self, trees: &Trees) -> Counts {
+        let count = |state| TreeKind::holding(state).iter().map(|&kind| self.count(trees, kind)).sum();
+        Counts {
+            ready: count(State::Ready),
+            scheduled: count(State::Scheduled),
+            running: count(State::Running),
+            completed: count(State::Completed),
+            failed: count(State::Failed),
+            cancelled: count(State::Cancelled),
+        }
+    }
+
+    /// Ready plus scheduled: what a bound limits.
+    pub fn len(&self, trees: &Trees) -> usize {
+        (self.count(trees, TreeKind::Ready) + self.count(trees, TreeKind::Scheduled))
+            .try_into()
+            .unwrap_or(usize::MAX)
+    }
+
+    pub fn is_finished(&self, trees: &Trees) -> bool {
+        self.len(trees) == 0 && self.count(trees, TreeKind::Running) == 0
+    }
+
+    /// Whether no taker will ever get a job again.
+    pub fn has_ended(&self, trees: &Trees) -> bool {
+        self.stopped || self.closed && self.is_finished(trees)
+    }
+
+    #[inline]
+    pub fn has_room(&self, trees: &Trees, jobs: usize) -> bool {
+        self.bound.is_none_or(|max| self.len(trees).saturating_add(jobs) <= max)
+    }
+
+    /// When the queue's own least interval lets the next job start.
+    pub fn next_start(&self) -> Option<Tick> {
+        Some(self.last_start?.plus(self.settings.limits.min_interval?))
+    }
+
+    /// The alarm for a taker that is about to sleep. Commits wake it only for an earlier one.
+    pub fn set_taker_alarm(&mut self, trees: &Trees) -> Alarm {
+        self.waiters.alarm = self.alarm(trees);
+        self.waiters.alarm
+    }
+
+    /// The next moment at which time alone could give a taker a job. The taker must first have
+    /// applied all that is due, or this would be in the past and it would never sleep.
+    pub fn alarm(&self, trees: &Trees) -> Alarm {
+        let due = trees.first(self.id.tree(TreeKind::Scheduled)).map(|key| Timestamp(key.rank));
+        let groups = self.groups.as_ref().map(|groups| groups.alarm()).unwrap_or_default();
+        groups.or_sooner(Alarm {
+            wall: due,
+            tick: lesser(self.leases.next_expiry().map(|(tick, _)| tick), self.next_start()),
+        })
+    }
+}

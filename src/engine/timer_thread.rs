@@ -1,0 +1,83 @@
+//! The thread that sleeps until the next timer, and does what is due.
+
+use std::time::{Duration, Instant};
+
+use super::jobs::due::remove_expired;
+use super::jobs::schedules::fire_due;
+use super::runtime::engine::Engine;
+use super::runtime::engine_state::EngineState;
+use super::runtime::step::Step;
+use super::state::alarm::Alarm;
+use crate::model::{ClockListener, Now, Result, Wait, lesser};
+use crate::storage::{Companion, Locked, Room};
+
+/// Bounds what a power cut can take under `Durability::ProcessCrash`.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// Timers that fall due in quick succession are dealt with together.
+const TIMER_SPACING: Duration = Duration::from_millis(5);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Ends when the store halts or closes.
+pub(super) fn run(engine: &Engine) {
+    let (mut not_before, mut is_failing) = (Instant::now(), false);
+    let mut guard = engine.database.lock();
+    while let Ok(Locked { state: EngineState { timers, .. }, .. }) = guard.live() {
+        let now = Now::new(&engine.clock);
+        let sync_at = timers.unsynced_since.map(|since| since + SYNC_INTERVAL);
+        let timer = timers.iter().next().map(|(time, _)| time);
+        let timer_is_due = timer.is_some_and(|time| time <= now.wall());
+        if sync_at.is_some_and(|time| time <= Instant::now()) {
+            timers.unsynced_since = None;
+            // A failure halts the store, which tells every caller.
+            let _ = guard.unlocked(|| engine.database.sync());
+        } else if timer_is_due && not_before <= Instant::now() {
+            let outcome = guard.unlocked(|| run_due_timers(engine));
+            if let Err(error) = &outcome
+                && !is_failing
+                && guard.live().is_ok()
+            {
+                guard.unlocked(|| error.report("schedules and clean-up are waiting"));
+            }
+            is_failing = outcome.is_err();
+            not_before = Instant::now() + if is_failing { RETRY_INTERVAL } else { TIMER_SPACING };
+        } else {
+            let alarm = Alarm { wall: timer, tick: None };
+            let timer_at = if timer_is_due { Some(not_before) } else { engine.real_time_of(alarm, &now) };
+            let changed = timers.changed.clone();
+            guard.sleep(&changed, lesser(sync_at, timer_at));
+        }
+    }
+}
+
+fn run_due_timers(engine: &Engine) -> Result<()> {
+    let started = engine.clock.wall();
+    // A queue whose schedule the disk has no room for must not hold up the others' clean-up.
+    let (mut full_disk, mut passed_over) = (Ok(()), Vec::new());
+    engine.run(Wait::Never, |step| {
+        // The wall clock may have gone back since the start.
+        let until = started.min(step.now.wall());
+        let due = step.state.timers.iter().take_while(|(time, _)| *time <= until);
+        let Some(id) = due.map(|(_, id)| id).find(|id| !passed_over.contains(id)) else {
+            return Ok(Step::Done(()));
+        };
+        step.edit(id, Room::FOR_MOVES, |edit| {
+            match if remove_expired(edit)? { fire_due(edit) } else { Ok(false) } {
+                Err(error) if error.is_disk_full() => {
+                    full_disk = Err(error);
+                    passed_over.push(id);
+                }
+                fired => drop(fired?),
+            }
+            Ok(Step::Again)
+        })
+    })?;
+    full_disk
+}
+
+impl ClockListener for Engine {
+    fn clock_moved(&self) {
+        // If this fails, the timer thread, woken next, meets the same error and reports it.
+        let _ = run_due_timers(self);
+        self.in_memory(|_, state| state.wake_all());
+    }
+}

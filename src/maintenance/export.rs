@@ -1,0 +1,25 @@
+//! Writing a store as JSON Lines.
+
+use std::io::{self, BufWriter, Write};
+
+use super::line::{EXPORT_VERSION, Line};
+use super::snapshot::Snapshot;
+use crate::engine::runtime::engine::Engine;
+use crate::model::{Error, Result};
+
+pub(crate) fn export(engine: &Engine, out: impl Write) -> Result<()> {
+    let failed = |cause: io::Error| Error::Stream { action: "write the export", cause: cause.into() };
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    let mut write = |line: Line| {
+        serde_json::to_writer(&mut out, &line)
+            .map_err(io::Error::from)
+            .and_then(|()| out.write_all(b"\n"))
+            .map_err(failed)
+    };
+
+    let snapshot = Snapshot::of(engine)?;
+    write(Line::Store { format: EXPORT_VERSION, next_id: snapshot.next_id })?;
+    snapshot.for_each(|queue, item| write(Line::from_item(queue, item)))?;
+    write(Line::End {})?;
+    out.flush().map_err(failed)
+}

@@ -1,0 +1,99 @@
+//! Reading an export into a store.
+
+use std::collections::HashMap;
+use std::io::{BufRead, Read};
+
+use super::item::Item;
+use super::line::{EXPORT_VERSION, Line};
+use super::restore::Restorer;
+use crate::engine::runtime::engine::Engine;
+use crate::model::{Error, Result};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(crate) fn import(engine: &Engine, input: impl BufRead) -> Result<u64> {
+    // A payload and a result in base64, or as short text full of escapes, and the record.
+    let max_line_bytes = engine.size_limits.payload_bytes.saturating_mul(3).saturating_add(16 << 20);
+    let mut lines = Lines { input, buffer: Vec::new(), number: 0, max_line_bytes };
+    let next_id = lines.header().map_err(|error| lines.locate(error))?;
+    let mut restorer = Restorer::new(engine, next_id)?;
+    match restore_all(&mut lines, &mut restorer) {
+        Ok(jobs) => engine.database.sync().map(|()| jobs),
+        Err(error) => restorer.undo().and(Err(lines.locate(error))),
+    }
+}
+
+fn restore_all(lines: &mut Lines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {
+    let (mut codecs, mut jobs) = (HashMap::new(), 0);
+    loop {
+        let line = lines.next()?.ok_or_else(|| {
+            Error::invalid("the export was cut short before its \"end\" line; export again")
+        })?;
+        let is_end = matches!(line, Line::End {});
+        match line.into_item(|queue| codecs.get(queue).copied().unwrap_or_default())? {
+            Some((queue, item)) => {
+                match &item {
+                    Item::Queue { settings, .. } => drop(codecs.insert(queue.clone(), settings.codec)),
+                    Item::Job { .. } => jobs += 1,
+                    _ => {}
+                }
+                restorer.restore(&queue, item)?;
+            }
+            None if is_end && lines.next()?.is_none() => return Ok(jobs),
+            None => return Err(Error::invalid("a second export starts here; import one into each store")),
+        }
+    }
+}
+
+struct Lines<R> {
+    input: R,
+    buffer: Vec<u8>,
+    /// Of the line last read, from 1.
+    number: u64,
+    max_line_bytes: usize,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// Reads the first line, and returns the store's next id.
+    fn header(&mut self) -> Result<u64> {
+        match self.next()? {
+            Some(Line::Store { format: EXPORT_VERSION, next_id }) => Ok(next_id),
+            Some(Line::Store { format, .. }) => Err(Error::invalid(format!(
+                "the export has format {format} and this release reads {EXPORT_VERSION}; upgrade sledq"
+            ))),
+            _ => Err(Error::invalid("an export starts with a \"store\" line; give what `export` wrote")),
+        }
+    }
+
+    /// The next line that is not blank.
+    fn next(&mut self) -> Result<Option<Line>> {
+        loop {
+            self.buffer.clear();
+            let read =
+                (&mut self.input).take(self.max_line_bytes as u64 + 1).read_until(b'\n', &mut self.buffer);
+            if read.map_err(|cause| Error::Stream { action: "read the import", cause: cause.into() })? == 0 {
+                return Ok(None);
+            }
+            self.number += 1;
+            Error::check_size("line", self.buffer.len(), self.max_line_bytes, "raise `max_payload_bytes`")?;
+            let text = self.buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.buffer).trim_ascii();
+            if !text.is_empty() {
+                return serde_json::from_slice(text).map(Some).map_err(|error| {
+                    // serde counts lines within this one, which would only confuse.
+                    let reason = error.to_string().replace(" at line 1 column ", " at column ");
+                    Error::invalid(format!("this is not a line of an export: {reason}"))
+                });
+            }
+        }
+    }
+
+    /// Names the line in an error that is about it.
+    fn locate(&self, error: Error) -> Error {
+        match error {
+            Error::Invalid { .. } | Error::TooLarge { .. } => {
+                Error::invalid(format!("line {}: {error}; nothing was imported", self.number.max(1)))
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! A store as a stream of items that no longer depend on its files. Export, backup and repair
+//! produce it, and a [`Restorer`](super::restore::Restorer) takes it in.
+
+use std::sync::Arc;
+
+use crate::engine::policy::keys::parse_head;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::record_layout::parse_record;
+use crate::model::{
+    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, State, StoredJson, Totals,
+};
+use crate::storage::Key;
+
+/// One thing that a queue holds.
+#[allow(clippy::large_enum_variant, reason = "nearly all items are jobs, and each lives briefly")]
+pub(super) enum Item {
+    /// Comes before the rest of its queue.
+    Queue {
+        settings: QueueSettings,
+        totals: Totals,
+    },
+    Group(GroupRule),
+    Schedule {
+        info: ScheduleInfo,
+        payload: Arc<[u8]>,
+    },
+    /// The body is the payload, then the result.
+    Job {
+        id: JobId,
+        state: State,
+        record: Record,
+        body: Arc<[u8]>,
+    },
+    Key {
+        key: Box<str>,
+        job: JobId,
+        hold: KeyHold,
+    },
+}
+
+/// `None` if the entry makes no sense, or is an index that a restore builds again.
+pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: Arc<[u8]>) -> Option<Item> {
+    Some(match kind {
+        TreeKind::GroupRules => Item::Group(serde_json::from_slice(head).ok()?),
+        TreeKind::Schedules => {
+            Item::Schedule { info: serde_json::from_slice::<StoredJson<_>>(head).ok()?.0, payload: body }
+        }
+        TreeKind::Keys => {
+            parse_head(head).map(|(hold, text)| Item::Key { key: text.into(), job: JobId(key.id), hold })?
+        }
+        _ => {
+            let (state, record) = (kind.state()?, parse_record(head)?);
+            record.split_body(&body)?;
+            Item::Job { id: JobId(key.id), state, record, body }
+        }
+    })
+}

@@ -1,0 +1,97 @@
+//! One line of an export. The names here are a public format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::item::Item;
+use crate::model::{
+    Codec, GroupRule, JobId, KeyHold, Payload, QueueSettings, Record, Result, ScheduleInfo, State, Totals,
+};
+
+pub(super) const EXPORT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(super) enum Line {
+    /// The first line.
+    Store {
+        format: u32,
+        next_id: u64,
+    },
+    Queue {
+        settings: QueueSettings,
+        #[serde(default, with = "crate::model::stored_json")]
+        totals: Totals,
+    },
+    Group {
+        queue: Arc<str>,
+        rule: GroupRule,
+    },
+    Schedule {
+        queue: Arc<str>,
+        #[serde(with = "crate::model::stored_json")]
+        entry: ScheduleInfo,
+        payload: Payload,
+    },
+    Job {
+        queue: Arc<str>,
+        id: JobId,
+        state: State,
+        #[serde(default)]
+        record: Record,
+        payload: Payload,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        result: Option<Payload>,
+    },
+    Key {
+        queue: Arc<str>,
+        key: Box<str>,
+        job: JobId,
+        hold: KeyHold,
+    },
+    /// The last line, so that an export that was cut short is noticed.
+    End {},
+}
+
+impl Line {
+    pub fn from_item(settings: &QueueSettings, item: Item) -> Self {
+        let (queue, wrap) =
+            (settings.name.clone(), |bytes: &[u8]| Payload::from_bytes(settings.codec, bytes));
+        match item {
+            Item::Queue { settings, totals } => Self::Queue { settings, totals },
+            Item::Group(rule) => Self::Group { queue, rule },
+            Item::Schedule { info, payload } => {
+                Self::Schedule { queue, entry: info, payload: wrap(&payload) }
+            }
+            Item::Job { id, state, record, body } => {
+                let (payload, result) = record.split_body(&body).unwrap_or((&body, None));
+                Self::Job { queue, id, state, payload: wrap(payload), result: result.map(wrap), record }
+            }
+            Item::Key { key, job, hold } => Self::Key { queue, key, job, hold },
+        }
+    }
+
+    /// The item and the name of its queue. `None` for the first and last lines.
+    pub fn into_item(self, codec_of: impl Fn(&str) -> Codec) -> Result<Option<(Arc<str>, Item)>> {
+        Ok(Some(match self {
+            Self::Store { .. } | Self::End {} => return Ok(None),
+            Self::Queue { settings, totals } => (settings.name.clone(), Item::Queue { settings, totals }),
+            Self::Group { queue, rule } => (queue, Item::Group(rule)),
+            Self::Schedule { queue, entry, payload } => {
+                let payload = payload.to_bytes(codec_of(&queue))?;
+                (queue, Item::Schedule { info: entry, payload })
+            }
+            Self::Job { queue, id, state, mut record, payload, result } => {
+                let mut body = payload.to_bytes(codec_of(&queue))?;
+                if let Some(result) = result {
+                    let result = result.to_bytes(codec_of(&queue))?;
+                    record.details.result_bytes = Some(result.len() as u32);
+                    body = [body, result].concat().into();
+                }
+                (queue, Item::Job { id, state, record, body })
+            }
+            Self::Key { queue, key, job, hold } => (queue, Item::Key { key, job, hold }),
+        }))
+    }
+}

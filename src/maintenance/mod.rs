@@ -1,0 +1,13 @@
+//! Work on a whole store: verify, backup, export, import and repair.
+
+pub(crate) mod backup;
+pub(crate) mod export;
+pub(crate) mod fuzz;
+mod id_sets;
+pub(crate) mod import;
+mod item;
+mod line;
+pub(crate) mod repair;
+mod restore;
+mod snapshot;
+pub(crate) mod verify;

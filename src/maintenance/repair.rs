@@ -1,0 +1,189 @@
+//! Copying what is sound in a damaged store to a new one.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::backup::build_store;
+use super::item::{Item, decode_item};
+use super::restore::Restorer;
+use crate::engine::state::layout::{QUEUES, TreeKind, totals_from};
+use crate::model::{Codec, Error, QueueId, QueueSettings, Result, Totals};
+use crate::storage::{Salvage, Salvaged, TreeId};
+
+/// What [`repair`] saved, and what it could not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// Queues in the new store.
+    pub queues: u64,
+    /// Jobs in the new store, in any state.
+    pub jobs: u64,
+    /// Records known to be gone. Damage to a journal or the catalog can cost more than can be counted.
+    pub lost_records: u64,
+    /// Each piece of damage, in words. If there is any, jobs may be missing, and jobs that were
+    /// finished or removed may be back.
+    pub problems: Vec<String>,
+}
+
+/// Copies every sound record of the store at `damaged` to a new store at `new`, which must be
+/// free or an empty directory.
+///
+/// It finds records by their checksums, so it works when the store or sled cannot open, and it
+/// changes nothing in `damaged`. Jobs that were running become ready. If the record of a job's
+/// end is lost, the job comes back and runs again.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?; let (damaged, new) = (dir.path().join("a"), dir.path().join("b"));
+/// # sledq::PersistentQueue::open(&damaged)?.push(&1_u8)?;
+/// let repaired = sledq::repair(&damaged, &new)?;
+/// for problem in &repaired.problems {
+///     eprintln!("{problem}");
+/// }
+/// assert_eq!(repaired.jobs, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repaired> {
+    let mut salvage = Salvage::open(damaged.as_ref())?;
+    let mut repair = Repair::default();
+    build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {
+        for round in [Round::Queues, Round::Contents, Round::Keys] {
+            let counters = salvage.counters();
+            salvage.for_each(
+                |tree| Round::of(tree) == Some(round),
+                |entry| match decode_salvaged(entry) {
+                    Some((queue, item)) => repair.restore(
+                        restorer,
+                        queue,
+                        item,
+                        totals_from(counters.get(&queue.space()).copied().unwrap_or_default()),
+                    ),
+                    None => {
+                        repair.report.lost_records += 1;
+                        Ok(())
+                    }
+                },
+            )?;
+        }
+        restorer.allow_ids_below(salvage.next_id(repair.highest_id))
+    })?;
+    let mut report = repair.report;
+    report.lost_records += salvage.lost_entries;
+    report.problems.splice(..0, salvage.problems);
+    Ok(report)
+}
+
+#[derive(Default)]
+struct Repair {
+    report: Repaired,
+    names: BTreeMap<QueueId, Arc<str>>,
+    /// Entries come newest first, so for each of these the first one wins.
+    groups: HashSet<(QueueId, Arc<str>)>,
+    schedules: HashSet<(QueueId, String)>,
+    highest_id: u64,
+}
+
+impl Repair {
+    fn restore(&mut self, restorer: &mut Restorer, queue: QueueId, item: Item, totals: Totals) -> Result<()> {
+        let is_first = match &item {
+            Item::Queue { settings, .. } if !self.names.contains_key(&queue) => {
+                return self.restore_queue(restorer, queue, settings.clone(), totals);
+            }
+            Item::Queue { .. } => false,
+            Item::Group(rule) => self.groups.insert((queue, rule.name.clone())),
+            Item::Schedule { info, .. } => self.schedules.insert((queue, info.name.clone())),
+            Item::Job { id, .. } => !restorer.has_job(*id),
+            Item::Key { .. } => true,
+        };
+        if !is_first {
+            return Ok(());
+        }
+        if !self.names.contains_key(&queue) {
+            let settings = QueueSettings {
+                name: format!("recovered-{}", queue.0).into(),
+                codec: guess_codec(&item),
+                ..QueueSettings::default()
+            };
+            self.report
+                .problems
+                .push(format!("a queue's name and settings are lost; its jobs are in {:?}", settings.name));
+            self.restore_queue(restorer, queue, settings, totals)?;
+        }
+        if let Item::Job { id, .. } | Item::Key { job: id, .. } = item {
+            self.highest_id = self.highest_id.max(id.0);
+            restorer.allow_ids_below(id.0.saturating_add(1))?;
+        }
+        let (is_job, is_key) = (matches!(item, Item::Job { .. }), matches!(item, Item::Key { .. }));
+        match restorer.restore(&self.names[&queue], item) {
+            Ok(()) => self.report.jobs += u64::from(is_job),
+            // A key is refused if it is an older copy, or if it was held by a job that is lost.
+            Err(Error::Invalid { .. } | Error::TooLarge { .. }) => {
+                self.report.lost_records += u64::from(!is_key)
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn restore_queue(
+        &mut self,
+        restorer: &mut Restorer,
+        queue: QueueId,
+        mut settings: QueueSettings,
+        totals: Totals,
+    ) -> Result<()> {
+        // A deleted queue has come back beside its successor.
+        while restorer.has_queue(&settings.name) {
+            settings.name = format!("recovered-{}-{}", queue.0, fastrand::u16(..)).into();
+        }
+        let name = settings.name.clone();
+        restorer.restore(&name, Item::Queue { settings, totals })?;
+        self.names.insert(queue, name);
+        self.report.queues += 1;
+        Ok(())
+    }
+}
+
+fn guess_codec(item: &Item) -> Codec {
+    let payload = match item {
+        Item::Job { record, body, .. } => record.split_body(body).unwrap_or_default().0,
+        Item::Schedule { payload, .. } => payload,
+        _ => &[],
+    };
+    if Codec::Json.parse::<serde::de::IgnoredAny>(payload).is_ok() { Codec::Json } else { Codec::Bincode }
+}
+
+/// The three rounds of a repair, each of which needs the one before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Queues,
+    Contents,
+    Keys,
+}
+
+impl Round {
+    /// `None` for the indexes that a restore builds again.
+    fn of(tree: TreeId) -> Option<Self> {
+        match TreeKind::of_tree(tree) {
+            _ if tree == QUEUES => Some(Self::Queues),
+            Some(TreeKind::Keys) => Some(Self::Keys),
+            None | Some(TreeKind::Groups | TreeKind::KeyExpiries) => None,
+            Some(_) => Some(Self::Contents),
+        }
+    }
+}
+
+/// The item in a salvaged entry, and the queue that it belonged to. A queue comes without totals.
+fn decode_salvaged(entry: Salvaged) -> Option<(QueueId, Item)> {
+    if entry.tree == QUEUES {
+        let queue =
+            Item::Queue { settings: serde_json::from_slice(&entry.head).ok()?, totals: Totals::default() };
+        return Some((QueueId(entry.key.rank.try_into().ok()?), queue));
+    }
+    Some((
+        QueueId(entry.tree.space.0),
+        decode_item(TreeKind::of_tree(entry.tree)?, entry.key, &entry.head, entry.body)?,
+    ))
+}

@@ -1,0 +1,213 @@
+//! Filling an empty store from a stream of items, with their ids, states and times.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::id_sets::{IdSet, KeyHolders};
+use super::item::Item;
+use crate::engine::jobs::moves::{self, MovingJob};
+use crate::engine::jobs::queues::{self, store_settings};
+use crate::engine::policy::keys;
+use crate::engine::runtime::context::Changes;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::TreeKind;
+use crate::model::{
+    Error, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, State, Totals, UniqueKey,
+    check_name,
+};
+use crate::storage::Room;
+
+/// Far beyond any real store, and far enough from `u64::MAX` that ids never overflow.
+const MAX_NEXT_ID: u64 = 1 << 62;
+
+/// Each item is checked, since it may come from a file that someone edited. One that is refused
+/// changes nothing.
+pub(super) struct Restorer<'a> {
+    engine: &'a Engine,
+    next_id: u64,
+    queues: HashMap<Arc<str>, QueueId>,
+    jobs: IdSet,
+    key_holders: KeyHolders,
+    /// The jobs that a key has named.
+    keyed: IdSet,
+}
+
+impl Drop for Restorer<'_> {
+    fn drop(&mut self) {
+        self.engine.in_memory(|_, state| state.is_importing = false);
+    }
+}
+
+impl<'a> Restorer<'a> {
+    /// Ids are kept, so the store must have no jobs whose ids could collide.
+    pub fn new(engine: &'a Engine, next_id: u64) -> Result<Self> {
+        let holds_data = |tree| {
+            TreeKind::of_tree(tree)
+                .is_some_and(|kind| !matches!(kind, TreeKind::Groups | TreeKind::GroupRules))
+        };
+        engine.read(|storage, state| {
+            if storage.trees().tree_ids().any(holds_data) {
+                return Err(Error::invalid(
+                    "the store already holds jobs, keys or schedules; import into a new one",
+                ));
+            } else if std::mem::replace(&mut state.is_importing, true) {
+                return Err(Error::Importing);
+            }
+            Ok(())
+        })?;
+        let mut restorer = Self {
+            engine,
+            next_id: 0,
+            queues: HashMap::new(),
+            jobs: IdSet::default(),
+            key_holders: KeyHolders::default(),
+            keyed: IdSet::default(),
+        };
+
+        restorer.allow_ids_below(next_id)?;
+        Ok(restorer)
+    }
+
+    pub fn allow_ids_below(&mut self, next_id: u64) -> Result<()> {
+        if next_id > MAX_NEXT_ID {
+            return Err(Error::invalid(format!(
+                "the next id {next_id} is too large; the limit is {MAX_NEXT_ID}"
+            )));
+        }
+        self.next_id = self.next_id.max(next_id);
+        self.engine.read(|storage, _| storage.skip_ids_to(next_id))
+    }
+
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.contains_key(name)
+    }
+
+    pub fn has_job(&self, id: JobId) -> bool {
+        self.jobs.contains(id)
+    }
+
+    /// Adds an item to the queue `name`. [`Error::Invalid`] and [`Error::TooLarge`] are about the item.
+    pub fn restore(&mut self, name: &str, item: Item) -> Result<()> {
+        if let Item::Queue { settings, totals } = item {
+            return self.restore_queue(settings, totals);
+        }
+        let queue = *self
+            .queues
+            .get(name)
+            .ok_or_else(|| Error::invalid(format!("queue {name:?} is used before it is defined")))?;
+        match item {
+            Item::Queue { .. } => Ok(()),
+            Item::Group(rule) => {
+                check_name("group name", &rule.name)?;
+                queues::change_group_rule(self.engine, queue, &rule.name, |stored| stored.clone_from(&rule))
+            }
+            Item::Schedule { info, payload } => {
+                info.check()?;
+                let timetable = info.timetable_or_warn();
+                self.add(payload.len(), |changes| {
+                    changes.queue(queue)?.schedules().store(info.clone(), timetable.clone(), payload.clone())
+                })
+            }
+            Item::Job { id, state, record, body } => self.restore_job(queue, id, state, record, &body),
+            Item::Key { key, job, hold } => self.restore_key(queue, &UniqueKey::new(&key)?, job, hold),
+        }
+    }
+
+    /// Deletes the queues that were restored, after a failure.
+    pub fn undo(self) -> Result<()> {
+        self.queues.keys().try_for_each(|name| queues::delete(self.engine, name).map(drop))
+    }
+
+    fn restore_queue(&mut self, settings: QueueSettings, mut totals: Totals) -> Result<()> {
+        let name = settings.name.clone();
+        if self.has_queue(&name) {
+            return Err(Error::invalid(format!("queue {name:?} is defined twice")));
+        }
+        settings.check()?;
+        // An empty queue of that name may have another codec, which its handles remember.
+        queues::delete(self.engine, &name)?;
+        let id = self.add(0, |changes| {
+            let id = store_settings(changes, settings.clone())?;
+            totals
+                .by_kind()
+                .into_iter()
+                .for_each(|(kind, total)| changes.commit.count(id.space(), kind as u8, *total));
+            Ok(id)
+        })?;
+        self.queues.insert(name, id);
+        Ok(())
+    }
+
+    fn restore_job(
+        &mut self,
+        queue: QueueId,
+        id: JobId,
+        state: State,
+        record: Record,
+        body: &Arc<[u8]>,
+    ) -> Result<()> {
+        record.check()?;
+        self.check_id(id)?;
+        let state = if state == State::Running { State::Ready } else { state };
+        let holds_key = matches!(record.details.key, Some(KeyLink::Held(_)));
+        let problem = if self.has_job(id) {
+            "appears twice"
+        } else if record.due.is_some() != (state == State::Scheduled) {
+            "must have a due time if it is scheduled, and only then"
+        } else if record.details.result_bytes.is_some() && state != State::Completed {
+            "has a result but is not completed"
+        } else if holds_key && state.is_finished() {
+            "is finished but holds a key"
+        } else {
+            let kind = TreeKind::for_job(state, &record);
+            self.add(body.len(), |changes| {
+                let mut edit = changes.queue(queue)?;
+                edit.queue.may_have_timers |= state.is_finished();
+                moves::enter(&mut edit, MovingJob::new(id, record.clone(), body.clone()), kind, &[])
+            })?;
+            self.jobs.insert(id);
+            if let Some(KeyLink::Held(hash)) = record.details.key {
+                self.key_holders.insert(id, queue, hash);
+            }
+            return Ok(());
+        };
+        Err(Error::invalid(format!("job {id} {problem}")))
+    }
+
+    fn restore_key(&mut self, queue: QueueId, key: &UniqueKey, job: JobId, hold: KeyHold) -> Result<()> {
+        self.check_id(job)?;
+        let refuse = |problem| Err(Error::invalid(format!("the key {:?} {problem}", key.text())));
+        if hold == KeyHold::Unfinished && !self.key_holders.holds(job, queue, key.hash()) {
+            return refuse(
+                "is not held by the job that it names; restore its text and queue, or drop the line",
+            );
+        } else if self.keyed.contains(job) {
+            return refuse("names a job that has another key");
+        }
+        self.add(key.text().len(), |changes| {
+            let mut edit = changes.queue(queue)?;
+            if keys::find(edit.commit.reader(), queue, key)?.is_some() {
+                return refuse("appears twice");
+            }
+            edit.keys().store(key, job, hold);
+            Ok(())
+        })?;
+        self.keyed.insert(job);
+        Ok(())
+    }
+
+    fn check_id(&self, id: JobId) -> Result<()> {
+        if !(1..self.next_id).contains(&id.0) {
+            return Err(Error::invalid(format!(
+                "the id {id} must be at least 1 and below the store's next id, {}",
+                self.next_id
+            )));
+        }
+        Ok(())
+    }
+
+    fn add<T>(&self, bytes: usize, mut add: impl FnMut(&mut Changes) -> Result<T>) -> Result<T> {
+        Error::check_size("record", bytes, i32::MAX as usize, "no store can hold it")?;
+        self.engine.step(|step| step.commit(Room::to_grow(bytes), &mut add))
+    }
+}

@@ -1,0 +1,88 @@
+//! One moment of a store, as items.
+
+use std::collections::HashMap;
+
+use super::item::{Item, decode_item};
+use crate::engine::policy::groups::StoredGroup;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::{TreeKind, totals_from};
+use crate::engine::state::record_layout::{decode_record, encode_record};
+use crate::model::{Error, QueueId, QueueSettings, Result};
+use crate::storage::{Key, Lane, TreesSnapshot};
+
+/// One moment of a store, readable at leisure while the store goes on.
+pub(super) struct Snapshot {
+    pub trees: TreesSnapshot,
+    /// In order of their names.
+    pub queues: Vec<(QueueId, QueueSettings)>,
+    pub next_id: u64,
+}
+
+impl Snapshot {
+    pub fn of(engine: &Engine) -> Result<Self> {
+        engine.read(|storage, state| {
+            let queues = state.queues.iter().map(|queue| (queue.id, queue.settings.clone())).collect();
+            Ok(Self { trees: TreesSnapshot::of(storage), queues, next_id: storage.next_id() })
+        })
+    }
+
+    /// Shows each item with its queue's settings. The order depends only on what the store holds.
+    pub fn for_each<E: From<Error>>(
+        mut self,
+        mut show: impl FnMut(&QueueSettings, Item) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (id, settings) in std::mem::take(&mut self.queues) {
+            self.release_running(id)?;
+            let totals = totals_from(self.trees.counters(id.space()));
+            show(&settings, Item::Queue { settings: settings.clone(), totals })?;
+            for kind in [TreeKind::GroupRules, TreeKind::Schedules]
+                .into_iter()
+                .chain(TreeKind::JOBS)
+                .chain([TreeKind::Keys])
+            {
+                self.trees.for_each(id.tree(kind), |trees, key, value| {
+                    let item = decode_item(kind, key, &value.head, trees.load(&value.body)?);
+                    show(
+                        &settings,
+                        item.ok_or_else(|| {
+                            trees.corrupt(format!("an entry of queue {:?} makes no sense", settings.name))
+                        })?,
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A claim means nothing in a copy, so there a running job is ready, as after a close.
+    fn release_running(&mut self, queue: QueueId) -> Result<()> {
+        let (trees, running) = (&mut self.trees, queue.tree(TreeKind::Running));
+        if trees.len(running) == 0 {
+            return Ok(());
+        }
+        let mut lanes = HashMap::new();
+        trees.for_each(queue.tree(TreeKind::Groups), |trees, key, value| {
+            StoredGroup::decode(trees, key, &value.head)
+                .map(|group| _ = lanes.insert(group.name, group.floor.lane))
+        })?;
+        let mut last_lane = lanes.values().max().copied().unwrap_or_default();
+        while let Some(key) = trees.first(running) {
+            trees.move_entry(running, key, |trees, head| {
+                let mut record = decode_record(trees, key, head)?;
+                record.attempts = record.attempts.saturating_sub(1);
+                let lane = record.details.group.clone().map_or(Lane(0), |group| {
+                    *lanes.entry(group).or_insert_with(|| {
+                        last_lane.0 = last_lane.0.saturating_add(1);
+                        last_lane
+                    })
+                });
+                Ok((
+                    queue.tree(TreeKind::Ready),
+                    Key { lane, rank: record.score, id: key.id },
+                    encode_record(&record),
+                ))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading a whole store and checking it against its own rules.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::id_sets::{IdSet, KeyHolders};
+use super::item::{Item, decode_item};
+use super::snapshot::Snapshot;
+use crate::engine::policy::groups::StoredGroup;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::{QUEUES, TreeKind};
+use crate::model::{JobId, KeyHold, KeyLink, QueueId, Record, Result, State, UniqueKey, Verified};
+use crate::storage::{Key, Lane, TreeId, Trees, Value};
+
+pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
+    engine.database.check_files()?;
+    let Snapshot { mut trees, queues, next_id } = Snapshot::of(engine)?;
+    let mut check = Check { next_id, ..Check::default() };
+    trees.check_runs()?;
+    let belongs = |tree: TreeId| {
+        TreeKind::of_tree(tree).is_some() && queues.iter().any(|(id, _)| id.space() == tree.space)
+    };
+    if trees.tree_ids().any(|tree| tree != QUEUES && !belongs(tree))
+        || trees.len(QUEUES) != queues.len() as u64
+    {
+        return Err(trees.corrupt("its trees do not match its queues"));
+    }
+    for (id, settings) in &queues {
+        check.queue(&mut trees, *id, &settings.name)?;
+    }
+    Ok(check.found)
+}
+
+#[derive(Default)]
+struct Check {
+    next_id: u64,
+    found: Verified,
+    jobs: IdSet,
+    key_holders: KeyHolders,
+    /// Of the queue being checked, like the next.
+    groups: HashMap<Lane, (Arc<str>, Key)>,
+    expiring_keys: u64,
+}
+
+impl Check {
+    fn queue(&mut self, trees: &mut Trees, queue: QueueId, name: &str) -> Result<()> {
+        self.found.queues += 1;
+        (self.groups, self.expiring_keys) = (HashMap::new(), 0);
+        let broken = |trees: &Trees, rule: &str| trees.corrupt(format!("in queue {name:?}, {rule}"));
+        for kind in [TreeKind::Groups, TreeKind::GroupRules, TreeKind::Schedules]
+            .into_iter()
+            .chain(TreeKind::JOBS)
+            .chain([TreeKind::Keys])
+        {
+            let (mut entries, mut previous) = (0, None);
+            trees.for_each(queue.tree(kind), |trees, key, value| {
+                entries += 1;
+                let in_order = previous.replace(key) < Some(key);
+                let problem = if in_order {
+                    self.entry(trees, queue, kind, key, &value)?
+                } else {
+                    Some("is out of order")
+                };
+                problem.map_or(Ok(()), |problem| {
+                    Err(broken(trees, &format!("{kind:?} entry {} {problem}", key.id)))
+                })
+            })?;
+            if entries != trees.len(queue.tree(kind)) {
+                return Err(broken(trees, &format!("the {kind:?} count differs from a scan")));
+            }
+        }
+        if self.expiring_keys != trees.len(queue.tree(TreeKind::KeyExpiries)) {
+            return Err(broken(trees, "an expiry has no key"));
+        }
+        Ok(())
+    }
+
+    /// What is wrong with the entry, if anything.
+    fn entry(
+        &mut self,
+        trees: &mut Trees,
+        queue: QueueId,
+        kind: TreeKind,
+        key: Key,
+        value: &Value,
+    ) -> Result<Option<&'static str>> {
+        if kind == TreeKind::Groups {
+            let group = StoredGroup::decode(trees, key, &value.head)?;
+            self.groups.insert(group.floor.lane, (group.name, group.floor));
+            return Ok(None);
+        }
+        Ok(match decode_item(kind, key, &value.head, trees.load(&value.body)?) {
+            None => Some("makes no sense"),
+            Some(_) if key.id >= self.next_id => Some("has an id that was never handed out"),
+            Some(Item::Job { id, state, record, .. }) => {
+                if let Some(KeyLink::Held(hash)) = record.details.key
+                    && !state.is_finished()
+                {
+                    self.key_holders.insert(id, queue, hash);
+                }
+                self.job(kind, key, id, state, &record)
+            }
+            Some(Item::Key { key: text, job, hold }) => {
+                self.found.keys += 1;
+                self.expiring_keys += u64::from(matches!(hold, KeyHold::Until(_)));
+                match hold {
+                    _ if UniqueKey::new(&text)?.hash() != key.rank => Some("is under the wrong hash"),
+                    KeyHold::Unfinished if !self.key_holders.holds(job, queue, key.rank) => {
+                        Some("is held by no unfinished job")
+                    }
+                    KeyHold::Until(expiry)
+                        if trees
+                            .get(queue.tree(TreeKind::KeyExpiries), Key::ranked(expiry.0, job.0))?
+                            .is_none() =>
+                    {
+                        Some("has no expiry")
+                    }
+                    _ => None,
+                }
+            }
+            Some(Item::Schedule { .. }) => {
+                self.found.schedules += 1;
+                None
+            }
+            Some(_) => None,
+        })
+    }
+
+    fn job(
+        &mut self,
+        kind: TreeKind,
+        key: Key,
+        id: JobId,
+        state: State,
+        record: &Record,
+    ) -> Option<&'static str> {
+        self.found.jobs += 1;
+        let in_its_lane = match record.details.group.as_ref().filter(|_| state == State::Ready) {
+            Some(group) => {
+                self.groups.get(&key.lane).is_some_and(|(name, floor)| name == group && *floor <= key)
+            }
+            None => key.lane == Lane(0),
+        };
+        if !self.jobs.insert(id) {
+            Some("is in two states")
+        } else if TreeKind::for_job(state, record) != kind
+            || kind.rank(record) != key.rank
+            || record.due.is_some() != (state == State::Scheduled)
+        {
+            Some("is not where its record belongs")
+        } else {
+            (!in_its_lane).then_some("cannot be found by its group")
+        }
+    }
+}

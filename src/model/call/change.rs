@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use super::push::ChannelSide;
+use crate::model::limits::{GroupRule, Limits};
+use crate::model::queue_options::QueueSettings;
+use crate::model::state::State;
+use crate::model::time::Timestamp;
+
+/// A change to one job that is named by its id.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum JobChange {
+    Cancel,
+    Retry,
+    Reschedule(Timestamp),
+    SetScore(i64),
+}
+
+impl JobChange {
+    /// A job in any other state is left as it is.
+    pub fn applies_to(self, state: State) -> bool {
+        match self {
+            Self::Cancel => !state.is_finished(),
+            Self::Retry => matches!(state, State::Failed | State::Cancelled),
+            Self::Reschedule(_) | Self::SetScore(_) => matches!(state, State::Ready | State::Scheduled),
+        }
+    }
+}
+
+/// A change to many jobs of a queue. `min_age` is how long a job must have been in `state`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BulkChange {
+    /// Removes the ready and scheduled jobs.
+    Clear,
+    Purge {
+        state: State,
+        min_age: Duration,
+    },
+    Retry {
+        state: State,
+        min_age: Duration,
+    },
+}
+
+/// A change to a queue's stored settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SettingChange {
+    Paused(bool),
+    Limits(Limits),
+    DefaultGroupLimits(Limits),
+}
+
+impl SettingChange {
+    pub fn apply(self, settings: &mut QueueSettings) {
+        match self {
+            Self::Paused(paused) => settings.paused = paused,
+            Self::Limits(limits) => settings.limits = limits,
+            Self::DefaultGroupLimits(limits) => settings.group_limits = limits,
+        }
+    }
+}
+
+/// A change to the stored rule of one group.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum GroupChange {
+    Limits(Limits),
+    PausedUntil(Option<Timestamp>),
+}
+
+impl GroupChange {
+    pub fn apply(self, rule: &mut GroupRule) {
+        match self {
+            Self::Limits(limits) => rule.limits = limits,
+            Self::PausedUntil(until) => rule.paused_until = until,
+        }
+    }
+}
+
+/// A change to a queue that is not stored, and lasts until the store closes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum QueueSignal {
+    Close,
+    Stop,
+    /// An end of the queue's channel was made.
+    Attach(ChannelSide),
+    /// An end of the queue's channel was dropped.
+    Detach(ChannelSide),
+}

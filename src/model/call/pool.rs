@@ -1,0 +1,22 @@
+use crate::model::id::QueueId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PoolId(pub u64);
+
+/// A queue that a pool serves.
+pub(crate) struct PoolSource {
+    pub queue: QueueId,
+    /// `None` for strict order.
+    pub weight: Option<u32>,
+    pub max_workers: usize,
+    /// No job is taken from `queue` while one of these is full.
+    pub feeds: Vec<QueueId>,
+}
+
+/// When a pool stops getting jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PoolEnd {
+    Now,
+    /// Once all its queues are finished at the same instant.
+    WhenFinished,
+}

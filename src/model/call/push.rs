@@ -1,0 +1,66 @@
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::claim::LeaseToken;
+use super::wait::Wait;
+use crate::model::id::{Pushed, QueueId};
+use crate::model::options::JobOptions;
+use crate::model::unique_key::UniqueKey;
+
+/// An estimate of what a push or an ack adds to a commit, besides its payload or result.
+const OVERHEAD_BYTES: usize = 192;
+
+pub(crate) struct NewJob {
+    pub queue: QueueId,
+    pub payload: Arc<[u8]>,
+    pub options: JobOptions,
+    pub key: Option<UniqueKey>,
+}
+
+impl NewJob {
+    pub fn commit_bytes(&self) -> usize {
+        let group = self.options.group.as_ref().map_or(0, |group| 2 * group.len());
+        OVERHEAD_BYTES + self.payload.len() + group + self.key.as_ref().map_or(0, |key| key.text().len())
+    }
+}
+
+/// Completes a claimed job.
+pub(crate) struct Ack {
+    pub token: LeaseToken,
+    pub result: Option<Arc<[u8]>>,
+}
+
+impl Ack {
+    pub fn commit_bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.result.as_ref().map_or(0, |result| result.len())
+    }
+}
+
+/// One answer for each push, in order.
+pub(crate) type PushResults = SmallVec<[Pushed; 1]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChannelSide {
+    Sender,
+    Receiver,
+}
+
+/// How a channel's message is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendMode {
+    /// It is stored once there is room.
+    Buffered(Wait),
+    /// It is stored, and the call waits until it is taken. If the receivers go first, it is removed.
+    Rendezvous,
+    /// It is stored only if a receiver is waiting and has no other message coming.
+    TryRendezvous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendOutcome {
+    Stored,
+    /// [`SendMode::TryRendezvous`] found no receiver waiting.
+    NobodyWaiting,
+    Disconnected,
+}

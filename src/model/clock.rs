@@ -1,0 +1,139 @@
+//! Where a store gets the time.
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+
+use super::time::{Tick, Timestamp};
+
+/// A clock that moves only when told to, for testing delays, leases and schedules without sleeping.
+///
+/// Clones share one time. A timeout ends when either this clock or real time has run its length,
+/// so a test cannot hang on one.
+///
+/// ```
+/// use sledq::{JobOptions, ManualClock, Store};
+/// use std::time::{Duration, SystemTime};
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+///
+/// let clock = ManualClock::new(SystemTime::UNIX_EPOCH);
+/// let queue = Store::options().clock(clock.clone()).open(path)?.queue::<u32>("later")?;
+/// let hour = Duration::from_secs(3600);
+/// queue.push_with(&7, JobOptions::new().delay(hour))?;
+/// assert_eq!(queue.try_pop()?, None);
+/// clock.advance(hour);
+/// assert_eq!(queue.try_pop()?, Some(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct ManualClock(Arc<Mutex<Manual>>);
+
+struct Manual {
+    wall: Timestamp,
+    tick: Tick,
+    listeners: Vec<Weak<dyn ClockListener>>,
+}
+
+/// Is told when a manual clock has moved.
+pub(crate) trait ClockListener: Send + Sync {
+    fn clock_moved(&self);
+}
+
+impl ManualClock {
+    /// A clock that stands at `start`.
+    pub fn new(start: SystemTime) -> Self {
+        Self(Arc::new(Mutex::new(Manual {
+            wall: start.into(),
+            tick: Tick::default(),
+            listeners: Vec::new(),
+        })))
+    }
+
+    /// The time on the wall clock.
+    pub fn now(&self) -> SystemTime {
+        self.0.lock().wall.into()
+    }
+
+    /// Lets time pass. Schedules that fall due have fired when this returns.
+    pub fn advance(&self, duration: Duration) {
+        self.change(|clock| {
+            clock.wall = clock.wall.plus(duration);
+            clock.tick = clock.tick.plus(duration);
+        });
+    }
+
+    /// Moves the wall clock alone, as an operator or a time server does. Leases do not notice.
+    pub fn set(&self, time: SystemTime) {
+        self.change(|clock| clock.wall = time.into());
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Manual)) {
+        let listeners: Vec<_> = {
+            let mut clock = self.0.lock();
+            change(&mut clock);
+            clock.listeners.iter().filter_map(Weak::upgrade).collect()
+        };
+        listeners.iter().for_each(|listener| listener.clock_moved());
+    }
+
+    pub(crate) fn add_listener(&self, listener: Weak<dyn ClockListener>) {
+        let mut clock = self.0.lock();
+        clock.listeners.retain(|listener| listener.strong_count() > 0);
+        clock.listeners.push(listener);
+    }
+}
+
+impl fmt::Debug for ManualClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ManualClock").field(&self.now()).finish()
+    }
+}
+
+pub(crate) enum Clock {
+    System { started: Instant },
+    Manual(ManualClock),
+}
+
+impl Clock {
+    pub fn new(manual: Option<ManualClock>) -> Self {
+        manual.map_or_else(|| Self::System { started: Instant::now() }, Self::Manual)
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        match self {
+            Self::System { .. } => SystemTime::now().into(),
+            Self::Manual(clock) => clock.0.lock().wall,
+        }
+    }
+
+    pub fn tick(&self) -> Tick {
+        match self {
+            Self::System { started } => Tick::default().plus(started.elapsed()),
+            Self::Manual(clock) => clock.0.lock().tick,
+        }
+    }
+}
+
+/// The time of one commit. Each clock is read once, and only if it is needed.
+pub(crate) struct Now<'a> {
+    clock: &'a Clock,
+    wall: OnceCell<Timestamp>,
+    tick: OnceCell<Tick>,
+}
+
+impl<'a> Now<'a> {
+    pub fn new(clock: &'a Clock) -> Self {
+        Self { clock, wall: OnceCell::new(), tick: OnceCell::new() }
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        *self.wall.get_or_init(|| self.clock.wall())
+    }
+
+    pub fn tick(&self) -> Tick {
+        *self.tick.get_or_init(|| self.clock.tick())
+    }
+}

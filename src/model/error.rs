@@ -1,0 +1,216 @@
+//! The one error type.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::codec::Codec;
+use super::id::JobId;
+
+/// A result whose error defaults to [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Each message names the cause and the way out.
+///
+/// A call that returns an error has committed nothing, unless its variant says otherwise. But a
+/// [`Claim`](crate::Claim) that it consumed counts as dropped, and a bulk call such as
+/// [`purge`](crate::PersistentQueue::purge) keeps the slices that it finished.
+///
+/// Match on the variants. The wording of messages and of text fields may change.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each field is explained by its variant's message")]
+pub enum Error {
+    /// The store is open elsewhere. Clone the [`Store`](crate::Store) to share it in a process.
+    #[error("the store at {path:?} is in use by {}; close it there first", describe_owner(*.pid))]
+    #[non_exhaustive]
+    Locked { path: PathBuf, pid: Option<u32> },
+
+    /// The path holds something else, or nothing where a store was required. It was not touched.
+    #[error("{path:?} is not a sledq store: {reason}")]
+    #[non_exhaustive]
+    NotAStore { path: PathBuf, reason: String },
+
+    /// A later release wrote the store. It was not touched.
+    #[error(
+        "the store at {path:?} has format {found} and this release reads up to {supported}; upgrade sledq"
+    )]
+    #[non_exhaustive]
+    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+
+    /// Stored data is damaged or missing. [`repair`](crate::repair) saves what is left.
+    #[error(
+        "{path:?} is damaged: {detail}; restore a backup, or save what is sound with `sledq repair` or `sledq::repair`"
+    )]
+    #[non_exhaustive]
+    Corrupt { path: PathBuf, detail: String },
+
+    /// The disk has no room. Stored jobs can still be taken, and pushes work again once it has.
+    #[error("no room on the disk for {path:?}: {cause}; free some space or drain the queues")]
+    #[non_exhaustive]
+    DiskFull { path: PathBuf, cause: Arc<io::Error> },
+
+    /// The operating system refused a step.
+    ///
+    /// After a failed write or sync the store returns this error to every call until it is
+    /// reopened, and the commit that met it may or may not have survived.
+    #[error("cannot {action} {path:?}: {cause}; fix the cause, then open the store again")]
+    #[non_exhaustive]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+
+    /// The reader or writer given to an import or export failed. The store is not affected.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Stream { action: &'static str, cause: Arc<io::Error> },
+
+    /// [`Store::close`](crate::Store::close) was called.
+    #[error("the store is closed; open it again")]
+    StoreClosed,
+
+    /// An [import](crate::Store::import) is running.
+    #[error("the store is being imported into; try again when that is done")]
+    Importing,
+
+    /// The queue is at its bound.
+    #[error("queue {queue:?} is at its bound of {max}; take some jobs or raise the bound")]
+    #[non_exhaustive]
+    Full { queue: String, max: usize },
+
+    /// A batch is larger than the queue's bound, so waiting would never help.
+    #[error(
+        "{jobs} jobs can never fit queue {queue:?}, whose bound is {max}; split the batch or raise the bound"
+    )]
+    #[non_exhaustive]
+    BatchTooLarge { queue: String, jobs: usize, max: usize },
+
+    /// The queue was closed and takes no more pushes.
+    #[error("queue {queue:?} is closed and takes no pushes until the store is reopened")]
+    #[non_exhaustive]
+    Closed { queue: String },
+
+    /// The queue was stopped, so the push did not wait for room.
+    #[error("queue {queue:?} is full and stopped; push again after reopening the store")]
+    #[non_exhaustive]
+    Stopped { queue: String },
+
+    /// The handle's queue was deleted.
+    #[error("the queue was deleted; ask the store for it again to start a new one")]
+    QueueDeleted,
+
+    /// The store has no queue of that name.
+    #[error("there is no queue named {queue:?}; check the name against the store's list")]
+    #[non_exhaustive]
+    NoSuchQueue { queue: String },
+
+    /// The store has no job with that id.
+    #[error(
+        "there is no job {id}: it was popped, purged or never pushed; raise the queue's retention to keep finished jobs longer"
+    )]
+    #[non_exhaustive]
+    NoSuchJob { id: JobId },
+
+    /// The claim no longer holds its job.
+    #[error(
+        "the claim's lease ran out or its job was cancelled; for slow work, extend the claim or lengthen the queue's lease"
+    )]
+    LeaseLost,
+
+    /// The value cannot be written, or could not be read back if it were.
+    #[error("cannot store this value as {codec}: {reason}{}", .codec.advice())]
+    #[non_exhaustive]
+    Encode { codec: Codec, reason: String },
+
+    /// A job's bytes are not of the type asked for. A pop or claim moves that job to failed.
+    #[error("cannot read job {id} as {codec}: {reason}; its bytes are kept{}", .codec.advice())]
+    #[non_exhaustive]
+    Decode { id: JobId, codec: Codec, reason: String },
+
+    /// The queue was made with another codec.
+    #[error(
+        "queue {queue:?} is stored as {stored}, not {requested}; open it without naming a codec, or use a new queue"
+    )]
+    #[non_exhaustive]
+    CodecMismatch { queue: String, stored: Codec, requested: Codec },
+
+    /// Something is past its size limit.
+    #[error("the {what} has {bytes} bytes and the limit is {limit}; {advice}")]
+    #[non_exhaustive]
+    TooLarge { what: &'static str, bytes: usize, limit: usize, advice: &'static str },
+
+    /// An argument makes no sense, such as a bound of 0 or a bad cron expression.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid { reason: String },
+}
+
+fn describe_owner(pid: Option<u32>) -> String {
+    match pid {
+        Some(pid) if pid == std::process::id() => format!("this process ({pid})"),
+        Some(pid) => format!("process {pid}"),
+        None => "another process".to_owned(),
+    }
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: &Path, cause: io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        let (path, cause) = (path.to_owned(), Arc::new(cause));
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull { path, cause },
+            _ => Self::Io { action, path, cause },
+        }
+    }
+
+    pub(crate) fn corrupt(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Corrupt { path: path.to_owned(), detail: detail.into() }
+    }
+
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+
+    pub(crate) fn check_size(
+        what: &'static str,
+        bytes: usize,
+        limit: usize,
+        advice: &'static str,
+    ) -> Result<()> {
+        if bytes > limit {
+            return Err(Self::TooLarge { what, bytes, limit, advice });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self, Self::DiskFull { .. })
+    }
+
+    /// Whether a claim could not be ended because its job has moved on without it.
+    pub(crate) fn is_job_gone(&self) -> bool {
+        matches!(self, Self::LeaseLost | Self::QueueDeleted | Self::StoreClosed)
+    }
+
+    /// Whether it is a lack of disk space or of file descriptors, which may pass by itself.
+    pub(crate) fn is_shortage(&self) -> bool {
+        const ENFILE: i32 = 23;
+        const EMFILE: i32 = 24;
+        self.is_disk_full()
+            || cfg!(unix)
+                && matches!(self, Self::Io { cause, .. } if matches!(cause.raw_os_error(), Some(ENFILE | EMFILE)))
+    }
+
+    /// A full disk is worth trying again. This turns one that is not into an ordinary failure.
+    pub(crate) fn needing_reopen(self) -> Self {
+        match self {
+            Self::DiskFull { path, cause } => Self::Io { action: "write", path, cause },
+            other => other,
+        }
+    }
+
+    /// The last resort for an error that has no caller to go to.
+    pub(crate) fn report(&self, context: &str) {
+        use io::Write;
+        // Unlike `eprintln!`, this cannot panic inside a destructor.
+        let _ = writeln!(io::stderr(), "sledq: {context}: {self}");
+    }
+}

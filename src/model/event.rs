@@ -1,0 +1,86 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::id::JobId;
+
+/// What a listener from [`Store::events`](crate::Store::events) receives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// Something happened to a job, and is committed.
+    Job(JobEvent),
+    /// The listener was behind, and events were dropped at this point.
+    Missed(Missed),
+}
+
+/// One step in a job's life.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobEvent {
+    pub(crate) kind: EventKind,
+    pub(crate) queue: Arc<str>,
+    pub(crate) id: JobId,
+}
+
+impl JobEvent {
+    /// What happened.
+    pub fn kind(&self) -> EventKind {
+        self.kind
+    }
+
+    /// The name of the job's queue.
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// The job.
+    pub fn id(&self) -> JobId {
+        self.id
+    }
+}
+
+/// Each kind is counted by the field of [`Totals`](crate::Totals) with its name, and `LeaseLost` by
+/// `leases_lost`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "see `Totals`")]
+pub enum EventKind {
+    // The values number the stored counters.
+    Pushed = 0,
+    Popped = 1,
+    Claimed = 2,
+    Completed = 3,
+    Retried = 4,
+    Failed = 5,
+    Cancelled = 6,
+    LeaseLost = 7,
+}
+
+/// A gap in a listener's events.
+///
+/// It takes the channel's last place and keeps counting while it waits there, so a listener
+/// learns of every loss even if no later event comes.
+#[derive(Debug)]
+pub struct Missed(Arc<AtomicU64>);
+
+/// Set once the count was read, after which it must not change.
+const READ: u64 = 1 << 63;
+
+impl Missed {
+    /// How many events were dropped.
+    pub fn count(&self) -> u64 {
+        self.0.fetch_or(READ, Relaxed) & !READ
+    }
+
+    /// A gap of one event: the listener's end, and the one to count with.
+    pub(crate) fn first() -> (Self, Self) {
+        let count = Arc::new(AtomicU64::new(1));
+        (Self(count.clone()), Self(count))
+    }
+
+    /// Counts another, or returns false if the listener has already taken the gap.
+    pub(crate) fn add_one(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+            && self.0.fetch_update(Relaxed, Relaxed, |count| (count & READ == 0).then_some(count + 1)).is_ok()
+    }
+}

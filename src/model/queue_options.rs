@@ -1,0 +1,216 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::backoff::Backoff;
+use super::codec::Codec;
+use super::error::{Error, Result};
+use super::id::QueueId;
+use super::limits::Limits;
+use super::options::{check_attempts, check_name};
+use super::stored_json::stored_json;
+
+/// Which finished jobs a queue keeps. The oldest go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Retention {
+    pub(crate) max_count: Option<u64>,
+    pub(crate) max_age: Option<Duration>,
+}
+
+impl Retention {
+    /// All of them, until they are purged.
+    pub const fn all() -> Self {
+        Self { max_count: None, max_age: None }
+    }
+
+    /// The newest `count`. With 0, a job is gone as soon as it is finished.
+    pub const fn newest(count: u64) -> Self {
+        Self { max_count: Some(count), max_age: None }
+    }
+
+    /// Of those, only the ones that finished less than `age` ago.
+    pub const fn max_age(self, age: Duration) -> Self {
+        Self { max_age: Some(age), ..self }
+    }
+}
+
+/// A queue's stored settings. What is not set here keeps its stored value, or for a new queue
+/// its default.
+///
+/// ```
+/// use sledq::{Codec, QueueOptions, Retention};
+/// use std::time::Duration;
+///
+/// let week = Duration::from_secs(7 * 24 * 3600);
+/// let options = QueueOptions::new().codec(Codec::Json).keep_failed(Retention::all().max_age(week));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct QueueOptions {
+    codec: Option<Codec>,
+    lease: Option<Duration>,
+    max_attempts: Option<u32>,
+    backoff: Option<Backoff>,
+    keep_completed: Option<Retention>,
+    keep_results: Option<Retention>,
+    keep_failed: Option<Retention>,
+    keep_cancelled: Option<Retention>,
+}
+
+impl QueueOptions {
+    /// Changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Bincode by default. Naming another codec than the stored one is an error.
+    pub fn codec(self, codec: Codec) -> Self {
+        Self { codec: Some(codec), ..self }
+    }
+
+    /// How long a claim holds its job unless it is extended. Five minutes by default.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    /// For jobs that name no number of their own. 10 by default.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// For jobs that name none of their own. See [`Backoff`] for the default.
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        Self { backoff: Some(backoff), ..self }
+    }
+
+    /// For completed jobs without a result. The newest 1,000 by default. While the disk is full,
+    /// a retention with a count keeps no new ones.
+    pub fn keep_completed(self, retention: Retention) -> Self {
+        Self { keep_completed: Some(retention), ..self }
+    }
+
+    /// For completed jobs with a result. All by default.
+    pub fn keep_results(self, retention: Retention) -> Self {
+        Self { keep_results: Some(retention), ..self }
+    }
+
+    /// For failed jobs. All by default.
+    pub fn keep_failed(self, retention: Retention) -> Self {
+        Self { keep_failed: Some(retention), ..self }
+    }
+
+    /// For cancelled jobs. The newest 1,000 by default.
+    pub fn keep_cancelled(self, retention: Retention) -> Self {
+        Self { keep_cancelled: Some(retention), ..self }
+    }
+
+    /// The settings of queue `name` once these options apply.
+    pub(crate) fn apply(&self, name: &str, stored: Option<&QueueSettings>) -> Result<QueueSettings> {
+        let fresh = || QueueSettings {
+            name: name.into(),
+            codec: self.codec.unwrap_or_default(),
+            ..QueueSettings::default()
+        };
+        let base = stored.cloned().unwrap_or_else(fresh);
+        if let Some(requested) = self.codec.filter(|&codec| codec != base.codec) {
+            return Err(Error::CodecMismatch { queue: name.to_owned(), stored: base.codec, requested });
+        }
+        Ok(QueueSettings {
+            lease: self.lease.unwrap_or(base.lease),
+            max_attempts: self.max_attempts.unwrap_or(base.max_attempts),
+            backoff: self.backoff.unwrap_or(base.backoff),
+            keep_completed: self.keep_completed.unwrap_or(base.keep_completed),
+            keep_results: self.keep_results.unwrap_or(base.keep_results),
+            keep_failed: self.keep_failed.unwrap_or(base.keep_failed),
+            keep_cancelled: self.keep_cancelled.unwrap_or(base.keep_cancelled),
+            ..base
+        })
+    }
+}
+
+/// All that is stored about a queue. Its field names are part of the format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct QueueSettings {
+    pub name: std::sync::Arc<str>,
+    pub codec: Codec,
+    pub lease: Duration,
+    pub max_attempts: u32,
+    #[serde(with = "crate::model::stored_json")]
+    pub backoff: Backoff,
+    #[serde(with = "crate::model::stored_json")]
+    pub keep_completed: Retention,
+    #[serde(with = "crate::model::stored_json")]
+    pub keep_results: Retention,
+    #[serde(with = "crate::model::stored_json")]
+    pub keep_failed: Retention,
+    #[serde(with = "crate::model::stored_json")]
+    pub keep_cancelled: Retention,
+    pub paused: bool,
+    #[serde(with = "crate::model::stored_json")]
+    pub limits: Limits,
+    #[serde(with = "crate::model::stored_json")]
+    pub group_limits: Limits,
+}
+
+impl Default for QueueSettings {
+    fn default() -> Self {
+        Self {
+            name: "".into(),
+            codec: Codec::default(),
+            lease: Duration::from_secs(5 * 60),
+            max_attempts: 10,
+            backoff: Backoff::default(),
+            keep_completed: Retention::newest(1000),
+            keep_results: Retention::all(),
+            keep_failed: Retention::all(),
+            keep_cancelled: Retention::newest(1000),
+            paused: false,
+            limits: Limits::default(),
+            group_limits: Limits::default(),
+        }
+    }
+}
+
+impl QueueSettings {
+    pub fn check(&self) -> Result<()> {
+        if self.name.is_empty() {
+            return Err(Error::invalid("a queue's name cannot be empty; give it one"));
+        }
+        if self.lease.is_zero() {
+            return Err(Error::invalid(
+                "a lease of zero would be over before the work began; allow some time",
+            ));
+        }
+        check_name("queue name", &self.name)?;
+        check_attempts(Some(self.max_attempts))?;
+        self.limits.check()?;
+        self.group_limits.check()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Retention", deny_unknown_fields)]
+struct RetentionJson {
+    max_count: Option<u64>,
+    max_age: Option<Duration>,
+}
+
+stored_json!(Retention: RetentionJson);
+
+/// What a handle needs to know of its queue. None of it ever changes.
+#[derive(Clone, Debug)]
+pub(crate) struct QueueInfo {
+    pub id: QueueId,
+    pub name: Arc<str>,
+    pub codec: Codec,
+}
+
+pub(crate) fn check_bound(max: usize) -> Result<()> {
+    if max == 0 {
+        return Err(Error::invalid("a queue with a bound of 0 could never hold a job; allow at least 1"));
+    }
+    Ok(())
+}

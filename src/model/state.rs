@@ -1,0 +1,62 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Where a job stands. Each arrow is one atomic commit.
+///
+/// ```text
+/// push --> scheduled --due--> ready --claim--> running --ack--> completed
+/// push ---------------------> ready --pop--> (gone)  |--fail, or no attempts left--> failed
+///                                                    |--retry, drop, snooze--> scheduled
+/// any unfinished job --cancel--> cancelled           '--release, lease over, reopen--> ready
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// Waiting for a consumer.
+    Ready,
+    /// Waiting for its time: delayed, snoozed, or backing off.
+    Scheduled,
+    /// Claimed.
+    Running,
+    /// Acked.
+    Completed,
+    /// Given up on, and kept with its errors.
+    Failed,
+    /// Cancelled by id.
+    Cancelled,
+}
+
+impl State {
+    /// Every state, in the order that a whole listing uses.
+    pub const ALL: &[Self] =
+        &[Self::Ready, Self::Scheduled, Self::Running, Self::Completed, Self::Failed, Self::Cancelled];
+
+    /// Whether the job will not run again unless someone asks for it.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    /// A list of this state only.
+    pub(crate) fn alone(self) -> &'static [Self] {
+        std::slice::from_ref(&Self::ALL[self as usize])
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Scheduled => "scheduled",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

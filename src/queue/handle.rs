@@ -1,0 +1,155 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::backend::interface::Backend;
+use crate::model::{Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats};
+use crate::store::handle::Store;
+
+/// The queue that the one-line constructors open.
+pub(crate) const DEFAULT_QUEUE: &str = "default";
+
+/// A queue on disk, for any number of producer and consumer threads.
+///
+/// It is a handle: clones, and all others from the same store and name, share one queue.
+///
+/// ```
+/// use sledq::PersistentQueue;
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+///
+/// let queue = PersistentQueue::<u32>::open(path)?;
+/// let producer = queue.clone();
+/// std::thread::spawn(move || {
+///     let pushed = producer.push_batch(&[1, 2, 3]);
+///     producer.close();
+///     pushed
+/// });
+/// assert_eq!(queue.iter().sum::<sledq::Result<u32>>()?, 6);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct PersistentQueue<T> {
+    pub(crate) store: Store,
+    pub(crate) info: QueueInfo,
+    payload: PhantomData<fn(T) -> T>,
+}
+
+/// # Queues
+impl Store {
+    /// The queue of that name, made if need be. A name has from 1 to 255 bytes of any text.
+    pub fn queue<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<PersistentQueue<T>> {
+        self.queue_with(name, QueueOptions::new())
+    }
+
+    /// Like [`queue`](Self::queue), and stores `options`.
+    pub fn queue_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        options: QueueOptions,
+    ) -> Result<PersistentQueue<T>> {
+        Ok(PersistentQueue::new(self.clone(), self.backend().open_queue(name, &options)?))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
+    /// Opens the store at `path`, and in it the queue named `"default"`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Store::open(path)?.queue(DEFAULT_QUEUE)
+    }
+}
+
+/// Once the queue is deleted or its store closed, those that return no `Result` see it as closed
+/// and empty.
+impl<T> PersistentQueue<T> {
+    pub(crate) fn new(store: Store, info: QueueInfo) -> Self {
+        Self { store, info, payload: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &**self.store.backend()
+    }
+
+    pub(super) fn status(&self) -> QueueStatus {
+        self.backend().status(self.info.id)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// The store that holds it.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Its ready and scheduled jobs, in constant time.
+    pub fn len(&self) -> usize {
+        self.status().len()
+    }
+
+    /// Whether no job is ready or scheduled. Some may be running, and may come back.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether no job is ready, scheduled or running.
+    pub fn is_finished(&self) -> bool {
+        self.counts().unfinished() == 0
+    }
+
+    /// Its jobs by state, in constant time.
+    pub fn counts(&self) -> Counts {
+        self.status().counts
+    }
+
+    /// Its counts, its lifetime totals, and how long its next job has waited.
+    pub fn stats(&self) -> Result<Stats> {
+        self.backend().stats(self.info.id)
+    }
+
+    /// The threads that are blocked in a push, pop or claim. A pool's workers are not counted.
+    pub fn num_waiting(&self) -> usize {
+        self.status().num_waiting
+    }
+
+    /// Refuses pushes from now on, blocked ones too, and lets the rest drain: pops and claims
+    /// give `None` once the queue [is finished](Self::is_finished). This is not stored.
+    ///
+    /// Follow-up pushes are refused too. If jobs push jobs, use [`Store::close_when_finished`].
+    pub fn close(&self) {
+        self.backend().signal(self.info.id, QueueSignal::Close);
+    }
+
+    /// Whether it refuses pushes.
+    pub fn is_closed(&self) -> bool {
+        self.status().is_closed
+    }
+
+    /// Whether it is [stopped](Self::stop). With [`is_closed`](Self::is_closed), this tells the
+    /// end of a queue from a timeout.
+    pub fn is_stopped(&self) -> bool {
+        self.status().is_stopped
+    }
+
+    /// For Ctrl-C: pops and claims give `None` from now on, and pushes no longer wait for room.
+    /// The jobs stay, and claims that are held can still commit. This is not stored.
+    pub fn stop(&self) {
+        self.backend().signal(self.info.id, QueueSignal::Stop);
+    }
+}
+
+impl<T> Clone for PersistentQueue<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.store.clone(), self.info.clone())
+    }
+}
+
+impl<T> fmt::Debug for PersistentQueue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PersistentQueue").field("name", &self.name()).field("store", &self.store).finish()
+    }
+}

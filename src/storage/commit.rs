@@ -1,0 +1,227 @@
+//! The only way to change the trees.
+
+use std::sync::Arc;
+
+use super::entry::{Body, Head, Key, MAX_HEAD_BYTES, Space, TreeId, Value};
+use super::journal::op::Op;
+use super::runs::trees::Trees;
+use super::space::admission::{Purpose, SLACK_BYTES};
+use super::state::Storage;
+use crate::model::{Error, Result};
+
+/// Bulk work ends its commit at this size.
+const SLICE_BYTES: usize = 64 << 10;
+
+/// What a commit expects to need.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    /// `None` for a commit that expects to stay empty.
+    space: Option<(usize, Purpose)>,
+    ids: u64,
+}
+
+impl Room {
+    /// For a commit that will probably change nothing, and [makes room](Commit::make_room) if it does.
+    pub const NONE: Self = Self { space: None, ids: 0 };
+    /// For one slice of moves and removals.
+    pub const FOR_MOVES: Self = Self::to_drain(0);
+
+    /// For work on what is stored. On a full disk it is paid for from the reserve.
+    pub const fn to_drain(bytes: usize) -> Self {
+        Self { space: Some((bytes, Purpose::Drain)), ids: 0 }
+    }
+
+    /// For new data, which a full disk refuses.
+    pub const fn to_grow(bytes: usize) -> Self {
+        Self { space: Some((bytes, Purpose::Grow)), ids: 0 }
+    }
+
+    pub const fn with_ids(self, ids: usize) -> Self {
+        Self { ids: ids as u64, ..self }
+    }
+}
+
+/// Changes that reach the journal as one frame, or not at all.
+///
+/// Each change shows in the trees at once, so that later ones can build on it, and none is ever
+/// rolled back. So a commit that has changed something and is then dropped, by an error or a
+/// panic, halts the store; a reopen finds it absent. A full disk is met in [`begin`](Self::begin),
+/// before that point.
+#[must_use]
+pub(crate) struct Commit<'a> {
+    storage: &'a mut Storage,
+    /// Entries that have left their trees, and whose fate is not in the frame yet.
+    detached: usize,
+}
+
+/// An entry that has left its tree, and must now be [attached](Commit::attach) or
+/// [discarded](Commit::discard).
+#[must_use]
+pub(crate) struct Detached {
+    tree: TreeId,
+    key: Key,
+    value: Value,
+}
+
+impl Detached {
+    #[inline]
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+}
+
+impl<'a> Commit<'a> {
+    #[inline]
+    pub fn begin(storage: &'a mut Storage, room: Room) -> Result<Self> {
+        let mut commit = Self { storage, detached: 0 };
+        commit.make_room(room)?;
+        Ok(commit)
+    }
+
+    /// For a commit that learns on the way that it needs more. A failure changes nothing.
+    #[inline]
+    pub fn make_room(&mut self, room: Room) -> Result<()> {
+        let Storage { admission, journal, frame, ids, .. } = self.storage;
+        if let Some((bytes, purpose)) = room.space {
+            admission.make_room(journal, (frame.len() + bytes) as u64 + SLACK_BYTES, purpose)?;
+        }
+        ids.make_available(room.ids)
+    }
+
+    #[inline]
+    pub fn trees(&self) -> &Trees {
+        &self.storage.trees
+    }
+
+    /// For reads, which fill the cache.
+    #[inline]
+    pub fn reader(&mut self) -> &mut Trees {
+        &mut self.storage.trees
+    }
+
+    /// Its size so far.
+    pub fn len_bytes(&self) -> usize {
+        self.storage.frame.len()
+    }
+
+    /// Whether bulk work should end this commit now, and let other threads have the mutex.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len_bytes() >= SLICE_BYTES || self.storage.is_far_ahead() && !self.storage.frame.is_empty()
+    }
+
+    /// Whether the store is living off its reserve, and so should write no more than it must.
+    #[inline]
+    pub fn is_short_of_room(&self) -> bool {
+        self.storage.admission.is_short_of_room()
+    }
+
+    /// One of the ids that the commit's [`Room`] asked for.
+    #[inline]
+    pub fn take_id(&mut self) -> u64 {
+        self.storage.ids.take()
+    }
+
+    /// Adds an entry whose key is not in the tree.
+    #[inline]
+    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Arc<[u8]>) {
+        debug_assert!(head.len() <= MAX_HEAD_BYTES);
+        self.storage.frame.push(Op::Put { tree, key, head: &head, body: &body });
+        self.storage.trees.insert(tree, key, Value { head, body: Body::Inline(body) });
+    }
+
+    /// Takes out an entry that must be there.
+    #[inline]
+    pub fn detach(&mut self, tree: TreeId, key: Key) -> Result<Detached> {
+        let value = self.storage.trees.remove(tree, key)?;
+        self.detached += 1;
+        Ok(Detached { tree, key, value })
+    }
+
+    /// Gives the entry a new place and head, and adds `tail` to its body.
+    #[inline]
+    pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: &[u8]) -> Result<()> {
+        debug_assert!(head.len() <= MAX_HEAD_BYTES);
+        let Storage { trees, frame, .. } = self.storage;
+        let body = trees.extend_body(entry.value.body, tail)?;
+        frame.push(Op::Move { from: entry.tree, from_key: entry.key, to, key, head: &head, tail });
+        trees.insert(to, key, Value { head, body });
+        self.detached -= 1;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn discard(&mut self, entry: Detached) {
+        self.storage.frame.push(Op::Remove { tree: entry.tree, key: entry.key });
+        self.detached -= 1;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, tree: TreeId, key: Key) -> Result<()> {
+        self.detach(tree, key).map(|entry| self.discard(entry))
+    }
+
+    /// Empties a tree without reading it.
+    pub fn clear(&mut self, tree: TreeId) {
+        self.storage.frame.push(Op::Clear { tree });
+        self.storage.trees.clear(tree);
+    }
+
+    pub fn drop_space(&mut self, space: Space) {
+        self.storage.frame.push(Op::DropSpace { space });
+        self.storage.trees.drop_space(space);
+    }
+
+    #[inline]
+    pub fn count(&mut self, space: Space, counter: u8, amount: u64) {
+        self.storage.frame.push(Op::Count { space, counter, amount });
+        self.storage.trees.count(space, counter, amount);
+    }
+
+    /// Appends the changes to the journal, if there are any. An error has halted the store.
+    #[inline]
+    pub fn finish(mut self) -> Result<()> {
+        assert_eq!(self.detached, 0, "an entry left its tree without a word to the journal");
+        if self.storage.frame.is_empty() {
+            return Ok(());
+        }
+        self.append().map_err(|error| self.abort(error))
+    }
+
+    /// Gives up because of `error`, and returns the error for the caller. That is the halted
+    /// store's, if anything was changed.
+    #[cold]
+    pub fn abort(self, error: Error) -> Error {
+        if self.has_changes() { self.storage.health.halt(error) } else { error }
+    }
+
+    #[inline]
+    fn append(&mut self) -> Result<()> {
+        let Storage { admission, journal, frame, .. } = self.storage;
+        Error::check_size("commit", frame.len(), u32::MAX as usize, "use smaller batches")?;
+        admission.make_room(journal, frame.len() as u64, Purpose::Drain)?;
+        journal.append(frame)?;
+        frame.reset();
+        if self.storage.wants_checkpoint() || self.storage.trees.blocks.wants_read_ahead() {
+            self.storage.work_wanted.notify_one();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn has_changes(&self) -> bool {
+        self.detached > 0 || !self.storage.frame.is_empty()
+    }
+}
+
+impl Drop for Commit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.has_changes() {
+            // After an `abort` this changes nothing, since the first cause stays.
+            let cause = std::io::Error::other("a panic interrupted a commit");
+            let error = Error::io("change", self.storage.trees.root(), cause);
+            self.storage.health.halt(error);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! An open store, as the layers above see it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+
+use super::checkpoint::driver::CheckpointDriver;
+use super::files::StoreFiles;
+use super::lock::backoff::LockBackoff;
+use super::lock::guard::{Companion, Locked, StoreGuard, StoreLock};
+use super::recovery::{self, Recovered};
+use super::runs::trees::Trees;
+use crate::model::{Durability, Error, Result, StorageConfig};
+
+/// Ordered trees that survive their process, with a companion state `S` under the same mutex.
+pub(crate) struct Database<S> {
+    lock: StoreLock<S>,
+    files: Arc<StoreFiles>,
+    checkpoints: CheckpointDriver,
+    durability: Durability,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl<S: Companion> Database<S> {
+    /// Opens or makes the store, and has `load` build the companion from what it holds. It keeps
+    /// running until it is [closed](Self::close).
+    pub fn open(
+        path: &Path,
+        config: &StorageConfig,
+        load: impl FnOnce(&mut Trees) -> Result<S>,
+    ) -> Result<Arc<Self>> {
+        let Recovered { mut storage, checkpointer, files } = recovery::recover(path, config)?;
+        let state = match load(storage.reader()) {
+            Ok(state) => state,
+            Err(error) => {
+                // The checkpointer holds the directory's lock, so it goes last.
+                drop(storage);
+                return Err(error);
+            }
+        };
+        let database = Arc::new(Self {
+            lock: StoreLock::new(Locked { storage, state }),
+            files,
+            checkpoints: CheckpointDriver::new(checkpointer, config),
+            durability: config.durability,
+            threads: Mutex::default(),
+        });
+        let this = database.clone();
+        database.spawn("sledq-checkpoint", move || this.checkpoints.run_in_background(&this.lock))?;
+        Ok(database)
+    }
+
+    /// Starts a thread that ends once the store halts, and that a close waits for.
+    pub fn spawn(self: &Arc<Self>, name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
+        let this = self.clone();
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+            // Writers wait for these threads, so a bug in one must not pass in silence.
+            if catch_unwind(AssertUnwindSafe(body)).is_err() {
+                let cause = std::io::Error::other("a background thread panicked");
+                this.lock().halt(Error::io("maintain", this.path(), cause));
+            }
+        });
+        self.threads
+            .lock()
+            .push(thread.map_err(|cause| Error::io("start a thread for", self.path(), cause))?);
+        Ok(())
+    }
+
+    /// The store's directory, as an absolute path.
+    pub fn path(&self) -> &Path {
+        self.files.disk.root()
+    }
+
+    #[inline]
+    pub fn lock(&self) -> StoreGuard<'_, S> {
+        self.lock.lock()
+    }
+
+    #[inline]
+    pub fn lock_with(&self, backoff: LockBackoff) -> StoreGuard<'_, S> {
+        self.lock.lock_with(backoff)
+    }
+
+    /// Releases the mutex. Under `PowerLoss`, it then waits until all that the caller wrote or
+    /// saw is synced.
+    #[inline]
+    pub fn unlock_durably(&self, mut guard: StoreGuard<S>) -> Result<()> {
+        if self.durability != Durability::PowerLoss {
+            return Ok(());
+        }
+        let Some(position) = guard.unless_closed().map(|locked| locked.storage.position()) else {
+            return Ok(());
+        };
+        drop(guard);
+        self.files.syncer.sync_to(position).map_err(|error| self.lock().halt(error))
+    }
+
+    /// Syncs every commit so far, and records that in the manifest.
+    pub fn sync(&self) -> Result<()> {
+        let position = self.lock().live()?.storage.position();
+        self.files.sync_and_record(position).map_err(|error| self.lock().halt(error))
+    }
+
+    /// Gives back the space of what was removed.
+    pub fn compact(&self) -> Result<()> {
+        let is_worthwhile = self.checkpoints.is_worth_compacting(&self.lock().live()?.storage);
+        if is_worthwhile { self.checkpoints.compact(&self.lock) } else { Ok(()) }
+    }
+
+    /// Runs a call that adds data. If the disk is full of our own garbage, frees that and runs
+    /// it again, so that a store that was drained takes jobs at once.
+    #[inline]
+    pub fn reclaiming_space<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        match call() {
+            Err(Error::DiskFull { .. }) if self.can_reclaim_space()? => {
+                self.checkpoints.compact(&self.lock).and_then(|()| call())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn can_reclaim_space(&self) -> Result<bool> {
+        let mut guard = self.lock();
+        let storage = &guard.live()?.storage;
+        Ok(storage.admission.can_reclaim_space(self.files.disk.used_bytes(), storage.trees.live_bytes()))
+    }
+
+    pub fn disk_bytes(&self) -> Result<u64> {
+        self.lock().live()?;
+        Ok(self.files.disk.used_bytes())
+    }
+
+    /// Checks the files as they are on the disk, past every cache.
+    pub fn check_files(&self) -> Result<()> {
+        self.sync()?;
+        // A checkpoint at the same time can make sound files look damaged. Pausing checkpoints
+        // holds writers back, so that is done only to confirm damage.
+        let check = || recovery::check_files(&self.files);
+        check().or_else(|_| self.checkpoints.paused(check))
+    }
+
+    /// Ends the threads, syncs, and lets go of the directory. A second call does nothing.
+    pub fn close(&self) -> Result<()> {
+        // Locked throughout, so that a second caller returns only when the store is closed.
+        let mut threads = self.threads.lock();
+        self.lock().halt(Error::StoreClosed);
+        // They catch their own panics.
+        threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.checkpoints.close(&self.lock)
+    }
+}

@@ -1,0 +1,3 @@
+//! The stored list of runs.
+
+pub(super) mod catalog;

@@ -1,0 +1,133 @@
+//! A row of runs that do not overlap. A queue in plain push order is one layer however long.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::run::{IdRange, Run};
+use super::search;
+use crate::model::Result;
+use crate::storage::data::blocks::Blocks;
+use crate::storage::data::run_body::{EntryRef, RunBody, Slot};
+use crate::storage::entry::{Key, TreeId};
+
+/// Tells a tree's layers apart. A later layer has a higher number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::storage) struct LayerNo(pub u64);
+
+#[derive(Clone)]
+pub(in crate::storage) struct Layer {
+    pub number: LayerNo,
+    /// In key order, each with a live entry. A layer with none is removed.
+    pub runs: VecDeque<Run>,
+    /// Covers every id that the layer ever held.
+    pub ids: IdRange,
+    /// An input of the merge under way, so nothing may be added to it.
+    pub merging: bool,
+    /// Where the last search for a run ended. Groups take turns mostly in key order, so the next
+    /// one tends to end there or just after.
+    finger: Cell<usize>,
+}
+
+/// A live entry in a layer. It is valid until the layer changes.
+pub(in crate::storage) struct RunCursor {
+    pub run: usize,
+    pub slot: Slot,
+    pub body: Arc<RunBody>,
+}
+
+impl RunCursor {
+    pub fn key(&self) -> Key {
+        self.body.key(self.slot)
+    }
+
+    pub fn entry(&self) -> EntryRef<'_> {
+        self.body.entry(self.slot)
+    }
+}
+
+impl Layer {
+    pub fn new(number: LayerNo) -> Self {
+        Self { number, runs: VecDeque::new(), ids: IdRange::EMPTY, merging: false, finger: Cell::new(0) }
+    }
+
+    pub fn first(&self) -> Option<Key> {
+        self.runs.front().map(|run| run.first)
+    }
+
+    pub fn can_append(&self, run: &Run) -> bool {
+        !self.merging && self.runs.back().is_none_or(|back| back.last < run.first)
+    }
+
+    pub fn append(&mut self, run: Run) {
+        self.ids = self.ids.union(run.ids);
+        self.runs.push_back(run);
+    }
+
+    /// The index of the first run that reaches `key`.
+    #[inline]
+    pub fn run_reaching(&self, key: Key) -> usize {
+        let finger = self.finger.get();
+        let reaches = |index| self.runs.get(index).is_none_or(|run: &Run| run.last >= key);
+        if (1..=self.runs.len()).contains(&finger) && reaches(finger) && !reaches(finger - 1) {
+            return finger;
+        }
+        match self.runs.front().zip(self.runs.back()) {
+            Some((front, back)) if key > front.last => {
+                search::lower_bound(self.runs.len(), (front.first, back.last), key, |index| {
+                    self.runs[index].last
+                })
+            }
+            _ => 0,
+        }
+    }
+
+    /// Moves the finger to the run that reaches `key`, so that a search for it ends at once. If that
+    /// is the next run, those to come are read ahead, `stride` at a time.
+    #[inline]
+    pub fn follow(&self, tree: TreeId, blocks: &mut Blocks, key: Key, stride: usize) {
+        let (index, before) = (self.run_reaching(key), self.finger.get());
+        self.finger.set(index);
+        if index == before + 1 && index.checked_rem(stride) == Some(0) {
+            self.runs
+                .iter()
+                .skip(index + 1)
+                .take(2 * stride)
+                .for_each(|run| blocks.request_read_ahead(tree, run.block));
+        }
+    }
+
+    /// The first live entry from `key` on, reading only runs that `worth_reading` accepts and
+    /// giving up at one that starts above `limit`.
+    #[inline]
+    pub fn seek(
+        &self,
+        tree: TreeId,
+        blocks: &mut Blocks,
+        key: Key,
+        limit: Option<Key>,
+        worth_reading: impl Fn(&Run) -> bool,
+    ) -> Result<Option<RunCursor>> {
+        let start = self.run_reaching(key);
+        for (index, run) in (start..).zip(self.runs.range(start..)) {
+            if limit.is_some_and(|limit| run.first > limit) {
+                break;
+            }
+            if worth_reading(run) {
+                let body = run.body(tree, blocks)?;
+                if let Some(slot) = run.seek(&body, key) {
+                    return Ok(Some(RunCursor { run: index, slot, body }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The live entry after `cursor`.
+    pub fn advance(&self, tree: TreeId, blocks: &mut Blocks, cursor: RunCursor) -> Result<Option<RunCursor>> {
+        match self.runs[cursor.run].next_live(cursor.slot + 1) {
+            Some(slot) => Ok(Some(RunCursor { slot, ..cursor })),
+            None => self.seek(tree, blocks, cursor.key().successor(), None, |_| true),
+        }
+    }
+}

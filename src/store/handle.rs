@@ -1,0 +1,146 @@
+//! The store: its queues by name, and its jobs by id.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::backend::interface::Backend;
+use crate::backend::owner::Owner;
+use crate::model::{Event, Job, JobChange, JobId, Result, Stats};
+
+/// A directory of named queues, owned by one process.
+///
+/// Clones, and all handles made from them, share one open store. It closes when the last of
+/// them is dropped, or at [`close`](Self::close).
+///
+/// ```
+/// use sledq::{PersistentQueue, SizedQueue, Store};
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+///
+/// let store = Store::open(path)?;
+/// let links: PersistentQueue<String> = store.queue("links")?;
+/// let pages: SizedQueue<Vec<u8>> = store.sized_queue("pages", 100)?;
+/// assert_eq!(store.queue_names()?, ["links", "pages"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Store(pub(super) Arc<Owner>);
+
+impl Store {
+    /// The store's directory, as an absolute path.
+    pub fn path(&self) -> &Path {
+        self.backend().path()
+    }
+
+    /// The names of all queues, sorted.
+    pub fn queue_names(&self) -> Result<Vec<String>> {
+        Ok(self.backend().queues()?.iter().map(|queue| queue.name.to_string()).collect())
+    }
+
+    /// Removes a queue with its jobs, keys, schedules and settings, and returns whether there
+    /// was one. Its handles get [`QueueDeleted`](crate::Error::QueueDeleted) from then on.
+    pub fn delete_queue(&self, name: &str) -> Result<bool> {
+        self.backend().delete_queue(name)
+    }
+
+    /// The statistics of every queue, sorted by name.
+    pub fn stats(&self) -> Result<Vec<Stats>> {
+        self.backend().all_stats()
+    }
+
+    /// Closes these queues once all of them are finished at the same instant. That is how a
+    /// pipeline ends whose stages feed each other. Seed it first, or it ends at once.
+    pub fn close_when_finished(&self, names: &[&str]) -> Result<()> {
+        self.backend().close_when_finished(names)
+    }
+
+    /// The job with that id, or `None` if it was popped, purged or past its retention.
+    pub fn job(&self, id: JobId) -> Result<Option<Job>> {
+        self.backend().job(id)
+    }
+
+    /// Waits for a job to be completed, failed or cancelled, and returns it. `None` means that
+    /// it was still unfinished after `timeout`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let dir = tempfile::tempdir()?; let store = sledq::Store::open(dir.path())?;
+    /// let squares = store.queue::<u32>("squares")?;
+    /// let id = squares.push(&12)?;
+    /// std::thread::spawn(move || {
+    ///     let claim = squares.claim()?.expect("one job");
+    ///     let square = claim.pow(2);
+    ///     claim.ack_with(&square)
+    /// });
+    /// let job = store.wait_for_job(id, Duration::from_secs(60))?.expect("in time");
+    /// assert_eq!(job.result::<u32>()?, Some(144));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NoSuchJob`](crate::Error::NoSuchJob) if it is gone, or goes while this waits.
+    pub fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
+        self.backend().wait_for_job(id, timeout)
+    }
+
+    /// Cancels an unfinished job, and returns whether there was one. If it is running, its claim
+    /// is lost at once, but its thread goes on until it notices.
+    pub fn cancel(&self, id: JobId) -> Result<bool> {
+        self.backend().change_job(id, JobChange::Cancel)
+    }
+
+    /// Makes a failed or cancelled job ready, with all its attempts. Returns whether there was one.
+    pub fn retry(&self, id: JobId) -> Result<bool> {
+        self.backend().change_job(id, JobChange::Retry)
+    }
+
+    /// Moves a ready or scheduled job to `time`, and returns whether there was one.
+    pub fn reschedule(&self, id: JobId, time: SystemTime) -> Result<bool> {
+        self.backend().change_job(id, JobChange::Reschedule(time.into()))
+    }
+
+    /// Changes the score of a ready or scheduled job, and returns whether there was one. It is
+    /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
+    pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
+        self.backend().change_job(id, JobChange::SetScore(score))
+    }
+
+    /// Listens to every queue from now on, until the receiver is dropped or the store closes.
+    ///
+    /// Up to `capacity` events wait for it, from 1 to about a million. Beyond that they are
+    /// dropped and counted in an [`Event::Missed`], so a listener never slows a queue.
+    pub fn events(&self, capacity: usize) -> crossbeam_channel::Receiver<Event> {
+        self.backend().events(capacity)
+    }
+
+    /// Makes every commit so far survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.backend().sync()
+    }
+
+    /// Releases all claims, syncs, and lets go of the directory. Every handle gets
+    /// [`StoreClosed`](crate::Error::StoreClosed) from then on, blocked ones too.
+    ///
+    /// Dropping the last handle does the same, but can only print an error.
+    pub fn close(&self) -> Result<()> {
+        self.0.close()
+    }
+
+    #[inline]
+    pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.backend
+    }
+
+    /// Fails unless a handle from `other` may be used with this store.
+    pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
+        self.backend().check_same(&**other.backend())
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.path()).finish()
+    }
+}

@@ -1,0 +1,57 @@
+use std::io::{BufRead, Write};
+use std::path::Path;
+
+use super::handle::Store;
+use crate::model::{Result, Verified};
+
+/// # Maintenance
+impl Store {
+    /// Reads the whole store from the disk, and checks every checksum, count and invariant. The
+    /// store stays in use meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// [`Corrupt`](crate::Error::Corrupt) names the first damage found.
+    pub fn verify(&self) -> Result<Verified> {
+        self.backend().verify()
+    }
+
+    /// Gives back all the disk space of removed jobs, by copying the rest. The store stays in
+    /// use meanwhile, and a kill at any point loses nothing.
+    ///
+    /// A store does this by itself once about half of it is garbage.
+    pub fn compact(&self) -> Result<()> {
+        self.backend().compact()
+    }
+
+    /// The size of the store's files.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        self.backend().disk_bytes()
+    }
+
+    /// Writes a copy of this moment as a new store at `path`, which must be free or an empty
+    /// directory. The store stays in use meanwhile, and the copy appears only when it is whole
+    /// and synced. In the copy, running jobs are ready.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.backend().backup(path.as_ref())
+    }
+
+    /// Writes this moment as JSON Lines: every job with its id and state, and every key,
+    /// schedule and setting. The store stays in use meanwhile. Running jobs are written as ready.
+    pub fn export(&self, mut out: impl Write) -> Result<()> {
+        self.backend().export(&mut out)
+    }
+
+    /// Reads an [export](Self::export) into a store that holds no jobs, keys or schedules yet,
+    /// and returns the number of jobs. It replaces empty queues of the same names, whose handles
+    /// get [`QueueDeleted`](crate::Error::QueueDeleted). Meanwhile pushes get
+    /// [`Importing`](crate::Error::Importing).
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::Error::Invalid) names a bad line. After any error nothing of the
+    /// import is left; after a kill, a part may be.
+    pub fn import(&self, mut input: impl BufRead) -> Result<u64> {
+        self.backend().import(&mut input)
+    }
+}

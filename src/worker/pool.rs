@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::shared::{PoolShared, WorkerStatus};
+use crate::model::{JobId, Result};
+use crate::store::handle::Store;
+
+/// Threads that claim jobs and run their queues' handlers. Build one with [`Store::pool`].
+///
+/// A worker claims a job only when it can start it, and holds it for as long as the handler
+/// runs, however short the queue's lease. An error or a panic is a failed attempt, and the worker
+/// lives on. Dropping the pool [shuts it down](Self::shutdown).
+///
+/// ```
+/// # let dir = tempfile::tempdir()?; let store = sledq::Store::open(dir.path())?;
+/// let numbers = store.queue::<String>("numbers")?;
+/// let id = numbers.push(&"21".to_owned())?;
+///
+/// let pool = store
+///     .pool(4)
+///     .serve(&numbers, |text, work| {
+///         let number: u32 = text.parse()?; // an error means: retry
+///         work.set_result(&(2 * number))?;
+///         Ok(())
+///     })
+///     .start()?;
+/// pool.wait_until_finished()?;
+/// assert_eq!(store.job(id)?.expect("kept").result::<u32>()?, Some(42));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "dropping a pool shuts it down"]
+pub struct Pool {
+    pub(super) shared: Arc<PoolShared>,
+    /// The workers hold only the backend, so that one that hangs cannot keep the store open.
+    pub(super) _store: Store,
+}
+
+impl Pool {
+    /// Waits until the pool is [stopped](Self::stopper), or each of its queues is stopped, or
+    /// closed and finished. Then it goes on as [`shutdown`](Self::shutdown) does.
+    ///
+    /// Only a free worker notices that the queues have ended. To tell busy handlers and start the
+    /// timeout, as on Ctrl-C, use the stopper.
+    ///
+    /// # Errors
+    ///
+    /// The error that kept a worker from claiming, which stops the pool.
+    pub fn wait(&self) -> Result<Shutdown> {
+        self.shared.wait().map(|unfinished| Shutdown { unfinished })
+    }
+
+    /// Like [`wait`](Self::wait), but the pool also ends once all its queues are
+    /// [finished](crate::PersistentQueue::is_finished) at the same instant. They stay open.
+    pub fn wait_until_finished(&self) -> Result<Shutdown> {
+        self.shared.end_when_finished();
+        self.wait()
+    }
+
+    /// Stops claiming, tells the handlers, and waits for them until the
+    /// [timeout](PoolBuilder::shutdown_timeout).
+    pub fn shutdown(&self) -> Result<Shutdown> {
+        self.shared.stop();
+        self.wait()
+    }
+
+    /// A handle that begins the shutdown from elsewhere, such as a Ctrl-C handler.
+    pub fn stopper(&self) -> Stopper {
+        Stopper(Arc::downgrade(&self.shared))
+    }
+
+    /// What each worker is doing.
+    pub fn workers(&self) -> Vec<WorkerStatus> {
+        self.shared.statuses()
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let was_told = self.shared.was_waited_for();
+        if let (Err(error), false) = (self.shutdown(), was_told) {
+            error.report("a pool stopped");
+        }
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool").field("workers", &self.workers()).finish()
+    }
+}
+
+/// Begins a [`Pool`]'s shutdown. It keeps neither the pool nor its store alive.
+#[derive(Clone, Debug)]
+pub struct Stopper(std::sync::Weak<PoolShared>);
+
+impl Stopper {
+    /// Stops claiming and tells the handlers. It returns at once; [`Pool::wait`] does the waiting.
+    pub fn stop(&self) {
+        self.0.upgrade().iter().for_each(|shared| shared.stop());
+    }
+}
+
+/// How a [`Pool`] ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shutdown {
+    unfinished: Vec<JobId>,
+}
+
+impl Shutdown {
+    /// The jobs whose handlers had not returned by the timeout. Their threads go on, and can
+    /// still commit while the store is open; otherwise the jobs run again after a reopen.
+    /// [`Store::close`] gives them their attempt back.
+    pub fn unfinished(&self) -> &[JobId] {
+        &self.unfinished
+    }
+}

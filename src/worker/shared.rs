@@ -1,0 +1,130 @@
+//! What a pool and its workers share: who is doing what, and the shutdown.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::backend::interface::Backend;
+use crate::model::{Error, JobId, PoolEnd, PoolId, Result, Timestamp};
+
+/// One worker of a [`Pool`](crate::Pool) at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorkerStatus {
+    pub(super) job: Option<JobId>,
+    pub(super) heartbeat: Timestamp,
+}
+
+impl WorkerStatus {
+    /// The job that it is running, if any.
+    pub fn job(&self) -> Option<JobId> {
+        self.job
+    }
+
+    /// When it last started a job, or its handler reported progress or a
+    /// [heartbeat](crate::Work::heartbeat). An old one on a running job points to a hang.
+    pub fn last_heartbeat(&self) -> SystemTime {
+        self.heartbeat.into()
+    }
+}
+
+pub(super) struct PoolShared {
+    pub backend: Arc<dyn Backend>,
+    pub id: PoolId,
+    pub statuses: Box<[Mutex<WorkerStatus>]>,
+    stopping: AtomicBool,
+    shutdown_timeout: Duration,
+    lifecycle: Mutex<Lifecycle>,
+    lifecycle_changed: Condvar,
+}
+
+#[derive(Default)]
+struct Lifecycle {
+    live_workers: usize,
+    stopped_at: Option<Instant>,
+    failure: Option<Error>,
+    was_waited_for: bool,
+}
+
+impl PoolShared {
+    pub fn new(backend: Arc<dyn Backend>, id: PoolId, threads: usize, shutdown_timeout: Duration) -> Self {
+        let idle = WorkerStatus { job: None, heartbeat: backend.clock().wall() };
+        let statuses = (0..threads).map(|_| Mutex::new(idle)).collect();
+        Self {
+            backend,
+            id,
+            statuses,
+            stopping: AtomicBool::new(false),
+            shutdown_timeout,
+            lifecycle: Mutex::default(),
+            lifecycle_changed: Condvar::new(),
+        }
+    }
+
+    /// Starts a worker. The pool stops when any worker's `work` returns.
+    pub fn spawn(
+        self: &Arc<Self>,
+        worker: usize,
+        work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+    ) -> std::io::Result<()> {
+        let shared = self.clone();
+        // Held across the spawn, so that the worker is counted before it can leave.
+        let mut lifecycle = self.lifecycle.lock();
+        std::thread::Builder::new().name(format!("sledq-worker-{worker}")).spawn(move || {
+            // This drops the handlers too. They may hold the store, which must be free to close
+            // once `wait` has returned.
+            let outcome = work(&shared);
+            shared.stop();
+            let mut lifecycle = shared.lifecycle.lock();
+            lifecycle.failure = lifecycle.failure.take().or(outcome.err());
+            lifecycle.live_workers -= 1;
+            shared.lifecycle_changed.notify_all();
+        })?;
+        lifecycle.live_workers += 1;
+        Ok(())
+    }
+
+    pub fn statuses(&self) -> Vec<WorkerStatus> {
+        self.statuses.iter().map(|status| *status.lock()).collect()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
+    }
+
+    pub fn end_when_finished(&self) {
+        self.backend.end_pool(self.id, PoolEnd::WhenFinished);
+    }
+
+    pub fn stop(&self) {
+        self.backend.end_pool(self.id, PoolEnd::Now);
+        self.stopping.store(true, Relaxed);
+        self.lifecycle.lock().stopped_at.get_or_insert_with(Instant::now);
+        self.lifecycle_changed.notify_all();
+    }
+
+    /// Waits for the workers to end, or for the shutdown's deadline. Returns the jobs still running.
+    pub fn wait(&self) -> Result<Vec<JobId>> {
+        let mut lifecycle = self.lifecycle.lock();
+        while lifecycle.live_workers > 0 {
+            match lifecycle.stopped_at.and_then(|stopped| stopped.checked_add(self.shutdown_timeout)) {
+                Some(deadline) if self.lifecycle_changed.wait_until(&mut lifecycle, deadline).timed_out() => {
+                    break;
+                }
+                Some(_) => {}
+                None => self.lifecycle_changed.wait(&mut lifecycle),
+            }
+        }
+        lifecycle.was_waited_for = true;
+        match &lifecycle.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(self.statuses().iter().filter_map(WorkerStatus::job).collect()),
+        }
+    }
+
+    pub fn was_waited_for(&self) -> bool {
+        self.lifecycle.lock().was_waited_for
+    }
+}
