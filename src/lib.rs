@@ -137,7 +137,7 @@ pub mod internal {
             Claimed, PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob,
             WirePush, WireSettlement,
         };
-        pub use crate::model::{Payload, StoredJson};
+        pub use crate::model::{BadLine, Content, Lines, Next, Payload, Separator, StoredJson};
     }
 
     pub mod fuzz {

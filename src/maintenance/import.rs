@@ -1,20 +1,19 @@
 //! Reading an export into a store.
 
 use std::collections::HashMap;
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use super::item::Item;
 use super::line::{EXPORT_VERSION, Line};
 use super::restore::Restorer;
 use crate::engine::runtime::engine::Engine;
-use crate::model::{Error, Result};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::model::{BadLine, Error, Lines, Next, Result, Separator};
 
 pub(crate) fn import(engine: &Engine, input: impl BufRead) -> Result<u64> {
     // A payload and a result in base64, or as short text full of escapes, and the record.
     let max_line_bytes = engine.size_limits.payload_bytes.saturating_mul(3).saturating_add(16 << 20);
-    let mut lines = Lines { input, buffer: Vec::new(), number: 0, max_line_bytes };
+    let lines = Lines::new(input, Separator::LineBreak, max_line_bytes);
+    let mut lines = ExportLines { lines, number: 1, max_line_bytes };
     let next_id = lines.header().map_err(|error| lines.locate(error))?;
     let mut restorer = Restorer::new(engine, next_id)?;
     match restore_all(&mut lines, &mut restorer) {
@@ -23,7 +22,7 @@ pub(crate) fn import(engine: &Engine, input: impl BufRead) -> Result<u64> {
     }
 }
 
-fn restore_all(lines: &mut Lines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {
+fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {
     let (mut codecs, mut jobs) = (HashMap::new(), 0);
     loop {
         let line = lines.next()?.ok_or_else(|| {
@@ -45,15 +44,14 @@ fn restore_all(lines: &mut Lines<impl BufRead>, restorer: &mut Restorer) -> Resu
     }
 }
 
-struct Lines<R> {
-    input: R,
-    buffer: Vec<u8>,
-    /// Of the line last read, from 1.
+struct ExportLines<R> {
+    lines: Lines<R>,
+    /// The line that an error is about, from 1.
     number: u64,
     max_line_bytes: usize,
 }
 
-impl<R: BufRead> Lines<R> {
+impl<R: BufRead> ExportLines<R> {
     /// Reads the first line, and returns the store's next id.
     fn header(&mut self) -> Result<u64> {
         match self.next()? {
@@ -68,21 +66,30 @@ impl<R: BufRead> Lines<R> {
     /// The next line that is not blank.
     fn next(&mut self) -> Result<Option<Line>> {
         loop {
-            self.buffer.clear();
-            let read =
-                (&mut self.input).take(self.max_line_bytes as u64 + 1).read_until(b'\n', &mut self.buffer);
-            if read.map_err(|cause| Error::Stream { action: "read the import", cause: cause.into() })? == 0 {
-                return Ok(None);
+            match self.lines.read() {
+                Ok(Next::Line { number, text }) => {
+                    self.number = number;
+                    return parse_line(text).map(Some);
+                }
+                Ok(Next::WouldWait) => {}
+                Ok(Next::End) => return Ok(None),
+                Err(bad) => {
+                    self.number = self.lines.number();
+                    return Err(self.explain(bad));
+                }
             }
-            self.number += 1;
-            Error::check_size("line", self.buffer.len(), self.max_line_bytes, "raise `max_payload_bytes`")?;
-            let text = self.buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.buffer).trim_ascii();
-            if !text.is_empty() {
-                return serde_json::from_slice(text).map(Some).map_err(|error| {
-                    // serde counts lines within this one, which would only confuse.
-                    let reason = error.to_string().replace(" at line 1 column ", " at column ");
-                    Error::invalid(format!("this is not a line of an export: {reason}"))
-                });
+        }
+    }
+
+    fn explain(&self, bad: BadLine) -> Error {
+        match bad {
+            BadLine::Unreadable(cause) => Error::Stream { action: "read the import", cause: cause.into() },
+            BadLine::TooLong => Error::invalid(format!(
+                "it is too long: the limit is {} bytes; raise `max_payload_bytes`",
+                self.max_line_bytes
+            )),
+            BadLine::HoldsNul | BadLine::NotUtf8 => {
+                Error::invalid("it is not UTF-8 text; give the export as it was written, or save it as UTF-8")
             }
         }
     }
@@ -91,9 +98,17 @@ impl<R: BufRead> Lines<R> {
     fn locate(&self, error: Error) -> Error {
         match error {
             Error::Invalid { .. } | Error::TooLarge { .. } => {
-                Error::invalid(format!("line {}: {error}; nothing was imported", self.number.max(1)))
+                Error::invalid(format!("line {}: {error}; nothing was imported", self.number))
             }
             other => other,
         }
     }
+}
+
+fn parse_line(text: &str) -> Result<Line> {
+    serde_json::from_str(text.trim_ascii()).map_err(|error| {
+        // serde counts lines within this one, which would only confuse.
+        let reason = error.to_string().replace(" at line 1 column ", " at column ");
+        Error::invalid(format!("this is not a line of an export: {reason}"))
+    })
 }

@@ -142,3 +142,13 @@ fn a_writer_that_fails_is_reported_and_the_store_goes_on() {
     assert!(matches!(store.export(&mut [0; 4][..]), Err(Error::Stream { .. })));
     store.verify().unwrap();
 }
+
+#[test]
+fn an_import_takes_the_line_ends_that_a_push_does() {
+    let text = sample_export();
+    for line_end in ["\r", "\r\n", "\n \n"] {
+        let (_dir, store) = empty_store();
+        store.import(format!("\u{feff}{}", text.replace('\n', line_end)).as_bytes()).unwrap();
+        assert_eq!(export(&store), text, "{line_end:?}");
+    }
+}

@@ -1,7 +1,5 @@
 //! The arguments and answers that the public types do not cover.
 
-use std::borrow::Cow;
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,30 +11,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::fault::Fault;
-use crate::model::{Codec, Cursor, Error, Job, JobId, Record, Result, SizeLimits, check_key};
+use crate::model::{Codec, Content, Cursor, Error, Job, JobId, Record, Result, SizeLimits, check_key};
 
 /// Bytes as they are stored. They travel as base64.
 #[derive(Clone)]
 pub struct WireBytes(pub Arc<[u8]>);
 
-impl WireBytes {
-    /// A string as itself, and any other JSON as its source. `None` if it is neither.
-    pub fn text(&self, codec: Codec) -> Option<Cow<'_, str>> {
-        codec.parse(&self.0).map(Cow::Owned).ok().or_else(|| match codec {
-            Codec::Json => serde_json::from_slice::<&RawValue>(&self.0).ok().map(|json| json.get().into()),
-            Codec::Bincode => None,
-        })
-    }
-
-    /// The standard alphabet, with padding.
-    pub fn base64(&self) -> impl Display {
-        Base64Display::new(&self.0, &BASE64_STANDARD)
-    }
-}
-
 impl Serialize for WireBytes {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(&self.base64())
+        out.collect_str(&Base64Display::new(&self.0, &BASE64_STANDARD))
     }
 }
 
@@ -149,6 +132,13 @@ pub struct Claimed {
     pub time_limit: Option<Duration>,
     pub codec: Codec,
     pub payload: WireBytes,
+}
+
+impl Claimed {
+    /// Its payload, for a reader that does not know the type.
+    pub fn content(&self) -> Content<'_> {
+        Content::of(self.codec, &self.payload.0)
+    }
 }
 
 /// How a taken job ends.

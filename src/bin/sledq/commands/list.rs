@@ -1,10 +1,10 @@
 use clap::Args;
-use sledq::internal::command::{Access, Client, WireCursor, WireJob};
+use sledq::internal::command::{Access, Client, Content, WireCursor, WireJob};
 use sledq::{Job, State};
 
 use crate::args::{self, QueueArgs, with_client};
 use crate::exit::{Result, Status};
-use crate::output::job::{JobJson, readable};
+use crate::output::job::JobJson;
 use crate::output::{Align, Table, json_line, moment, print};
 
 const MAX_CELL_CHARS: usize = 60;
@@ -77,7 +77,7 @@ fn row(job: &Job) -> [String; 6] {
         job.state().to_string(),
         format!("{}/{}", job.attempts(), job.max_attempts()),
         moment(job.due().unwrap_or(job.updated())),
-        shorten(&readable(job.codec(), job.payload_bytes())),
+        shorten(&Content::of(job.codec(), job.payload_bytes()).to_string()),
         shorten(job.last_error().unwrap_or_default()),
     ]
 }

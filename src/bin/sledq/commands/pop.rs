@@ -84,7 +84,8 @@ impl Pop {
                 payload: Payload::from_bytes(job.codec, &job.payload.0),
             });
         }
-        let text = job.payload.text(job.codec).ok_or_else(|| {
+        let content = job.content();
+        let text = content.text().ok_or_else(|| {
             CommandError::new(format!(
                 "job {} is not text, and stays queued; pop it as base64 with --json",
                 job.id

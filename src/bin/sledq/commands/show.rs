@@ -1,11 +1,11 @@
 use clap::Args;
-use sledq::internal::command::WireJob;
+use sledq::internal::command::{Content, WireJob};
 use sledq::{Job, JobId};
 
 use crate::args::QueueArgs;
 use crate::exit::{Result, Status};
-use crate::output::job::{JobJson, readable};
-use crate::output::{Align, Table, json_line, moment, print};
+use crate::output::job::JobJson;
+use crate::output::{escape, json_line, moment, print};
 
 /// Show all about one job
 #[derive(Args)]
@@ -29,6 +29,7 @@ impl Show {
 }
 
 fn describe(job: &Job) -> String {
+    let readable = |bytes| Content::of(job.codec(), bytes).to_string();
     let fields = [
         ("id", Some(job.id().to_string())),
         ("queue", Some(job.queue().to_owned())),
@@ -40,16 +41,17 @@ fn describe(job: &Job) -> String {
         ("updated", Some(moment(job.updated()))),
         ("due", job.due().map(moment)),
         ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
-        ("payload", Some(readable(job.codec(), job.payload_bytes()))),
-        ("result", job.result_bytes().map(|bytes| readable(job.codec(), bytes))),
+        ("payload", Some(readable(job.payload_bytes()))),
+        ("result", job.result_bytes().map(readable)),
     ];
-    let mut table = Table::without_headings([Align::Left; 2]);
+    let mut text = String::new();
+    let mut add = |name: &str, value: &str| text += &format!("{name:<10}{}\n", escape(value));
     for (name, value) in &fields {
-        value.iter().for_each(|value| table.add([*name, value]));
+        value.iter().for_each(|value| add(name, value));
     }
     for error in job.errors() {
-        table.add(["error", &format!("attempt {} at {}", error.attempt(), moment(error.at()))]);
-        error.message().lines().for_each(|line| table.add(["", &format!("  {line}")]));
+        add("error", &format!("attempt {} at {}", error.attempt(), moment(error.at())));
+        error.message().lines().for_each(|line| add("", &format!("  {line}")));
     }
-    table.draw()
+    text
 }

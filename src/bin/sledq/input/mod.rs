@@ -1,15 +1,13 @@
 //! Reading input as people save it.
 
-mod lines;
-mod utf16;
+mod decode;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-pub use self::lines::{Lines, Next, Separator};
-use self::utf16::Utf16;
+use self::decode::Decoded;
 use crate::exit::{CommandError, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -45,23 +43,16 @@ impl Source {
         self.start.is_some()
     }
 
-    /// The input from its start, with UTF-16 turned into UTF-8. It waits for the first byte.
-    pub fn read(&self) -> Result<Box<dyn BufRead + '_>> {
-        let open = || -> io::Result<Box<dyn BufRead>> {
-            let mut file = &self.file;
-            if let Some(start) = self.start {
-                file.seek(SeekFrom::Start(start))?;
-            }
-            let mut bytes = BufReader::with_capacity(BUFFER_BYTES, file);
-            // UTF-8 never holds these bytes, and UTF-16's byte-order mark starts with one.
-            Ok(match bytes.fill_buf()?.first() {
-                None => Box::new(io::empty()),
-                Some(0xFF) => Box::new(Utf16::new(bytes, u16::from_le_bytes)),
-                Some(0xFE) => Box::new(Utf16::new(bytes, u16::from_be_bytes)),
-                Some(_) => Box::new(bytes),
-            })
-        };
-        open().map_err(|cause| unreadable(&self.name, &cause))
+    /// The input from its start, as UTF-8. It waits for the first byte, so that a command at the
+    /// end of a pipe does not take the store from one that is still to write to that pipe.
+    pub fn read(&self) -> Result<impl BufRead + '_> {
+        let mut file = &self.file;
+        let rewound = self.start.map(|start| file.seek(SeekFrom::Start(start))).transpose();
+        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, file);
+        let is_empty = rewound.and_then(|_| Ok(bytes.fill_buf()?.is_empty()));
+        // A terminal reports its end only once.
+        let limit = if is_empty.map_err(|cause| unreadable(&self.name, &cause))? { 0 } else { u64::MAX };
+        Ok(Decoded::new(bytes.take(limit)))
     }
 }
 

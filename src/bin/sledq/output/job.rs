@@ -1,8 +1,8 @@
 //! A job as `list` and `show` give it.
 
 use serde::Serialize;
-use sledq::internal::command::{Payload, WireBytes};
-use sledq::{Codec, Job, JobId, Progress, State};
+use sledq::internal::command::Payload;
+use sledq::{Job, JobId, Progress, State};
 
 use super::moment;
 
@@ -56,10 +56,4 @@ impl<'a> JobJson<'a> {
             result: job.result_bytes().map(|bytes| Payload::from_bytes(job.codec(), bytes)),
         }
     }
-}
-
-/// Text as text, JSON as its source, and anything else as base64.
-pub fn readable(codec: Codec, bytes: &[u8]) -> String {
-    let blob = WireBytes(bytes.into());
-    blob.text(codec).map_or_else(|| format!("base64:{}", blob.base64()), Into::into)
 }

@@ -6,7 +6,7 @@ mod table;
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -60,17 +60,4 @@ pub fn count(number: u64, noun: &str) -> String {
 /// RFC 3339 in UTC, to the millisecond.
 pub fn moment(time: SystemTime) -> String {
     jiff::Timestamp::try_from(time).map_or_else(|_| format!("{time:?}"), |time| format!("{time:.3}"))
-}
-
-/// Its two largest units, such as `1h30m`.
-pub fn rough_duration(duration: Duration) -> String {
-    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "m"), (1, "s")];
-    let mut seconds = duration.as_secs();
-    let Some(largest) = UNITS.iter().position(|(size, _)| seconds >= *size) else { return "0s".to_owned() };
-    let mut text = String::new();
-    for (size, unit) in UNITS.iter().skip(largest).take(2) {
-        text += &format!("{}{unit}", seconds / size);
-        seconds %= size;
-    }
-    text
 }

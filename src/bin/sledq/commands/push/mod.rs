@@ -5,13 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use serde_json::json;
-use sledq::internal::command::{Access, FaultKind, PayloadRules, WirePush};
+use sledq::internal::command::{Access, BadLine, FaultKind, Lines, Next, PayloadRules, Separator, WirePush};
 use sledq::{Codec, Hold, JobOptions};
 
 use self::batch::Batch;
 use crate::args::{self, JobArgs, QueueArgs, with_client};
 use crate::exit::{CommandError, Result};
-use crate::input::{Lines, Next, Separator, Source};
+use crate::input::Source;
 use crate::output::{conclude, count};
 
 /// Add jobs: one for each argument, or for each line of input
@@ -76,7 +76,7 @@ impl Push {
                 Next::Line { number, text } => {
                     batch.add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?)
                 }
-                Next::Lull | Next::End => batch.commit(),
+                Next::WouldWait | Next::End => batch.commit(),
             });
             batch.finish(read)
         })?;
@@ -138,9 +138,16 @@ impl Push {
         let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
         let mut lines = Lines::new(source.read()?, separator, rules.max_payload_bytes);
         loop {
-            match lines.next()? {
-                Next::End => return Ok(()),
-                next => visit(next)?,
+            match lines.read() {
+                Ok(Next::End) => return Ok(()),
+                Ok(next) => visit(next)?,
+                Err(bad) => {
+                    return Err(CommandError::new(format!(
+                        "line {}: {}",
+                        lines.number(),
+                        explain(&bad, rules)
+                    )));
+                }
             }
         }
     }
@@ -172,6 +179,20 @@ impl Push {
 
     fn locate(&self, number: u64, error: sledq::Error) -> CommandError {
         CommandError::new(format!("{} {number}: {error}", self.unit()))
+    }
+}
+
+fn explain(bad: &BadLine, rules: &PayloadRules) -> String {
+    match bad {
+        BadLine::Unreadable(cause) => format!("cannot read it: {cause}"),
+        BadLine::TooLong => format!(
+            "it is longer than the payload limit of {} bytes; queue a reference to the data",
+            rules.max_payload_bytes
+        ),
+        BadLine::HoldsNul => {
+            "it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8".to_owned()
+        }
+        BadLine::NotUtf8 => "it is not UTF-8; convert the input, with iconv for instance".to_owned(),
     }
 }
 

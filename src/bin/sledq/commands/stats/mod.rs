@@ -4,12 +4,13 @@ mod watch;
 use std::time::Duration;
 
 use clap::Args;
+use indicatif::HumanDuration;
 use serde::Serialize;
 use sledq::{Codec, Counts, State, Totals};
 
 use crate::args::{self, StoreArgs};
 use crate::exit::{Result, Status};
-use crate::output::{Align, Table, json_line, print, rough_duration};
+use crate::output::{Align, Table, json_line, print};
 
 /// Count each queue's jobs
 #[derive(Args)]
@@ -96,7 +97,7 @@ fn row(stats: &sledq::Stats) -> Vec<String> {
     let number =
         |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
     row.extend(State::ALL.iter().map(|&state| number(state).to_string()));
-    row.push(stats.next_waited.map_or("-".to_owned(), rough_duration));
+    row.push(stats.next_waited.map_or("-".to_owned(), |waited| format!("{:#}", HumanDuration(waited))));
     row
 }
 

@@ -153,7 +153,8 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn prepare(&mut self, job: &Claimed) -> Result<Invocation> {
-        let payload = job.payload.text(job.codec).ok_or_else(|| {
+        let content = job.content();
+        let payload = content.text().ok_or_else(|| {
             CommandError::new(format!(
                 "job {} is not text, and stays queued; see it with `sledq show`, or cancel it",
                 job.id

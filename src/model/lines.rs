@@ -1,9 +1,8 @@
-//! Splitting input into one text for each job.
+//! Splitting UTF-8 into lines, for an import and for the command's push.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
-use crate::exit::{CommandError, Result};
-
+/// What ends a line.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Separator {
     /// LF, CRLF or CR. Blank lines are passed over.
@@ -12,23 +11,41 @@ pub enum Separator {
     Nul,
 }
 
+/// What [`Lines::read`] found.
 pub enum Next<'a> {
+    /// A line that is not blank.
     Line {
+        /// From 1, with blank lines counted.
         number: u64,
+        /// Without its separator.
         text: &'a str,
     },
     /// All that has arrived was given out, so the next call may have to wait.
-    Lull,
+    WouldWait,
+    /// There is no more input.
     End,
 }
 
+/// Why the [current line](Lines::number) was refused. Each caller words its own advice.
+#[derive(Debug)]
+pub enum BadLine {
+    /// The input failed.
+    Unreadable(io::Error),
+    /// It is past the limit, and the rest of it was not read.
+    TooLong,
+    /// A NUL, where lines end with line breaks, means that the input is not what it was taken for.
+    HoldsNul,
+    /// It holds bytes that are not UTF-8.
+    NotUtf8,
+}
+
+/// Unlike `BufRead::lines`, it bounds a line's length and says when it is about to block.
 pub struct Lines<R> {
     input: R,
     separator: Separator,
     max_bytes: usize,
     line: Vec<u8>,
     position: Position,
-    /// Of the line being read, from 1.
     number: u64,
     after_carriage_return: bool,
     is_drained: bool,
@@ -42,6 +59,7 @@ enum Position {
 }
 
 impl<R: BufRead> Lines<R> {
+    /// Lines of at most `max_bytes`.
     pub fn new(input: R, separator: Separator, max_bytes: usize) -> Self {
         Self {
             input,
@@ -55,7 +73,13 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    pub fn next(&mut self) -> Result<Next<'_>> {
+    /// Of the line being read, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The next line. After an error, stop reading.
+    pub fn read(&mut self) -> Result<Next<'_>, BadLine> {
         loop {
             match self.position {
                 Position::Within => {}
@@ -66,19 +90,18 @@ impl<R: BufRead> Lines<R> {
                 Position::AtEndOfInput => return Ok(Next::End),
             }
             if std::mem::take(&mut self.is_drained) {
-                return Ok(Next::Lull);
+                return Ok(Next::WouldWait);
             }
-            self.read_some().map_err(|problem| self.refuse(&problem))?;
+            self.read_some()?;
             if self.position != Position::Within && !self.is_blank() {
-                let text = self.text().map_err(|problem| self.refuse(problem))?;
-                return Ok(Next::Line { number: self.number, text });
+                return Ok(Next::Line { number: self.number, text: self.text()? });
             }
         }
     }
 
     /// Reads to the end of the line, or of what has arrived.
-    fn read_some(&mut self) -> Result<(), String> {
-        let arrived = self.input.fill_buf().map_err(|cause| format!("cannot read it: {cause}"))?;
+    fn read_some(&mut self) -> Result<(), BadLine> {
+        let arrived = self.input.fill_buf().map_err(BadLine::Unreadable)?;
         let end = match self.separator {
             Separator::LineBreak => memchr::memchr2(b'\n', b'\r', arrived),
             Separator::Nul => memchr::memchr(0, arrived),
@@ -94,13 +117,7 @@ impl<R: BufRead> Lines<R> {
         let used = end.map_or(arrived.len(), |end| end + 1);
         self.is_drained = used == arrived.len();
         self.input.consume(used);
-        if self.line.len() > self.max_bytes {
-            return Err(format!(
-                "it is longer than the payload limit of {} bytes; queue a reference to the data",
-                self.max_bytes
-            ));
-        }
-        Ok(())
+        if self.line.len() > self.max_bytes { Err(BadLine::TooLong) } else { Ok(()) }
     }
 
     /// Files that were joined have a byte-order mark at the start of each.
@@ -116,16 +133,11 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    fn text(&self) -> Result<&str, &'static str> {
+    fn text(&self) -> Result<&str, BadLine> {
         if memchr::memchr(0, &self.line).is_some() {
-            return Err("it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8");
+            return Err(BadLine::HoldsNul);
         }
-        str::from_utf8(self.content())
-            .map_err(|_| "it is not UTF-8; convert the input, with iconv for instance")
-    }
-
-    fn refuse(&self, problem: &str) -> CommandError {
-        CommandError::new(format!("line {}: {problem}", self.number))
+        str::from_utf8(self.content()).map_err(|_| BadLine::NotUtf8)
     }
 }
 
@@ -139,9 +151,9 @@ mod tests {
             let input = std::io::BufReader::with_capacity(size, "\u{feff}a\r\n\r\n b\rc\n \nd".as_bytes());
             let (mut lines, mut seen) = (Lines::new(input, Separator::LineBreak, 100), Vec::new());
             loop {
-                match lines.next().unwrap() {
+                match lines.read().unwrap() {
                     Next::Line { number, text } => seen.push(format!("{number}:{text}")),
-                    Next::Lull => {}
+                    Next::WouldWait => {}
                     Next::End => break,
                 }
             }
