@@ -1,1 +1,131 @@
+//! What every backend owes its callers beyond what the typed handles show: the batch forms, and
+//! errors that keep their variant.
 
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::interface::Backend;
+use super::owner::Owner;
+use crate::model::{
+    Ack, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob, PoolSource,
+    QueueId, QueueOptions, QueueSignal, Settlement, State, StoreConfig, TakeMode, TakeRequest, Wait,
+};
+
+const LEASE: Duration = Duration::from_secs(60);
+
+struct Subject {
+    backend: Arc<dyn Backend>,
+    queue: QueueId,
+    clock: ManualClock,
+}
+
+/// Runs `test` on a queue with three jobs, once for each backend.
+fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
+    let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(UNIX_EPOCH));
+    let config = StoreConfig { clock: Some(clock.clone()), ..StoreConfig::default() };
+    let local = Owner::open(dir.path(), &config).unwrap();
+    let queue = local.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+    let subject = Subject { backend: local.backend.clone(), queue, clock };
+    let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
+    test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
+}
+
+impl Subject {
+    fn job(&self, byte: u8) -> NewJob {
+        NewJob { queue: self.queue, payload: [byte].into(), options: JobOptions::new(), key: None }
+    }
+
+    fn claim_all(&self) -> Vec<LeaseToken> {
+        let request = TakeRequest {
+            queue: self.queue,
+            mode: TakeMode::Lease,
+            max: 9,
+            as_receiver: false,
+            wait: Wait::Never,
+        };
+        self.backend.take(request).unwrap().into_option().unwrap().iter().map(|job| job.token).collect()
+    }
+
+    fn states(&self, ids: &[JobId]) -> Vec<Option<State>> {
+        self.backend.jobs(ids).unwrap().iter().map(|job| job.as_ref().map(|job| job.state())).collect()
+    }
+}
+
+#[test]
+fn a_batch_of_settlements_passes_over_lost_claims() {
+    for_each_backend(|subject, ids| {
+        let claims = subject.claim_all();
+        assert_eq!(subject.backend.change_jobs(&ids[1..2], JobChange::Cancel).unwrap(), [true]);
+        let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
+        let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
+        assert_eq!(lost, LostClaims(1));
+        assert_eq!(subject.states(&ids), [None, Some(State::Cancelled), Some(State::Failed)]);
+    });
+}
+
+#[test]
+fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
+    for_each_backend(|subject, _| {
+        let claims = subject.claim_all();
+        assert_eq!(subject.backend.extend(&claims[..2], 2 * LEASE).unwrap(), LostClaims(0));
+        subject.clock.advance(LEASE);
+        assert_eq!(
+            Vec::from_iter(claims.iter().map(|claim| subject.backend.is_held(*claim))),
+            [true, true, false]
+        );
+        assert_eq!(subject.backend.extend(&claims, LEASE).unwrap(), LostClaims(1));
+    });
+}
+
+#[test]
+fn one_lost_claim_refuses_a_whole_commit() {
+    for_each_backend(|subject, ids| {
+        let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack { token, result: None }));
+        subject.backend.change_jobs(&ids[2..], JobChange::Cancel).unwrap();
+        assert!(matches!(
+            subject.backend.commit(&[subject.job(4)], &acks, Wait::Never),
+            Err(Error::LeaseLost)
+        ));
+        let counts = subject.backend.status(subject.queue).counts;
+        assert_eq!((counts.ready, counts.running, counts.completed), (0, 2, 0));
+    });
+}
+
+#[test]
+fn a_batch_of_changes_answers_for_each_id() {
+    for_each_backend(|subject, [first, second, _]| {
+        let changed = subject.backend.change_jobs(&[first, JobId(99), first, second], JobChange::Cancel);
+        assert_eq!(changed.unwrap(), [true, false, false, true]);
+    });
+}
+
+#[test]
+fn a_pool_takes_a_batch_within_its_cap() {
+    for_each_backend(|Subject { backend, queue, .. }, ids| {
+        let source = PoolSource { queue: *queue, weight: None, max_workers: 2, feeds: Vec::new() };
+        let pool = backend.add_pool(vec![source]).unwrap();
+        let take = |done: &[QueueId]| {
+            Vec::from_iter(backend.take_for_pool(pool, done, 9).unwrap().unwrap().iter().map(|job| job.id()))
+        };
+        assert_eq!(take(&[]), ids[..2]);
+        assert_eq!(take(&[*queue]), ids[2..]);
+    });
+}
+
+#[test]
+fn refusals_keep_their_variant() {
+    for_each_backend(|subject @ Subject { backend, queue, .. }, _| {
+        let push =
+            |jobs| backend.commit(&Vec::from_iter((0..jobs).map(|byte| subject.job(byte))), &[], Wait::Never);
+        backend.set_bound(*queue, 3).unwrap();
+        assert!(matches!(push(1), Err(Error::Full { max: 3, .. })));
+        assert!(matches!(push(4), Err(Error::BatchTooLarge { jobs: 4, .. })));
+        assert!(matches!(backend.wait_for_job(JobId(99), LEASE), Err(Error::NoSuchJob { .. })));
+        backend.signal(*queue, QueueSignal::Close);
+        assert!(matches!(push(1), Err(Error::Closed { .. })));
+        backend.delete_queue("q").unwrap();
+        assert!(matches!(push(1), Err(Error::QueueDeleted)));
+        backend.close().unwrap();
+        assert!(matches!(push(1), Err(Error::StoreClosed)));
+    });
+}

@@ -23,6 +23,11 @@ fn statements_stops_cleanly_on_ctrl_c_and_the_next_run_finishes() -> Outcome {
     process.interrupt();
     assert!(process.wait().success());
 
+    // Work was left, and none of it looks like a crash.
+    let queues = sledq::Store::open(state.path())?.stats()?;
+    assert!(queues.iter().any(|queue| queue.counts.unfinished() > 0), "the signal stopped nothing");
+    assert_eq!(Vec::from_iter(queues.iter().map(|queue| queue.totals.leases_lost)), [0, 0]);
+
     let finished = run(example("statements").arg(state.path()));
     assert_eq!(finished.lines().last_chunk(), Some(&SUMMARY));
     Ok(())

@@ -1,5 +1,6 @@
 //! Flipped bytes, and truncated, missing or stale files: the right data or `Corrupt`, and then a repair.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
@@ -7,7 +8,13 @@ use sledq::{Error, Result, Store};
 
 use crate::campaign::{self, Case, Tally, size};
 use crate::files::{self, Files};
-use crate::workload::{Fact, Ledger, Workload};
+use crate::workload::{self, Fact, Ledger, Workload};
+
+/// A checksum covers a run of up to this size, so damage takes what lies this near it.
+const RUN_BYTES: usize = 32 << 10;
+const MAX_PAYLOAD_BYTES: usize = 80_000;
+/// In a journal a checksum covers a commit, which here has up to this many jobs.
+const JOBS_PER_COMMIT: usize = 3;
 
 #[test]
 fn a_damaged_store_gives_the_right_data_or_says_that_it_is_corrupt() {
@@ -28,7 +35,7 @@ fn build(rng: &mut Rng) -> (Files, Files, Ledger) {
     let dir = tempfile::tempdir().unwrap();
     let mut live = |steps| {
         let store = Store::options().tiny_checkpoints(rng.u64(32 << 10..256 << 10)).open(dir.path()).unwrap();
-        let mut workload = Workload::attach(&store, 0, rng.fork(), 80_000).unwrap();
+        let mut workload = Workload::attach(&store, 0, rng.fork(), MAX_PAYLOAD_BYTES).unwrap();
         (0..steps).for_each(|_| workload.step(drop).unwrap());
         store.close().unwrap();
         let mut files = files::read(dir.path());
@@ -114,10 +121,36 @@ fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tal
     );
     tally.add("repairs that saved everything", u64::from(repaired.facts.is_superset(&ledger.facts)));
 
+    let lost = &ledger.tokens() - &workload::tokens_in(&Store::open(&repaired_path).unwrap());
+    check_loss(kind, &file, sound, &damaged, &lost);
+    tally.add("jobs lost", lost.len() as u64);
+
     let lost_a_queue = report.problems.iter().any(|problem| problem.contains("recovered-"));
     if kind == "flipped" && file.ends_with("db") && !lost_a_queue {
         let missing =
             ledger.facts.difference(&repaired.facts).filter(|fact| !matches!(fact, Fact::Key(_))).count();
         assert!(missing as u64 <= report.lost_records, "one flipped byte cost {missing} jobs: {report:?}");
+    }
+}
+
+/// A repair may lose only the jobs that share a checksum with a damaged byte.
+fn check_loss(kind: &str, file: &Path, sound: &Files, damaged: &Files, lost: &BTreeSet<u64>) {
+    let (before, after) = (&sound[file], damaged.get(file).map_or(&[][..], Vec::as_slice));
+    let mut changed = (0..before.len()).filter(|&at| after.get(at) != Some(&before[at]));
+    let first = changed.next().unwrap_or(0);
+    let last = changed.next_back().unwrap_or(first);
+    let is_journal = file.to_string_lossy().starts_with("journal-");
+    if is_journal && kind == "flipped" {
+        assert!(lost.len() <= JOBS_PER_COMMIT, "one flipped byte of {file:?} cost {lost:x?}");
+    }
+    let reach = if is_journal { JOBS_PER_COMMIT * MAX_PAYLOAD_BYTES } else { RUN_BYTES };
+    let near = &before[first.saturating_sub(reach)..before.len().min(last + reach)];
+    for &token in lost {
+        // A payload too large for a run lies apart from its record, which does not name the token.
+        let is_large = || {
+            sound.values().filter_map(|bytes| workload::len_in(bytes, token)).any(|len| len > RUN_BYTES - 100)
+        };
+        let may_be_lost = workload::len_in(near, token).is_some() || file.ends_with("db") && is_large();
+        assert!(may_be_lost, "{kind} {file:?} at {first}..={last} cost job {token:x}, which lay elsewhere");
     }
 }

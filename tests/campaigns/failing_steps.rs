@@ -237,3 +237,58 @@ fn when_one_of_many_pushes_of_a_key_fails_every_duplicate_names_the_job_that_com
     assert_eq!((stored.len(), answers.iter().filter(|pushed| pushed.is_new()).count()), (1, 1));
     assert!(answers.iter().all(|pushed| pushed.id() == stored[0]));
 }
+
+/// Panics at a journal's next write once it is armed, when the commit has changed the trees.
+#[derive(Default)]
+struct PanicAtWrite(AtomicBool);
+
+impl DiskObserver for PanicAtWrite {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        let is_commit = step == DiskStep::Write && path.to_string_lossy().contains("journal-");
+        assert!(!(is_commit && self.0.swap(false, SeqCst)), "on purpose");
+        Ok(())
+    }
+}
+
+#[test]
+fn a_panic_within_a_commit_halts_the_store_and_a_reopen_is_whole() {
+    let (dir, observer) = (tempfile::tempdir().unwrap(), Arc::new(PanicAtWrite::default()));
+    let store = Store::options().observe_disk(observer.clone()).open(dir.path()).unwrap();
+    let (queue, idle) = (store.queue::<u8>("jobs").unwrap(), store.queue::<u8>("idle").unwrap());
+    queue.push(&1).unwrap();
+    std::thread::scope(|scope| {
+        let blocked = scope.spawn(|| idle.pop());
+        while idle.num_waiting() == 0 {
+            std::thread::yield_now();
+        }
+        observer.0.store(true, SeqCst);
+        assert!(scope.spawn(|| queue.push_batch(&[2, 3])).join().is_err());
+        assert!(matches!(blocked.join().unwrap(), Err(Error::Io { .. })));
+    });
+    assert!(queue.push(&4).unwrap_err().to_string().contains("a panic interrupted a commit"));
+    drop((store, queue, idle));
+
+    let queue = Store::open(dir.path()).unwrap().queue::<u8>("jobs").unwrap();
+    assert_eq!(queue.try_iter().collect::<Result<Vec<_>>>().unwrap(), [1]);
+}
+
+#[test]
+fn a_result_meets_a_full_disk_alike_alone_and_in_a_transaction() {
+    let dir = tempfile::tempdir().unwrap();
+    let shortage = Shortage::new(
+        || ErrorKind::StorageFull.into(),
+        |step, path| step == DiskStep::Allocate && path.ends_with("reserve"),
+    );
+    let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
+    let (queue, result) = (store.queue::<u8>("jobs").unwrap(), "x".repeat(4 << 20));
+    queue.push_batch(&[1, 2, 3]).unwrap();
+    let claim = || queue.try_claim().unwrap().unwrap();
+    shortage.lasts.store(true, SeqCst);
+
+    assert!(matches!(claim().ack_with(&result), Err(Error::DiskFull { .. })));
+    let mut tx = store.transaction();
+    tx.ack_with(claim(), &result).unwrap();
+    assert!(matches!(tx.commit(), Err(Error::DiskFull { .. })));
+    claim().ack().unwrap();
+    assert_eq!((queue.counts().scheduled, queue.counts().completed), (2, 1));
+}

@@ -51,6 +51,17 @@ impl Ledger {
         }
     }
 
+    /// The payloads that the store holds, in whatever state.
+    pub fn tokens(&self) -> BTreeSet<u64> {
+        let token = |fact: &Fact| match *fact {
+            Fact::Waiting(token) | Fact::Done(token) | Fact::Failed(token) | Fact::Output(token) => {
+                Some(token)
+            }
+            Fact::Key(_) => None,
+        };
+        self.facts.iter().filter_map(token).collect()
+    }
+
     /// Reads what a store holds for one lane, and checks each payload and count on the way.
     pub fn read(store: &Store, lane: u32) -> Result<Self> {
         Ok(Workload::attach(store, lane, Rng::with_seed(0), 0)?.ledger)
@@ -70,6 +81,21 @@ fn token_of(text: &str) -> u64 {
     let len = text[TOKEN_DIGITS..][..9].parse().expect("a wrong payload");
     assert!(text == payload(token, len), "a wrong payload");
     token
+}
+
+/// The length of the token's payload, if a piece of that is among `bytes`.
+pub fn len_in(bytes: &[u8], token: u64) -> Option<usize> {
+    let at = memchr::memmem::find(bytes, format!("{token:016x}000").as_bytes())? + TOKEN_DIGITS;
+    Some(bytes.get(at..at + 9).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).unwrap_or(0))
+}
+
+/// The payloads in all of a store's queues, also in those that a repair had to name.
+pub fn tokens_in(store: &Store) -> BTreeSet<u64> {
+    let queues = store.queue_names().unwrap().into_iter().map(|name| store.queue::<String>(&name).unwrap());
+    queues
+        .flat_map(|queue| queue.all_jobs())
+        .map(|job| token_of(&job.unwrap().payload::<String>().unwrap()))
+        .collect()
 }
 
 pub struct Workload {

@@ -10,19 +10,25 @@ fn output_is_the_same_through_the_socket() {
     sandbox.ok("push s q a b --attempts 1 --group g");
     sandbox.run("work s q --until-finished -- grep a").ends(3, "1 failed");
     sandbox.ok("schedule add s q daily c --cron @yearly");
-    let lines = [
-        "stats s",
-        "stats s --prometheus",
-        "list s q --json",
-        "show s q 2",
-        "show s q 9",
-        "schedule list s",
-        "export s",
-        "pop s q",
+    // Each command, its exit code, and a part of what it says.
+    let commands = [
+        ("stats s", 0, "\nq          0          0        0          1       1          0       -\n"),
+        ("stats s --prometheus", 0, r#"sledq_jobs{queue="q",state="failed"} 1"#),
+        ("list s q --json", 0, r#""payload":{"json":"b"}"#),
+        ("show s q 2", 0, "state     failed\n"),
+        ("show s q 9", 1, "there is no job 9"),
+        ("schedule list s", 0, "q      daily  "),
+        ("export s", 0, "\n{\"end\":{}}\n"),
+        ("pop s q", 4, ""),
     ];
-    let alone = lines.map(|line| sandbox.run(line));
+    let alone = commands.map(|(line, code, part)| {
+        let ran = sandbox.run(line);
+        let said = if code == 0 { &ran.stdout } else { &ran.stderr };
+        assert!(ran.code == Some(code) && said.contains(part), "{line}: {ran:?}");
+        ran
+    });
     let _store = sandbox.serve();
-    assert_eq!(lines.map(|line| sandbox.run(line)), alone);
+    assert_eq!(commands.map(|(line, ..)| sandbox.run(line)), alone);
 }
 
 #[test]
