@@ -156,7 +156,18 @@ impl RunBody {
 
     #[inline]
     pub fn key(&self, slot: Slot) -> Key {
-        Key::read(&mut self.reader_at(self.offsets[slot])).expect("a whole entry")
+        self.key_at(self.offsets[slot])
+    }
+
+    /// How many of its keys are below `key`.
+    #[inline]
+    pub fn slots_below(&self, key: Key) -> Slot {
+        self.offsets.partition_point(|&offset| self.key_at(offset) < key)
+    }
+
+    #[inline]
+    fn key_at(&self, offset: u16) -> Key {
+        Key::read(&mut self.reader_at(offset)).expect("a whole entry")
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = EntryRef<'_>> {

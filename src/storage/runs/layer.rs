@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::run::{IdRange, Run};
-use super::search;
 use crate::model::Result;
 use crate::storage::data::blocks::Blocks;
 use crate::storage::data::run_body::{EntryRef, RunBody, Slot};
@@ -72,12 +71,8 @@ impl Layer {
         if (1..=self.runs.len()).contains(&finger) && reaches(finger) && !reaches(finger - 1) {
             return finger;
         }
-        match self.runs.front().zip(self.runs.back()) {
-            Some((front, back)) if key > front.last => {
-                search::lower_bound(self.runs.len(), (front.first, back.last), key, |index| {
-                    self.runs[index].last
-                })
-            }
+        match self.runs.front() {
+            Some(front) if key > front.last => self.runs.partition_point(|run| run.last < key),
             _ => 0,
         }
     }

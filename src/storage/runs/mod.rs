@@ -7,6 +7,5 @@ mod memtable;
 mod merge;
 mod read;
 pub(super) mod run;
-mod search;
 pub(super) mod tree;
 pub(super) mod trees;

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use super::filter::{Filter, read_words, write_words};
-use super::search;
 use crate::model::{Reader, Result, Writer};
 use crate::storage::block::{BlockNo, MAX_CONTENT_BYTES};
 use crate::storage::data::blocks::Blocks;
@@ -140,16 +139,7 @@ impl Run {
     /// The first live slot whose key is not below `key`.
     #[inline]
     pub fn seek(&self, body: &RunBody, key: Key) -> Option<Slot> {
-        let first = self.next_live(0)?;
-        if key <= self.first {
-            return Some(first);
-        }
-        self.next_live(
-            first
-                + search::lower_bound(body.len() - first, (self.first, self.last), key, |index| {
-                    body.key(first + index)
-                }),
-        )
+        self.next_live(if key <= self.first { 0 } else { body.slots_below(key) })
     }
 
     /// Marks a live slot as removed, and returns the bytes that its entry took.
