@@ -70,22 +70,28 @@ impl Detached {
     }
 }
 
+impl Storage {
+    #[inline]
+    fn make_room(&mut self, room: Room) -> Result<()> {
+        if let Some((bytes, purpose)) = room.space {
+            let bytes = (self.frame.len() + bytes) as u64 + SLACK_BYTES;
+            self.admission.make_room(&mut self.journal, bytes, purpose)?;
+        }
+        self.ids.make_available(room.ids)
+    }
+}
+
 impl<'a> Commit<'a> {
     #[inline]
     pub fn begin(storage: &'a mut Storage, room: Room) -> Result<Self> {
-        let mut commit = Self { storage, detached: 0 };
-        commit.make_room(room)?;
-        Ok(commit)
+        storage.make_room(room)?;
+        Ok(Self { storage, detached: 0 })
     }
 
     /// For a commit that learns on the way that it needs more. A failure changes nothing.
     #[inline]
     pub fn make_room(&mut self, room: Room) -> Result<()> {
-        let Storage { admission, journal, frame, ids, .. } = self.storage;
-        if let Some((bytes, purpose)) = room.space {
-            admission.make_room(journal, (frame.len() + bytes) as u64 + SLACK_BYTES, purpose)?;
-        }
-        ids.make_available(room.ids)
+        self.storage.make_room(room)
     }
 
     #[inline]
@@ -218,10 +224,14 @@ impl Drop for Commit<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.has_changes() {
-            // After an `abort` this changes nothing, since the first cause stays.
-            let cause = std::io::Error::other("a panic interrupted a commit");
-            let error = Error::io("change", self.storage.trees.root(), cause);
-            self.storage.health.halt(error);
+            halt_after_panic(self.storage);
         }
     }
+}
+
+/// After an `abort` this changes nothing, since the first cause stays.
+#[cold]
+fn halt_after_panic(storage: &mut Storage) {
+    let cause = std::io::Error::other("a panic interrupted a commit");
+    storage.health.halt(Error::io("change", storage.trees.root(), cause));
 }

@@ -114,11 +114,16 @@ impl<S: Companion> Database<S> {
     /// it again, so that a store that was drained takes jobs at once.
     #[inline]
     pub fn reclaiming_space<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
-        match call() {
-            Err(Error::DiskFull { .. }) if self.can_reclaim_space()? => {
-                self.checkpoints.compact(&self.lock).and_then(|()| call())
+        let mut is_first_try = true;
+        loop {
+            match call() {
+                Err(Error::DiskFull { .. })
+                    if std::mem::take(&mut is_first_try) && self.can_reclaim_space()? =>
+                {
+                    self.checkpoints.compact(&self.lock)?;
+                }
+                outcome => return outcome,
             }
-            outcome => outcome,
         }
     }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::moves::{self, MovingJob};
 use super::settle::complete;
@@ -18,13 +17,23 @@ use crate::model::{
 };
 use crate::storage::{LockBackoff, Room};
 
-/// What becomes of one push.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
-    Store,
-    Duplicate(JobId),
-    /// An earlier push in this commit has the same key.
-    SameAs(usize),
+/// Why a push stores nothing.
+#[derive(Clone, Copy)]
+enum Duplicate {
+    OfStored(JobId),
+    /// The push at this index in the same commit has the same key.
+    OfEarlier(usize),
+}
+
+/// What a commit's pushes will store, found before its first change.
+#[derive(Default)]
+struct PushPlan {
+    /// By the index of their push, in order.
+    duplicates: Vec<(usize, Duplicate)>,
+    new_jobs: usize,
+    bytes: usize,
+    /// The new jobs of each queue that has a bound.
+    shares: Vec<(QueueId, usize)>,
 }
 
 /// Commits all of it or none. It waits for room only if there is no ack in it.
@@ -46,16 +55,16 @@ pub(super) fn commit_step(
             return Err(Error::LeaseLost);
         }
     }
-    let fates = decide_fates(step, jobs)?;
-    let stored = || jobs.iter().zip(&fates).filter(|(_, fate)| **fate == Fate::Store).map(|(job, _)| job);
+    let mut plan = PushPlan::default();
+    plan.add_all(step, jobs)?;
     if acks.is_empty()
-        && let Some(full) = find_full_queue(step, stored())?
+        && let Some(full) = find_full_queue(step, &plan.shares)?
     {
         return wait_or_refuse(full, step.may_sleep);
     }
 
-    let bytes = stored().map(NewJob::commit_bytes).chain(acks.iter().map(Ack::commit_bytes)).sum();
-    let room = match stored().count() {
+    let bytes = plan.bytes + acks.iter().map(Ack::commit_bytes).sum::<usize>();
+    let room = match plan.new_jobs {
         0 if acks.is_empty() => Room::NONE,
         0 if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
         // A result needs space as a job does. But refusing it would undo finished work, so a
@@ -65,16 +74,17 @@ pub(super) fn commit_step(
     };
     step.commit(room, |changes| {
         let mut results = PushResults::with_capacity(jobs.len());
-        for (job, &fate) in jobs.iter().zip(&fates) {
-            results.push(match fate {
-                Fate::Store => Pushed::New(add_job(
+        let mut duplicates = plan.duplicates.iter().peekable();
+        for (index, job) in jobs.iter().enumerate() {
+            results.push(match duplicates.next_if(|(at, _)| *at == index) {
+                None => Pushed::New(add_job(
                     &mut changes.queue(job.queue)?,
                     job.payload.clone(),
                     &job.options,
                     job.key.as_ref(),
                 )?),
-                Fate::Duplicate(id) => Pushed::Duplicate(id),
-                Fate::SameAs(index) => Pushed::Duplicate(results[index].id()),
+                Some(&(_, Duplicate::OfStored(id))) => Pushed::Duplicate(id),
+                Some(&(_, Duplicate::OfEarlier(first))) => Pushed::Duplicate(results[first].id()),
             });
         }
         for ack in acks {
@@ -109,45 +119,54 @@ fn check_may_add_jobs(step: &StepContext) -> Result<()> {
     if step.state.is_importing { Err(Error::Importing) } else { Ok(()) }
 }
 
-/// Fails if a queue takes no pushes.
-#[inline]
-fn decide_fates(step: &mut StepContext, jobs: &[NewJob]) -> Result<SmallVec<[Fate; 1]>> {
-    let mut fates = SmallVec::from_elem(Fate::Store, jobs.len());
-    let mut first_with_key = FxHashMap::default();
-    for (index, job) in jobs.iter().enumerate() {
-        let queue = step.queue(job.queue)?;
-        if queue.closed {
-            return Err(Error::Closed { queue: queue.name() });
+impl PushPlan {
+    /// Fails if a queue takes no pushes.
+    #[inline]
+    fn add_all(&mut self, step: &mut StepContext, jobs: &[NewJob]) -> Result<()> {
+        let mut first_with_key = None;
+        for (index, job) in jobs.iter().enumerate() {
+            let queue = step.state.queues.get(job.queue)?;
+            if queue.closed {
+                return Err(Error::Closed { queue: queue.name() });
+            }
+            if let Some(key) = &job.key {
+                // A lone push has no earlier one, and is spared the map's allocation.
+                let first = if jobs.len() == 1 {
+                    index
+                } else {
+                    *first_with_key
+                        .get_or_insert_with(FxHashMap::default)
+                        .entry((job.queue, key))
+                        .or_insert(index)
+                };
+                let duplicate = if first == index {
+                    keys::holder(step.storage.reader(), job.queue, key, step.now)?.map(Duplicate::OfStored)
+                } else {
+                    Some(Duplicate::OfEarlier(first))
+                };
+                if let Some(duplicate) = duplicate {
+                    self.duplicates.push((index, duplicate));
+                    continue;
+                }
+            }
+            self.new_jobs += 1;
+            self.bytes += job.commit_bytes();
+            if queue.bound.is_some() {
+                match self.shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
+                    Some((_, share)) => *share += 1,
+                    None => self.shares.push((job.queue, 1)),
+                }
+            }
         }
-        let Some(key) = &job.key else { continue };
-        // A lone push has nothing to be the same as, and is spared the map's allocation.
-        let first =
-            if jobs.len() > 1 { *first_with_key.entry((job.queue, key)).or_insert(index) } else { index };
-        fates[index] = if first == index {
-            keys::holder(step.storage.reader(), job.queue, key, step.now)?
-                .map_or(Fate::Store, Fate::Duplicate)
-        } else {
-            Fate::SameAs(first)
-        };
+        Ok(())
     }
-    Ok(fates)
 }
 
 /// A queue that has no room now for its share of the jobs.
 #[inline]
-fn find_full_queue<'s, 'j>(
-    step: &'s StepContext,
-    jobs: impl Iterator<Item = &'j NewJob>,
-) -> Result<Option<&'s QueueState>> {
-    let mut shares = SmallVec::<[(QueueId, usize); 2]>::new();
-    for job in jobs {
-        match shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
-            Some((_, share)) => *share += 1,
-            None => shares.push((job.queue, 1)),
-        }
-    }
+fn find_full_queue<'s>(step: &'s StepContext, shares: &[(QueueId, usize)]) -> Result<Option<&'s QueueState>> {
     let mut full = None;
-    for &(id, jobs) in &shares {
+    for &(id, jobs) in shares {
         let queue = step.queue(id)?;
         match queue.bound {
             Some(max) if jobs > max => return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max }),

@@ -61,7 +61,7 @@ impl Engine {
             let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| {
                 now.tick() < deadline.tick && deadline.real.is_none_or(|real| Instant::now() < real)
             });
-            match step_once(locked, &now, may_sleep, &mut step) {
+            match step_once(locked, &now, may_sleep, |context| step(context)) {
                 Ok(Step::Done(value)) => break Ok(value),
                 Err(error) => break Err(error),
                 Ok(Step::Again) => guard.yield_to_others(),
