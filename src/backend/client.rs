@@ -15,8 +15,9 @@ use super::socket::session::Session;
 use super::socket::values::{
     PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush, WireSettlement,
 };
+use crate::maintenance::needs_upgrade;
 use crate::model::{
-    Codec, Error, JobId, JobOptions, Result, Schedule, ScheduleInfo, State, Stats, StorageConfig,
+    Codec, Error, JobId, JobOptions, OpenMode, Result, Schedule, ScheduleInfo, State, Stats, StorageConfig,
     StoreConfig, StoredJson, Verified,
 };
 
@@ -30,6 +31,8 @@ pub struct Access {
     pub path: PathBuf,
     /// Whether it is made if there is none.
     pub create: bool,
+    /// Whether the caller changes nothing, and so can do with a store that it may not write to.
+    pub only_looks: bool,
     /// Whether to listen on the control socket, should this process become the owner.
     pub serve: bool,
     /// How long to wait for any one owner that cannot be reached.
@@ -80,17 +83,28 @@ impl Access {
     }
 
     fn open_here(&self) -> Result<Owner> {
-        let storage = StorageConfig { create: self.create, ..StorageConfig::default() };
-        let open = |control_socket| {
-            Owner::open(
-                &self.path,
-                &StoreConfig { storage: storage.clone(), control_socket, ..StoreConfig::default() },
-            )
+        let open = |mode, control_socket| {
+            let storage = StorageConfig { mode, ..StorageConfig::default() };
+            Owner::open(&self.path, &StoreConfig { storage, control_socket, ..StoreConfig::default() })
         };
-        match open(self.serve) {
+        // An upgrade would lock out the program that owns the store, if that is still the old release.
+        if self.only_looks && needs_upgrade(&self.path) {
+            return open(OpenMode::Scratch, false);
+        }
+        let mode = if self.create { OpenMode::Create } else { OpenMode::Existing };
+        match open(mode, self.serve) {
+            Err(Error::Io { cause, .. })
+                if self.only_looks
+                    && matches!(
+                        cause.kind(),
+                        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+                    ) =>
+            {
+                open(OpenMode::Scratch, false)
+            }
             // A disk that is full, or cannot hold a socket, must not keep a queue from draining.
             Err(error @ (Error::Io { .. } | Error::DiskFull { .. })) if self.serve => {
-                open(false).inspect(|_| error.report("going on without a control socket"))
+                open(mode, false).inspect(|_| error.report("going on without a control socket"))
             }
             opened => opened,
         }

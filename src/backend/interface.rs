@@ -137,13 +137,14 @@ impl dyn Backend + '_ {
         self.settle(&[(claim, settlement)])?.into_result()
     }
 
-    /// Acks one claim. If that fails, the claim counts as dropped.
+    /// Acks one claim. If that fails, the attempt has failed for that reason.
     #[inline]
     pub fn ack_or_drop(&self, ack: Ack) -> Result<()> {
         let token = ack.token;
-        self.commit(&[], &[ack], Wait::Never).map(drop).inspect_err(|_| {
+        self.commit(&[], &[ack], Wait::Never).map(drop).inspect_err(|error| {
+            let error = &format!("its outcome could not be stored: {error}");
             // If this fails too, the lease has run out instead, and the caller has the first error.
-            let _ = self.settle(&[(token, Settlement::DROPPED)]);
+            let _ = self.settle(&[(token, Settlement::Retry { error, after: None })]);
         })
     }
 

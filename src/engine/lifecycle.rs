@@ -12,11 +12,11 @@ use super::runtime::context::StepContext;
 use super::runtime::engine::{Engine, EngineGuard, step_once};
 use super::runtime::engine_state::EngineState;
 use super::runtime::step::Step;
-use super::state::layout::{QUEUES, decode_json};
+use super::state::layout::{QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
 use crate::model::{Clock, ClockListener, Error, Now, QueueId, Result, Settlement, StoreConfig, Wait};
-use crate::storage::{Database, Trees};
+use crate::storage::{Database, Fetched, Trees};
 
 /// An engine with its threads running. It closes when it is dropped.
 pub(crate) struct OpenEngine(Arc<Engine>);
@@ -25,7 +25,8 @@ impl OpenEngine {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
         config.size_limits.check()?;
         let clock = Clock::new(config.clock.clone());
-        let database = Database::open(path, &config.storage, |trees| load_state(trees, &Now::new(&clock)))?;
+        let database =
+            Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
         let open = Self(Arc::new(Engine { database, clock, size_limits: config.size_limits }));
         if let Err(error) = open.start() {
             // Halted, so that the close does not hand running jobs their attempt back.
@@ -61,10 +62,11 @@ impl OpenEngine {
 
     /// A close is no crash, so it costs the running jobs no attempt.
     fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
+        guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
         for id in ids {
             let release = |step: &mut StepContext| settle_running(step, id, Settlement::Release);
-            while !step_once(guard.live()?, &Now::new(&self.clock), false, release)? {}
+            while !step_once(guard.live()?, &Now::new(&self.clock), &Fetched::default(), false, release)? {}
         }
         Ok(())
     }
@@ -81,6 +83,10 @@ impl Deref for OpenEngine {
 
 impl Drop for OpenEngine {
     fn drop(&mut self) {
+        if self.database.is_inherited() {
+            // Its destructors would unlock and sync the parent's files.
+            std::mem::forget(self.0.clone());
+        }
         if let Err(error) = self.close() {
             error.report("closing the store");
         }

@@ -26,7 +26,7 @@ pub(super) fn build_store(
     let staging = Staging::new(source, path)?;
     // With time standing still, nothing expires or fires while the copy is made.
     let clock = Some(ManualClock::new(std::time::UNIX_EPOCH));
-    let engine = OpenEngine::open(staging.path(), &StoreConfig { clock, ..StoreConfig::default() })?;
+    let engine = OpenEngine::open(&staging.path(), &StoreConfig { clock, ..StoreConfig::default() })?;
     fill(&mut Restorer::new(&engine, next_id)?)?;
     engine.close()?;
     staging.publish()

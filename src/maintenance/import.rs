@@ -88,7 +88,10 @@ impl<R: BufRead> ExportLines<R> {
                 "it is too long: the limit is {} bytes; raise `max_payload_bytes`",
                 self.max_line_bytes
             )),
-            BadLine::HoldsNul | BadLine::NotUtf8 => {
+            BadLine::HoldsNul => Error::invalid(
+                "it holds a NUL, so it is not UTF-8 JSON; give the export as it was written, or save it as UTF-8",
+            ),
+            BadLine::NotUtf8 => {
                 Error::invalid("it is not UTF-8 text; give the export as it was written, or save it as UTF-8")
             }
         }

@@ -11,3 +11,5 @@ pub(crate) mod repair;
 mod restore;
 mod snapshot;
 pub(crate) mod verify;
+
+pub(crate) use crate::storage::needs_upgrade;

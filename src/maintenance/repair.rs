@@ -9,8 +9,12 @@ use serde::Serialize;
 use super::backup::build_store;
 use super::item::{Item, decode_item};
 use super::restore::Restorer;
-use crate::engine::state::layout::{QUEUES, TreeKind, totals_from};
-use crate::model::{Codec, Error, QueueId, QueueSettings, Result, Totals};
+use super::verify::verify;
+use crate::engine::lifecycle::OpenEngine;
+use crate::engine::state::layout::{QUEUES, SCHEMA, TreeKind, totals_from};
+use crate::model::{
+    Codec, Error, OpenMode, QueueId, QueueSettings, Result, StorageConfig, StoreConfig, Totals,
+};
 use crate::storage::{Salvage, Salvaged, TreeId};
 
 /// What [`repair`] saved, and what it could not.
@@ -21,7 +25,7 @@ pub struct Repaired {
     pub queues: u64,
     /// Jobs in the new store, in any state.
     pub jobs: u64,
-    /// Records known to be gone. Damage to a journal or the catalog can cost more than can be counted.
+    /// Records known to be gone. Damage to a journal or the index can cost more than can be counted.
     pub lost_records: u64,
     /// Each piece of damage, in words. If there is any, jobs may be missing, and jobs that were
     /// finished or removed may be back.
@@ -46,7 +50,7 @@ pub struct Repaired {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repaired> {
-    let mut salvage = Salvage::open(damaged.as_ref())?;
+    let mut salvage = Salvage::open(damaged.as_ref(), SCHEMA)?;
     let mut repair = Repair::default();
     build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {
         for round in [Round::Queues, Round::Contents, Round::Keys] {
@@ -71,8 +75,18 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
     })?;
     let mut report = repair.report;
     report.lost_records += salvage.lost_entries;
-    report.problems.splice(..0, salvage.problems);
+    report.problems.splice(..0, std::mem::take(&mut salvage.problems));
+    if report.problems.is_empty() {
+        report.problems.extend(verify_untouched(damaged.as_ref()).err().map(|error| error.to_string()));
+    }
     Ok(report)
+}
+
+/// A salvage reads around some damage without noticing it, so a store that seemed sound is verified.
+fn verify_untouched(path: &Path) -> Result<()> {
+    let storage = StorageConfig { mode: OpenMode::Scratch, ..StorageConfig::default() };
+    let engine = OpenEngine::open(path, &StoreConfig { storage, ..StoreConfig::default() })?;
+    verify(&engine).map(drop)
 }
 
 #[derive(Default)]

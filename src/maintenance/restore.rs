@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::id_sets::{IdSet, KeyHolders};
 use super::item::Item;
 use crate::engine::jobs::moves::{self, MovingJob};
+use crate::engine::jobs::push::blob_bytes;
 use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
@@ -147,6 +148,7 @@ impl<'a> Restorer<'a> {
         body: &Arc<[u8]>,
     ) -> Result<()> {
         record.check()?;
+        Error::check_size("record", body.len(), i32::MAX as usize, "no store can hold it")?;
         self.check_id(id)?;
         let state = if state == State::Running { State::Ready } else { state };
         let holds_key = matches!(record.details.key, Some(KeyLink::Held(_)));
@@ -160,10 +162,11 @@ impl<'a> Restorer<'a> {
             "is finished but holds a key"
         } else {
             let kind = TreeKind::for_job(state, &record);
-            self.add(body.len(), |changes| {
+            self.add(body.len() - blob_bytes(body), |changes| {
+                changes.commit.require_blobs([body].into_iter())?;
                 let mut edit = changes.queue(queue)?;
                 edit.queue.may_have_timers |= state.is_finished();
-                moves::enter(&mut edit, MovingJob::new(id, record.clone(), body.clone()), kind, &[])
+                moves::enter(&mut edit, MovingJob::new(id, record.clone(), body.clone()), kind, None)
             })?;
             self.jobs.insert(id);
             if let Some(KeyLink::Held(hash)) = record.details.key {

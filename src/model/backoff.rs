@@ -31,7 +31,9 @@ impl Backoff {
         let Some(cap) = self.cap else { return self.first };
         let doublings = attempt.saturating_sub(1).min(u64::BITS);
         let full = (0..doublings).fold(self.first, |delay, _| delay.saturating_mul(2)).min(cap);
-        full - (full / 4).mul_f64(fastrand::f64())
+        // Whole microseconds, so that the due time fits a `SystemTime` on Windows too.
+        let jitter = (full / 4).mul_f64(fastrand::f64());
+        full - Duration::new(jitter.as_secs(), jitter.subsec_micros() * 1000)
     }
 }
 

@@ -1,6 +1,7 @@
 //! How a store is opened. None of it is stored.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::clock::ManualClock;
 use super::disk_step::DiskObserver;
@@ -9,6 +10,15 @@ use super::error::{Error, Result};
 /// The formats keep lengths in 32 bits, and a job's body is its payload and its result.
 const LARGEST_PAYLOAD_BYTES: usize = (1 << 30) - 1;
 const LARGEST_COMMIT_BYTES: usize = i32::MAX as usize;
+
+const DEFAULT_MEMORY_BYTES: usize = 192 << 20;
+const MIN_MEMORY_BYTES: usize = 1 << 20;
+/// Larger checkpoints gain no speed.
+const MAX_CHECKPOINT_BYTES: u64 = 4 << 20;
+/// Two journals of twice a checkpoint's size can be in flight, each also as a memtable.
+const MEMORY_PER_CHECKPOINT_BYTE: usize = 24;
+/// Room for the run that takers are at, and for the next.
+const CACHE_BYTES_PER_LAYER: usize = 64 << 10;
 
 /// What a call has survived once it returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,29 +42,64 @@ pub(crate) struct StoreConfig {
     pub control_socket: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OpenMode {
+    /// A store is made if there is none.
+    Create,
+    Existing,
+    /// Its files are only read. Commits go to a temporary directory, and are lost at the close.
+    Scratch,
+}
+
 #[derive(Clone)]
 pub(crate) struct StorageConfig {
-    pub create: bool,
+    pub mode: OpenMode,
     pub durability: Durability,
+    /// How long to wait for another owner to leave.
+    pub lock_wait: Duration,
     /// A checkpoint starts when the journal is this long.
     pub checkpoint_bytes: u64,
     pub cache_bytes: usize,
-    pub key_cache_bytes: usize,
+    /// `None` for its share of the budget.
+    pub key_cache_bytes: Option<usize>,
+    pub memory_bytes: usize,
     pub fan_in: FanIn,
     pub observer: Option<Arc<dyn DiskObserver>>,
 }
 
 impl Default for StorageConfig {
     fn default() -> Self {
-        Self {
-            create: true,
+        let mut config = Self {
+            mode: OpenMode::Create,
             durability: Durability::default(),
-            checkpoint_bytes: 8 << 20,
-            cache_bytes: 32 << 20,
-            key_cache_bytes: 288 << 20,
-            fan_in: FanIn::NORMAL,
+            lock_wait: Duration::ZERO,
+            checkpoint_bytes: 0,
+            cache_bytes: 0,
+            key_cache_bytes: None,
+            memory_bytes: 0,
+            fan_in: FanIn::EAGER,
             observer: None,
-        }
+        };
+        config.set_memory_bytes(DEFAULT_MEMORY_BYTES);
+        config
+    }
+}
+
+impl StorageConfig {
+    /// Shares the budget out: half for unique keys, a sixth for other runs, and a third for
+    /// checkpoints.
+    pub fn set_memory_bytes(&mut self, bytes: usize) {
+        self.memory_bytes = bytes.max(MIN_MEMORY_BYTES);
+        self.cache_bytes = self.memory_bytes / 6;
+        self.checkpoint_bytes =
+            MAX_CHECKPOINT_BYTES.min((self.memory_bytes / MEMORY_PER_CHECKPOINT_BYTE) as u64);
+        let cached_layers = self.cache_bytes / CACHE_BYTES_PER_LAYER;
+        self.fan_in =
+            FanIn { hashed: 8, laned: cached_layers.clamp(8, 64), plain: cached_layers.clamp(8, 512) };
+    }
+
+    pub fn key_cache_bytes(&self) -> usize {
+        self.key_cache_bytes.unwrap_or(self.memory_bytes / 2)
     }
 }
 
@@ -71,7 +116,6 @@ pub(crate) struct FanIn {
 }
 
 impl FanIn {
-    pub const NORMAL: Self = Self { hashed: 8, laned: 48, plain: 512 };
     /// For tests, which must meet merges with little data.
     pub const EAGER: Self = Self { hashed: 2, laned: 3, plain: 4 };
 }

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-/// A kind of change to the disk.
+/// A kind of work on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum DiskStep {
+    Read,
     Create,
     Allocate,
     Write,
@@ -20,6 +21,7 @@ pub enum DiskStep {
 impl DiskStep {
     pub(crate) fn action(self) -> &'static str {
         match self {
+            Self::Read => "read",
             Self::Create => "create",
             Self::Allocate => "extend",
             Self::Write => "write",

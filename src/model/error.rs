@@ -52,7 +52,7 @@ pub enum Error {
 
     /// The operating system refused a step.
     ///
-    /// After a failed write or sync the store returns this error to every call until it is
+    /// A failed read fails only its call. After a failed write or sync the store returns this error to every call until it is
     /// reopened, and the commit that met it may or may not have survived.
     #[error("cannot {action} {path:?}: {cause}; fix the cause, then open the store again")]
     #[non_exhaustive]
@@ -66,6 +66,26 @@ pub enum Error {
     /// [`Store::close`](crate::Store::close) was called.
     #[error("the store is closed; open it again")]
     StoreClosed,
+
+    /// The store's directory, or its manifest, was removed while the store was open. Whatever is at
+    /// that path now was not touched.
+    #[error(
+        "the store at {path:?} was removed while it was open; open that path again to start anew, or restore a backup"
+    )]
+    #[non_exhaustive]
+    StoreGone { path: PathBuf },
+
+    /// The handle was inherited through a `fork`. The store belongs to the parent, and was not touched.
+    #[error(
+        "the store was opened before this process was forked; open it after the fork, or reach it with the `sledq` command"
+    )]
+    Forked,
+
+    /// Ends a step that needs the disk, so that this work is done outside the store's mutex and the
+    /// step is run again. No call returns it.
+    #[doc(hidden)]
+    #[error("a step must wait for the disk")]
+    NeedsDisk,
 
     /// An [import](crate::Store::import) is running.
     #[error("the store is being imported into; try again when that is done")]
@@ -165,6 +185,16 @@ impl Error {
         Self::Corrupt { path: path.to_owned(), detail: detail.into() }
     }
 
+    /// Names the job whose payload or result is the damaged data.
+    pub(crate) fn about_job(self, id: JobId) -> Self {
+        match self {
+            Self::Corrupt { path, detail } => {
+                Self::Corrupt { path, detail: format!("for job {id}, {detail}") }
+            }
+            other => other,
+        }
+    }
+
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
     }
@@ -187,7 +217,7 @@ impl Error {
 
     /// Whether a claim could not be ended because its job has moved on without it.
     pub(crate) fn is_job_gone(&self) -> bool {
-        matches!(self, Self::LeaseLost | Self::QueueDeleted | Self::StoreClosed)
+        matches!(self, Self::LeaseLost | Self::QueueDeleted | Self::StoreClosed | Self::Forked)
     }
 
     /// Whether it is a lack of disk space or of file descriptors, which may pass by itself.
@@ -210,6 +240,10 @@ impl Error {
     /// The last resort for an error that has no caller to go to.
     pub(crate) fn report(&self, context: &str) {
         use io::Write;
+        // A child that drops what it inherited has done nothing wrong.
+        if matches!(self, Self::Forked) {
+            return;
+        }
         // Unlike `eprintln!`, this cannot panic inside a destructor.
         let _ = writeln!(io::stderr(), "sledq: {context}: {self}");
     }

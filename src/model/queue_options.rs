@@ -17,22 +17,35 @@ use super::stored_json::stored_json;
 pub struct Retention {
     pub(crate) max_count: Option<u64>,
     pub(crate) max_age: Option<Duration>,
+    pub(crate) max_bytes: Option<u64>,
 }
 
 impl Retention {
     /// All of them, until they are purged.
     pub const fn all() -> Self {
-        Self { max_count: None, max_age: None }
+        Self { max_count: None, max_age: None, max_bytes: None }
     }
 
     /// The newest `count`. With 0, a job is gone as soon as it is finished.
     pub const fn newest(count: u64) -> Self {
-        Self { max_count: Some(count), max_age: None }
+        Self { max_count: Some(count), ..Self::all() }
     }
 
     /// Of those, only the ones that finished less than `age` ago.
     pub const fn max_age(self, age: Duration) -> Self {
         Self { max_age: Some(age), ..self }
+    }
+
+    /// Of those, only the newest that fit in `bytes`, with their payloads and results. Set it when
+    /// payloads are large: the default of 1,000 completed jobs is 1 GB if each has a megabyte.
+    ///
+    /// ```
+    /// use sledq::{QueueOptions, Retention};
+    ///
+    /// let options = QueueOptions::new().keep_completed(Retention::newest(1000).max_bytes(50 << 20));
+    /// ```
+    pub const fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: Some(bytes), ..self }
     }
 }
 
@@ -196,6 +209,8 @@ impl QueueSettings {
 struct RetentionJson {
     max_count: Option<u64>,
     max_age: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    max_bytes: Option<u64>,
 }
 
 stored_json!(Retention: RetentionJson);

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::entry::{Body, Head, Key, MAX_HEAD_BYTES, Space, TreeId, Value};
+use super::body::{Body, BodyRef, MAX_INLINE_BYTES, Part};
+use super::data::run_cache::OnMiss;
+use super::entry::{Head, Key, MAX_HEAD_BYTES, Space, TreeId, Value};
+use super::fetch::Fetched;
 use super::journal::op::Op;
 use super::runs::trees::Trees;
 use super::space::admission::{Purpose, SLACK_BYTES};
@@ -45,13 +48,17 @@ impl Room {
 ///
 /// Each change shows in the trees at once, so that later ones can build on it, and none is ever
 /// rolled back. So a commit that has changed something and is then dropped, by an error or a
-/// panic, halts the store; a reopen finds it absent. A full disk is met in [`begin`](Self::begin),
-/// before that point.
+/// panic, halts the store; a reopen finds it absent. So all that can fail comes before the first
+/// change: a full disk is met in [`begin`](Self::begin), and later reads go through
+/// [`try_read`](Self::try_read).
 #[must_use]
 pub(crate) struct Commit<'a> {
     storage: &'a mut Storage,
     /// Entries that have left their trees, and whose fate is not in the frame yet.
     detached: usize,
+    fetched: &'a Fetched,
+    /// It needs a read that must wait for the next commit.
+    must_end: bool,
 }
 
 /// An entry that has left its tree, and must now be [attached](Commit::attach) or
@@ -83,9 +90,9 @@ impl Storage {
 
 impl<'a> Commit<'a> {
     #[inline]
-    pub fn begin(storage: &'a mut Storage, room: Room) -> Result<Self> {
+    pub fn begin(storage: &'a mut Storage, room: Room, fetched: &'a Fetched) -> Result<Self> {
         storage.make_room(room)?;
-        Ok(Self { storage, detached: 0 })
+        Ok(Self { storage, detached: 0, fetched, must_end: false })
     }
 
     /// For a commit that learns on the way that it needs more. A failure changes nothing.
@@ -99,10 +106,60 @@ impl<'a> Commit<'a> {
         &self.storage.trees
     }
 
-    /// For reads, which fill the cache.
+    /// For reads before the first change, and for those that [`try_read`](Self::try_read) has prepared.
     #[inline]
     pub fn reader(&mut self) -> &mut Trees {
+        let on_miss = if self.has_changes() && self.storage.on_miss == OnMiss::Defer {
+            OnMiss::Unforeseen
+        } else {
+            self.storage.on_miss
+        };
+        self.storage.trees.cache.on_miss = on_miss;
         &mut self.storage.trees
+    }
+
+    /// A read at any point. If it fails after the first change, it gives `None` and the commit
+    /// [is full](Self::is_full): the next one then meets the failure before it has changed anything.
+    #[inline]
+    pub fn try_read<T>(&mut self, read: impl FnOnce(&mut Trees) -> Result<T>) -> Result<Option<T>> {
+        match read(self.storage.reader()) {
+            Ok(value) => Ok(Some(value)),
+            Err(_) if self.has_changes() => {
+                self.must_end = true;
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether a [`try_read`](Self::try_read) has given `None`.
+    #[inline]
+    pub fn must_end(&self) -> bool {
+        self.must_end
+    }
+
+    /// Fails with [`Error::NeedsDisk`] until each of the payloads that is large is written as a
+    /// blob. One that is stored without this goes through the journal.
+    pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p Arc<[u8]>>) -> Result<()> {
+        let Storage { unwritten_blobs, admission, journal, .. } = self.storage;
+        let is_unwritten =
+            |bytes: &&Arc<[u8]>| bytes.len() > MAX_INLINE_BYTES && self.fetched.blob_of(bytes).is_none();
+        unwritten_blobs.extend(payloads.filter(is_unwritten).cloned());
+        if unwritten_blobs.is_empty() {
+            Ok(())
+        } else {
+            admission.admit_blob(journal).and(Err(Error::NeedsDisk))
+        }
+    }
+
+    #[inline]
+    fn blob_body(&mut self, bytes: &Arc<[u8]>) -> Option<Body> {
+        let blob = self.fetched.blob_of(bytes)?;
+        let pins = &mut self.storage.journal_pins;
+        if pins.last().is_none_or(|last| last.number() != blob.file.number()) {
+            pins.push(blob.file.clone());
+        }
+        Some(Body::from_parts([Part::Blob(blob.extent)]))
     }
 
     /// Its size so far.
@@ -113,7 +170,9 @@ impl<'a> Commit<'a> {
     /// Whether bulk work should end this commit now, and let other threads have the mutex.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len_bytes() >= SLICE_BYTES || self.storage.is_far_ahead() && !self.storage.frame.is_empty()
+        self.must_end
+            || self.len_bytes() >= SLICE_BYTES
+            || self.storage.is_far_ahead() && !self.storage.frame.is_empty()
     }
 
     /// Whether the store is living off its reserve, and so should write no more than it must.
@@ -132,33 +191,36 @@ impl<'a> Commit<'a> {
     #[inline]
     pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Arc<[u8]>) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
-        self.storage.frame.push(Op::Put { tree, key, head: &head, body: &body });
-        self.storage.trees.insert(tree, key, Value { head, body: Body::Inline(body) });
+        let body = self.blob_body(&body).unwrap_or_else(|| Body::inline(body));
+        self.storage.frame.push(Op::Put { tree, key, head: &head, body: body.as_ref() });
+        self.storage.trees.insert(tree, key, Value { head, body });
     }
 
     /// Takes out an entry that must be there.
     #[inline]
     pub fn detach(&mut self, tree: TreeId, key: Key) -> Result<Detached> {
-        let value = self.storage.trees.remove(tree, key)?;
+        let value = self.reader().remove(tree, key)?;
         self.detached += 1;
         Ok(Detached { tree, key, value })
     }
 
     /// Gives the entry a new place and head, and adds `tail` to its body.
     #[inline]
-    pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: &[u8]) -> Result<()> {
+    pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: Option<&Arc<[u8]>>) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
+        let blob = tail.and_then(|tail| self.blob_body(tail));
+        let tail =
+            blob.as_ref().map_or(tail.map_or(BodyRef::EMPTY, |tail| BodyRef::inline(tail)), Body::as_ref);
         let Storage { trees, frame, .. } = self.storage;
-        let body = trees.extend_body(entry.value.body, tail)?;
         frame.push(Op::Move { from: entry.tree, from_key: entry.key, to, key, head: &head, tail });
-        trees.insert(to, key, Value { head, body });
+        trees.insert(to, key, Value { head, body: entry.value.body.join(tail) });
         self.detached -= 1;
-        Ok(())
     }
 
     #[inline]
     pub fn discard(&mut self, entry: Detached) {
         self.storage.frame.push(Op::Remove { tree: entry.tree, key: entry.key });
+        self.storage.trees.discard(&entry.value);
         self.detached -= 1;
     }
 
@@ -187,7 +249,7 @@ impl<'a> Commit<'a> {
     /// Appends the changes to the journal, if there are any. An error has halted the store.
     #[inline]
     pub fn finish(mut self) -> Result<()> {
-        assert_eq!(self.detached, 0, "an entry left its tree without a word to the journal");
+        assert_eq!(self.detached, 0, "a detached entry was neither attached nor discarded");
         if self.storage.frame.is_empty() {
             return Ok(());
         }
@@ -208,7 +270,9 @@ impl<'a> Commit<'a> {
         admission.make_room(journal, frame.len() as u64, Purpose::Drain)?;
         journal.append(frame)?;
         frame.reset();
-        if self.storage.wants_checkpoint() || self.storage.trees.blocks.wants_read_ahead() {
+        let need = self.storage.checkpoint_need();
+        if need > self.storage.known_need {
+            self.storage.known_need = need;
             self.storage.work_wanted.notify_one();
         }
         Ok(())

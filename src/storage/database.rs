@@ -8,12 +8,17 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 
 use super::checkpoint::driver::CheckpointDriver;
+use super::data::files::FilePin;
+use super::data::run_cache::OnMiss;
+use super::entry::Schema;
+use super::fetch::Fetched;
 use super::files::StoreFiles;
+use super::journal::replay::read_journals;
 use super::lock::backoff::LockBackoff;
 use super::lock::guard::{Companion, Locked, StoreGuard, StoreLock};
 use super::recovery::{self, Recovered};
 use super::runs::trees::Trees;
-use crate::model::{Durability, Error, Result, StorageConfig};
+use crate::model::{Durability, Error, Result, StorageConfig, Wait};
 
 /// Ordered trees that survive their process, with a companion state `S` under the same mutex.
 pub(crate) struct Database<S> {
@@ -30,9 +35,10 @@ impl<S: Companion> Database<S> {
     pub fn open(
         path: &Path,
         config: &StorageConfig,
+        schema: Schema,
         load: impl FnOnce(&mut Trees) -> Result<S>,
     ) -> Result<Arc<Self>> {
-        let Recovered { mut storage, checkpointer, files } = recovery::recover(path, config)?;
+        let Recovered { mut storage, checkpointer, files } = recovery::recover(path, config, schema)?;
         let state = match load(storage.reader()) {
             Ok(state) => state,
             Err(error) => {
@@ -41,6 +47,7 @@ impl<S: Companion> Database<S> {
                 return Err(error);
             }
         };
+        storage.on_miss = OnMiss::Defer;
         let database = Arc::new(Self {
             lock: StoreLock::new(Locked { storage, state }),
             files,
@@ -84,6 +91,12 @@ impl<S: Companion> Database<S> {
         self.lock.lock_with(backoff)
     }
 
+    /// Does the work on the disk that made the last step end with [`Error::NeedsDisk`]. The mutex is
+    /// released meanwhile.
+    pub fn fetch(&self, guard: &mut StoreGuard<S>, fetched: &mut Fetched, wait: Wait) -> Result<()> {
+        fetched.fetch(guard, &self.files, wait)
+    }
+
     /// Releases the mutex. Under `PowerLoss`, it then waits until all that the caller wrote or
     /// saw is synced.
     #[inline]
@@ -111,14 +124,15 @@ impl<S: Companion> Database<S> {
     }
 
     /// Runs a call that adds data. If the disk is full of our own garbage, frees that and runs
-    /// it again, so that a store that was drained takes jobs at once.
+    /// it again, so that a store that was drained takes jobs at once. A call that may not wait for
+    /// that leaves it to the checkpoint thread.
     #[inline]
-    pub fn reclaiming_space<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn reclaiming_space<T>(&self, may_wait: bool, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         let mut is_first_try = true;
         loop {
             match call() {
                 Err(Error::DiskFull { .. })
-                    if std::mem::take(&mut is_first_try) && self.can_reclaim_space()? =>
+                    if std::mem::take(&mut is_first_try) && self.should_reclaim_space(may_wait)? =>
                 {
                     self.checkpoints.compact(&self.lock)?;
                 }
@@ -127,28 +141,45 @@ impl<S: Companion> Database<S> {
         }
     }
 
-    fn can_reclaim_space(&self) -> Result<bool> {
+    fn should_reclaim_space(&self, may_wait: bool) -> Result<bool> {
         let mut guard = self.lock();
-        let storage = &guard.live()?.storage;
-        Ok(storage.admission.can_reclaim_space(self.files.disk.used_bytes(), storage.trees.live_bytes()))
+        let storage = &mut guard.live()?.storage;
+        let used_bytes =
+            self.files.data.pin_all().iter().map(FilePin::len).sum::<u64>() + storage.journal.capacity();
+        let has_garbage = storage.admission.can_reclaim_space(used_bytes, storage.trees.live_bytes());
+        if has_garbage && !may_wait {
+            storage.is_checkpoint_requested = true;
+            storage.work_wanted.notify_one();
+        }
+        Ok(has_garbage && may_wait)
     }
 
     pub fn disk_bytes(&self) -> Result<u64> {
         self.lock().live()?;
-        Ok(self.files.disk.used_bytes())
+        Ok(self.files.disk.bytes_under(self.path()))
     }
 
-    /// Checks the files as they are on the disk, past every cache.
+    /// Checks the manifest, the journals and the index as they are on the disk, past every cache.
     pub fn check_files(&self) -> Result<()> {
         self.sync()?;
-        // A checkpoint at the same time can make sound files look damaged. Pausing checkpoints
-        // holds writers back, so that is done only to confirm damage.
-        let check = || recovery::check_files(&self.files);
-        check().or_else(|_| self.checkpoints.paused(check))
+        // A checkpoint at the same time would make sound files look damaged.
+        self.checkpoints.paused(|checkpointer| {
+            let manifest = self.files.manifest.read_back(&self.files.disk)?;
+            read_journals(&self.files.disk, &manifest, |_, _| Ok(true))?;
+            checkpointer.index.read_back()
+        })
+    }
+
+    /// Whether this process was forked from the one that opened it.
+    pub fn is_inherited(&self) -> bool {
+        self.lock.is_in_child()
     }
 
     /// Ends the threads, syncs, and lets go of the directory. A second call does nothing.
     pub fn close(&self) -> Result<()> {
+        if self.lock.is_in_child() {
+            return Err(Error::Forked);
+        }
         // Locked throughout, so that a second caller returns only when the store is closed.
         let mut threads = self.threads.lock();
         self.lock().halt(Error::StoreClosed);

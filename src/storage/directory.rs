@@ -1,25 +1,27 @@
-//! Telling whether a path holds a store, and making the directory for a new one.
+//! Telling whether a path holds a store, and getting hold of it.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::fs::disk::{self, Disk};
-use super::fs::names::{LOCK, MANIFEST, NEW_MANIFEST, holds_data};
+use super::fs::disk::{Disk, MANIFEST};
+use super::fs::names::{INDEX, LOCK, NEW_INDEX, NEW_MANIFEST, holds_data};
+use super::fs::ownership::Ownership;
+use super::fs::scratch::Scratch;
 use super::manifest::Manifest;
-use crate::model::{DiskStep, Error, Result};
+use crate::model::{Error, OpenMode, Result, StorageConfig};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Contents {
+enum Contents {
     /// No directory, an empty one, or one whose creation as a store never finished.
     Nothing,
     Store,
 }
 
 /// Tells what is at the store's path without changing it.
-pub(super) fn inspect(disk: &Disk) -> Result<Contents> {
+fn inspect(disk: &Disk) -> Result<Contents> {
     let root = disk.root();
-    match fs::metadata(root) {
+    match disk.locate(root).and_then(fs::metadata) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Contents::Nothing),
         Err(cause) => return Err(Error::io("read", root, cause)),
         Ok(metadata) if !metadata.is_dir() => {
@@ -27,8 +29,8 @@ pub(super) fn inspect(disk: &Disk) -> Result<Contents> {
         }
         Ok(_) => {}
     }
-    let names = disk::list(root)?;
-    if names.iter().any(|name| holds_data(name)) || root.join(MANIFEST).exists() {
+    let names = disk.list(root)?;
+    if names.iter().any(|name| holds_data(name)) || disk.exists(&root.join(MANIFEST)) {
         Manifest::refuse_newer(disk)?;
         return Ok(Contents::Store);
     }
@@ -43,7 +45,7 @@ fn not_a_store(path: &Path, reason: &str) -> Error {
 }
 
 /// Fails unless there is a store, sound or not, at the path.
-pub(super) fn require_store(disk: &Disk) -> Result<()> {
+fn require_store(disk: &Disk) -> Result<()> {
     match inspect(disk)? {
         Contents::Store => Ok(()),
         Contents::Nothing => Err(not_a_store(
@@ -53,10 +55,54 @@ pub(super) fn require_store(disk: &Disk) -> Result<()> {
     }
 }
 
-/// Creates the directory and its missing parents so that they survive a power cut.
-pub(super) fn create(disk: &Disk) -> Result<()> {
-    let root = disk.root();
-    let missing = root.ancestors().take_while(|path| !path.exists()).count();
-    disk.step(DiskStep::Create, root, || fs::create_dir_all(root))?;
-    root.ancestors().skip(1).take(missing).try_for_each(|parent| disk.sync_directory(parent))
+/// Keeps other owners out of a directory for as long as it lives.
+pub(super) struct Directory {
+    pub disk: Disk,
+    _scratch: Option<Scratch>,
+    _ownership: Ownership,
+}
+
+impl Directory {
+    pub fn open(path: &Path, config: &StorageConfig) -> Result<Self> {
+        if config.mode == OpenMode::Scratch {
+            return Self::borrow(path, config)?.with_scratch_copy();
+        }
+        let disk = Disk::new(path, config.observer.clone())?;
+        if config.mode == OpenMode::Existing {
+            require_store(&disk)?;
+        } else if inspect(&disk)? == Contents::Nothing {
+            disk.create_directories(disk.root())?;
+        }
+        let disk = disk.anchored_at(path)?;
+        let ownership = Ownership::acquire(&disk, config.lock_wait)?;
+        // Looked at again, since another process may have made the store in the meantime.
+        if inspect(&disk)? == Contents::Nothing {
+            Manifest::create(&disk)?;
+        }
+        Ok(Self { disk, _scratch: None, _ownership: ownership })
+    }
+
+    /// For reading a store, sound or not, without writing to it.
+    pub fn borrow(path: &Path, config: &StorageConfig) -> Result<Self> {
+        let disk = Disk::new(path, None)?;
+        require_store(&disk)?;
+        let disk = disk.anchored_at(path)?;
+        Ok(Self { _ownership: Ownership::borrow(&disk, config.lock_wait)?, _scratch: None, disk })
+    }
+
+    /// An open store writes to its manifest, journals and index. Data files that it finds are only
+    /// read and deleted, so links will do for them.
+    fn with_scratch_copy(self) -> Result<Self> {
+        let (disk, scratch) = (&self.disk, Scratch::for_store(&self.disk)?);
+        let named = [MANIFEST, INDEX, NEW_INDEX].map(|name| disk.root().join(name));
+        let journals = disk.journals()?.into_iter().map(|number| disk.journal_path(number));
+        named
+            .into_iter()
+            .filter(|path| disk.exists(path))
+            .chain(journals)
+            .try_for_each(|path| scratch.copy(&path))?;
+        disk.data_files()?.into_iter().try_for_each(|number| scratch.link(&disk.data_path(number)))?;
+        disk.volumes()?.into_iter().try_for_each(|first| scratch.link(&disk.volume_path(first)))?;
+        Ok(Self { disk: scratch.disk.clone(), _scratch: Some(scratch), ..self })
+    }
 }

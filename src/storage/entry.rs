@@ -1,10 +1,10 @@
 //! What the trees hold, and how it is addressed.
 
-use std::sync::Arc;
+use std::ops::{AddAssign, SubAssign};
 
 use smallvec::SmallVec;
 
-use super::block::Blob;
+use super::body::{Body, BodyRef};
 use crate::model::{Reader, Writer};
 
 /// A family of trees that share counters and are dropped together.
@@ -52,6 +52,7 @@ pub(crate) struct Key {
 
 impl Key {
     pub const MIN: Self = Self::ranked(i64::MIN, 0);
+    pub(super) const MAX: Self = Self { lane: Lane(u32::MAX), rank: i64::MAX, id: u64::MAX };
     pub(super) const BYTES: usize = 20;
 
     pub const fn ranked(rank: i64, id: u64) -> Self {
@@ -89,24 +90,8 @@ pub(crate) type Head = SmallVec<[u8; INLINE_HEAD_BYTES]>;
 /// A head up to this long needs no allocation.
 pub(crate) const INLINE_HEAD_BYTES: usize = 40;
 
-/// The longest head: with a key and a blob reference it still fits one run.
+/// The longest head.
 pub(crate) const MAX_HEAD_BYTES: usize = 24 << 10;
-
-/// The large part of a value, which a move carries along without journaling it again.
-#[derive(Clone, Debug)]
-pub(crate) enum Body {
-    Inline(Arc<[u8]>),
-    Chunked(Blob),
-}
-
-impl Body {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Inline(bytes) => bytes.len(),
-            Self::Chunked(blob) => blob.len as usize,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
@@ -115,13 +100,93 @@ pub(crate) struct Value {
 }
 
 impl Value {
-    /// Bytes of key and lengths that a run spends on each entry.
-    pub(super) const OVERHEAD: usize = Key::BYTES + 6;
+    #[inline]
+    pub(super) fn with_key(&self, key: Key) -> EntryRef<'_> {
+        EntryRef { key, head: &self.head, body: self.body.as_ref() }
+    }
 
-    /// What the entry costs on disk, chunks included.
-    pub(super) fn stored_bytes(&self) -> u64 {
-        (Self::OVERHEAD + self.head.len() + self.body.len()) as u64
+    #[inline]
+    pub(super) fn size(&self) -> Size {
+        self.with_key(Key::MIN).size()
     }
 }
 
-pub(crate) const COUNTERS_PER_SPACE: usize = 8;
+/// An entry where it lies: in a memtable or in a run.
+#[derive(Clone, Copy)]
+pub(super) struct EntryRef<'a> {
+    pub key: Key,
+    pub head: &'a [u8],
+    pub body: BodyRef<'a>,
+}
+
+impl<'a> EntryRef<'a> {
+    /// The key, and the lengths of the head and the body.
+    const OVERHEAD_BYTES: usize = Key::BYTES + size_of::<u16>() + size_of::<u32>();
+
+    /// Copies the entry out, so that it does not keep its whole run in memory.
+    #[inline]
+    pub fn to_value(self) -> Value {
+        Value { head: Head::from_slice(self.head), body: self.body.to_body() }
+    }
+
+    #[inline]
+    pub fn size(self) -> Size {
+        let inline = (Self::OVERHEAD_BYTES + self.head.len() + self.body.inline_bytes()) as u64;
+        Size { inline, blobs: self.body.blob_bytes() }
+    }
+
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        self.key.write(out);
+        out.short(self.head);
+        self.body.write(out);
+    }
+
+    #[inline]
+    pub fn read(input: &mut Reader<'a>) -> Option<Self> {
+        Some(Self { key: Key::read(input)?, head: input.short()?, body: BodyRef::read(input)? })
+    }
+}
+
+/// The bytes of one or more entries.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    /// In memory or in a run.
+    pub inline: u64,
+    pub blobs: u64,
+}
+
+impl Size {
+    #[inline]
+    pub fn total(self) -> u64 {
+        self.inline + self.blobs
+    }
+}
+
+impl AddAssign for Size {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { inline: self.inline + other.inline, blobs: self.blobs + other.blobs };
+    }
+}
+
+impl SubAssign for Size {
+    #[inline]
+    fn sub_assign(&mut self, other: Self) {
+        *self = Self { inline: self.inline - other.inline, blobs: self.blobs - other.blobs };
+    }
+}
+
+pub(crate) const COUNTERS_PER_SPACE: usize = 16;
+
+pub(crate) type CounterValues = [u64; COUNTERS_PER_SPACE];
+
+/// How the layer above names its kinds of tree. Each kind is one tree in sled.
+pub(crate) type Schema = &'static [KindName];
+
+pub(crate) struct KindName {
+    pub kind: u8,
+    pub name: &'static str,
+    /// Whether its keys have lanes other than 0.
+    pub has_lanes: bool,
+}

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use super::data::appender::Appender;
+use super::data::files::DataFiles;
 use super::fs::disk::Disk;
 use super::journal::syncer::Syncer;
 use super::manifest::ManifestFile;
@@ -12,6 +14,9 @@ pub(super) struct StoreFiles {
     pub disk: Disk,
     pub manifest: Arc<ManifestFile>,
     pub syncer: Syncer,
+    pub data: Arc<DataFiles>,
+    /// For the blobs that calls write.
+    pub blobs: Arc<Appender>,
     pub reserve: Arc<Reserve>,
 }
 
@@ -20,6 +25,7 @@ impl StoreFiles {
     /// longer pass for a torn tail.
     pub fn sync_and_record(&self, position: Position) -> Result<()> {
         self.syncer.sync_to(position)?;
+        self.disk.check_present()?;
         self.manifest.amend(|manifest| manifest.synced = manifest.synced.max(position))
     }
 }

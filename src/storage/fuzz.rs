@@ -1,14 +1,14 @@
 //! Entry points for fuzzing the storage parsers. Each also checks that what parses is written
 //! back as it was read.
 
-use std::convert::Infallible;
-
-use super::block::{Blob, Block, BlockNo, Salt};
 use super::data::run_body::RunBody;
-use super::index::catalog::Catalog;
+use super::entry::KindName;
+use super::extent::{Extent, FileNo};
+use super::format1;
+use super::index::keys::parse_run;
 use super::journal::op::Op;
 use super::journal::reader::Frames;
-use super::position::JournalNo;
+use super::position::{JournalNo, Salt};
 use super::runs::run::Run;
 
 /// Reads `bytes` as a journal file, and as one frame's content so that no checksum is in the way.
@@ -20,21 +20,22 @@ pub fn journal(bytes: &[u8]) {
     assert!(bytes.starts_with(&written));
 }
 
-/// Reads `bytes` as a block, a run and a catalog.
+/// Reads `bytes` as a run and as an entry of the index, and as the blocks of format 1.
 pub fn run(bytes: &[u8]) {
-    if let Some(block) = Block::decode(bytes) {
-        let mut written = Vec::new();
-        block.encode(&mut written);
-        assert!(bytes.starts_with(&written));
-    }
-    if let Some(body) = RunBody::parse(bytes) {
-        let mut run = Run::describe(BlockNo::FIRST, &body);
+    let kind = KindName { kind: 1, name: "", has_lanes: true };
+    if let Some(body) = RunBody::parse(bytes.to_vec()) {
+        let mut run = Run::describe(Extent::of(FileNo(1), 0, bytes), &body);
         for slot in (0..body.len()).step_by(2) {
             assert_eq!(run.seek(&body, body.key(slot)), Some(slot));
             run.mark_removed(&body, slot);
         }
         assert!(run.live() == 0 || run.agrees_with(&body));
     }
-    let blob = Blob { first: BlockNo(2), len: bytes.len() as u64 };
-    let _ = Catalog::load(blob, |_| Ok::<_, Infallible>(bytes.into()));
+    if let Some((_, run)) = parse_run(&kind, bytes, bytes) {
+        let mut written = Vec::new();
+        run.write(&mut written);
+        assert!(bytes.starts_with(&written));
+    }
+    format1::runs::fuzz(bytes);
+    format1::catalog::fuzz(bytes);
 }

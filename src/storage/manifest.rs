@@ -1,23 +1,20 @@
-//! The one sector that says which files make up the store. Rewriting it commits a checkpoint.
+//! The one sector that says where recovery starts, and how much it must find.
 
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io::Read;
 
 use parking_lot::Mutex;
 
-use super::block::{Blob, BlockNo, Salt};
-use super::data::volume::VolumeInfo;
-use super::fs::disk::{Disk, DiskFile, required_file_error};
-use super::fs::names::{MANIFEST, NEW_MANIFEST};
-use super::position::{JournalNo, Position};
+use super::fs::disk::{Disk, MANIFEST};
+use super::fs::file::DiskFile;
+use super::fs::names::NEW_MANIFEST;
+use super::position::{JournalNo, Position, Salt};
 use crate::model::{Error, Reader, Result, Writer};
 
 /// The version of everything on disk.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 const MANIFEST_MAGIC: [u8; 8] = *b"sledq\0mf";
-const SECTOR_BYTES: usize = 512;
+pub(super) const SECTOR_BYTES: usize = 512;
 const CHECKED_BYTES: usize = SECTOR_BYTES - 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,10 +26,17 @@ pub(super) struct Manifest {
     pub first_journal: JournalNo,
     /// A journal that ends before this is damaged, not torn.
     pub synced: Position,
-    /// The last checkpoint's catalog.
-    pub catalog: Option<Blob>,
-    /// At most two, oldest first.
-    pub volumes: Vec<VolumeInfo>,
+    pub sealed: Sealed,
+}
+
+/// Where the entries from before the first journal are listed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Sealed {
+    /// There has been no checkpoint.
+    Nothing,
+    Index,
+    /// The rest of a manifest of format 1. Such a store is upgraded before anything is written to it.
+    Format1(Vec<u8>),
 }
 
 impl Manifest {
@@ -43,13 +47,19 @@ impl Manifest {
             id_ceiling: 1,
             first_journal: JournalNo::FIRST,
             synced: Position::NOTHING,
-            catalog: None,
-            volumes: Vec::new(),
+            sealed: Sealed::Nothing,
         };
         let file = disk.create(disk.root().join(NEW_MANIFEST))?;
         manifest.write(&file)?;
         disk.rename(file.path(), &disk.root().join(MANIFEST))?;
         disk.sync_root()
+    }
+
+    /// Takes note of a checkpoint that is in the index.
+    pub fn advance_to(&mut self, first_journal: JournalNo, id_ceiling: u64) {
+        (self.sealed, self.first_journal) = (Sealed::Index, first_journal);
+        self.synced = self.synced.max(Position::start_of(first_journal));
+        self.id_ceiling = self.id_ceiling.max(id_ceiling);
     }
 
     pub fn write(&self, file: &DiskFile) -> Result<()> {
@@ -81,46 +91,32 @@ impl Manifest {
         out.u64(self.first_journal.0);
         out.u64(self.synced.journal.0);
         out.u64(self.synced.offset);
-        Blob::write_optional(self.catalog, &mut out);
-        out.u8(self.volumes.len() as u8);
-        for volume in &self.volumes {
-            out.u64(volume.first.0);
-            out.u64(volume.bytes);
-            out.u64(volume.log_end);
-        }
+        assert!(!matches!(self.sealed, Sealed::Format1(_)), "format 1 is only read");
+        out.u8((self.sealed == Sealed::Index).into());
         out.resize(CHECKED_BYTES, 0);
         out.u32(crc32fast::hash(&out));
         out
     }
 
     fn decode(sector: &[u8]) -> Option<Self> {
-        let (FORMAT_VERSION, mut input) = open_envelope(sector)? else { return None };
+        let (version, mut input) = open_envelope(sector)?;
         Some(Self {
             salt: Salt(input.u64()?),
             id_ceiling: input.u64()?,
             first_journal: JournalNo(input.u64()?),
             synced: Position { journal: JournalNo(input.u64()?), offset: input.u64()? },
-            catalog: Blob::read_optional(&mut input)?,
-            volumes: (0..input.u8()?)
-                .map(|_| {
-                    Some(VolumeInfo {
-                        first: BlockNo(input.u64()?),
-                        bytes: input.u64()?,
-                        log_end: input.u64()?,
-                    })
-                })
-                .collect::<Option<_>>()?,
+            sealed: match (version, input.rest()) {
+                (1, rest) => Sealed::Format1(rest.to_vec()),
+                (FORMAT_VERSION, [0, ..]) => Sealed::Nothing,
+                (FORMAT_VERSION, [1, ..]) => Sealed::Index,
+                _ => return None,
+            },
         })
     }
 }
 
 fn read_sector(disk: &Disk) -> Result<Vec<u8>> {
-    let path = disk.root().join(MANIFEST);
-    let mut sector = Vec::new();
-    File::open(&path)
-        .and_then(|file| file.take(SECTOR_BYTES as u64).read_to_end(&mut sector))
-        .map_err(|cause| required_file_error(&path, cause))?;
-    Ok(sector)
+    disk.open_read_only(disk.root().join(MANIFEST))?.read_up_to(SECTOR_BYTES as u64)
 }
 
 /// The magic, version and checksum keep their places in every format.

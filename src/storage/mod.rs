@@ -1,17 +1,21 @@
 //! Ordered trees with atomic commits. This layer knows files and sled, and nothing of jobs.
 //!
 //! A [`Commit`] changes memory and appends to the [`journal`]. A [`checkpoint`] packs what is in
-//! memory into runs, stores them, and deletes the journal. `docs/format.md` has the byte layouts and
+//! memory into runs in the [`data`] files, lists them in sled's [`index`], and deletes the journal.
+//! `docs/format.md` has the byte layouts and
 //! the invariants.
 
-mod block;
+mod body;
 mod checkpoint;
 mod commit;
 mod data;
 mod database;
 mod directory;
 mod entry;
+mod extent;
+mod fetch;
 mod files;
+mod format1;
 mod fs;
 pub(crate) mod fuzz;
 mod health;
@@ -24,20 +28,26 @@ mod position;
 mod recovery;
 mod runs;
 mod salvage;
+mod sealed;
 mod snapshot;
 mod space;
 mod state;
 
+pub(crate) use self::body::{Body, MAX_INLINE_BYTES};
 pub(crate) use self::commit::{Commit, Detached, Room};
+pub(crate) use self::data::files::PinnedBody;
 pub(crate) use self::database::Database;
 #[cfg(test)]
 pub(crate) use self::entry::MAX_HEAD_BYTES;
-pub(crate) use self::entry::{COUNTERS_PER_SPACE, Head, INLINE_HEAD_BYTES, Key, Lane, Space, TreeId, Value};
+pub(crate) use self::entry::{
+    CounterValues, Head, INLINE_HEAD_BYTES, Key, KindName, Lane, Schema, Space, TreeId, Value,
+};
+pub(crate) use self::fetch::Fetched;
+pub(crate) use self::format1::upgrade::needs_upgrade;
 pub(crate) use self::fs::staging::Staging;
 pub(crate) use self::lock::backoff::LockBackoff;
 pub(crate) use self::lock::guard::{Companion, Locked, StoreGuard};
 pub(crate) use self::runs::trees::Trees;
-pub(crate) use self::salvage::overlay::Salvaged;
-pub(crate) use self::salvage::reader::Salvage;
+pub(crate) use self::salvage::reader::{Salvage, Salvaged};
 pub(crate) use self::snapshot::TreesSnapshot;
 pub(crate) use self::state::Storage;

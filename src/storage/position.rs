@@ -3,6 +3,10 @@
 /// A journal's frames start after this much.
 pub(super) const JOURNAL_HEADER_BYTES: u64 = 28;
 
+/// A random number for each store, so that another store's files never pass for its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Salt(pub u64);
+
 /// Each checkpoint starts the next journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JournalNo(pub u64);

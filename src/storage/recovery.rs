@@ -1,36 +1,43 @@
-//! Opening a store: the manifest, then the catalog in sled, then the journals.
+//! Opening a store: the manifest, then the index, then the journals.
 //!
-//! Nothing is cut off or deleted until all three have been found sound.
+//! No payload is cut off or deleted until all three have been found sound.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::block::BlockNo;
-use super::checkpoint::plan::Planner;
-use super::checkpoint::write::Checkpointer;
-use super::data::blocks::Blocks;
-use super::data::sled_log::{self, SEGMENT_BYTES};
-use super::data::volume::Volume;
-use super::directory::{self, Contents};
+use super::checkpoint::index_keeper::IndexKeeper;
+use super::checkpoint::write::{Checkpointer, Start};
+use super::data::appender::Appender;
+use super::data::files::{DataFiles, FilePin};
+use super::data::run_cache::{OnMiss, RunCache};
+use super::directory::Directory;
+use super::entry::Schema;
+use super::extent::{Extent, FileNo};
 use super::files::StoreFiles;
-use super::fs::disk::{Disk, required_file_error};
-use super::fs::names::MANIFEST;
-use super::fs::ownership::Ownership;
+use super::format1::upgrade::upgrade;
+use super::fs::disk::{Disk, MANIFEST};
+use super::fs::names::INDEX;
 use super::health::Health;
 use super::ids::IdAllocator;
-use super::index::catalog::{Catalog, Chain};
+use super::index::db::LOG_FILE;
+use super::index::rebuild::finish_swap;
+use super::index::store::{Index, Listed};
+use super::index::usage::Usage;
 use super::journal::frame::Frame;
 use super::journal::op::Op;
-use super::journal::reader::{Frames, JournalEnd};
+use super::journal::replay::read_journals;
 use super::journal::syncer::Syncer;
-use super::journal::writer::{Journal, JournalTuning};
-use super::manifest::{Manifest, ManifestFile};
+use super::journal::writer::Journal;
+use super::manifest::{Manifest, ManifestFile, SECTOR_BYTES, Sealed};
 use super::position::{JournalNo, Position};
-use super::runs::trees::Trees;
-use super::space::admission::{Admission, Footprint};
+use super::runs::trees::{Counters, Trees};
+use super::space::admission::{Admission, Footprint, INDEX_HEADROOM_BYTES};
 use super::space::reserve::Reserve;
-use super::state::Storage;
-use crate::model::{Durability, Error, Result, StorageConfig};
+use super::state::{Need, Storage};
+use crate::model::{Error, OpenMode, Result, StorageConfig};
+
+const PAGE_BYTES: u64 = 4 << 10;
 
 pub(super) struct Recovered {
     pub storage: Storage,
@@ -38,175 +45,189 @@ pub(super) struct Recovered {
     pub files: Arc<StoreFiles>,
 }
 
-pub(super) fn recover(path: &Path, config: &StorageConfig) -> Result<Recovered> {
-    let disk = Disk::new(path, config.observer.clone())?;
-    let ownership = take_ownership(&disk, config.create)?;
+pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Result<Recovered> {
+    let directory = Directory::open(path, config)?;
+    let disk = directory.disk.clone();
     let mut manifest = Manifest::read(&disk)?;
     let manifest_file = disk.open(disk.root().join(MANIFEST))?;
-    // A killed owner may have left it written but not synced, and we are about to act on it.
+    // The last owner may have left it written but not synced, and we are about to act on it.
+    manifest_file.write_again(0..SECTOR_BYTES as u64)?;
     manifest_file.sync()?;
     disk.sync_root()?;
+    if let Sealed::Format1(_) = manifest.sealed {
+        upgrade(&disk, &mut manifest, &manifest_file, schema)?;
+    }
+    let stored_manifest = manifest.clone();
 
-    let reserve = Arc::new(Reserve::open(&disk)?);
-    let mut trees = Trees::new(Blocks::new(&disk, open_volumes(&disk, &manifest, &reserve)?, config));
-    let chain = load_catalog(&mut trees, &manifest)?;
-    let written_until = trees.blocks.next;
-    let sealed_bytes = trees.live_bytes();
+    let (reserve, data) = (Arc::new(Reserve::open(&disk)?), DataFiles::find(&disk)?);
+    let mut trees = Trees::new(RunCache::new(data.clone(), config.cache_bytes, config.key_cache_bytes()));
+    let index = (manifest.sealed == Sealed::Index)
+        .then(|| load_index(&mut trees, &mut manifest, &reserve, schema))
+        .transpose()?;
+    let usage = index.as_ref().map(|index| index.usage.clone()).unwrap_or_default();
+    usage.files().try_for_each(|file| data.pin(file).map(drop))?;
+    let replayed = replay(&mut trees, &manifest)?;
 
-    let mut next_id = manifest.id_ceiling;
-    let mut journal = if manifest.synced == Position::NOTHING {
-        Journal::create(&disk, manifest.salt, JournalNo::FIRST)?
-    } else {
-        let end = read_journals(&disk, &manifest, |op| {
-            if let Op::Put { key, .. } = op {
-                // The ceiling covers this already, unless the manifest is an old copy.
-                next_id = next_id.max(key.id.saturating_add(1));
-            }
-            trees.replay(op)
-        })?;
-        for ended in manifest.first_journal.0..end.journal.0 {
-            disk.open(disk.journal_path(JournalNo(ended)))?.sync()?;
-        }
-        remove_leftovers(&disk, &manifest, end.journal)?;
-        Journal::resume(disk.open(disk.journal_path(end.journal))?, manifest.salt, end)?
-    };
-    let tuning = match config.durability {
-        Durability::ProcessCrash => JournalTuning::Appends,
-        Durability::PowerLoss => JournalTuning::Syncs,
-    };
-    journal.tune(tuning);
     // What was found is about to be seen, so it must not vanish in a later power cut.
+    if config.mode != OpenMode::Scratch {
+        make_durable(&disk, &replayed, manifest.synced)?;
+    }
+    let mut journal = match replayed.ends.last() {
+        Some(&end) => Journal::resume(disk.open(disk.journal_path(end.journal))?, manifest.salt, end)?,
+        None => Journal::create(&disk, manifest.salt, JournalNo::FIRST)?,
+    };
+    journal.tune(config.durability.into());
+    let journals = manifest.first_journal..journal.position().journal;
+    if manifest != stored_manifest {
+        manifest.write(&manifest_file)?;
+    }
+    remove_leftovers(&data, &usage, &journals)?;
     if manifest.synced != journal.position() {
         manifest.synced = journal.position();
         manifest.write(&manifest_file)?;
     }
 
-    let files = Arc::new(StoreFiles {
-        disk: disk.clone(),
-        manifest: Arc::new(ManifestFile::new(manifest.clone(), manifest_file)),
-        syncer: Syncer::new(journal.shared()),
-        reserve: reserve.clone(),
-    });
-    let footprint = Footprint { volumes: manifest.volumes.len() as u64, sealed_bytes, writing_bytes: 0 };
-    let (checkpoint_bytes, journals) =
-        (config.checkpoint_bytes, manifest.first_journal..journal.position().journal);
-    let planner = Planner {
-        disk,
-        salt: manifest.salt,
-        checkpoint_bytes,
-        chain,
-        volumes: manifest.volumes,
-        written_until,
+    let blobs = Arc::new(Appender::new(data.clone()));
+    let footprint = Footprint {
+        has_data_files: index.is_some() || !data.is_empty(),
+        sealed_bytes: usage.live_bytes(),
+        writing_bytes: 0,
     };
+    let files = Arc::new(StoreFiles {
+        manifest: Arc::new(ManifestFile::new(manifest.clone(), manifest_file)),
+        syncer: Syncer::new(disk.clone(), journal.shared(), blobs.clone()),
+        reserve: reserve.clone(),
+        disk: disk.clone(),
+        data,
+        blobs,
+    });
+    let index =
+        IndexKeeper::new(disk, schema, reserve.clone(), index.map(|index| (index, manifest.first_journal)));
     Ok(Recovered {
         storage: Storage {
             trees,
             journal,
             frame: Frame::new(),
-            ids: IdAllocator::new(files.manifest.clone(), next_id, manifest.id_ceiling),
-            admission: Admission::new(reserve, checkpoint_bytes, footprint),
+            ids: IdAllocator::new(files.manifest.clone(), replayed.next_id, manifest.id_ceiling),
+            admission: Admission::new(reserve, config.checkpoint_bytes, footprint),
             health: Health::default(),
-            old_live_bytes: 0,
+            on_miss: OnMiss::Read,
+            unwritten_blobs: Vec::new(),
+            journal_pins: replayed.blob_files.into_values().collect(),
+            is_checkpoint_requested: false,
+            known_need: Need::None,
             work_wanted: Arc::default(),
         },
-        checkpointer: Checkpointer::new(planner, files.clone(), tuning, journals, ownership),
+        checkpointer: Checkpointer::new(
+            Start { index, usage, salt: manifest.salt, journals, directory },
+            files.clone(),
+            config,
+        ),
         files,
     })
 }
 
-fn take_ownership(disk: &Disk, create: bool) -> Result<Ownership> {
-    if !create {
-        directory::require_store(disk)?;
-    } else if directory::inspect(disk)? == Contents::Nothing {
-        directory::create(disk)?;
+/// Fills the trees, and brings the manifest up to an index that is ahead of it.
+fn load_index(
+    trees: &mut Trees,
+    manifest: &mut Manifest,
+    reserve: &Reserve,
+    schema: Schema,
+) -> Result<Index> {
+    let disk = trees.cache.files.disk().clone();
+    let path = disk.root().join(INDEX);
+    reserve.make_free(INDEX_HEADROOM_BYTES)?;
+    finish_swap(&disk)?;
+    // A second journal means that a checkpoint was under way, whose sync may have failed.
+    if cfg!(unix) && disk.exists(&disk.journal_path(manifest.first_journal.next())) {
+        let log = disk.open(path.join(LOG_FILE))?;
+        log.write_again(0..log.len()?)?;
     }
-    let ownership = Ownership::acquire(disk)?;
-    // Looked at again, since another process may have made the store in the meantime.
-    if directory::inspect(disk)? == Contents::Nothing {
-        Manifest::create(disk)?;
-    }
-    Ok(ownership)
-}
 
-fn open_volumes(disk: &Disk, manifest: &Manifest, reserve: &Reserve) -> Result<Vec<Arc<Volume>>> {
-    let mut volumes = Vec::new();
-    for &info in &manifest.volumes {
-        // sled fills the rest of its last segment and writes a snapshot.
-        reserve.make_free(SEGMENT_BYTES + info.bytes / 1024)?;
-        let volume = Volume::new(disk, manifest.salt, info.first);
-        volume.reopen(info)?;
-        volumes.push(Arc::new(volume));
-    }
-    Ok(volumes)
-}
-
-fn load_catalog(trees: &mut Trees, manifest: &Manifest) -> Result<Chain> {
-    let Some(newest) = manifest.catalog else { return Ok(Chain::default()) };
-    let catalog = Catalog::load(newest, |blob| trees.blocks.blob(blob))?
-        .filter(|catalog| catalog.first_journal == manifest.first_journal)
-        .ok_or_else(|| trees.corrupt("the catalog does not match the manifest"))?;
-    let chain = catalog.chain;
-    catalog.load_into(trees);
-
-    // The catalog is a checkpoint's last blob, but an unfinished one may have written more.
-    let committed: BlockNo = newest.first.plus(newest.block_count());
-    trees.blocks.next =
-        trees.blocks.volumes.last().map_or(Ok(committed), |volume| volume.first_unused(committed))?;
-    Ok(chain)
-}
-
-/// Shows each change since the last checkpoint, and returns where the commits end.
-fn read_journals(
-    disk: &Disk,
-    manifest: &Manifest,
-    mut show: impl FnMut(Op) -> Result<()>,
-) -> Result<Position> {
-    let mut number = manifest.first_journal;
-    loop {
-        let path = disk.journal_path(number);
-        let bytes = std::fs::read(&path).map_err(|cause| required_file_error(&path, cause))?;
-        let mut frames = Frames::new(&bytes, manifest.salt, number)
-            .ok_or_else(|| Error::corrupt(&path, "its header is wrong"))?;
-        for op in frames.by_ref().flat_map(Op::read_all) {
-            show(op.ok_or_else(|| Error::corrupt(&path, "a commit makes no sense"))?)?;
+    let mut runs = Vec::new();
+    let (index, checkpoint) = Index::open(&disk, schema, |listed| match listed {
+        Listed::Run(tree, run) => runs.push((tree, Box::new(run))),
+        Listed::Counters(space, values) => {
+            _ = trees.counters.insert(space, Counters { values, dirty: false })
         }
-        let end = frames.position();
-        match frames.end() {
-            JournalEnd::Marked => number = number.next(),
-            JournalEnd::Open if end >= manifest.synced => return Ok(end),
-            JournalEnd::Open => {
-                return Err(Error::corrupt(
-                    &path,
-                    format!("it breaks off at byte {}, before commits that were synced", end.offset),
-                ));
+    })?;
+    if checkpoint.salt != manifest.salt || checkpoint.first_journal < manifest.first_journal {
+        return Err(Error::corrupt(&path, "it is older than the manifest, or belongs to another store"));
+    } else if checkpoint.first_journal > manifest.first_journal {
+        manifest.advance_to(checkpoint.first_journal, checkpoint.id_ceiling);
+    }
+    runs.sort_unstable_by_key(|(_, run)| run.extent.run_number());
+    runs.into_iter().for_each(|(tree, run)| trees.restore(tree, *run));
+    Ok(index)
+}
+
+struct Replayed {
+    /// Where the commits of each journal end.
+    ends: Vec<Position>,
+    next_id: u64,
+    blob_files: BTreeMap<FileNo, FilePin>,
+    unsynced_blobs: Vec<Extent>,
+}
+
+fn replay(trees: &mut Trees, manifest: &Manifest) -> Result<Replayed> {
+    let data = trees.cache.files.clone();
+    let (mut next_id, mut blob_files, mut unsynced_blobs) =
+        (manifest.id_ceiling, BTreeMap::new(), Vec::new());
+    let ends = read_journals(data.disk(), manifest, |ops, is_synced| {
+        let blobs = || ops.iter().flat_map(|op| op.blobs());
+        if !is_synced {
+            // A power cut may have kept the commit and lost its blob.
+            match blobs().try_for_each(|blob| data.read(blob).map(drop)) {
+                Err(Error::Corrupt { .. }) => return Ok(false),
+                read => read.map(|()| unsynced_blobs.extend(blobs()))?,
             }
         }
+        for blob in blobs() {
+            blob_files.insert(blob.file, data.pin(blob.file)?);
+        }
+        for &op in ops {
+            if let Op::Put { key, .. } = op {
+                // The ceiling covers this already, unless the manifest is an old copy.
+                next_id = next_id.max(key.id.saturating_add(1));
+            }
+            trees.replay(op)?;
+        }
+        Ok(true)
+    })?;
+    Ok(Replayed { ends, next_id, blob_files, unsynced_blobs })
+}
+
+/// Writes all that is not known to be synced again, and syncs it. A sync alone would prove nothing
+/// if the last owner's had failed.
+fn make_durable(disk: &Disk, replayed: &Replayed, synced: Position) -> Result<()> {
+    for blobs in replayed.unsynced_blobs.chunk_by(|a, b| a.file == b.file) {
+        let file = disk.open(disk.data_path(blobs[0].file))?;
+        blobs.iter().try_for_each(|blob| {
+            file.write_again(blob.offset.into()..u64::from(blob.offset) + u64::from(blob.len))
+        })?;
+        file.sync()?;
     }
+    for end in replayed.ends.iter().filter(|end| end.journal >= synced.journal) {
+        // The last page is always written, which also gives a reflinked copy a block of its own.
+        let from = if end.journal == synced.journal { synced.offset - synced.offset % PAGE_BYTES } else { 0 };
+        let file = disk.open(disk.journal_path(end.journal))?;
+        file.write_again(from..end.offset)?;
+        file.sync()?;
+    }
+    Ok(())
 }
 
-/// Checks the manifest, sled's logs and the journals of an open store as they are on the disk,
-/// past every cache. A checkpoint at the same time can make sound files look damaged.
-pub(super) fn check_files(StoreFiles { disk, manifest, .. }: &StoreFiles) -> Result<()> {
-    let manifest = manifest.read_back(disk)?;
-    read_journals(disk, &manifest, |_| Ok(()))?;
-    manifest
-        .volumes
-        .iter()
-        .try_for_each(|info| sled_log::check_from(&disk.volume_path(info.first), 0, info.log_end))
-}
-
-/// Removes what a checkpoint had made needless or had not committed, and the journals after a tear.
-fn remove_leftovers(disk: &Disk, manifest: &Manifest, last_journal: JournalNo) -> Result<()> {
-    let journals = disk
-        .journals()?
-        .into_iter()
-        .filter(|number| !(manifest.first_journal..=last_journal).contains(number));
-    let volumes =
-        disk.volumes()?.into_iter().filter(|&first| manifest.volumes.iter().all(|info| info.first != first));
-    let leftovers: Vec<_> = journals
-        .map(|number| disk.journal_path(number))
-        .chain(volumes.map(|first| disk.volume_path(first)))
-        .collect();
-    leftovers.iter().try_for_each(|path| disk.remove(path))?;
-    if leftovers.is_empty() { Ok(()) } else { disk.sync_root() }
+/// Removes what a checkpoint or an upgrade had made needless or had not committed, and the journals
+/// after a tear.
+fn remove_leftovers(data: &DataFiles, usage: &Usage, journals: &std::ops::Range<JournalNo>) -> Result<()> {
+    let disk = data.disk();
+    let unused =
+        Vec::from_iter(data.unpinned().into_iter().filter(|(file, _)| usage.live_bytes_in(*file) == 0));
+    unused.iter().try_for_each(|(file, _)| data.delete(*file))?;
+    let journals =
+        disk.journals()?.into_iter().filter(|number| !(journals.start..=journals.end).contains(number));
+    let volumes = disk.volumes()?.into_iter().map(|first| disk.volume_path(first));
+    let others: Vec<_> = journals.map(|number| disk.journal_path(number)).chain(volumes).collect();
+    others.iter().try_for_each(|path| disk.remove(path))?;
+    if unused.is_empty() && others.is_empty() { Ok(()) } else { disk.sync_root() }
 }

@@ -1,17 +1,28 @@
 use std::ops::{Deref, DerefMut};
 
+use super::data::files::FilePin;
+use super::data::run_cache::RunCache;
 use super::entry::{Head, Key, TreeId, Value};
 use super::runs::trees::Trees;
 use super::state::Storage;
 use crate::model::Result;
 
+/// Enough for one run from each layer of a large tree, which is what a scan needs.
+const CACHE_BYTES: usize = 20 << 20;
+
 /// The trees at one moment, readable at leisure while the store goes on. It keeps the data that it
 /// needs from being deleted.
-pub(crate) struct TreesSnapshot(Trees);
+pub(crate) struct TreesSnapshot {
+    trees: Trees,
+    _pins: Vec<FilePin>,
+}
 
 impl TreesSnapshot {
     pub fn of(storage: &Storage) -> Self {
-        Self(storage.trees.snapshot())
+        // With empty caches, so that it reads what is really on the disk.
+        let files = &storage.trees.cache.files;
+        let cache = RunCache::new(files.clone(), CACHE_BYTES, CACHE_BYTES);
+        Self { trees: storage.trees.copy_with(cache), _pins: files.pin_all() }
     }
 
     /// Moves an entry in this copy alone. `to` gives its new tree, key and head.
@@ -21,9 +32,9 @@ impl TreesSnapshot {
         key: Key,
         to: impl FnOnce(&Trees, &[u8]) -> Result<(TreeId, Key, Head)>,
     ) -> Result<()> {
-        let Value { head, body } = self.0.remove(tree, key)?;
-        let (tree, key, head) = to(&self.0, &head)?;
-        self.0.insert(tree, key, Value { head, body });
+        let Value { head, body } = self.trees.remove(tree, key)?;
+        let (tree, key, head) = to(&self.trees, &head)?;
+        self.trees.insert(tree, key, Value { head, body });
         Ok(())
     }
 }
@@ -32,12 +43,12 @@ impl Deref for TreesSnapshot {
     type Target = Trees;
 
     fn deref(&self) -> &Trees {
-        &self.0
+        &self.trees
     }
 }
 
 impl DerefMut for TreesSnapshot {
     fn deref_mut(&mut self) -> &mut Trees {
-        &mut self.0
+        &mut self.trees
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Condvar;
 
+use super::data::files::FilePin;
+use super::data::run_cache::OnMiss;
 use super::health::Health;
 use super::ids::IdAllocator;
 use super::journal::frame::Frame;
@@ -13,9 +15,18 @@ use super::runs::trees::Trees;
 use super::space::admission::Admission;
 use crate::model::Result;
 
-/// A removed entry counts for this fraction of its size towards the next checkpoint: a moved one
-/// waits in memory, and a large drain leaves garbage that only a checkpoint frees.
-const REMOVED_BYTES_PER_BACKLOG_BYTE: u64 = 4;
+/// Only a checkpoint can delete data files, so garbage brings one on: much of it at once, and a
+/// little, as the end of a drain leaves, after a while.
+const MUCH_GARBAGE_PER_CHECKPOINT_BYTE: u64 = 8;
+const CHECKPOINT_BYTES_PER_LITTLE_GARBAGE: u64 = 4;
+
+/// How urgent the next checkpoint is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    None,
+    Soon,
+    Now,
+}
 
 /// The trees with their journal. Change them with a [`Commit`](super::commit::Commit).
 pub(crate) struct Storage {
@@ -26,8 +37,15 @@ pub(crate) struct Storage {
     pub(super) ids: IdAllocator,
     pub(super) admission: Admission,
     pub(super) health: Health,
-    /// What was left in the old volume when a checkpoint last looked. 0 without one.
-    pub(super) old_live_bytes: u64,
+    /// What a read does before its commit has changed anything.
+    pub(super) on_miss: OnMiss,
+    /// The payloads that the current step wants written as blobs.
+    pub(super) unwritten_blobs: Vec<Arc<[u8]>>,
+    /// The files of the blobs that this journal names. A recovery would need them.
+    pub(super) journal_pins: Vec<FilePin>,
+    pub(super) is_checkpoint_requested: bool,
+    /// The need that the checkpoint thread knows of. Commits wake it only for a greater one.
+    pub(super) known_need: Need,
     /// What the checkpoint thread sleeps on.
     pub(super) work_wanted: Arc<Condvar>,
 }
@@ -41,6 +59,7 @@ impl Storage {
     /// For reads, which fill the cache.
     #[inline]
     pub fn reader(&mut self) -> &mut Trees {
+        self.trees.cache.on_miss = self.on_miss;
         &mut self.trees
     }
 
@@ -70,38 +89,43 @@ impl Storage {
         self.admission.shortage.as_ref().map_or(Ok(()), |shortage| Err(shortage.clone()))
     }
 
-    /// The work that awaits a checkpoint, in bytes of journal or their equal.
+    /// Lets reads go to the disk under the mutex from now on, for a close.
+    pub fn allow_blocking_reads(&mut self) {
+        self.on_miss = OnMiss::Read;
+    }
+
+    /// Forgets what an earlier step wanted from the disk and did not wait for.
+    #[inline]
+    pub fn begin_step(&mut self) {
+        if !(self.trees.cache.missed.is_empty() && self.unwritten_blobs.is_empty()) {
+            self.trees.cache.missed.clear();
+            self.unwritten_blobs.clear();
+        }
+    }
+
+    /// What awaits a checkpoint: the journal, or the memtables if moves have made those larger.
     #[inline]
     pub(super) fn backlog_bytes(&self) -> u64 {
-        let removed = self.trees.removed_bytes / REMOVED_BYTES_PER_BACKLOG_BYTE;
-        (self.position().offset + self.trees.blocks.fresh_bytes).max(removed)
+        self.position().offset.max(self.trees.memtable_bytes)
     }
 
     #[inline]
-    pub(super) fn wants_checkpoint(&self) -> bool {
-        self.backlog_bytes() >= self.admission.checkpoint_bytes() || self.may_have_drained_old_volume()
+    pub(super) fn checkpoint_need(&self) -> Need {
+        let (checkpoint_bytes, garbage_bytes) = (self.admission.checkpoint_bytes(), self.trees.garbage_bytes);
+        let has_garbage = garbage_bytes >= checkpoint_bytes / CHECKPOINT_BYTES_PER_LITTLE_GARBAGE;
+        let has_much_garbage = garbage_bytes >= MUCH_GARBAGE_PER_CHECKPOINT_BYTE * checkpoint_bytes;
+        if self.backlog_bytes() >= checkpoint_bytes || has_much_garbage || self.is_checkpoint_requested {
+            Need::Now
+        } else if has_garbage {
+            Need::Soon
+        } else {
+            Need::None
+        }
     }
 
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
     pub(super) fn is_far_ahead(&self) -> bool {
         self.backlog_bytes() >= self.admission.stall_bytes()
-    }
-
-    /// Only a checkpoint can delete the old volume, and the end of a drain might not bring another.
-    #[inline]
-    fn may_have_drained_old_volume(&self) -> bool {
-        // Some of it, such as a queue's settings, is never taken. That checkpoint copies the rest.
-        let checkpoint_bytes = self.admission.checkpoint_bytes();
-        self.old_live_bytes > checkpoint_bytes
-            && self.trees.removed_bytes + checkpoint_bytes / 2 >= self.old_live_bytes
-            && !self.admission.is_short_of_room()
-    }
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        // A snapshot may outlive us, and must not keep sled's locks from the next owner.
-        self.trees.blocks.volumes.iter().for_each(|volume| volume.close());
     }
 }

@@ -1,10 +1,11 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::handle::Store;
 use crate::backend::owner::Owner;
-use crate::model::{DiskObserver, Durability, FanIn, ManualClock, Result, StoreConfig};
+use crate::model::{DiskObserver, Durability, FanIn, ManualClock, OpenMode, Result, StoreConfig};
 
 /// How to open a [`Store`]. None of it is stored.
 ///
@@ -56,7 +57,7 @@ impl StoreOptions {
 
     /// Whether a store is made if there is none. On by default.
     pub fn create(mut self, create: bool) -> Self {
-        self.0.storage.create = create;
+        self.0.storage.mode = if create { OpenMode::Create } else { OpenMode::Existing };
         self
     }
 
@@ -73,10 +74,33 @@ impl StoreOptions {
         self
     }
 
+    /// How long [`open`](Self::open) waits for another owner to leave, as during a deploy, before it
+    /// fails with [`Locked`](crate::Error::Locked). Not at all by default.
+    pub fn lock_wait(mut self, wait: Duration) -> Self {
+        self.0.storage.lock_wait = wait;
+        self
+    }
+
+    /// The budget for caches and for commits that await a checkpoint: 192 MiB by default, and at
+    /// least 1 MiB. It is used only as needed, and half of it only for unique keys.
+    ///
+    /// On top come about 2 bytes for each stored job of 256 bytes, the payloads that calls have in hand,
+    /// and what grows with queues, groups and open claims.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let store = sledq::Store::options().memory_bytes(16 << 20).open(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn memory_bytes(mut self, bytes: usize) -> Self {
+        self.0.storage.set_memory_bytes(bytes);
+        self
+    }
+
     /// The most memory for unique keys read from the disk, at about 30 bytes a key plus its
-    /// length. 288 MiB by default. A duplicate whose key is not in it costs a read.
+    /// length. By default half of [`memory_bytes`](Self::memory_bytes). A duplicate whose key is not in it costs a read.
     pub fn key_cache_bytes(mut self, bytes: usize) -> Self {
-        self.0.storage.key_cache_bytes = bytes;
+        self.0.storage.key_cache_bytes = Some(bytes);
         self
     }
 
@@ -105,7 +129,7 @@ impl StoreOptions {
     pub fn tiny_checkpoints(mut self, bytes: u64) -> Self {
         let storage = &mut self.0.storage;
         (storage.checkpoint_bytes, storage.fan_in) = (bytes.max(1024), FanIn::EAGER);
-        (storage.cache_bytes, storage.key_cache_bytes) = (256 << 10, 256 << 10);
+        (storage.cache_bytes, storage.key_cache_bytes) = (256 << 10, Some(256 << 10));
         self
     }
 
@@ -126,7 +150,8 @@ impl fmt::Debug for StoreOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoreOptions")
             .field("power_loss", &(self.0.storage.durability == Durability::PowerLoss))
-            .field("create", &self.0.storage.create)
+            .field("create", &(self.0.storage.mode == OpenMode::Create))
+            .field("memory_bytes", &self.0.storage.memory_bytes)
             .field("clock", &self.0.clock)
             .field("max_payload_bytes", &self.0.size_limits.payload_bytes)
             .field("max_commit_bytes", &self.0.size_limits.commit_bytes)

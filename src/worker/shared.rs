@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::{Condvar, Mutex};
 
 use crate::backend::interface::Backend;
-use crate::model::{Error, JobId, PoolEnd, PoolId, Result, Timestamp};
+use crate::model::{Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Timestamp};
 
 /// One worker of a [`Pool`](crate::Pool) at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub(super) struct PoolShared {
     pub backend: Arc<dyn Backend>,
     pub id: PoolId,
     pub statuses: Box<[Mutex<WorkerStatus>]>,
+    home: HomeProcess,
     stopping: AtomicBool,
     shutdown_timeout: Duration,
     lifecycle: Mutex<Lifecycle>,
@@ -56,6 +57,7 @@ impl PoolShared {
             backend,
             id,
             statuses,
+            home: HomeProcess::current(),
             stopping: AtomicBool::new(false),
             shutdown_timeout,
             lifecycle: Mutex::default(),
@@ -99,6 +101,9 @@ impl PoolShared {
     }
 
     pub fn stop(&self) {
+        if self.home.is_left() {
+            return;
+        }
         self.backend.end_pool(self.id, PoolEnd::Now);
         self.stopping.store(true, Relaxed);
         self.lifecycle.lock().stopped_at.get_or_insert_with(Instant::now);
@@ -107,6 +112,9 @@ impl PoolShared {
 
     /// Waits for the workers to end, or for the shutdown's deadline. Returns the jobs still running.
     pub fn wait(&self) -> Result<Vec<JobId>> {
+        if self.home.is_left() {
+            return Err(Error::Forked);
+        }
         let mut lifecycle = self.lifecycle.lock();
         while lifecycle.live_workers > 0 {
             match lifecycle.stopped_at.and_then(|stopped| stopped.checked_add(self.shutdown_timeout)) {
@@ -125,6 +133,6 @@ impl PoolShared {
     }
 
     pub fn was_waited_for(&self) -> bool {
-        self.lifecycle.lock().was_waited_for
+        self.home.is_left() || self.lifecycle.lock().was_waited_for
     }
 }

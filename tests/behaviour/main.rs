@@ -18,6 +18,8 @@ mod crawl_example;
 #[cfg(feature = "cron")]
 mod cron;
 mod delays;
+#[cfg(unix)]
+mod directory;
 mod durability;
 mod events;
 mod groups;

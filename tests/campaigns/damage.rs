@@ -50,11 +50,11 @@ fn build(rng: &mut Rng) -> (Files, Files, Ledger) {
 
 /// Returns the kind of damage and the file that took it.
 fn inflict(files: &mut Files, older: &Files, rng: &mut Rng) -> (&'static str, PathBuf) {
-    // sled's data file has the most ways to go wrong, so it is picked more often.
+    // sled's file has the most ways to go wrong, so it is picked more often.
     let weighted = files
         .iter()
         .filter(|(_, bytes)| !bytes.is_empty())
-        .flat_map(|(path, _)| vec![path; if path.ends_with("db") { 5 } else { 1 }]);
+        .flat_map(|(path, _)| vec![path; if path.ends_with("db") { 3 } else { 1 }]);
     let path = rng.choice(weighted.collect::<Vec<_>>()).unwrap().clone();
     let bytes = files.get_mut(&path).unwrap();
     // The zeros at the end of a segment hold nothing.
@@ -77,6 +77,10 @@ fn inflict(files: &mut Files, older: &Files, rng: &mut Rng) -> (&'static str, Pa
             bytes.iter_mut().skip(at / 4096 * 4096).take(4096).for_each(|byte| *byte = 0);
             "zeroed page"
         }
+        (5, _) => {
+            bytes.iter_mut().take(512).for_each(|byte| *byte = 0);
+            "zeroed header"
+        }
         _ => {
             bytes[at] ^= rng.u8(1..);
             "flipped"
@@ -94,11 +98,17 @@ fn read_whole(path: &Path) -> Result<Ledger> {
 
 fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tally: &mut Tally) {
     let dir = tempfile::tempdir().unwrap();
-    let (path, repaired_path) = (dir.path().join("damaged"), dir.path().join("repaired"));
+    let [path, early_path, repaired_path] =
+        ["damaged", "early", "repaired"].map(|name| dir.path().join(name));
     let mut damaged = sound.clone();
     let (kind, file) = inflict(&mut damaged, older, rng);
     files::write(&path, &damaged);
     tally.add("stores", 1);
+
+    // An open that is refused must not lessen what a repair saves, so one is made before it too.
+    let saved_before_open =
+        sledq::repair(&path, &early_path).map(|_| workload::tokens_in(&Store::open(&early_path).unwrap()));
+    let saved_before_open = &saved_before_open.unwrap() & &ledger.tokens();
 
     match read_whole(&path) {
         Ok(found) => {
@@ -115,22 +125,24 @@ fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tal
         .unwrap_or_else(|error| panic!("repairing {kind} {file:?}: {error}"));
     assert!(before == files::read(&path), "the repair changed the damaged store");
     let repaired = read_whole(&repaired_path).unwrap();
-    assert!(
-        repaired == *ledger || !report.problems.is_empty(),
-        "repairing {kind} {file:?} lost data in silence"
-    );
+    assert!(!report.problems.is_empty(), "repairing {kind} {file:?} did not report it");
     tally.add("repairs that saved everything", u64::from(repaired.facts.is_superset(&ledger.facts)));
 
     let lost = &ledger.tokens() - &workload::tokens_in(&Store::open(&repaired_path).unwrap());
+    assert!(lost.is_disjoint(&saved_before_open), "a refused open cost jobs after {kind} {file:?}");
     check_loss(kind, &file, sound, &damaged, &lost);
     tally.add("jobs lost", lost.len() as u64);
 
     let lost_a_queue = report.problems.iter().any(|problem| problem.contains("recovered-"));
-    if kind == "flipped" && file.ends_with("db") && !lost_a_queue {
+    if is_data(&file) && !lost_a_queue {
         let missing =
             ledger.facts.difference(&repaired.facts).filter(|fact| !matches!(fact, Fact::Key(_))).count();
-        assert!(missing as u64 <= report.lost_records, "one flipped byte cost {missing} jobs: {report:?}");
+        assert!(missing as u64 <= report.lost_records, "{kind} {file:?} cost {missing} jobs: {report:?}");
     }
+}
+
+fn is_data(file: &Path) -> bool {
+    file.to_string_lossy().starts_with("data-")
 }
 
 /// A repair may lose only the jobs that share a checksum with a damaged byte.
@@ -150,7 +162,8 @@ fn check_loss(kind: &str, file: &Path, sound: &Files, damaged: &Files, lost: &BT
         let is_large = || {
             sound.values().filter_map(|bytes| workload::len_in(bytes, token)).any(|len| len > RUN_BYTES - 100)
         };
-        let may_be_lost = workload::len_in(near, token).is_some() || file.ends_with("db") && is_large();
+        let may_be_lost =
+            workload::len_in(near, token).is_some() || (is_data(file) || is_journal) && is_large();
         assert!(may_be_lost, "{kind} {file:?} at {first}..={last} cost job {token:x}, which lay elsewhere");
     }
 }

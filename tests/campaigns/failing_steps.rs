@@ -1,5 +1,6 @@
 //! One failing create, write, sync, rename or delete, at each step of a store's life in turn.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -65,7 +66,8 @@ fn a_failing_step_gives_a_typed_error_and_a_whole_store() {
 fn fail_step(step: u64, kind: ErrorKind) -> Tally {
     let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
     let path = dir.path().join("store");
-    let saboteur = Saboteur::new(kind, |_, _| true);
+    // `failing_reads` has the reads.
+    let saboteur = Saboteur::new(kind, |step, _| step != DiskStep::Read);
     saboteur.fail_after(step);
     let mut allowed = [0; 2];
     let outcome = (0..2).try_for_each(|life| live(&path, life, &saboteur, &mut allowed));
@@ -127,10 +129,14 @@ fn extends_the_journal(step: DiskStep, path: &Path) -> bool {
     step == DiskStep::Allocate && path.to_string_lossy().contains("journal-")
 }
 
+fn writes_data(step: DiskStep, path: &Path) -> bool {
+    step == DiskStep::Write && path.to_string_lossy().contains("data-")
+}
+
 #[test]
 fn a_job_whose_ack_cannot_be_written_is_reported_and_runs_again() {
     let dir = tempfile::tempdir().unwrap();
-    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let saboteur = Saboteur::new(ErrorKind::Other, writes_data);
     let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
     let queue = store.queue::<u8>("jobs").unwrap();
     let id = queue.push_with(&1, JobOptions::new().backoff(sledq::Backoff::fixed(Duration::ZERO))).unwrap();
@@ -152,7 +158,9 @@ fn a_large_job_that_a_pop_cannot_decode_is_kept_without_writing_it_again() {
     let id = store.queue("jobs").unwrap().push(&"x".repeat(4 << 20)).unwrap();
     store.close().unwrap();
 
-    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let saboteur = Saboteur::new(ErrorKind::Other, |step, path| {
+        writes_data(step, path) || extends_the_journal(step, path)
+    });
     let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
     let queue = store.queue::<bool>("jobs").unwrap();
     saboteur.fail_after(0);
@@ -198,27 +206,24 @@ fn a_checkpoint_that_is_short_of_file_descriptors_does_not_stop_the_store() {
 
 #[test]
 fn compact_does_its_own_work_after_finishing_a_stalled_checkpoint() {
-    const FIRST_VOLUME: &str = "sled-000000000001";
     let dir = tempfile::tempdir().unwrap();
-    let shortage = Shortage::new(
-        || ErrorKind::StorageFull.into(),
-        |step, path| step == DiskStep::Write && path.ends_with(FIRST_VOLUME),
-    );
+    let shortage = Shortage::new(|| ErrorKind::StorageFull.into(), writes_data);
     let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
-    let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(1 << 20));
-    queue.push(&page).unwrap();
-    store.compact().unwrap();
+    let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(10_000));
     shortage.lasts.store(true, SeqCst);
     while queue.push(&page).is_ok() {}
+    // The stalled checkpoint still holds them all.
+    queue.clear().unwrap();
     shortage.lasts.store(false, SeqCst);
     store.compact().unwrap();
-    assert!(!dir.path().join(FIRST_VOLUME).exists());
+    let files = crate::files::read(dir.path());
+    assert!(files.values().all(|bytes| memchr::memmem::find(bytes, page.as_bytes()).is_none()));
 }
 
 #[test]
 fn when_one_of_many_pushes_of_a_key_fails_every_duplicate_names_the_job_that_committed() {
     let dir = tempfile::tempdir().unwrap();
-    let saboteur = Saboteur::new(ErrorKind::Other, extends_the_journal);
+    let saboteur = Saboteur::new(ErrorKind::Other, writes_data);
     let store = Store::options().observe_disk(saboteur.clone()).open(dir.path()).unwrap();
     let (queue, page) = (store.queue::<String>("links").unwrap(), "x".repeat(1 << 20));
     saboteur.fail_after(0);
@@ -275,20 +280,71 @@ fn a_panic_within_a_commit_halts_the_store_and_a_reopen_is_whole() {
 #[test]
 fn a_result_meets_a_full_disk_alike_alone_and_in_a_transaction() {
     let dir = tempfile::tempdir().unwrap();
-    let shortage = Shortage::new(
-        || ErrorKind::StorageFull.into(),
-        |step, path| step == DiskStep::Allocate && path.ends_with("reserve"),
-    );
+    let shortage = Shortage::new(|| ErrorKind::StorageFull.into(), writes_data);
     let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
     let (queue, result) = (store.queue::<u8>("jobs").unwrap(), "x".repeat(4 << 20));
     queue.push_batch(&[1, 2, 3]).unwrap();
     let claim = || queue.try_claim().unwrap().unwrap();
     shortage.lasts.store(true, SeqCst);
 
-    assert!(matches!(claim().ack_with(&result), Err(Error::DiskFull { .. })));
+    let alone = claim();
+    let id = alone.id();
+    let error = alone.ack_with(&result).unwrap_err();
+    assert!(matches!(error, Error::DiskFull { .. }));
+    assert!(store.job(id).unwrap().unwrap().errors()[0].message().ends_with(&error.to_string()));
     let mut tx = store.transaction();
     tx.ack_with(claim(), &result).unwrap();
     assert!(matches!(tx.commit(), Err(Error::DiskFull { .. })));
     claim().ack().unwrap();
-    assert_eq!((queue.counts().scheduled, queue.counts().completed), (2, 1));
+    assert_eq!((queue.counts().scheduled, queue.stats().unwrap().totals.completed), (2, 1));
+}
+
+#[test]
+fn once_a_large_payload_has_met_a_full_disk_acked_jobs_are_not_kept() {
+    let dir = tempfile::tempdir().unwrap();
+    let shortage = Shortage::new(|| ErrorKind::StorageFull.into(), writes_data);
+    let store = Store::options().observe_disk(shortage.clone()).open(dir.path()).unwrap();
+    let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(100_000));
+    queue.push(&page).unwrap();
+    shortage.lasts.store(true, SeqCst);
+    assert!(matches!(queue.push(&page), Err(Error::DiskFull { .. })));
+    queue.try_claim().unwrap().unwrap().ack().unwrap();
+    assert_eq!(queue.counts().completed, 0);
+}
+
+#[test]
+fn after_a_failed_sync_a_reopen_writes_the_unsynced_commits_again() {
+    /// As Linux does, it forgets the writes that a failed sync should have covered.
+    #[derive(Default)]
+    struct ForgetfulDisk {
+        fails: AtomicBool,
+        forgotten: Mutex<BTreeSet<PathBuf>>,
+    }
+
+    impl DiskObserver for ForgetfulDisk {
+        fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+            match step {
+                DiskStep::Write if self.fails.load(SeqCst) => {
+                    self.forgotten.lock().unwrap().insert(path.to_owned());
+                }
+                DiskStep::Write => drop(self.forgotten.lock().unwrap().remove(path)),
+                DiskStep::Sync if self.fails.load(SeqCst) => return Err(ErrorKind::Other.into()),
+                _ => {}
+            }
+            Ok(())
+        }
+    }
+
+    let (dir, disk) = (tempfile::tempdir().unwrap(), Arc::new(ForgetfulDisk::default()));
+    let options = Store::options().observe_disk(disk.clone());
+    let queue = options.open(dir.path()).unwrap().queue::<String>("jobs").unwrap();
+    queue.push(&"synced".to_owned()).unwrap();
+    disk.fails.store(true, SeqCst);
+    queue.push(&"x".repeat(1 << 20)).unwrap();
+    assert!(queue.store().sync().and(queue.store().close()).is_err());
+    assert_eq!(disk.forgotten.lock().unwrap().len(), 2, "the journal and the data file");
+
+    disk.fails.store(false, SeqCst);
+    assert_eq!(options.open(dir.path()).unwrap().verify().unwrap().jobs, 2);
+    assert_eq!(*disk.forgotten.lock().unwrap(), BTreeSet::new());
 }

@@ -23,26 +23,26 @@ fn fill(queue: &PersistentQueue<String>, len: usize) -> u64 {
         (0..).find_map(|number| queue.push(&payload(number, len)).err().map(|error| (number, error)));
     let (accepted, error) = refusal.unwrap();
     assert!(matches!(error, Error::DiskFull { .. }), "{error}");
-    assert!(accepted > 0);
+    assert!(accepted > 0, "{error}");
     assert_eq!(queue.len() as u64, accepted);
     accepted
 }
 
-/// `crowd` takes whatever room the store has left.
+/// `fill_the_rest` takes whatever room the store has left.
 fn fill_reopen_drain_refill(
     options: &StoreOptions,
     path: &Path,
     rng: &mut Rng,
-    crowd: impl Fn(bool),
+    fill_the_rest: impl Fn(bool),
 ) -> Tally {
     let (len, mut tally) = ([50, 250, 10_000, 100_000][rng.usize(..4)], Tally::default());
     let mut store = options.open(path).unwrap();
     for _ in 0..2 {
         let accepted = fill(&store.queue("jobs").unwrap(), len);
-        crowd(rng.bool());
+        fill_the_rest(rng.bool());
         if rng.bool() {
             store.close().unwrap();
-            crowd(true);
+            fill_the_rest(true);
             store = options.open(path).unwrap();
             tally.add("opens on a full disk", 1);
         }
@@ -59,11 +59,16 @@ fn fill_reopen_drain_refill(
         store.verify().unwrap();
         tally.add("jobs drained from a full disk", accepted);
     }
-    crowd(false);
+    fill_the_rest(false);
     store.compact().unwrap();
     store.close().unwrap();
     let names: Vec<_> = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    assert_eq!(names.len(), 5, "one manifest, lock, reserve, journal and volume: {names:?}");
+    let is_data = |name: &&std::ffi::OsString| name.to_string_lossy().starts_with("data-");
+    let data_files = names.iter().filter(is_data).count();
+    assert!(
+        names.len() - data_files == 5 && data_files <= 2,
+        "one manifest, lock, reserve, journal and index: {names:?}"
+    );
     tally
 }
 
@@ -186,12 +191,12 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
             let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..5)] << 20);
             let filler = mount.0.join("another program's file");
             let open_filler = || File::options().create(true).append(true).open(&filler).unwrap();
-            let crowd = |crowded| {
-                if crowded { take_free_space(open_filler()) } else { open_filler().set_len(0).unwrap() }
+            let fill_the_rest = |is_full| {
+                if is_full { take_free_space(open_filler()) } else { open_filler().set_len(0).unwrap() }
             };
-            crowd(false);
+            fill_the_rest(false);
             let path = mount.0.join("store");
-            let mut tally = fill_reopen_drain_refill(&Store::options(), &path, &mut rng, crowd);
+            let mut tally = fill_reopen_drain_refill(&Store::options(), &path, &mut rng, fill_the_rest);
             let was_stopped = drain_beside_a_greedy_program(&path, open_filler());
             tally.add("drains that a greedy program stopped", was_stopped.into());
             tally.add(kind, 1);

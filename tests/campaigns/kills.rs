@@ -90,7 +90,7 @@ fn run_and_kill(
     moment.unwrap_or_else(|| panic!("the child ended by itself: {status}"))
 }
 
-/// Asks to be killed at one of the steps that are not plain writes.
+/// Asks to be killed at one of the steps that are not plain reads or writes.
 struct Fuse {
     steps_left: AtomicI64,
     /// Whether the step waits for the kill, or races it.
@@ -101,7 +101,7 @@ struct Fuse {
 
 impl DiskObserver for Fuse {
     fn before(&self, step: DiskStep, _: &Path) -> std::io::Result<()> {
-        if step != DiskStep::Write && self.steps_left.fetch_sub(1, SeqCst) == 0 {
+        if !matches!(step, DiskStep::Read | DiskStep::Write) && self.steps_left.fetch_sub(1, SeqCst) == 0 {
             let activity = match std::thread::current().name() {
                 _ if !self.is_open.load(SeqCst) => ["recovery", "creation"][usize::from(self.is_new)],
                 Some("sledq-checkpoint") => "checkpoints",

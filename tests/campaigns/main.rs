@@ -5,13 +5,16 @@
 
 mod campaign;
 mod damage;
+mod failing_reads;
 mod failing_steps;
 mod files;
 mod full_disk;
+mod hung_disk;
 mod kills;
 mod levelling;
 mod model;
 mod power_cuts;
 mod simulated_disk;
 mod threads;
+mod upgrade;
 mod workload;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use sledq::internal::{DiskObserver, DiskStep};
-use sledq::{Durability, JobId, Store, StoreOptions};
+use sledq::{Durability, JobId, JobOptions, Store, StoreOptions};
 
 use crate::campaign::{self, Case, Tally, size};
 use crate::files::{self, Files};
@@ -35,7 +35,7 @@ fn a_power_cut_leaves_a_prefix_with_all_that_was_promised() {
 }
 
 #[test]
-fn a_power_cut_spares_checkpoints_that_span_many_of_sleds_segments() {
+fn a_power_cut_spares_large_checkpoints_and_payloads() {
     campaign::run(
         "power cuts, large checkpoints",
         |tally| tally.get("images") >= size(8, 100),
@@ -50,6 +50,41 @@ fn a_power_cut_spares_checkpoints_that_span_many_of_sleds_segments() {
                 one_in: 14,
             };
             cut_power_during(case, &load)
+        },
+    );
+}
+
+/// One transaction fills several of sled's segments here, and the next empties them. So sled frees and
+/// reuses segments, and the index grows enough to be rebuilt.
+#[test]
+fn a_power_cut_spares_transactions_that_span_many_of_sleds_segments() {
+    const QUEUES: usize = 2500;
+    campaign::run(
+        "power cuts, large transactions",
+        |tally| tally.get("images") >= size(3, 200),
+        |Case { mut rng, .. }| {
+            let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
+            let root = dir.path().join("store");
+            let observer = Observer::new(&root, rng.fork(), 12, 50_000);
+            let store = Store::options().observe_disk(observer.clone()).open(&root).unwrap();
+            let mut workload = Workload::attach(&store, 0, rng.fork(), 1000).unwrap();
+            let queues =
+                Vec::from_iter((0..QUEUES).map(|number| store.queue::<u8>(&number.to_string()).unwrap()));
+            for round in 0..size(2, 8) {
+                for queue in &queues {
+                    if round % 2 == 0 {
+                        queue.push_unique("key", &0, JobOptions::new().group("group")).unwrap();
+                    } else {
+                        queue.try_claim().unwrap().unwrap().ack().unwrap();
+                    }
+                }
+                // It makes the store worth compacting, which brings the checkpoint.
+                workload.push_output(40_000, |digest| observer.with(|rig| rig.allowed.push(digest))).unwrap();
+                store.compact().unwrap();
+                observer.promise();
+                observer.check_images(&mut tally);
+            }
+            tally
         },
     );
 }
@@ -76,6 +111,7 @@ struct Rig {
     disk: SimulatedDisk,
     rng: Rng,
     one_in: u32,
+    common_one_in: u32,
     /// From the last commit that must survive to the one under way.
     allowed: Vec<Digest>,
     highest_id: Option<JobId>,
@@ -92,10 +128,11 @@ impl DiskObserver for Observer {
         if rig.is_dead {
             return Err(io::Error::other("killed"));
         }
-        // Most steps are writes and journal syncs, but the checkpoints' few are the delicate ones.
-        let is_common =
-            step == DiskStep::Write || step == DiskStep::Sync && path.to_string_lossy().contains("journal-");
-        if rig.images.len() < 3 && rig.rng.u32(0..rig.one_in * if is_common { 12 } else { 1 }) == 0 {
+        // Most steps are reads, writes and journal syncs, but the checkpoints' few are the delicate ones.
+        let is_common = matches!(step, DiskStep::Read | DiskStep::Write)
+            || step == DiskStep::Sync && path.to_string_lossy().contains("journal-");
+        if rig.images.len() < 3 && rig.rng.u32(0..if is_common { rig.common_one_in } else { rig.one_in }) == 0
+        {
             let files = rig.disk.cut_power(&rig.root, &mut rig.rng);
             rig.images.push(Image {
                 files,
@@ -110,6 +147,22 @@ impl DiskObserver for Observer {
 }
 
 impl Observer {
+    fn new(root: &Path, rng: Rng, one_in: u32, common_one_in: u32) -> Arc<Self> {
+        let (root, disk) = (root.to_owned(), SimulatedDisk::default());
+        let rig = Rig {
+            root,
+            disk,
+            rng,
+            one_in,
+            common_one_in,
+            allowed: vec![0],
+            highest_id: None,
+            images: Vec::new(),
+            is_dead: false,
+        };
+        Arc::new(Self(Mutex::new(rig)))
+    }
+
     fn with<T>(&self, change: impl FnOnce(&mut Rig) -> T) -> T {
         change(&mut self.0.lock().unwrap())
     }
@@ -151,17 +204,7 @@ impl Observer {
 fn cut_power_during(Case { number, mut rng }: Case, load: &Load) -> Tally {
     let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
     let root = dir.path().join("store");
-    let rig = Rig {
-        root: root.clone(),
-        disk: SimulatedDisk::default(),
-        rng: rng.fork(),
-        one_in: load.one_in,
-        allowed: vec![0],
-        highest_id: None,
-        images: Vec::new(),
-        is_dead: false,
-    };
-    let observer = Arc::new(Observer(Mutex::new(rig)));
+    let observer = Observer::new(&root, rng.fork(), load.one_in, 12 * load.one_in);
     let durability = [Durability::ProcessCrash, Durability::PowerLoss][number as usize % 2];
     let options = Store::options()
         .durability(durability)

@@ -19,6 +19,8 @@ pub struct SimulatedDisk {
     contents: HashMap<PathBuf, Vec<u8>>,
     /// Each entry, and whether it is a directory.
     listings: HashMap<PathBuf, BTreeSet<(PathBuf, bool)>>,
+    /// The old and new name of a rename that no sync of its directory has covered yet.
+    renamed: Option<(PathBuf, PathBuf)>,
 }
 
 fn list(directory: &Path) -> BTreeSet<(PathBuf, bool)> {
@@ -35,6 +37,7 @@ impl SimulatedDisk {
         match step {
             DiskStep::Sync => self.contents.extend(fs::read(path).map(|bytes| (path.to_owned(), bytes))),
             DiskStep::SyncDirectory => {
+                self.renamed.take_if(|(from, _)| from.parent() == Some(path));
                 let listing = list(path);
                 for (gone, _) in self
                     .listings
@@ -46,24 +49,56 @@ impl SimulatedDisk {
                     self.listings.retain(|directory, _| !directory.starts_with(gone));
                 }
             }
-            // The store's only rename drops the suffix of a new manifest.
-            DiskStep::Rename => drop(
-                self.contents
-                    .insert(path.with_extension(""), self.contents.get(path).cloned().unwrap_or_default()),
-            ),
+            DiskStep::Rename => self.rename(path),
             _ => {}
         }
+    }
+
+    /// Takes all that is under `root` for synced.
+    pub fn assume_synced(&mut self, root: &Path) {
+        self.observe(DiskStep::SyncDirectory, root);
+        for (path, is_directory) in list(root) {
+            if is_directory { self.assume_synced(&path) } else { self.observe(DiskStep::Sync, &path) }
+        }
+    }
+
+    /// A store only renames `X.new` to `X`, and `X` to `X.old`.
+    fn rename(&mut self, from: &Path) {
+        let to = from.with_extension(if from.extension().is_some_and(|suffix| suffix == "new") {
+            ""
+        } else {
+            "old"
+        });
+        let moved =
+            |path: &Path| Some(to.join(path.strip_prefix(from).ok()?).components().collect::<PathBuf>());
+        let contents = Vec::from_iter(
+            self.contents.iter().filter_map(|(path, bytes)| Some((moved(path)?, bytes.clone()))),
+        );
+        let listings = Vec::from_iter(self.listings.iter().filter_map(|(path, entries)| {
+            Some((
+                moved(path)?,
+                entries.iter().map(|(entry, is_directory)| (moved(entry).unwrap(), *is_directory)).collect(),
+            ))
+        }));
+        self.contents.extend(contents);
+        self.listings.extend(listings);
+        self.renamed = Some((from.to_owned(), to));
     }
 
     /// What could be found under `root` if the power went now.
     pub fn cut_power(&self, root: &Path, rng: &mut Rng) -> Files {
         let mut image = Files::new();
+        // A rename is whole or absent. Another thread may look just before it happens.
+        let renamed = self.renamed.as_ref().filter(|(from, _)| !from.exists());
         let mut directories = vec![root.parent().unwrap().to_owned()];
         while let Some(directory) = directories.pop() {
             let (synced, present) =
                 (self.listings.get(&directory).cloned().unwrap_or_default(), list(&directory));
             for entry @ (path, is_directory) in synced.union(&present) {
-                let survives = synced.contains(entry) && present.contains(entry) || rng.bool();
+                let survives = match renamed {
+                    Some((from, to)) if path == from || path == to => path == to,
+                    _ => synced.contains(entry) && present.contains(entry) || rng.bool(),
+                };
                 match path.strip_prefix(root) {
                     Ok(_) if survives && *is_directory => directories.push(path.clone()),
                     Ok(below) if survives => {
@@ -73,7 +108,12 @@ impl SimulatedDisk {
                 }
             }
         }
-        image
+        let Some((from, to)) = renamed.filter(|_| rng.bool()) else { return image };
+        let [from, to] = [from, to].map(|path| path.strip_prefix(root).unwrap());
+        let undo = |path: PathBuf| {
+            path.strip_prefix(to).map_or(path.clone(), |rest| from.join(rest).components().collect())
+        };
+        image.into_iter().map(|(path, bytes)| (undo(path), bytes)).collect()
     }
 
     fn surviving_bytes(&self, path: &Path, rng: &mut Rng) -> Vec<u8> {

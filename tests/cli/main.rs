@@ -6,6 +6,7 @@ mod conventions;
 mod input;
 mod live_store;
 mod managing;
+mod other_users;
 mod popping;
 mod sandbox;
 mod socket;

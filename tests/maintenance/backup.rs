@@ -66,3 +66,36 @@ fn a_backup_overwrites_nothing_and_stays_out_of_its_store() {
     assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 2);
     assert_eq!(std::fs::read_to_string(dir.path().join("file")).unwrap(), "mine");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_backup_is_no_more_readable_than_its_store_or_the_directory_given() {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+
+    let dir = tempfile::tempdir().unwrap();
+    let [source, private, open, link, new] =
+        ["store", "private", "open", "link", "new"].map(|name| dir.path().join(name));
+    let set_mode = |path, mode| {
+        fs::create_dir_all(path)
+            .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+            .unwrap()
+    };
+    let rights_of_others = |path: &std::path::Path| path.metadata().unwrap().mode() & 0o077;
+    let store = Store::open(&source).unwrap();
+    store.queue::<u8>("jobs").unwrap().push(&1).unwrap();
+
+    set_mode(&private, 0o700);
+    symlink(&private, &link).unwrap();
+    store.backup(&link).unwrap();
+    assert_eq!((rights_of_others(&private), link.is_symlink()), (0, true));
+
+    set_mode(&source, 0o700);
+    set_mode(&open, 0o755);
+    store.backup(&open).and_then(|()| store.backup(&new)).unwrap();
+    assert!(fs::read_dir(&open).unwrap().all(|entry| rights_of_others(&entry.unwrap().path()) == 0));
+    assert_eq!(rights_of_others(&new), 0);
+    for copy in [private, open, new] {
+        assert_eq!(Store::open(copy).unwrap().verify().unwrap().jobs, 1);
+    }
+}

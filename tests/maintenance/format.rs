@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sledq::{Error, State, Store};
+use sledq::{Error, JobOptions, State, Store};
 
 use crate::sample::{self, export, files, write_files};
 
@@ -11,17 +11,86 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-fn copy_of_format_1() -> tempfile::TempDir {
+fn copy_of(name: &str) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
-    write_files(dir.path(), files(&fixture("format-1")));
+    write_files(dir.path(), files(&fixture(name)));
     dir
 }
 
 #[test]
 fn a_killed_store_of_format_1_opens_whole() {
-    let dir = copy_of_format_1();
+    sample_opens_whole("format-1");
+}
+
+#[test]
+fn a_killed_store_of_format_2_opens_whole() {
+    sample_opens_whole("format-2");
+}
+
+#[test]
+fn a_store_of_format_1_with_two_volumes_opens_whole_and_keeps_nothing_of_them() {
+    let (dir, expected) =
+        (copy_of("format-1-two-volumes"), fs::read_to_string(fixture("format-1-two-volumes.jsonl")).unwrap());
+    for _ in 0..2 {
+        let store = sample::options().open(dir.path()).unwrap();
+        let verified = store.verify().unwrap();
+        assert_eq!((verified.queues, verified.jobs, verified.keys, verified.schedules), (3, 1242, 934, 1));
+        assert!(export(&store) == expected);
+    }
+    assert!(files(dir.path()).iter().all(|(path, _)| !path.to_string_lossy().starts_with("sled-")));
+}
+
+#[test]
+fn repair_reads_format_1_even_after_an_open_was_refused() {
+    let sled_file = "sled-000000000001/db";
+    for (name, jobs, damage) in [
+        ("format-1", 25, 0..0),
+        ("format-1-two-volumes", 1242, 0..512),
+        ("format-1-two-volumes", 1242, 200_000..200_001),
+    ] {
+        let (dir, new) = (copy_of(name), tempfile::tempdir().unwrap());
+        let mut bytes = fs::read(dir.path().join(sled_file)).unwrap();
+        bytes[damage.clone()].iter_mut().for_each(|byte| *byte = if damage.start == 0 { 0 } else { !*byte });
+        fs::write(dir.path().join(sled_file), bytes).unwrap();
+        let before = sledq::repair(dir.path(), new.path().join("before")).unwrap();
+        assert!(before.jobs <= jobs && before.jobs + before.lost_records >= jobs, "{before:?}");
+
+        let opened = sample::options().open(dir.path());
+        assert_eq!(opened.is_ok(), before.problems.is_empty(), "{before:?}");
+        if opened.is_err() {
+            assert_eq!(sledq::repair(dir.path(), new.path().join("after")).unwrap(), before);
+        }
+    }
+}
+
+#[test]
+fn the_index_has_a_tree_for_each_state_keyed_by_queue_score_and_id() {
+    let dir = tempfile::tempdir().unwrap();
     let store = sample::options().open(dir.path()).unwrap();
-    let expected = fs::read_to_string(fixture("format-1.jsonl")).unwrap();
+    let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(20_000));
+    for score in [7, -300, 0, 300, -1] {
+        queue.push_with(&page, JobOptions::new().score(score)).unwrap();
+    }
+    store.compact().and_then(|()| store.close()).unwrap();
+
+    let index = sled::Config::new().path(dir.path().join("index")).segment_size(1 << 20);
+    let index = std::iter::repeat_with(|| index.open()).take(100_000).find_map(Result::ok).unwrap();
+    let names = index.tree_names();
+    assert!(
+        ["ready", "scheduled", "running", "completed", "failed", "cancelled", "meta"]
+            .iter()
+            .all(|name| names.contains(&(*name).into()))
+    );
+    let field = |key: &[u8], at: usize| u64::from_be_bytes(key[at..at + 8].try_into().unwrap());
+    let keys = index.open_tree("ready").unwrap().iter().keys().map(Result::unwrap);
+    let ready = Vec::from_iter(keys.map(|key| ((field(&key, 8) ^ 1 << 63) as i64, field(&key, 16))));
+    assert_eq!(ready, [(-300, 2), (-1, 5), (0, 3), (7, 1), (300, 4)]);
+}
+
+fn sample_opens_whole(name: &str) {
+    let dir = copy_of(name);
+    let store = sample::options().open(dir.path()).unwrap();
+    let expected = fs::read_to_string(fixture(name).with_extension("jsonl")).unwrap();
     assert_eq!(export(&store), expected);
 
     let verified = store.verify().unwrap();
@@ -50,16 +119,16 @@ fn an_export_of_format_1_imports_whole() {
 
 #[test]
 fn a_store_of_a_newer_format_is_refused_untouched() {
-    let dir = copy_of_format_1();
+    let dir = copy_of("format-1");
     let path = dir.path().join("sledq.manifest");
     let mut manifest = fs::read(&path).unwrap();
-    manifest[8..12].copy_from_slice(&2_u32.to_le_bytes());
+    manifest[8..12].copy_from_slice(&3_u32.to_le_bytes());
     let checksum = crc32fast::hash(&manifest[..508]);
     manifest[508..].copy_from_slice(&checksum.to_le_bytes());
     fs::write(path, manifest).unwrap();
 
     let before = files(dir.path());
-    assert!(matches!(Store::open(dir.path()), Err(Error::NewerFormat { found: 2, supported: 1, .. })));
+    assert!(matches!(Store::open(dir.path()), Err(Error::NewerFormat { found: 3, supported: 2, .. })));
     assert!(matches!(
         sledq::repair(dir.path(), dir.path().with_extension("new")),
         Err(Error::NewerFormat { .. })
@@ -69,8 +138,8 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
 
 #[test]
 fn a_snapshot_that_sled_never_finished_does_not_stop_an_open() {
-    let dir = copy_of_format_1();
-    fs::write(dir.path().join("sled-000000000001/snap.0000000000FFFFFF.generating"), "torn").unwrap();
+    let dir = copy_of("format-2");
+    fs::write(dir.path().join("index/snap.0000000000FFFFFF.generating"), "torn").unwrap();
     assert_eq!(sample::options().open(dir.path()).unwrap().verify().unwrap().jobs, 25);
 }
 

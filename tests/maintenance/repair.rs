@@ -1,11 +1,11 @@
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sledq::{Error, Store};
 
 use crate::sample::{self, export};
 
-const SLED_FILE: &str = "sled-000000000001/db";
+const DATA_FILE: &str = "data-000000000001";
 
 fn flip_at_text(path: &Path, text: &str) {
     let mut bytes = fs::read(path).unwrap();
@@ -14,7 +14,7 @@ fn flip_at_text(path: &Path, text: &str) {
     fs::write(path, bytes).unwrap();
 }
 
-/// A closed store with 30,000 jobs in one volume, which spans several of sled's segments.
+/// A closed store with 30,000 jobs from several checkpoints.
 fn backlog(path: &Path) {
     let queue = Store::open(path).unwrap().queue::<String>("jobs").unwrap();
     (0..30_000).for_each(|number| _ = queue.push(&format!("job {number:05} {}", "x".repeat(400))).unwrap());
@@ -40,18 +40,12 @@ fn repairing_a_sound_store_copies_it_exactly() {
 }
 
 #[test]
-fn one_flipped_byte_early_in_sleds_log_costs_one_run_even_after_a_failed_open() {
+fn one_flipped_byte_in_a_data_file_costs_one_run() {
     let dir = tempfile::tempdir().unwrap();
     let (old, new) = (dir.path().join("old"), dir.path().join("new"));
     backlog(&old);
-    flip_at_text(&old.join(SLED_FILE), "job 00500");
-    // As after a kill, so that sled has all of its log to replay.
-    for entry in std::fs::read_dir(old.join(SLED_FILE).parent().unwrap()).unwrap().map(Result::unwrap) {
-        if entry.file_name().to_string_lossy().starts_with("snap.") {
-            std::fs::remove_file(entry.path()).unwrap();
-        }
-    }
-    let error = Store::open(&old).unwrap_err();
+    flip_at_text(&old.join(DATA_FILE), "job 00500");
+    let error = Store::open(&old).and_then(|store| store.verify()).unwrap_err();
     assert!(matches!(error, Error::Corrupt { .. }) && error.to_string().contains("repair"), "{error}");
 
     let report = sledq::repair(&old, &new).unwrap();
@@ -62,16 +56,55 @@ fn one_flipped_byte_early_in_sleds_log_costs_one_run_even_after_a_failed_open() 
 }
 
 #[test]
+fn a_lost_index_costs_no_job_even_after_a_failed_open() {
+    let dir = tempfile::tempdir().unwrap();
+    let (old, new) = (dir.path().join("old"), dir.path().join("new"));
+    backlog(&old);
+    let mut bytes = fs::read(old.join("index/db")).unwrap();
+    bytes[..512].fill(0);
+    fs::write(old.join("index/db"), bytes).unwrap();
+    assert!(matches!(Store::open(&old), Err(Error::Corrupt { .. })));
+
+    let report = sledq::repair(&old, &new).unwrap();
+    assert_eq!((report.jobs, report.lost_records), (30_000, 0));
+    assert!(report.problems[0].contains("finished jobs may be back"), "{report:?}");
+}
+
+#[test]
+fn a_missing_journal_is_reported() {
+    for has_checkpoint in [false, true] {
+        let dir = tempfile::tempdir().unwrap();
+        let old = dir.path().join("old");
+        if has_checkpoint {
+            backlog(&old)
+        } else {
+            Store::open(&old).unwrap().close().unwrap()
+        }
+        fs::remove_file(journal(&old)).unwrap();
+        let report = sledq::repair(&old, dir.path().join("new")).unwrap();
+        assert!(report.problems.iter().any(|problem| problem.contains("journal")), "{report:?}");
+    }
+}
+
+fn journal(store: &Path) -> PathBuf {
+    let mut paths = fs::read_dir(store).unwrap().map(|entry| entry.unwrap().path());
+    paths.find(|path| path.file_name().unwrap().to_string_lossy().starts_with("journal-")).unwrap()
+}
+
+#[test]
 fn verify_finds_damage_that_came_while_the_store_was_open() {
-    for (file, text) in
-        [(SLED_FILE, "job 00500"), ("journal-000000000003", "in the journal"), ("sledq.manifest", "sledq")]
-    {
+    for (file, text) in [
+        (DATA_FILE, "job 00500"),
+        ("journal", "in the journal"),
+        ("sledq.manifest", "sledq"),
+        ("index/db", "checkpoint"),
+    ] {
         let dir = tempfile::tempdir().unwrap();
         backlog(dir.path());
         let store = Store::open(dir.path()).unwrap();
         store.queue("jobs").unwrap().push(&"in the journal".to_owned()).unwrap();
         assert_eq!(store.verify().unwrap().jobs, 30_001);
-        flip_at_text(&dir.path().join(file), text);
+        flip_at_text(&if file == "journal" { journal(dir.path()) } else { dir.path().join(file) }, text);
         assert!(matches!(store.verify(), Err(Error::Corrupt { .. })), "{file}");
     }
 }

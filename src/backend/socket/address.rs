@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 
@@ -18,6 +18,8 @@ pub fn bind(store: &Path) -> io::Result<UnixListener> {
     DirBuilder::new().mode(0o700).create(&private)?;
     let listener = with_short_path(&private, |path| UnixListener::bind(path)).and_then(|listener| {
         fs::set_permissions(private.join(SOCKET), Permissions::from_mode(0o600))?;
+        // Only root can give it away, and then the store's user must still be able to connect.
+        let _ = std::os::unix::fs::lchown(private.join(SOCKET), Some(fs::metadata(store)?.uid()), None);
         fs::rename(private.join(SOCKET), store.join(SOCKET))?;
         Ok(listener)
     });
@@ -25,8 +27,17 @@ pub fn bind(store: &Path) -> io::Result<UnixListener> {
     listener.and_then(|listener| removed.map(|()| listener))
 }
 
-pub fn unbind(store: &Path) -> io::Result<()> {
-    allow_missing(fs::remove_file(store.join(SOCKET)))
+/// Tells one socket from another that is later bound at the same path.
+pub fn identity(store: &Path) -> io::Result<(u64, u64)> {
+    fs::symlink_metadata(store.join(SOCKET)).map(|socket| (socket.dev(), socket.ino()))
+}
+
+/// Removes the socket, unless the path has come to lead to another store's.
+pub fn unbind(store: &Path, ours: (u64, u64)) -> io::Result<()> {
+    allow_missing(
+        identity(store)
+            .and_then(|found| if found == ours { fs::remove_file(store.join(SOCKET)) } else { Ok(()) }),
+    )
 }
 
 pub fn connect(store: &Path) -> io::Result<UnixStream> {

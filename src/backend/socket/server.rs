@@ -27,6 +27,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub(crate) struct Server {
     host: Arc<Host>,
     store: PathBuf,
+    socket: (u64, u64),
     /// Shutting it down ends the acceptor.
     stop_tx: UnixStream,
     acceptor: JoinHandle<Vec<Connection>>,
@@ -48,12 +49,13 @@ impl Server {
         let start = || {
             let (stop_tx, stop_rx) = UnixStream::pair()?;
             let listener = address::bind(store)?;
+            let socket = address::identity(store)?;
             listener.set_nonblocking(true)?;
             let shared = host.clone();
             let acceptor = thread::Builder::new()
                 .name("sledq-listener".to_owned())
                 .spawn(move || accept_all(&shared, &listener, &stop_rx))?;
-            Ok(Self { host, store: store.to_owned(), stop_tx, acceptor })
+            Ok(Self { host, store: store.to_owned(), socket, stop_tx, acceptor })
         };
         start().map_err(|cause| Error::io("listen on", &store.join(address::SOCKET), cause))
     }
@@ -61,7 +63,7 @@ impl Server {
     /// Ends every connection, and calls `close` at the right moment in between.
     pub fn stop_around(self, close: impl FnOnce() -> Result<()>) -> Result<()> {
         // While the store is still ours, so that it cannot be the next owner's socket.
-        let unbound = address::unbind(&self.store)
+        let unbound = address::unbind(&self.store, self.socket)
             .map_err(|cause| Error::io("remove", &self.store.join(address::SOCKET), cause));
         // If this fails, dropping it does the same.
         let _ = self.stop_tx.shutdown(Shutdown::Both);

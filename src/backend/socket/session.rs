@@ -86,7 +86,11 @@ impl Session {
 
     fn commit(&self, jobs: &[NewJob], stored: &mut PushReply) -> Result<()> {
         self.backend.size_limits().check_commit(jobs.iter().map(NewJob::commit_bytes).sum())?;
-        for pushed in self.backend.commit(jobs, &[], Wait::Never)? {
+        // Without a bound, all that a push can wait for is its own store's space to be reclaimed.
+        let is_unbounded = jobs.first().is_some_and(|job| self.backend.status(job.queue).bound.is_none());
+        for pushed in
+            self.backend.commit(jobs, &[], if is_unbounded { Wait::Forever } else { Wait::Never })?
+        {
             match pushed {
                 Pushed::New(id) => {
                     stored.new += 1;

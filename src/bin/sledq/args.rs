@@ -25,7 +25,18 @@ pub struct StoreArgs {
 impl StoreArgs {
     /// As a short command needs it: the store must exist, and others wait their turn.
     pub fn access(&self) -> Access {
-        Access { path: self.path.clone(), create: false, serve: false, lock_wait: self.lock_wait }
+        Access {
+            path: self.path.clone(),
+            create: false,
+            only_looks: false,
+            serve: false,
+            lock_wait: self.lock_wait,
+        }
+    }
+
+    /// For a command that changes nothing.
+    pub fn look<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        with_client(Access { only_looks: true, ..self.access() }, work)
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::moves::{self, MovingJob};
+use super::prefetch::{self, Goal};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
@@ -86,8 +87,12 @@ fn sweep(
                     } else if edit.commit.is_full() {
                         break;
                     }
+                    let is_changed = is_old && key.id < first_new_id;
+                    if is_changed && !prefetch::for_move(edit, kind, *key, Goal::Requeued)? {
+                        break;
+                    }
                     (from, left) = (key.successor(), left - 1);
-                    if is_old && key.id < first_new_id {
+                    if is_changed {
                         let job = moves::leave(edit, kind, *key)?;
                         change(edit, job)?;
                         changed += 1;

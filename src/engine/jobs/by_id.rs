@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{listing, moves};
+use super::listing::{self, UnreadJob};
+use super::moves;
+use super::prefetch::{self, Goal};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
@@ -20,10 +22,11 @@ struct Found {
 }
 
 pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
-    engine.read(|storage, state| {
+    let found = engine.read(|storage, state| {
         locate(storage.reader(), id)?
             .map_or(Ok(None), |found| read_job(storage.reader(), &state.queues, found))
-    })
+    })?;
+    found.map(UnreadJob::read).transpose()
 }
 
 /// The job once it is finished, or `None` if it is not by the timeout.
@@ -41,7 +44,7 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
         }
     });
     engine.in_memory(|_, state| state.events.unwatch(id));
-    outcome
+    outcome?.map(UnreadJob::read).transpose()
 }
 
 /// Returns whether there was a job that the change applies to.
@@ -52,17 +55,23 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bo
             return Ok(false);
         };
         step.edit(found.queue, Room::FOR_MOVES, |edit| {
+            let goal = if matches!(change, JobChange::Cancel) {
+                Goal::Finished(TreeKind::Cancelled)
+            } else {
+                Goal::Requeued
+            };
+            prefetch::for_move(edit, found.kind, found.key, goal)?;
             let mut job = moves::leave(edit, found.kind, found.key)?;
             match change {
                 JobChange::Cancel => {
                     moves::record_event(edit, EventKind::Cancelled, id);
-                    moves::finish(edit, job, TreeKind::Cancelled, &[])?
+                    moves::finish(edit, job, TreeKind::Cancelled, None)?
                 }
                 JobChange::Retry => moves::revive(edit, job)?,
                 JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,
                 JobChange::SetScore(score) => {
                     job.record.score = score;
-                    moves::enter(edit, job, found.kind, &[])?
+                    moves::enter(edit, job, found.kind, None)?
                 }
             }
             Ok(true)
@@ -82,7 +91,7 @@ fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
     Ok(None)
 }
 
-fn read_job(trees: &mut Trees, queues: &Queues, found: Found) -> Result<Option<Job>> {
+fn read_job(trees: &mut Trees, queues: &Queues, found: Found) -> Result<Option<UnreadJob>> {
     let Some(value) = trees.get(found.queue.tree(found.kind), found.key)? else { return Ok(None) };
     listing::view(queues.get(found.queue)?, trees, cursor_at(found.state, found.key), &value).map(Some)
 }

@@ -34,7 +34,9 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
             }))
         }
     };
-    let outcome = engine.database.reclaiming_space(|| engine.run_with(LockBackoff::LONG, wait, &mut push))?;
+    let outcome = engine
+        .database
+        .reclaiming_space(wait == Wait::Forever, || engine.run_with(LockBackoff::LONG, wait, &mut push))?;
     match id {
         Some(id) if mode == SendMode::Rendezvous => wait_until_received(engine, job.queue, id),
         _ => Ok(outcome),

@@ -1,11 +1,13 @@
 //! What time has changed in a queue. Every pop and claim applies it first, so nothing polls.
 
 use super::moves;
+use super::prefetch::{self, Goal};
 use super::schedules::fire_due_for_taker;
 use super::settle::settle_job;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{Result, Settlement, Timestamp};
+use crate::storage::Key;
 
 /// Applies a slice of what is due, and returns whether that was all of it.
 #[inline]
@@ -34,7 +36,9 @@ fn end_expired_leases(edit: &mut QueueEdit) -> Result<bool> {
     while let Some((expiry, id)) = edit.queue.leases.next_expiry()
         && expiry <= edit.now.tick()
     {
-        if edit.commit.is_full() {
+        if edit.commit.is_full()
+            || !prefetch::for_move(edit, TreeKind::Running, Key::by_id(id.0), Goal::Requeued)?
+        {
             return Ok(false);
         }
         settle_job(edit, id, Settlement::Lost { crashed: false })?;
@@ -47,14 +51,14 @@ fn promote_due_jobs(edit: &mut QueueEdit) -> Result<bool> {
     while let Some(key) = edit.first(TreeKind::Scheduled)
         && Timestamp(key.rank) <= edit.now.wall()
     {
-        if edit.commit.is_full() {
+        if edit.commit.is_full() || !prefetch::for_move(edit, TreeKind::Scheduled, key, Goal::Requeued)? {
             return Ok(false);
         }
         let mut job = moves::leave(edit, TreeKind::Scheduled, key)?;
         // It has been ready since it was due, however late a taker noticed.
         job.record.updated = Timestamp(key.rank);
         job.record.due = None;
-        moves::enter(edit, job, TreeKind::Ready, &[])?;
+        moves::enter(edit, job, TreeKind::Ready, None)?;
     }
     Ok(true)
 }

@@ -7,7 +7,7 @@ use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{decode_record, record_at};
 use crate::model::{Cursor, Error, Job, QueueId, QueueStatus, Result, State, Stats, Timestamp, lesser};
-use crate::storage::{Key, Trees, Value};
+use crate::storage::{Key, PinnedBody, Trees, Value};
 
 const PAGE_JOBS: usize = 1024;
 /// How many groups to ask for the next job before settling for any ready one.
@@ -50,7 +50,7 @@ pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
 /// The next few jobs of one state. Only the end gives none.
 pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
     let from = after.map_or(Key::MIN, |cursor| key_at(cursor).successor());
-    engine.read(|storage, EngineState { queues, .. }| {
+    let unread = engine.read(|storage, EngineState { queues, .. }| {
         let mut entries = Vec::new();
         // A state may span two trees. Past the end of the shorter page, entries of that tree may
         // be missing, so the merged page ends there.
@@ -66,21 +66,36 @@ pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cur
         entries
             .iter()
             .map(|(key, value)| view(queue, storage.trees(), cursor_at(state, *key), value))
-            .collect()
-    })
+            .collect::<Result<Vec<_>>>()
+    })?;
+    // A page ends before a job that cannot be read, so that only the call that starts at it fails.
+    let mut jobs = unread.into_iter().map(UnreadJob::read);
+    let first = jobs.next().transpose()?;
+    Ok(first.into_iter().chain(jobs.map_while(Result::ok)).collect())
+}
+
+/// A job whose body is read once the mutex is released.
+pub(super) struct UnreadJob(Job, PinnedBody);
+
+impl UnreadJob {
+    pub fn read(self) -> Result<Job> {
+        let body = self.1.read().map_err(|error| error.about_job(self.0.id()))?;
+        Ok(Job { body, ..self.0 })
+    }
 }
 
 /// A stored job as its users see it.
-pub(super) fn view(queue: &QueueState, trees: &Trees, cursor: Cursor, value: &Value) -> Result<Job> {
+pub(super) fn view(queue: &QueueState, trees: &Trees, cursor: Cursor, value: &Value) -> Result<UnreadJob> {
     let record = decode_record(trees, key_at(cursor), &value.head)?;
-    Ok(Job {
+    let job = Job {
         queue: queue.settings.name.clone(),
         codec: queue.settings.codec,
         cursor,
         max_attempts: queue.max_attempts(&record),
         record,
-        body: trees.load(&value.body)?,
-    })
+        body: Default::default(),
+    };
+    Ok(UnreadJob(job, trees.pin(&value.body)))
 }
 
 /// Since when the job that would be taken next has been ready or due.

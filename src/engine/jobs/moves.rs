@@ -8,7 +8,7 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::{decode_record, encode_record};
 use crate::model::{EventKind, JobEvent, JobId, Record, Result, Timestamp};
-use crate::storage::{Detached, Key, Trees};
+use crate::storage::{Body, Detached, Key};
 
 /// A job between two states.
 #[must_use]
@@ -31,15 +31,16 @@ impl MovingJob {
     }
 
     #[inline]
-    pub fn body(&self, trees: &Trees) -> Result<Arc<[u8]>> {
+    pub fn stored_body(&self) -> Option<&Body> {
         match &self.body {
-            Carried::New(body) => Ok(body.clone()),
-            Carried::Stored(entry) => trees.load(&entry.value().body),
+            Carried::New(_) => None,
+            Carried::Stored(entry) => Some(&entry.value().body),
         }
     }
 }
 
-/// Takes a job out of its tree, and ends its lease if it has one.
+/// Takes a job out of its tree, and ends its lease if it has one. The caller has
+/// [prefetched](super::prefetch) for the whole move.
 #[inline]
 pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<MovingJob> {
     let entry = edit.commit.detach(edit.tree(kind), key)?;
@@ -55,16 +56,21 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
 
 /// Puts a job into a tree, at the place that its record gives it. `result` joins its body.
 #[inline]
-pub(crate) fn enter(edit: &mut QueueEdit, job: MovingJob, kind: TreeKind, result: &[u8]) -> Result<()> {
+pub(crate) fn enter(
+    edit: &mut QueueEdit,
+    job: MovingJob,
+    kind: TreeKind,
+    result: Option<&Arc<[u8]>>,
+) -> Result<()> {
     let mut key = Key::ranked(kind.rank(&job.record), job.id.0);
     if kind == TreeKind::Ready && (job.record.details.group.is_some() || edit.queue.groups.is_some()) {
         key = edit.groups().join(job.record.details.group.as_ref(), key)?;
     }
     let (tree, head) = (edit.tree(kind), encode_record(&job.record));
     match job.body {
-        Carried::Stored(entry) => edit.commit.attach(entry, tree, key, head, result)?,
+        Carried::Stored(entry) => edit.commit.attach(entry, tree, key, head, result),
         Carried::New(body) => {
-            assert!(result.is_empty(), "a new job's body is whole");
+            assert!(result.is_none(), "a new job's body is whole");
             edit.commit.put(tree, key, head, body);
         }
     }
@@ -78,7 +84,7 @@ pub(super) fn enqueue(edit: &mut QueueEdit, mut job: MovingJob, due: Option<Time
     job.record.updated = now;
     job.record.due = due.filter(|&due| due > now);
     let kind = if job.record.due.is_some() { TreeKind::Scheduled } else { TreeKind::Ready };
-    enter(edit, job, kind, &[])
+    enter(edit, job, kind, None)
 }
 
 /// Makes a failed or cancelled job ready, with all its attempts.
@@ -90,14 +96,23 @@ pub(super) fn revive(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
 
 /// Ends a job's life in one of the finished trees.
 #[inline]
-pub(super) fn finish(edit: &mut QueueEdit, mut job: MovingJob, kind: TreeKind, result: &[u8]) -> Result<()> {
+pub(super) fn finish(
+    edit: &mut QueueEdit,
+    mut job: MovingJob,
+    kind: TreeKind,
+    result: Option<&Arc<[u8]>>,
+) -> Result<()> {
     let may_be_retried = matches!(kind, TreeKind::Failed | TreeKind::Cancelled);
     edit.keys().release(job.id, &mut job.record, may_be_retried)?;
     job.record.updated = edit.now.wall();
     job.record.due = None;
     edit.events.job_ended(Some(job.id));
     enter(edit, job, kind, result)?;
-    evict_one(edit, kind).map(drop)
+    while evict_one(edit, kind)?
+        && retention::is_over_its_bytes(edit.queue, edit.commit.trees(), kind)
+        && !edit.commit.is_full()
+    {}
+    Ok(())
 }
 
 /// Removes a job for good, and returns its record.
@@ -117,8 +132,13 @@ pub(super) fn evict_one(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
     let eviction = retention::next_eviction(edit.queue, edit.commit.trees(), kind);
     let is_due = eviction.is_some_and(|time| time <= edit.now.wall());
     let Some(oldest) = edit.first(kind).filter(|_| is_due) else { return Ok(false) };
+    let tree = edit.tree(kind);
+    // What is left because it is not cached goes by the queue's timer.
+    if edit.commit.try_read(|trees| trees.prefetch(tree, oldest))?.is_none() {
+        return Ok(false);
+    }
     edit.events.job_ended(Some(JobId(oldest.id)));
-    edit.commit.remove(edit.tree(kind), oldest).map(|()| true)
+    edit.commit.remove(tree, oldest).map(|()| true)
 }
 
 /// Counts an event in the queue's totals, and posts it to listeners.

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::moves::{self, MovingJob};
+use super::prefetch::{self, Goal};
 use super::settle::complete;
-use crate::engine::policy::keys;
+use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
+use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::model::{
     Ack, Error, EventKind, JobId, JobOptions, NewJob, PushResults, Pushed, QueueId, Record, Result,
     UniqueKey, Wait,
 };
-use crate::storage::{LockBackoff, Room};
+use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Room};
 
 /// Why a push stores nothing.
 #[derive(Clone, Copy)]
@@ -31,16 +33,21 @@ struct PushPlan {
     /// By the index of their push, in order.
     duplicates: Vec<(usize, Duplicate)>,
     new_jobs: usize,
+    /// What they add to the journal.
     bytes: usize,
+    has_blobs: bool,
     /// The new jobs of each queue that has a bound.
     shares: Vec<(QueueId, usize)>,
 }
 
-/// Commits all of it or none. It waits for room only if there is no ack in it.
+/// Commits all of it or none. It waits for a full queue only if there is no ack in it.
 #[inline]
 pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
-    engine.database.reclaiming_space(|| engine.run_with(backoff, wait, |step| commit_step(step, jobs, acks)))
+    let may_wait = wait == Wait::Forever || !acks.is_empty();
+    engine
+        .database
+        .reclaiming_space(may_wait, || engine.run_with(backoff, wait, |step| commit_step(step, jobs, acks)))
 }
 
 /// Everything that can refuse the commit comes before its first change.
@@ -63,7 +70,11 @@ pub(super) fn commit_step(
         return wait_or_refuse(full, step.may_sleep);
     }
 
-    let bytes = plan.bytes + acks.iter().map(Ack::commit_bytes).sum::<usize>();
+    let bytes = plan.bytes
+        + acks
+            .iter()
+            .map(|ack| ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(result)))
+            .sum::<usize>();
     let room = match plan.new_jobs {
         0 if acks.is_empty() => Room::NONE,
         0 if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
@@ -73,6 +84,20 @@ pub(super) fn commit_step(
         new_jobs => check_may_add_jobs(step).map(|()| Room::to_grow(bytes).with_ids(new_jobs))?,
     };
     step.commit(room, |changes| {
+        if plan.has_blobs || acks.iter().any(|ack| ack.result.is_some()) {
+            let is_stored = |(index, _): &(usize, &NewJob)| {
+                plan.duplicates.binary_search_by_key(index, |(at, _)| *at).is_err()
+            };
+            let payloads = jobs.iter().enumerate().filter(is_stored).map(|(_, job)| &job.payload);
+            changes
+                .commit
+                .require_blobs(payloads.chain(acks.iter().filter_map(|ack| ack.result.as_ref())))?;
+        }
+        let goal = |ack: &Ack| {
+            Goal::Finished(if ack.result.is_some() { TreeKind::Results } else { TreeKind::Completed })
+        };
+        prefetch::for_claims(changes, acks.iter().map(|ack| (ack.token, goal(ack))))?;
+
         let mut results = PushResults::with_capacity(jobs.len());
         let mut duplicates = plan.duplicates.iter().peekable();
         for (index, job) in jobs.iter().enumerate() {
@@ -88,7 +113,7 @@ pub(super) fn commit_step(
             });
         }
         for ack in acks {
-            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, ack.result.as_deref())?;
+            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, ack.result.as_ref())?;
         }
         Ok(Step::Done(results))
     })
@@ -124,7 +149,7 @@ impl PushPlan {
     #[inline]
     fn add_all(&mut self, step: &mut StepContext, jobs: &[NewJob]) -> Result<()> {
         let mut first_with_key = None;
-        for (index, job) in jobs.iter().enumerate() {
+        prefetch::each(jobs.iter().enumerate(), |(index, job)| {
             let queue = step.state.queues.get(job.queue)?;
             if queue.closed {
                 return Err(Error::Closed { queue: queue.name() });
@@ -146,20 +171,35 @@ impl PushPlan {
                 };
                 if let Some(duplicate) = duplicate {
                     self.duplicates.push((index, duplicate));
-                    continue;
+                    return Ok(());
                 }
             }
             self.new_jobs += 1;
-            self.bytes += job.commit_bytes();
+            self.bytes += job.commit_bytes() - blob_bytes(&job.payload);
+            self.has_blobs |= blob_bytes(&job.payload) > 0;
+            if let Some(group) = &job.options.group {
+                groups::prefetch_join(
+                    step.storage.reader(),
+                    queue,
+                    Some(group),
+                    job.options.effective_score(),
+                )?;
+            }
             if queue.bound.is_some() {
                 match self.shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
                     Some((_, share)) => *share += 1,
                     None => self.shares.push((job.queue, 1)),
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
+}
+
+/// How much of a payload or result goes to a data file, and not to the journal.
+#[inline]
+pub(crate) fn blob_bytes(payload: &[u8]) -> usize {
+    if payload.len() > MAX_INLINE_BYTES { payload.len() } else { 0 }
 }
 
 /// A queue that has no room now for its share of the jobs.

@@ -2,13 +2,14 @@
 //! commit, so a slot fires once whatever a crash or the clock does.
 
 use super::push::add_job;
+use crate::engine::policy::groups;
 use crate::engine::policy::schedules::stored_payload;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{Error, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, Timestamp};
-use crate::storage::Room;
+use crate::storage::{Room, Trees};
 
 /// Caps the bytes that one catch-up may push, as a schedule's payload can be large.
 const MAX_CATCH_UP_BYTES: usize = 256 << 20;
@@ -93,13 +94,21 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
     let is_due = |schedule: &&StoredSchedule| schedule.info.next <= now && !edit.queue.closed;
     let Some(mut schedule) = edit.queue.schedules.get(name).filter(is_due).cloned() else { return Ok(()) };
     let Some(timetable) = schedule.timetable.clone() else { return Ok(()) };
-    let payload = stored_payload(edit.commit.reader(), edit.queue.id, &schedule)?;
+    let queue = &*edit.queue;
+    let read = |trees: &mut Trees| {
+        let ScheduleInfo { options, last_job, schedule: rule, .. } = &schedule.info;
+        groups::prefetch_join(trees, queue, options.group.as_deref(), options.effective_score())?;
+        let is_skipped = rule.skip_if_unfinished && is_unfinished(trees, queue.id, *last_job)?;
+        Ok((stored_payload(trees, queue.id, &schedule)?, is_skipped))
+    };
+    let Some((payload, is_skipped)) = edit.commit.try_read(read)? else { return Ok(()) };
     let (info, job_bytes) = (&mut schedule.info, payload.len() + JOB_OVERHEAD_BYTES);
-    let mut jobs =
-        timetable.jobs_due(info.next, now, info.schedule.missed).min(1 + MAX_CATCH_UP_BYTES / job_bytes);
-    if info.schedule.skip_if_unfinished {
-        jobs = if is_unfinished(edit, info.last_job)? { 0 } else { jobs.min(1) };
-    }
+    let max_jobs = if info.schedule.skip_if_unfinished {
+        usize::from(!is_skipped)
+    } else {
+        1 + MAX_CATCH_UP_BYTES / job_bytes
+    };
+    let jobs = timetable.jobs_due(info.next, now, info.schedule.missed).min(max_jobs);
     edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
 
     for _ in 0..jobs {
@@ -109,10 +118,10 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
     edit.schedules().advance(schedule)
 }
 
-fn is_unfinished(edit: &mut QueueEdit, job: Option<JobId>) -> Result<bool> {
+fn is_unfinished(trees: &mut Trees, queue: QueueId, job: Option<JobId>) -> Result<bool> {
     let Some(JobId(id)) = job else { return Ok(false) };
-    for tree in [TreeKind::Running, TreeKind::Ready, TreeKind::Scheduled].map(|kind| edit.tree(kind)) {
-        if edit.commit.reader().find_id(tree, id)?.is_some() {
+    for tree in [TreeKind::Running, TreeKind::Ready, TreeKind::Scheduled].map(|kind| queue.tree(kind)) {
+        if trees.find_id(tree, id)?.is_some() {
             return Ok(true);
         }
     }

@@ -1,8 +1,10 @@
 //! The ways a claim ends, and what its holder can do before that.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::moves::{self, MovingJob};
+use super::prefetch::{self, Goal};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
@@ -25,6 +27,13 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
         }
         let room = if held == 0 { Room::NONE } else { Room::to_drain(held * SETTLEMENT_BYTES) };
         step.commit(room, |changes| {
+            let goal = |settlement| {
+                if matches!(settlement, Settlement::Pop) { Goal::RunningOrGone } else { Goal::Requeued }
+            };
+            prefetch::for_claims(
+                changes,
+                claims.iter().map(|&(token, settlement)| (token, goal(settlement))),
+            )?;
             let mut lost = LostClaims::default();
             for &(token, settlement) in claims {
                 let mut edit = changes.queue(token.queue)?;
@@ -81,27 +90,28 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
             let entry = edit.commit.detach(tree, key)?;
             let mut record = decode_record(edit.commit.trees(), key, &entry.value().head)?;
             record.details.progress = Some(progress);
-            edit.commit.attach(entry, tree, key, encode_record(&record), &[])
+            edit.commit.attach(entry, tree, key, encode_record(&record), None);
+            Ok(())
         })
     })
 }
 
 /// Acks a running job.
 #[inline]
-pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<&[u8]>) -> Result<()> {
+pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<&Arc<[u8]>>) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     moves::record_event(edit, EventKind::Completed, id);
     match result {
         Some(result) => {
             job.record.details.result_bytes = Some(result.len() as u32);
-            moves::finish(edit, job, TreeKind::Results, result)
+            moves::finish(edit, job, TreeKind::Results, Some(result))
         }
         // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
         // full disk has to drain without that.
         None if edit.commit.is_short_of_room() && edit.queue.settings.keep_completed.max_count.is_some() => {
             moves::discard(edit, job).map(drop)
         }
-        None => moves::finish(edit, job, TreeKind::Completed, &[]),
+        None => moves::finish(edit, job, TreeKind::Completed, None),
     }
 }
 
@@ -143,7 +153,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
 pub(super) fn fail_job(edit: &mut QueueEdit, mut job: MovingJob, error: &str) -> Result<()> {
     moves::record_event(edit, EventKind::Failed, job.id);
     job.record.add_error(edit.now.wall(), error);
-    moves::finish(edit, job, TreeKind::Failed, &[])
+    moves::finish(edit, job, TreeKind::Failed, None)
 }
 
 fn give_back(edit: &mut QueueEdit, mut job: MovingJob, delay: Duration) -> Result<()> {
@@ -156,7 +166,7 @@ pub(crate) fn settle_running(step: &mut StepContext, queue: QueueId, settlement:
     // A store with no running job must open and close on a disk that has no room at all.
     step.edit(queue, Room::NONE, |edit| {
         while let Some(key) = edit.first(TreeKind::Running) {
-            if edit.commit.is_full() {
+            if edit.commit.is_full() || !prefetch::for_move(edit, TreeKind::Running, key, Goal::Requeued)? {
                 return Ok(false);
             }
             edit.commit.make_room(Room::FOR_MOVES)?;

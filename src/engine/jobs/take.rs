@@ -2,8 +2,11 @@
 
 use super::due::apply_due;
 use super::moves::{self, MovingJob};
+use super::prefetch::{self, Goal};
 use super::settle::fail_job;
+use super::taken::Taken;
 use crate::engine::policy::groups::NextJob;
+use crate::engine::policy::retention;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
@@ -14,34 +17,46 @@ use crate::engine::state::record_layout::record_at;
 use crate::model::{
     EventKind, LeaseNo, LeaseToken, Record, Result, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
 };
-use crate::storage::{Key, Room};
-
-/// A pop that then fails to decode its job writes it back. The journal always has room for this much.
-const MAX_WRITTEN_BACK_BYTES: usize = 64 << 10;
+use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
 
 #[inline]
 pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
     // Filled in place, so that the jobs are not copied through the result of each level.
-    let mut jobs = TakenJobs::new();
+    let mut taken = Taken::default();
     let outcome = engine.run(request.wait, |step| {
+        let is_first = taken.jobs.is_empty();
         if step.queue(request.queue)?.stopped {
-            return Ok(Step::Done(TakeOutcome::Ended));
+            return Ok(Step::Done(if is_first { TakeOutcome::Ended } else { TakeOutcome::Taken(()) }));
         }
         let may_sleep = step.may_sleep;
-        step.edit(request.queue, Room::FOR_MOVES, |edit| match next_job(edit)? {
-            NextJob::Found(key) => take_batch(edit, key, request, engine.size_limits.commit_bytes, &mut jobs)
-                .map(|()| Step::Done(TakeOutcome::Taken(()))),
-            NextJob::CommitFull => Ok(Step::Again),
-            NextJob::Nothing => Ok(wait_or_give_up(edit, request, may_sleep)),
+        step.edit(request.queue, Room::FOR_MOVES, |edit| {
+            if is_first {
+                match next_job(edit)? {
+                    NextJob::Found(key) => start_job(edit, key, request.mode, &mut taken)?,
+                    NextJob::CommitFull => return Ok(Step::Again),
+                    NextJob::Nothing => return Ok(wait_or_give_up(edit, request, may_sleep)),
+                }
+            }
+            Ok(fill_batch(edit, request, engine.size_limits.commit_bytes, &mut taken)?
+                .map(TakeOutcome::Taken))
         })
-    })?;
-    Ok(outcome.map(|()| jobs))
+    });
+    let outcome = match outcome {
+        // The jobs in hand are committed, so the error is left for the next call to meet.
+        Err(_) if !taken.jobs.is_empty() => engine.read(|_, _| Ok(TakeOutcome::Taken(())))?,
+        outcome => outcome?,
+    };
+    match taken.read_blobs(engine)?.pop() {
+        Some(unreadable) if taken.jobs.is_empty() => Err(unreadable.error),
+        _ => Ok(outcome.map(|()| taken.jobs)),
+    }
 }
 
 /// Stores a job again that a pop has removed, as failed.
 pub(crate) fn restore_as_failed(engine: &Engine, job: &TakenJob, error: &str) -> Result<()> {
     engine.step(|step| {
         step.edit(job.token.queue, Room::to_drain(job.payload.len()), |edit| {
+            retention::prefetch_evictions(edit.commit.reader(), edit.queue, TreeKind::Failed, 1)?;
             fail_job(edit, MovingJob::new(job.id(), job.record.clone(), job.payload.clone()), error)
         })
     })
@@ -71,41 +86,50 @@ pub(super) fn next_job(edit: &mut QueueEdit) -> Result<NextJob> {
 fn next_allowed(edit: &mut QueueEdit) -> Result<NextJob> {
     let queue = &*edit.queue;
     let at_limit = queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
-    if queue.settings.paused || at_limit || queue.next_start().is_some_and(|start| edit.now.tick() < start) {
-        Ok(NextJob::Nothing)
+    let next = if queue.settings.paused
+        || at_limit
+        || queue.next_start().is_some_and(|start| edit.now.tick() < start)
+    {
+        NextJob::Nothing
     } else if queue.groups.is_some() {
-        edit.groups().next_in_turn()
+        edit.groups().next_in_turn()?
     } else {
-        Ok(edit.first(TreeKind::Ready).map_or(NextJob::Nothing, NextJob::Found))
-    }
+        edit.first(TreeKind::Ready).map_or(NextJob::Nothing, NextJob::Found)
+    };
+    Ok(match next {
+        NextJob::Found(key) if !prefetch::for_move(edit, TreeKind::Ready, key, Goal::RunningOrGone)? => {
+            NextJob::CommitFull
+        }
+        next => next,
+    })
 }
 
+/// Adds jobs to the first. Where it needs the disk, the batch goes on in another commit.
 #[inline]
-fn take_batch(
+fn fill_batch(
     edit: &mut QueueEdit,
-    first: Key,
     request: TakeRequest,
     max_bytes: usize,
-    jobs: &mut TakenJobs,
-) -> Result<()> {
-    jobs.push(start_job(edit, first, request.mode)?);
-    let mut bytes = 0;
+    taken: &mut Taken,
+) -> Result<Step<()>> {
     // A job that was running in a crash goes alone, so that if it kills the process again
     // it costs no other job an attempt.
-    while jobs.len() < request.max && !jobs[0].record.details.crashed {
-        bytes += jobs[jobs.len() - 1].payload.len();
-        if bytes + edit.commit.len_bytes() > max_bytes || edit.commit.make_room(Room::FOR_MOVES).is_err() {
+    while taken.jobs.len() < request.max && !taken.jobs[0].record.details.crashed {
+        if taken.bytes + edit.commit.len_bytes() > max_bytes
+            || edit.commit.make_room(Room::FOR_MOVES).is_err()
+        {
             break;
         }
         match next_allowed(edit)? {
             NextJob::Found(key) if !ready_record(edit, key)?.is_some_and(|record| record.details.crashed) => {
-                jobs.push(start_job(edit, key, request.mode)?)
+                start_job(edit, key, request.mode, taken)?
             }
+            NextJob::CommitFull if edit.commit.must_end() => return Ok(Step::Again),
             NextJob::CommitFull => {}
             _ => break,
         }
     }
-    Ok(())
+    Ok(Step::Done(()))
 }
 
 /// Whether a pool must wait before it starts this ready job. Of the jobs that were running in a
@@ -132,11 +156,15 @@ fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {
 
 /// Starts the ready job that [`next_job`] found.
 #[inline]
-pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode) -> Result<TakenJob> {
+pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &mut Taken) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Ready, key)?;
-    let (queue, id, payload) = (edit.queue.id, job.id, job.body(edit.commit.trees())?);
+    let (queue, id, body) = (edit.queue.id, job.id, job.stored_body());
+    let inline = body.and_then(Body::as_inline).filter(|payload| payload.len() <= MAX_INLINE_BYTES);
+    let blob = body.filter(|_| inline.is_none()).map(|body| edit.commit.trees().pin(body));
+    let payload = inline.cloned().unwrap_or_default();
     let max_attempts = edit.queue.max_attempts(&job.record);
-    let may_write_back = payload.len() <= MAX_WRITTEN_BACK_BYTES && !edit.commit.is_short_of_room();
+    // A pop that cannot decode its job writes it back, which the journal always has room for.
+    let may_write_back = blob.is_none() && !edit.commit.is_short_of_room();
     let mode = if mode == TakeMode::Pop && !may_write_back { TakeMode::DeferredPop } else { mode };
     if edit.queue.settings.limits.min_interval.is_some() {
         edit.queue.last_start = Some(edit.now.tick());
@@ -147,7 +175,8 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode) -> Resul
     if mode == TakeMode::Pop {
         moves::record_event(edit, EventKind::Popped, id);
         let token = LeaseToken { queue, id, lease: LeaseNo::NONE };
-        return Ok(TakenJob { token, record: moves::discard(edit, job)?, max_attempts, payload });
+        taken.push(TakenJob { token, record: moves::discard(edit, job)?, max_attempts, payload }, None);
+        return Ok(());
     }
 
     job.record.attempts = job.record.attempts.saturating_add(1);
@@ -156,12 +185,13 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode) -> Resul
         job.record.details.progress = None;
     }
     let record = job.record.clone();
-    moves::enter(edit, job, TreeKind::Running, &[])?;
+    moves::enter(edit, job, TreeKind::Running, None)?;
     if mode != TakeMode::DeferredPop {
         moves::record_event(edit, EventKind::Claimed, id);
     }
     let expiry = (mode == TakeMode::Lease).then(|| edit.now.tick().plus(edit.queue.settings.lease));
     let suspicion = suspicion(edit.queue, &record, record.attempts);
     let token = edit.queue.leases.grant(queue, id, key.lane, expiry, suspicion);
-    Ok(TakenJob { token, record, max_attempts, payload })
+    taken.push(TakenJob { token, record, max_attempts, payload }, blob);
+    Ok(())
 }

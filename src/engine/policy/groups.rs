@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
+use crate::engine::state::queue::QueueState;
 use crate::model::{GroupRule, Limits, Now, QueueId, Reader, Result, Writer};
 use crate::storage::{Commit, Head, Key, Lane, Trees};
 
@@ -48,6 +49,20 @@ pub(crate) fn load_groups(
     Ok(Some(groups))
 }
 
+/// Reads what [`GroupsEdit::join`] needs for a job with this score or a higher one.
+pub(crate) fn prefetch_join(
+    trees: &mut Trees,
+    queue: &QueueState,
+    group: Option<&str>,
+    score: i64,
+) -> Result<()> {
+    let tree = queue.id.tree(TreeKind::Groups);
+    let Some((groups, name)) = queue.groups.as_ref().zip(group).filter(|_| trees.has_runs(tree)) else {
+        return Ok(());
+    };
+    groups.lane_with_floor_above(name, score).map_or(Ok(()), |lane| trees.prefetch(tree, numbered(lane.0)))
+}
+
 /// What a search for the next ready job found.
 pub(crate) enum NextJob {
     Found(Key),
@@ -75,9 +90,17 @@ impl GroupsEdit<'_, '_> {
     }
 
     pub fn next_in_turn(&mut self) -> Result<NextJob> {
-        let ready = self.queue.tree(TreeKind::Ready);
+        let (ready, floors) = (self.queue.tree(TreeKind::Ready), self.queue.tree(TreeKind::Groups));
         while let Some(floor) = self.groups.front() {
-            match self.commit.reader().first_in_lane(ready, floor)? {
+            let read = |trees: &mut Trees| {
+                let first = trees.first_in_lane(ready, floor)?;
+                if first.is_none_or(|key| key.rank != floor.rank) {
+                    trees.prefetch(floors, numbered(floor.lane.0))?;
+                }
+                Ok(first)
+            };
+            let Some(first) = self.commit.try_read(read)? else { return Ok(NextJob::CommitFull) };
+            match first {
                 Some(key) if key.rank == floor.rank => return Ok(NextJob::Found(key)),
                 // The floor was too low, so it may not be this group's turn after all.
                 first => self.set_floor(floor.lane, first)?,
@@ -108,11 +131,15 @@ impl GroupsEdit<'_, '_> {
         Ok(())
     }
 
-    /// Lets groups run whose least interval or pause is over. Returns whether that was all of them.
+    /// Lets groups run whose minimum interval or pause is over. Returns whether that was all of them.
     pub fn resume_due(&mut self) -> Result<bool> {
         self.groups.end_throttles(self.now);
         while let Some(group) = self.groups.pause_to_end(self.now) {
-            if self.commit.is_full() {
+            let rule =
+                (self.queue.tree(TreeKind::GroupRules), numbered(self.groups.rule(&group).0.unwrap_or(0)));
+            if self.commit.is_full()
+                || self.commit.try_read(|trees| trees.prefetch(rule.0, rule.1))?.is_none()
+            {
                 return Ok(false);
             }
             self.change_rule(&group, |rule| rule.paused_until = None)?;

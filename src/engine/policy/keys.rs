@@ -9,10 +9,29 @@ use crate::model::{
 };
 use crate::storage::{Commit, Head, Key, TreeId, Trees};
 
-/// The job that took the key, if it is still taken.
+/// The job that took the key, if it is still taken. If not, this has read all that taking it needs.
 pub(crate) fn holder(trees: &mut Trees, queue: QueueId, key: &UniqueKey, now: &Now) -> Result<Option<JobId>> {
-    let is_taken = |hold| !matches!(hold, KeyHold::Until(expiry) if expiry <= now.wall());
-    Ok(find(trees, queue, key)?.filter(|(_, hold)| is_taken(*hold)).map(|(id, _)| id))
+    match find(trees, queue, key)? {
+        Some((id, KeyHold::Until(expiry))) if expiry <= now.wall() => {
+            trees.prefetch(queue.tree(TreeKind::KeyExpiries), Key::ranked(expiry.0, id.0)).map(|()| None)
+        }
+        found => Ok(found.map(|(id, _)| id)),
+    }
+}
+
+/// Reads what releasing the job's key needs, or taking it again.
+pub(crate) fn prefetch_link(
+    trees: &mut Trees,
+    queue: QueueId,
+    id: JobId,
+    record: &Record,
+    now: &Now,
+) -> Result<()> {
+    match &record.details.key {
+        Some(KeyLink::Held(hash)) => trees.prefetch(queue.tree(TreeKind::Keys), Key::ranked(*hash, id.0)),
+        Some(KeyLink::Released(text)) => holder(trees, queue, &UniqueKey::new(text)?, now).map(drop),
+        None => Ok(()),
+    }
 }
 
 /// The key's job and hold, even if that has expired.
@@ -104,11 +123,15 @@ impl KeysEdit<'_, '_> {
         let Some(first) = self.commit.trees().first(expiries).filter(|_| self.has_expired_key()) else {
             return Ok(false);
         };
-        let entry = self.commit.detach(expiries, first)?;
-        let hash = Reader::new(&entry.value().head).i64();
-        let hash = hash.ok_or_else(|| self.corrupt("a key's expiry makes no sense"))?;
-        self.commit.discard(entry);
-        self.commit.remove(keys, Key::ranked(hash, first.id)).map(|()| true)
+        let read = |trees: &mut Trees| {
+            let hash = trees.get(expiries, first)?.and_then(|value| Reader::new(&value.head).i64());
+            let key =
+                Key::ranked(hash.ok_or_else(|| trees.corrupt("a key's expiry makes no sense"))?, first.id);
+            trees.prefetch(keys, key).map(|()| key)
+        };
+        let Some(key) = self.commit.try_read(read)? else { return Ok(false) };
+        self.commit.remove(expiries, first)?;
+        self.commit.remove(keys, key).map(|()| true)
     }
 
     fn has_expired_key(&self) -> bool {

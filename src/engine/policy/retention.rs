@@ -2,7 +2,7 @@
 
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
-use crate::model::{QueueSettings, Retention, Timestamp};
+use crate::model::{QueueSettings, Result, Retention, Timestamp};
 use crate::storage::Trees;
 
 #[inline]
@@ -19,14 +19,33 @@ fn retention(settings: &QueueSettings, kind: TreeKind) -> Retention {
 #[inline]
 pub(crate) fn next_eviction(queue: &QueueState, trees: &Trees, kind: TreeKind) -> Option<Timestamp> {
     let retention = retention(&queue.settings, kind);
-    if retention.max_count.is_some_and(|max| queue.count(trees, kind) > max) {
+    if retention.max_count.is_some_and(|max| queue.count(trees, kind) > max)
+        || is_over_its_bytes(queue, trees, kind)
+    {
         return Some(Timestamp(i64::MIN));
     }
     let age = retention.max_age?;
     Some(Timestamp(trees.first(queue.id.tree(kind))?.rank).plus(age))
 }
 
-/// Whether time alone can end a finished job's stay.
+#[inline]
+pub(crate) fn is_over_its_bytes(queue: &QueueState, trees: &Trees, kind: TreeKind) -> bool {
+    retention(&queue.settings, kind).max_bytes.is_some_and(|max| trees.bytes(queue.id.tree(kind)) > max)
+}
+
+/// Reads what is needed to evict one job for each of `jobs` that are about to finish.
+#[inline]
+pub(crate) fn prefetch_evictions(
+    trees: &mut Trees,
+    queue: &QueueState,
+    kind: TreeKind,
+    jobs: usize,
+) -> Result<()> {
+    let may_evict = jobs > 0 && retention(&queue.settings, kind) != Retention::all();
+    if may_evict { trees.prefetch_first(queue.id.tree(kind), jobs) } else { Ok(()) }
+}
+
+/// Whether some finished jobs are removed for their age, which needs a timer.
 pub(crate) fn evicts_by_age(settings: &QueueSettings) -> bool {
     TreeKind::FINISHED.into_iter().any(|kind| retention(settings, kind).max_age.is_some())
 }

@@ -56,8 +56,9 @@ impl SchedulesEdit<'_, '_> {
     /// Stores where a schedule stands after it has fired.
     pub fn advance(&mut self, schedule: StoredSchedule) -> Result<()> {
         let (tree, key) = (self.tree(), numbered(schedule.number));
+        let head = encode_json(&StoredJson(schedule.info.clone()))?;
         let entry = self.commit.detach(tree, key)?;
-        self.commit.attach(entry, tree, key, encode_json(&StoredJson(schedule.info.clone()))?, &[])?;
+        self.commit.attach(entry, tree, key, head, None);
         self.schedules.remove(&schedule.info.name);
         self.schedules.insert(schedule, self.now.wall());
         Ok(())

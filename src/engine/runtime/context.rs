@@ -1,5 +1,6 @@
-//! What a step works with. Each level hands out less: a step can read everything, a commit can
-//! change the queues, an edit one queue, and a policy its own part of that.
+//! What a step works with, in views that narrow so that code can touch only what it needs. A step
+//! can read everything, a commit can change the queues, an edit one queue, and a policy its own part
+//! of that queue.
 
 use super::engine_state::EngineState;
 use super::events::Events;
@@ -11,12 +12,13 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
 use crate::model::{LeaseToken, Now, QueueId, Result};
-use crate::storage::{Commit, Key, Room, Storage, TreeId};
+use crate::storage::{Commit, Fetched, Key, Room, Storage, TreeId};
 
 pub(crate) struct StepContext<'a> {
     pub storage: &'a mut Storage,
     pub state: &'a mut EngineState,
     pub now: &'a Now<'a>,
+    pub fetched: &'a Fetched,
     /// False once the call's wait is used up. The step must then not sleep.
     pub may_sleep: bool,
 }
@@ -38,8 +40,12 @@ impl StepContext<'_> {
     #[inline]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
         let EngineState { queues, events, .. } = self.state;
-        let mut changes =
-            Changes { commit: Commit::begin(self.storage, room)?, queues, events, now: self.now };
+        let mut changes = Changes {
+            commit: Commit::begin(self.storage, room, self.fetched)?,
+            queues,
+            events,
+            now: self.now,
+        };
         match change(&mut changes) {
             Ok(value) => changes.commit.finish().map(|()| value),
             Err(error) => Err(changes.commit.abort(error)),
@@ -63,7 +69,7 @@ pub(crate) struct Changes<'s> {
     pub commit: Commit<'s>,
     pub queues: &'s mut Queues,
     pub events: &'s mut Events,
-    now: &'s Now<'s>,
+    pub now: &'s Now<'s>,
 }
 
 impl<'s> Changes<'s> {

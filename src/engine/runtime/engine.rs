@@ -10,8 +10,8 @@ use super::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::Waiters;
-use crate::model::{Clock, Now, QueueId, Result, SizeLimits, Tick, Wait, lesser};
-use crate::storage::{Database, LockBackoff, Locked, Storage, StoreGuard, Trees};
+use crate::model::{Clock, Error, Now, QueueId, Result, SizeLimits, Tick, Wait, lesser};
+use crate::storage::{Database, Fetched, LockBackoff, Locked, Storage, StoreGuard, Trees};
 
 /// The system does not tell when the wall clock jumps, as after a suspend, so a thread that waits
 /// for a time on it looks again this often.
@@ -54,20 +54,33 @@ impl Engine {
             _ => None,
         };
         let mut guard = self.database.lock_with(backoff);
-        let (mut fellow_takers, mut has_spun) = (None, false);
+        let (mut fetched, mut fellow_takers, mut has_spun) = (Fetched::default(), None, false);
         let outcome = loop {
-            let locked = guard.live_for_writing()?;
+            let time_left = || match deadline {
+                Some(deadline) => deadline.real.map(|real| real.saturating_duration_since(Instant::now())),
+                None => (wait == Wait::Never).then_some(Duration::ZERO),
+            };
+            let locked = guard.live_for_writing(time_left)?;
             let now = Now::new(&self.clock);
             let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| {
                 now.tick() < deadline.tick && deadline.real.is_none_or(|real| Instant::now() < real)
             });
-            match step_once(locked, &now, may_sleep, |context| step(context)) {
+            match step_once(locked, &now, &fetched, may_sleep, |context| step(context)) {
                 Ok(Step::Done(value)) => break Ok(value),
+                Err(Error::NeedsDisk) => {
+                    if let Err(error) = self.database.fetch(&mut guard, &mut fetched, wait) {
+                        break Err(error);
+                    }
+                }
                 Err(error) => break Err(error),
-                Ok(Step::Again) => guard.yield_to_others(),
+                Ok(Step::Again) => {
+                    fetched.release_runs();
+                    guard.yield_to_others();
+                }
                 Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_spun, true) => guard.spin_before_sleep(),
                 Ok(Step::Sleep(sleep)) => {
                     let timeout = deadline.and_then(|deadline| deadline.real);
+                    fetched.release_runs();
                     count_waiter(&mut guard, sleep.role, 1);
                     guard.sleep(&sleep.on, lesser(self.real_time_of(sleep.alarm, &now), timeout));
                     count_waiter(&mut guard, sleep.role, -1);
@@ -89,11 +102,18 @@ impl Engine {
     }
 
     /// Like a step that commits nothing, except that it does not wait for a checkpoint.
-    pub fn read<T>(&self, read: impl FnOnce(&mut Storage, &mut EngineState) -> Result<T>) -> Result<T> {
-        let mut guard = self.database.lock();
-        let Locked { storage, state } = guard.live()?;
-        let value = read(storage, state)?;
-        self.database.unlock_durably(guard).map(|()| value)
+    pub fn read<T>(&self, mut read: impl FnMut(&mut Storage, &mut EngineState) -> Result<T>) -> Result<T> {
+        let (mut guard, mut fetched) = (self.database.lock(), Fetched::default());
+        loop {
+            let Locked { storage, state } = guard.live()?;
+            storage.begin_step();
+            match read(storage, state) {
+                Err(Error::NeedsDisk) => self.database.fetch(&mut guard, &mut fetched, Wait::Never)?,
+                outcome => {
+                    return outcome.and_then(|value| self.database.unlock_durably(guard).map(|()| value));
+                }
+            }
+        }
     }
 
     /// Looks at or changes what is only in memory, also after a halt. `None` if the store is closed.
@@ -126,11 +146,13 @@ impl Engine {
 pub(crate) fn step_once<T>(
     Locked { storage, state }: &mut Locked<EngineState>,
     now: &Now,
+    fetched: &Fetched,
     may_sleep: bool,
     step: impl FnOnce(&mut StepContext) -> Result<T>,
 ) -> Result<T> {
+    storage.begin_step();
     let before = storage.position();
-    let outcome = step(&mut StepContext { storage, state, now, may_sleep });
+    let outcome = step(&mut StepContext { storage, state, now, fetched, may_sleep });
     // After a halt, the pending events may be those of a commit that never reached the journal.
     if !storage.is_halted() {
         after_step(state, storage.trees(), storage.position() != before);

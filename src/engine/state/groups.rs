@@ -114,6 +114,11 @@ impl Groups {
         self.groups.get(&lane)?.floor
     }
 
+    /// The group's lane, if its stored floor would have to come down for a job with this score.
+    pub fn lane_with_floor_above(&self, name: &str, score: i64) -> Option<Lane> {
+        self.lanes.get(name).copied().filter(|&lane| self.floor(lane).is_some_and(|floor| score < floor.rank))
+    }
+
     pub fn name(&self, lane: Lane) -> &str {
         self.groups.get(&lane).map_or("", |group| &group.name)
     }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{Cursor, Error, JobId, QueueId, Record, Result, State, Totals};
-use crate::storage::{COUNTERS_PER_SPACE, Head, Key, Lane, Space, TreeId, Trees};
+use crate::storage::{CounterValues, Head, Key, KindName, Lane, Schema, Space, TreeId, Trees};
 
 pub(crate) const STORE_SPACE: Space = Space(0);
 pub(crate) const QUEUES: TreeId = TreeId { space: STORE_SPACE, kind: 0 };
@@ -41,6 +41,23 @@ pub(crate) enum TreeKind {
     Schedules = 12,
 }
 
+/// The names of the trees in sled.
+pub(crate) const SCHEMA: Schema = &[
+    KindName { kind: QUEUES.kind, name: "queues", has_lanes: false },
+    KindName { has_lanes: true, ..TreeKind::Ready.named("ready") },
+    TreeKind::Scheduled.named("scheduled"),
+    TreeKind::Running.named("running"),
+    TreeKind::Completed.named("completed"),
+    TreeKind::Results.named("results"),
+    TreeKind::Failed.named("failed"),
+    TreeKind::Cancelled.named("cancelled"),
+    TreeKind::Keys.named("keys"),
+    TreeKind::KeyExpiries.named("key_expiries"),
+    TreeKind::Groups.named("groups"),
+    TreeKind::GroupRules.named("group_rules"),
+    TreeKind::Schedules.named("schedules"),
+];
+
 impl TreeKind {
     pub const JOBS: [Self; 7] = [
         Self::Ready,
@@ -54,6 +71,10 @@ impl TreeKind {
     pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
     const OTHERS: [Self; 5] =
         [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules];
+
+    const fn named(self, name: &'static str) -> KindName {
+        KindName { kind: self as u8, name, has_lanes: false }
+    }
 
     pub fn of_tree(tree: TreeId) -> Option<Self> {
         Self::JOBS.into_iter().chain(Self::OTHERS).find(|&kind| kind as u8 == tree.kind)
@@ -130,7 +151,7 @@ pub(crate) fn cursor_at(state: State, key: Key) -> Cursor {
 }
 
 /// A queue's counters are its lifetime totals, numbered by [`EventKind`](crate::EventKind).
-pub(crate) fn totals_from(counters: [u64; COUNTERS_PER_SPACE]) -> Totals {
+pub(crate) fn totals_from(counters: CounterValues) -> Totals {
     let mut totals = Totals::default();
     totals.by_kind().into_iter().for_each(|(kind, total)| *total = counters[kind as usize]);
     totals

@@ -1,5 +1,7 @@
 //! Checkpoints move what is in the memtables to runs on disk, so that journals can be deleted.
 
+mod cut;
 pub(super) mod driver;
-pub(super) mod plan;
+pub(super) mod index_keeper;
+mod reclaim;
 pub(super) mod write;

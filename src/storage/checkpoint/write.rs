@@ -1,71 +1,84 @@
-//! One checkpoint from start to end.
+//! One checkpoint from start to end, and the rewrites between two.
 //!
-//! The order is what makes it safe: the next journal exists; the blocks are synced in sled; the
-//! manifest names them; and only then is anything deleted.
+//! The order is what makes it safe: the next journal exists; the runs are synced; the index names
+//! them; the manifest says so; and only then is anything deleted.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::plan::{Effort, Plan, Planner};
-use crate::model::{Error, Result};
-use crate::storage::data::sled_log::SEGMENT_BYTES;
-use crate::storage::data::volume::{Volume, VolumeInfo};
+use super::cut::Cut;
+use super::index_keeper::IndexKeeper;
+use super::reclaim::Reclaimer;
+use crate::model::{Error, FanIn, Result, StorageConfig};
+use crate::storage::data::appender::Appender;
+use crate::storage::directory::Directory;
+use crate::storage::extent::FileNo;
 use crate::storage::files::StoreFiles;
-use crate::storage::fs::ownership::Ownership;
+use crate::storage::index::keys::Checkpoint;
+use crate::storage::index::usage::Usage;
 use crate::storage::journal::writer::{Journal, JournalTuning};
 use crate::storage::lock::guard::{Companion, StoreLock};
-use crate::storage::position::{JournalNo, Position};
-use crate::storage::state::Storage;
+use crate::storage::position::{JournalNo, Salt};
+use crate::storage::runs::pack::Packer;
+use crate::storage::runs::rewrite::Rewrite;
+use crate::storage::space::admission::{Footprint, INDEX_HEADROOM_BYTES, SLACK_BYTES};
+use crate::storage::state::{Need, Storage};
 
-/// A close does the replaying that sled would otherwise do while the next program starts.
-const MAX_REPLAY_AFTER_CLOSE_BYTES: u64 = 8 << 20;
-/// What sled needs beyond the blocks themselves, and more than a new journal does.
+/// More than a new journal needs, and than the headers of a checkpoint's runs do.
 const MARGIN_BYTES: u64 = 256 << 10;
 
-/// What sled may have to replay after a crash. Reads and the next checkpoint wait while it is
-/// reopened to bound that, so it is done often. But each time costs more in a larger volume.
-fn max_replay_bytes(volume: VolumeInfo) -> u64 {
-    (volume.bytes / 16).max(64 << 20)
-}
-
-/// Runs checkpoints, one at a time.
+/// Runs checkpoints and rewrites, one at a time.
 pub(in crate::storage) struct Checkpointer {
-    planner: Planner,
+    pub index: IndexKeeper,
     files: Arc<StoreFiles>,
+    runs: Appender,
+    reclaimer: Reclaimer,
+    salt: Salt,
+    fan_in: FanIn,
+    slice_bytes: u64,
     tuning: JournalTuning,
     /// A checkpoint that a shortage has interrupted. The next run takes it up again.
-    interrupted: Option<Plan>,
+    interrupted: Option<Cut>,
     /// The oldest journal that is not deleted, and the one being written.
     journals: Range<JournalNo>,
-    /// Volumes that only a snapshot still needs.
-    retired: Vec<Arc<Volume>>,
+    /// The data files that are being emptied, in order.
+    leaving: Vec<FileNo>,
     /// Last, so that it is released when every file above is closed.
-    _ownership: Ownership,
+    _directory: Directory,
+}
+
+/// Where the last checkpoint left the store.
+pub(in crate::storage) struct Start {
+    pub index: IndexKeeper,
+    pub usage: Usage,
+    pub salt: Salt,
+    pub journals: Range<JournalNo>,
+    pub directory: Directory,
 }
 
 impl Checkpointer {
-    pub fn new(
-        planner: Planner,
-        files: Arc<StoreFiles>,
-        tuning: JournalTuning,
-        journals: Range<JournalNo>,
-        ownership: Ownership,
-    ) -> Self {
+    pub fn new(start: Start, files: Arc<StoreFiles>, config: &StorageConfig) -> Self {
         Self {
-            planner,
+            index: start.index,
+            runs: Appender::new(files.data.clone()),
             files,
-            tuning,
+            reclaimer: Reclaimer::new(config.checkpoint_bytes, start.usage),
+            salt: start.salt,
+            fan_in: config.fan_in,
+            slice_bytes: config.checkpoint_bytes,
+            tuning: config.durability.into(),
             interrupted: None,
-            journals,
-            retired: Vec::new(),
-            _ownership: ownership,
+            journals: start.journals,
+            leaving: Vec::new(),
+            _directory: start.directory,
         }
     }
 
     /// Runs one checkpoint, or the rest of one that was interrupted. A shortage of space or file
     /// descriptors refuses pushes until a later run succeeds, and any other error halts the store.
-    pub fn run<S: Companion>(&mut self, lock: &StoreLock<S>, effort: Effort) -> Result<()> {
-        let outcome = self.try_run(lock, effort);
+    pub fn run<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        let outcome = self.try_run(lock);
+        let outcome = self.files.disk.check_present().and(outcome);
         let mut guard = lock.lock();
         match outcome {
             Err(error) if !error.is_shortage() => Err(guard.halt(error)),
@@ -82,115 +95,183 @@ impl Checkpointer {
         }
     }
 
-    fn try_run<S: Companion>(&mut self, lock: &StoreLock<S>, effort: Effort) -> Result<()> {
-        let is_retry = self.interrupted.is_some();
-        let mut plan = self.interrupted.take().map_or_else(|| self.plan(lock, effort), Ok)?;
-        if let Err(error) = self.write(&mut plan, is_retry) {
-            self.interrupted = Some(plan);
+    fn try_run<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        let mut cut = self.interrupted.take().map_or_else(|| self.cut(lock), Ok)?;
+        let needed_bytes = cut.frozen_bytes + MARGIN_BYTES;
+        if let Err(error) = self.with_room(needed_bytes, |this| this.write(lock, &mut cut)) {
+            self.interrupted = Some(cut);
             return Err(error);
         }
-        let target = plan.target.clone();
-        self.retired.extend(self.planner.install(lock.lock().sound()?, &plan));
-        drop(plan);
-        self.clean_up(&target)
-    }
-
-    fn plan<S: Companion>(&mut self, lock: &StoreLock<S>, effort: Effort) -> Result<Plan> {
-        self.files.reserve.make_free(MARGIN_BYTES)?;
-        let mut journal = Journal::create(&self.files.disk, self.planner.salt, self.journals.end.next())?;
-        journal.tune(self.tuning);
-        let shared = journal.shared();
-
         let mut guard = lock.lock();
-        let plan = self.planner.plan(guard.sound()?, journal, effort).map_err(|error| guard.halt(error))?;
-        self.files.syncer.follow(shared);
-        self.journals.end = plan.first_journal;
-        lock.backlog_shrank.notify_all();
-        Ok(plan)
+        let storage = guard.sound()?;
+        storage.ids.ceiling_was_stored(cut.id_ceiling);
+        let sealed_bytes = self.reclaimer.usage.live_bytes();
+        storage.admission.footprint = Footprint { has_data_files: true, sealed_bytes, writing_bytes: 0 };
+        drop(guard);
+        drop(cut);
+        self.clean_up()
     }
 
-    /// Writes the blocks, and commits them in the manifest.
-    fn write(&self, plan: &mut Plan, is_retry: bool) -> Result<()> {
-        let StoreFiles { reserve, manifest, syncer, .. } = &*self.files;
-        plan.journal = None;
-        let bytes: u64 = plan.blocks().map(|(_, _, content)| content.len() as u64).sum();
-        let last = plan.volumes.len() - 1;
+    fn cut<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<Cut> {
+        let journal = self.next_journal(lock)?;
+        let shared = journal.shared();
+        let mut guard = lock.lock();
+        let (cut, ended) = Cut::take(guard.sound()?, journal).map_err(|error| guard.halt(error))?;
+        self.files.syncer.follow(shared);
+        lock.backlog_shrank.notify_all();
+        drop(guard);
+        drop(ended);
+        self.journals.end = cut.first_journal;
+        Ok(cut)
+    }
 
-        let needed_bytes = bytes + bytes / 4 + MARGIN_BYTES;
-        reserve.promise(needed_bytes)?;
-        let mut written = write_blocks(plan, plan.volumes[last], is_retry);
-        if written.as_ref().is_err_and(Error::is_disk_full) {
-            // Another program took the free space, or a quota hides it. Opening sled again may
-            // take a segment more.
-            reserve.spend(needed_bytes + SEGMENT_BYTES)?;
-            written = write_blocks(plan, plan.volumes[last], true);
+    fn next_journal<S: Companion>(&self, lock: &StoreLock<S>) -> Result<Journal> {
+        let StoreFiles { disk, reserve, .. } = &*self.files;
+        reserve.make_free(MARGIN_BYTES)?;
+        let mut journal = Journal::create(disk, self.salt, self.journals.end.next())?;
+        journal.tune(self.tuning);
+
+        // A journal that filled up is likely to be followed by another.
+        let mut guard = lock.lock();
+        let Storage { admission, journal: current, .. } = guard.sound()?;
+        let capacity = admission.stall_bytes() + SLACK_BYTES;
+        let is_busy = current.position().offset >= admission.checkpoint_bytes();
+        let reserve_bytes = admission.reserve_target(2 * capacity);
+        drop(guard);
+        if is_busy && reserve.can_spare(reserve_bytes + 2 * capacity) {
+            // On a full disk it grows as it fills, like any other.
+            let grown = reserve.hold(reserve_bytes, capacity).and_then(|()| journal.grow_ahead(capacity));
+            grown.or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })?;
         }
-        reserve.promise(0)?;
-        plan.volumes[last].log_end = written?;
-        plan.volumes[last].bytes += bytes;
+        Ok(journal)
+    }
 
-        manifest.amend(|manifest| {
-            manifest.catalog = Some(plan.catalog);
-            manifest.volumes.clone_from(&plan.volumes);
-            manifest.first_journal = plan.first_journal;
-            manifest.synced = manifest.synced.max(Position::start_of(plan.first_journal));
-            manifest.id_ceiling = manifest.id_ceiling.max(plan.id_ceiling);
-        })?;
-        syncer.checkpointed(plan.first_journal);
+    /// Runs `write` with `bytes` set aside for it, from the reserve if need be.
+    fn with_room<T>(&mut self, bytes: u64, mut write: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let reserve = self.files.reserve.clone();
+        reserve.promise(bytes)?;
+        let mut written = write(self);
+        if written.as_ref().is_err_and(Error::is_disk_full) {
+            // Another program took the free space, a quota hides it, or sled wanted a segment.
+            written = reserve.spend(bytes + INDEX_HEADROOM_BYTES).and_then(|()| write(self));
+        }
+        reserve.promise(0).and(written)
+    }
+
+    /// Writes what is left of the cut, and commits it.
+    fn write<S: Companion>(&mut self, lock: &StoreLock<S>, cut: &mut Cut) -> Result<()> {
+        while let Some((tree, entries)) = cut.frozen.last() {
+            let mut packer = Packer::new(*tree, self.runs.begin(self.reclaimer.max_file_bytes())?);
+            entries.iter().try_for_each(|(key, value)| packer.push(value.with_key(*key)))?;
+            let mut packed = packer.finish()?;
+            lock.lock().sound()?.trees.install_flushed(*tree, &mut packed);
+            cut.changes.runs.extend(packed.into_iter().map(|packed| (*tree, packed.run)));
+            cut.frozen.pop();
+        }
+        self.runs.sync()?;
+        self.files.blobs.sync()?;
+        let checkpoint =
+            Checkpoint { salt: self.salt, first_journal: cut.first_journal, id_ceiling: cut.id_ceiling };
+        let usage = self.index.commit(&cut.changes, checkpoint)?;
+        self.files.manifest.amend(|manifest| manifest.advance_to(cut.first_journal, cut.id_ceiling))?;
+        self.files.syncer.checkpointed(cut.first_journal);
+        self.reclaimer.note_checkpoint(usage);
         Ok(())
     }
 
     /// Deletes what the committed checkpoints have made needless.
-    fn clean_up(&mut self, written: &Volume) -> Result<()> {
-        let StoreFiles { disk, reserve, .. } = &*self.files;
+    fn clean_up(&mut self) -> Result<()> {
+        let StoreFiles { disk, reserve, data, blobs, .. } = &*self.files;
         while self.journals.start < self.journals.end {
             disk.remove(&disk.journal_path(self.journals.start))?;
             self.journals.start = self.journals.start.next();
         }
-        for volume in self.retired.extract_if(.., |volume| Arc::strong_count(volume) == 1) {
-            volume.close();
-            disk.remove(volume.path())?;
-        }
+        let reclaimer = &self.reclaimer;
+        self.runs
+            .end_file_if(|file, len| len >= reclaimer.max_file_bytes() || reclaimer.should_end(file, len));
+        blobs.end_file_if(|file, len| reclaimer.should_end(file, len));
+        let (dead, live): (Vec<_>, Vec<_>) =
+            data.unpinned().into_iter().partition(|(file, _)| reclaimer.usage.live_bytes_in(*file) == 0);
+        dead.into_iter().try_for_each(|(file, _)| data.delete(file))?;
+        self.leaving = reclaimer.worth_emptying(&live, reserve.is_spent());
         // Should the process be killed, sled needs this to open.
-        reserve.top_up(disk.volumes()?.len() as u64 * SEGMENT_BYTES)?;
-        match self.planner.volumes.last() {
-            Some(&info) if reserve.has_room_to_reopen_sled() => {
-                written.bound_replay(info, max_replay_bytes(info))
-            }
-            _ => Ok(()),
+        reserve.top_up(INDEX_HEADROOM_BYTES)?;
+        self.index.rebuild_if_bloated()
+    }
+
+    /// Does one slice of emptying files or of merging. Returns false if there was none to do.
+    pub fn rewrite_slice<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<bool> {
+        if self.interrupted.is_some() {
+            return Ok(false);
         }
+        let mut guard = lock.lock();
+        let storage = &mut guard.live()?.storage;
+        let mut planned = None;
+        if !self.leaving.is_empty() {
+            planned = storage.trees.plan_evacuation(&self.leaving, self.slice_bytes);
+            if planned.is_none() {
+                self.leaving.clear();
+                storage.is_checkpoint_requested = true;
+            }
+        } else if !storage.admission.is_short_of_room() {
+            planned = storage.trees.plan_merge(self.fan_in, self.slice_bytes);
+        }
+        drop(guard);
+        planned.map_or(Ok(false), |rewrite| self.rewrite(lock, rewrite).map(|()| true))
+    }
+
+    /// A failure leaves the trees as they were.
+    fn rewrite<S: Companion>(&mut self, lock: &StoreLock<S>, rewrite: Rewrite) -> Result<()> {
+        let mut done = self.with_room(rewrite.bytes() + MARGIN_BYTES, |this| {
+            rewrite.write(&this.files.data, this.runs.begin(this.reclaimer.max_file_bytes())?)
+        })?;
+        lock.lock().sound()?.trees.install_rewritten(&mut done);
+        Ok(())
+    }
+
+    /// Empties every data file that holds garbage, and rebuilds the index.
+    pub fn compact<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        // An interrupted checkpoint was cut earlier, so it does not count.
+        for _ in 0..1 + usize::from(self.interrupted.is_some()) {
+            self.run(lock)?;
+        }
+        let has_garbage = |file, len| !self.reclaimer.with_garbage(&[(file, len)]).is_empty();
+        [&self.runs, &self.files.blobs].into_iter().for_each(|appender| appender.end_file_if(has_garbage));
+        let files = self.reclaimer.with_garbage(&self.files.data.unpinned());
+        let slice_bytes = self.slice_bytes;
+        let plan = || Ok::<_, Error>(lock.lock().live()?.storage.trees.plan_evacuation(&files, slice_bytes));
+        while let Some(rewrite) = plan()? {
+            self.rewrite(lock, rewrite)?;
+            // Checkpoints on the way give space back, and let writers go on.
+            if lock.lock().live()?.storage.checkpoint_need() == Need::Now {
+                self.run(lock)?;
+            }
+        }
+        if !files.is_empty() {
+            self.run(lock)?;
+        }
+        self.index.compact()
     }
 
     /// Syncs everything, and gives back the ids and the space that were taken ahead.
     pub fn close(&self, storage: &mut Storage) -> Result<()> {
         let position = storage.position();
+        self.files.disk.check_present()?;
         storage.journal.trim()?;
         self.files.syncer.sync_to(position)?;
         self.files.manifest.amend(|manifest| {
             manifest.synced = position;
             manifest.id_ceiling = storage.next_id();
         })?;
-        for (volume, info) in storage.trees.blocks.volumes.iter().zip(&self.planner.volumes) {
-            if self.files.reserve.has_room_to_reopen_sled() {
-                volume.bound_replay(*info, MAX_REPLAY_AFTER_CLOSE_BYTES)?;
-            }
-        }
         storage.admission.fit_reserve(&storage.journal)
     }
 }
 
-fn write_blocks(plan: &Plan, info: VolumeInfo, failed_before: bool) -> Result<u64> {
-    if info.log_end == 0 {
-        plan.target.create()?;
-    } else if failed_before {
-        plan.target.reopen(info)?;
-    }
-    plan.target.write(plan.numbers.start, plan.numbers.end, plan.blocks())
-}
-
 impl Drop for Checkpointer {
     fn drop(&mut self) {
-        self.retired.iter().for_each(|volume| volume.close());
+        // Calls and snapshots may outlive us, and must not touch the next owner's files.
+        self.files.blobs.close();
+        self.files.data.close();
         self.files.syncer.close();
         self.files.manifest.close();
     }

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::run_body::RunBody;
-use crate::storage::block::BlockNo;
+use crate::storage::extent::RunNo;
 
-/// Evicts in order of arrival, with a second chance for what was used since.
+/// How many bodies in use an insert passes over before it lets the cache exceed its budget.
+const MAX_PASSED_OVER: usize = 16;
+
+/// Evicts in order of arrival, with a second chance for what was used since. A body that somebody
+/// else holds stays, so that a call finds what it has just read when it steps again.
 pub(in crate::storage) struct Cache {
     budget_bytes: usize,
     bytes: usize,
-    bodies: FxHashMap<BlockNo, Cached>,
+    bodies: FxHashMap<RunNo, Cached>,
     /// May still name bodies that were removed.
-    arrivals: VecDeque<BlockNo>,
+    arrivals: VecDeque<RunNo>,
 }
 
 struct Cached {
@@ -28,36 +32,38 @@ impl Cache {
     }
 
     #[inline]
-    pub fn get(&mut self, block: BlockNo) -> Option<Arc<RunBody>> {
-        let cached = self.bodies.get_mut(&block)?;
+    pub fn get(&mut self, run: RunNo) -> Option<Arc<RunBody>> {
+        let cached = self.bodies.get_mut(&run)?;
         cached.used = true;
         Some(cached.body.clone())
     }
 
-    pub fn contains(&self, block: BlockNo) -> bool {
-        self.bodies.contains_key(&block)
-    }
-
-    pub fn insert(&mut self, block: BlockNo, body: Arc<RunBody>) {
-        self.remove(block);
+    pub fn insert(&mut self, run: RunNo, body: Arc<RunBody>) {
+        self.remove(run);
+        let mut passed_over = 0;
         while self.bytes + body.memory_bytes() > self.budget_bytes
+            && passed_over < MAX_PASSED_OVER
             && let Some(oldest) = self.arrivals.pop_front()
         {
-            match self.bodies.get_mut(&oldest).map(|cached| std::mem::take(&mut cached.used)) {
-                Some(true) => self.arrivals.push_back(oldest),
-                _ => self.remove(oldest),
+            let Some(cached) = self.bodies.get_mut(&oldest) else { continue };
+            let is_held = Arc::strong_count(&cached.body) > 1;
+            passed_over += usize::from(is_held);
+            if std::mem::take(&mut cached.used) || is_held {
+                self.arrivals.push_back(oldest);
+            } else {
+                self.remove(oldest);
             }
         }
         if self.arrivals.len() > 2 * self.bodies.len() + 64 {
-            self.arrivals.retain(|block| self.bodies.contains_key(block));
+            self.arrivals.retain(|run| self.bodies.contains_key(run));
         }
         self.bytes += body.memory_bytes();
-        self.bodies.insert(block, Cached { body, used: false });
-        self.arrivals.push_back(block);
+        self.bodies.insert(run, Cached { body, used: false });
+        self.arrivals.push_back(run);
     }
 
-    pub fn remove(&mut self, block: BlockNo) {
-        if let Some(cached) = self.bodies.remove(&block) {
+    pub fn remove(&mut self, run: RunNo) {
+        if let Some(cached) = self.bodies.remove(&run) {
             self.bytes -= cached.body.memory_bytes();
         }
     }

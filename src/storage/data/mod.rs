@@ -1,8 +1,7 @@
-//! Where runs are stored, and the cache in front of that.
+//! The data files, which hold runs and blobs, and the cache in front of them.
 
-pub(super) mod blocks;
+pub(super) mod appender;
 mod cache;
-mod read_ahead;
+pub(super) mod files;
 pub(super) mod run_body;
-pub(super) mod sled_log;
-pub(super) mod volume;
+pub(super) mod run_cache;

@@ -1,18 +1,22 @@
-//! Every change to a file passes through here, so that tests can watch it or make it fail.
+//! A store's directory. All work on its files passes through here, so that it stays in the directory
+//! that was opened, and so that tests can watch it or make it fail.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::os;
+use super::anchor::Anchor;
+use super::{os, permissions};
 use crate::model::{DiskObserver, DiskStep, Error, Result};
 
-/// A store's directory.
+pub(in crate::storage) const MANIFEST: &str = "sledq.manifest";
+
+/// Its methods take paths under [`root`](Self::root), which is also how messages name them.
 #[derive(Clone)]
 pub(crate) struct Disk {
     root: Arc<Path>,
+    anchor: Option<Arc<Anchor>>,
     observer: Option<Arc<dyn DiskObserver>>,
 }
 
@@ -20,11 +24,43 @@ impl Disk {
     pub fn new(root: &Path, observer: Option<Arc<dyn DiskObserver>>) -> Result<Self> {
         // Absolute, so that the program may change its working directory.
         let root = std::path::absolute(root).map_err(|cause| Error::io("find", root, cause))?;
-        Ok(Self { root: root.into(), observer })
+        Ok(Self { root: root.into(), anchor: None, observer })
+    }
+
+    /// From now on the root stands for the directory that is at `directory` now.
+    pub fn anchored_at(self, directory: &Path) -> Result<Self> {
+        let anchor = Anchor::new(directory).map_err(|cause| Error::io("open", directory, cause))?;
+        Ok(Self { anchor: Some(Arc::new(anchor)), ..self })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub(super) fn directory_handle(&self) -> Option<&File> {
+        self.anchor.as_ref()?.handle.as_ref()
+    }
+
+    /// The path to give to the system.
+    pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
+        match (&self.anchor, path.strip_prefix(&self.root)) {
+            (Some(anchor), Ok(below)) => Ok(anchor.path()?.join(below)),
+            _ => Ok(path.to_owned()),
+        }
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.locate(path).is_ok_and(|path| path.exists())
+    }
+
+    /// Fails if the store was removed. Its open files would go on taking commits that nobody can find.
+    pub fn check_present(&self) -> Result<()> {
+        match self.locate(&self.root.join(MANIFEST)).and_then(fs::metadata) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Err(Error::StoreGone { path: self.root.to_path_buf() })
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline]
@@ -33,30 +69,33 @@ impl Disk {
         allowed.and_then(|()| run()).map_err(|cause| Error::io(step.action(), path, cause))
     }
 
-    /// Opens a file for reading and writing, and creates it if it is missing.
-    pub fn create(&self, path: PathBuf) -> Result<DiskFile> {
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).truncate(false);
-        let file = self.step(DiskStep::Create, &path, || options.open(&path))?;
-        Ok(DiskFile { disk: self.clone(), path, file })
+    pub(super) fn open_with(&self, path: &Path, options: &OpenOptions) -> io::Result<File> {
+        options.open(self.locate(path)?)
     }
 
-    /// Opens a file that the store cannot do without.
-    pub fn open(&self, path: PathBuf) -> Result<DiskFile> {
-        self.open_with(path, OpenOptions::new().read(true).write(true))
+    /// Leaves a file that we made usable for the store's own user, and as private as the store.
+    pub fn hand_over(&self, path: &Path) -> io::Result<()> {
+        let root = self.locate(&self.root)?;
+        permissions::match_manifest(&self.locate(path)?, &root, &root.join(MANIFEST))
     }
 
-    pub fn open_read_only(&self, path: PathBuf) -> Result<DiskFile> {
-        self.open_with(path, OpenOptions::new().read(true))
-    }
-
-    fn open_with(&self, path: PathBuf, options: &OpenOptions) -> Result<DiskFile> {
-        let file = options.open(&path).map_err(|cause| required_file_error(&path, cause))?;
-        Ok(DiskFile { disk: self.clone(), path, file })
+    /// The names in a directory.
+    pub fn list(&self, directory: &Path) -> Result<Vec<String>> {
+        let names = self.locate(directory).and_then(fs::read_dir).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        });
+        names.map_err(|cause| required_file_error(directory, cause))
     }
 
     pub fn sync_directory(&self, path: &Path) -> Result<()> {
-        self.step(DiskStep::SyncDirectory, path, || os::sync_directory(path))
+        self.step(DiskStep::SyncDirectory, path, || os::sync_directory(&self.locate(path)?))
+    }
+
+    /// Creates a directory and its missing parents so that they survive a power cut.
+    pub fn create_directories(&self, path: &Path) -> Result<()> {
+        let missing = path.ancestors().take_while(|path| !path.exists()).count();
+        self.step(DiskStep::Create, path, || fs::create_dir_all(path))?;
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
     }
 
     pub fn sync_root(&self) -> Result<()> {
@@ -64,88 +103,40 @@ impl Disk {
     }
 
     pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.step(DiskStep::Rename, from, || fs::rename(from, to))
+        self.step(DiskStep::Rename, from, || fs::rename(self.locate(from)?, self.locate(to)?))
     }
 
     /// Removes a file or a whole directory. One that is already gone is no error.
     pub fn remove(&self, path: &Path) -> Result<()> {
         self.step(DiskStep::Remove, path, || {
+            let path = self.locate(path)?;
             let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
             removed.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
         })
     }
+
+    /// Bytes in a file, or in the files of a directory. One that is removed meanwhile counts as empty.
+    pub fn bytes_under(&self, path: &Path) -> u64 {
+        fn walk(path: &Path) -> u64 {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.flatten().map(|entry| walk(&entry.path())).sum(),
+                Err(_) => fs::metadata(path).map_or(0, |metadata| metadata.len()),
+            }
+        }
+        self.locate(path).map_or(0, |path| walk(&path))
+    }
+
+    /// Free bytes on its file system, where the system tells.
+    pub fn free_bytes(&self) -> Option<u64> {
+        os::free_bytes(&self.locate(&self.root).ok()?)
+    }
 }
 
-/// A required file that is missing is damage; any other failure is the system's.
+/// A required file that is missing or too short is damage; any other failure is the system's.
 pub(in crate::storage) fn required_file_error(path: &Path, cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound => Error::corrupt(path, "it is missing"),
+        io::ErrorKind::UnexpectedEof => Error::corrupt(path, "it is cut short"),
         _ => Error::io("read", path, cause),
-    }
-}
-
-/// The names in a directory.
-pub(in crate::storage) fn list(directory: &Path) -> Result<Vec<String>> {
-    let names = fs::read_dir(directory).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    });
-    names.map_err(|cause| required_file_error(directory, cause))
-}
-
-pub(crate) struct DiskFile {
-    disk: Disk,
-    path: PathBuf,
-    file: File,
-}
-
-impl DiskFile {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn file(&self) -> &File {
-        &self.file
-    }
-
-    pub fn len(&self) -> Result<u64> {
-        let metadata = self.file.metadata().map_err(|cause| Error::io("read", &self.path, cause))?;
-        Ok(metadata.len())
-    }
-
-    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.write_through(None, offset, bytes)
-    }
-
-    /// Writes through `mapping` if it covers the range, and with a system call otherwise.
-    pub(in crate::storage) fn write_through(
-        &self,
-        mapping: Option<&mut os::Mapping>,
-        offset: u64,
-        bytes: &[u8],
-    ) -> Result<()> {
-        self.disk.step(DiskStep::Write, &self.path, || {
-            if mapping.is_some_and(|mapping| mapping.write(offset, bytes)) {
-                return Ok(());
-            }
-            os::write_at(&self.file, offset, bytes)
-        })
-    }
-
-    /// Grows the file from `range.start`, its length, to `range.end`.
-    pub fn allocate(&self, range: Range<u64>, fill: os::Fill) -> Result<()> {
-        let len = range.start;
-        self.disk.step(DiskStep::Allocate, &self.path, || {
-            // A failed allocation keeps what it got, which is the last of the disk's room.
-            os::allocate(&self.file, range, fill).or_else(|cause| self.file.set_len(len).and(Err(cause)))
-        })
-    }
-
-    pub fn truncate(&self, len: u64) -> Result<()> {
-        self.disk.step(DiskStep::Truncate, &self.path, || self.file.set_len(len))
-    }
-
-    /// A failed sync may have dropped its pages, so it is never the kind of error to retry.
-    pub fn sync(&self) -> Result<()> {
-        self.disk.step(DiskStep::Sync, &self.path, || self.file.sync_data()).map_err(Error::needing_reopen)
     }
 }

@@ -1,4 +1,4 @@
-//! The calls that differ between operating systems, and the crate's only `unsafe`.
+//! The calls that differ between operating systems.
 
 use std::fs::File;
 use std::io;
@@ -10,12 +10,38 @@ pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io
     std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
 }
 
-/// Each file has one writer at a time, so its cursor is ours to move.
-#[cfg(not(unix))]
-pub(in crate::storage) fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
-    use io::{Seek, Write};
-    file.seek(io::SeekFrom::Start(offset))?;
-    file.write_all(bytes)
+#[cfg(unix)]
+pub(in crate::storage) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    let write =
+        |done: usize| std::os::windows::fs::FileExt::seek_write(file, &bytes[done..], offset + done as u64);
+    until_done(bytes.len(), io::ErrorKind::WriteZero, write)
+}
+
+#[cfg(windows)]
+pub(in crate::storage) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    let len = bytes.len();
+    let read = |done: usize| {
+        std::os::windows::fs::FileExt::seek_read(file, &mut bytes[done..], offset + done as u64)
+    };
+    until_done(len, io::ErrorKind::UnexpectedEof, read)
+}
+
+#[cfg(windows)]
+fn until_done(
+    len: usize,
+    stuck: io::ErrorKind,
+    mut transfer: impl FnMut(usize) -> io::Result<usize>,
+) -> io::Result<()> {
+    let mut done = 0;
+    while done < len {
+        done += Some(transfer(done)?).filter(|&bytes| bytes > 0).ok_or(stuck)?;
+    }
+    Ok(())
 }
 
 /// How the zeros that extend a file come to be there.
@@ -87,6 +113,16 @@ pub(in crate::storage) fn is_dying(pid: u32) -> bool {
         }
         _ => false,
     })
+}
+
+/// Gives freed memory back to the system. glibc keeps it otherwise, in the arena of each thread that used it.
+#[allow(unsafe_code)]
+pub(in crate::storage) fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no precondition, and takes the allocator's locks itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// A shared, writable window on the start of a file. It may reach past the file's end.

@@ -1,13 +1,21 @@
-//! Building a new store beside its path, so that an unfinished copy never passes for a whole one.
+//! Building a new store out of the way, so that an unfinished copy never passes for a whole one.
 
 use std::path::{Path, PathBuf};
 
-use super::disk::{self, Disk};
+use super::disk::{Disk, MANIFEST};
+use super::permissions;
 use crate::model::{Error, Result};
 
+const STORE: &str = "store";
+
 pub(crate) struct Staging {
+    source: PathBuf,
     target: Disk,
-    path: PathBuf,
+    /// Only this user can enter it. The new store is built inside.
+    private: PathBuf,
+    /// A directory that exists may be a mount point or a link, or have rights that its user chose.
+    /// So it is filled, and not replaced.
+    fills_target: bool,
 }
 
 impl Staging {
@@ -15,7 +23,8 @@ impl Staging {
     pub fn new(source: &Path, target: &Path) -> Result<Self> {
         let target = Disk::new(target, None)?;
         let root = target.root();
-        if root.exists() && !(root.is_dir() && disk::list(root)?.is_empty()) {
+        let fills_target = root.symlink_metadata().is_ok();
+        if fills_target && !(root.is_dir() && target.list(root)?.iter().all(|name| name == "lost+found")) {
             return Err(Error::invalid(format!("{root:?} already exists; name a new or empty directory")));
         }
         let real = |path: &Path| path.ancestors().find_map(|path| path.canonicalize().ok());
@@ -26,26 +35,47 @@ impl Staging {
         }
         let mut name = root.file_name().unwrap_or_default().to_owned();
         name.push(format!(".partial-{:08x}", fastrand::u32(..)));
-        Ok(Self { path: root.with_file_name(name), target })
+        let private = if fills_target { root.join(name) } else { root.with_file_name(name) };
+        target.create_directories(private.parent().unwrap_or(root))?;
+        permissions::create_private(&private).map_err(|cause| Error::io("create", &private, cause))?;
+        Ok(Self { source: source.to_owned(), target, private, fills_target })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn path(&self) -> PathBuf {
+        self.private.join(STORE)
     }
 
-    /// Gives the closed store its real name.
+    /// Moves the closed store to its place.
     pub fn publish(self) -> Result<()> {
-        let root = self.target.root();
-        self.target.rename(&self.path, root)?;
-        root.parent().map_or(Ok(()), |parent| self.target.sync_directory(parent))
+        let (root, built) = (self.target.root(), self.path());
+        let names = self.target.list(&built)?;
+        for path in names.iter().map(|name| built.join(name)).chain([built.clone()]) {
+            let given = if self.fills_target && path != built {
+                permissions::give_to_owner_of(&path, root)
+            } else {
+                Ok(())
+            };
+            given
+                .and_then(|()| permissions::hide_like(&path, &self.source, &self.source.join(MANIFEST)))
+                .map_err(|cause| Error::io("set the rights of", &path, cause))?;
+        }
+        if !self.fills_target {
+            self.target.rename(&built, root)?;
+            return root.parent().map_or(Ok(()), |parent| self.target.sync_directory(parent));
+        }
+        // Without its manifest the directory does not open as a store, so that goes last.
+        for name in names.iter().filter(|name| *name != MANIFEST) {
+            self.target.rename(&built.join(name), &root.join(name))?;
+        }
+        self.target.sync_root()?;
+        self.target.rename(&built.join(MANIFEST), &root.join(MANIFEST))?;
+        self.target.sync_root()
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if self.path.exists()
-            && let Err(error) = self.target.remove(&self.path)
-        {
+        if let Err(error) = self.target.remove(&self.private) {
             error.report("removing an unfinished copy");
         }
     }

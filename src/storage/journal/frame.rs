@@ -2,8 +2,7 @@
 
 use super::op::Op;
 use crate::model::{Reader, Writer};
-use crate::storage::block::Salt;
-use crate::storage::position::{JournalNo, Position};
+use crate::storage::position::{JournalNo, Position, Salt};
 
 /// A frame's length and checksum.
 pub(in crate::storage) const PREFIX_BYTES: usize = 8;

@@ -5,5 +5,6 @@ pub(super) mod frame;
 mod group_commit;
 pub(super) mod op;
 pub(super) mod reader;
+pub(super) mod replay;
 pub(super) mod syncer;
 pub(super) mod writer;

@@ -1,7 +1,9 @@
 //! One change within a commit.
 
 use crate::model::{Reader, Writer};
+use crate::storage::body::BodyRef;
 use crate::storage::entry::{COUNTERS_PER_SPACE, Key, MAX_HEAD_BYTES, Space, TreeId};
+use crate::storage::extent::Extent;
 
 const PUT: u8 = 1;
 const REMOVE: u8 = 2;
@@ -10,14 +12,14 @@ const CLEAR: u8 = 4;
 const DROP_SPACE: u8 = 5;
 const COUNT: u8 = 6;
 
-/// Changes name entries by key, never by run, so sealing and merging need no journaling.
+/// Changes name entries by key, never by run, so flushing and merging need no journaling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::storage) enum Op<'a> {
     Put {
         tree: TreeId,
         key: Key,
         head: &'a [u8],
-        body: &'a [u8],
+        body: BodyRef<'a>,
     },
     Remove {
         tree: TreeId,
@@ -30,7 +32,7 @@ pub(in crate::storage) enum Op<'a> {
         to: TreeId,
         key: Key,
         head: &'a [u8],
-        tail: &'a [u8],
+        tail: BodyRef<'a>,
     },
     Clear {
         tree: TreeId,
@@ -55,7 +57,7 @@ impl<'a> Op<'a> {
                 tree.write(out);
                 key.write(out);
                 out.short(head);
-                out.long(body);
+                body.write(out);
             }
             Self::Remove { tree, key } => {
                 out.u8(REMOVE);
@@ -69,7 +71,7 @@ impl<'a> Op<'a> {
                 to.write(out);
                 key.write(out);
                 out.short(head);
-                out.long(tail);
+                tail.write(out);
             }
             Self::Clear { tree } => {
                 out.u8(CLEAR);
@@ -88,6 +90,14 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// The blobs that it adds.
+    pub fn blobs(self) -> impl Iterator<Item = Extent> {
+        match self {
+            Self::Put { body, .. } | Self::Move { tail: body, .. } => body.blobs(),
+            _ => BodyRef::EMPTY.blobs(),
+        }
+    }
+
     /// The changes in a frame. A `None` is one that makes no sense, and the caller stops there.
     pub fn read_all(frame: &'a [u8]) -> impl Iterator<Item = Option<Self>> {
         let mut input = Reader::new(frame);
@@ -101,7 +111,7 @@ impl<'a> Op<'a> {
                 tree: TreeId::read(input)?,
                 key: Key::read(input)?,
                 head: head(input)?,
-                body: input.long()?,
+                body: BodyRef::read(input)?,
             },
             REMOVE => Self::Remove { tree: TreeId::read(input)?, key: Key::read(input)? },
             MOVE => Self::Move {
@@ -110,7 +120,7 @@ impl<'a> Op<'a> {
                 to: TreeId::read(input)?,
                 key: Key::read(input)?,
                 head: head(input)?,
-                tail: input.long()?,
+                tail: BodyRef::read(input)?,
             },
             CLEAR => Self::Clear { tree: TreeId::read(input)? },
             DROP_SPACE => Self::DropSpace { space: Space(input.u32()?) },

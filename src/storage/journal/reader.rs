@@ -3,8 +3,7 @@
 use super::frame::{END_MARK, PREFIX_BYTES, checksum, salt_in_header};
 use super::op::Op;
 use crate::model::Reader;
-use crate::storage::block::Salt;
-use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position};
+use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position, Salt};
 
 /// A salvage gives up the search for the next frame after checksumming this much in vain.
 const MAX_SEARCH_BYTES: usize = 4 << 30;

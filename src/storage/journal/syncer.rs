@@ -9,11 +9,16 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::group_commit::GroupCommit;
 use super::writer::JournalFile;
 use crate::model::{Error, Result};
+use crate::storage::data::appender::Appender;
+use crate::storage::fs::disk::Disk;
 use crate::storage::position::{JournalNo, Position};
 
 pub(in crate::storage) struct Syncer {
     state: Mutex<SyncState>,
     advanced: Condvar,
+    disk: Disk,
+    /// Commits name blobs, which must be synced with them.
+    blobs: Arc<Appender>,
 }
 
 struct SyncState {
@@ -29,7 +34,7 @@ struct SyncState {
 
 impl Syncer {
     /// `journal` is synced as far as it is written.
-    pub fn new(journal: Arc<JournalFile>) -> Self {
+    pub fn new(disk: Disk, journal: Arc<JournalFile>, blobs: Arc<Appender>) -> Self {
         let state = SyncState {
             synced: journal.written(),
             journals: vec![journal],
@@ -37,7 +42,7 @@ impl Syncer {
             group_commit: GroupCommit::default(),
             failure: None,
         };
-        Self { state: Mutex::new(state), advanced: Condvar::new() }
+        Self { state: Mutex::new(state), advanced: Condvar::new(), disk, blobs }
     }
 
     /// Returns once every commit up to `position` would survive a power cut.
@@ -63,13 +68,7 @@ impl Syncer {
             let sync = state.group_commit.start_sync(now);
             state.syncing = true;
             let journals = state.journals.clone();
-            // All but the last have ended, so each is whole before the next counts as synced.
-            let outcome = MutexGuard::unlocked(&mut state, || {
-                journals.iter().try_fold(Position::NOTHING, |_, journal| {
-                    let written = journal.written();
-                    journal.file.sync().map(|()| written)
-                })
-            });
+            let outcome = MutexGuard::unlocked(&mut state, || self.sync(&journals));
             state.syncing = false;
             state.group_commit.end_sync(sync, Instant::now());
             match outcome {
@@ -79,6 +78,15 @@ impl Syncer {
             self.advanced.notify_all();
         }
         Ok(())
+    }
+
+    /// All but the last journal have ended, so each is whole before the next counts as synced.
+    fn sync(&self, journals: &[Arc<JournalFile>]) -> Result<Position> {
+        // Read first: a blob is written before the commit that names it.
+        let written = journals.last().map_or(Position::NOTHING, |journal| journal.written());
+        let synced =
+            self.blobs.sync().and_then(|()| journals.iter().try_for_each(|journal| journal.file.sync()));
+        self.disk.check_present().and(synced).map(|()| written)
     }
 
     /// Called under the store's mutex, after the journal before it has ended.

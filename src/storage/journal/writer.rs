@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::frame::{self, Frame};
-use crate::model::Result;
-use crate::storage::block::Salt;
-use crate::storage::fs::disk::{Disk, DiskFile};
+use crate::model::{Durability, Result};
+use crate::storage::fs::disk::Disk;
+use crate::storage::fs::file::DiskFile;
 use crate::storage::fs::os::{Fill, Mapping};
-use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position};
+use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position, Salt};
 
 /// Address space only: pages cost nothing until they are written.
 const MAPPED_BYTES: u64 = 64 << 20;
@@ -25,6 +25,15 @@ pub(in crate::storage) enum JournalTuning {
     /// Room is written with zeros, not only allocated, so that a sync of an append need not wait
     /// for the file system's own journal.
     Syncs,
+}
+
+impl From<Durability> for JournalTuning {
+    fn from(durability: Durability) -> Self {
+        match durability {
+            Durability::ProcessCrash => Self::Appends,
+            Durability::PowerLoss => Self::Syncs,
+        }
+    }
 }
 
 /// The part of a journal that syncing threads share with its writer.
@@ -75,6 +84,12 @@ impl Journal {
             JournalTuning::Appends => self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES),
             JournalTuning::Syncs => self.fill = Fill::Written,
         }
+    }
+
+    /// Makes room before the journal is in use, so that no commit has to under the store's mutex.
+    pub fn grow_ahead(&mut self, capacity: u64) -> Result<()> {
+        self.grow(capacity.max(self.capacity + 1))?;
+        if self.fill == Fill::Written { self.shared.file.sync() } else { Ok(()) }
     }
 
     pub fn shared(&self) -> Arc<JournalFile> {

@@ -1,12 +1,16 @@
 //! The one mutex over a store's memory and journal.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backoff::{LockBackoff, LockTraffic};
-use crate::model::{Error, Result};
+use crate::model::{Error, HomeProcess, Result};
 use crate::storage::state::Storage;
+
+/// How long a call that must not wait is held back when the checkpoint is too far behind. That
+/// slows its thread enough to bound the backlog, and lets it go on if the disk hangs.
+const SHORTEST_STALL: Duration = Duration::from_millis(10);
 
 /// What the layer above keeps under the same mutex, so that it changes together with the trees.
 pub(crate) trait Companion: Send + 'static {
@@ -23,8 +27,11 @@ pub(crate) struct Locked<S> {
 pub(in crate::storage) struct StoreLock<S> {
     /// Once the store is closed, the error that calls get.
     mutex: Mutex<Result<Locked<S>>>,
+    /// What a forked child locks instead. A thread that it does not have may hold the real one.
+    for_children: Mutex<Result<Locked<S>>>,
+    home: HomeProcess,
     traffic: LockTraffic,
-    /// What writers sleep on that are too far ahead of the checkpoint.
+    /// Writers that are too far ahead of the checkpoint sleep on this.
     pub backlog_shrank: Condvar,
 }
 
@@ -32,6 +39,8 @@ impl<S: Companion> StoreLock<S> {
     pub fn new(locked: Locked<S>) -> Self {
         Self {
             mutex: Mutex::new(Ok(locked)),
+            for_children: Mutex::new(Err(Error::Forked)),
+            home: HomeProcess::current(),
             traffic: LockTraffic::default(),
             backlog_shrank: Condvar::new(),
         }
@@ -44,7 +53,13 @@ impl<S: Companion> StoreLock<S> {
 
     #[inline]
     pub fn lock_with(&self, backoff: LockBackoff) -> StoreGuard<'_, S> {
-        StoreGuard { inner: self.traffic.lock(&self.mutex, backoff), lock: self }
+        let mutex = if self.is_in_child() { &self.for_children } else { &self.mutex };
+        StoreGuard { inner: self.traffic.lock(mutex, backoff), lock: self }
+    }
+
+    #[inline]
+    pub fn is_in_child(&self) -> bool {
+        self.home.is_left()
     }
 }
 
@@ -63,17 +78,33 @@ impl<S: Companion> StoreGuard<'_, S> {
         locked.storage.health.check().map(|()| locked)
     }
 
-    /// Like [`live`](Self::live), but it first waits while the checkpoint is too far behind.
+    /// Like [`live`](Self::live), but it first waits while the checkpoint is too far behind: for
+    /// ever, or for as long as `time_left` says.
     #[inline]
-    pub fn live_for_writing(&mut self) -> Result<&mut Locked<S>> {
+    pub fn live_for_writing(
+        &mut self,
+        time_left: impl FnOnce() -> Option<Duration>,
+    ) -> Result<&mut Locked<S>> {
+        if self.live()?.storage.is_far_ahead() {
+            self.stall(time_left())?;
+        }
+        self.live()
+    }
+
+    #[cold]
+    fn stall(&mut self, time_left: Option<Duration>) -> Result<()> {
+        let until = time_left.and_then(|left| Instant::now().checked_add(left.max(SHORTEST_STALL)));
         loop {
             let storage = &self.live()?.storage;
             // A checkpoint that is held up by a shortage may need takers to free space first.
-            if !storage.is_far_ahead() || storage.admission.shortage.is_some() {
-                return self.live();
+            if !storage.is_far_ahead()
+                || storage.admission.shortage.is_some()
+                || until.is_some_and(|until| until <= Instant::now())
+            {
+                return Ok(());
             }
             storage.work_wanted.notify_one();
-            self.sleep(&self.lock.backlog_shrank, None);
+            self.sleep(&self.lock.backlog_shrank, until);
         }
     }
 

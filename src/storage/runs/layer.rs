@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::run::{IdRange, Run};
 use crate::model::Result;
-use crate::storage::data::blocks::Blocks;
-use crate::storage::data::run_body::{EntryRef, RunBody, Slot};
-use crate::storage::entry::{Key, TreeId};
+use crate::storage::data::run_body::{RunBody, Slot};
+use crate::storage::data::run_cache::RunCache;
+use crate::storage::entry::{EntryRef, Key, TreeId};
 
 /// Tells a tree's layers apart. A later layer has a higher number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ pub(in crate::storage) struct Layer {
     /// An input of the merge under way, so nothing may be added to it.
     pub merging: bool,
     /// Where the last search for a run ended. Groups take turns mostly in key order, so the next
-    /// one tends to end there or just after.
+    /// one tends to end there too.
     finger: Cell<usize>,
 }
 
@@ -68,28 +68,13 @@ impl Layer {
     pub fn run_reaching(&self, key: Key) -> usize {
         let finger = self.finger.get();
         let reaches = |index| self.runs.get(index).is_none_or(|run: &Run| run.last >= key);
-        if (1..=self.runs.len()).contains(&finger) && reaches(finger) && !reaches(finger - 1) {
-            return finger;
+        if reaches(0) {
+            return 0;
         }
-        match self.runs.front() {
-            Some(front) if key > front.last => self.runs.partition_point(|run| run.last < key),
-            _ => 0,
+        if !((1..=self.runs.len()).contains(&finger) && reaches(finger) && !reaches(finger - 1)) {
+            self.finger.set(self.runs.partition_point(|run| run.last < key));
         }
-    }
-
-    /// Moves the finger to the run that reaches `key`, so that a search for it ends at once. If that
-    /// is the next run, those to come are read ahead, `stride` at a time.
-    #[inline]
-    pub fn follow(&self, tree: TreeId, blocks: &mut Blocks, key: Key, stride: usize) {
-        let (index, before) = (self.run_reaching(key), self.finger.get());
-        self.finger.set(index);
-        if index == before + 1 && index.checked_rem(stride) == Some(0) {
-            self.runs
-                .iter()
-                .skip(index + 1)
-                .take(2 * stride)
-                .for_each(|run| blocks.request_read_ahead(tree, run.block));
-        }
+        self.finger.get()
     }
 
     /// The first live entry from `key` on, reading only runs that `worth_reading` accepts and
@@ -98,7 +83,7 @@ impl Layer {
     pub fn seek(
         &self,
         tree: TreeId,
-        blocks: &mut Blocks,
+        cache: &mut RunCache,
         key: Key,
         limit: Option<Key>,
         worth_reading: impl Fn(&Run) -> bool,
@@ -109,7 +94,7 @@ impl Layer {
                 break;
             }
             if worth_reading(run) {
-                let body = run.body(tree, blocks)?;
+                let body = run.body(tree, cache)?;
                 if let Some(slot) = run.seek(&body, key) {
                     return Ok(Some(RunCursor { run: index, slot, body }));
                 }
@@ -118,11 +103,30 @@ impl Layer {
         Ok(None)
     }
 
+    /// Fails unless the runs of its first `count` entries are cached.
+    #[inline]
+    pub fn prefetch_first(&self, tree: TreeId, cache: &mut RunCache, count: u64) -> Result<()> {
+        let mut covered = 0;
+        for run in &self.runs {
+            run.body(tree, cache)?;
+            covered += run.live();
+            if covered >= count {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// The live entry after `cursor`.
-    pub fn advance(&self, tree: TreeId, blocks: &mut Blocks, cursor: RunCursor) -> Result<Option<RunCursor>> {
+    pub fn advance(
+        &self,
+        tree: TreeId,
+        cache: &mut RunCache,
+        cursor: RunCursor,
+    ) -> Result<Option<RunCursor>> {
         match self.runs[cursor.run].next_live(cursor.slot + 1) {
             Some(slot) => Ok(Some(RunCursor { slot, ..cursor })),
-            None => self.seek(tree, blocks, cursor.key().successor(), None, |_| true),
+            None => self.seek(tree, cache, cursor.key().successor(), None, |_| true),
         }
     }
 }

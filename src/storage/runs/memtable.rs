@@ -1,28 +1,31 @@
 //! A tree's unflushed entries, which are on disk only in the journal.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use crate::model::{Result, lesser};
-use crate::storage::entry::{Key, Value};
+use super::removed::Removed;
+use crate::model::lesser;
+use crate::storage::entry::{Key, Size, Value};
 
 /// How far from either end of the deque a removal is still cheap.
 const NEAR_AN_END: usize = 64;
 
+/// In key order.
+pub(in crate::storage) type Entries = VecDeque<(Key, Value)>;
+
 /// A sorted map that costs no more than a deque while keys rise and leave from near the ends.
 #[derive(Clone, Default)]
 pub(in crate::storage) struct Memtable {
-    rising: VecDeque<(Key, Value)>,
+    rising: Entries,
     others: BTreeMap<Key, Value>,
+    pub size: Size,
 }
 
 impl Memtable {
-    pub fn is_empty(&self) -> bool {
-        self.rising.is_empty() && self.others.is_empty()
-    }
-
     /// The caller knows that `key` is absent.
     #[inline]
     pub fn insert(&mut self, key: Key, value: Value) {
+        self.size += value.size();
         if self.rising.back().is_none_or(|(last, _)| *last < key) {
             self.rising.push_back((key, value));
         } else {
@@ -32,6 +35,11 @@ impl Memtable {
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<Value> {
+        self.take(key).inspect(|value| self.size -= value.size())
+    }
+
+    #[inline]
+    fn take(&mut self, key: Key) -> Option<Value> {
         if self.rising.front().is_some_and(|(first, _)| *first == key) {
             return self.rising.pop_front().map(|(_, value)| value);
         }
@@ -59,12 +67,24 @@ impl Memtable {
     /// The entries from `key` on, in order.
     pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
         let start = self.position(key).unwrap_or_else(|index| index);
-        let mut rising = self.rising.range(start..).map(|(key, value)| (*key, value)).peekable();
-        let mut others = self.others.range(key..).map(|(key, value)| (*key, value)).peekable();
-        std::iter::from_fn(move || match (rising.peek(), others.peek()) {
-            (Some(a), Some(b)) if b.0 < a.0 => others.next(),
-            (Some(_), _) => rising.next(),
-            (None, _) => others.next(),
+        let rising = self.rising.range(start..).map(|(key, value)| (*key, value));
+        interleave(rising, self.others.range(key..).map(|(key, value)| (*key, value)))
+    }
+
+    /// Takes out all entries. That copies nothing if they came in order.
+    pub fn freeze(&mut self) -> Option<Frozen> {
+        let Self { mut rising, others, size } = std::mem::take(self);
+        if !others.is_empty() {
+            let mut merged = Entries::with_capacity(rising.len() + others.len());
+            merged.extend(interleave(rising.into_iter(), others.into_iter()));
+            rising = merged;
+        }
+        (!rising.is_empty()).then(|| Frozen {
+            len: rising.len() as u64,
+            size,
+            entries: Arc::new(rising),
+            removed: Removed::default(),
+            front: 0,
         })
     }
 
@@ -75,4 +95,71 @@ impl Memtable {
     fn position(&self, key: Key) -> Result<usize, usize> {
         self.rising.binary_search_by_key(&key, |(key, _)| *key)
     }
+}
+
+/// A memtable that a checkpoint is packing outside the store's mutex. Entries can still leave it.
+#[derive(Clone)]
+pub(in crate::storage) struct Frozen {
+    pub entries: Arc<Entries>,
+    pub removed: Removed,
+    /// Of the entries that are not removed, like `size`.
+    pub len: u64,
+    pub size: Size,
+    /// The index of the first entry that is not removed.
+    front: usize,
+}
+
+impl Frozen {
+    #[inline]
+    pub fn first(&self) -> Option<Key> {
+        self.entries.get(self.front).map(|(key, _)| *key)
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Value> {
+        self.position(key).map(|index| &self.entries[index].1)
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<Value> {
+        let (index, len) = (self.position(key)?, self.entries.len());
+        self.removed.insert(index, len);
+        self.len -= 1;
+        self.size -= self.entries[index].1.size();
+        self.front = self.removed.next_live(self.front, len).unwrap_or(len);
+        Some(self.entries[index].1.clone())
+    }
+
+    /// The entries from `key` on, in order.
+    pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
+        let next_live = |from| self.removed.next_live(from, self.entries.len());
+        let start = self.entries.partition_point(|(other, _)| *other < key).max(self.front);
+        std::iter::successors(next_live(start), move |index| next_live(index + 1))
+            .map(|index| (self.entries[index].0, &self.entries[index].1))
+    }
+
+    #[inline]
+    fn position(&self, key: Key) -> Option<usize> {
+        match self.first()?.cmp(&key) {
+            std::cmp::Ordering::Equal => Some(self.front),
+            std::cmp::Ordering::Greater => None,
+            std::cmp::Ordering::Less if self.entries.back()?.0 < key => None,
+            std::cmp::Ordering::Less => self
+                .entries
+                .binary_search_by_key(&key, |(key, _)| *key)
+                .ok()
+                .filter(|&index| !self.removed.contains(index)),
+        }
+    }
+}
+
+/// Merges two sorted sequences.
+pub(super) fn interleave<V>(
+    a: impl Iterator<Item = (Key, V)>,
+    b: impl Iterator<Item = (Key, V)>,
+) -> impl Iterator<Item = (Key, V)> {
+    let (mut a, mut b) = (a.peekable(), b.peekable());
+    std::iter::from_fn(move || match (a.peek(), b.peek()) {
+        (Some(from_a), Some(from_b)) if from_b.0 < from_a.0 => b.next(),
+        (Some(_), _) => a.next(),
+        (None, _) => b.next(),
+    })
 }

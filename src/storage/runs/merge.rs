@@ -1,49 +1,102 @@
-//! Merging layers of like size into one, a slice at a time. A slice moves the smallest entries
-//! of the inputs to new runs, so the tree is whole between any two slices.
+//! Choosing what to [rewrite](super::rewrite). Each choice is one slice, and the tree is whole
+//! between any two.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::layer::Layer;
+use super::layer::{Layer, LayerNo};
+use super::rewrite::Rewrite;
+use super::run::Run;
 use super::tree::Tree;
-use crate::model::{FanIn, Result};
-use crate::storage::data::blocks::Blocks;
-use crate::storage::data::run_body::RunBody;
-use crate::storage::entry::Lane;
+use super::trees::Trees;
+use crate::model::FanIn;
+use crate::storage::entry::{Key, Lane};
+use crate::storage::extent::FileNo;
 
-impl Tree {
-    /// Moves about `slice_bytes`. Returns false if the tree needs no merging.
-    pub fn merge_slice(&mut self, blocks: &mut Blocks, fan_in: FanIn, slice_bytes: u64) -> Result<bool> {
-        if !self.layers.iter().any(|layer| layer.merging) && !self.choose_inputs(fan_in) {
-            return Ok(false);
-        }
-        let mut body = None;
-        let moved = self.move_smallest(blocks, &mut body, slice_bytes);
-        // Even after a failed read: these entries have already left their inputs.
-        self.finish_run(blocks, body);
-        moved.map(|()| true)
+/// Sparse runs are packed together once a tree has this many, so that the number of runs follows
+/// the bytes held and not the number of checkpoints.
+const MIN_SPARSE_RUNS: usize = 8;
+const MAX_SPARSE_RUNS: usize = 256;
+
+impl Trees {
+    /// The next slice of a merge of layers of like size, or sparse runs to pack together.
+    pub(in crate::storage) fn plan_merge(&mut self, fan_in: FanIn, slice_bytes: u64) -> Option<Rewrite> {
+        self.by_id.values_mut().find_map(|tree| {
+            let (inputs, until) =
+                tree.merge_slice(fan_in, slice_bytes).or_else(|| Some((tree.sparse_runs()?, Key::MAX)))?;
+            Some(Rewrite::new(tree.id, inputs, until, &mut self.cache))
+        })
     }
 
-    fn move_smallest(
+    /// The next slice of the runs that need one of `files`, which are sorted.
+    pub(in crate::storage) fn plan_evacuation(
         &mut self,
-        blocks: &mut Blocks,
-        body: &mut Option<RunBody>,
+        files: &[FileNo],
         slice_bytes: u64,
-    ) -> Result<()> {
-        let front = |layer: &Layer| Some(Reverse((layer.first()?, layer.number)));
-        let mut inputs: BinaryHeap<_> =
-            self.layers.iter().filter(|layer| layer.merging).filter_map(front).collect();
-        let until = blocks.fresh_bytes + slice_bytes;
-        while blocks.fresh_bytes < until
-            && let Some(Reverse((key, number))) = inputs.pop()
-            && let Some(layer) = self.layer_index(number)
-            && let Some(cursor) = self.layers[layer].seek(self.id, blocks, key, None, |_| true)?
-        {
-            self.mark_removed(blocks, layer, &cursor);
-            self.pack(blocks, body, cursor.entry());
-            inputs.extend(self.layer_index(number).and_then(|layer| front(&self.layers[layer])));
+    ) -> Option<Rewrite> {
+        self.by_id.values().find_map(|tree| {
+            let (mut inputs, mut bytes) = (Vec::new(), 0);
+            for (layer, run) in tree.runs() {
+                let in_files = run.live_bytes_by_file().filter(|(file, _)| files.binary_search(file).is_ok());
+                let Some(leaving_bytes) = in_files.map(|(_, bytes)| bytes).reduce(|a, b| a + b) else {
+                    continue;
+                };
+                inputs.push((layer, run.clone()));
+                bytes += leaving_bytes.max(run.size().inline);
+                if bytes >= slice_bytes {
+                    break;
+                }
+            }
+            (!inputs.is_empty())
+                .then(|| Rewrite::new(tree.id, inputs, Key::MAX, &mut self.cache).leaving(files))
+        })
+    }
+}
+
+impl Tree {
+    /// The runs with the smallest entries of the layers that are being merged, and the key at which
+    /// about `slice_bytes` of them end.
+    fn merge_slice(&mut self, fan_in: FanIn, slice_bytes: u64) -> Option<(Vec<(LayerNo, Run)>, Key)> {
+        if !self.layers.iter().any(|layer| layer.merging) && !self.choose_inputs(fan_in) {
+            return None;
         }
-        Ok(())
+        let layers: Vec<_> = self.layers.iter().filter(|layer| layer.merging).collect();
+        let end_of =
+            |layer: usize, run: usize| Some(Reverse((layers[layer].runs.get(run)?.last, layer, run)));
+        let mut ends: BinaryHeap<_> = (0..layers.len()).filter_map(|layer| end_of(layer, 0)).collect();
+        let (mut until, mut bytes) = (Key::MIN, 0);
+        while bytes < slice_bytes
+            && let Some(Reverse((last, layer, run))) = ends.pop()
+        {
+            (until, bytes) = (last, bytes + layers[layer].runs[run].size().inline);
+            ends.extend(end_of(layer, run + 1));
+        }
+        let inputs = layers.iter().flat_map(|layer| {
+            layer.runs.iter().take_while(|run| run.first <= until).map(|run| (layer.number, run.clone()))
+        });
+        Some((inputs.collect(), until))
+    }
+
+    fn sparse_runs(&mut self) -> Option<Vec<(LayerNo, Run)>> {
+        if self.sparse.len() < MIN_SPARSE_RUNS {
+            return None;
+        }
+        let mut found = Vec::new();
+        while found.len() < MAX_SPARSE_RUNS
+            && let Some(place) = self.sparse.pop_first()
+        {
+            let Some((layer, index)) = self.find_run(place) else { continue };
+            let runs = &self.layers[layer].runs;
+            // A layer's first run is being emptied by takers, and will soon be gone anyway.
+            if index > 0 || runs.len() == 1 || runs[0].first == runs[0].start {
+                found.push((place.0, runs[index].clone()));
+            }
+        }
+        if found.len() < MIN_SPARSE_RUNS {
+            self.sparse.extend(found.iter().map(|(layer, run)| (*layer, run.last)));
+            return None;
+        }
+        Some(found)
     }
 
     fn choose_inputs(&mut self, fan_in: FanIn) -> bool {

@@ -1,11 +1,15 @@
 //! The trees in memory: for each a memtable, over layers of sorted runs that never change.
 
 mod filter;
-mod flush;
-pub(super) mod layer;
-mod memtable;
-mod merge;
+pub(super) mod flush;
+mod install;
+mod layer;
+pub(super) mod memtable;
+pub(super) mod merge;
+pub(super) mod pack;
 mod read;
+pub(super) mod removed;
+pub(super) mod rewrite;
 pub(super) mod run;
-pub(super) mod tree;
+mod tree;
 pub(super) mod trees;

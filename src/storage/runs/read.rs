@@ -7,38 +7,60 @@ use super::layer::RunCursor;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
 use crate::model::Result;
-use crate::storage::data::blocks::Blocks;
+use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Value};
 
 /// A page of a scan ends once it holds this much.
 const PAGE_BYTES: u64 = 1 << 20;
 
 impl Tree {
-    pub fn get(&self, blocks: &mut Blocks, key: Key) -> Result<Option<Value>> {
-        match self.memtable.get(key) {
+    pub fn get(&self, cache: &mut RunCache, key: Key) -> Result<Option<Value>> {
+        match self.unflushed(key) {
             Some(value) => Ok(Some(value.clone())),
-            None => Ok(self.locate(blocks, key)?.map(|(_, cursor)| cursor.entry().to_value())),
+            None => Ok(self.locate(cache, key)?.map(|(_, cursor)| cursor.entry().to_value())),
         }
+    }
+
+    /// Makes sure that the entry, if there is one, can be read and removed without the disk.
+    #[inline]
+    pub fn prefetch(&self, cache: &mut RunCache, key: Key) -> Result<()> {
+        if let Some(layer) = self.layer_led_by(key) {
+            return self.layers[layer].prefetch_first(self.id, cache, 1);
+        }
+        if self.layers.is_empty() || self.unflushed(key).is_some() {
+            return Ok(());
+        }
+        self.locate(cache, key).map(drop)
+    }
+
+    #[inline]
+    pub fn prefetch_first(&self, cache: &mut RunCache, count: usize) -> Result<()> {
+        if self.layers.is_empty() || count == 1 {
+            return self.first().map_or(Ok(()), |first| self.prefetch(cache, first));
+        }
+        self.layers.iter().try_for_each(|layer| layer.prefetch_first(self.id, cache, count as u64))
+    }
+
+    /// The layer that starts with `key`, if that is the least of all sealed keys.
+    #[inline]
+    fn layer_led_by(&self, key: Key) -> Option<usize> {
+        self.layer_index(self.first_keys.first().filter(|(first, _)| *first == key)?.1)
     }
 
     /// The layer and cursor of a sealed entry.
     #[inline]
     pub(in crate::storage) fn locate(
         &self,
-        blocks: &mut Blocks,
+        cache: &mut RunCache,
         key: Key,
     ) -> Result<Option<(usize, RunCursor)>> {
-        let front = self.first_keys.first().filter(|(front, _)| *front == key);
-        let candidates = match front.and_then(|(_, layer)| self.layer_index(*layer)) {
-            Some(index) => index..index + 1,
-            None => 0..self.layers.len(),
-        };
+        let candidates = self.layer_led_by(key).map_or(0..self.layers.len(), |index| index..index + 1);
         let probe = if self.id.is_hashed() { key.rank as u64 } else { key.id };
         let may_hold = |run: &Run| run.first == key || run.ids.contains(key.id) && run.filter.may_hold(probe);
         for index in candidates {
             let layer = &self.layers[index];
             if layer.ids.contains(key.id)
-                && let Some(cursor) = layer.seek(self.id, blocks, key, Some(key), may_hold)?
+                && let Some(cursor) = layer.seek(self.id, cache, key, Some(key), may_hold)?
                 && cursor.key() == key
             {
                 return Ok(Some((index, cursor)));
@@ -48,13 +70,13 @@ impl Tree {
     }
 
     /// The first key from `from` on that is in the same lane.
-    pub fn first_in_lane(&self, blocks: &mut Blocks, from: Key) -> Result<Option<Key>> {
+    pub fn first_in_lane(&self, cache: &mut RunCache, from: Key) -> Result<Option<Key>> {
         let in_lane = |key: &Key| key.lane == from.lane;
         if self.first().is_none_or(|first| first >= from) {
             return Ok(self.first().filter(in_lane));
         }
         let lane_end = Key { rank: i64::MAX, id: u64::MAX, ..from };
-        let mut best = self.memtable.iter_from(from).next().map(|(key, _)| key).filter(in_lane);
+        let mut best = self.unflushed_from(from).next().map(|(key, _)| key).filter(in_lane);
         // Within one rank the ids are in order, so once a key of `from`'s rank is found, only
         // ids between the two can better it. Layers of ids that are all too low come last.
         for too_low in [false, true] {
@@ -65,9 +87,8 @@ impl Tree {
                 };
                 if could_better(layer.ids) {
                     let limit = best.unwrap_or(lane_end);
-                    layer.follow(self.id, blocks, from, self.read_ahead_stride() / 2);
-                    let found =
-                        layer.seek(self.id, blocks, from, Some(limit), |run| could_better(run.ids))?;
+
+                    let found = layer.seek(self.id, cache, from, Some(limit), |run| could_better(run.ids))?;
                     best = found.map(|cursor| cursor.key()).filter(|key| *key <= limit).or(best);
                 }
             }
@@ -76,36 +97,38 @@ impl Tree {
     }
 
     /// The key that ends in `id`, in a tree that is not hashed.
-    pub fn find_id(&self, blocks: &mut Blocks, id: u64) -> Result<Option<Key>> {
+    pub fn find_id(&self, cache: &mut RunCache, id: u64) -> Result<Option<Key>> {
         let layers = self.layers.iter().filter(|layer| layer.ids.contains(id));
         for run in layers.flat_map(|layer| &layer.runs) {
             if run.ids.contains(id) && run.filter.may_hold(id) {
-                let body = run.body(self.id, blocks)?;
+                let body = run.body(self.id, cache)?;
                 if let Some(slot) = (0..body.len()).find(|&slot| body.key(slot).id == id && run.is_live(slot))
                 {
                     return Ok(Some(body.key(slot)));
                 }
             }
         }
-        Ok(self.memtable.find_id(id))
+        let frozen =
+            || self.frozen.as_ref()?.iter_from(Key::MIN).map(|(key, _)| key).find(|key| key.id == id);
+        Ok(self.memtable.find_id(id).or_else(frozen))
     }
 
     /// An entry of rank `hash` whose head `accept` takes, in a hashed tree.
     pub fn find_hash(
         &self,
-        blocks: &mut Blocks,
+        cache: &mut RunCache,
         hash: i64,
         accept: impl Fn(&[u8]) -> bool,
     ) -> Result<Option<(Key, Value)>> {
         let (from, last) = (Key::ranked(hash, 0), Key::ranked(hash, u64::MAX));
-        let mut unflushed = self.memtable.iter_from(from).take_while(|(key, _)| *key <= last);
+        let mut unflushed = self.unflushed_from(from).take_while(|(key, _)| *key <= last);
         if let Some((key, value)) = unflushed.find(|(_, value)| accept(&value.head)) {
             return Ok(Some((key, value.clone())));
         }
         for layer in &self.layers {
             let mut from = from;
             while let Some(cursor) =
-                layer.seek(self.id, blocks, from, Some(last), |run| run.filter.may_hold(hash as u64))?
+                layer.seek(self.id, cache, from, Some(last), |run| run.filter.may_hold(hash as u64))?
                 && cursor.key() <= last
             {
                 if accept(cursor.entry().head) {
@@ -118,7 +141,7 @@ impl Tree {
     }
 
     /// Up to `max` entries from `from` on, in order. Only the end of the tree gives none.
-    pub fn scan(&self, blocks: &mut Blocks, from: Key, max: usize) -> Result<Vec<(Key, Value)>> {
+    pub fn scan(&self, cache: &mut RunCache, from: Key, max: usize) -> Result<Vec<(Key, Value)>> {
         // A layer waits under a lower bound of its next key, and is read only when that comes up.
         let mut cursors: Vec<Option<RunCursor>> = self.layers.iter().map(|_| None).collect();
         let mut waiting: BinaryHeap<_> = (self.layers.iter().enumerate())
@@ -126,7 +149,7 @@ impl Tree {
                 Some(Reverse((layer.runs.get(layer.run_reaching(from))?.first, index)))
             })
             .collect();
-        let mut unflushed = self.memtable.iter_from(from).peekable();
+        let mut unflushed = self.unflushed_from(from).peekable();
         let (mut page, mut bytes) = (Vec::new(), 0);
         while page.len() < max && bytes < PAGE_BYTES {
             let sealed = waiting.peek().map(|Reverse((key, _))| *key);
@@ -138,15 +161,15 @@ impl Tree {
                 let (layer, cursor) = (&self.layers[index], cursors[index].take());
                 let entry = cursor.as_ref().map(|cursor| (cursor.key(), cursor.entry().to_value()));
                 cursors[index] = match cursor {
-                    Some(cursor) => layer.advance(self.id, blocks, cursor)?,
-                    None => layer.seek(self.id, blocks, from, None, |_| true)?,
+                    Some(cursor) => layer.advance(self.id, cache, cursor)?,
+                    None => layer.seek(self.id, cache, from, None, |_| true)?,
                 };
                 waiting.extend(cursors[index].as_ref().map(|cursor| Reverse((cursor.key(), index))));
                 entry
             } else {
                 break;
             };
-            bytes += entry.as_ref().map_or(0, |(_, value)| value.stored_bytes());
+            bytes += entry.as_ref().map_or(0, |(_, value)| value.size().total());
             page.extend(entry);
         }
         Ok(page)

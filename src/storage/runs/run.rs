@@ -1,14 +1,20 @@
-//! What stays in memory about a sealed run. Its body never changes: removing an entry only marks
-//! its slot here.
+//! What stays in memory about a run, which is also its entry in the index. Its body never changes:
+//! removing an entry only marks its slot here.
 
 use std::sync::Arc;
 
-use super::filter::{Filter, read_words, write_words};
+use super::filter::Filter;
+use super::removed::Removed;
 use crate::model::{Reader, Result, Writer};
-use crate::storage::block::{BlockNo, MAX_CONTENT_BYTES};
-use crate::storage::data::blocks::Blocks;
-use crate::storage::data::run_body::{BodyRef, RunBody, Slot};
-use crate::storage::entry::{Key, TreeId};
+use crate::storage::data::run_body::{RunBody, Slot, run_bytes};
+use crate::storage::data::run_cache::RunCache;
+use crate::storage::entry::{Key, Size, TreeId};
+use crate::storage::extent::{Extent, FileNo};
+
+/// A run whose range of ids is this many times its entries gets a filter over them.
+const SCATTERED_IDS: u64 = 4;
+/// A run with less than this fraction of a full one's bytes is sparse.
+const SPARSE_FRACTION: u64 = 4;
 
 /// The smallest and largest of some ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,11 +39,19 @@ impl IdRange {
     }
 }
 
+/// What finds a run in the index.
+#[derive(Clone, Copy)]
+pub(in crate::storage) struct RunKey {
+    pub tree: TreeId,
+    pub start: Key,
+    pub extent: Extent,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::storage) struct Run {
-    pub block: BlockNo,
-    /// The lowest block that it needs: its own, or a chunk of one of its entries.
-    pub oldest_block: BlockNo,
+    pub extent: Extent,
+    /// The first key in the body, live or not.
+    pub start: Key,
     /// The first key that is still live.
     pub first: Key,
     /// The last key in the body, live or not. It finds the run within its layer.
@@ -45,63 +59,69 @@ pub(in crate::storage) struct Run {
     pub ids: IdRange,
     /// Over ranks in a hashed tree, and otherwise over ids that `ids` describes poorly.
     pub filter: Filter,
-    pub live_bytes: u64,
-    /// Changed since the last checkpoint.
+    /// It differs from its entry in the index.
     pub dirty: bool,
     slots: u16,
     live: u16,
-    /// A bit for each removed slot. Empty until the first removal.
-    removed: Box<[u64]>,
+    /// Of the live entries, without their blobs.
+    inline_bytes: u32,
+    removed: Removed,
+    /// The bytes of live blobs in each file, so that a file's use is known without reading runs.
+    blobs: Box<[(FileNo, u64)]>,
 }
 
 impl Run {
     /// Describes a body that is not empty.
-    pub fn describe(block: BlockNo, body: &RunBody) -> Self {
-        let (mut ids, mut oldest_block, mut live_bytes) = (IdRange::EMPTY, block, 0);
+    pub fn describe(extent: Extent, body: &RunBody) -> Self {
+        let (mut ids, mut inline_bytes, mut blobs) = (IdRange::EMPTY, 0, Vec::<(FileNo, u64)>::new());
         for entry in body.entries() {
             ids = ids.union(IdRange::of(entry.key.id));
-            live_bytes += entry.stored_bytes();
-            if let BodyRef::Chunked(blob) = entry.body {
-                oldest_block = oldest_block.min(blob.first);
+            inline_bytes += entry.size().inline as u32;
+            for blob in entry.body.blobs() {
+                match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
+                    Some((_, bytes)) => *bytes += u64::from(blob.len),
+                    None => blobs.push((blob.file, blob.len.into())),
+                }
             }
         }
         let keys = (0..body.len()).map(|slot| body.key(slot));
         let filter = if body.tree().is_hashed() {
             Filter::of(keys.map(|key| key.rank as u64))
-        } else if ids.max - ids.min >= 4 * body.len() as u64 {
+        } else if ids.max - ids.min >= SCATTERED_IDS * body.len() as u64 {
             Filter::of(keys.map(|key| key.id))
         } else {
             Filter::default()
         };
-        let slots = body.len() as u16;
-        let (first, last) = (body.key(0), body.key(body.len() - 1));
+        let (slots, start, last) = (body.len() as u16, body.key(0), body.key(body.len() - 1));
+        let (removed, blobs) = (Removed::default(), blobs.into());
         Self {
-            block,
-            oldest_block,
-            first,
+            extent,
+            start,
+            first: start,
             last,
             ids,
             filter,
-            live_bytes,
-            dirty: true,
+            dirty: false,
             slots,
             live: slots,
-            removed: Box::default(),
+            inline_bytes,
+            removed,
+            blobs,
         }
     }
 
-    #[inline]
-    pub fn body(&self, tree: TreeId, blocks: &mut Blocks) -> Result<Arc<RunBody>> {
-        blocks.run_body(tree, self.block, |body| self.matches(body))
+    pub fn key(&self, tree: TreeId) -> RunKey {
+        RunKey { tree, start: self.start, extent: self.extent }
     }
 
-    pub fn matches(&self, body: &RunBody) -> bool {
-        body.len() == usize::from(self.slots) && body.key(body.len() - 1) == self.last
+    #[inline]
+    pub fn body(&self, tree: TreeId, cache: &mut RunCache) -> Result<Arc<RunBody>> {
+        cache.body(tree, self.extent)
     }
 
     /// Whether all that is remembered here follows from `body` and the removed slots.
     pub fn agrees_with(&self, body: &RunBody) -> bool {
-        let mut expected = Self::describe(self.block, body);
+        let mut expected = Self::describe(self.extent, body);
         for slot in (0..body.len()).filter(|&slot| !self.is_live(slot)) {
             expected.mark_removed(body, slot);
         }
@@ -113,27 +133,35 @@ impl Run {
         self.live.into()
     }
 
-    /// Whether the run is mostly emptied or was never filled, and so is worth packing again.
-    pub fn is_sparse(&self) -> bool {
-        self.live_bytes < MAX_CONTENT_BYTES as u64 / 4
+    /// Of its live entries.
+    pub fn size(&self) -> Size {
+        Size { inline: self.inline_bytes.into(), blobs: self.blobs.iter().map(|(_, bytes)| bytes).sum() }
     }
 
+    /// The files that it needs, with the bytes that are live in each.
+    pub fn live_bytes_by_file(&self) -> impl Iterator<Item = (FileNo, u64)> {
+        let blobs = self.blobs.iter().copied().filter(|(_, bytes)| *bytes > 0);
+        [(self.extent.file, self.inline_bytes.into())].into_iter().chain(blobs)
+    }
+
+    /// Whether the run is mostly emptied or was never filled, and so is worth packing again.
+    pub fn is_sparse(&self, tree: TreeId) -> bool {
+        u64::from(self.inline_bytes) < run_bytes(tree) as u64 / SPARSE_FRACTION
+    }
+
+    #[inline]
     pub fn is_live(&self, slot: Slot) -> bool {
-        self.removed.get(slot / 64).is_none_or(|word| word >> (slot % 64) & 1 == 0)
+        !self.removed.contains(slot)
     }
 
     /// The first live slot from `from` on.
     #[inline]
     pub fn next_live(&self, from: Slot) -> Option<Slot> {
-        let mut slot = from;
-        while let Some(word) = self.removed.get(slot / 64) {
-            let skipped = (word >> (slot % 64)).trailing_ones() as usize;
-            slot += skipped;
-            if skipped == 0 || !slot.is_multiple_of(64) {
-                break;
-            }
-        }
-        (slot < self.slots.into()).then_some(slot)
+        self.removed.next_live(from, self.slots.into())
+    }
+
+    pub fn live_slots(&self) -> impl Iterator<Item = Slot> {
+        std::iter::successors(self.next_live(0), |slot| self.next_live(slot + 1))
     }
 
     /// The first live slot whose key is not below `key`.
@@ -142,54 +170,65 @@ impl Run {
         self.next_live(if key <= self.first { 0 } else { body.slots_below(key) })
     }
 
-    /// Marks a live slot as removed, and returns the bytes that its entry took.
-    pub fn mark_removed(&mut self, body: &RunBody, slot: Slot) -> u64 {
-        debug_assert!(self.is_live(slot));
-        if self.removed.is_empty() {
-            self.removed = vec![0; usize::from(self.slots).div_ceil(64)].into();
-        }
-        self.removed[slot / 64] |= 1 << (slot % 64);
+    /// Marks a live slot as removed, and returns the size of its entry.
+    #[inline]
+    pub fn mark_removed(&mut self, body: &RunBody, slot: Slot) -> Size {
+        self.removed.insert(slot, self.slots.into());
         let entry = body.entry(slot);
+        let size = entry.size();
         self.live -= 1;
-        self.live_bytes -= entry.stored_bytes();
+        self.inline_bytes -= size.inline as u32;
+        for blob in entry.body.blobs() {
+            let in_its_file = self.blobs.iter_mut().filter(|(file, _)| *file == blob.file);
+            in_its_file.for_each(|(_, bytes)| *bytes -= u64::from(blob.len));
+        }
         if entry.key == self.first
             && let Some(next) = self.next_live(slot)
         {
             self.first = body.key(next);
         }
-        entry.stored_bytes()
+        size
     }
 
+    /// All but `start`, which is in the index's key.
     pub fn write(&self, out: &mut impl Writer) {
-        out.u64(self.block.0);
-        out.u64(self.oldest_block.0);
+        self.extent.write(out);
         self.first.write(out);
         self.last.write(out);
         out.u64(self.ids.min);
         out.u64(self.ids.max);
         self.filter.write(out);
-        out.u64(self.live_bytes);
+        out.u32(self.inline_bytes);
         out.u16(self.slots);
-        write_words(&self.removed, out);
+        self.removed.write(out);
+        out.u16(self.blobs.len() as u16);
+        for (file, bytes) in &self.blobs {
+            out.u32(file.0);
+            out.u64(*bytes);
+        }
     }
 
-    pub fn read(input: &mut Reader) -> Option<Self> {
-        let mut run = Self {
-            block: BlockNo(input.u64()?),
-            oldest_block: BlockNo(input.u64()?),
-            first: Key::read(input)?,
-            last: Key::read(input)?,
-            ids: IdRange { min: input.u64()?, max: input.u64()? },
-            filter: Filter::read(input)?,
-            live_bytes: input.u64()?,
+    pub fn read(start: Key, input: &mut Reader) -> Option<Self> {
+        let (extent, first, last) = (Extent::read(input)?, Key::read(input)?, Key::read(input)?);
+        let (ids, filter) = (IdRange { min: input.u64()?, max: input.u64()? }, Filter::read(input)?);
+        let (inline_bytes, slots) = (input.u32()?, input.u16()?);
+        let removed = Removed::read(input, slots.into())?;
+        let live = slots.checked_sub(removed.len().try_into().ok()?).filter(|&live| live > 0)?;
+        let blobs =
+            (0..input.u16()?).map(|_| Some((FileNo(input.u32()?), input.u64()?))).collect::<Option<_>>()?;
+        Some(Self {
+            extent,
+            start,
+            first,
+            last,
+            ids,
+            filter,
             dirty: false,
-            slots: input.u16()?,
-            live: 0,
-            removed: read_words(input)?,
-        };
-        let removed: u32 = run.removed.iter().map(|word| word.count_ones()).sum();
-        run.live = run.slots.checked_sub(removed.try_into().ok()?)?;
-        let whole = run.removed.is_empty() || run.removed.len() == usize::from(run.slots).div_ceil(64);
-        (whole && run.live > 0).then_some(run)
+            slots,
+            live,
+            inline_bytes,
+            removed,
+            blobs,
+        })
     }
 }

@@ -3,37 +3,42 @@
 use std::collections::BTreeSet;
 
 use super::layer::{Layer, LayerNo, RunCursor};
-use super::memtable::Memtable;
-use super::run::Run;
-use crate::model::{Result, lesser};
-use crate::storage::data::blocks::Blocks;
-use crate::storage::entry::{Key, TreeId, Value};
-
-/// Runs are read ahead in strides: whenever takers have emptied one stride at the start of a layer,
-/// the stride after the next is requested. A tree's layers share this many runs, so that what is
-/// read ahead fits the cache.
-const READ_AHEAD_RUNS: usize = 384;
-const MAX_READ_AHEAD_STRIDE: usize = 16;
+use super::memtable::{Frozen, Memtable, interleave};
+use super::run::{Run, RunKey};
+use crate::model::lesser;
+use crate::storage::data::run_cache::RunCache;
+use crate::storage::entry::{Key, Size, TreeId, Value};
 
 #[derive(Clone)]
 pub(in crate::storage) struct Tree {
     pub(super) id: TreeId,
     pub(super) len: u64,
+    /// Of all its entries.
+    pub(super) size: Size,
     pub(super) memtable: Memtable,
+    /// The memtable that the running checkpoint took over.
+    pub(super) frozen: Option<Frozen>,
     /// In order of their numbers.
     pub(super) layers: Vec<Layer>,
     /// Each layer's first key, so that the tree's first is known without a read.
     pub(super) first_keys: BTreeSet<(Key, LayerNo)>,
-    /// The runs changed since the last checkpoint, by layer and last key. Some may be gone.
-    pub(super) changed: Vec<(LayerNo, Key)>,
-    pub(super) live_bytes: LiveBytes,
+    /// The runs that changed since the last checkpoint. Some may be gone.
+    pub(super) changed: Vec<RunPlace>,
+    /// The runs that were emptied since the last checkpoint.
+    pub(super) dropped: Vec<RunKey>,
+    /// Runs that may be worth packing again. Some may be gone.
+    pub(super) sparse: BTreeSet<RunPlace>,
 }
 
-/// Bytes of live entries.
-#[derive(Clone, Copy, Default)]
-pub(in crate::storage) struct LiveBytes {
-    pub unflushed: u64,
-    pub sealed: u64,
+/// Finds a run in memory: its layer and last key.
+pub(super) type RunPlace = (LayerNo, Key);
+
+/// Where a removed entry was.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Memtable,
+    /// Its bytes are in a run, or about to be, and are garbage there from now on.
+    Sealed,
 }
 
 impl Tree {
@@ -41,20 +46,15 @@ impl Tree {
         Self {
             id,
             len: 0,
+            size: Size::default(),
             memtable: Memtable::default(),
+            frozen: None,
             layers: Vec::new(),
             first_keys: BTreeSet::new(),
             changed: Vec::new(),
-            live_bytes: LiveBytes::default(),
+            dropped: Vec::new(),
+            sparse: BTreeSet::new(),
         }
-    }
-
-    pub fn len(&self) -> u64 {
-        self.len
-    }
-
-    pub fn live_bytes(&self) -> LiveBytes {
-        self.live_bytes
     }
 
     pub fn runs(&self) -> impl Iterator<Item = (LayerNo, &Run)> {
@@ -63,99 +63,105 @@ impl Tree {
 
     #[inline]
     pub fn first(&self) -> Option<Key> {
-        lesser(self.memtable.first(), self.first_keys.first().map(|(key, _)| *key))
+        let unflushed = lesser(self.memtable.first(), self.frozen.as_ref().and_then(Frozen::first));
+        lesser(unflushed, self.first_keys.first().map(|(key, _)| *key))
+    }
+
+    pub(super) fn unflushed(&self, key: Key) -> Option<&Value> {
+        self.memtable.get(key).or_else(|| self.frozen.as_ref()?.get(key))
+    }
+
+    pub(super) fn unflushed_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
+        interleave(
+            self.memtable.iter_from(key),
+            self.frozen.iter().flat_map(move |frozen| frozen.iter_from(key)),
+        )
+    }
+
+    #[inline]
+    pub(super) fn is_first_sealed(&self, key: Key) -> bool {
+        self.first_keys.first().is_some_and(|(first, _)| *first == key)
     }
 
     /// The caller knows that `key` is absent.
     #[inline]
     pub fn insert(&mut self, key: Key, value: Value) {
         self.len += 1;
-        self.live_bytes.unflushed += value.stored_bytes();
+        self.size += value.size();
         self.memtable.insert(key, value);
     }
 
     #[inline]
-    pub fn remove(&mut self, blocks: &mut Blocks, key: Key) -> Result<Option<Value>> {
-        if self.first_keys.first().is_none_or(|(front, _)| *front != key)
-            && let Some(value) = self.memtable.remove(key)
-        {
-            self.len -= 1;
-            self.live_bytes.unflushed -= value.stored_bytes();
-            return Ok(Some(value));
+    pub(super) fn remove_unflushed(&mut self, key: Key) -> Option<(Value, Origin)> {
+        if self.is_first_sealed(key) {
+            return None;
         }
-        Ok(self.locate(blocks, key)?.map(|(layer, cursor)| {
-            self.mark_removed(blocks, layer, &cursor);
-            cursor.entry().to_value()
-        }))
-    }
-
-    /// Adds a layer from the catalog. Layers arrive in order of their numbers, and runs of their keys.
-    pub fn restore(&mut self, number: LayerNo, runs: impl ExactSizeIterator<Item = Run>) {
-        let mut layer = Layer::new(number);
-        layer.runs.reserve_exact(runs.len());
-        self.layers.push(layer);
-        runs.for_each(|run| self.append(self.layers.len() - 1, run));
-    }
-
-    /// Adds a new run to the oldest layer that it can follow.
-    pub(super) fn place(&mut self, run: Run) {
-        let layer = self.layers.iter().position(|layer| layer.can_append(&run)).unwrap_or_else(|| {
-            // Block numbers only rise, so they serve as layer numbers too.
-            self.layers.push(Layer::new(LayerNo(run.block.0)));
-            self.layers.len() - 1
-        });
-        self.changed.push((self.layers[layer].number, run.last));
-        self.append(layer, run);
-    }
-
-    fn append(&mut self, layer: usize, run: Run) {
-        let layer = &mut self.layers[layer];
-        if layer.runs.is_empty() {
-            self.first_keys.insert((run.first, layer.number));
-        }
-        self.len += run.live();
-        self.live_bytes.sealed += run.live_bytes;
-        layer.append(run);
+        let found = match self.memtable.remove(key) {
+            Some(value) => (value, Origin::Memtable),
+            None => (self.frozen.as_mut()?.remove(key)?, Origin::Sealed),
+        };
+        self.len -= 1;
+        self.size -= found.0.size();
+        Some(found)
     }
 
     /// Removes a sealed entry, and its run and layer if that empties them.
-    pub(super) fn mark_removed(&mut self, blocks: &mut Blocks, layer_index: usize, cursor: &RunCursor) {
-        let stride = self.read_ahead_stride();
+    #[inline]
+    pub(super) fn remove_sealed(&mut self, cache: &mut RunCache, layer_index: usize, cursor: &RunCursor) {
         let layer = &mut self.layers[layer_index];
         let run = &mut layer.runs[cursor.run];
-        let was_front = cursor.run == 0 && run.first == cursor.key();
+        let was_first = cursor.run == 0 && run.first == cursor.key();
         self.len -= 1;
-        self.live_bytes.sealed -= run.mark_removed(&cursor.body, cursor.slot);
+        self.size -= run.mark_removed(&cursor.body, cursor.slot);
         if run.live() == 0 {
-            blocks.drop_run(self.id, run.block);
-            let is_stride_end = run.block.0.checked_rem(stride as u64) == Some(0);
+            cache.remove(self.id, run.extent);
+            self.dropped.push(run.key(self.id));
             layer.runs.remove(cursor.run);
-            if was_front && is_stride_end {
-                layer
-                    .runs
-                    .iter()
-                    .skip(stride)
-                    .take(stride)
-                    .for_each(|run| blocks.request_read_ahead(self.id, run.block));
-            }
         } else if !std::mem::replace(&mut run.dirty, true) {
             self.changed.push((layer.number, run.last));
         }
-        if was_front {
-            self.first_keys.remove(&(cursor.key(), layer.number));
-            match layer.first() {
-                Some(first) => drop(self.first_keys.insert((first, layer.number))),
-                None => drop(self.layers.remove(layer_index)),
-            }
+        if was_first {
+            self.note_new_first(layer_index, cursor.key());
         }
     }
 
-    /// The tree must have a layer.
-    pub(super) fn read_ahead_stride(&self) -> usize {
-        (READ_AHEAD_RUNS / self.layers.len()).min(MAX_READ_AHEAD_STRIDE)
+    /// For a layer whose first key is no longer `old`. One that has no runs left is removed.
+    #[inline]
+    pub(super) fn note_new_first(&mut self, layer_index: usize, old: Key) {
+        let layer = &self.layers[layer_index];
+        self.first_keys.remove(&(old, layer.number));
+        match layer.first() {
+            Some(first) => drop(self.first_keys.insert((first, layer.number))),
+            None => drop(self.layers.remove(layer_index)),
+        }
+    }
+
+    /// Adds a run to the oldest layer that it can follow. Runs arrive in order of their numbers.
+    pub(super) fn place(&mut self, run: Run) -> RunPlace {
+        let index = self.layers.iter().position(|layer| layer.can_append(&run)).unwrap_or_else(|| {
+            let number = LayerNo(run.extent.run_number().0);
+            self.first_keys.insert((run.first, number));
+            self.layers.push(Layer::new(number));
+            self.layers.len() - 1
+        });
+        let place = (self.layers[index].number, run.last);
+        if run.dirty {
+            self.changed.push(place);
+        }
+        self.len += run.live();
+        self.size += run.size();
+        self.layers[index].append(run);
+        place
     }
 
     pub(super) fn layer_index(&self, number: LayerNo) -> Option<usize> {
         self.layers.binary_search_by_key(&number, |layer| layer.number).ok()
+    }
+
+    /// The indexes of the run's layer and of the run in it, unless it is gone.
+    pub(super) fn find_run(&self, (layer, last): RunPlace) -> Option<(usize, usize)> {
+        let layer = self.layer_index(layer)?;
+        let run = self.layers[layer].run_reaching(last);
+        (self.layers[layer].runs.get(run)?.last == last).then_some((layer, run))
     }
 }

@@ -1,48 +1,66 @@
 //! All the trees and counters, as they stand. Outside storage they can only be read: changes go
 //! through a [`Commit`](crate::storage::commit::Commit), which journals them.
+//!
+//! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
 
 use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::tree::Tree;
+use super::run::RunKey;
+use super::tree::{Origin, Tree};
 use crate::model::{Error, Result};
-use crate::storage::data::blocks::Blocks;
-use crate::storage::entry::{Body, COUNTERS_PER_SPACE, Head, Key, Space, TreeId, Value};
+use crate::storage::body::Body;
+use crate::storage::data::files::PinnedBody;
+use crate::storage::data::run_cache::RunCache;
+use crate::storage::entry::{CounterValues, Head, Key, Space, TreeId, Value};
 use crate::storage::journal::op::Op;
 
 #[derive(Clone, Copy, Default)]
 pub(in crate::storage) struct Counters {
-    pub values: [u64; COUNTERS_PER_SPACE],
+    pub values: CounterValues,
     /// Changed since the last checkpoint.
     pub dirty: bool,
 }
 
 pub(crate) struct Trees {
-    pub(in crate::storage) by_id: FxHashMap<TreeId, Tree>,
+    pub(super) by_id: FxHashMap<TreeId, Tree>,
     pub(in crate::storage) counters: FxHashMap<Space, Counters>,
-    pub(in crate::storage) blocks: Blocks,
-    /// Bytes of sealed entries removed or moved since the last checkpoint.
-    pub(in crate::storage) removed_bytes: u64,
+    pub(in crate::storage) cache: RunCache,
+    /// Runs that have gone since the last checkpoint and whose tree may have gone too.
+    pub(super) dropped: Vec<RunKey>,
+    /// What the next checkpoint has to pack.
+    pub(in crate::storage) memtable_bytes: u64,
+    /// About how much of the data files has died since the last checkpoint.
+    pub(in crate::storage) garbage_bytes: u64,
 }
 
 impl Trees {
-    pub(in crate::storage) fn new(blocks: Blocks) -> Self {
-        Self { by_id: FxHashMap::default(), counters: FxHashMap::default(), blocks, removed_bytes: 0 }
+    pub(in crate::storage) fn new(cache: RunCache) -> Self {
+        Self {
+            by_id: FxHashMap::default(),
+            counters: FxHashMap::default(),
+            cache,
+            dropped: Vec::new(),
+            memtable_bytes: 0,
+            garbage_bytes: 0,
+        }
     }
 
-    /// A private copy of this moment. It shares the stored blocks and keeps them from deletion.
-    pub(in crate::storage) fn snapshot(&self) -> Self {
+    /// A private copy of this moment.
+    pub(in crate::storage) fn copy_with(&self, cache: RunCache) -> Self {
         Self {
             by_id: self.by_id.clone(),
             counters: self.counters.clone(),
-            ..Self::new(self.blocks.snapshot())
+            cache,
+            dropped: Vec::new(),
+            ..*self
         }
     }
 
     pub fn root(&self) -> &Path {
-        self.blocks.root()
+        self.cache.files.disk().root()
     }
 
     /// The error for an entry that is sound as bytes and wrong as data.
@@ -52,12 +70,12 @@ impl Trees {
 
     /// The trees that hold something.
     pub fn tree_ids(&self) -> impl Iterator<Item = TreeId> {
-        self.by_id.iter().filter(|(_, tree)| tree.len() > 0).map(|(id, _)| *id)
+        self.by_id.iter().filter(|(_, tree)| tree.len > 0).map(|(id, _)| *id)
     }
 
     #[inline]
     pub fn len(&self, tree: TreeId) -> u64 {
-        self.by_id.get(&tree).map_or(0, Tree::len)
+        self.by_id.get(&tree).map_or(0, |tree| tree.len)
     }
 
     #[inline]
@@ -65,22 +83,22 @@ impl Trees {
         self.by_id.get(&tree)?.first()
     }
 
-    pub fn counters(&self, space: Space) -> [u64; COUNTERS_PER_SPACE] {
+    pub fn counters(&self, space: Space) -> CounterValues {
         self.counters.get(&space).copied().unwrap_or_default().values
     }
 
     pub fn get(&mut self, tree: TreeId, key: Key) -> Result<Option<Value>> {
-        self.read(tree, |tree, blocks| tree.get(blocks, key))
+        self.read(tree, |tree, cache| tree.get(cache, key))
     }
 
     /// The first key from `from` on that is in the same lane.
     pub fn first_in_lane(&mut self, tree: TreeId, from: Key) -> Result<Option<Key>> {
-        self.read(tree, |tree, blocks| tree.first_in_lane(blocks, from))
+        self.read(tree, |tree, cache| tree.first_in_lane(cache, from))
     }
 
     /// The key that ends in `id`.
     pub fn find_id(&mut self, tree: TreeId, id: u64) -> Result<Option<Key>> {
-        self.read(tree, |tree, blocks| tree.find_id(blocks, id))
+        self.read(tree, |tree, cache| tree.find_id(cache, id))
     }
 
     /// An entry of rank `hash` whose head `accept` takes.
@@ -90,12 +108,12 @@ impl Trees {
         hash: i64,
         accept: impl Fn(&[u8]) -> bool,
     ) -> Result<Option<(Key, Value)>> {
-        self.read(tree, |tree, blocks| tree.find_hash(blocks, hash, accept))
+        self.read(tree, |tree, cache| tree.find_hash(cache, hash, accept))
     }
 
     /// Up to `max` entries from `from` on, fewer if they are large. Only the end gives none.
     pub fn scan(&mut self, tree: TreeId, from: Key, max: usize) -> Result<Vec<(Key, Value)>> {
-        self.read(tree, |tree, blocks| tree.scan(blocks, from, max))
+        self.read(tree, |tree, cache| tree.scan(cache, from, max))
     }
 
     /// Shows every entry of a tree in order, holding one page at a time.
@@ -113,49 +131,94 @@ impl Trees {
         }
     }
 
-    #[inline]
-    pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
-        self.blocks.body_bytes(body)
+    /// The bytes of a tree's entries, blobs included.
+    pub fn bytes(&self, tree: TreeId) -> u64 {
+        self.by_id.get(&tree).map_or(0, |tree| tree.size.total())
     }
 
+    /// Whether any read of the tree could need the disk.
+    #[inline]
+    pub fn has_runs(&self, tree: TreeId) -> bool {
+        self.by_id.get(&tree).is_some_and(|tree| !tree.layers.is_empty())
+    }
+
+    /// Fails unless the entry, if there is one, can be read and removed without the disk.
+    #[inline]
+    pub fn prefetch(&mut self, tree: TreeId, key: Key) -> Result<()> {
+        self.read(tree, |tree, cache| tree.prefetch(cache, key))
+    }
+
+    /// Like [`prefetch`](Self::prefetch), for the first `count` entries.
+    #[inline]
+    pub fn prefetch_first(&mut self, tree: TreeId, count: usize) -> Result<()> {
+        self.read(tree, |tree, cache| tree.prefetch_first(cache, count))
+    }
+
+    /// Reads a body at once, blobs too. Under the store's mutex, [`pin`](Self::pin) it instead.
+    pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
+        body.as_inline().map_or_else(|| self.cache.files.read_body(body.as_ref()), |bytes| Ok(bytes.clone()))
+    }
+
+    pub fn pin(&self, body: &Body) -> PinnedBody {
+        self.cache.files.pin_body(body)
+    }
+
+    #[inline]
     fn read<T: Default>(
         &mut self,
         tree: TreeId,
-        read: impl FnOnce(&Tree, &mut Blocks) -> Result<T>,
+        read: impl FnOnce(&Tree, &mut RunCache) -> Result<T>,
     ) -> Result<T> {
-        self.by_id.get(&tree).map_or_else(|| Ok(T::default()), |tree| read(tree, &mut self.blocks))
+        self.by_id.get(&tree).map_or_else(|| Ok(T::default()), |tree| read(tree, &mut self.cache))
     }
 
     /// The caller knows that `key` is absent.
     #[inline]
     pub(in crate::storage) fn insert(&mut self, tree: TreeId, key: Key, value: Value) {
+        self.memtable_bytes += value.size().inline;
         self.by_id.entry(tree).or_insert_with(|| Tree::new(tree)).insert(key, value);
     }
 
-    /// Removes an entry that must be there.
+    /// Removes an entry that must be there. A failure changes nothing.
     #[inline]
     pub(in crate::storage) fn remove(&mut self, id: TreeId, key: Key) -> Result<Value> {
-        if let Some(tree) = self.by_id.get_mut(&id) {
-            let sealed = tree.live_bytes().sealed;
-            if let Some(value) = tree.remove(&mut self.blocks, key)? {
-                self.removed_bytes += sealed - tree.live_bytes().sealed;
-                return Ok(value);
+        let Some(tree) = self.by_id.get_mut(&id) else { return Err(self.missing(id, key)) };
+        let (value, origin) = match tree.remove_unflushed(key) {
+            Some(found) => found,
+            None => {
+                let Some((layer, cursor)) = tree.locate(&mut self.cache, key)? else {
+                    return Err(self.missing(id, key));
+                };
+                tree.remove_sealed(&mut self.cache, layer, &cursor);
+                (cursor.entry().to_value(), Origin::Sealed)
             }
+        };
+        match origin {
+            Origin::Memtable => self.memtable_bytes -= value.size().inline,
+            Origin::Sealed => self.garbage_bytes += value.size().inline,
         }
-        Err(self.corrupt(format!("entry {} is missing from tree {}/{}", key.id, id.space.0, id.kind)))
+        Ok(value)
     }
 
-    pub(in crate::storage) fn extend_body(&self, body: Body, tail: &[u8]) -> Result<Body> {
-        if tail.is_empty() {
-            return Ok(body);
-        }
-        Ok(Body::Inline([&self.load(&body)?, tail].concat().into()))
+    /// For an entry that was removed and goes to no other tree.
+    #[inline]
+    pub(in crate::storage) fn discard(&mut self, value: &Value) {
+        self.garbage_bytes += value.size().blobs;
+    }
+
+    #[cold]
+    fn missing(&self, tree: TreeId, key: Key) -> Error {
+        self.corrupt(format!("entry {} is missing from tree {}/{}", key.id, tree.space.0, tree.kind))
     }
 
     pub(in crate::storage) fn clear(&mut self, id: TreeId) {
-        if let Some(tree) = self.by_id.remove(&id) {
-            self.removed_bytes += tree.live_bytes().sealed;
-            tree.runs().for_each(|(_, run)| self.blocks.drop_run(id, run.block));
+        let Some(mut tree) = self.by_id.remove(&id) else { return };
+        self.memtable_bytes -= tree.memtable.size.inline;
+        self.garbage_bytes += tree.size.total() - tree.memtable.size.inline;
+        self.dropped.append(&mut tree.dropped);
+        for (_, run) in tree.runs() {
+            self.cache.remove(id, run.extent);
+            self.dropped.push(run.key(id));
         }
     }
 
@@ -177,16 +240,14 @@ impl Trees {
     pub(in crate::storage) fn replay(&mut self, op: Op) -> Result<()> {
         match op {
             Op::Put { tree, key, head, body } => {
-                self.insert(
-                    tree,
-                    key,
-                    Value { head: Head::from_slice(head), body: Body::Inline(body.into()) },
-                );
+                self.insert(tree, key, Value { head: Head::from_slice(head), body: body.to_body() });
             }
-            Op::Remove { tree, key } => drop(self.remove(tree, key)?),
+            Op::Remove { tree, key } => {
+                let value = self.remove(tree, key)?;
+                self.discard(&value);
+            }
             Op::Move { from, from_key, to, key, head, tail } => {
-                let body = self.remove(from, from_key)?.body;
-                let body = self.extend_body(body, tail)?;
+                let body = self.remove(from, from_key)?.body.join(tail);
                 self.insert(to, key, Value { head: Head::from_slice(head), body });
             }
             Op::Clear { tree } => self.clear(tree),
@@ -198,16 +259,17 @@ impl Trees {
 
     /// Bytes of all live entries.
     pub(in crate::storage) fn live_bytes(&self) -> u64 {
-        self.by_id.values().map(|tree| tree.live_bytes().unflushed + tree.live_bytes().sealed).sum()
+        self.by_id.values().map(|tree| tree.size.total()).sum()
     }
 
     /// Reads every run and checks it against what is remembered of it.
     pub fn check_runs(&mut self) -> Result<()> {
         for (&id, tree) in &self.by_id {
             for (_, run) in tree.runs() {
-                let body = run.body(id, &mut self.blocks)?;
-                if !run.agrees_with(&body) {
-                    return Err(self.corrupt(format!("the catalog misdescribes run {}", run.block.0)));
+                if !run.agrees_with(&*run.body(id, &mut self.cache)?) {
+                    return Err(
+                        self.corrupt(format!("the index misdescribes run {}", run.extent.run_number().0))
+                    );
                 }
             }
         }

@@ -1,6 +1,5 @@
-//! Reading what is sound in a damaged store, without sled and without changing a byte.
+//! Reading what is sound in a damaged store, without changing a byte of it.
 
+mod data_runs;
 pub(super) mod overlay;
-mod raw;
 pub(super) mod reader;
-mod sectors;

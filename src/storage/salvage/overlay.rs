@@ -1,43 +1,27 @@
 //! What the journals did to the sealed entries, worked out without having those entries.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
-use crate::storage::block::Salt;
-use crate::storage::entry::{COUNTERS_PER_SPACE, Key, Space, TreeId};
+use crate::storage::body::Body;
+use crate::storage::entry::{CounterValues, Key, Space, TreeId};
 use crate::storage::journal::op::Op;
 use crate::storage::journal::reader::{Frames, JournalEnd};
-use crate::storage::position::{JournalNo, Position};
-
-/// A sound entry, as the journals last left it.
-pub(crate) struct Salvaged {
-    pub tree: TreeId,
-    pub key: Key,
-    pub head: Vec<u8>,
-    pub body: Arc<[u8]>,
-}
+use crate::storage::position::{JournalNo, Position, Salt};
 
 type Address = (TreeId, Key);
 
 /// Where an entry has ended up, and what was added to its body.
 #[derive(Clone)]
 pub(in crate::storage) struct Replayed {
-    address: Address,
-    head: Vec<u8>,
-    tail: Vec<u8>,
-}
-
-impl Replayed {
-    pub fn with_body(self, body: Arc<[u8]>) -> Salvaged {
-        let body = if self.tail.is_empty() { body } else { [&body[..], &self.tail].concat().into() };
-        Salvaged { tree: self.address.0, key: self.address.1, head: self.head, body }
-    }
+    pub address: Address,
+    pub head: Vec<u8>,
+    pub tail: Body,
 }
 
 #[derive(Clone)]
 enum Origin {
     /// Put by a journal, with this body.
-    Journal(Arc<[u8]>),
+    Journal(Body),
     /// Moved from this address in a run.
     Sealed(Address),
 }
@@ -49,11 +33,11 @@ pub(in crate::storage) struct Overlay {
     vacated: HashMap<Address, Option<Address>>,
     cleared: HashSet<TreeId>,
     dropped: HashSet<Space>,
-    pub counters: BTreeMap<Space, [u64; COUNTERS_PER_SPACE]>,
+    pub counters: BTreeMap<Space, CounterValues>,
 }
 
 impl Overlay {
-    pub fn new(counters: BTreeMap<Space, [u64; COUNTERS_PER_SPACE]>) -> Self {
+    pub fn new(counters: BTreeMap<Space, CounterValues>) -> Self {
         Self {
             touched: BTreeMap::new(),
             vacated: HashMap::new(),
@@ -111,20 +95,20 @@ impl Overlay {
     fn apply(&mut self, op: Op) {
         match op {
             Op::Put { tree, key, head, body } => {
-                let replayed = Replayed { address: (tree, key), head: head.to_vec(), tail: Vec::new() };
-                self.touched.insert(replayed.address, (Origin::Journal(body.into()), replayed));
+                let replayed = Replayed { address: (tree, key), head: head.to_vec(), tail: Body::default() };
+                self.touched.insert(replayed.address, (Origin::Journal(body.to_body()), replayed));
             }
             Op::Remove { tree, key } => drop(self.detach((tree, key))),
             Op::Move { from, from_key, to, key, head, tail } => {
-                let (origin, earlier_tail) = self.detach((from, from_key));
+                // If the entry is at its goal already, the commit that took it away from there is lost.
+                let is_back =
+                    self.touched.contains_key(&(to, key)) && !self.touched.contains_key(&(from, from_key));
+                let (origin, earlier_tail) = self.detach(if is_back { (to, key) } else { (from, from_key) });
                 if let Origin::Sealed(address) = origin {
                     self.vacated.insert(address, Some((to, key)));
                 }
-                let replayed = Replayed {
-                    address: (to, key),
-                    head: head.to_vec(),
-                    tail: [&earlier_tail, tail].concat(),
-                };
+                let replayed =
+                    Replayed { address: (to, key), head: head.to_vec(), tail: earlier_tail.join(tail) };
                 self.touched.insert(replayed.address, (origin, replayed));
             }
             Op::Clear { tree } => {
@@ -142,10 +126,10 @@ impl Overlay {
         }
     }
 
-    fn detach(&mut self, address: Address) -> (Origin, Vec<u8>) {
+    fn detach(&mut self, address: Address) -> (Origin, Body) {
         let (origin, tail) = match self.touched.remove(&address) {
             Some((origin, replayed)) => (origin, replayed.tail),
-            None => (Origin::Sealed(address), Vec::new()),
+            None => (Origin::Sealed(address), Body::default()),
         };
         if let Origin::Sealed(sealed) = origin {
             self.vacated.insert(sealed, None);
@@ -159,9 +143,9 @@ impl Overlay {
     }
 
     /// The entries that lie whole in the journals.
-    pub fn written(&self) -> impl Iterator<Item = Salvaged> {
+    pub fn written(&self) -> impl Iterator<Item = (Replayed, Body)> {
         self.touched.values().filter_map(|(origin, replayed)| match origin {
-            Origin::Journal(body) => Some(replayed.clone().with_body(body.clone())),
+            Origin::Journal(body) => Some((replayed.clone(), body.clone())),
             Origin::Sealed(_) => None,
         })
     }
@@ -171,7 +155,7 @@ impl Overlay {
         match self.vacated.get(&(tree, key)) {
             Some(now) => self.touched.get(&(*now)?).map(|(_, replayed)| replayed.clone()),
             None if self.cleared.contains(&tree) || self.dropped.contains(&tree.space) => None,
-            None => Some(Replayed { address: (tree, key), head: head.to_vec(), tail: Vec::new() }),
+            None => Some(Replayed { address: (tree, key), head: head.to_vec(), tail: Body::default() }),
         }
     }
 }

@@ -1,91 +1,80 @@
 //! The entries that can be saved: those of the runs that were found, as the journals changed them.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::overlay::{Overlay, Salvaged};
-use super::raw::RawBlocks;
-use super::sectors;
-use crate::model::Result;
-use crate::storage::block::{BlockKind, BlockNo};
-use crate::storage::data::run_body::{BodyRef, RunBody};
-use crate::storage::directory;
-use crate::storage::entry::{COUNTERS_PER_SPACE, Space, TreeId};
+use super::data_runs::DataRuns;
+use super::overlay::{Overlay, Replayed};
+use crate::model::{Result, StorageConfig};
+use crate::storage::body::Body;
+use crate::storage::data::files::DataFiles;
+use crate::storage::directory::Directory;
+use crate::storage::entry::{CounterValues, Key, Schema, Space, TreeId};
+use crate::storage::format1::runs::Format1Runs;
 use crate::storage::fs::disk::Disk;
-use crate::storage::fs::ownership::Ownership;
+use crate::storage::fs::sectors;
 use crate::storage::ids::ID_BLOCK;
-use crate::storage::index::catalog::Catalog;
 use crate::storage::journal::frame::salt_in_header;
-use crate::storage::manifest::Manifest;
-use crate::storage::position::JournalNo;
-use crate::storage::runs::run::Run;
+use crate::storage::manifest::{Manifest, Sealed};
+use crate::storage::position::{JournalNo, Salt};
+use crate::storage::sealed::{Finding, SealedRuns};
+
+/// A sound entry, as the journals last left it.
+pub(crate) struct Salvaged {
+    pub tree: TreeId,
+    pub key: Key,
+    pub head: Vec<u8>,
+    pub body: Arc<[u8]>,
+}
 
 pub(crate) struct Salvage {
-    raw: RawBlocks,
-    /// Without it, entries that were removed cannot be told from live ones.
-    catalog: Option<Catalog>,
+    files: Arc<DataFiles>,
+    runs: Box<dyn SealedRuns>,
     overlay: Overlay,
     id_ceiling: Option<u64>,
     /// What could not be read, in words.
     pub problems: Vec<String>,
     /// Entries known to be gone. A problem may have cost more.
     pub lost_entries: u64,
-    _ownership: Option<Ownership>,
+    _directory: Directory,
 }
 
 impl Salvage {
-    pub fn open(path: &Path) -> Result<Self> {
-        let disk = Disk::new(path, None)?;
-        directory::require_store(&disk)?;
-        let ownership = Ownership::borrow(&disk)?;
-        let mut problems = Vec::new();
-        let manifest = Manifest::read(&disk)
+    pub fn open(path: &Path, schema: Schema) -> Result<Self> {
+        let directory = Directory::borrow(path, &StorageConfig::default())?;
+        let (disk, mut problems) = (&directory.disk, Vec::new());
+        let manifest = Manifest::read(disk)
             .inspect_err(|_| problems.push("the manifest is damaged or missing".to_owned()))
             .ok();
-
-        let mut journals = Vec::new();
-        for number in disk.journals()? {
-            let (bytes, error) = match std::fs::File::open(disk.journal_path(number)) {
-                Ok(file) => sectors::read(file, 0, u64::MAX),
-                Err(cause) => (Vec::new(), Some(cause)),
-            };
-            if error.is_none() || !bytes.is_empty() {
-                journals.push((number, bytes));
-            }
-            problems.extend(error.map(|cause| format!("journal {} cannot be read whole: {cause}", number.0)));
-        }
+        let journals = read_journals(disk, &mut problems)?;
         let in_journals = || journals.iter().find_map(|(number, bytes)| salt_in_header(bytes, *number));
-        let salt = manifest.as_ref().map(|manifest| manifest.salt).or_else(in_journals);
-        let raw = RawBlocks::scan(&disk, salt, &mut problems)?;
+        let mut salt = manifest.as_ref().map(|manifest| manifest.salt).or_else(in_journals);
 
-        // A manifest whose journal is gone may be an old copy, so the newest catalog is better.
+        // A manifest whose journal is gone may be an old copy.
         let current = manifest
             .as_ref()
             .filter(|manifest| journals.iter().any(|(number, _)| *number == manifest.first_journal));
-        let newest = match current {
-            Some(manifest) => manifest.catalog,
-            None => raw.newest_catalog().or(manifest.as_ref().and_then(|manifest| manifest.catalog)),
-        };
-        let catalog =
-            newest.and_then(|blob| Catalog::load(blob, |link| raw.blob(link).ok_or(())).ok().flatten());
-        if catalog.is_none() && (newest.is_some() || current.is_none() && !raw.is_empty()) {
+        let files = DataFiles::find(disk)?;
+        let runs = find_runs(&files, schema, manifest.as_ref(), current, &mut salt, &mut problems)?;
+        if runs.listing().is_none() {
             problems.push(
-                "the catalog is damaged, so every run that was found is used, dead or alive".to_owned(),
+                "the index is damaged, so every run that was found is used, and finished jobs may be back"
+                    .to_owned(),
             );
         }
 
-        let first_journal = (catalog.as_ref().map(|catalog| catalog.first_journal))
+        let first_journal = (runs.listing().map(|listing| listing.first_journal))
             .or(current.map(|manifest| manifest.first_journal))
             .or(journals.first().map(|(number, _)| *number))
             .unwrap_or(JournalNo::FIRST);
         let mut overlay =
-            Overlay::new(catalog.as_ref().map(|catalog| catalog.counters.clone()).unwrap_or_default());
+            Overlay::new(runs.listing().map(|listing| listing.counters.clone()).unwrap_or_default());
         let synced = manifest.as_ref().map(|manifest| manifest.synced);
-        overlay.replay(&journals, first_journal, raw.salt(), synced, &mut problems);
+        overlay.replay(&journals, first_journal, salt, synced, &mut problems);
 
-        let id_ceiling = manifest.map(|manifest| manifest.id_ceiling);
-        Ok(Self { raw, catalog, overlay, id_ceiling, problems, lost_entries: 0, _ownership: ownership })
+        let id_ceiling = current.map(|manifest| manifest.id_ceiling);
+        Ok(Self { files, runs, overlay, id_ceiling, problems, lost_entries: 0, _directory: directory })
     }
 
     /// An id above all that the store handed out, given the highest that was found in it.
@@ -93,66 +82,93 @@ impl Salvage {
         self.id_ceiling.unwrap_or(highest_found + 2 * ID_BLOCK).max(highest_found + 1)
     }
 
-    pub fn counters(&self) -> BTreeMap<Space, [u64; COUNTERS_PER_SPACE]> {
+    pub fn counters(&self) -> BTreeMap<Space, CounterValues> {
         self.overlay.counters.clone()
     }
 
-    /// Shows the entries of the trees that `wanted` picks, newest first. If the catalog is lost,
-    /// older versions of an entry may follow. An entry moves only between trees that are picked
-    /// together.
+    /// Shows the entries of the trees that `wanted` picks. If the index is lost, older versions of
+    /// an entry may follow it. An entry moves only between trees that are picked together.
     pub fn for_each(
         &mut self,
         wanted: impl Fn(TreeId) -> bool,
         mut show: impl FnMut(Salvaged) -> Result<()>,
     ) -> Result<()> {
-        self.overlay.written().filter(|entry| wanted(entry.tree)).try_for_each(&mut show)?;
-
-        let mut runs: Vec<(BlockNo, Option<&Run>)> = match &self.catalog {
-            Some(catalog) => catalog
-                .runs
-                .iter()
-                .filter(|(tree, ..)| wanted(*tree))
-                .map(|(.., run)| (run.block, Some(run)))
-                .collect(),
-            None => self.raw.numbers_of(BlockKind::Run).map(|block| (block, None)).collect(),
-        };
-        runs.sort_unstable_by_key(|(block, _)| Reverse(*block));
-        for (block, known) in runs {
-            let body = self.raw.content(block).and_then(|content| RunBody::parse(&content));
-            let Some(body) = body.filter(|body| known.is_none_or(|run| run.matches(body))) else {
-                if let Some(run) = known {
-                    self.lost_entries += run.live();
-                    self.problems.push(format!(
-                        "run {} is damaged; it held {} records with ids from {} to {}",
-                        block.0,
-                        run.live(),
-                        run.ids.min,
-                        run.ids.max
-                    ));
-                }
-                continue;
-            };
-            let live = body
-                .entries()
-                .enumerate()
-                .filter(|(slot, _)| wanted(body.tree()) && known.is_none_or(|run| run.is_live(*slot)));
-            for (_, entry) in live {
-                let Some(replayed) = self.overlay.replayed(body.tree(), entry.key, entry.head) else {
-                    continue;
-                };
-                let bytes = match entry.body {
-                    BodyRef::Inline(bytes) => Some(bytes.into()),
-                    BodyRef::Chunked(blob) => self.raw.blob(blob),
-                };
-                match bytes {
-                    Some(bytes) => show(replayed.with_body(bytes))?,
-                    None => {
-                        self.lost_entries += 1;
-                        self.problems.push(format!("the payload of record {} is damaged", entry.key.id));
-                    }
-                }
+        let (mut lost_payloads, mut lost_runs) = (Vec::new(), Vec::new());
+        let mut save = |replayed: Replayed, body: Option<Body>, is_surely_live: bool| {
+            let Replayed { address: (tree, key), head, tail } = replayed;
+            match body.map(|body| self.files.read_body(body.join(tail.as_ref()).as_ref())) {
+                Some(Ok(body)) => return show(Salvaged { tree, key, head, body }),
+                Some(Err(error)) if error.is_shortage() => return Err(error),
+                // The blob of an entry that was removed is gone by right.
+                _ => lost_payloads.extend(is_surely_live.then_some(key.id)),
             }
+            Ok(())
+        };
+        for (replayed, body) in self.overlay.written().filter(|(replayed, _)| wanted(replayed.address.0)) {
+            save(replayed, Some(body), true)?;
+        }
+        self.runs.for_each(&wanted, &mut |finding| match finding {
+            Finding::Entry { tree, key, head, body } => (self.overlay.replayed(tree, key, head))
+                .map_or(Ok(()), |replayed| save(replayed, body, self.runs.listing().is_some())),
+            Finding::LostRun { entries, lowest_id, highest_id } => {
+                lost_runs.push((entries, format!("a run is damaged; it held {entries} records with ids from {lowest_id} to {highest_id}")));
+                Ok(())
+            }
+        })?;
+        let lost_payloads =
+            lost_payloads.into_iter().map(|id| (1, format!("the payload of record {id} is damaged")));
+        for (entries, problem) in lost_runs.into_iter().chain(lost_payloads) {
+            self.lost_entries += entries;
+            self.problems.push(problem);
         }
         Ok(())
     }
+}
+
+fn read_journals(disk: &Disk, problems: &mut Vec<String>) -> Result<Vec<(JournalNo, Vec<u8>)>> {
+    let mut journals = Vec::new();
+    for number in disk.journals()? {
+        let (bytes, error) = match disk.locate(&disk.journal_path(number)).and_then(std::fs::File::open) {
+            Ok(file) => sectors::read(file, 0, u64::MAX),
+            Err(cause) => (Vec::new(), Some(cause)),
+        };
+        if error.is_none() || !bytes.is_empty() {
+            journals.push((number, bytes));
+        }
+        problems.extend(error.map(|cause| format!("journal {} cannot be read whole: {cause}", number.0)));
+    }
+    Ok(journals)
+}
+
+/// `current` is the manifest if it can be trusted to say which format the store has.
+fn find_runs(
+    files: &Arc<DataFiles>,
+    schema: Schema,
+    manifest: Option<&Manifest>,
+    current: Option<&Manifest>,
+    salt: &mut Option<Salt>,
+    problems: &mut Vec<String>,
+) -> Result<Box<dyn SealedRuns>> {
+    let (disk, sealed) = (files.disk(), current.map(|manifest| &manifest.sealed));
+    if sealed == Some(&Sealed::Nothing) {
+        return Ok(Box::new(DataRuns::none(files.clone())));
+    }
+    // Volumes beside an index are from an upgrade, which may not have finished.
+    if matches!(sealed, Some(Sealed::Format1(_))) || sealed.is_none() && !disk.volumes()?.is_empty() {
+        let runs = Format1Runs::find(disk, current, *salt)?;
+        *salt = runs.salt();
+        problems.extend_from_slice(runs.problems());
+        return Ok(Box::new(runs));
+    }
+    let listed = DataRuns::listed(files.clone(), schema, |checkpoint| {
+        *salt.get_or_insert(checkpoint.salt) == checkpoint.salt
+            && manifest.is_none_or(|manifest| checkpoint.first_journal >= manifest.first_journal)
+    })?;
+    Ok(Box::new(match listed {
+        Some(runs) => runs,
+        None if files.is_empty() && manifest.is_none_or(|manifest| manifest.sealed != Sealed::Index) => {
+            DataRuns::none(files.clone())
+        }
+        None => DataRuns::scan(files.clone(), problems)?,
+    }))
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::reserve::Reserve;
 use crate::model::{Error, Result};
-use crate::storage::data::sled_log::SEGMENT_BYTES;
+use crate::storage::index::db::SEGMENT_BYTES;
 use crate::storage::journal::writer::Journal;
 
 /// A journal shorter than this is quicker to replay than to checkpoint.
 pub(in crate::storage) const SMALL_JOURNAL_BYTES: u64 = 1 << 20;
 /// Kept free beyond what a commit announces, for the follow-on changes that it cannot foresee.
 pub(in crate::storage) const SLACK_BYTES: u64 = 96 << 10;
+/// What sled may need to open and to take a transaction, since it allocates by the segment.
+pub(in crate::storage) const INDEX_HEADROOM_BYTES: u64 = 3 * SEGMENT_BYTES;
 const MIN_GROWTH_BYTES: u64 = 128 << 10;
 const MAX_GROWTH_BYTES: u64 = 2 << 20;
 /// The checkpoints of a whole drain write at most one byte for this many that are stored.
@@ -29,7 +31,8 @@ pub(in crate::storage) enum Purpose {
 /// The size of the store as of the last checkpoint, which decides the size of the reserve.
 #[derive(Clone, Copy)]
 pub(in crate::storage) struct Footprint {
-    pub volumes: u64,
+    /// Whether a drain needs the index, to give space back.
+    pub has_data_files: bool,
     pub sealed_bytes: u64,
     /// The size of the checkpoint being written.
     pub writing_bytes: u64,
@@ -101,17 +104,22 @@ impl Admission {
     }
 
     /// What a store needs to drain itself on a full disk.
-    fn reserve_target(&self, journal_bytes: u64) -> u64 {
-        let Footprint { volumes, sealed_bytes, writing_bytes } = self.footprint;
+    pub fn reserve_target(&self, journal_bytes: u64) -> u64 {
+        let Footprint { has_data_files, sealed_bytes, writing_bytes } = self.footprint;
         // Two journals exist while a checkpoint runs.
-        let drain_journal_bytes = if volumes == 0 { 0 } else { 2 * self.checkpoint_bytes_when_short() };
+        let drain_journal_bytes = if has_data_files { 2 * self.checkpoint_bytes_when_short() } else { 0 };
         // Once to checkpoint what is journaled, and once to journal its removal.
         let for_journals = 2 * (journal_bytes.max(drain_journal_bytes) + writing_bytes);
-        // A drain frees nothing until a volume is empty.
+        // A drain frees nothing until a data file is empty, which in score order may be at its end.
         let for_checkpoints = sealed_bytes / STORED_BYTES_PER_DRAIN_BYTE;
-        // Opening sled fills the rest of a segment, also in the volume that is about to be made.
-        let segments = volumes.max(u64::from(journal_bytes >= SMALL_JOURNAL_BYTES / 2));
-        for_journals + for_checkpoints + segments * SEGMENT_BYTES
+        let needs_index = has_data_files || journal_bytes >= SMALL_JOURNAL_BYTES / 2;
+        for_journals + for_checkpoints + if needs_index { INDEX_HEADROOM_BYTES } else { 0 }
+    }
+
+    /// Fails unless the reserve is whole, as it must be before a blob takes free space.
+    pub fn admit_blob(&mut self, journal: &mut Journal) -> Result<()> {
+        self.footprint.has_data_files = true;
+        self.grow_keeping_reserve(journal, journal.capacity())
     }
 
     /// Ends a shortage of room if the disk has enough again, even though nobody pushes.
@@ -160,9 +168,8 @@ impl Admission {
         SMALL_JOURNAL_BYTES.max(in_proportion).min(self.checkpoint_bytes)
     }
 
-    /// Whether most of the store's files are garbage, and there is room to copy the rest.
+    /// Whether most of the data files and the journal is garbage, and there is room to copy the rest.
     pub fn can_reclaim_space(&self, used_bytes: u64, live_bytes: u64) -> bool {
-        let used_bytes = used_bytes.saturating_sub(self.reserve.held_bytes());
         used_bytes > 2 * live_bytes + SMALL_JOURNAL_BYTES / 2
             && self.reserve.reachable_bytes() > live_bytes / 2 * 3
     }

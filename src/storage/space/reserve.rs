@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use crate::model::{Error, Result};
-use crate::storage::data::sled_log::SEGMENT_BYTES;
-use crate::storage::fs::disk::{Disk, DiskFile};
+use crate::storage::fs::disk::Disk;
+use crate::storage::fs::file::DiskFile;
 use crate::storage::fs::names::RESERVE;
 use crate::storage::fs::os;
 
@@ -17,7 +17,7 @@ const STEP_BYTES: u64 = 256 << 10;
 pub(in crate::storage) struct Reserve {
     disk: Disk,
     held: Mutex<ReserveFile>,
-    /// Some of it was given up, and the store may not grow until it is back.
+    /// Some of it was given up or the disk is full, and the store may not grow until it is held again.
     spent: AtomicBool,
 }
 
@@ -32,12 +32,18 @@ impl Reserve {
     pub fn open(disk: &Disk) -> Result<Self> {
         let file = disk.create(disk.root().join(RESERVE))?;
         let held = ReserveFile { bytes: file.len()?, file, promised_bytes: 0 };
-        Ok(Self { disk: disk.clone(), held: Mutex::new(held), spent: AtomicBool::new(false) })
+        let is_full = disk.free_bytes().is_some_and(|free| free < STEP_BYTES);
+        Ok(Self { disk: disk.clone(), held: Mutex::new(held), spent: AtomicBool::new(is_full) })
     }
 
     #[inline]
     pub fn is_spent(&self) -> bool {
         self.spent.load(Relaxed)
+    }
+
+    /// For a write that met a full disk without asking the reserve, as that of a blob does.
+    pub fn note_full_disk(&self) {
+        self.spent.store(true, Relaxed);
     }
 
     /// Holds at least `target_bytes`, provided that `spare_bytes` then remain free.
@@ -97,10 +103,9 @@ impl Reserve {
         Ok(())
     }
 
-    /// A routine reopen only saves the next open some time, which is not worth the last of the
-    /// disk: if it failed, reads would fail too until it was tried again.
-    pub fn has_room_to_reopen_sled(&self) -> bool {
-        !self.is_spent() && self.free_bytes() >= 2 * SEGMENT_BYTES
+    /// Whether `bytes` could be written for work that can wait, without touching the reserve.
+    pub fn can_spare(&self, bytes: u64) -> bool {
+        !self.is_spent() && self.free_bytes() >= bytes
     }
 
     pub fn held_bytes(&self) -> u64 {
@@ -123,6 +128,6 @@ impl Reserve {
     }
 
     fn free_bytes(&self) -> u64 {
-        os::free_bytes(self.disk.root()).unwrap_or(u64::MAX)
+        self.disk.free_bytes().unwrap_or(u64::MAX)
     }
 }

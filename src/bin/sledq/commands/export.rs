@@ -16,7 +16,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result {
         let mut out = Stdout { is_closed: false };
-        self.store.with(|client| match client.export(&mut out) {
+        self.store.look(|client| match client.export(&mut out) {
             Ok(()) => Ok(Status::Done),
             Err(_) if out.is_closed => Err(CommandError::ClosedPipe),
             Err(fault) => Err(fault.into()),

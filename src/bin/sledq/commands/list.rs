@@ -33,7 +33,9 @@ pub struct List {
 impl List {
     pub fn run(self) -> Result {
         // Its reader may be a pager, or a script that acts on each job.
-        with_client(Access { serve: true, ..self.target.store.access() }, |client| self.list(client))
+        with_client(Access { serve: true, only_looks: true, ..self.target.store.access() }, |client| {
+            self.list(client)
+        })
     }
 
     fn list(&self, client: &mut Client) -> Result {

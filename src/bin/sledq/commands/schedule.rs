@@ -129,7 +129,7 @@ struct Row {
 impl List {
     fn run(self) -> Result {
         let mut rows = Vec::new();
-        self.store.with(|client| {
+        self.store.look(|client| {
             let queues = match &self.queue {
                 Some(queue) => vec![queue.clone()],
                 None => client.all_stats()?.into_iter().map(|stats| stats.name).collect(),

@@ -1,8 +1,10 @@
 //! Reading around the sectors that a disk has lost.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 const SECTOR_BYTES: u64 = 4 << 10;
+const WINDOW_BYTES: usize = 1 << 20;
 
 /// Up to `len` bytes from `start`, with zeros for what cannot be read, and the last error met.
 pub(in crate::storage) fn read(
@@ -26,6 +28,28 @@ pub(in crate::storage) fn read(
         error = Some(cause);
     }
     (bytes, error)
+}
+
+/// Shows each place where `magic` stands, with the `max_len` bytes from there or as many as are left.
+/// It carries on past what cannot be read, and returns the last such error.
+pub(in crate::storage) fn find(
+    file: &File,
+    magic: [u8; 4],
+    max_len: usize,
+    mut show: impl FnMut(u64, &[u8]),
+) -> Option<io::Error> {
+    let mut last_error = None;
+    for start in (0..).step_by(WINDOW_BYTES) {
+        let (window, error) = read(file, start, (WINDOW_BYTES + max_len) as u64);
+        last_error = error.or(last_error);
+        for at in memchr::memmem::find_iter(&window, &magic).take_while(|&at| at < WINDOW_BYTES) {
+            show(start + at as u64, &window[at..]);
+        }
+        if window.len() <= WINDOW_BYTES {
+            break;
+        }
+    }
+    last_error
 }
 
 #[cfg(test)]

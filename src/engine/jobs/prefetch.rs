@@ -1,0 +1,84 @@
+//! Reading all that a move needs before its commit changes anything. A run that is not cached then
+//! costs the call a second step, and one that cannot be read fails that call alone.
+
+use crate::engine::policy::{groups, keys, retention};
+use crate::engine::runtime::context::{Changes, QueueEdit};
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::record_at;
+use crate::model::{Error, JobId, LeaseToken, Now, Result};
+use crate::storage::{Key, Trees};
+
+/// Where a job may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// To the running tree, or out of the store.
+    RunningOrGone,
+    /// To this tree of finished jobs.
+    Finished(TreeKind),
+    /// To the ready, scheduled or failed tree, or out of the store.
+    Requeued,
+}
+
+impl Goal {
+    fn evicts_from(self) -> Option<TreeKind> {
+        match self {
+            Self::RunningOrGone => None,
+            Self::Finished(kind) => Some(kind),
+            Self::Requeued => Some(TreeKind::Failed),
+        }
+    }
+}
+
+/// Returns false if the commit must end before the job can be moved.
+#[inline]
+pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goal) -> Result<bool> {
+    let (queue, now) = (&*edit.queue, edit.now);
+    let read = edit.commit.try_read(|trees| {
+        job(trees, queue, kind, key, goal, now)?;
+        goal.evicts_from().map_or(Ok(()), |kind| retention::prefetch_evictions(trees, queue, kind, 1))
+    });
+    Ok(read?.is_some())
+}
+
+/// For claims that all end in one commit, before its first change.
+#[inline]
+pub(super) fn for_claims(
+    changes: &mut Changes,
+    claims: impl ExactSizeIterator<Item = (LeaseToken, Goal)>,
+) -> Result<()> {
+    let (trees, jobs, mut last) = (changes.commit.reader(), claims.len(), None);
+    each(claims, |(token, goal)| {
+        let queue = changes.queues.get(token.queue)?;
+        job(trees, queue, TreeKind::Running, Key::by_id(token.id.0), goal, changes.now)?;
+        let evicts_from =
+            goal.evicts_from().filter(|_| last.replace((token.queue, goal)) != Some((token.queue, goal)));
+        evicts_from.map_or(Ok(()), |kind| retention::prefetch_evictions(trees, queue, kind, jobs))
+    })
+}
+
+/// Goes on past reads that need the disk, so that one fetch serves a whole batch.
+#[inline]
+pub(super) fn each<T>(items: impl Iterator<Item = T>, mut read: impl FnMut(T) -> Result<()>) -> Result<()> {
+    let mut needs_disk = false;
+    for item in items {
+        match read(item) {
+            Err(Error::NeedsDisk) => needs_disk = true,
+            outcome => outcome?,
+        }
+    }
+    if needs_disk { Err(Error::NeedsDisk) } else { Ok(()) }
+}
+
+#[inline]
+fn job(trees: &mut Trees, queue: &QueueState, kind: TreeKind, key: Key, goal: Goal, now: &Now) -> Result<()> {
+    let has_runs = |kind| trees.has_runs(queue.id.tree(kind));
+    let may_join = goal == Goal::Requeued && queue.groups.is_some() && has_runs(TreeKind::Groups);
+    let may_retake = goal == Goal::Requeued && has_runs(TreeKind::KeyExpiries);
+    if !(may_join || may_retake || has_runs(TreeKind::Keys)) {
+        return trees.prefetch(queue.id.tree(kind), key);
+    }
+    let Some(record) = record_at(trees, queue.id.tree(kind), key)? else { return Ok(()) };
+    keys::prefetch_link(trees, queue.id, JobId(key.id), &record, now)?;
+    groups::prefetch_join(trees, queue, record.details.group.as_deref().filter(|_| may_join), i64::MIN)
+}

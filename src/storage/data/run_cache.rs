@@ -1,0 +1,74 @@
+//! Getting a run's body under the store's mutex, where no file may be read.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::cache::Cache;
+use super::files::DataFiles;
+use super::run_body::RunBody;
+use crate::model::{Error, Result};
+use crate::storage::entry::TreeId;
+use crate::storage::extent::{Extent, RunNo};
+
+/// What happens when a body is not in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::storage) enum OnMiss {
+    /// The run is noted, and the read fails with [`Error::NeedsDisk`].
+    Defer,
+    /// It is read at once. That is for trees that no other thread waits for.
+    Read,
+    /// Like `Read`, in a commit that should have prepared this read before its first change. It holds
+    /// up every other call, and a failure halts the store.
+    Unforeseen,
+}
+
+pub(in crate::storage) struct RunCache {
+    pub files: Arc<DataFiles>,
+    pub on_miss: OnMiss,
+    /// The runs that were deferred.
+    pub missed: FxHashMap<RunNo, (TreeId, Extent)>,
+    /// Hashed trees are probed all over, so they have a budget that scans cannot flush.
+    hashed: Cache,
+    ordered: Cache,
+}
+
+impl RunCache {
+    pub fn new(files: Arc<DataFiles>, ordered_bytes: usize, hashed_bytes: usize) -> Self {
+        let (hashed, ordered) = (Cache::new(hashed_bytes), Cache::new(ordered_bytes));
+        Self { files, on_miss: OnMiss::Read, missed: FxHashMap::default(), hashed, ordered }
+    }
+
+    #[inline]
+    pub fn body(&mut self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
+        self.cached(tree, extent).map_or_else(|| self.miss(tree, extent), Ok)
+    }
+
+    #[inline]
+    pub fn cached(&mut self, tree: TreeId, extent: Extent) -> Option<Arc<RunBody>> {
+        self.cache(tree).get(extent.run_number())
+    }
+
+    #[cold]
+    fn miss(&mut self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
+        if self.on_miss == OnMiss::Defer {
+            self.missed.insert(extent.run_number(), (tree, extent));
+            return Err(Error::NeedsDisk);
+        }
+        debug_assert!(self.on_miss != OnMiss::Unforeseen, "a commit read {tree:?} after its first change");
+        self.files.read_run(tree, extent).inspect(|body| self.insert(extent, body.clone()))
+    }
+
+    pub fn insert(&mut self, extent: Extent, body: Arc<RunBody>) {
+        self.cache(body.tree()).insert(extent.run_number(), body);
+    }
+
+    pub fn remove(&mut self, tree: TreeId, extent: Extent) {
+        self.cache(tree).remove(extent.run_number());
+    }
+
+    #[inline]
+    fn cache(&mut self, tree: TreeId) -> &mut Cache {
+        if tree.is_hashed() { &mut self.hashed } else { &mut self.ordered }
+    }
+}

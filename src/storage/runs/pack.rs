@@ -1,0 +1,93 @@
+//! Packing sorted entries into runs and writing those, outside the store's mutex.
+
+use crate::model::Result;
+use crate::storage::body::{Body, MAX_INLINE_BYTES, Part};
+use crate::storage::data::appender::Append;
+use crate::storage::data::files::DataFiles;
+use crate::storage::data::run_body::RunBody;
+use crate::storage::entry::{EntryRef, TreeId};
+use crate::storage::extent::FileNo;
+
+use super::run::Run;
+
+/// A run that is written, and in no tree yet.
+pub(in crate::storage) struct Packed {
+    pub run: Run,
+    pub body: RunBody,
+}
+
+pub(in crate::storage) struct Packer<'a> {
+    out: Append<'a>,
+    body: RunBody,
+    packed: Vec<Packed>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(tree: TreeId, out: Append<'a>) -> Self {
+        Self { out, body: RunBody::empty(tree), packed: Vec::new() }
+    }
+
+    /// Adds an entry that sorts after the others. What is too large for a run becomes a blob.
+    #[inline]
+    pub fn push(&mut self, entry: EntryRef) -> Result<()> {
+        if entry.body.inline_bytes() <= MAX_INLINE_BYTES {
+            return self.push_as_it_is(entry);
+        }
+        self.push_changed(entry, |out, part| match part {
+            Part::Bytes(bytes) if bytes.len() > MAX_INLINE_BYTES => out.blob(bytes).map(Part::Blob),
+            _ => Ok(part),
+        })
+    }
+
+    /// Like [`push`](Self::push) for an entry of a run, with a new copy of its blobs in `leaving`.
+    pub fn push_copying_blobs(
+        &mut self,
+        entry: EntryRef,
+        files: &DataFiles,
+        leaving: &[FileNo],
+    ) -> Result<()> {
+        if !entry.body.blobs().any(|blob| leaving.contains(&blob.file)) {
+            return self.push_as_it_is(entry);
+        }
+        self.push_changed(entry, |out, part| match part {
+            Part::Blob(blob) if leaving.contains(&blob.file) => out.blob(&files.read(blob)?).map(Part::Blob),
+            _ => Ok(part),
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Packed>> {
+        self.end_run()?;
+        self.out.finish();
+        Ok(self.packed)
+    }
+
+    fn push_changed<'e>(
+        &mut self,
+        entry: EntryRef<'e>,
+        change: impl Fn(&mut Append, Part<'e>) -> Result<Part<'e>>,
+    ) -> Result<()> {
+        let parts = entry.body.parts().map(|part| change(&mut self.out, part));
+        let body = Body::from_parts(parts.collect::<Result<Vec<_>>>()?);
+        self.push_as_it_is(EntryRef { body: body.as_ref(), ..entry })
+    }
+
+    #[inline]
+    fn push_as_it_is(&mut self, entry: EntryRef) -> Result<()> {
+        if !self.body.push(entry) {
+            self.end_run()?;
+            assert!(self.body.push(entry), "an empty run takes any entry");
+        }
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        if self.body.len() > 0 {
+            let next = RunBody::empty(self.body.tree());
+            let mut body = std::mem::replace(&mut self.body, next);
+            body.shrink();
+            let run = Run::describe(self.out.run(body.content())?, &body);
+            self.packed.push(Packed { run, body });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! Which entries of a run or a frozen memtable are gone, since neither can be changed.
+
+use super::filter::{read_words, write_words};
+use crate::model::{Reader, Writer};
+
+const WORD_BITS: usize = u64::BITS as usize;
+
+/// A bit for each slot. It is empty until the first removal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(in crate::storage) struct Removed(Box<[u64]>);
+
+impl Removed {
+    #[inline]
+    pub fn contains(&self, slot: usize) -> bool {
+        self.0.get(slot / WORD_BITS).is_some_and(|word| word >> (slot % WORD_BITS) & 1 == 1)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, slot: usize, slots: usize) {
+        debug_assert!(!self.contains(slot));
+        if self.0.is_empty() {
+            self.0 = vec![0; slots.div_ceil(WORD_BITS)].into();
+        }
+        self.0[slot / WORD_BITS] |= 1 << (slot % WORD_BITS);
+    }
+
+    /// The first slot in `from..slots` that is not removed.
+    #[inline]
+    pub fn next_live(&self, from: usize, slots: usize) -> Option<usize> {
+        let mut slot = from;
+        while let Some(word) = self.0.get(slot / WORD_BITS) {
+            let skipped = (word >> (slot % WORD_BITS)).trailing_ones() as usize;
+            slot += skipped;
+            if skipped == 0 || !slot.is_multiple_of(WORD_BITS) {
+                break;
+            }
+        }
+        (slot < slots).then_some(slot)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub fn write(&self, out: &mut impl Writer) {
+        write_words(&self.0, out);
+    }
+
+    pub fn read(input: &mut Reader, slots: usize) -> Option<Self> {
+        read_words(input)
+            .filter(|words| words.is_empty() || words.len() == slots.div_ceil(WORD_BITS))
+            .map(Self)
+    }
+}
