@@ -22,7 +22,7 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result {
-        let WireJob(job) = self.target.store.with(|client| Ok(client.job(&self.target.queue, self.id)?))?;
+        let WireJob(job) = self.target.store.look(|client| Ok(client.job(&self.target.queue, self.id)?))?;
         print(&if self.json { json_line(&JobJson::new(&job))? } else { describe(&job) })?;
         Ok(Status::Done)
     }
@@ -45,7 +45,9 @@ fn describe(job: &Job) -> String {
         ("result", job.result_bytes().map(readable)),
     ];
     let mut text = String::new();
-    let mut add = |name: &str, value: &str| text += &format!("{name:<10}{}\n", escape(value));
+    let mut add = |name: &str, value: &str| {
+        text += &if value.is_empty() { format!("{name}\n") } else { format!("{name:<10}{}\n", escape(value)) }
+    };
     for (name, value) in &fields {
         value.iter().for_each(|value| add(name, value));
     }

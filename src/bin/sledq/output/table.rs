@@ -43,6 +43,18 @@ impl Table {
                 .set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(*width + GAP)));
             column.set_cell_alignment(*align);
         }
-        rows.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+        rows.lines().map(|line| format!("{}\n", line.trim_end_matches(' '))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_padding_is_trimmed_from_a_row() {
+        let mut table = Table::new(&[("PAYLOAD", Align::Left)]);
+        table.add(["a\u{a0}"]);
+        assert_eq!(table.draw(), "PAYLOAD\na\u{a0}\n");
     }
 }

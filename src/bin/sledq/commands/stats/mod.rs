@@ -4,7 +4,6 @@ mod watch;
 use std::time::Duration;
 
 use clap::Args;
-use indicatif::HumanDuration;
 use serde::Serialize;
 use sledq::{Codec, Counts, State, Totals};
 
@@ -73,7 +72,7 @@ impl Stats {
 
     /// Lets go of the store each time, so that watching it keeps nobody out.
     fn look(&self) -> Result<Vec<sledq::Stats>> {
-        self.store.with(|client| match &self.queue {
+        self.store.look(|client| match &self.queue {
             Some(queue) => Ok(vec![client.stats(queue)?]),
             None => Ok(client.all_stats()?),
         })
@@ -97,8 +96,14 @@ fn row(stats: &sledq::Stats) -> Vec<String> {
     let number =
         |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
     row.extend(State::ALL.iter().map(|&state| number(state).to_string()));
-    row.push(stats.next_waited.map_or("-".to_owned(), |waited| format!("{:#}", HumanDuration(waited))));
+    row.push(stats.next_waited.map_or("-".to_owned(), in_two_units));
     row
+}
+
+/// Such as `1h30m`: one word, so that a row splits at its spaces.
+fn in_two_units(duration: Duration) -> String {
+    let all_units = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
+    all_units.split(' ').take(2).collect()
 }
 
 fn json_lines(queues: &[sledq::Stats]) -> Result<String> {
@@ -113,4 +118,17 @@ fn json_lines(queues: &[sledq::Stats]) -> Result<String> {
         })
     };
     queues.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_never_rounded_up() {
+        assert_eq!(
+            [0, 59_900, 5_430_000].map(Duration::from_millis).map(in_two_units),
+            ["0s", "59s", "1h30m"]
+        );
+    }
 }
