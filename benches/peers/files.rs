@@ -2,13 +2,14 @@
 //! name says so, and each operation reaches the operating system before it returns.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
+use std::time::Instant;
 
 use futures_executor::block_on;
 use queue_file::QueueFile;
 use yaque::queue::ReceiverBuilder;
 
-use crate::trial::{ALL, Outcome, Trial};
+use crate::trial::{ALL, Outcome, Trial, figures};
 
 /// By default yaque saves its read position every 250 items or 350 ms, and so repeats items after
 /// a crash. That is its fast setting, and it is left on.
@@ -103,4 +104,11 @@ pub fn synced_appends(trial: &Trial) -> Outcome {
         Ok((0..trial.jobs)
             .try_for_each(|_| file.write_all(trial.payload.as_bytes()).and_then(|()| file.sync_data()))?)
     })
+}
+
+/// The cost of a system call that does next to nothing. The FIFO files make one or more for each job.
+pub fn system_call(trial: &Trial) -> Outcome {
+    let (mut file, started) = (File::create(trial.path())?, Instant::now());
+    (0..trial.jobs).try_for_each(|_| file.stream_position().map(drop))?;
+    Ok(figures([("ns", started.elapsed().as_nanos() as f64 / trial.jobs as f64)]))
 }

@@ -7,8 +7,10 @@
 //! system's temporary one, and the trials take turns so that drift hits all alike.
 
 mod chart;
+mod engines;
 mod files;
 mod frontier;
+mod neighbours;
 mod ours;
 mod report;
 mod rows;

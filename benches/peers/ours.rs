@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use sledq::{JobOptions, PersistentQueue, Store};
 
-use crate::trial::{ALL, Outcome, RATE, Trial, figures, percentile};
+use crate::trial::{ALL, BATCH, Outcome, RATE, Trial, figures, percentile};
 
 pub type Queue = PersistentQueue<String>;
 
@@ -58,6 +58,38 @@ pub fn cycle(
             |queue| push(trial, queue, scores, &mut rng).map(drop),
             |queue| take(trial, queue),
         )?;
+        Ok(queue.store().close()?)
+    })
+}
+
+/// Pushes all and pops all within the smallest memory budget.
+pub fn frugal(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let store = Store::options().memory_bytes(16 << 20).open(trial.path())?;
+        let push = |queue: &mut Queue| Ok(queue.push(&trial.payload).map(drop)?);
+        trial.cycle(&mut store.queue("jobs")?, ALL, push, |queue| pop(trial, queue))?;
+        Ok(store.close()?)
+    })
+}
+
+/// Pushes, claims and acks [`BATCH`] jobs to a commit.
+pub fn batches(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let queue = Queue::open(trial.path())?;
+        for _ in 0..trial.jobs / BATCH {
+            queue.push_batch([&trial.payload; BATCH])?;
+        }
+        for _ in 0..trial.jobs / BATCH {
+            let (claims, mut acks) = (queue.claim_batch(BATCH)?, queue.store().transaction());
+            if claims.len() != BATCH {
+                return Err("a job is missing".into());
+            }
+            for claim in claims {
+                trial.check(Some(&*claim))?;
+                acks.ack(claim);
+            }
+            acks.commit()?;
+        }
         Ok(queue.store().close()?)
     })
 }

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
-use crate::{files, frontier, servers, shell, sqlite, threads};
+use crate::{engines, files, frontier, neighbours, servers, shell, sqlite, threads};
 
-/// A peer whose rate does not depend on its backlog gets fewer jobs, to keep the run short.
+/// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
 pub fn run(name: &str, trial: &Trial) -> Outcome {
     match name {
         "pop" => ours::cycle(trial, ALL, Equal, pop),
         "shallow" => ours::cycle(trial, 100, Equal, pop),
         "claim" => ours::cycle(trial, ALL, Equal, claim_and_ack),
+        "batches" => ours::batches(trial),
+        "frugal" => ours::frugal(trial),
         "random" => ours::cycle(trial, ALL, Random, claim_and_ack),
         "pages" => ours::cycle(&trial.pages(), ALL, Equal, pop),
         "drain" => ours::drain(trial, 0),
@@ -22,10 +24,13 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "latency" => ours::push_latency(trial, Duration::ZERO),
         "paced latency" => ours::push_latency(&trial.times(0.5), Duration::from_micros(20)),
         "idle" => ours::idle(trial),
+        "beside steady" => neighbours::beside_steady_pushes(&trial.times(0.25)),
+        "beside huge" => neighbours::beside_huge_payloads(&trial.times(0.5)),
+        "twenty stores" => neighbours::twenty_stores(trial),
         "mpsc" => threads::our_channel(trial),
         "4 and 4" => threads::four_and_four(trial),
-        "synced" => threads::synced_pushes(&trial.times(0.02), 1),
-        "synced 16" => threads::synced_pushes(&trial.times(0.16), 16),
+        "synced" => threads::synced_pushes(&trial.times(0.01), 1),
+        "synced 16" => threads::synced_pushes(&trial.times(0.08), 16),
         "pool" => threads::pool(trial, 4),
         "wake" => threads::our_wake(trial),
         "urls" => frontier::our_urls(&trial.times(5.0)),
@@ -35,29 +40,33 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "100,000 groups" => frontier::claims(trial, 100_000, 0),
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
-        "work" => shell::work(&trial.times(0.01)),
-        "xargs" => shell::xargs(&trial.times(0.01)),
+        "work" => shell::work(&trial.times(0.005)),
+        "xargs" => shell::xargs(&trial.times(0.005)),
         "yaque" => files::yaque_deep(trial),
         "yaque shallow" => files::yaque(trial, 100),
         "yaque channel" => files::yaque_channel(trial),
-        "queue-file" => files::queue_file(trial),
+        "queue-file" => files::queue_file(&trial.times(0.25)),
         "bare" => files::bare(trial),
         "bare pages" => files::bare_then_synced(&trial.pages()),
-        "bare synced" => files::synced_appends(&trial.times(0.02)),
+        "bare synced" => files::synced_appends(&trial.times(0.01)),
+        "system call" => files::system_call(trial),
+        "fjall" => engines::fjall(&trial.times(0.25)),
+        "okaywal" => engines::okaywal(&trial.times(0.01), 1),
+        "okaywal 16" => engines::okaywal(&trial.times(0.04), 16),
         "std channel" => threads::std_channel(trial),
         "crossbeam wake" => threads::crossbeam_wake(trial),
-        "sqlite" => sqlite::jobs(trial, Equal),
-        "sqlite random" => sqlite::jobs(trial, Random),
-        // It only slows as it grows, so a fifth of the URLs flatters it.
+        "sqlite" => sqlite::jobs(&trial.times(0.5), Equal),
+        "sqlite batches" => sqlite::batches(trial),
+        "sqlite random" => sqlite::jobs(&trial.times(0.25), Random),
         "sqlite urls" => frontier::sqlite_urls(trial),
-        "beanstalkd" => servers::beanstalkd(&trial.times(0.05)),
-        "redis" => servers::redis(&trial.times(0.05)),
+        "beanstalkd" => servers::beanstalkd(&trial.times(0.02)),
+        "redis" => servers::redis(&trial.times(0.02)),
         _ => Err(format!("there is no trial named {name:?}").into()),
     }
 }
 
 pub fn is_long(name: &str) -> bool {
-    ["10 million", "sqlite", "urls", "100,000 groups", "idle"].iter().any(|word| name.contains(word))
+    ["10 million", "urls", "idle"].iter().any(|word| name.contains(word))
 }
 
 #[derive(Clone, Copy)]
@@ -97,21 +106,26 @@ pub fn all() -> Vec<Row> {
         |name, trial, figure, unit, target| Row { name, trial, figure, unit, beside: Option::None, target };
     let memory = |name, trial, limit| alone(name, trial, PEAK_MIB, " MiB", AtMost(limit));
     vec![
-        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.0)),
+        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.5)),
         speed("push all, pop all", "pop", "queue-file", "queue-file", AtLeast(1.0)),
         speed("push all, pop all", "pop", "bare write and read", "bare", None),
         speed("push and pop, 100 deep", "shallow", "yaque", "yaque shallow", AtLeast(2.0)),
         speed("mpsc, two threads", "mpsc", "yaque", "yaque channel", AtLeast(2.0)),
         speed("mpsc, two threads", "mpsc", "std's channel", "std channel", None),
-        speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(15.0)),
+        speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(30.0)),
+        speed("push, claim, ack", "claim", "a queue on fjall", "fjall", None),
         speed("push, claim, ack", "claim", "beanstalkd", "beanstalkd", AtLeast(10.0)),
         speed("push, claim, ack", "claim", "Redis", "redis", AtLeast(10.0)),
+        speed("the same, 100 to a commit", "batches", "SQLite", "sqlite batches", AtLeast(5.0)),
+        speed("16 MiB of memory", "frugal", "the default budget", "pop", AtLeast(0.5)),
         speed("random scores", "random", "SQLite", "sqlite random", AtLeast(10.0)),
         speed("random scores", "random", "equal scores", "claim", AtLeast(0.5)),
         speed("4 producers, 4 consumers", "4 and 4", "one thread", "claim", AtLeast(0.7)),
         speed("PowerLoss, 1 thread", "synced", "append and fdatasync", "bare synced", AtLeast(0.85)),
         speed("PowerLoss, 16 threads", "synced 16", "append and fdatasync", "bare synced", AtLeast(6.0)),
-        speed("64 KiB payloads", "pages", "bare write and read", "bare pages", AtLeast(0.25)),
+        speed("PowerLoss, 1 thread", "synced", "okaywal", "okaywal", None),
+        speed("PowerLoss, 16 threads", "synced 16", "okaywal", "okaywal 16", None),
+        speed("64 KiB payloads", "pages", "bare write and read", "bare pages", AtLeast(0.5)),
         speed(
             "claims, 1 million scheduled",
             "drain beside scheduled",
@@ -121,7 +135,7 @@ pub fn all() -> Vec<Row> {
         ),
         speed("pool of 4, empty handlers", "pool", "claim and ack loop", "drain", AtLeast(0.5)),
         speed("5 million unique pushes", "urls", "SQLite", "sqlite urls", AtLeast(3.0)),
-        speed("claims, 100,000 groups", "100,000 groups", "one group", "1 group", AtLeast(0.25)),
+        speed("claims, 100,000 groups", "100,000 groups", "one group", "1 group", AtLeast(0.4)),
         speed(
             "claims, a throttled group",
             "100 groups, 1 throttled",
@@ -142,11 +156,14 @@ pub fn all() -> Vec<Row> {
             unit: " MiB",
             ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
         },
-        memory("10 million jobs: peak memory", "10 million", 400.0),
-        memory("10 million random: peak memory", "10 million random", 400.0),
-        memory("push, claim, ack: peak memory", "claim", 450.0),
+        memory("10 million jobs: peak memory", "10 million", 128.0),
+        memory("10 million random: peak memory", "10 million random", 128.0),
+        memory("push, claim, ack: peak memory", "claim", 64.0),
+        memory("16 MiB of memory: peak memory", "frugal", 32.0),
+        alone("twenty stores: peak memory", "twenty stores", PEAK_MIB, " MiB", None),
+        alone("twenty stores: memory once closed", "twenty stores", "closed MiB", " MiB", None),
         memory("100 deep: peak memory", "shallow", 32.0),
-        memory("5 million unique pushes: peak memory", "urls", 600.0),
+        memory("5 million unique pushes: peak memory", "urls", 256.0),
         alone("10 million jobs: disk over payload", "10 million", "disk", "x", AtMost(2.0)),
         alone("10 million random: disk over payload", "10 million random", "disk", "x", AtMost(2.5)),
         alone("10 million jobs: reopen over fill", "10 million", "reopen %", "%", AtMost(5.0)),
@@ -158,6 +175,9 @@ pub fn all() -> Vec<Row> {
         alone("push latency: longest", "latency", "max", " µs", None),
         alone("push latency at 50,000/s: p99.9", "paced latency", "p99.9", " µs", None),
         alone("push latency at 50,000/s: longest", "paced latency", "max", " µs", None),
+        alone("small queue beside 50,000/s: longest", "beside steady", "max", " ms", AtMost(5.0)),
+        alone("small queue beside 64 MiB payloads: longest", "beside huge", "max", " ms", AtMost(50.0)),
+        alone("one system call", "system call", "ns", " ns", None),
         alone("idle store: processor", "idle", "cpu %", "%", None),
     ]
 }

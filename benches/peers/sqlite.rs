@@ -5,7 +5,11 @@ use fastrand::Rng;
 use rusqlite::Connection;
 
 use crate::ours::Scores;
-use crate::trial::{ALL, Outcome, Trial};
+use crate::trial::{ALL, BATCH, Outcome, Trial};
+
+const JOBS_SCHEMA: &str = "
+    CREATE TABLE jobs (id INTEGER PRIMARY KEY, score INTEGER, running INTEGER, attempts INTEGER, payload TEXT);
+    CREATE INDEX ready ON jobs (score, id) WHERE running = 0;";
 
 pub fn open(trial: &Trial) -> Outcome<Connection> {
     let db = Connection::open(trial.path())?;
@@ -24,10 +28,7 @@ pub fn open(trial: &Trial) -> Outcome<Connection> {
 pub fn jobs(trial: &Trial, scores: Scores) -> Outcome {
     trial.rate(|| {
         let (db, mut rng) = (open(trial)?, Rng::with_seed(1));
-        db.execute_batch(
-            "CREATE TABLE jobs (id INTEGER PRIMARY KEY, score INTEGER, running INTEGER, attempts INTEGER, payload TEXT);
-             CREATE INDEX ready ON jobs (score, id) WHERE running = 0;",
-        )?;
+        db.execute_batch(JOBS_SCHEMA)?;
         let mut insert = db.prepare("INSERT INTO jobs VALUES (NULL, ?, 0, 0, ?)")?;
         let mut claim = db.prepare(
             "UPDATE jobs SET running = 1, attempts = attempts + 1
@@ -42,5 +43,36 @@ pub fn jobs(trial: &Trial, scores: Scores) -> Outcome {
             Ok(delete.execute([id]).map(drop)?)
         };
         trial.cycle(&mut (), ALL, push, take)
+    })
+}
+
+/// The same with [`BATCH`] jobs to a transaction.
+pub fn batches(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let db = open(trial)?;
+        db.execute_batch(JOBS_SCHEMA)?;
+        let mut insert = db.prepare("INSERT INTO jobs VALUES (NULL, 0, 0, 0, ?)")?;
+        let mut claim = db.prepare(
+            "UPDATE jobs SET running = 1, attempts = attempts + 1
+             WHERE id IN (SELECT id FROM jobs WHERE running = 0 ORDER BY score, id LIMIT ?)
+             RETURNING id, payload",
+        )?;
+        let mut delete = db.prepare("DELETE FROM jobs WHERE id = ?")?;
+        for _ in 0..trial.jobs / BATCH {
+            let pushes = db.unchecked_transaction()?;
+            (0..BATCH).try_for_each(|_| insert.execute([&trial.payload]).map(drop))?;
+            pushes.commit()?;
+        }
+        for _ in 0..trial.jobs / BATCH {
+            let claimed: Vec<(i64, String)> =
+                claim.query_map([BATCH as i64], |row| row.try_into())?.collect::<Result<_, _>>()?;
+            let acks = db.unchecked_transaction()?;
+            for (id, payload) in claimed {
+                trial.check(Some(payload))?;
+                delete.execute([id])?;
+            }
+            acks.commit()?;
+        }
+        Ok(())
     })
 }

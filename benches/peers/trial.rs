@@ -13,6 +13,8 @@ pub type Figures = BTreeMap<String, f64>;
 pub const RATE: &str = "rate";
 pub const PEAK_MIB: &str = "peak MiB";
 pub const PAYLOAD_BYTES: usize = 256;
+/// Jobs to a commit, in the rows on batches.
+pub const BATCH: usize = 100;
 
 #[derive(Clone)]
 pub struct Trial {
@@ -93,12 +95,15 @@ pub fn percentile(samples: &mut [Duration], share: f64) -> f64 {
     samples.select_nth_unstable(index).1.as_secs_f64() * 1e6
 }
 
-/// Adds the process's peak resident memory, mapped journal pages included, where Linux tells it.
+/// A field of the process's status, where Linux tells it. Mapped journal pages count.
+pub fn memory_mib(field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib: f64 =
+        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())?;
+    Some(kib / 1024.0)
+}
+
 pub fn with_peak_memory(mut figures: Figures) -> Figures {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
-    figures.extend(kib.map(|kib| (PEAK_MIB.to_owned(), kib / 1024.0)));
+    figures.extend(memory_mib("VmHWM:").map(|mib| (PEAK_MIB.to_owned(), mib)));
     figures
 }
