@@ -57,7 +57,7 @@ impl Pool {
     }
 
     /// Stops claiming, tells the handlers, and waits for them until the
-    /// [timeout](PoolBuilder::shutdown_timeout).
+    /// [timeout](crate::PoolBuilder::shutdown_timeout).
     pub fn shutdown(&self) -> Result<Shutdown> {
         self.shared.stop();
         self.wait()
