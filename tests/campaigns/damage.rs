@@ -20,7 +20,7 @@ const JOBS_PER_COMMIT: usize = 3;
 fn a_damaged_store_gives_the_right_data_or_says_that_it_is_corrupt() {
     campaign::run(
         "damage",
-        |tally| tally.get("stores") >= size(60, 1000),
+        |tally| tally.get("stores") >= size(160, 1000),
         |Case { mut rng, .. }| {
             let (older, sound, ledger) = build(&mut rng);
             let mut tally = Tally::default();
@@ -50,11 +50,11 @@ fn build(rng: &mut Rng) -> (Files, Files, Ledger) {
 
 /// Returns the kind of damage and the file that took it.
 fn inflict(files: &mut Files, older: &Files, rng: &mut Rng) -> (&'static str, PathBuf) {
-    // sled's file has the most ways to go wrong, so it is picked more often.
+    // sled's file and the journal are one each among many data files, so they are picked more often.
     let weighted = files
         .iter()
         .filter(|(_, bytes)| !bytes.is_empty())
-        .flat_map(|(path, _)| vec![path; if path.ends_with("db") { 3 } else { 1 }]);
+        .flat_map(|(path, _)| vec![path; if path.ends_with("db") || is_journal(path) { 4 } else { 1 }]);
     let path = rng.choice(weighted.collect::<Vec<_>>()).unwrap().clone();
     let bytes = files.get_mut(&path).unwrap();
     // The zeros at the end of a segment hold nothing.
@@ -141,6 +141,10 @@ fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tal
     }
 }
 
+fn is_journal(file: &Path) -> bool {
+    file.to_string_lossy().starts_with("journal-")
+}
+
 fn is_data(file: &Path) -> bool {
     file.to_string_lossy().starts_with("data-")
 }
@@ -151,7 +155,7 @@ fn check_loss(kind: &str, file: &Path, sound: &Files, damaged: &Files, lost: &BT
     let mut changed = (0..before.len()).filter(|&at| after.get(at) != Some(&before[at]));
     let first = changed.next().unwrap_or(0);
     let last = changed.next_back().unwrap_or(first);
-    let is_journal = file.to_string_lossy().starts_with("journal-");
+    let is_journal = is_journal(file);
     if is_journal && kind == "flipped" {
         assert!(lost.len() <= JOBS_PER_COMMIT, "one flipped byte of {file:?} cost {lost:x?}");
     }
