@@ -62,7 +62,7 @@ pub fn cycle(
     })
 }
 
-/// Pushes all and pops all within the smallest memory budget.
+/// Pushes all and pops all within a budget of 16 MiB.
 pub fn frugal(trial: &Trial) -> Outcome {
     trial.rate(|| {
         let store = Store::options().memory_bytes(16 << 20).open(trial.path())?;

@@ -142,7 +142,7 @@ impl dyn Backend + '_ {
     pub fn ack_or_drop(&self, ack: Ack) -> Result<()> {
         let token = ack.token;
         self.commit(&[], &[ack], Wait::Never).map(drop).inspect_err(|error| {
-            let error = &format!("its outcome could not be stored: {error}");
+            let error = &error.describe_failed_ack();
             // If this fails too, the lease has run out instead, and the caller has the first error.
             let _ = self.settle(&[(token, Settlement::Retry { error, after: None })]);
         })

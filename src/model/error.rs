@@ -215,6 +215,11 @@ impl Error {
         matches!(self, Self::DiskFull { .. })
     }
 
+    /// What a job's history says when this kept its ack from being stored.
+    pub(crate) fn describe_failed_ack(&self) -> String {
+        format!("its outcome could not be stored: {self}")
+    }
+
     /// Whether a claim could not be ended because its job has moved on without it.
     pub(crate) fn is_job_gone(&self) -> bool {
         matches!(self, Self::LeaseLost | Self::QueueDeleted | Self::StoreClosed | Self::Forked)

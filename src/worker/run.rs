@@ -48,7 +48,7 @@ impl Handlers {
                 // Such as a follow-up to a closed queue, or a result that the disk has no room for.
                 Err(error) if shared.backend.is_held(job.token) && shared.backend.is_live() => {
                     self.report(&error);
-                    Failure::retry(format!("its outcome could not be stored: {error}"))
+                    Failure::retry(error.describe_failed_ack())
                 }
                 committed => return committed,
             },

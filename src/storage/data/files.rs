@@ -194,6 +194,11 @@ impl DataFiles {
         Ok(whole)
     }
 
+    /// Like [`read_body`](Self::read_body), without a copy if it has no blobs.
+    pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
+        body.as_inline().map_or_else(|| self.read_body(body.as_ref()), |bytes| Ok(bytes.clone()))
+    }
+
     pub fn pin_body(self: &Arc<Self>, body: &Body) -> PinnedBody {
         // A file that is missing is met by the read.
         let pins = body.as_ref().blobs().filter_map(|blob| self.pin(blob.file).ok()).collect();
@@ -215,8 +220,6 @@ impl PinnedBody {
     }
 
     pub fn read(&self) -> Result<Arc<[u8]>> {
-        self.body
-            .as_inline()
-            .map_or_else(|| self.files.read_body(self.body.as_ref()), |bytes| Ok(bytes.clone()))
+        self.files.load(&self.body)
     }
 }

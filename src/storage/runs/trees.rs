@@ -156,7 +156,7 @@ impl Trees {
 
     /// Reads a body at once, blobs too. Under the store's mutex, [`pin`](Self::pin) it instead.
     pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
-        body.as_inline().map_or_else(|| self.cache.files.read_body(body.as_ref()), |bytes| Ok(bytes.clone()))
+        self.cache.files.load(body)
     }
 
     pub fn pin(&self, body: &Body) -> PinnedBody {
