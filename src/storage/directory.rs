@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::fs::disk::{Disk, MANIFEST};
-use super::fs::names::{INDEX, LOCK, NEW_INDEX, NEW_MANIFEST, holds_data};
+use super::fs::names::{INDEX, LOCK, NEW_MANIFEST, holds_data};
 use super::fs::ownership::Ownership;
 use super::fs::scratch::Scratch;
 use super::manifest::Manifest;
@@ -94,7 +94,7 @@ impl Directory {
     /// read and deleted, so links will do for them.
     fn with_scratch_copy(self) -> Result<Self> {
         let (disk, scratch) = (&self.disk, Scratch::for_store(&self.disk)?);
-        let named = [MANIFEST, INDEX, NEW_INDEX].map(|name| disk.root().join(name));
+        let named = [MANIFEST, INDEX].map(|name| disk.root().join(name));
         let journals = disk.journals()?.into_iter().map(|number| disk.journal_path(number));
         named
             .into_iter()

@@ -17,12 +17,10 @@ use super::extent::{Extent, FileNo};
 use super::files::StoreFiles;
 use super::format1::upgrade::upgrade;
 use super::fs::disk::{Disk, MANIFEST};
-use super::fs::names::INDEX;
 use super::health::Health;
 use super::ids::IdAllocator;
-use super::index::db::LOG_FILE;
-use super::index::rebuild::finish_swap;
-use super::index::store::{Index, Listed};
+use super::index::store::{Expected, Index, Opened};
+use super::index::trees::Contents;
 use super::index::usage::Usage;
 use super::journal::frame::Frame;
 use super::journal::op::Op;
@@ -64,7 +62,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
     let index = (manifest.sealed == Sealed::Index)
         .then(|| load_index(&mut trees, &mut manifest, &reserve, schema))
         .transpose()?;
-    let usage = index.as_ref().map(|index| index.usage.clone()).unwrap_or_default();
+    let usage = index.as_ref().map(|opened| opened.index.usage().clone()).unwrap_or_default();
     usage.files().try_for_each(|file| data.pin(file).map(drop))?;
     let replayed = replay(&mut trees, &manifest)?;
 
@@ -101,8 +99,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
         data,
         blobs,
     });
-    let index =
-        IndexKeeper::new(disk, schema, reserve.clone(), index.map(|index| (index, manifest.first_journal)));
+    let index = IndexKeeper::new(disk, schema, reserve.clone(), index);
     Ok(Recovered {
         storage: Storage {
             trees,
@@ -133,32 +130,21 @@ fn load_index(
     manifest: &mut Manifest,
     reserve: &Reserve,
     schema: Schema,
-) -> Result<Index> {
-    let disk = trees.cache.files.disk().clone();
-    let path = disk.root().join(INDEX);
+) -> Result<Opened> {
     reserve.make_free(INDEX_HEADROOM_BYTES)?;
-    finish_swap(&disk)?;
-    // A second journal means that a checkpoint was under way, whose sync may have failed.
-    if cfg!(unix) && disk.exists(&disk.journal_path(manifest.first_journal.next())) {
-        let log = disk.open(path.join(LOG_FILE))?;
-        log.write_again(0..log.len()?)?;
+    let expected = Expected { salt: Some(manifest.salt), first_journal: manifest.first_journal };
+    let mut contents = Contents::default();
+    let opened = Index::open(trees.cache.files.disk(), schema, expected, Some(&mut contents))?;
+    if opened.checkpoint.first_journal > manifest.first_journal {
+        manifest.advance_to(opened.checkpoint.first_journal, opened.checkpoint.id_ceiling);
     }
-
-    let mut runs = Vec::new();
-    let (index, checkpoint) = Index::open(&disk, schema, |listed| match listed {
-        Listed::Run(tree, run) => runs.push((tree, Box::new(run))),
-        Listed::Counters(space, values) => {
-            _ = trees.counters.insert(space, Counters { values, dirty: false })
-        }
-    })?;
-    if checkpoint.salt != manifest.salt || checkpoint.first_journal < manifest.first_journal {
-        return Err(Error::corrupt(&path, "it is older than the manifest, or belongs to another store"));
-    } else if checkpoint.first_journal > manifest.first_journal {
-        manifest.advance_to(checkpoint.first_journal, checkpoint.id_ceiling);
-    }
+    let Contents { mut runs, counters } = contents;
+    trees
+        .counters
+        .extend(counters.into_iter().map(|(space, values)| (space, Counters { values, dirty: false })));
     runs.sort_unstable_by_key(|(_, run)| run.extent.run_number());
     runs.into_iter().for_each(|(tree, run)| trees.restore(tree, *run));
-    Ok(index)
+    Ok(opened)
 }
 
 struct Replayed {

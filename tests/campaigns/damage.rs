@@ -102,6 +102,10 @@ fn damage_once(older: &Files, sound: &Files, ledger: &Ledger, rng: &mut Rng, tal
         ["damaged", "early", "repaired"].map(|name| dir.path().join(name));
     let mut damaged = sound.clone();
     let (kind, file) = inflict(&mut damaged, older, rng);
+    // Either copy of the index mends the other, so now and then both are hit.
+    if file.ends_with("db") && rng.bool() {
+        damaged.remove(&file.with_file_name("backup"));
+    }
     files::write(&path, &damaged);
     tally.add("stores", 1);
 

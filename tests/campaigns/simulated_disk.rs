@@ -19,8 +19,15 @@ pub struct SimulatedDisk {
     contents: HashMap<PathBuf, Vec<u8>>,
     /// Each entry, and whether it is a directory.
     listings: HashMap<PathBuf, BTreeSet<(PathBuf, bool)>>,
-    /// The old and new name of a rename that no sync of its directory has covered yet.
-    renamed: Option<(PathBuf, PathBuf)>,
+    /// A rename that no sync of its directory has covered yet.
+    renamed: Option<Rename>,
+}
+
+struct Rename {
+    from: PathBuf,
+    to: PathBuf,
+    /// What the file that had the new name held at its last sync.
+    replaced: Option<Vec<u8>>,
 }
 
 fn list(directory: &Path) -> BTreeSet<(PathBuf, bool)> {
@@ -37,7 +44,7 @@ impl SimulatedDisk {
         match step {
             DiskStep::Sync => self.contents.extend(fs::read(path).map(|bytes| (path.to_owned(), bytes))),
             DiskStep::SyncDirectory => {
-                self.renamed.take_if(|(from, _)| from.parent() == Some(path));
+                self.renamed.take_if(|rename| rename.from.parent() == Some(path));
                 let listing = list(path);
                 for (gone, _) in self
                     .listings
@@ -62,43 +69,22 @@ impl SimulatedDisk {
         }
     }
 
-    /// A store only renames `X.new` to `X`, and `X` to `X.old`.
+    /// A store only renames a synced file `X.new` to `X`.
     fn rename(&mut self, from: &Path) {
-        let to = from.with_extension(if from.extension().is_some_and(|suffix| suffix == "new") {
-            ""
-        } else {
-            "old"
-        });
-        let moved =
-            |path: &Path| Some(to.join(path.strip_prefix(from).ok()?).components().collect::<PathBuf>());
-        let contents = Vec::from_iter(
-            self.contents.iter().filter_map(|(path, bytes)| Some((moved(path)?, bytes.clone()))),
-        );
-        let listings = Vec::from_iter(self.listings.iter().filter_map(|(path, entries)| {
-            Some((
-                moved(path)?,
-                entries.iter().map(|(entry, is_directory)| (moved(entry).unwrap(), *is_directory)).collect(),
-            ))
-        }));
-        self.contents.extend(contents);
-        self.listings.extend(listings);
-        self.renamed = Some((from.to_owned(), to));
+        let to = from.with_extension("");
+        let replaced = self.contents.insert(to.clone(), self.contents[from].clone());
+        self.renamed = Some(Rename { from: from.to_owned(), to, replaced });
     }
 
     /// What could be found under `root` if the power went now.
     pub fn cut_power(&self, root: &Path, rng: &mut Rng) -> Files {
         let mut image = Files::new();
-        // A rename is whole or absent. Another thread may look just before it happens.
-        let renamed = self.renamed.as_ref().filter(|(from, _)| !from.exists());
         let mut directories = vec![root.parent().unwrap().to_owned()];
         while let Some(directory) = directories.pop() {
             let (synced, present) =
                 (self.listings.get(&directory).cloned().unwrap_or_default(), list(&directory));
             for entry @ (path, is_directory) in synced.union(&present) {
-                let survives = match renamed {
-                    Some((from, to)) if path == from || path == to => path == to,
-                    _ => synced.contains(entry) && present.contains(entry) || rng.bool(),
-                };
+                let survives = synced.contains(entry) && present.contains(entry) || rng.bool();
                 match path.strip_prefix(root) {
                     Ok(_) if survives && *is_directory => directories.push(path.clone()),
                     Ok(below) if survives => {
@@ -108,12 +94,19 @@ impl SimulatedDisk {
                 }
             }
         }
-        let Some((from, to)) = renamed.filter(|_| rng.bool()) else { return image };
-        let [from, to] = [from, to].map(|path| path.strip_prefix(root).unwrap());
-        let undo = |path: PathBuf| {
-            path.strip_prefix(to).map_or(path.clone(), |rest| from.join(rest).components().collect())
-        };
-        image.into_iter().map(|(path, bytes)| (undo(path), bytes)).collect()
+        // A rename is whole or absent.
+        if let Some(Rename { from, to, replaced }) = &self.renamed {
+            let moved = self.contents[to].clone();
+            let [from, to] = [from, to].map(|path| path.strip_prefix(root).unwrap().to_owned());
+            image.retain(|path, _| *path != from && *path != to);
+            if rng.bool() {
+                image.insert(to, moved);
+            } else {
+                image.insert(from, moved);
+                image.extend(replaced.clone().map(|bytes| (to, bytes)));
+            }
+        }
+        image
     }
 
     fn surviving_bytes(&self, path: &Path, rng: &mut Rng) -> Vec<u8> {
@@ -122,10 +115,9 @@ impl SimulatedDisk {
         }
         let synced = self.contents.get(path).map_or(&[][..], Vec::as_slice);
         let Ok(present) = fs::read(path) else { return synced.to_vec() };
-        // sled syncs a snapshot before naming it, and its file when it shortens it.
-        let is_snapshot = is_named(path, |name| name.starts_with("snap.") && !name.ends_with(".generating"));
-        if is_snapshot || is_named(path, |name| name == "db") && present.len() < synced.len() {
-            return present;
+        // sled writes over its own segments, so nothing is assumed of its file between two syncs.
+        if is_named(path, |name| name == "db") && present != synced && rng.u32(0..4) == 0 {
+            return vec![0; present.len()];
         }
         let (shorter, longer) = (synced.len().min(present.len()), synced.len().max(present.len()));
         let mut bytes = synced.to_vec();

@@ -55,14 +55,41 @@ fn one_flipped_byte_in_a_data_file_costs_one_run() {
     assert!(queue.push(&String::new()).unwrap() > "30000".parse().unwrap());
 }
 
+fn zero_header(path: &Path) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[..512].fill(0);
+    fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn each_copy_of_the_index_is_made_again_from_the_other() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("store");
+    backlog(&path);
+    let store = Store::open(&path).unwrap();
+    store.queue::<String>("jobs").unwrap().pop_batch(100).unwrap();
+    store.compact().unwrap();
+    let expected = export(&store);
+    store.close().unwrap();
+
+    for (round, file) in ["index/db", "index/backup", "index/db"].into_iter().enumerate() {
+        zero_header(&path.join(file));
+        let report = sledq::repair(&path, dir.path().join(round.to_string())).unwrap();
+        assert_eq!(report.jobs, 29_900);
+        assert!(report.problems[0].contains("one copy of the index"), "{report:?}");
+
+        let store = Store::open(&path).unwrap();
+        store.verify().unwrap();
+        assert!(export(&store) == expected, "{file}");
+    }
+}
+
 #[test]
 fn a_lost_index_costs_no_job_even_after_a_failed_open() {
     let dir = tempfile::tempdir().unwrap();
     let (old, new) = (dir.path().join("old"), dir.path().join("new"));
     backlog(&old);
-    let mut bytes = fs::read(old.join("index/db")).unwrap();
-    bytes[..512].fill(0);
-    fs::write(old.join("index/db"), bytes).unwrap();
+    ["index/db", "index/backup"].into_iter().for_each(|file| zero_header(&old.join(file)));
     assert!(matches!(Store::open(&old), Err(Error::Corrupt { .. })));
 
     let report = sledq::repair(&old, &new).unwrap();
@@ -98,6 +125,7 @@ fn verify_finds_damage_that_came_while_the_store_was_open() {
         ("journal", "in the journal"),
         ("sledq.manifest", "sledq"),
         ("index/db", "checkpoint"),
+        ("index/backup", "ready"),
     ] {
         let dir = tempfile::tempdir().unwrap();
         backlog(dir.path());

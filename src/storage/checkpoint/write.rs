@@ -196,7 +196,7 @@ impl Checkpointer {
         self.leaving = reclaimer.worth_emptying(&live, reserve.is_spent());
         // Should the process be killed, sled needs this to open.
         reserve.top_up(INDEX_HEADROOM_BYTES)?;
-        self.index.rebuild_if_bloated()
+        self.index.tidy(self.slice_bytes)
     }
 
     /// Does one slice of emptying files or of merging. Returns false if there was none to do.

@@ -152,7 +152,7 @@ impl Copy<'_> {
             self.changes.runs.extend(packer.finish()?.into_iter().map(|packed| (tree, packed.run)));
         }
         if self.changes.runs.len() >= RUNS_PER_TRANSACTION {
-            self.index.commit(&std::mem::take(&mut self.changes), self.checkpoint)?;
+            self.index.commit(&std::mem::take(&mut self.changes), self.checkpoint.unfinished())?;
         }
         Ok(())
     }

@@ -11,9 +11,9 @@ pub(in crate::storage) const NEW_MANIFEST: &str = "sledq.manifest.new";
 pub(in crate::storage) const RESERVE: &str = "reserve";
 pub(in crate::storage) const LOCK: &str = "sledq.lock";
 pub(in crate::storage) const INDEX: &str = "index";
-/// An index that is being built to take the place of [`INDEX`], and the one that it displaces.
-pub(in crate::storage) const NEW_INDEX: &str = "index.new";
-pub(in crate::storage) const OLD_INDEX: &str = "index.old";
+/// These two lie in [`INDEX`], beside sled's files.
+pub(in crate::storage) const INDEX_BACKUP: &str = "backup";
+pub(in crate::storage) const NEW_INDEX_BACKUP: &str = "backup.new";
 const JOURNAL_PREFIX: &str = "journal-";
 const DATA_PREFIX: &str = "data-";
 /// Of format 1.

@@ -81,12 +81,15 @@ impl Db {
         self.call(DiskStep::Read, read)
     }
 
-    /// Returns once all that `write` did would survive a power cut. After an error the database
-    /// must be opened again, since sled's errors stick.
+    /// After an error the database must be opened again, since sled's errors stick.
     pub fn write<T>(&self, write: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
-        let written =
-            self.call(DiskStep::Write, |db| write(db).and_then(|value| db.flush().map(|_| value)))?;
-        self.log.sync().map(|()| written)
+        self.call(DiskStep::Write, write)
+    }
+
+    /// Returns once all that was written would survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.write(|db| db.flush())?;
+        self.log.sync()
     }
 
     fn call<T>(&self, step: DiskStep, call: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {

@@ -78,7 +78,7 @@ fn hash(tree: &str, key: &[u8], value: &[u8]) -> u64 {
 }
 
 /// Which moment of which store an index describes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::storage) struct Checkpoint {
     pub salt: Salt,
     /// The journal that continues from it, which is also the checkpoint's number.
@@ -87,21 +87,32 @@ pub(in crate::storage) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(super) fn encode(self, digest: Digest) -> Vec<u8> {
-        let mut value = Vec::new();
-        [self.salt.0, self.first_journal.0, self.id_ceiling, digest.0]
-            .into_iter()
-            .for_each(|field| value.u64(field));
-        value
+    /// For an index that is only part of the way to this checkpoint. It is behind every manifest.
+    pub fn unfinished(self) -> Self {
+        Self { first_journal: JournalNo(0), ..self }
     }
 
-    pub(super) fn decode(value: &[u8]) -> Option<(Self, Digest)> {
-        let mut input = Reader::new(value);
-        let checkpoint = Self {
+    pub(super) fn write(self, out: &mut Vec<u8>) {
+        [self.salt.0, self.first_journal.0, self.id_ceiling].into_iter().for_each(|field| out.u64(field));
+    }
+
+    pub(super) fn read(input: &mut Reader) -> Option<Self> {
+        Some(Self {
             salt: Salt(input.u64()?),
             first_journal: JournalNo(input.u64()?),
             id_ceiling: input.u64()?,
-        };
-        Some((checkpoint, Digest(input.u64()?)))
+        })
     }
+}
+
+pub(super) fn meta_value(checkpoint: Checkpoint, digest: Digest) -> Vec<u8> {
+    let mut value = Vec::new();
+    checkpoint.write(&mut value);
+    value.u64(digest.0);
+    value
+}
+
+pub(super) fn parse_meta(value: &[u8]) -> Option<(Checkpoint, Digest)> {
+    let mut input = Reader::new(value);
+    Some((Checkpoint::read(&mut input)?, Digest(input.u64()?)))
 }

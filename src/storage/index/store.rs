@@ -1,148 +1,169 @@
-//! Reading the whole index, and changing it by one transaction for each checkpoint.
+//! The index as a whole: sled's trees and their backup, each of which can be made from the other.
+//!
+//! A transaction is synced in the backup before sled sees it, so one of the two is always whole.
 
-use std::convert::Infallible;
-
-use sled::Transactional;
-use sled::transaction::{ConflictableTransactionError, TransactionError};
-
-use super::db::{Db, SEGMENT_BYTES};
-use super::keys::{self, CHECKPOINT_KEY, COUNTERS_TREE, Checkpoint, Digest, META_TREE};
+use super::backup::Backup;
+use super::db::SEGMENT_BYTES;
+use super::keys::Checkpoint;
+use super::transaction::Transaction;
+use super::trees::{Contents, IndexTrees};
 use super::usage::Usage;
 use crate::model::{Error, Result};
-use crate::storage::entry::{CounterValues, Schema, Space, TreeId};
+use crate::storage::entry::Schema;
 use crate::storage::fs::disk::Disk;
-use crate::storage::fs::names::INDEX;
+use crate::storage::fs::names::{INDEX, NEW_INDEX_BACKUP};
+use crate::storage::position::{JournalNo, Salt};
 use crate::storage::runs::flush::IndexChanges;
-use crate::storage::runs::run::{Run, RunKey};
 
-/// An open index that was found whole.
+/// A new database takes about this many times the bytes of its entries.
+const FRESH_OVERHEAD: u64 = 6;
+
 pub(in crate::storage) struct Index {
-    pub(super) db: Db,
-    pub(super) schema: Schema,
-    digest: Digest,
-    pub usage: Usage,
+    disk: Disk,
+    schema: Schema,
+    trees: IndexTrees,
+    backup: Backup,
 }
 
-/// An entry of the index.
-pub(in crate::storage) enum Listed {
-    Run(TreeId, Run),
-    Counters(Space, CounterValues),
+/// What the rest of the store says of its index.
+#[derive(Clone, Copy)]
+pub(in crate::storage) struct Expected {
+    /// `None` if nothing else is left to tell.
+    pub salt: Option<Salt>,
+    /// It may be ahead of this, by a checkpoint that was cut short.
+    pub first_journal: JournalNo,
 }
 
-/// A change to one of the trees that [`tree_names`] lists.
-struct Write {
-    tree: usize,
-    key: Vec<u8>,
-    value: Option<Vec<u8>>,
+/// An index that was opened.
+pub(in crate::storage) struct Opened {
+    pub index: Index,
+    pub checkpoint: Checkpoint,
+    /// The error that one of its two copies gave, before it was made again from the other.
+    pub mended: Option<Error>,
 }
 
-/// The schema's trees in its order, then ours.
-pub(super) fn tree_names(schema: Schema) -> impl Iterator<Item = &'static str> {
-    schema.iter().map(|kind| kind.name).chain([COUNTERS_TREE, META_TREE])
+impl From<Checkpoint> for Expected {
+    fn from(checkpoint: Checkpoint) -> Self {
+        Self { salt: Some(checkpoint.salt), first_journal: checkpoint.first_journal }
+    }
+}
+
+impl Expected {
+    fn check(self, disk: &Disk, found: Checkpoint) -> Result<()> {
+        if self.salt.is_none_or(|salt| salt == found.salt) && found.first_journal >= self.first_journal {
+            return Ok(());
+        }
+        let detail = "it is older than the manifest, or belongs to another store";
+        Err(Error::corrupt(&disk.root().join(INDEX), detail))
+    }
 }
 
 impl Index {
     /// Makes an empty index, in place of whatever an unfinished checkpoint left there.
     pub fn create(disk: &Disk, schema: Schema) -> Result<Self> {
-        let path = disk.root().join(INDEX);
-        disk.remove(&path)?;
-        let db = Db::open(disk, &path, SEGMENT_BYTES)?;
-        db.write(|db| tree_names(schema).try_for_each(|name| db.open_tree(name).map(drop)))?;
+        let trees = IndexTrees::create(disk, schema)?;
+        let backup = Backup::replace(disk, schema, |_| Ok(()))?;
         disk.sync_root()?;
-        Ok(Self { db, schema, digest: Digest::default(), usage: Usage::default() })
+        Ok(Self { disk: disk.clone(), schema, trees, backup })
     }
 
-    /// Opens the index and shows all of it. What was shown counts only if this succeeds.
-    pub fn open(disk: &Disk, schema: Schema, mut show: impl FnMut(Listed)) -> Result<(Self, Checkpoint)> {
-        let path = disk.root().join(INDEX);
-        disk.list(&path)?;
-        let db = Db::open(disk, &path, SEGMENT_BYTES)?;
-        let (mut digest, mut usage) = (Digest::default(), Usage::default());
-        let stored = db.read(|db| {
-            for (tree, name) in tree_names(schema).enumerate().filter(|(_, name)| *name != META_TREE) {
-                for entry in &db.open_tree(name)? {
-                    let (key, value) = entry?;
-                    let Some(listed) = parse(schema, tree, &key, &value) else { return Ok(None) };
-                    digest.add(name, &key, &value);
-                    usage.entry_bytes += (key.len() + value.len()) as u64;
-                    if let Listed::Run(_, run) = &listed {
-                        usage.add(run);
-                    }
-                    show(listed);
-                }
-            }
-            Ok(db.open_tree(META_TREE)?.get(CHECKPOINT_KEY)?.and_then(|value| Checkpoint::decode(&value)))
-        })?;
-        match stored {
-            Some((checkpoint, expected)) if expected == digest => {
-                Ok((Self { db, schema, digest, usage }, checkpoint))
-            }
-            _ => Err(Error::corrupt(&path, "its entries do not add up to a checkpoint")),
+    /// Opens it, and mends one damaged copy from the other. `contents` count only if this succeeds.
+    pub fn open(
+        disk: &Disk,
+        schema: Schema,
+        expected: Expected,
+        mut contents: Option<&mut Contents>,
+    ) -> Result<Opened> {
+        let unfinished = disk.root().join(INDEX).join(NEW_INDEX_BACKUP);
+        if disk.exists(&unfinished) {
+            disk.remove(&unfinished)?;
         }
+        let open_trees = |contents: Option<&mut Contents>| {
+            let (trees, checkpoint) = IndexTrees::open(disk, schema, contents)?;
+            expected.check(disk, checkpoint).map(|()| (trees, checkpoint))
+        };
+        let mut mended = None;
+        let (trees, checkpoint) = match open_trees(contents.as_deref_mut()) {
+            Err(damage @ Error::Corrupt { .. }) => {
+                // With both copies damaged, sled's is the one to name.
+                let prefer_damage =
+                    |error| if matches!(error, Error::Corrupt { .. }) { damage.clone() } else { error };
+                restore_trees(disk, schema, expected).map_err(prefer_damage)?;
+                mended = Some(damage);
+                contents.iter_mut().for_each(|contents| **contents = Contents::default());
+                open_trees(contents)?
+            }
+            opened => opened?,
+        };
+        let backup = match check_backup(disk, schema, checkpoint) {
+            Err(damage @ Error::Corrupt { .. }) => {
+                mended = Some(damage);
+                Backup::replace(disk, schema, |add| trees.copy(checkpoint, add))?
+            }
+            checked => checked?,
+        };
+        Ok(Opened { index: Self { disk: disk.clone(), schema, trees, backup }, checkpoint, mended })
     }
 
-    /// Applies all the changes or none, and syncs. Doing it twice does no harm.
+    pub fn usage(&self) -> &Usage {
+        &self.trees.usage
+    }
+
+    /// Applies all the changes or none, and syncs. Doing it twice does no harm. After an error the
+    /// index must be opened again.
     pub fn commit(&mut self, changes: &IndexChanges, checkpoint: Checkpoint) -> Result<()> {
-        let (names, writes) = (Vec::from_iter(tree_names(self.schema)), self.writes(changes)?);
-        let account = |digest: &mut Digest, usage: &mut Usage, write: &Write, old: Option<&[u8]>| {
-            let run =
-                |value| self.schema.get(write.tree).and_then(|kind| keys::parse_run(kind, &write.key, value));
-            if let Some(old) = old {
-                digest.remove(names[write.tree], &write.key, old);
-                usage.entry_bytes -= (write.key.len() + old.len()) as u64;
-                run(old).iter().for_each(|(_, run)| usage.remove(run));
-            }
-            if let Some(new) = &write.value {
-                digest.add(names[write.tree], &write.key, new);
-                usage.entry_bytes += (write.key.len() + new.len()) as u64;
-                run(new).iter().for_each(|(_, run)| usage.add(run));
-            }
-        };
-        let committed = self.db.write(|db| {
-            let trees = names.iter().map(|name| db.open_tree(name)).collect::<sled::Result<Vec<_>>>()?;
-            let outcome = trees[..].transaction(|trees| {
-                let (mut digest, mut usage) = (self.digest, self.usage.clone());
-                for write in &writes {
-                    let old = match &write.value {
-                        Some(value) => trees[write.tree].insert(&write.key[..], &value[..])?,
-                        None => trees[write.tree].remove(&write.key[..])?,
-                    };
-                    account(&mut digest, &mut usage, write, old.as_deref());
-                }
-                trees[names.len() - 1].insert(CHECKPOINT_KEY, checkpoint.encode(digest))?;
-                Ok::<_, ConflictableTransactionError<Infallible>>((digest, usage))
-            });
-            outcome.map_err(|TransactionError::Storage(error)| error)
-        })?;
-        (self.digest, self.usage) = committed;
-        Ok(())
+        let transaction = Transaction::of(self.schema, changes, checkpoint)
+            .ok_or_else(|| Error::corrupt(self.trees.path(), "a run belongs to no tree"))?;
+        self.backup.append(&transaction)?;
+        self.trees.apply(&transaction)?;
+        self.trees.sync()
     }
 
-    fn writes(&self, changes: &IndexChanges) -> Result<Vec<Write>> {
-        let run_write = |key: RunKey, value| {
-            let tree = self.schema.iter().position(|kind| kind.kind == key.tree.kind);
-            let tree = tree.ok_or_else(|| {
-                Error::corrupt(self.db.path(), format!("no tree has the kind {}", key.tree.kind))
-            })?;
-            Ok(Write { tree, key: keys::run_key(&self.schema[tree], key), value })
-        };
-        let runs =
-            changes.runs.iter().map(|(tree, run)| run_write(run.key(*tree), Some(keys::run_value(run))));
-        let dropped = changes.dropped.iter().map(|&key| run_write(key, None));
-        let counters = changes.counters.iter().map(|(space, values)| {
-            Ok(Write {
-                tree: self.schema.len(),
-                key: space.0.to_be_bytes().into(),
-                value: keys::counters_value(values),
-            })
-        });
-        runs.chain(dropped).chain(counters).collect()
+    pub fn backup_bytes(&self) -> u64 {
+        self.backup.len()
+    }
+
+    pub fn sled_bytes(&self) -> u64 {
+        self.disk.bytes_under(self.trees.path()).saturating_sub(self.backup.len())
+    }
+
+    /// About how large a [rebuild](Self::rebuild) would leave sled's files.
+    pub fn fresh_sled_bytes(&self) -> u64 {
+        FRESH_OVERHEAD * self.usage().entry_bytes + 2 * SEGMENT_BYTES
+    }
+
+    /// Replaces the backup's history by the entries as they are. The manifest has `checkpoint` already.
+    pub fn shorten_backup(mut self, checkpoint: Checkpoint) -> Result<Self> {
+        self.backup = Backup::replace(&self.disk, self.schema, |add| self.trees.copy(checkpoint, add))?;
+        Ok(self)
+    }
+
+    /// Makes sled's files anew, since they never shrink. It leaves the index closed.
+    pub fn rebuild(self, checkpoint: Checkpoint) -> Result<()> {
+        let Self { disk, schema, trees, .. } = self.shorten_backup(checkpoint)?;
+        drop(trees);
+        restore_trees(&disk, schema, checkpoint.into())
     }
 }
 
-fn parse(schema: Schema, tree: usize, key: &[u8], value: &[u8]) -> Option<Listed> {
-    match schema.get(tree) {
-        Some(kind) => keys::parse_run(kind, key, value).map(|(tree, run)| Listed::Run(tree, run)),
-        None => keys::parse_counters(key, value).map(|(space, values)| Listed::Counters(space, values)),
+/// Finds where the backup goes on from `checkpoint`.
+fn check_backup(disk: &Disk, schema: Schema, checkpoint: Checkpoint) -> Result<Backup> {
+    let (backup, found) = Backup::read(disk, schema, checkpoint.first_journal, |_| Ok(()))?;
+    if found == checkpoint {
+        Ok(backup)
+    } else {
+        Err(Error::corrupt(&disk.root().join(INDEX), "its backup is of another checkpoint"))
     }
+}
+
+/// Removes nothing unless the backup is whole.
+fn restore_trees(disk: &Disk, schema: Schema, expected: Expected) -> Result<()> {
+    expected.check(disk, Backup::read(disk, schema, expected.first_journal, |_| Ok(()))?.1)?;
+    let mut trees = IndexTrees::create(disk, schema)?;
+    Backup::read(disk, schema, expected.first_journal, |frame| {
+        let nonsense = || Error::corrupt(trees.path(), "its backup makes no sense");
+        let transaction = Transaction::read(schema, frame).ok_or_else(nonsense)?;
+        trees.apply(&transaction)
+    })?;
+    trees.sync()
 }

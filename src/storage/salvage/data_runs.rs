@@ -10,13 +10,12 @@ use crate::storage::data::files::DataFiles;
 use crate::storage::data::run_body::{RUN_BYTES, RunBody};
 use crate::storage::entry::{Schema, TreeId};
 use crate::storage::extent::Extent;
-use crate::storage::fs::names::{INDEX, NEW_INDEX};
+use crate::storage::fs::names::INDEX;
 use crate::storage::fs::scratch::Scratch;
 use crate::storage::fs::sectors;
-use crate::storage::index::keys::Checkpoint;
-use crate::storage::index::rebuild::finish_swap;
-use crate::storage::index::store::{Index, Listed};
-use crate::storage::position::JournalNo;
+use crate::storage::index::store::{Expected, Index, Opened};
+use crate::storage::index::trees::Contents;
+use crate::storage::position::{JournalNo, Salt};
 use crate::storage::runs::run::Run;
 use crate::storage::sealed::{Finding, Listing, SealedRuns};
 
@@ -40,36 +39,32 @@ impl DataRuns {
         }
     }
 
-    /// `None` if the index is damaged, or `is_current` refuses it. sled is shown only a copy.
+    /// `None` if both copies of the index are damaged. Otherwise it gives the index's salt too.
     pub fn listed(
         files: Arc<DataFiles>,
         schema: Schema,
-        is_current: impl FnOnce(&Checkpoint) -> bool,
-    ) -> Result<Option<Self>> {
-        let (disk, scratch) = (files.disk(), Scratch::for_store(files.disk())?);
-        let (mut runs, mut counters) = (Vec::new(), BTreeMap::new());
-        let mut present = [INDEX, NEW_INDEX]
-            .map(|name| disk.root().join(name))
-            .into_iter()
-            .filter(|path| disk.exists(path));
-        let opened = present
-            .try_for_each(|path| scratch.copy(&path))
-            .and_then(|()| finish_swap(&scratch.disk))
-            .and_then(|()| {
-                Index::open(&scratch.disk, schema, |listed| match listed {
-                    Listed::Run(tree, run) => runs.push((run.extent, Some((tree, run)))),
-                    Listed::Counters(space, values) => drop(counters.insert(space, values)),
-                })
-            });
-        let checkpoint = match opened {
-            Ok((_, checkpoint)) if is_current(&checkpoint) => checkpoint,
+        expected: Expected,
+        problems: &mut Vec<String>,
+    ) -> Result<Option<(Self, Salt)>> {
+        // Opening the index writes to it.
+        let (scratch, mut contents) = (Scratch::for_store(files.disk())?, Contents::default());
+        let opened = (scratch.copy(&files.disk().root().join(INDEX)))
+            .and_then(|()| Index::open(&scratch.disk, schema, expected, Some(&mut contents)));
+        let Opened { checkpoint, mended, .. } = match opened {
+            Ok(opened) => opened,
             // That is no damage, and doing without the index would bring finished jobs back.
             Err(error) if error.is_shortage() => return Err(error),
-            _ => return Ok(None),
+            Err(_) => return Ok(None),
         };
+        problems.extend(mended.map(|_| "one copy of the index is damaged, so the other is used".to_owned()));
+        let mut runs =
+            Vec::from_iter(contents.runs.into_iter().map(|(tree, run)| (run.extent, Some((tree, *run)))));
         runs.sort_unstable_by_key(|(extent, _)| extent.run_number());
-        let listing = Some(Listing { first_journal: checkpoint.first_journal, counters });
-        Ok(Some(Self { files: files.clone(), listing, runs }))
+        let listing = Listing {
+            first_journal: checkpoint.first_journal,
+            counters: contents.counters.into_iter().collect(),
+        };
+        Ok(Some((Self { files, listing: Some(listing), runs }, checkpoint.salt)))
     }
 
     pub fn scan(files: Arc<DataFiles>, problems: &mut Vec<String>) -> Result<Self> {

@@ -15,6 +15,7 @@ use crate::storage::format1::runs::Format1Runs;
 use crate::storage::fs::disk::Disk;
 use crate::storage::fs::sectors;
 use crate::storage::ids::ID_BLOCK;
+use crate::storage::index::store::Expected;
 use crate::storage::journal::frame::salt_in_header;
 use crate::storage::manifest::{Manifest, Sealed};
 use crate::storage::position::{JournalNo, Salt};
@@ -160,12 +161,15 @@ fn find_runs(
         problems.extend_from_slice(runs.problems());
         return Ok(Box::new(runs));
     }
-    let listed = DataRuns::listed(files.clone(), schema, |checkpoint| {
-        *salt.get_or_insert(checkpoint.salt) == checkpoint.salt
-            && manifest.is_none_or(|manifest| checkpoint.first_journal >= manifest.first_journal)
-    })?;
-    Ok(Box::new(match listed {
-        Some(runs) => runs,
+    // The journals go on from the checkpoint to use, even where the manifest is lost or an old copy.
+    let oldest_journal = disk.journals()?.first().copied();
+    let first_journal = manifest.map(|manifest| manifest.first_journal).max(oldest_journal);
+    let expected = Expected { salt: *salt, first_journal: first_journal.unwrap_or(JournalNo::FIRST) };
+    Ok(Box::new(match DataRuns::listed(files.clone(), schema, expected, problems)? {
+        Some((runs, its_salt)) => {
+            *salt = Some(its_salt);
+            runs
+        }
         None if files.is_empty() && manifest.is_none_or(|manifest| manifest.sealed != Sealed::Index) => {
             DataRuns::none(files.clone())
         }
