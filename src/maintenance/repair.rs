@@ -15,7 +15,7 @@ use crate::engine::state::layout::{QUEUES, SCHEMA, TreeKind, totals_from};
 use crate::model::{
     Codec, Error, OpenMode, QueueId, QueueSettings, Result, StorageConfig, StoreConfig, Totals,
 };
-use crate::storage::{Salvage, Salvaged, TreeId};
+use crate::storage::{Key, LostRun, Salvage, Salvaged, TreeId};
 
 /// What [`repair`] saved, and what it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -73,9 +73,13 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
         }
         restorer.allow_ids_below(salvage.next_id(repair.highest_id))
     })?;
+    let lost_runs = salvage.lost_runs.iter().map(|run| (run.entries, repair.describe_lost_run(run)));
+    let lost_bodies =
+        salvage.lost_bodies.iter().map(|&(tree, key)| (1, repair.describe_lost_body(tree, key)));
+    let (counts, losses): (Vec<u64>, Vec<_>) = lost_runs.chain(lost_bodies).unzip();
     let mut report = repair.report;
-    report.lost_records += salvage.lost_entries;
-    report.problems.splice(..0, std::mem::take(&mut salvage.problems));
+    report.lost_records += counts.iter().sum::<u64>();
+    report.problems.splice(..0, std::mem::take(&mut salvage.problems).into_iter().chain(losses));
     if report.problems.is_empty() {
         report.problems.extend(verify_untouched(damaged.as_ref()).err().map(|error| error.to_string()));
     }
@@ -100,6 +104,25 @@ struct Repair {
 }
 
 impl Repair {
+    fn describe_lost_run(&self, LostRun { tree, entries, ids }: &LostRun) -> String {
+        let name = SCHEMA.iter().find(|kind| kind.kind == tree.kind).map_or("?", |kind| kind.name);
+        let mut text =
+            format!("a run of the tree `{name}`{} is damaged; records lost: {entries}", self.of_queue(*tree));
+        if TreeKind::of_tree(*tree).and_then(TreeKind::state).is_some() {
+            text += &format!(", with job ids from {} to {}", ids.start(), ids.end());
+        }
+        text
+    }
+
+    fn describe_lost_body(&self, tree: TreeId, key: Key) -> String {
+        let holder = if key.id == 0 { "a schedule".to_owned() } else { format!("job {}", key.id) };
+        format!("the payload of {holder}{} is damaged", self.of_queue(tree))
+    }
+
+    fn of_queue(&self, tree: TreeId) -> String {
+        self.names.get(&QueueId(tree.space.0)).map(|name| format!(" of queue {name:?}")).unwrap_or_default()
+    }
+
     fn restore(&mut self, restorer: &mut Restorer, queue: QueueId, item: Item, totals: Totals) -> Result<()> {
         let is_first = match &item {
             Item::Queue { settings, .. } if !self.names.contains_key(&queue) => {

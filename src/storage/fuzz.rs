@@ -1,6 +1,8 @@
 //! Entry points for fuzzing the storage parsers. Each also checks that what parses is written
 //! back as it was read.
 
+use std::cell::Cell;
+
 use super::data::run_body::RunBody;
 use super::entry::KindName;
 use super::extent::{Extent, FileNo};
@@ -26,7 +28,7 @@ pub fn run(bytes: &[u8]) {
     if let Some(body) = RunBody::parse(bytes.to_vec()) {
         let mut run = Run::describe(Extent::of(FileNo(1), 0, bytes), &body);
         for slot in (0..body.len()).step_by(2) {
-            assert_eq!(run.seek(&body, body.key(slot)), Some(slot));
+            assert_eq!(run.seek(&body, body.key(slot), &Cell::new(bytes.len() % 5)), Some(slot));
             run.mark_removed(&body, slot);
         }
         assert!(run.live() == 0 || run.agrees_with(&body));

@@ -49,5 +49,6 @@ pub(crate) use self::lock::backoff::LockBackoff;
 pub(crate) use self::lock::guard::{Companion, Locked, StoreGuard};
 pub(crate) use self::runs::trees::Trees;
 pub(crate) use self::salvage::reader::{Salvage, Salvaged};
+pub(crate) use self::sealed::LostRun;
 pub(crate) use self::snapshot::TreesSnapshot;
 pub(crate) use self::state::Storage;

@@ -1,6 +1,7 @@
 //! The runs of a store that is not open, read one by one: for a repair, or for an upgrade.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::body::Body;
 use super::entry::{CounterValues, Key, Space, TreeId};
@@ -9,9 +10,20 @@ use crate::model::Result;
 
 pub(super) enum Finding<'a> {
     /// `body` is `None` if it is damaged.
-    Entry { tree: TreeId, key: Key, head: &'a [u8], body: Option<Body> },
-    /// A run that is listed and cannot be read.
-    LostRun { entries: u64, lowest_id: u64, highest_id: u64 },
+    Entry {
+        tree: TreeId,
+        key: Key,
+        head: &'a [u8],
+        body: Option<Body>,
+    },
+    LostRun(LostRun),
+}
+
+/// A run that is listed and cannot be read.
+pub(crate) struct LostRun {
+    pub tree: TreeId,
+    pub entries: u64,
+    pub ids: RangeInclusive<u64>,
 }
 
 /// What a list of runs says besides.

@@ -51,6 +51,7 @@ fn one_flipped_byte_in_a_data_file_costs_one_run() {
     let report = sledq::repair(&old, &new).unwrap();
     assert!((1..80).contains(&report.lost_records), "{report:?}");
     assert_eq!((report.jobs + report.lost_records, report.problems.len()), (30_000, 1));
+    assert!(report.problems[0].contains(r#"`ready` of queue "jobs""#), "{report:?}");
     let queue = Store::open(new).unwrap().queue::<String>("jobs").unwrap();
     assert!(queue.push(&String::new()).unwrap() > "30000".parse().unwrap());
 }

@@ -77,7 +77,7 @@ pub(crate) fn decode_record(trees: &Trees, key: Key, head: &[u8]) -> Result<Reco
 
 /// The record of the job at `key`, if there is one.
 pub(crate) fn record_at(trees: &mut Trees, tree: TreeId, key: Key) -> Result<Option<Record>> {
-    trees.get(tree, key)?.map(|value| decode_record(trees, key, &value.head)).transpose()
+    trees.head(tree, key)?.map(|head| decode_record(trees, key, &head)).transpose()
 }
 
 fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {

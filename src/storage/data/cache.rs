@@ -1,5 +1,6 @@
 //! Run bodies kept in memory, up to a budget.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(in crate::storage) struct Cache {
 
 struct Cached {
     body: Arc<RunBody>,
-    used: bool,
+    used: Cell<bool>,
 }
 
 impl Cache {
@@ -32,10 +33,10 @@ impl Cache {
     }
 
     #[inline]
-    pub fn get(&mut self, run: RunNo) -> Option<Arc<RunBody>> {
-        let cached = self.bodies.get_mut(&run)?;
-        cached.used = true;
-        Some(cached.body.clone())
+    pub fn get(&self, run: RunNo) -> Option<&Arc<RunBody>> {
+        let cached = self.bodies.get(&run)?;
+        cached.used.set(true);
+        Some(&cached.body)
     }
 
     pub fn insert(&mut self, run: RunNo, body: Arc<RunBody>) {
@@ -45,10 +46,10 @@ impl Cache {
             && passed_over < MAX_PASSED_OVER
             && let Some(oldest) = self.arrivals.pop_front()
         {
-            let Some(cached) = self.bodies.get_mut(&oldest) else { continue };
+            let Some(cached) = self.bodies.get(&oldest) else { continue };
             let is_held = Arc::strong_count(&cached.body) > 1;
             passed_over += usize::from(is_held);
-            if std::mem::take(&mut cached.used) || is_held {
+            if cached.used.take() || is_held {
                 self.arrivals.push_back(oldest);
             } else {
                 self.remove(oldest);
@@ -58,7 +59,7 @@ impl Cache {
             self.arrivals.retain(|run| self.bodies.contains_key(run));
         }
         self.bytes += body.memory_bytes();
-        self.bodies.insert(run, Cached { body, used: false });
+        self.bodies.insert(run, Cached { body, used: Cell::new(false) });
         self.arrivals.push_back(run);
     }
 

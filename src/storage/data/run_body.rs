@@ -8,6 +8,9 @@ pub(in crate::storage) const RUN_BYTES: usize = 32 << 10;
 /// A hashed tree is read one entry at a time, so its runs are smaller.
 const HASHED_RUN_BYTES: usize = 8 << 10;
 
+/// How far past a guess a search goes slot by slot.
+const NEAR_SLOTS: usize = 3;
+
 /// An entry's position in its run.
 pub(in crate::storage) type Slot = usize;
 
@@ -94,10 +97,16 @@ impl RunBody {
         self.key_at(self.offsets[slot])
     }
 
-    /// How many of its keys are below `key`.
+    /// How many of its keys are below `key`. That is quickest if the answer is `guess` or just above.
     #[inline]
-    pub fn slots_below(&self, key: Key) -> Slot {
-        self.offsets.partition_point(|&offset| self.key_at(offset) < key)
+    pub fn slots_below(&self, key: Key, guess: Slot) -> Slot {
+        let is_below = |&offset: &u16| self.key_at(offset) < key;
+        let (before, after) = self.offsets.split_at(guess.min(self.len()));
+        if before.last().is_some_and(|offset| !is_below(offset)) {
+            return before.partition_point(is_below);
+        }
+        let near = after.iter().take(NEAR_SLOTS).position(|offset| !is_below(offset));
+        before.len() + near.unwrap_or_else(|| after.partition_point(is_below))
     }
 
     #[inline]

@@ -41,12 +41,26 @@ impl RunCache {
 
     #[inline]
     pub fn body(&mut self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
-        self.cached(tree, extent).map_or_else(|| self.miss(tree, extent), Ok)
+        self.with_body(tree, extent, Arc::clone)
+    }
+
+    /// Lends the body, which spares a search two atomic operations for each run that it only looks into.
+    #[inline]
+    pub fn with_body<T>(
+        &mut self,
+        tree: TreeId,
+        extent: Extent,
+        look: impl FnOnce(&Arc<RunBody>) -> T,
+    ) -> Result<T> {
+        match self.cache(tree).get(extent.run_number()) {
+            Some(body) => Ok(look(body)),
+            None => self.miss(tree, extent).map(|body| look(&body)),
+        }
     }
 
     #[inline]
     pub fn cached(&mut self, tree: TreeId, extent: Extent) -> Option<Arc<RunBody>> {
-        self.cache(tree).get(extent.run_number())
+        self.cache(tree).get(extent.run_number()).cloned()
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use crate::storage::entry::{Key, TreeId};
 use crate::storage::fs::disk::Disk;
 use crate::storage::manifest::{Manifest, Sealed};
 use crate::storage::position::Salt;
-use crate::storage::sealed::{Finding, Listing, SealedRuns};
+use crate::storage::sealed::{Finding, Listing, LostRun, SealedRuns};
 
 /// Set in a body's length when the number of its first chunk stands in place of its bytes.
 const CHUNKED: u32 = 1 << 31;
@@ -73,10 +73,11 @@ impl Format1Runs {
             })
         };
         let Some((tree, entries)) = content.as_deref().and_then(parse_run).filter(is_as_listed) else {
-            let Some(&ListedRun { lowest_id, highest_id, slots, ref removed, .. }) = listed else {
+            let Some(&ListedRun { tree, lowest_id, highest_id, slots, ref removed, .. }) = listed else {
                 return Ok(());
             };
-            return show(Finding::LostRun { entries: (slots - removed.len()) as u64, lowest_id, highest_id });
+            let entries = (slots - removed.len()) as u64;
+            return show(Finding::LostRun(LostRun { tree, entries, ids: lowest_id..=highest_id }));
         };
         for (slot, (key, head, body)) in entries.into_iter().enumerate() {
             if wanted(tree) && !listed.is_some_and(|run| run.removed.contains(slot)) {

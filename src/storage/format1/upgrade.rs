@@ -18,7 +18,7 @@ use crate::storage::manifest::{Manifest, Sealed};
 use crate::storage::position::JournalNo;
 use crate::storage::runs::flush::IndexChanges;
 use crate::storage::runs::pack::Packer;
-use crate::storage::sealed::{Finding, Listing, SealedRuns};
+use crate::storage::sealed::{Finding, Listing, LostRun, SealedRuns};
 use std::io;
 use std::path::Path;
 
@@ -99,7 +99,7 @@ fn copy_runs(
         Finding::Entry { key, .. } => {
             Err(Error::corrupt(disk.root(), format!("the payload of record {} is damaged", key.id)))
         }
-        Finding::LostRun { entries, .. } => {
+        Finding::LostRun(LostRun { entries, .. }) => {
             Err(Error::corrupt(disk.root(), format!("a run of {entries} records is damaged")))
         }
     })?;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::run::{IdRange, Run};
@@ -23,9 +24,10 @@ pub(in crate::storage) struct Layer {
     pub ids: IdRange,
     /// An input of the merge under way, so nothing may be added to it.
     pub merging: bool,
-    /// Where the last search for a run ended. Groups take turns mostly in key order, so the next
-    /// one tends to end there too.
+    /// The run and the slot where the last search ended. Groups take turns mostly in key order, so
+    /// the next one tends to end there too.
     finger: Cell<usize>,
+    slot_finger: Cell<Slot>,
 }
 
 /// A live entry in a layer. It is valid until the layer changes.
@@ -47,7 +49,14 @@ impl RunCursor {
 
 impl Layer {
     pub fn new(number: LayerNo) -> Self {
-        Self { number, runs: VecDeque::new(), ids: IdRange::EMPTY, merging: false, finger: Cell::new(0) }
+        Self {
+            number,
+            runs: VecDeque::new(),
+            ids: IdRange::EMPTY,
+            merging: false,
+            finger: Cell::new(0),
+            slot_finger: Cell::new(0),
+        }
     }
 
     pub fn first(&self) -> Option<Key> {
@@ -88,16 +97,30 @@ impl Layer {
         limit: Option<Key>,
         worth_reading: impl Fn(&Run) -> bool,
     ) -> Result<Option<RunCursor>> {
+        let cursor = |run, slot, body: &Arc<RunBody>| RunCursor { run, slot, body: body.clone() };
+        self.seek_with(tree, cache, key..=limit.unwrap_or(Key::MAX), worth_reading, cursor)
+    }
+
+    /// Like [`seek`](Self::seek), but it gives what `found` makes of the run's index, the slot and the body.
+    #[inline]
+    pub fn seek_with<T>(
+        &self,
+        tree: TreeId,
+        cache: &mut RunCache,
+        keys: RangeInclusive<Key>,
+        worth_reading: impl Fn(&Run) -> bool,
+        found: impl Fn(usize, Slot, &Arc<RunBody>) -> T,
+    ) -> Result<Option<T>> {
+        let (key, limit) = keys.into_inner();
         let start = self.run_reaching(key);
-        for (index, run) in (start..).zip(self.runs.range(start..)) {
-            if limit.is_some_and(|limit| run.first > limit) {
-                break;
-            }
-            if worth_reading(run) {
-                let body = run.body(tree, cache)?;
-                if let Some(slot) = run.seek(&body, key) {
-                    return Ok(Some(RunCursor { run: index, slot, body }));
-                }
+        for (index, run) in (start..).zip(self.runs.range(start..)).take_while(|(_, run)| run.first <= limit)
+        {
+            let look =
+                |body: &Arc<RunBody>| Some(found(index, run.seek(body, key, &self.slot_finger)?, body));
+            if worth_reading(run)
+                && let Some(found) = cache.with_body(tree, run.extent, look)?
+            {
+                return Ok(Some(found));
             }
         }
         Ok(None)
@@ -108,7 +131,7 @@ impl Layer {
     pub fn prefetch_first(&self, tree: TreeId, cache: &mut RunCache, count: u64) -> Result<()> {
         let mut covered = 0;
         for run in &self.runs {
-            run.body(tree, cache)?;
+            cache.with_body(tree, run.extent, |_| ())?;
             covered += run.live();
             if covered >= count {
                 break;

@@ -2,22 +2,32 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use super::layer::RunCursor;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
 use crate::model::Result;
+use crate::storage::data::run_body::RunBody;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{Key, Value};
+use crate::storage::entry::{EntryRef, Key, Value};
 
 /// A page of a scan ends once it holds this much.
 const PAGE_BYTES: u64 = 1 << 20;
 
 impl Tree {
-    pub fn get(&self, cache: &mut RunCache, key: Key) -> Result<Option<Value>> {
+    /// What one of the two functions makes of the entry, if there is one.
+    #[inline]
+    pub fn get<T>(
+        &self,
+        cache: &mut RunCache,
+        key: Key,
+        unflushed: impl FnOnce(&Value) -> T,
+        sealed: impl FnOnce(EntryRef) -> T,
+    ) -> Result<Option<T>> {
         match self.unflushed(key) {
-            Some(value) => Ok(Some(value.clone())),
-            None => Ok(self.locate(cache, key)?.map(|(_, cursor)| cursor.entry().to_value())),
+            Some(value) => Ok(Some(unflushed(value))),
+            None => Ok(self.locate(cache, key)?.map(|(_, cursor)| sealed(cursor.entry()))),
         }
     }
 
@@ -87,9 +97,10 @@ impl Tree {
                 };
                 if could_better(layer.ids) {
                     let limit = best.unwrap_or(lane_end);
-
-                    let found = layer.seek(self.id, cache, from, Some(limit), |run| could_better(run.ids))?;
-                    best = found.map(|cursor| cursor.key()).filter(|key| *key <= limit).or(best);
+                    let key = |_, slot, body: &Arc<RunBody>| body.key(slot);
+                    let found =
+                        layer.seek_with(self.id, cache, from..=limit, |run| could_better(run.ids), key)?;
+                    best = found.filter(|key| *key <= limit).or(best);
                 }
             }
         }

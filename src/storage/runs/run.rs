@@ -1,6 +1,7 @@
 //! What stays in memory about a run, which is also its entry in the index. Its body never changes:
 //! removing an entry only marks its slot here.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::filter::Filter;
@@ -164,10 +165,11 @@ impl Run {
         std::iter::successors(self.next_live(0), |slot| self.next_live(slot + 1))
     }
 
-    /// The first live slot whose key is not below `key`.
+    /// The first live slot whose key is not below `key`. `finger` is where the last search ended.
     #[inline]
-    pub fn seek(&self, body: &RunBody, key: Key) -> Option<Slot> {
-        self.next_live(if key <= self.first { 0 } else { body.slots_below(key) })
+    pub fn seek(&self, body: &RunBody, key: Key, finger: &Cell<Slot>) -> Option<Slot> {
+        finger.set(if key <= self.first { 0 } else { body.slots_below(key, finger.get()) });
+        self.next_live(finger.get())
     }
 
     /// Marks a live slot as removed, and returns the size of its entry.

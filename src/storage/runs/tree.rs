@@ -67,7 +67,11 @@ impl Tree {
         lesser(unflushed, self.first_keys.first().map(|(key, _)| *key))
     }
 
+    #[inline]
     pub(super) fn unflushed(&self, key: Key) -> Option<&Value> {
+        if self.is_first_sealed(key) {
+            return None;
+        }
         self.memtable.get(key).or_else(|| self.frozen.as_ref()?.get(key))
     }
 

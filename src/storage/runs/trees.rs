@@ -88,7 +88,15 @@ impl Trees {
     }
 
     pub fn get(&mut self, tree: TreeId, key: Key) -> Result<Option<Value>> {
-        self.read(tree, |tree, cache| tree.get(cache, key))
+        self.read(tree, |tree, cache| tree.get(cache, key, Value::clone, |entry| entry.to_value()))
+    }
+
+    /// Like [`get`](Self::get), but the body is not copied.
+    #[inline]
+    pub fn head(&mut self, tree: TreeId, key: Key) -> Result<Option<Head>> {
+        self.read(tree, |tree, cache| {
+            tree.get(cache, key, |value| value.head.clone(), |entry| Head::from_slice(entry.head))
+        })
     }
 
     /// The first key from `from` on that is in the same lane.

@@ -17,7 +17,7 @@ use crate::storage::index::store::{Expected, Index, Opened};
 use crate::storage::index::trees::Contents;
 use crate::storage::position::{JournalNo, Salt};
 use crate::storage::runs::run::Run;
-use crate::storage::sealed::{Finding, Listing, SealedRuns};
+use crate::storage::sealed::{Finding, Listing, LostRun, SealedRuns};
 
 /// A run of one entry may hold a full head, payload and result.
 const MAX_RUN_BYTES: usize = RUN_BYTES + 2 * MAX_INLINE_BYTES;
@@ -105,7 +105,7 @@ impl SealedRuns for DataRuns {
             self.runs.iter().rev().filter(|(_, listed)| listed.as_ref().is_none_or(|(tree, _)| wanted(*tree)))
         {
             let run = listed.as_ref().map(|(_, run)| run);
-            match (self.files.read(*extent).map(RunBody::parse), run) {
+            match (self.files.read(*extent).map(RunBody::parse), listed) {
                 (Err(error), _) if error.is_shortage() => return Err(error),
                 (Ok(Some(body)), _) if wanted(body.tree()) => {
                     for entry in (0..body.len())
@@ -120,11 +120,11 @@ impl SealedRuns for DataRuns {
                         })?;
                     }
                 }
-                (_, Some(run)) => show(Finding::LostRun {
+                (_, Some((tree, run))) => show(Finding::LostRun(LostRun {
+                    tree: *tree,
                     entries: run.live(),
-                    lowest_id: run.ids.min,
-                    highest_id: run.ids.max,
-                })?,
+                    ids: run.ids.min..=run.ids.max,
+                }))?,
                 (_, None) => {}
             }
         }

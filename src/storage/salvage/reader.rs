@@ -19,7 +19,7 @@ use crate::storage::index::store::Expected;
 use crate::storage::journal::frame::salt_in_header;
 use crate::storage::manifest::{Manifest, Sealed};
 use crate::storage::position::{JournalNo, Salt};
-use crate::storage::sealed::{Finding, SealedRuns};
+use crate::storage::sealed::{Finding, LostRun, SealedRuns};
 
 /// A sound entry, as the journals last left it.
 pub(crate) struct Salvaged {
@@ -36,8 +36,9 @@ pub(crate) struct Salvage {
     id_ceiling: Option<u64>,
     /// What could not be read, in words.
     pub problems: Vec<String>,
-    /// Entries known to be gone. A problem may have cost more.
-    pub lost_entries: u64,
+    /// What is known to be gone. A problem may have cost more.
+    pub lost_runs: Vec<LostRun>,
+    pub lost_bodies: Vec<(TreeId, Key)>,
     _directory: Directory,
 }
 
@@ -75,7 +76,16 @@ impl Salvage {
         overlay.replay(&journals, first_journal, salt, synced, &mut problems);
 
         let id_ceiling = current.map(|manifest| manifest.id_ceiling);
-        Ok(Self { files, runs, overlay, id_ceiling, problems, lost_entries: 0, _directory: directory })
+        Ok(Self {
+            files,
+            runs,
+            overlay,
+            id_ceiling,
+            problems,
+            lost_runs: Vec::new(),
+            lost_bodies: Vec::new(),
+            _directory: directory,
+        })
     }
 
     /// An id above all that the store handed out, given the highest that was found in it.
@@ -94,14 +104,13 @@ impl Salvage {
         wanted: impl Fn(TreeId) -> bool,
         mut show: impl FnMut(Salvaged) -> Result<()>,
     ) -> Result<()> {
-        let (mut lost_payloads, mut lost_runs) = (Vec::new(), Vec::new());
         let mut save = |replayed: Replayed, body: Option<Body>, is_surely_live: bool| {
             let Replayed { address: (tree, key), head, tail } = replayed;
             match body.map(|body| self.files.read_body(body.join(tail.as_ref()).as_ref())) {
                 Some(Ok(body)) => return show(Salvaged { tree, key, head, body }),
                 Some(Err(error)) if error.is_shortage() => return Err(error),
                 // The blob of an entry that was removed is gone by right.
-                _ => lost_payloads.extend(is_surely_live.then_some(key.id)),
+                _ => self.lost_bodies.extend(is_surely_live.then_some((tree, key))),
             }
             Ok(())
         };
@@ -111,18 +120,11 @@ impl Salvage {
         self.runs.for_each(&wanted, &mut |finding| match finding {
             Finding::Entry { tree, key, head, body } => (self.overlay.replayed(tree, key, head))
                 .map_or(Ok(()), |replayed| save(replayed, body, self.runs.listing().is_some())),
-            Finding::LostRun { entries, lowest_id, highest_id } => {
-                lost_runs.push((entries, format!("a run is damaged; it held {entries} records with ids from {lowest_id} to {highest_id}")));
+            Finding::LostRun(run) => {
+                self.lost_runs.push(run);
                 Ok(())
             }
-        })?;
-        let lost_payloads =
-            lost_payloads.into_iter().map(|id| (1, format!("the payload of record {id} is damaged")));
-        for (entries, problem) in lost_runs.into_iter().chain(lost_payloads) {
-            self.lost_entries += entries;
-            self.problems.push(problem);
-        }
-        Ok(())
+        })
     }
 }
 
