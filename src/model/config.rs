@@ -17,8 +17,8 @@ const MIN_MEMORY_BYTES: usize = 1 << 20;
 const MAX_CHECKPOINT_BYTES: u64 = 4 << 20;
 /// Two journals of twice a checkpoint's size can be in flight, each also as a memtable.
 const MEMORY_PER_CHECKPOINT_BYTE: usize = 24;
-/// Room for the run that takers are at, and for the next.
-const CACHE_BYTES_PER_LAYER: usize = 64 << 10;
+/// Room for the run that takers are at, and half as much again for other reads.
+const CACHE_BYTES_PER_LAYER: usize = 48 << 10;
 
 /// What a call has survived once it returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,11 +86,11 @@ impl Default for StorageConfig {
 }
 
 impl StorageConfig {
-    /// Shares the budget out: half for unique keys, a sixth for other runs, and a third for
-    /// checkpoints.
+    /// Shares the budget out: a quarter for unique keys, an eighth for other runs, and a third for
+    /// checkpoints. The rest is left for the index, which grows with the backlog.
     pub fn set_memory_bytes(&mut self, bytes: usize) {
         self.memory_bytes = bytes.max(MIN_MEMORY_BYTES);
-        self.cache_bytes = self.memory_bytes / 6;
+        self.cache_bytes = self.memory_bytes / 8;
         self.checkpoint_bytes =
             MAX_CHECKPOINT_BYTES.min((self.memory_bytes / MEMORY_PER_CHECKPOINT_BYTE) as u64);
         let cached_layers = self.cache_bytes / CACHE_BYTES_PER_LAYER;
@@ -99,7 +99,7 @@ impl StorageConfig {
     }
 
     pub fn key_cache_bytes(&self) -> usize {
-        self.key_cache_bytes.unwrap_or(self.memory_bytes / 2)
+        self.key_cache_bytes.unwrap_or(self.memory_bytes / 4)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! No payload is cut off or deleted until all three have been found sound.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use super::extent::{Extent, FileNo};
 use super::files::StoreFiles;
 use super::format1::upgrade::upgrade;
 use super::fs::disk::{Disk, MANIFEST};
+use super::fs::os;
 use super::health::Health;
 use super::ids::IdAllocator;
 use super::index::store::{Expected, Index, Opened};
@@ -36,6 +38,7 @@ use super::state::{Need, Storage};
 use crate::model::{Error, OpenMode, Result, StorageConfig};
 
 const PAGE_BYTES: u64 = 4 << 10;
+const RUNS_PER_SLICE: usize = 8192;
 
 pub(super) struct Recovered {
     pub storage: Storage,
@@ -142,8 +145,17 @@ fn load_index(
     trees
         .counters
         .extend(counters.into_iter().map(|(space, values)| (space, Counters { values, dirty: false })));
-    runs.sort_unstable_by_key(|(_, run)| run.extent.run_number());
-    runs.into_iter().for_each(|(tree, run)| trees.restore(tree, *run));
+    if runs.len() > RUNS_PER_SLICE {
+        // sled's recovery has read all of its log.
+        os::release_freed_memory();
+    }
+    // From the end and in slices, so that the list shrinks as the trees grow.
+    runs.sort_unstable_by_key(|(_, run)| Reverse(run.extent.run_number()));
+    while !runs.is_empty() {
+        let slice = runs.drain(runs.len().saturating_sub(RUNS_PER_SLICE)..);
+        slice.rev().for_each(|(tree, run)| trees.restore(tree, run));
+        runs.shrink_to_fit();
+    }
     Ok(opened)
 }
 

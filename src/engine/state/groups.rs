@@ -41,6 +41,8 @@ struct Group {
     /// `None` if it has no ready job.
     floor: Option<Key>,
     running: u32,
+    /// Spares most turns the hashing of its name.
+    has_rule: bool,
     last_start: Option<Tick>,
     turn: Turn,
     eligibility: Eligibility,
@@ -96,13 +98,14 @@ impl Groups {
     pub fn add(&mut self, name: Arc<str>, lane: Lane) {
         self.last_lane = lane;
         self.lanes.insert(name.clone(), lane);
-        let turn = self.next_turn();
+        let (turn, has_rule) = (self.next_turn(), self.rules.contains_key(&name));
         self.groups.insert(
             lane,
             Group {
                 name,
                 floor: None,
                 running: 0,
+                has_rule,
                 last_start: None,
                 turn,
                 eligibility: Eligibility::Blocked,
@@ -197,7 +200,7 @@ impl Groups {
             self.rules.insert(name.clone(), (number, rule));
         }
         if let Some(&lane) = self.lanes.get(&name) {
-            self.change(lane, now, |_| {});
+            self.change(lane, now, |group| group.has_rule = number.is_some());
         }
     }
 
@@ -228,7 +231,7 @@ impl Groups {
         }
         change(group);
 
-        let rule = self.rules.get(&group.name).map(|(_, rule)| rule);
+        let rule = group.has_rule.then(|| self.rules.get(&group.name)).flatten().map(|(_, rule)| rule);
         let limits = rule.map_or(self.default_limits, |rule| rule.limits.or(self.default_limits));
         let held_back = rule.is_some_and(|rule| rule.paused_until.is_some())
             || limits.max_running.is_some_and(|max| group.running >= max);

@@ -30,8 +30,7 @@ pub(super) struct IndexTrees {
 /// All that an index lists.
 #[derive(Default)]
 pub(in crate::storage) struct Contents {
-    /// Boxed, so that their memory is freed one by one as they move on.
-    pub runs: Vec<(TreeId, Box<Run>)>,
+    pub runs: Vec<(TreeId, Run)>,
     pub counters: Vec<(Space, CounterValues)>,
 }
 
@@ -67,7 +66,7 @@ impl IndexTrees {
                 let (tree, run) = keys::parse_run(kind, key, value).ok_or_else(damaged)?;
                 usage.add(&run);
                 if let Some(contents) = &mut contents {
-                    contents.runs.push((tree, Box::new(run)));
+                    contents.runs.push((tree, run));
                 }
             } else if let Some(contents) = &mut contents {
                 contents.counters.push(keys::parse_counters(key, value).ok_or_else(damaged)?);

@@ -2,17 +2,28 @@
 
 use crate::model::{Reader, Writer};
 
-/// Each member sets bits in one word, so a test touches one cache line. Two bytes a member give
-/// about one false match in 200. The filter with no words matches everything.
+/// Each member sets bits in one word, so a test touches one cache line. The filter with no words
+/// matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(in crate::storage) struct Filter(Box<[u64]>);
 
-const MEMBERS_PER_WORD: usize = 4;
+/// About one false match in 200. Each unique push asks a filter in every layer.
+const HASHES_PER_WORD: usize = 4;
+/// About one false match in 30. A lookup by id is rare, and these filters are most of a large index.
+const IDS_PER_WORD: usize = 8;
 const BITS_PER_MEMBER: u32 = 5;
 
 impl Filter {
-    pub fn of(members: impl ExactSizeIterator<Item = u64>) -> Self {
-        let mut filter = Self(vec![0; members.len().div_ceil(MEMBERS_PER_WORD)].into());
+    pub fn of_hashes(hashes: impl ExactSizeIterator<Item = u64>) -> Self {
+        Self::of(hashes, HASHES_PER_WORD)
+    }
+
+    pub fn of_ids(ids: impl ExactSizeIterator<Item = u64>) -> Self {
+        Self::of(ids, IDS_PER_WORD)
+    }
+
+    fn of(members: impl ExactSizeIterator<Item = u64>, per_word: usize) -> Self {
+        let mut filter = Self(vec![0; members.len().div_ceil(per_word)].into());
         for member in members {
             let (word, bits) = filter.locate(member);
             filter.0[word] |= bits;
@@ -62,7 +73,7 @@ mod tests {
 
     #[test]
     fn holds_its_members_and_few_others() {
-        let filter = Filter::of((0..1000_u32).map(|n| u64::from(n) * 7));
+        let filter = Filter::of_hashes((0..1000_u32).map(|n| u64::from(n) * 7));
         assert!((0..1000).all(|n| filter.may_hold(n * 7)));
         let false_matches = (0..100_000).filter(|n| filter.may_hold(n * 7 + 1)).count();
         assert!(false_matches < 1000, "{false_matches} false matches");

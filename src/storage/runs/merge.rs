@@ -17,6 +17,8 @@ use crate::storage::extent::FileNo;
 /// the bytes held and not the number of checkpoints.
 const MIN_SPARSE_RUNS: usize = 8;
 const MAX_SPARSE_RUNS: usize = 256;
+/// Each slice of a merge reads a run of every input, so more inputs cost memory and repeat reads.
+const MAX_MERGED_LAYERS: usize = 128;
 
 impl Trees {
     /// The next slice of a merge of layers of like size, or sparse runs to pack together.
@@ -116,7 +118,7 @@ impl Tree {
             tiers.entry(layer.runs.len().max(1).ilog(fan_in)).or_default().push(index);
         }
         let inputs = tiers.into_values().find(|tier| tier.len() >= fan_in).unwrap_or_default();
-        inputs.iter().for_each(|&index| self.layers[index].merging = true);
+        inputs.iter().take(MAX_MERGED_LAYERS).for_each(|&index| self.layers[index].merging = true);
         !inputs.is_empty()
     }
 }

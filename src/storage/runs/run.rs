@@ -87,9 +87,9 @@ impl Run {
         }
         let keys = (0..body.len()).map(|slot| body.key(slot));
         let filter = if body.tree().is_hashed() {
-            Filter::of(keys.map(|key| key.rank as u64))
+            Filter::of_hashes(keys.map(|key| key.rank as u64))
         } else if ids.max - ids.min >= SCATTERED_IDS * body.len() as u64 {
-            Filter::of(keys.map(|key| key.id))
+            Filter::of_ids(keys.map(|key| key.id))
         } else {
             Filter::default()
         };

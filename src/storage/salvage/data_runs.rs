@@ -58,7 +58,7 @@ impl DataRuns {
         };
         problems.extend(mended.map(|_| "one copy of the index is damaged, so the other is used".to_owned()));
         let mut runs =
-            Vec::from_iter(contents.runs.into_iter().map(|(tree, run)| (run.extent, Some((tree, *run)))));
+            Vec::from_iter(contents.runs.into_iter().map(|(tree, run)| (run.extent, Some((tree, run)))));
         runs.sort_unstable_by_key(|(extent, _)| extent.run_number());
         let listing = Listing {
             first_journal: checkpoint.first_journal,
