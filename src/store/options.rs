@@ -82,7 +82,7 @@ impl StoreOptions {
     }
 
     /// The budget for caches and for commits that await a checkpoint: 192 MiB by default, and at
-    /// least 1 MiB. It is used only as needed, and half of it only for unique keys.
+    /// least 1 MiB. It is used only as needed, and a quarter of it only for unique keys.
     ///
     /// On top come about 2 bytes for each stored job of 256 bytes, the payloads that calls have in hand,
     /// and what grows with queues, groups and open claims.
@@ -98,7 +98,7 @@ impl StoreOptions {
     }
 
     /// The most memory for unique keys read from the disk, at about 30 bytes a key plus its
-    /// length. By default half of [`memory_bytes`](Self::memory_bytes). A duplicate whose key is not in it costs a read.
+    /// length. By default a quarter of [`memory_bytes`](Self::memory_bytes). A duplicate whose key is not in it costs a read.
     pub fn key_cache_bytes(mut self, bytes: usize) -> Self {
         self.0.storage.key_cache_bytes = Some(bytes);
         self
