@@ -77,8 +77,12 @@ fn run(args: Args) -> Result<(), Box<dyn Error>> {
         pending = poll(&store, pending)?;
     }
 
-    for id in pool.shutdown()?.unfinished() {
+    let end = pool.shutdown()?;
+    for id in end.unfinished() {
         eprintln!("job {id} did not stop in time");
+    }
+    if end.failed() > 0 {
+        eprintln!("{} statements failed for good in this run", end.failed());
     }
     for stats in store.stats()? {
         let (counts, retried) = (stats.counts, stats.totals.retried);

@@ -99,9 +99,9 @@ pub use crossbeam_channel;
 pub use crate::{
     maintenance::repair::{Repaired, repair},
     model::{
-        Backoff, Codec, Counts, Cursor, Durability, Error, Event, EventKind, Hold, Job, JobError, JobEvent,
-        JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots, Priority, Progress, Pushed,
-        QueueOptions, Result, Retention, Schedule, ScheduleInfo, State, Stats, Totals, Verified,
+        Backoff, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Hold, Job, JobError,
+        JobEvent, JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots, Priority, Progress, Pushed,
+        QueueOptions, Result, Retention, Schedule, ScheduleInfo, Settings, State, Stats, Totals, Verified,
     },
     queue::{
         claim::Claim,
@@ -115,8 +115,10 @@ pub use crate::{
     worker::{
         builder::{PoolBuilder, ServeOptions},
         failure::Failure,
-        pool::{Pool, Shutdown, Stopper},
+        pool::{Pool, Stopper},
         shared::WorkerStatus,
+        shutdown::Shutdown,
+        test_work::{FollowUp, TestWork},
         work::Work,
     },
 };
@@ -129,15 +131,16 @@ pub mod internal {
     pub use crate::model::{DiskObserver, DiskStep};
 
     /// What the command is built from.
-    #[cfg(unix)]
+    #[cfg(all(unix, feature = "cli"))]
     pub mod command {
         pub use crate::backend::client::{Access, Client};
         pub use crate::backend::socket::fault::{Answer, Fault, FaultKind};
+        pub use crate::backend::socket::payload_rules::PayloadRules;
         pub use crate::backend::socket::values::{
-            Claimed, PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob,
-            WirePush, WireSettlement,
+            Claimed, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush,
+            WireSettlement,
         };
-        pub use crate::model::{BadLine, Content, Lines, Next, Payload, Separator, StoredJson};
+        pub use crate::model::{BadLine, Content, Lines, Next, Separator, ShownPayload, StoredJson};
     }
 
     pub mod fuzz {
@@ -149,6 +152,7 @@ pub mod internal {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guarantees.md")]
+#[doc = include_str!("../docs/payloads.md")]
 #[doc = include_str!("../docs/workers.md")]
 #[doc = include_str!("../docs/crawling.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]

@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use sledq::{Error, PoolBuilder};
+use sledq::{Ending, Error, PoolBuilder};
 
-use super::note;
+use super::{Result, note};
 
 const TERMINAL_REFRESH: Duration = Duration::from_millis(100);
 const LOG_REFRESH: Duration = Duration::from_secs(2);
@@ -15,8 +15,8 @@ const LOG_REFRESH: Duration = Duration::from_secs(2);
 /// Ends a run when its queues are finished, or at the first error of the store. Going on with a
 /// full disk would only use up attempts, and the next run resumes anyway.
 pub struct Supervisor {
-    end: Sender<sledq::Result<()>>,
-    ended: Receiver<sledq::Result<()>>,
+    end: Sender<sledq::Result<Ending>>,
+    ended: Receiver<sledq::Result<Ending>>,
 }
 
 impl Supervisor {
@@ -32,12 +32,12 @@ impl Supervisor {
         move |error| drop(end.send(Err(error.clone())))
     }
 
-    pub fn run(self, pool: PoolBuilder, progress: impl Fn() -> String) -> sledq::Result<()> {
+    pub fn run(self, pool: PoolBuilder, progress: impl Fn() -> String) -> Result<()> {
         let pool = pool.on_error(self.alarm()).start()?;
         let spinner = ProgressBar::new_spinner();
         let refresh = if spinner.is_hidden() { LOG_REFRESH } else { TERMINAL_REFRESH };
         let outcome = thread::scope(|scope| {
-            scope.spawn(|| self.end.send(pool.wait_until_finished().map(drop)));
+            scope.spawn(|| self.end.send(pool.wait_until_finished().map(|end| end.ending())));
             loop {
                 match self.ended.recv_timeout(refresh) {
                     Ok(outcome) => {
@@ -51,6 +51,10 @@ impl Supervisor {
         });
         spinner.finish_and_clear();
         note(progress());
-        outcome
+        // A report on a part of the work would pass for the whole.
+        match outcome? {
+            Ending::Finished => Ok(()),
+            _ => Err("the run was stopped before its end; run it again to resume".into()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, BufRead, ErrorKind, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -10,15 +11,16 @@ use serde::de::DeserializeOwned;
 use super::owner::Owner;
 use super::socket::calls::{Call, Request, with_calls};
 use super::socket::fault::{Answer, Fault, FaultKind};
+use super::socket::payload_rules::PayloadRules;
 use super::socket::remote::Remote;
 use super::socket::session::Session;
 use super::socket::values::{
-    PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush, WireSettlement,
+    PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush, WireSettlement,
 };
 use crate::maintenance::needs_upgrade;
 use crate::model::{
-    Codec, Error, JobId, JobOptions, OpenMode, Result, Schedule, ScheduleInfo, State, Stats, StorageConfig,
-    StoreConfig, StoredJson, Verified,
+    Codec, Encoding, Error, JobId, JobOptions, OpenMode, Result, Schedule, ScheduleInfo, Shape, State, Stats,
+    StorageConfig, StoreConfig, StoredJson, Verified,
 };
 
 /// Bounds how often one call follows the store to a new owner.

@@ -7,8 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::interface::Backend;
 use super::owner::Owner;
 use crate::model::{
-    Ack, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob, PoolSource,
-    QueueId, QueueOptions, QueueSignal, Settlement, State, StoreConfig, TakeMode, TakeRequest, Wait,
+    Ack, Encoded, Encoding, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob,
+    PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Settlement, State, StoreConfig, TakeMode,
+    TakeRequest, Wait,
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -32,7 +33,8 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
 
 impl Subject {
     fn job(&self, byte: u8) -> NewJob {
-        NewJob { queue: self.queue, payload: [byte].into(), options: JobOptions::new(), key: None }
+        let payload = Encoded { bytes: [byte].into(), encoding: Encoding::Bincode(None) };
+        NewJob { queue: self.queue, payload, options: JobOptions::new(), key: None }
     }
 
     fn claim_all(&self) -> Vec<LeaseToken> {
@@ -105,7 +107,10 @@ fn a_pool_takes_a_batch_within_its_cap() {
         let source = PoolSource { queue: *queue, weight: None, max_workers: 2, feeds: Vec::new() };
         let pool = backend.add_pool(vec![source]).unwrap();
         let take = |done: &[QueueId]| {
-            Vec::from_iter(backend.take_for_pool(pool, done, 9).unwrap().unwrap().iter().map(|job| job.id()))
+            let PoolTake::Taken(jobs) = backend.take_for_pool(pool, done, 9).unwrap() else {
+                panic!("it ended")
+            };
+            Vec::from_iter(jobs.iter().map(|job| job.id()))
         };
         assert_eq!(take(&[]), ids[..2]);
         assert_eq!(take(&[*queue]), ids[2..]);

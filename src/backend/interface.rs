@@ -1,15 +1,16 @@
 use std::io::{BufRead, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
 use crate::model::{
-    Ack, BulkChange, Clock, Condition, Cursor, Error, Event, GroupChange, Job, JobChange, JobId, LeaseToken,
-    LostClaims, NewJob, PoolEnd, PoolId, PoolSource, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob, TakenJobs, UniqueKey, Verified,
-    Wait,
+    Ack, BulkChange, Clock, Condition, Cursor, Error, Event, GroupChange, GroupRule, Job, JobChange, JobId,
+    LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource, PoolTake, Progress, PushResults,
+    QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Schedule,
+    ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -46,6 +47,11 @@ pub(crate) trait Backend: Send + Sync {
     fn queues(&self) -> Result<Vec<QueueInfo>>;
     /// Returns whether there was one.
     fn delete_queue(&self, name: &str) -> Result<bool>;
+    fn settings(&self, queue: QueueId) -> Result<QueueSettings>;
+    /// One that says nothing, if none is stored.
+    fn group_rule(&self, queue: QueueId, group: &str) -> Result<GroupRule>;
+    /// The shape that the queue's payloads were last given.
+    fn newest_shape(&self, queue: QueueId) -> Result<Option<Arc<Shape>>>;
     fn change_setting(&self, queue: QueueId, change: SettingChange) -> Result<()>;
     fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()>;
     fn set_bound(&self, queue: QueueId, max: usize) -> Result<()>;
@@ -74,6 +80,8 @@ pub(crate) trait Backend: Send + Sync {
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims>;
     /// Makes the leases last at least `duration` from now.
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims>;
+    /// Counts claims that were taken as [`UnconfirmedLease`](crate::model::TakeMode::UnconfirmedLease).
+    fn confirm(&self, claims: &[LeaseToken]) -> Result<()>;
     fn report_progress(&self, claim: LeaseToken, progress: Progress) -> Result<()>;
     fn is_held(&self, claim: LeaseToken) -> bool;
 
@@ -81,8 +89,8 @@ pub(crate) trait Backend: Send + Sync {
 
     fn add_pool(&self, sources: Vec<PoolSource>) -> Result<PoolId>;
     /// Waits for a job, and takes up to `max`. `done` has the queue of each job that the caller
-    /// has finished since its last call. `None` means that the pool has ended.
-    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<Option<TakenJobs>>;
+    /// has finished since its last call.
+    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake>;
     fn end_pool(&self, pool: PoolId, when: PoolEnd);
 
     // Stored jobs.
@@ -119,6 +127,13 @@ pub(crate) trait Backend: Send + Sync {
     fn export(&self, out: &mut dyn Write) -> Result<()>;
     /// Returns the number of jobs.
     fn import(&self, input: &mut dyn BufRead) -> Result<u64>;
+    /// Shows `convert` each payload of the queue, and returns how many jobs it converted.
+    fn migrate(
+        &self,
+        name: &str,
+        options: &QueueOptions,
+        convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>,
+    ) -> Result<u64>;
 }
 
 impl dyn Backend + '_ {

@@ -2,22 +2,23 @@
 
 use std::io::{BufRead, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
 use super::interface::Backend;
 use crate::engine::jobs::{
-    bulk, by_id, channel, listing, pools, push, queues, schedules, settle, take, watch,
+    bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, take, watch,
 };
 use crate::engine::lifecycle::OpenEngine;
-use crate::maintenance::{backup, export, import, verify};
+use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
-    Ack, BulkChange, Clock, Condition, Cursor, Event, GroupChange, Job, JobChange, JobId, LeaseToken,
-    LostClaims, NewJob, PoolEnd, PoolId, PoolSource, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
-    UniqueKey, Verified, Wait,
+    Ack, BulkChange, Clock, Condition, Cursor, Event, GroupChange, GroupRule, Job, JobChange, JobId,
+    LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource, PoolTake, Progress, PushResults,
+    QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Schedule,
+    ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats,
+    StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
 };
 
 pub(super) struct Local(OpenEngine);
@@ -73,6 +74,18 @@ impl Backend for Local {
 
     fn delete_queue(&self, name: &str) -> Result<bool> {
         queues::delete(&self.0, name)
+    }
+
+    fn settings(&self, queue: QueueId) -> Result<QueueSettings> {
+        queues::settings(&self.0, queue)
+    }
+
+    fn group_rule(&self, queue: QueueId, group: &str) -> Result<GroupRule> {
+        queues::group_rule(&self.0, queue, group)
+    }
+
+    fn newest_shape(&self, queue: QueueId) -> Result<Option<Arc<Shape>>> {
+        queues::newest_shape(&self.0, queue)
     }
 
     fn change_setting(&self, queue: QueueId, change: SettingChange) -> Result<()> {
@@ -135,6 +148,10 @@ impl Backend for Local {
         settle::extend(&self.0, claims, duration)
     }
 
+    fn confirm(&self, claims: &[LeaseToken]) -> Result<()> {
+        settle::confirm(&self.0, claims)
+    }
+
     fn report_progress(&self, claim: LeaseToken, progress: Progress) -> Result<()> {
         settle::report_progress(&self.0, claim, progress)
     }
@@ -147,7 +164,7 @@ impl Backend for Local {
         pools::add(&self.0, sources)
     }
 
-    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<Option<TakenJobs>> {
+    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake> {
         pools::take_for(&self.0, pool, done, max)
     }
 
@@ -200,6 +217,7 @@ impl Backend for Local {
     }
 
     fn compact(&self) -> Result<()> {
+        owners::sweep(&self.0)?;
         self.0.database.compact()
     }
 
@@ -217,5 +235,14 @@ impl Backend for Local {
 
     fn import(&self, input: &mut dyn BufRead) -> Result<u64> {
         import::import(&self.0, input)
+    }
+
+    fn migrate(
+        &self,
+        name: &str,
+        options: &QueueOptions,
+        convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>,
+    ) -> Result<u64> {
+        migrate::migrate(&self.0, name, options, convert)
     }
 }

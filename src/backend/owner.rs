@@ -2,6 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tempfile::TempDir;
 
 use super::interface::Backend;
 use super::local::Local;
@@ -15,13 +16,15 @@ pub(crate) struct Owner {
     /// Locked for the whole of a close, so that a second caller returns only when it is done.
     server: Mutex<Option<Server>>,
     home: HomeProcess,
+    /// Of a temporary store. It is removed after the close.
+    pub directory: Option<TempDir>,
 }
 
 impl Owner {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
         let backend: Arc<dyn Backend> = Arc::new(Local::open(path, config)?);
         let server = config.control_socket.then(|| Server::start(&backend)).transpose()?;
-        Ok(Self { backend, server: Mutex::new(server), home: HomeProcess::current() })
+        Ok(Self { backend, server: Mutex::new(server), home: HomeProcess::current(), directory: None })
     }
 
     pub fn close(&self) -> Result<()> {
@@ -39,7 +42,8 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         if self.home.is_left() {
-            // Its threads are the parent's.
+            // Its threads and its files are the parent's.
+            std::mem::forget(self.directory.take());
             std::mem::forget(self.server.get_mut().take());
         }
         if let Err(error) = self.close() {

@@ -15,6 +15,7 @@ use super::runtime::step::Step;
 use super::state::layout::{QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
+use crate::engine::policy::shapes::load_shapes;
 use crate::model::{Clock, ClockListener, Error, Now, QueueId, Result, Settlement, StoreConfig, Wait};
 use crate::storage::{Database, Fetched, Trees};
 
@@ -60,7 +61,7 @@ impl OpenEngine {
         self.database.close()
     }
 
-    /// A close is no crash, so it costs the running jobs no attempt.
+    /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out.
     fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
         guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
@@ -99,6 +100,7 @@ fn load_state(trees: &mut Trees, now: &Now) -> Result<EngineState> {
         let mut queue = QueueState::new(QueueId(key.rank as u32), decode_json(trees, &value.head)?);
         queue.groups = load_groups(trees, queue.id, queue.settings.group_limits, now)?.map(Box::new);
         queue.schedules = load_schedules(trees, queue.id, now)?;
+        queue.shapes = load_shapes(trees, queue.id)?;
         state.queues.insert(queue);
         Ok::<_, Error>(())
     })?;

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::jobs::due::remove_expired;
+use super::jobs::due::{DueBudget, remove_expired};
+use super::jobs::owners;
 use super::jobs::schedules::fire_due;
 use super::runtime::engine::Engine;
 use super::runtime::engine_state::EngineState;
@@ -30,7 +31,14 @@ pub(super) fn run(engine: &Engine) {
             timers.unsynced_since = None;
             // A failure halts the store, which tells every caller.
             let _ = guard.unlocked(|| engine.database.sync());
+            if let Err(error) = guard.unlocked(|| owners::sweep_if_worthwhile(engine))
+                && !error.is_disk_full()
+                && guard.live().is_ok()
+            {
+                guard.unlocked(|| error.report("cleaning the index of job ids"));
+            }
         } else if timer_is_due && not_before <= Instant::now() {
+            let started = Instant::now();
             let outcome = guard.unlocked(|| run_due_timers(engine));
             if let Err(error) = &outcome
                 && !is_failing
@@ -39,7 +47,9 @@ pub(super) fn run(engine: &Engine) {
                 guard.unlocked(|| error.report("schedules and clean-up are waiting"));
             }
             is_failing = outcome.is_err();
-            not_before = Instant::now() + if is_failing { RETRY_INTERVAL } else { TIMER_SPACING };
+            // It rests as long as it worked, so that callers get the mutex. Slots meanwhile are missed.
+            not_before = Instant::now()
+                + started.elapsed().max(if is_failing { RETRY_INTERVAL } else { TIMER_SPACING });
         } else {
             let alarm = Alarm { wall: timer, tick: None };
             let timer_at = if timer_is_due { Some(not_before) } else { engine.real_time_of(alarm, &now) };
@@ -61,7 +71,11 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
             return Ok(Step::Done(()));
         };
         step.edit(id, Room::FOR_MOVES, |edit| {
-            match if remove_expired(edit)? { fire_due(edit) } else { Ok(false) } {
+            match if remove_expired(edit)? {
+                fire_due(edit, until, &mut { DueBudget::UNLIMITED })
+            } else {
+                Ok(false)
+            } {
                 Err(error) if error.is_disk_full() => {
                     full_disk = Err(error);
                     passed_over.push(id);

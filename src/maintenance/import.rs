@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use super::item::Item;
 use super::line::{EXPORT_VERSION, Line};
-use super::restore::Restorer;
+use super::restore::{Restorer, undefined_queue};
 use crate::engine::runtime::engine::Engine;
 use crate::model::{BadLine, Error, Lines, Next, Result, Separator};
 
@@ -29,7 +29,7 @@ fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -
             Error::invalid("the export was cut short before its \"end\" line; export again")
         })?;
         let is_end = matches!(line, Line::End {});
-        match line.into_item(|queue| codecs.get(queue).copied().unwrap_or_default())? {
+        match line.into_item(|queue| codecs.get(queue).copied().ok_or_else(|| undefined_queue(queue)))? {
             Some((queue, item)) => {
                 match &item {
                     Item::Queue { settings, .. } => drop(codecs.insert(queue.clone(), settings.codec)),

@@ -7,7 +7,8 @@ use crate::engine::policy::keys::parse_head;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::parse_record;
 use crate::model::{
-    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, State, StoredJson, Totals,
+    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo, State, StoredJson,
+    Totals,
 };
 use crate::storage::Key;
 
@@ -18,6 +19,11 @@ pub(super) enum Item {
     Queue {
         settings: QueueSettings,
         totals: Totals,
+    },
+    /// Comes before the schedules and jobs that name it.
+    Shape {
+        number: ShapeNo,
+        entry: ShapeEntry,
     },
     Group(GroupRule),
     Schedule {
@@ -38,9 +44,28 @@ pub(super) enum Item {
     },
 }
 
+impl Item {
+    /// The shapes that it names, each with the bytes that have it.
+    pub fn shapes(&self) -> impl Iterator<Item = (ShapeNo, &[u8])> {
+        let shapes = match self {
+            Self::Schedule { info, payload } => [Some((info.shape, &payload[..])), None],
+            Self::Job { record, body, .. } => {
+                let (payload, result) = record.split_body(body).unwrap_or_default();
+                [Some((record.shape, payload)), result.map(|result| (record.details.result_shape, result))]
+            }
+            _ => [None, None],
+        };
+        shapes.into_iter().flatten().filter(|(shape, _)| !shape.is_plain())
+    }
+}
+
 /// `None` if the entry makes no sense, or is an index that a restore builds again.
 pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: Arc<[u8]>) -> Option<Item> {
     Some(match kind {
+        TreeKind::Shapes => Item::Shape {
+            number: ShapeNo(key.rank.try_into().ok()?),
+            entry: serde_json::from_slice(&body).ok()?,
+        },
         TreeKind::GroupRules => Item::Group(serde_json::from_slice(head).ok()?),
         TreeKind::Schedules => {
             Item::Schedule { info: serde_json::from_slice::<StoredJson<_>>(head).ok()?.0, payload: body }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::item::Item;
 use crate::model::{
-    Codec, GroupRule, JobId, KeyHold, Payload, QueueSettings, Record, Result, ScheduleInfo, State, Totals,
+    Codec, GroupRule, JobId, KeyHold, Payload, QueueSettings, Record, Result, ScheduleInfo, ShapeEntry,
+    ShapeNo, State, Totals,
 };
 
 pub(super) const EXPORT_VERSION: u32 = 1;
@@ -23,6 +24,11 @@ pub(super) enum Line {
         settings: QueueSettings,
         #[serde(default, with = "crate::model::stored_json")]
         totals: Totals,
+    },
+    Shape {
+        queue: Arc<str>,
+        number: ShapeNo,
+        entry: ShapeEntry,
     },
     Group {
         queue: Arc<str>,
@@ -60,6 +66,7 @@ impl Line {
             (settings.name.clone(), |bytes: &[u8]| Payload::from_bytes(settings.codec, bytes));
         match item {
             Item::Queue { settings, totals } => Self::Queue { settings, totals },
+            Item::Shape { number, entry } => Self::Shape { queue, number, entry },
             Item::Group(rule) => Self::Group { queue, rule },
             Item::Schedule { info, payload } => {
                 Self::Schedule { queue, entry: info, payload: wrap(&payload) }
@@ -73,19 +80,20 @@ impl Line {
     }
 
     /// The item and the name of its queue. `None` for the first and last lines.
-    pub fn into_item(self, codec_of: impl Fn(&str) -> Codec) -> Result<Option<(Arc<str>, Item)>> {
+    pub fn into_item(self, codec_of: impl Fn(&str) -> Result<Codec>) -> Result<Option<(Arc<str>, Item)>> {
         Ok(Some(match self {
             Self::Store { .. } | Self::End {} => return Ok(None),
             Self::Queue { settings, totals } => (settings.name.clone(), Item::Queue { settings, totals }),
+            Self::Shape { queue, number, entry } => (queue, Item::Shape { number, entry }),
             Self::Group { queue, rule } => (queue, Item::Group(rule)),
             Self::Schedule { queue, entry, payload } => {
-                let payload = payload.to_bytes(codec_of(&queue))?;
+                let payload = payload.to_bytes(codec_of(&queue)?)?;
                 (queue, Item::Schedule { info: entry, payload })
             }
             Self::Job { queue, id, state, mut record, payload, result } => {
-                let mut body = payload.to_bytes(codec_of(&queue))?;
+                let mut body = payload.to_bytes(codec_of(&queue)?)?;
                 if let Some(result) = result {
-                    let result = result.to_bytes(codec_of(&queue))?;
+                    let result = result.to_bytes(codec_of(&queue)?)?;
                     record.details.result_bytes = Some(result.len() as u32);
                     body = [body, result].concat().into();
                 }

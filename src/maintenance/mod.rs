@@ -1,4 +1,4 @@
-//! Work on a whole store: verify, backup, export, import and repair.
+//! Work on a whole store: verify, backup, export, import, repair and migration.
 
 pub(crate) mod backup;
 pub(crate) mod export;
@@ -7,6 +7,7 @@ mod id_sets;
 pub(crate) mod import;
 mod item;
 mod line;
+pub(crate) mod migrate;
 pub(crate) mod repair;
 mod restore;
 mod snapshot;

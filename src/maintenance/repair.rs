@@ -13,7 +13,8 @@ use super::verify::verify;
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::state::layout::{QUEUES, SCHEMA, TreeKind, totals_from};
 use crate::model::{
-    Codec, Error, OpenMode, QueueId, QueueSettings, Result, StorageConfig, StoreConfig, Totals,
+    Codec, Encoding, Error, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole, StorageConfig,
+    StoreConfig, Totals,
 };
 use crate::storage::{Key, LostRun, Salvage, Salvaged, TreeId};
 
@@ -53,7 +54,7 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
     let mut salvage = Salvage::open(damaged.as_ref(), SCHEMA)?;
     let mut repair = Repair::default();
     build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {
-        for round in [Round::Queues, Round::Contents, Round::Keys] {
+        for round in [Round::Queues, Round::Shapes, Round::Contents, Round::Keys] {
             let counters = salvage.counters();
             salvage.for_each(
                 |tree| Round::of(tree) == Some(round),
@@ -129,6 +130,9 @@ impl Repair {
                 return self.restore_queue(restorer, queue, settings.clone(), totals);
             }
             Item::Queue { .. } => false,
+            Item::Shape { number, .. } => {
+                self.names.get(&queue).is_none_or(|name| !restorer.has_shape(name, *number))
+            }
             Item::Group(rule) => self.groups.insert((queue, rule.name.clone())),
             Item::Schedule { info, .. } => self.schedules.insert((queue, info.name.clone())),
             Item::Job { id, .. } => !restorer.has_job(*id),
@@ -148,6 +152,7 @@ impl Repair {
                 .push(format!("a queue's name and settings are lost; its jobs are in {:?}", settings.name));
             self.restore_queue(restorer, queue, settings, totals)?;
         }
+        self.replace_lost_shapes(restorer, queue, &item)?;
         if let Item::Job { id, .. } | Item::Key { job: id, .. } = item {
             self.highest_id = self.highest_id.max(id.0);
             restorer.allow_ids_below(id.0.saturating_add(1))?;
@@ -160,6 +165,23 @@ impl Repair {
                 self.report.lost_records += u64::from(!is_key)
             }
             Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// What has lost its shape can still be read by position.
+    fn replace_lost_shapes(&mut self, restorer: &mut Restorer, queue: QueueId, item: &Item) -> Result<()> {
+        let name = &self.names[&queue];
+        for (number, bytes) in item.shapes() {
+            if !restorer.has_shape(name, number) {
+                let entry = ShapeEntry {
+                    role: ShapeRole::Kept,
+                    retired: true,
+                    encoding: codec_of(bytes).without_shape(),
+                };
+                restorer.restore(name, Item::Shape { number, entry })?;
+                self.report.problems.push(format!("shape {number} of queue {name:?} is lost; only the type that wrote its jobs reads them right"));
+            }
         }
         Ok(())
     }
@@ -187,15 +209,21 @@ fn guess_codec(item: &Item) -> Codec {
     let payload = match item {
         Item::Job { record, body, .. } => record.split_body(body).unwrap_or_default().0,
         Item::Schedule { payload, .. } => payload,
+        Item::Shape { entry, .. } => return entry.encoding.codec(),
         _ => &[],
     };
-    if Codec::Json.parse::<serde::de::IgnoredAny>(payload).is_ok() { Codec::Json } else { Codec::Bincode }
+    codec_of(payload)
 }
 
-/// The three rounds of a repair, each of which needs the one before.
+fn codec_of(bytes: &[u8]) -> Codec {
+    if Encoding::Json.parse::<serde::de::IgnoredAny>(bytes).is_ok() { Codec::Json } else { Codec::Bincode }
+}
+
+/// The rounds of a repair, each of which needs the one before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Round {
     Queues,
+    Shapes,
     Contents,
     Keys,
 }
@@ -205,6 +233,7 @@ impl Round {
     fn of(tree: TreeId) -> Option<Self> {
         match TreeKind::of_tree(tree) {
             _ if tree == QUEUES => Some(Self::Queues),
+            Some(TreeKind::Shapes) => Some(Self::Shapes),
             Some(TreeKind::Keys) => Some(Self::Keys),
             None | Some(TreeKind::Groups | TreeKind::KeyExpiries) => None,
             Some(_) => Some(Self::Contents),

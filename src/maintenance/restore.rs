@@ -1,6 +1,6 @@
 //! Filling an empty store from a stream of items, with their ids, states and times.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::id_sets::{IdSet, KeyHolders};
@@ -11,10 +11,10 @@ use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{OWNERS, TreeKind};
 use crate::model::{
-    Error, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, State, Totals, UniqueKey,
-    check_name,
+    Error, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, State, Totals,
+    UniqueKey, check_name,
 };
 use crate::storage::Room;
 
@@ -27,6 +27,7 @@ pub(super) struct Restorer<'a> {
     engine: &'a Engine,
     next_id: u64,
     queues: HashMap<Arc<str>, QueueId>,
+    shapes: HashSet<(QueueId, ShapeNo)>,
     jobs: IdSet,
     key_holders: KeyHolders,
     /// The jobs that a key has named.
@@ -43,8 +44,9 @@ impl<'a> Restorer<'a> {
     /// Ids are kept, so the store must have no jobs whose ids could collide.
     pub fn new(engine: &'a Engine, next_id: u64) -> Result<Self> {
         let holds_data = |tree| {
-            TreeKind::of_tree(tree)
-                .is_some_and(|kind| !matches!(kind, TreeKind::Groups | TreeKind::GroupRules))
+            TreeKind::of_tree(tree).is_some_and(|kind| {
+                !matches!(kind, TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes)
+            })
         };
         engine.read(|storage, state| {
             if storage.trees().tree_ids().any(holds_data) {
@@ -60,12 +62,14 @@ impl<'a> Restorer<'a> {
             engine,
             next_id: 0,
             queues: HashMap::new(),
+            shapes: HashSet::new(),
             jobs: IdSet::default(),
             key_holders: KeyHolders::default(),
             keyed: IdSet::default(),
         };
 
         restorer.allow_ids_below(next_id)?;
+        restorer.forget_owners()?;
         Ok(restorer)
     }
 
@@ -79,8 +83,29 @@ impl<'a> Restorer<'a> {
         self.engine.read(|storage, _| storage.skip_ids_to(next_id))
     }
 
+    /// They are of jobs that are gone, whose ids may now come again.
+    fn forget_owners(&self) -> Result<()> {
+        self.engine.step(|step| {
+            step.state.owner_sweeps.note_old_id();
+            for id in Vec::from_iter(step.state.queues.iter().map(|queue| queue.id)) {
+                step.state.queues.touch(id)?.last_id_block = None;
+            }
+            if step.storage.trees().len(OWNERS) == 0 {
+                return Ok(());
+            }
+            step.commit(Room::FOR_MOVES, |changes| {
+                changes.commit.clear(OWNERS);
+                Ok(())
+            })
+        })
+    }
+
     pub fn has_queue(&self, name: &str) -> bool {
         self.queues.contains_key(name)
+    }
+
+    pub fn has_shape(&self, queue: &str, shape: ShapeNo) -> bool {
+        self.queues.get(queue).is_some_and(|&queue| self.shapes.contains(&(queue, shape)))
     }
 
     pub fn has_job(&self, id: JobId) -> bool {
@@ -92,12 +117,22 @@ impl<'a> Restorer<'a> {
         if let Item::Queue { settings, totals } = item {
             return self.restore_queue(settings, totals);
         }
-        let queue = *self
-            .queues
-            .get(name)
-            .ok_or_else(|| Error::invalid(format!("queue {name:?} is used before it is defined")))?;
+        let queue = *self.queues.get(name).ok_or_else(|| undefined_queue(name))?;
+        if let Some((shape, _)) = item.shapes().find(|(shape, _)| !self.has_shape(name, *shape)) {
+            return Err(Error::invalid(format!(
+                "shape {shape} of queue {name:?} is used before it is defined; put its \"shape\" line first"
+            )));
+        }
         match item {
             Item::Queue { .. } => Ok(()),
+            Item::Shape { number, .. } if number.is_plain() || self.has_shape(name, number) => {
+                Err(Error::invalid(format!("shape {number} of queue {name:?} is defined already")))
+            }
+            Item::Shape { number, entry } => {
+                self.add(0, |changes| changes.queue(queue)?.shapes().store(number, entry.clone()))?;
+                self.shapes.insert((queue, number));
+                Ok(())
+            }
             Item::Group(rule) => {
                 check_name("group name", &rule.name)?;
                 queues::change_group_rule(self.engine, queue, &rule.name, |stored| stored.clone_from(&rule))
@@ -213,4 +248,8 @@ impl<'a> Restorer<'a> {
         Error::check_size("record", bytes, i32::MAX as usize, "no store can hold it")?;
         self.engine.step(|step| step.commit(Room::to_grow(bytes), &mut add))
     }
+}
+
+pub(super) fn undefined_queue(name: &str) -> Error {
+    Error::invalid(format!("queue {name:?} is used before it is defined; put its \"queue\" line first"))
 }

@@ -35,7 +35,7 @@ impl Snapshot {
             self.release_running(id)?;
             let totals = totals_from(self.trees.counters(id.space()));
             show(&settings, Item::Queue { settings: settings.clone(), totals })?;
-            for kind in [TreeKind::GroupRules, TreeKind::Schedules]
+            for kind in [TreeKind::Shapes, TreeKind::GroupRules, TreeKind::Schedules]
                 .into_iter()
                 .chain(TreeKind::JOBS)
                 .chain([TreeKind::Keys])

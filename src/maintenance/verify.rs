@@ -1,15 +1,18 @@
 //! Reading a whole store and checking it against its own rules.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::id_sets::{IdSet, KeyHolders};
 use super::item::{Item, decode_item};
 use super::snapshot::Snapshot;
 use crate::engine::policy::groups::StoredGroup;
+use crate::engine::policy::owners;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{QUEUES, TreeKind};
-use crate::model::{JobId, KeyHold, KeyLink, QueueId, Record, Result, State, UniqueKey, Verified};
+use crate::engine::state::layout::{OWNERS, QUEUES, TreeKind};
+use crate::model::{
+    Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
+};
 use crate::storage::{Key, Lane, TreeId, Trees, Value};
 
 pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
@@ -17,14 +20,17 @@ pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     let Snapshot { mut trees, queues, next_id } = Snapshot::of(engine)?;
     let mut check = Check { next_id, ..Check::default() };
     trees.check_runs()?;
-    let belongs = |tree: TreeId| {
-        TreeKind::of_tree(tree).is_some() && queues.iter().any(|(id, _)| id.space() == tree.space)
-    };
-    if trees.tree_ids().any(|tree| tree != QUEUES && !belongs(tree))
+    let spaces: HashSet<_> = queues.iter().map(|(id, _)| id.space()).collect();
+    let belongs = |tree: TreeId| TreeKind::of_tree(tree).is_some() && spaces.contains(&tree.space);
+    if trees.tree_ids().any(|tree| ![QUEUES, OWNERS].contains(&tree) && !belongs(tree))
         || trees.len(QUEUES) != queues.len() as u64
     {
         return Err(trees.corrupt("its trees do not match its queues"));
     }
+    trees.for_each(OWNERS, |_, key, value| {
+        check.owners.extend(owners::parse_owner(&value.head).map(|queue| (key.rank, queue)));
+        Ok::<_, Error>(())
+    })?;
     for (id, settings) in &queues {
         check.queue(&mut trees, *id, &settings.name)?;
     }
@@ -37,17 +43,20 @@ struct Check {
     found: Verified,
     jobs: IdSet,
     key_holders: KeyHolders,
-    /// Of the queue being checked, like the next.
+    /// Each block of ids with each queue that lists it.
+    owners: HashSet<(i64, QueueId)>,
+    /// Of the queue being checked, like the rest.
     groups: HashMap<Lane, (Arc<str>, Key)>,
+    shapes: HashSet<ShapeNo>,
     expiring_keys: u64,
 }
 
 impl Check {
     fn queue(&mut self, trees: &mut Trees, queue: QueueId, name: &str) -> Result<()> {
         self.found.queues += 1;
-        (self.groups, self.expiring_keys) = (HashMap::new(), 0);
+        (self.groups, self.shapes, self.expiring_keys) = Default::default();
         let broken = |trees: &Trees, rule: &str| trees.corrupt(format!("in queue {name:?}, {rule}"));
-        for kind in [TreeKind::Groups, TreeKind::GroupRules, TreeKind::Schedules]
+        for kind in [TreeKind::Shapes, TreeKind::Groups, TreeKind::GroupRules, TreeKind::Schedules]
             .into_iter()
             .chain(TreeKind::JOBS)
             .chain([TreeKind::Keys])
@@ -92,6 +101,19 @@ impl Check {
         Ok(match decode_item(kind, key, &value.head, trees.load(&value.body)?) {
             None => Some("makes no sense"),
             Some(_) if key.id >= self.next_id => Some("has an id that was never handed out"),
+            Some(item) if item.shapes().any(|(shape, _)| !self.shapes.contains(&shape)) => {
+                Some("has a shape that is not stored")
+            }
+            Some(Item::Shape { number, .. }) => {
+                self.shapes.insert(number);
+                None
+            }
+            Some(Item::Job { id, .. })
+                if owners::must_be_listed(trees, queue, id)
+                    && !self.owners.contains(&(owners::block_of(id), queue)) =>
+            {
+                Some("cannot be found by its id")
+            }
             Some(Item::Job { id, state, record, .. }) => {
                 if let Some(KeyLink::Held(hash)) = record.details.key
                     && !state.is_finished()

@@ -2,7 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// How a queue stores its payloads and results. It is fixed when the queue is made.
+/// How a queue stores its payloads and results. Only [`Store::migrate`](crate::Store::migrate)
+/// changes it.
 ///
 /// A push fails if its payload cannot be read back, but does not compare the two. So it misses
 /// what reads back as another value: a field under `#[serde(skip)]`, and in JSON `Some(None)`,
@@ -11,24 +12,13 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Codec {
-    /// Compact and fast, but it stores no field names: it cannot read a type that has changed.
+    /// Compact and fast. The names of fields and variants are stored once for the queue, so a type
+    /// that has changed reads its old jobs as it would from JSON. Values may nest 512 levels deep.
     #[default]
     Bincode,
-    /// For types that change between releases, and for serde's `flatten`, `tag`, `untagged` and
-    /// `skip_serializing_if`.
+    /// For serde's `flatten`, `tag`, `untagged` and `skip_serializing_if`. Values may nest 127
+    /// levels deep.
     Json,
-}
-
-impl Codec {
-    /// The end of a message about a value that this codec cannot handle.
-    pub(crate) fn advice(self) -> &'static str {
-        match self {
-            Self::Bincode => {
-                "; for a type that changes, or that uses serde's flatten, tag, untagged or skip_serializing_if, make the queue with Codec::Json"
-            }
-            Self::Json => "; change the type so that it matches the JSON",
-        }
-    }
 }
 
 impl fmt::Display for Codec {

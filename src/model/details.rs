@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::ShapeNo;
 use super::backoff::Backoff;
 use super::error::Result;
 use super::stored_json::stored_json;
@@ -80,6 +81,11 @@ pub(crate) struct Details {
     /// It was running when its process died, and may be what killed it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub crashed: bool,
+    #[serde(skip_serializing_if = "ShapeNo::is_plain")]
+    pub result_shape: ShapeNo,
+    /// Its key is freed when it starts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub key_until_start: bool,
 }
 
 static NO_DETAILS: Details = Details {
@@ -92,6 +98,8 @@ static NO_DETAILS: Details = Details {
     result_bytes: None,
     errors: Vec::new(),
     crashed: false,
+    result_shape: ShapeNo::PLAIN,
+    key_until_start: false,
 };
 
 /// A box that is allocated by the first write, so that a plain job's record is small to move.

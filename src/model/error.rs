@@ -136,18 +136,20 @@ pub enum Error {
     LeaseLost,
 
     /// The value cannot be written, or could not be read back if it were.
-    #[error("cannot store this value as {codec}: {reason}{}", .codec.advice())]
+    #[error("cannot store this value as {codec}: {reason}")]
     #[non_exhaustive]
     Encode { codec: Codec, reason: String },
 
     /// A job's bytes are not of the type asked for. A pop or claim moves that job to failed.
-    #[error("cannot read job {id} as {codec}: {reason}; its bytes are kept{}", .codec.advice())]
+    #[error(
+        "cannot read job {id} as {codec}: {reason}; its bytes are kept, so change the type to fit them or convert them with `Store::migrate`, then retry the job"
+    )]
     #[non_exhaustive]
     Decode { id: JobId, codec: Codec, reason: String },
 
     /// The queue was made with another codec.
     #[error(
-        "queue {queue:?} is stored as {stored}, not {requested}; open it without naming a codec, or use a new queue"
+        "queue {queue:?} is stored as {stored}, not {requested}; open it without naming a codec, or convert it with `Store::migrate`"
     )]
     #[non_exhaustive]
     CodecMismatch { queue: String, stored: Codec, requested: Codec },

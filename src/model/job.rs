@@ -1,14 +1,14 @@
-use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 
+use super::Encoding;
 use super::codec::Codec;
 use super::cursor::Cursor;
 use super::details::{JobError, Progress};
-use super::error::{Error, Result};
+use super::error::Result;
 use super::id::JobId;
 use super::record::Record;
 use super::state::State;
@@ -17,7 +17,8 @@ use super::state::State;
 #[derive(Clone)]
 pub struct Job {
     pub(crate) queue: Arc<str>,
-    pub(crate) codec: Codec,
+    pub(crate) encoding: Encoding,
+    pub(crate) result_encoding: Encoding,
     pub(crate) cursor: Cursor,
     pub(crate) max_attempts: u32,
     pub(crate) record: Record,
@@ -91,20 +92,14 @@ impl Job {
         self.record.details.progress
     }
 
-    /// Decodes its payload.
+    /// Decodes its payload. As `serde_json::Value`, that needs no knowledge of the type that wrote it.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
-        self.codec.decode(self.id(), self.payload_bytes())
+        self.encoding.decode(self.id(), self.payload_bytes())
     }
 
     /// Decodes its result, if it was acked with one.
     pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
-        let (id, codec) = (self.id(), self.codec);
-        let refuse = |reason| Error::Decode {
-            id,
-            codec,
-            reason: format!("its result is no `{}` ({reason})", type_name::<R>()),
-        };
-        self.result_bytes().map(|bytes| codec.parse(bytes).map_err(refuse)).transpose()
+        self.result_bytes().map(|bytes| self.result_encoding.decode_result(self.id(), bytes)).transpose()
     }
 
     /// Its payload as it is stored, which is there even when it cannot be decoded.
@@ -117,9 +112,9 @@ impl Job {
         self.record.split_body(&self.body)?.1
     }
 
-    /// How those bytes are encoded.
+    /// How its payload is encoded. So is its result, unless that needed JSON or is from before a migration.
     pub fn codec(&self) -> Codec {
-        self.codec
+        self.encoding.codec()
     }
 
     /// Its place in a listing, for [`Jobs::after`](crate::Jobs::after).

@@ -45,6 +45,16 @@ impl Limits {
         self.min_interval(rounded_up.checked_div(starts).unwrap_or(Duration::MAX))
     }
 
+    /// What [`max_running`](Self::max_running) set.
+    pub fn get_max_running(&self) -> Option<u32> {
+        self.max_running
+    }
+
+    /// What [`min_interval`](Self::min_interval) or [`rate`](Self::rate) set.
+    pub fn get_min_interval(&self) -> Option<Duration> {
+        self.min_interval
+    }
+
     /// These limits, with `fallback` for what they leave open.
     pub(crate) fn or(self, fallback: Self) -> Self {
         Self {

@@ -38,6 +38,9 @@ pub enum Hold {
     For(Duration),
     /// Until it is forgotten: a seen set.
     Forever,
+    /// Until its job is first claimed, or else as `Unfinished`. A push during the run then makes a
+    /// new job, so an update that the run came too early for is not dropped. The two may overlap.
+    UntilStarted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

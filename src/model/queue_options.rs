@@ -47,6 +47,21 @@ impl Retention {
     pub const fn max_bytes(self, bytes: u64) -> Self {
         Self { max_bytes: Some(bytes), ..self }
     }
+
+    /// What [`newest`](Self::newest) set.
+    pub const fn get_max_count(&self) -> Option<u64> {
+        self.max_count
+    }
+
+    /// What [`max_age`](Self::max_age) set.
+    pub const fn get_max_age(&self) -> Option<Duration> {
+        self.max_age
+    }
+
+    /// What [`max_bytes`](Self::max_bytes) set.
+    pub const fn get_max_bytes(&self) -> Option<u64> {
+        self.max_bytes
+    }
 }
 
 /// A queue's stored settings. What is not set here keeps its stored value, or for a new queue
@@ -78,7 +93,8 @@ impl QueueOptions {
         Self::default()
     }
 
-    /// Bincode by default. Naming another codec than the stored one is an error.
+    /// Bincode by default. Naming another codec than the stored one is an error, except in a
+    /// [migration](crate::Store::migrate).
     pub fn codec(self, codec: Codec) -> Self {
         Self { codec: Some(codec), ..self }
     }
@@ -141,6 +157,13 @@ impl QueueOptions {
             ..base
         })
     }
+
+    /// Like [`apply`](Self::apply), except that the codec may change.
+    pub(crate) fn apply_to_migrate(&self, stored: &QueueSettings) -> Result<QueueSettings> {
+        let (codec, migrating_from) =
+            (self.codec.unwrap_or(stored.codec), stored.migrating_from.or(Some(stored.codec)));
+        self.apply(&stored.name, Some(&QueueSettings { codec, migrating_from, ..stored.clone() }))
+    }
 }
 
 /// All that is stored about a queue. Its field names are part of the format.
@@ -166,6 +189,9 @@ pub(crate) struct QueueSettings {
     pub limits: Limits,
     #[serde(with = "crate::model::stored_json")]
     pub group_limits: Limits,
+    /// Set while a migration is unfinished, to the codec of the jobs that name no shape.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<Codec>,
 }
 
 impl Default for QueueSettings {
@@ -183,6 +209,7 @@ impl Default for QueueSettings {
             paused: false,
             limits: Limits::default(),
             group_limits: Limits::default(),
+            migrating_from: None,
         }
     }
 }
@@ -215,7 +242,8 @@ struct RetentionJson {
 
 stored_json!(Retention: RetentionJson);
 
-/// What a handle needs to know of its queue. None of it ever changes.
+/// What a handle needs to know of its queue. A migration may change the codec, and a handle from
+/// before it goes on writing the old one, which each job records.
 #[derive(Clone, Debug)]
 pub(crate) struct QueueInfo {
     pub id: QueueId,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ShapeNo;
 use super::details::{JobError, KeyLink, LazyDetails};
 use super::error::{Error, Result};
 use super::options::{JobOptions, Start, check_attempts, check_key, check_name};
@@ -22,13 +23,16 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due: Option<Timestamp>,
     pub attempts: u32,
+    /// Of its payload.
+    #[serde(skip_serializing_if = "ShapeNo::is_plain")]
+    pub shape: ShapeNo,
     #[serde(flatten)]
     pub details: LazyDetails,
 }
 
 impl Record {
     #[inline]
-    pub fn new(options: &JobOptions, now: Timestamp) -> Self {
+    pub fn new(options: &JobOptions, shape: ShapeNo, now: Timestamp) -> Self {
         let due = match options.start {
             Start::Now => now,
             Start::After(delay) => now.plus(delay),
@@ -42,7 +46,7 @@ impl Record {
             (details.time_limit, details.group) = (*time_limit, group.clone());
         }
         let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
-        Self { score, created: now, updated: now, due, attempts: 0, details }
+        Self { score, created: now, updated: now, due, attempts: 0, shape, details }
     }
 
     pub fn add_error(&mut self, at: Timestamp, message: &str) {

@@ -1,6 +1,7 @@
 //! What senders and receivers have in common: being counted, and keeping the last error.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,6 +14,10 @@ pub(super) struct ChannelEnd<T> {
     side: ChannelSide,
     last_error: Arc<Mutex<LastError>>,
 }
+
+// Nothing that can panic runs while the last error is locked.
+impl<T> UnwindSafe for ChannelEnd<T> {}
+impl<T> RefUnwindSafe for ChannelEnd<T> {}
 
 #[derive(Default)]
 struct LastError {

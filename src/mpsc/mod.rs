@@ -30,6 +30,26 @@
 //!   error, and skipped.
 //!
 //! A channel is the queue of its name, so [`Store::queue`] can list or retry its messages.
+//! [`Store::channel_with`] gives it a codec.
+//!
+//! # Do not send `Terminate`
+//!
+//! A message that means "stop" is stored like any other. If the process dies before it is received,
+//! it ends the *next* run at once, with the work behind it undone. Drop the senders instead: the
+//! receivers drain the channel and then disconnect, and nothing of that is stored. To stop without
+//! draining, [`stop`](crate::PersistentQueue::stop) the channel's queue.
+//!
+//! ```
+//! let store = sledq::Store::temporary()?;
+//! let (sender, receiver) = store.channel::<u32>("work")?;
+//! let worker = std::thread::spawn(move || receiver.iter().sum::<u32>());
+//!
+//! sender.send(1)?;
+//! sender.send(2)?;
+//! drop(sender); // in place of `sender.send(Message::Terminate)`
+//! assert_eq!(worker.join().unwrap(), 3);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod end;
 mod receiver;
@@ -41,7 +61,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::end::ChannelEnd;
-use crate::model::Result;
+use crate::model::{QueueOptions, Result};
 use crate::queue::handle::DEFAULT_QUEUE;
 use crate::store::handle::Store;
 pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
@@ -67,7 +87,16 @@ impl Store {
     /// A [channel](crate::mpsc) over the queue of that name. It is unbounded, unless another
     /// handle has given the queue a bound since the store was opened.
     pub fn channel<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<(Sender<T>, Receiver<T>)> {
-        let (sender, receiver) = ChannelEnd::pair(self.queue(name)?);
+        self.channel_with(name, QueueOptions::new())
+    }
+
+    /// Like [`channel`](Self::channel), and stores `options`, such as a codec.
+    pub fn channel_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        options: QueueOptions,
+    ) -> Result<(Sender<T>, Receiver<T>)> {
+        let (sender, receiver) = ChannelEnd::pair(self.queue_with(name, options)?);
         Ok((Sender(sender), Receiver(receiver)))
     }
 
@@ -77,7 +106,17 @@ impl Store {
         name: &str,
         bound: usize,
     ) -> Result<(SyncSender<T>, Receiver<T>)> {
-        let queue = self.queue(name)?;
+        self.sync_channel_with(name, bound, QueueOptions::new())
+    }
+
+    /// Like [`sync_channel`](Self::sync_channel), and stores `options`, such as a codec.
+    pub fn sync_channel_with<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        bound: usize,
+        options: QueueOptions,
+    ) -> Result<(SyncSender<T>, Receiver<T>)> {
+        let queue = self.queue_with(name, options)?;
         if bound > 0 {
             self.backend().set_bound(queue.info.id, bound)?;
         }

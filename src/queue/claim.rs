@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::handle::PersistentQueue;
-use crate::model::{Ack, Codec, JobId, LeaseToken, Progress, Result, Settlement, TakenJob};
+use crate::model::{Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob};
 use crate::store::handle::Store;
 
 /// A job that this thread is working on. It dereferences to the payload.
@@ -47,6 +47,10 @@ impl<T> Claim<T> {
 
     pub(super) fn into_parts(self) -> (T, ClaimGuard) {
         (self.value, self.guard)
+    }
+
+    pub(super) fn token(&self) -> LeaseToken {
+        self.guard.token
     }
 
     /// The job's id.
@@ -144,12 +148,12 @@ impl ClaimGuard {
         Self { store: queue.store.clone(), token: job.token, codec: queue.info.codec, settled: false }
     }
 
-    pub fn encode_result<R: Serialize + ?Sized>(&self, result: &R) -> Result<Arc<[u8]>> {
-        self.codec.encode(result, self.store.backend().size_limits().payload_bytes)
+    pub fn encode_result<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
+        self.codec.encode_result(result, self.store.backend().size_limits().payload_bytes)
     }
 
     #[inline]
-    fn ack(mut self, result: Option<Arc<[u8]>>) -> Result<()> {
+    fn ack(mut self, result: Option<Encoded>) -> Result<()> {
         self.settled = true;
         self.store.backend().ack_or_drop(Ack { token: self.token, result })
     }

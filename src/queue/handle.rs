@@ -1,10 +1,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::take_batch::BatchLimit;
 use crate::backend::interface::Backend;
 use crate::model::{Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats};
 use crate::store::handle::Store;
@@ -33,6 +35,7 @@ pub(crate) const DEFAULT_QUEUE: &str = "default";
 pub struct PersistentQueue<T> {
     pub(crate) store: Store,
     pub(crate) info: QueueInfo,
+    pub(super) batch_limit: Arc<BatchLimit>,
     payload: PhantomData<fn(T) -> T>,
 }
 
@@ -64,7 +67,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 /// and empty.
 impl<T> PersistentQueue<T> {
     pub(crate) fn new(store: Store, info: QueueInfo) -> Self {
-        Self { store, info, payload: PhantomData }
+        Self { store, info, batch_limit: Arc::default(), payload: PhantomData }
     }
 
     #[inline]
@@ -144,7 +147,12 @@ impl<T> PersistentQueue<T> {
 
 impl<T> Clone for PersistentQueue<T> {
     fn clone(&self) -> Self {
-        Self::new(self.store.clone(), self.info.clone())
+        Self {
+            store: self.store.clone(),
+            info: self.info.clone(),
+            batch_limit: self.batch_limit.clone(),
+            payload: PhantomData,
+        }
     }
 }
 

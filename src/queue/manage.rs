@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
 use crate::model::{
-    BulkChange, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, State, UniqueKey,
+    BulkChange, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, Settings, State, UniqueKey,
 };
 
 /// # Listing and bulk changes
@@ -100,6 +100,29 @@ impl<T> PersistentQueue<T> {
     /// Ends a group's pause.
     pub fn resume_group(&self, group: &str) -> Result<()> {
         self.backend().change_group(self.info.id, group, GroupChange::PausedUntil(None))
+    }
+
+    /// Its stored settings and limits.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let queue = sledq::Store::temporary()?.queue::<String>("mail")?;
+    /// assert_eq!(queue.settings()?.lease(), Duration::from_secs(300));
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn settings(&self) -> Result<Settings> {
+        self.backend().settings(self.info.id).map(Settings)
+    }
+
+    /// The group's own limits, without the [default](Settings::default_group_limits).
+    pub fn group_limits(&self, group: &str) -> Result<Limits> {
+        Ok(self.backend().group_rule(self.info.id, group)?.limits)
+    }
+
+    /// When the group's pause ends, if it is paused.
+    pub fn group_paused_until(&self, group: &str) -> Result<Option<SystemTime>> {
+        let until = self.backend().group_rule(self.info.id, group)?.paused_until;
+        Ok(until.filter(|until| *until > self.backend().clock().wall()).map(Into::into))
     }
 }
 

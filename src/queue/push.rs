@@ -129,7 +129,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         options.check()?;
         let key = key.map(UniqueKey::new).transpose()?;
         let limits = self.backend().size_limits();
-        let payload = self.info.codec.encode_checked(value, limits.payload_bytes)?;
+        let payload = self.info.codec.encode_payload(value, limits.payload_bytes)?;
         let job = NewJob { queue: self.info.id, payload, options, key };
         limits.check_commit(job.commit_bytes())?;
         Ok(job)

@@ -12,6 +12,8 @@ use crate::store::handle::Store;
 
 /// A [`PersistentQueue`] whose pushes wait while it holds `max` ready and scheduled jobs.
 ///
+/// Pushers that wait are served in turn, and a push that does not wait leaves them their room.
+///
 /// The bound holds for every handle to the queue, and is not stored. Two things pass it, so that
 /// a pipeline cannot deadlock: a job that comes back, and a commit that also acks a job. A stage
 /// that feeds this queue calls [`wait_for_room`](Self::wait_for_room) before it claims.

@@ -1,13 +1,14 @@
 //! Taking jobs out, and what happens to one that cannot be decoded.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
-use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
+use crate::model::{
+    Encoded, Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait, catch_panic,
+};
 
 /// # Popping and claiming
 ///
@@ -63,7 +64,11 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// A job that was running in a crash comes alone, so that if it was the cause, it does not
     /// use up the attempts of others.
     pub fn claim_batch(&self, max: usize) -> Result<Vec<Claim<T>>> {
-        self.claim_many(TakeMode::Lease, max)
+        let claims = self.claim_many(TakeMode::UnconfirmedLease, max)?;
+        if !claims.is_empty() {
+            self.backend().confirm(&Vec::from_iter(claims.iter().map(Claim::token)))?;
+        }
+        Ok(claims)
     }
 
     #[inline]
@@ -110,40 +115,16 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         }
     }
 
-    fn claim_many(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
-        if max == 0 {
-            return Ok(Vec::new());
-        }
-        let request = TakeRequest { queue: self.info.id, mode, max, as_receiver: false, wait: Wait::Forever };
-        let jobs = self.backend().take(request)?.into_option().unwrap_or_default();
-        let mut claims = Vec::with_capacity(jobs.len());
-        for job in &jobs {
-            match self.decode(job) {
-                Ok(value) => claims.push(Claim::new(value, job, ClaimGuard::new(self, job))),
-                Err(error) => {
-                    // Only the call that has nothing else to return reports it.
-                    let (reports, text) = (claims.is_empty(), error.to_string());
-                    let rest = jobs[claims.len()..].iter().map(|job| ClaimGuard::new(self, job)).collect();
-                    ClaimGuard::settle_all(rest, |index| {
-                        if reports && index == 0 {
-                            Settlement::Fail { error: &text }
-                        } else {
-                            Settlement::Release
-                        }
-                    })?;
-                    return if reports { Err(error) } else { Ok(claims) };
-                }
-            }
-        }
-        Ok(claims)
-    }
-
     /// The job has left the ready tree by now, so even a `Deserialize` that panics must not lose it.
     #[inline]
-    fn decode(&self, job: &TakenJob) -> Result<T> {
-        let codec = self.info.codec;
-        catch_unwind(AssertUnwindSafe(|| codec.decode(job.id(), &job.payload))).unwrap_or_else(|_| {
-            Err(Error::Decode { id: job.id(), codec, reason: "its `Deserialize` panicked".to_owned() })
+    pub(super) fn decode(&self, job: &TakenJob) -> Result<T> {
+        let Encoded { bytes, encoding } = &job.payload;
+        catch_panic(|| encoding.decode(job.id(), bytes)).unwrap_or_else(|_| {
+            Err(Error::Decode {
+                id: job.id(),
+                codec: encoding.codec(),
+                reason: "its `Deserialize` panicked".to_owned(),
+            })
         })
     }
 }

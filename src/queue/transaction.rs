@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -7,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use super::push::Pushes;
-use crate::model::{Ack, JobOptions, Pushed, Result, Wait};
+use crate::model::{Ack, Encoded, JobOptions, Pushed, Result, Wait};
 use crate::store::handle::Store;
 
 /// Pushes and acks, over any queues of one store, that commit together or not at all.
@@ -95,7 +94,7 @@ impl Transaction {
         Ok(())
     }
 
-    fn add_ack(&mut self, guard: ClaimGuard, result: Option<Arc<[u8]>>) {
+    fn add_ack(&mut self, guard: ClaimGuard, result: Option<Encoded>) {
         self.acks.push(Ack { token: guard.token, result });
         self.claims.push(guard);
     }

@@ -187,6 +187,11 @@ impl<'a> Commit<'a> {
         self.storage.ids.take()
     }
 
+    /// No id from here on has been handed out.
+    pub fn next_id(&self) -> u64 {
+        self.storage.next_id()
+    }
+
     /// Adds an entry whose key is not in the tree.
     #[inline]
     pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Arc<[u8]>) {

@@ -1,6 +1,7 @@
 //! The store: its queues by name, and its jobs by id.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -26,6 +27,10 @@ use crate::model::{Event, Job, JobChange, JobId, Result, Stats};
 /// ```
 #[derive(Clone)]
 pub struct Store(pub(super) Arc<Owner>);
+
+// No code of a caller runs under the mutex, and a panic within a commit halts the store.
+impl UnwindSafe for Store {}
+impl RefUnwindSafe for Store {}
 
 impl Store {
     /// The store's directory, as an absolute path.
@@ -120,7 +125,7 @@ impl Store {
         self.backend().sync()
     }
 
-    /// Releases all claims, syncs, and lets go of the directory. Every handle gets
+    /// Releases all claims whose lease has not run out, syncs, and lets go of the directory. Every handle gets
     /// [`StoreClosed`](crate::Error::StoreClosed) from then on, blocked ones too.
     ///
     /// Dropping the last handle does the same, but can only print an error.

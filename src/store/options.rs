@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::handle::Store;
 use crate::backend::owner::Owner;
-use crate::model::{DiskObserver, Durability, FanIn, ManualClock, OpenMode, Result, StoreConfig};
+use crate::model::{DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, StoreConfig};
 
 /// How to open a [`Store`]. None of it is stored.
 ///
@@ -34,6 +34,19 @@ impl Store {
     /// [`Corrupt`](crate::Error::Corrupt) if the path holds something that cannot be opened.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(path)
+    }
+
+    /// Makes a store in a new directory under the system's temporary one, which is removed when the
+    /// last handle is dropped.
+    ///
+    /// ```
+    /// let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&7)?;
+    /// assert_eq!(queue.pop()?, Some(7));
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn temporary() -> Result<Self> {
+        Self::options().open_temporary()
     }
 
     /// The default options, to change before opening.
@@ -143,6 +156,17 @@ impl StoreOptions {
     /// Opens the store at `path`. See [`Store::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
         Ok(Store(Arc::new(Owner::open(path.as_ref(), &self.0)?)))
+    }
+
+    /// Makes a [temporary](Store::temporary) store with these options, such as a manual clock.
+    pub fn open_temporary(&self) -> Result<Store> {
+        let directory = tempfile::Builder::new()
+            .prefix("sledq-")
+            .tempdir()
+            .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
+        let mut owner = Owner::open(directory.path(), &self.clone().create(true).0)?;
+        owner.directory = Some(directory);
+        Ok(Store(Arc::new(owner)))
     }
 }
 

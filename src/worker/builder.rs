@@ -2,14 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use super::pool::Pool;
-use super::run::{Handlers, Served};
+use super::run::{Handlers, OnError, Served};
 use super::shared::PoolShared;
 use super::work::Work;
-use crate::model::{Error, PoolSource, QueueId, Result};
+use crate::model::{Encoded, Error, PoolSource, QueueId, Result};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::sized::SizedQueue;
 use crate::store::handle::Store;
@@ -54,20 +55,21 @@ pub struct PoolBuilder {
     store: Store,
     threads: usize,
     shutdown_timeout: Duration,
-    handlers: Handlers,
-    /// One for each of the handlers' queues.
+    on_error: OnError,
+    queues: Vec<Served>,
+    /// One for each of the queues.
     options: Vec<(Store, ServeOptions)>,
 }
 
 impl Store {
     /// Starts to build a [`Pool`] of `threads` workers, at least 1.
     pub fn pool(&self, threads: usize) -> PoolBuilder {
-        let handlers = Handlers { queues: Vec::new(), on_error: Box::new(|error| error.report("in a pool")) };
         PoolBuilder {
             store: self.clone(),
             threads,
             shutdown_timeout: Duration::from_secs(60),
-            handlers,
+            on_error: Box::new(|error| error.report("in a pool")),
+            queues: Vec::new(),
             options: Vec::new(),
         }
     }
@@ -92,11 +94,10 @@ impl PoolBuilder {
         T: DeserializeOwned,
         H: Fn(T, &mut Work) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        let codec = queue.info.codec;
-        let handler = Box::new(move |payload: &[u8], work: &mut Work| {
-            Ok(handler(codec.decode(work.id(), payload)?, work))
+        let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
+            Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work))
         });
-        self.handlers.queues.push(Served { queue: queue.info.clone(), handler });
+        self.queues.push(Served { queue: queue.info.clone(), handler });
         self.options.push((queue.store.clone(), options));
         self
     }
@@ -109,7 +110,7 @@ impl PoolBuilder {
     /// Is told when a job cannot be decoded or its outcome cannot be stored. By default these go
     /// to standard error. A handler's own errors are stored with its job instead.
     pub fn on_error(mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        self.handlers.on_error = Box::new(report);
+        self.on_error = Box::new(report);
         self
     }
 
@@ -124,7 +125,8 @@ impl PoolBuilder {
             self.shutdown_timeout,
         ));
         let pool = Pool { shared, _store: self.store.clone() };
-        let handlers = Arc::new(self.handlers);
+        let queues = self.queues.into_iter().map(|served| (served.queue.id, served)).collect();
+        let handlers = Arc::new(Handlers { queues, on_error: self.on_error });
         for worker in 0..self.threads {
             let handlers = handlers.clone();
             pool.shared
@@ -139,8 +141,8 @@ impl PoolBuilder {
             return Err(Error::invalid("a pool needs at least one thread and one queue to serve"));
         }
         let weighted = self.options.iter().any(|(_, options)| options.weight.is_some());
-        let mut sources: Vec<PoolSource> = Vec::new();
-        for (Served { queue, .. }, (store, options)) in self.handlers.queues.iter().zip(&self.options) {
+        let (mut sources, mut seen) = (Vec::new(), FxHashSet::default());
+        for (Served { queue, .. }, (store, options)) in self.queues.iter().zip(&self.options) {
             options
                 .feeds
                 .iter()
@@ -152,7 +154,7 @@ impl PoolBuilder {
                 "would never run with a weight or a cap of 0; allow at least 1"
             } else if feeds.contains(&queue.id) {
                 "would never run again once full if it fed itself; leave that out"
-            } else if sources.iter().any(|source| source.queue == queue.id) {
+            } else if !seen.insert(queue.id) {
                 "has two handlers; give it one"
             } else {
                 let weight = weighted.then_some(options.weight.unwrap_or(1));
@@ -172,7 +174,7 @@ impl PoolBuilder {
 
 impl fmt::Debug for PoolBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let queues: Vec<_> = self.handlers.queues.iter().map(|served| &served.queue.name).collect();
+        let queues: Vec<_> = self.queues.iter().map(|served| &served.queue.name).collect();
         f.debug_struct("PoolBuilder")
             .field("threads", &self.threads)
             .field("queues", &queues)

@@ -55,6 +55,25 @@ impl Failure {
         Self { kind: Kind::Snooze(delay), message: String::new() }
     }
 
+    /// Whether the job fails for good, whatever attempts it has left.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.kind, Kind::Permanent)
+    }
+
+    /// Whether the job gets its attempt back.
+    pub fn is_snooze(&self) -> bool {
+        matches!(self.kind, Kind::Snooze(_))
+    }
+
+    /// The wait that a [`retry_after`](Self::retry_after) or a [`snooze`](Self::snooze) named.
+    pub fn delay(&self) -> Option<Duration> {
+        match self.kind {
+            Kind::Retry { after } => after,
+            Kind::Permanent => None,
+            Kind::Snooze(delay) => Some(delay),
+        }
+    }
+
     pub(super) fn timed_out(self) -> Self {
         Self { message: format!("past its time limit: {}", self.message), ..self }
     }

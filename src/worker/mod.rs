@@ -5,4 +5,6 @@ pub(crate) mod failure;
 pub(crate) mod pool;
 mod run;
 pub(crate) mod shared;
+pub(crate) mod shutdown;
+pub(crate) mod test_work;
 pub(crate) mod work;

@@ -2,7 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::shared::{PoolShared, WorkerStatus};
-use crate::model::{JobId, Result};
+use super::shutdown::Shutdown;
+use crate::model::Result;
 use crate::store::handle::Store;
 
 /// Threads that claim jobs and run their queues' handlers. Build one with [`Store::pool`].
@@ -46,11 +47,13 @@ impl Pool {
     ///
     /// The error that kept a worker from claiming, which stops the pool.
     pub fn wait(&self) -> Result<Shutdown> {
-        self.shared.wait().map(|unfinished| Shutdown { unfinished })
+        self.shared.wait()
     }
 
     /// Like [`wait`](Self::wait), but the pool also ends once all its queues are
     /// [finished](crate::PersistentQueue::is_finished) at the same instant. They stay open.
+    ///
+    /// `Ok` does not mean that all went well: see [`Shutdown::ending`] and [`Shutdown::failed`].
     pub fn wait_until_finished(&self) -> Result<Shutdown> {
         self.shared.end_when_finished();
         self.wait()
@@ -97,20 +100,5 @@ impl Stopper {
     /// Stops claiming and tells the handlers. It returns at once; [`Pool::wait`] does the waiting.
     pub fn stop(&self) {
         self.0.upgrade().iter().for_each(|shared| shared.stop());
-    }
-}
-
-/// How a [`Pool`] ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shutdown {
-    unfinished: Vec<JobId>,
-}
-
-impl Shutdown {
-    /// The jobs whose handlers had not returned by the timeout. Their threads go on, and can
-    /// still commit while the store is open; otherwise the jobs run again after a reopen.
-    /// [`Store::close`] gives them their attempt back.
-    pub fn unfinished(&self) -> &[JobId] {
-        &self.unfinished
     }
 }

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::shutdown::Shutdown;
 use crate::backend::interface::Backend;
-use crate::model::{Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Timestamp};
+use crate::model::{Ending, Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Timestamp, catch_panic};
 
 /// One worker of a [`Pool`](crate::Pool) at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,9 @@ pub(super) struct PoolShared {
 struct Lifecycle {
     live_workers: usize,
     stopped_at: Option<Instant>,
+    /// The first reason counts.
+    ending: Option<Ending>,
+    failed_jobs: u64,
     failure: Option<Error>,
     was_waited_for: bool,
 }
@@ -69,16 +73,17 @@ impl PoolShared {
     pub fn spawn(
         self: &Arc<Self>,
         worker: usize,
-        work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+        work: impl Fn(&Self) -> Result<Ending> + Send + 'static,
     ) -> std::io::Result<()> {
         let shared = self.clone();
         // Held across the spawn, so that the worker is counted before it can leave.
         let mut lifecycle = self.lifecycle.lock();
         std::thread::Builder::new().name(format!("sledq-worker-{worker}")).spawn(move || {
-            // This drops the handlers too. They may hold the store, which must be free to close
-            // once `wait` has returned.
             let outcome = work(&shared);
-            shared.stop();
+            // The handlers may hold the store, which must be free to close once `wait` has returned.
+            // A panic in their destructors has been printed, and must not leave the pool waiting.
+            let _ = catch_panic(|| drop(work));
+            shared.end(*outcome.as_ref().unwrap_or(&Ending::Stopped));
             let mut lifecycle = shared.lifecycle.lock();
             lifecycle.failure = lifecycle.failure.take().or(outcome.err());
             lifecycle.live_workers -= 1;
@@ -100,18 +105,28 @@ impl PoolShared {
         self.backend.end_pool(self.id, PoolEnd::WhenFinished);
     }
 
+    pub fn count_failed_job(&self) {
+        self.lifecycle.lock().failed_jobs += 1;
+    }
+
     pub fn stop(&self) {
+        self.end(Ending::Stopped);
+    }
+
+    fn end(&self, ending: Ending) {
         if self.home.is_left() {
             return;
         }
+        // Before the other workers can hear of it, since they would only know that it was stopped.
+        self.lifecycle.lock().ending.get_or_insert(ending);
         self.backend.end_pool(self.id, PoolEnd::Now);
         self.stopping.store(true, Relaxed);
         self.lifecycle.lock().stopped_at.get_or_insert_with(Instant::now);
         self.lifecycle_changed.notify_all();
     }
 
-    /// Waits for the workers to end, or for the shutdown's deadline. Returns the jobs still running.
-    pub fn wait(&self) -> Result<Vec<JobId>> {
+    /// Waits for the workers to end, or for the shutdown's deadline.
+    pub fn wait(&self) -> Result<Shutdown> {
         if self.home.is_left() {
             return Err(Error::Forked);
         }
@@ -128,7 +143,11 @@ impl PoolShared {
         lifecycle.was_waited_for = true;
         match &lifecycle.failure {
             Some(failure) => Err(failure.clone()),
-            None => Ok(self.statuses().iter().filter_map(WorkerStatus::job).collect()),
+            None => Ok(Shutdown {
+                ending: lifecycle.ending.unwrap_or(Ending::Stopped),
+                failed: lifecycle.failed_jobs,
+                unfinished: self.statuses().iter().filter_map(WorkerStatus::job).collect(),
+            }),
         }
     }
 

@@ -1,64 +1,100 @@
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::shared::PoolShared;
-use crate::model::{Ack, Codec, JobId, JobOptions, Progress, Result, TakenJob, Tick, Wait};
+use super::test_work::Staged;
+use crate::model::{Codec, Encoded, JobId, JobOptions, Progress, Result, TakenJob, Tick};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
 
-/// A handler's link to its pool, for the job that it is running.
+/// A handler's link to its pool, for the job that it is running. In a unit test, a
+/// [`TestWork`](crate::TestWork) stands in for it.
 ///
 /// The result and the follow-up jobs commit together with the ack when the handler returns
 /// `Ok`. Otherwise they are forgotten.
 pub struct Work<'a> {
+    pub(super) host: Host<'a>,
+    pub(super) follow_ups: Pushes,
+    pub(super) result: Option<Encoded>,
+}
+
+pub(super) enum Host<'a> {
+    Pool(Running<'a>),
+    Test(Box<Staged>),
+}
+
+pub(super) struct Running<'a> {
     shared: &'a PoolShared,
     worker: usize,
     codec: Codec,
     job: &'a TakenJob,
     deadline: Option<Tick>,
-    follow_ups: Pushes,
-    result: Option<Arc<[u8]>>,
 }
 
 impl<'a> Work<'a> {
     pub(super) fn new(shared: &'a PoolShared, worker: usize, codec: Codec, job: &'a TakenJob) -> Self {
         let deadline = job.record.details.time_limit.map(|limit| shared.backend.clock().tick().plus(limit));
-        Self { shared, worker, codec, job, deadline, follow_ups: Pushes::default(), result: None }
+        Self::hosted_by(Host::Pool(Running { shared, worker, codec, job, deadline }))
+    }
+
+    pub(super) fn hosted_by(host: Host<'a>) -> Self {
+        Self { host, follow_ups: Pushes::default(), result: None }
     }
 
     /// The job's id.
     pub fn id(&self) -> JobId {
-        self.job.id()
+        match &self.host {
+            Host::Pool(run) => run.job.id(),
+            Host::Test(staged) => staged.id,
+        }
     }
 
     /// Which attempt this is, from 1.
     pub fn attempt(&self) -> u32 {
-        self.job.record.attempts
+        match &self.host {
+            Host::Pool(run) => run.job.record.attempts,
+            Host::Test(staged) => staged.attempt,
+        }
     }
 
     /// The job's group, if it has one.
     pub fn group(&self) -> Option<&str> {
-        self.job.record.details.group.as_deref()
+        match &self.host {
+            Host::Pool(run) => run.job.record.details.group.as_deref(),
+            Host::Test(staged) => staged.group.as_deref(),
+        }
     }
 
     /// Whether the job was cancelled, or its queue or store is gone. Nothing that the handler
     /// returns is stored then.
     pub fn is_cancelled(&self) -> bool {
-        !self.shared.backend.is_held(self.job.token)
+        match &self.host {
+            Host::Pool(run) => !run.shared.backend.is_held(run.job.token),
+            Host::Test(staged) => staged.is_cancelled,
+        }
     }
 
     /// Whether this attempt is past the job's [time limit](JobOptions::time_limit). A handler
     /// that finishes all the same still completes its job.
     pub fn is_timed_out(&self) -> bool {
-        self.deadline.is_some_and(|deadline| self.shared.backend.clock().tick() >= deadline)
+        match &self.host {
+            Host::Pool(run) => {
+                run.deadline.is_some_and(|deadline| run.shared.backend.clock().tick() >= deadline)
+            }
+            Host::Test(staged) => staged.is_timed_out,
+        }
     }
 
     /// Whether the pool is shutting down, or the job's queue is stopped.
     pub fn is_shutting_down(&self) -> bool {
-        self.shared.is_stopping() || self.shared.backend.status(self.job.token.queue).is_stopped
+        match &self.host {
+            Host::Pool(run) => {
+                run.shared.is_stopping() || run.shared.backend.status(run.job.token.queue).is_stopped
+            }
+            Host::Test(staged) => staged.is_shutting_down,
+        }
     }
 
     /// Whether the job was cancelled, is timed out, or its pool is shutting down.
@@ -68,18 +104,27 @@ impl<'a> Work<'a> {
 
     /// Shows in [`Pool::workers`](crate::Pool::workers) that the handler is alive. It writes nothing.
     pub fn heartbeat(&self) {
-        self.shared.statuses[self.worker].lock().heartbeat = self.shared.backend.clock().wall();
+        if let Host::Pool(Running { shared, worker, .. }) = &self.host {
+            shared.statuses[*worker].lock().heartbeat = shared.backend.clock().wall();
+        }
     }
 
     /// Stores how far the work has come, for [`Job::progress`](crate::Job::progress). It is also a heartbeat.
     pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
         self.heartbeat();
-        self.shared.backend.report_progress(self.job.token, Progress { done, total })
+        match &self.host {
+            Host::Pool(run) => run.shared.backend.report_progress(run.job.token, Progress { done, total }),
+            Host::Test(staged) => staged.report_progress(Progress { done, total }),
+        }
     }
 
     /// The job will be kept with `result`.
     pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
-        self.result = Some(self.codec.encode(result, self.shared.backend.size_limits().payload_bytes)?);
+        let (codec, limits) = match &self.host {
+            Host::Pool(run) => (run.codec, run.shared.backend.size_limits()),
+            Host::Test(_) => Default::default(),
+        };
+        self.result = Some(codec.encode_result(result, limits.payload_bytes)?);
         Ok(())
     }
 
@@ -99,7 +144,7 @@ impl<'a> Work<'a> {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.shared.backend.check_same(queue.backend())?;
+        self.check_same_store(queue)?;
         self.follow_ups.add(queue, None, value, options)
     }
 
@@ -111,13 +156,17 @@ impl<'a> Work<'a> {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.shared.backend.check_same(queue.backend())?;
+        self.check_same_store(queue)?;
         self.follow_ups.add(queue, Some(key.as_ref()), value, options)
     }
 
-    pub(super) fn commit(self) -> Result<()> {
-        let ack = Ack { token: self.job.token, result: self.result };
-        self.shared.backend.commit(self.follow_ups.jobs(), &[ack], Wait::Never).map(drop)
+    fn check_same_store<T>(&mut self, queue: &PersistentQueue<T>) -> Result<()> {
+        match &mut self.host {
+            Host::Pool(run) => run.shared.backend.check_same(queue.backend()),
+            Host::Test(staged) => {
+                staged.store.get_or_insert_with(|| queue.store.clone()).check_same(&queue.store)
+            }
+        }
     }
 }
 

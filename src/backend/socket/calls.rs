@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::fault::Fault;
 use super::frame;
 use super::session::Session;
 use super::values::{TakePurpose, WireBytes, WireCursor, WirePush, WireSettlement};
-use crate::model::{Codec, JobId, JobOptions, Schedule, State, StoredJson};
+use crate::model::{Codec, Encoding, JobId, JobOptions, Schedule, Shape, State, StoredJson};
 
 /// Changes whenever an older peer could misread a message.
 pub const VERSION: u32 = 1;
@@ -39,7 +40,7 @@ macro_rules! with_calls {
             /// What the queue accepts, or would accept if it were made now.
             fn intake(queue: &str) -> PayloadRules;
             /// Makes the queue if need be, and never waits for room.
-            fn push(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>; codec: Codec) -> PushReply;
+            fn push(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>, shape: &Option<Arc<Shape>>; codec: Codec) -> PushReply;
             /// Waits a while for a bounded queue to have room.
             fn wait_for_room(queue: &str) -> ();
             /// Takes the next job, and never waits.
@@ -63,7 +64,7 @@ macro_rules! with_calls {
             /// Pauses or resumes.
             fn set_paused(queue: &str; paused: bool) -> ();
             /// Makes the queue if need be, and adds or replaces the schedule.
-            fn schedule(queue: &str, name: &str, rule: &StoredJson<Schedule>, payload: &WireBytes, options: &StoredJson<JobOptions>; codec: Codec) -> ();
+            fn schedule(queue: &str, name: &str, rule: &StoredJson<Schedule>, payload: &WireBytes, options: &StoredJson<JobOptions>, encoding: &Option<Encoding>; codec: Codec) -> ();
             /// The queue's schedules.
             fn schedules(queue: &str) -> StoredJson<Vec<ScheduleInfo>>;
             /// False if there was none of that name.

@@ -6,6 +6,7 @@ pub(super) mod calls;
 pub(crate) mod conversation;
 pub(crate) mod fault;
 mod frame;
+pub(crate) mod payload_rules;
 pub(super) mod remote;
 pub(super) mod server;
 pub(super) mod session;

@@ -6,19 +6,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::payload_rules::PayloadRules;
 use super::values::{
-    Claimed, PayloadRules, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush,
-    WireSettlement,
+    Claimed, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush, WireSettlement,
 };
 use crate::backend::interface::Backend;
 use crate::model::{
-    Ack, BulkChange, Codec, Condition, Error, JobChange, JobId, JobOptions, LeaseToken, NewJob, Pushed,
-    QueueId, QueueOptions, Result, Schedule, ScheduleInfo, SettingChange, Settlement, State, Stats,
-    StoredJson, TakeMode, TakeOutcome, TakeRequest, UniqueKey, Verified, Wait, check_name,
+    Ack, BulkChange, Codec, Condition, Encoded, Encoding, Error, Job, JobChange, JobId, JobOptions,
+    LeaseToken, NewJob, Pushed, QueueId, QueueOptions, Result, Schedule, ScheduleInfo, SettingChange,
+    Settlement, Shape, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest, UniqueKey, Verified,
+    Wait, check_name,
 };
 
 /// A waiting thread cannot see its client leave, so it waits this long and is then asked again.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// Each job travels with its shapes, so a page of large ones ends early.
+const MAX_PAGE_NODES: usize = 1 << 16;
 
 /// It trusts no argument. The jobs that it took are given up when it is dropped.
 pub struct Session {
@@ -46,13 +49,16 @@ impl Session {
     }
 
     pub fn stats(&self, queue: &str) -> Result<Stats> {
-        self.backend.stats(self.find(queue)?.0)
+        self.backend.stats(self.find(queue)?)
     }
 
     pub fn intake(&self, queue: &str) -> Result<PayloadRules> {
-        let codec =
-            self.backend.find_queue(queue)?.map_or(PayloadRules::default().codec, |queue| queue.codec);
-        Ok(PayloadRules { codec, max_payload_bytes: self.backend.size_limits().payload_bytes })
+        let max_payload_bytes = self.backend.size_limits().payload_bytes;
+        let Some(queue) = self.backend.find_queue(queue)? else {
+            return Ok(PayloadRules { max_payload_bytes, ..PayloadRules::default() });
+        };
+        let shape = self.backend.newest_shape(queue.id)?.filter(|_| queue.codec == Codec::Bincode);
+        Ok(PayloadRules { codec: queue.codec, shape, max_payload_bytes })
     }
 
     pub fn push(
@@ -60,14 +66,21 @@ impl Session {
         queue: &str,
         entries: &[WirePush],
         StoredJson(options): &StoredJson<JobOptions>,
+        shape: &Option<Arc<Shape>>,
         codec: Codec,
     ) -> Result<PushReply> {
         options.check()?;
         let queue = self.find_or_make(queue, codec)?;
-        let prepare = |WirePush { payload: WireBytes(payload), key }: &WirePush| {
+        let prepare = |WirePush { payload: WireBytes(payload), is_json, key }: &WirePush| {
             Codec::check_payload_size(payload.len(), self.backend.size_limits().payload_bytes)?;
             let key = key.as_deref().map(UniqueKey::new).transpose()?;
-            Ok(NewJob { queue, payload: payload.clone(), options: options.clone(), key })
+            let encoding = if *is_json { Encoding::Json } else { codec.with_shape(shape.clone()) };
+            Ok(NewJob {
+                queue,
+                payload: Encoded { bytes: payload.clone(), encoding },
+                options: options.clone(),
+                key,
+            })
         };
         let jobs = entries.iter().map(prepare).collect::<Result<Vec<_>>>()?;
 
@@ -103,7 +116,7 @@ impl Session {
     }
 
     pub fn wait_for_room(&self, queue: &str) -> Result<()> {
-        let id = self.find(queue)?.0;
+        let id = self.find(queue)?;
         self.backend.wait_until(id, Condition::Room, Wait::For(LONGEST_WAIT))?;
         let status = self.backend.status(id);
         if status.is_stopped && !status.is_closed && status.bound.is_some_and(|max| status.len() >= max) {
@@ -113,7 +126,7 @@ impl Session {
     }
 
     pub fn take(&mut self, queue: &str, purpose: TakePurpose) -> Result<TakeReply> {
-        let (queue, codec) = self.find(queue)?;
+        let queue = self.find(queue)?;
         let mode = match purpose {
             TakePurpose::Pop => TakeMode::DeferredPop,
             TakePurpose::Work => TakeMode::UntilSettled,
@@ -128,8 +141,9 @@ impl Session {
                     attempt: job.record.attempts,
                     max_attempts: job.max_attempts,
                     time_limit: job.record.details.time_limit,
-                    codec,
-                    payload: WireBytes(job.payload.clone()),
+                    codec: job.payload.encoding.codec(),
+                    shape: job.payload.encoding.shape().cloned(),
+                    payload: WireBytes(job.payload.bytes.clone()),
                 })
             }
             TakeOutcome::Nothing if self.backend.stats(queue)?.counts.unfinished() == 0 => {
@@ -142,7 +156,7 @@ impl Session {
 
     pub fn wait_for_work(&self, queue: &str, or_finished: bool, timeout: Duration) -> Result<()> {
         let condition = if or_finished { Condition::WorkOrFinished } else { Condition::Work };
-        self.backend.wait_until(self.find(queue)?.0, condition, Wait::For(timeout.min(LONGEST_WAIT)))
+        self.backend.wait_until(self.find(queue)?, condition, Wait::For(timeout.min(LONGEST_WAIT)))
     }
 
     pub fn settle(&mut self, verdict: &WireSettlement, id: JobId) -> Result<bool> {
@@ -163,7 +177,14 @@ impl Session {
 
     pub fn page(&self, queue: &str, state: State, after: Option<WireCursor>) -> Result<Vec<WireJob>> {
         let after = after.map(|WireCursor(cursor)| cursor);
-        Ok(self.backend.page(self.find(queue)?.0, state, after)?.into_iter().map(WireJob).collect())
+        let (page, mut nodes) = (self.backend.page(self.find(queue)?, state, after)?, 0);
+        let fits = |job: &Job| {
+            let shapes = job.encoding.shape().into_iter().chain(job.result_encoding.shape());
+            let before = nodes;
+            nodes += shapes.map(|shape| shape.node_count()).sum::<usize>();
+            before < MAX_PAGE_NODES
+        };
+        Ok(page.into_iter().take_while(fits).map(WireJob).collect())
     }
 
     pub fn job(&self, queue: &str, id: JobId) -> Result<WireJob> {
@@ -180,7 +201,7 @@ impl Session {
     }
 
     pub fn retry_all(&self, queue: &str, state: State, min_age: Duration) -> Result<u64> {
-        self.backend.change_all(self.find(queue)?.0, BulkChange::Retry { state, min_age })
+        self.backend.change_all(self.find(queue)?, BulkChange::Retry { state, min_age })
     }
 
     pub fn cancel(&self, queue: &str, id: JobId) -> Result<bool> {
@@ -188,13 +209,14 @@ impl Session {
     }
 
     pub fn purge(&self, queue: &str, state: State, min_age: Duration) -> Result<u64> {
-        self.backend.change_all(self.find(queue)?.0, BulkChange::Purge { state, min_age })
+        self.backend.change_all(self.find(queue)?, BulkChange::Purge { state, min_age })
     }
 
     pub fn set_paused(&self, queue: &str, paused: bool) -> Result<()> {
-        self.backend.change_setting(self.find(queue)?.0, SettingChange::Paused(paused))
+        self.backend.change_setting(self.find(queue)?, SettingChange::Paused(paused))
     }
 
+    #[allow(clippy::too_many_arguments, reason = "they are the fields of the call")]
     pub fn schedule(
         &self,
         queue: &str,
@@ -202,6 +224,7 @@ impl Session {
         StoredJson(rule): &StoredJson<Schedule>,
         WireBytes(payload): &WireBytes,
         StoredJson(options): &StoredJson<JobOptions>,
+        encoding: &Option<Encoding>,
         codec: Codec,
     ) -> Result<()> {
         // Before the queue is made, so that a refusal leaves none behind.
@@ -209,16 +232,18 @@ impl Session {
         Codec::check_payload_size(payload.len(), self.backend.size_limits().payload_bytes)?;
         rule.rule.compile()?;
         let queue = self.find_or_make(queue, codec)?;
-        let job = NewJob { queue, payload: payload.clone(), options: options.clone(), key: None };
+        let payload =
+            Encoded { bytes: payload.clone(), encoding: encoding.clone().unwrap_or(codec.without_shape()) };
+        let job = NewJob { queue, payload, options: options.clone(), key: None };
         self.backend.set_schedule(name, rule, &job)
     }
 
     pub fn schedules(&self, queue: &str) -> Result<StoredJson<Vec<ScheduleInfo>>> {
-        self.backend.schedules(self.find(queue)?.0).map(StoredJson)
+        self.backend.schedules(self.find(queue)?).map(StoredJson)
     }
 
     pub fn remove_schedule(&self, queue: &str, name: &str) -> Result<bool> {
-        self.backend.remove_schedule(self.find(queue)?.0, name)
+        self.backend.remove_schedule(self.find(queue)?, name)
     }
 
     pub fn verify(&self) -> Result<Verified> {
@@ -235,10 +260,8 @@ impl Session {
         self.backend.backup(Path::new(path))
     }
 
-    fn find(&self, name: &str) -> Result<(QueueId, Codec)> {
-        let queue =
-            self.backend.find_queue(name)?.ok_or_else(|| Error::NoSuchQueue { queue: name.into() })?;
-        Ok((queue.id, queue.codec))
+    fn find(&self, name: &str) -> Result<QueueId> {
+        Ok(self.backend.find_queue(name)?.ok_or_else(|| Error::NoSuchQueue { queue: name.into() })?.id)
     }
 
     fn find_or_make(&self, name: &str, codec: Codec) -> Result<QueueId> {

@@ -8,10 +8,9 @@ use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
 use super::fault::Fault;
-use crate::model::{Codec, Content, Cursor, Error, Job, JobId, Record, Result, SizeLimits, check_key};
+use crate::model::{Codec, Cursor, Encoded, Encoding, Job, JobId, Record, Result, Shape};
 
 /// Bytes as they are stored. They travel as base64.
 #[derive(Clone)]
@@ -30,59 +29,23 @@ impl<'de> Deserialize<'de> for WireBytes {
     }
 }
 
-/// What a queue accepts. The default is for a new queue in a new store.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct PayloadRules {
-    /// How it stores payloads.
-    pub codec: Codec,
-    /// The owner's limit on a payload.
-    pub max_payload_bytes: usize,
-}
-
-impl Default for PayloadRules {
-    fn default() -> Self {
-        Self { codec: Codec::Json, max_payload_bytes: SizeLimits::default().payload_bytes }
-    }
-}
-
-impl PayloadRules {
-    /// Encodes a string.
-    pub fn text(&self, text: &str) -> Result<WireBytes> {
-        self.codec.encode(text, self.max_payload_bytes).map(WireBytes)
-    }
-
-    /// Fails where [`text`](Self::text) would, and mostly without encoding.
-    pub fn check_text(&self, text: &str) -> Result<()> {
-        // An escape has at most six bytes, and quotes or a length at most nine.
-        let surely_fits = text.len().saturating_mul(6).saturating_add(9) <= self.max_payload_bytes;
-        if surely_fits { Ok(()) } else { self.text(text).map(drop) }
-    }
-
-    /// Checks JSON and keeps its spelling, so that no number loses a digit.
-    pub fn json(&self, source: &str) -> Result<WireBytes> {
-        let json: &RawValue = serde_json::from_str(source).map_err(|error| {
-            let reason = error.to_string().replace(" at line 1 column ", " at column ");
-            Error::invalid(format!("this is not JSON ({reason}); give one whole value, or drop --json"))
-        })?;
-        Codec::check_payload_size(json.get().len(), self.max_payload_bytes)?;
-        // In valid JSON a line break can only be space between tokens.
-        let one_line = json.get().bytes().map(|byte| if b"\r\n".contains(&byte) { b' ' } else { byte });
-        Ok(WireBytes(one_line.collect()))
-    }
-
-    /// Fails if a push would refuse this unique key.
-    pub fn check_key(&self, key: &str) -> Result<()> {
-        check_key(key)
-    }
-}
-
 /// A job to push.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WirePush {
-    /// In the queue's codec.
+    /// In the queue's codec, and with the shape that the call names.
     pub payload: WireBytes,
+    /// Whether it is JSON instead.
+    #[serde(default)]
+    pub is_json: bool,
     /// Its unique key.
     pub key: Option<String>,
+}
+
+impl WirePush {
+    /// A job with this payload and key.
+    pub fn new(Encoded { bytes, encoding }: Encoded, key: Option<String>) -> Self {
+        Self { payload: WireBytes(bytes), is_json: encoding.codec() == Codec::Json, key }
+    }
 }
 
 /// How far a push came. It deals with its entries in order, until the queue is full.
@@ -131,13 +94,14 @@ pub struct Claimed {
     pub max_attempts: u32,
     pub time_limit: Option<Duration>,
     pub codec: Codec,
+    pub shape: Option<Arc<Shape>>,
     pub payload: WireBytes,
 }
 
 impl Claimed {
-    /// Its payload, for a reader that does not know the type.
-    pub fn content(&self) -> Content<'_> {
-        Content::of(self.codec, &self.payload.0)
+    /// How to read its payload.
+    pub fn encoding(&self) -> Encoding {
+        self.codec.with_shape(self.shape.clone())
     }
 }
 
@@ -172,30 +136,52 @@ impl<'de> Deserialize<'de> for WireCursor {
 /// A [`Job`] that can travel, which the public type does not promise.
 pub struct WireJob(pub Job);
 
-type JobParts = (Arc<str>, Codec, WireCursor, u32, Record, Option<u32>, WireBytes);
+#[derive(Serialize, Deserialize)]
+struct JobParts(
+    Arc<str>,
+    Codec,
+    WireCursor,
+    u32,
+    Record,
+    Option<u32>,
+    WireBytes,
+    /// Of the payload and the result. An owner of the first release sends none.
+    #[serde(default)]
+    Option<(Encoding, Encoding)>,
+);
 
 impl Serialize for WireJob {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let Job { queue, codec, cursor, max_attempts, record, body } = &self.0;
-        (
+        let Job { queue, encoding, result_encoding, cursor, max_attempts, record, body } = self.0.clone();
+        let (codec, result_bytes) = (encoding.codec(), record.details.result_bytes);
+        JobParts(
             queue,
             codec,
-            WireCursor(*cursor),
+            WireCursor(cursor),
             max_attempts,
             record,
-            record.details.result_bytes,
-            WireBytes(body.clone()),
+            result_bytes,
+            WireBytes(body),
+            Some((encoding, result_encoding)),
         )
-            .serialize(out)
+        .serialize(out)
     }
 }
 
 impl<'de> Deserialize<'de> for WireJob {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let (queue, codec, WireCursor(cursor), max_attempts, record, result_bytes, WireBytes(body)) =
-            JobParts::deserialize(input)?;
-        let mut record: Record = record;
+        let JobParts(
+            queue,
+            codec,
+            WireCursor(cursor),
+            max_attempts,
+            mut record,
+            result_bytes,
+            WireBytes(body),
+            encodings,
+        ) = JobParts::deserialize(input)?;
+        let (encoding, result_encoding) = encodings.unwrap_or((codec.without_shape(), codec.without_shape()));
         record.details.result_bytes = result_bytes;
-        Ok(Self(Job { queue, codec, cursor, max_attempts, record, body }))
+        Ok(Self(Job { queue, encoding, result_encoding, cursor, max_attempts, record, body }))
     }
 }

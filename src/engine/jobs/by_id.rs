@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::listing::{self, UnreadJob};
 use super::moves;
 use super::prefetch::{self, Goal};
+use crate::engine::policy::owners;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
@@ -31,17 +32,14 @@ pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
 
 /// The job once it is finished, or `None` if it is not by the timeout.
 pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<Option<Job>> {
-    engine.in_memory(|_, state| state.events.watch(id));
+    let on = engine.in_memory(|_, state| state.events.watch(id)).unwrap_or_default();
     let outcome = engine.run(Wait::For(timeout), |step| match locate(step.storage.reader(), id)? {
         None => Err(Error::NoSuchJob { id }),
         Some(found) if found.state.is_finished() => {
             read_job(step.storage.reader(), &step.state.queues, found).map(Step::Done)
         }
         Some(_) if !step.may_sleep => Ok(Step::Done(None)),
-        Some(_) => {
-            let on = step.state.events.watchers.clone();
-            Ok(Step::Sleep(Sleep { on, role: Role::Watcher, alarm: Alarm::default() }))
-        }
+        Some(_) => Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() })),
     });
     engine.in_memory(|_, state| state.events.unwatch(id));
     outcome?.map(UnreadJob::read).transpose()
@@ -80,12 +78,22 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bo
 }
 
 fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
-    for tree in trees.tree_ids().collect::<Vec<_>>() {
-        if let Some(kind) = TreeKind::of_tree(tree)
-            && let Some(state) = kind.state()
-            && let Some(key) = trees.find_id(tree, id.0)?
-        {
-            return Ok(Some(Found { queue: QueueId(tree.space.0), kind, state, key }));
+    for queue in owners::candidates(trees, id)? {
+        if let Some((kind, key)) = find_in_queue(trees, queue, id)? {
+            return Ok(kind.state().map(|state| Found { queue, kind, state, key }));
+        }
+    }
+    Ok(None)
+}
+
+/// Running jobs come first: their tree is searched by key, and they are what most callers ask about.
+pub(super) fn find_in_queue(trees: &mut Trees, queue: QueueId, id: JobId) -> Result<Option<(TreeKind, Key)>> {
+    if trees.head(queue.tree(TreeKind::Running), Key::by_id(id.0))?.is_some() {
+        return Ok(Some((TreeKind::Running, Key::by_id(id.0))));
+    }
+    for kind in TreeKind::JOBS.into_iter().filter(|&kind| kind != TreeKind::Running) {
+        if let Some(key) = trees.find_id(queue.tree(kind), id.0)? {
+            return Ok(Some((kind, key)));
         }
     }
     Ok(None)

@@ -1,10 +1,16 @@
 //! What a channel adds to a push: ends that disconnect, and the rendezvous.
 
+use std::sync::Arc;
+
+use parking_lot::Condvar;
+
 use super::moves;
 use super::push::commit_step;
 use crate::engine::runtime::context::StepContext;
-use crate::engine::runtime::engine::Engine;
-use crate::engine::runtime::step::Step;
+use crate::engine::runtime::engine::{Concerns, Engine};
+use crate::engine::runtime::step::{Role, Sleep, Step};
+use crate::engine::runtime::turn::Turn;
+use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{Error, JobId, NewJob, QueueId, Result, SendMode, SendOutcome, Wait};
@@ -19,7 +25,7 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
         SendMode::TryRendezvous => Wait::Never,
     };
     let mut id = None;
-    let mut push = |step: &mut StepContext| {
+    let mut push = |step: &mut StepContext, turn: &mut Turn| {
         let queue = step.queue(job.queue)?;
         let has_idle_receiver =
             || queue.waiters.num_takers as u64 > queue.count(step.storage.trees(), TreeKind::Ready);
@@ -28,7 +34,7 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
         } else if mode == SendMode::TryRendezvous && !has_idle_receiver() {
             Ok(Step::Done(SendOutcome::NobodyWaiting))
         } else {
-            Ok(commit_step(step, std::slice::from_ref(job), &[])?.map(|pushed| {
+            Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(|pushed| {
                 id = Some(pushed[0].id());
                 SendOutcome::Stored
             }))
@@ -36,7 +42,7 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
     };
     let outcome = engine
         .database
-        .reclaiming_space(wait == Wait::Forever, || engine.run_with(LockBackoff::LONG, wait, &mut push))?;
+        .reclaiming_space(wait == Wait::Forever, || engine.run_in_turn(LockBackoff::LONG, wait, &mut push))?;
     match id {
         Some(id) if mode == SendMode::Rendezvous => wait_until_received(engine, job.queue, id),
         _ => Ok(outcome),
@@ -45,7 +51,11 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
 
 /// If the receivers go first, the message is removed again.
 fn wait_until_received(engine: &Engine, id: QueueId, message: JobId) -> Result<SendOutcome> {
-    let key = Key::by_id(message.0);
+    let (key, on) = (Key::by_id(message.0), Arc::new(Condvar::new()));
+    engine.adjust(id, |queue| {
+        queue.waiters.senders.insert(message, on.clone());
+        Concerns::Nobody
+    });
     let waited = engine.run(Wait::Forever, |step| {
         let queue = step.state.queues.get(id)?;
         if record_at(step.storage.reader(), id.tree(TreeKind::Ready), key)?
@@ -58,8 +68,12 @@ fn wait_until_received(engine: &Engine, id: QueueId, message: JobId) -> Result<S
                 moves::discard(edit, unreceived).map(|_| Step::Done(SendOutcome::Disconnected))
             })
         } else {
-            Ok(Step::sleep_as_pusher(queue))
+            Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
         }
+    });
+    engine.adjust(id, |queue| {
+        queue.waiters.senders.remove(&message);
+        Concerns::Nobody
     });
     // If the store closed or halted, the message is stored and comes after a reopen. Handing
     // it back too would double it, and the next call gets the error.

@@ -9,15 +9,40 @@ use crate::engine::state::layout::TreeKind;
 use crate::model::{Result, Settlement, Timestamp};
 use crate::storage::Key;
 
-/// Applies a slice of what is due, and returns whether that was all of it.
+/// How many more moves a call will make for what is due. The rest is left to later calls, so that
+/// each keeps its deadline however much falls due at once.
+#[derive(Clone, Copy)]
+pub(crate) struct DueBudget(usize);
+
+impl DueBudget {
+    pub const FOR_A_CALL: Self = Self(8192);
+    pub const UNLIMITED: Self = Self(usize::MAX);
+
+    #[inline]
+    pub(super) fn is_spent(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(super) fn spend(&mut self, moves: usize) {
+        self.0 = self.0.saturating_sub(moves);
+    }
+
+    /// For a call that found no job and may wait. Returns whether there may be more to apply.
+    #[inline]
+    pub(super) fn renew(&mut self) -> bool {
+        std::mem::replace(self, Self::FOR_A_CALL).is_spent()
+    }
+}
+
+/// Applies a slice of what is due. Returns whether that was all of it, or all that the budget allows.
 #[inline]
-pub(super) fn apply_due(edit: &mut QueueEdit) -> Result<bool> {
+pub(super) fn apply_due(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
     if edit.queue.next_start().is_some_and(|start| start <= edit.now.tick()) {
         edit.queue.last_start = None;
     }
-    Ok(end_expired_leases(edit)?
-        && (edit.queue.schedules.is_empty() || fire_due_for_taker(edit)?)
-        && promote_due_jobs(edit)?
+    Ok(end_expired_leases(edit, budget)?
+        && (edit.queue.schedules.is_empty() || fire_due_for_taker(edit, budget)?)
+        && promote_due_jobs(edit, budget)?
         && (edit.queue.groups.is_none() || edit.groups().resume_due()?))
 }
 
@@ -32,28 +57,32 @@ pub(crate) fn remove_expired(edit: &mut QueueEdit) -> Result<bool> {
 }
 
 #[inline]
-fn end_expired_leases(edit: &mut QueueEdit) -> Result<bool> {
+fn end_expired_leases(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
     while let Some((expiry, id)) = edit.queue.leases.next_expiry()
         && expiry <= edit.now.tick()
+        && !budget.is_spent()
     {
         if edit.commit.is_full()
             || !prefetch::for_move(edit, TreeKind::Running, Key::by_id(id.0), Goal::Requeued)?
         {
             return Ok(false);
         }
+        budget.spend(1);
         settle_job(edit, id, Settlement::Lost { crashed: false })?;
     }
     Ok(true)
 }
 
 #[inline]
-fn promote_due_jobs(edit: &mut QueueEdit) -> Result<bool> {
+fn promote_due_jobs(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
     while let Some(key) = edit.first(TreeKind::Scheduled)
         && Timestamp(key.rank) <= edit.now.wall()
+        && !budget.is_spent()
     {
         if edit.commit.is_full() || !prefetch::for_move(edit, TreeKind::Scheduled, key, Goal::Requeued)? {
             return Ok(false);
         }
+        budget.spend(1);
         let mut job = moves::leave(edit, TreeKind::Scheduled, key)?;
         // It has been ready since it was due, however late a taker noticed.
         job.record.updated = Timestamp(key.rank);

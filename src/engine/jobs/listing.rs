@@ -89,7 +89,8 @@ pub(super) fn view(queue: &QueueState, trees: &Trees, cursor: Cursor, value: &Va
     let record = decode_record(trees, key_at(cursor), &value.head)?;
     let job = Job {
         queue: queue.settings.name.clone(),
-        codec: queue.settings.codec,
+        encoding: queue.encoding(record.shape),
+        result_encoding: queue.encoding(record.details.result_shape),
         cursor,
         max_attempts: queue.max_attempts(&record),
         record,

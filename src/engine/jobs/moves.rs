@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::policy::owners;
 use crate::engine::policy::retention;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
@@ -51,6 +52,9 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
     {
         groups.job_ended(lane, edit.now);
     }
+    if let Some(sender) = edit.queue.waiters.senders.get(&id) {
+        sender.notify_one();
+    }
     Ok(MovingJob { id, record, body: Carried::Stored(entry) })
 }
 
@@ -71,6 +75,7 @@ pub(crate) fn enter(
         Carried::Stored(entry) => edit.commit.attach(entry, tree, key, head, result),
         Carried::New(body) => {
             assert!(result.is_none(), "a new job's body is whole");
+            owners::list(edit.commit, edit.queue, job.id);
             edit.commit.put(tree, key, head, body);
         }
     }

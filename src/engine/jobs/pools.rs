@@ -1,9 +1,6 @@
 //! Taking jobs for a pool's workers, from several queues and under one lock.
 
-use std::sync::Arc;
-
-use parking_lot::Condvar;
-
+use super::due::DueBudget;
 use super::take::{must_run_apart, next_job, start_job};
 use super::taken::Taken;
 use crate::engine::policy::groups::NextJob;
@@ -12,17 +9,24 @@ use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::runtime::step::{Role, Sleep, Step};
+use crate::engine::runtime::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queues::Queues;
-use crate::model::{Error, PoolEnd, PoolId, PoolSource, QueueId, Result, TakeMode, TakenJobs, Wait};
+use crate::engine::state::waiters::PoolLink;
+use crate::model::{Ending, Error, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, TakeMode, Wait};
 use crate::storage::Room;
 
 pub(crate) fn add(engine: &Engine, mut sources: Vec<PoolSource>) -> Result<PoolId> {
     engine.read(|_, state| {
         let pool = PoolScheduler::new(std::mem::take(&mut sources));
-        for_each_waiter_list(&pool, &mut state.queues, |list| list.push(pool.workers.clone()));
         state.pools_made += 1;
         let id = PoolId(state.pools_made);
+        for_each_waiter_list(&pool, &mut state.queues, |list| {
+            // Many of its queues may feed the same one.
+            if list.last().is_none_or(|link| link.id != id) {
+                list.push(PoolLink { id, workers: pool.workers.clone() });
+            }
+        });
         state.pools.insert(id, pool);
         Ok(id)
     })
@@ -35,8 +39,7 @@ pub(crate) fn end(engine: &Engine, id: PoolId, when: PoolEnd) {
         match when {
             PoolEnd::WhenFinished => pool.ends_when_finished = true,
             PoolEnd::Now => {
-                let is_other = |workers: &Arc<Condvar>| !Arc::ptr_eq(workers, &pool.workers);
-                for_each_waiter_list(pool, &mut state.queues, |list| list.retain(is_other));
+                for_each_waiter_list(pool, &mut state.queues, |list| list.retain(|link| link.id != id));
                 state.pools.remove(&id);
             }
         }
@@ -45,11 +48,7 @@ pub(crate) fn end(engine: &Engine, id: PoolId, when: PoolEnd) {
 
 /// A pool's workers wait for jobs in its sources, and for room in the queues that those feed. This
 /// shows the list of waiters for each.
-fn for_each_waiter_list(
-    pool: &PoolScheduler,
-    queues: &mut Queues,
-    mut show: impl FnMut(&mut Vec<Arc<Condvar>>),
-) {
+fn for_each_waiter_list(pool: &PoolScheduler, queues: &mut Queues, mut show: impl FnMut(&mut Vec<PoolLink>)) {
     for source in pool.sources() {
         queues.get_mut(source.queue).into_iter().for_each(|queue| show(&mut queue.waiters.pools));
         for &fed in &source.feeds {
@@ -59,26 +58,21 @@ fn for_each_waiter_list(
 }
 
 /// Waits for a job, and takes up to `max`. `done` has the queue of each job that the caller has
-/// finished since its last call. `None` means that the pool has ended.
-pub(crate) fn take_for(
-    engine: &Engine,
-    id: PoolId,
-    mut done: &[QueueId],
-    max: usize,
-) -> Result<Option<TakenJobs>> {
+/// finished since its last call.
+pub(crate) fn take_for(engine: &Engine, id: PoolId, mut done: &[QueueId], max: usize) -> Result<PoolTake> {
     loop {
-        let mut taken = Taken::default();
-        engine.run(Wait::Forever, |step| {
+        let (mut taken, mut budget) = (Taken::default(), DueBudget::FOR_A_CALL);
+        let ending = engine.run(Wait::Forever, |step| {
             end_jobs(step.state, id, std::mem::take(&mut done).iter().copied());
-            let first = take_one(step, id, &mut taken)?;
+            let first = take_one(step, id, &mut taken, &mut budget)?;
             // The jobs in hand are committed, so an error here is left for the next call to meet.
             while (1..max).contains(&taken.jobs.len())
-                && matches!(take_one(step, id, &mut taken), Ok(Step::Done(true)))
+                && matches!(take_one(step, id, &mut taken, &mut budget), Ok(Step::Done(None)))
             {}
             Ok(first)
         })?;
-        if taken.jobs.is_empty() {
-            return Ok(None);
+        if let Some(ending) = ending {
+            return Ok(PoolTake::Ended(ending));
         }
         for unreadable in taken.read_blobs(engine)? {
             engine.in_memory(|_, state| end_jobs(state, id, [unreadable.queue].into_iter()));
@@ -89,7 +83,7 @@ pub(crate) fn take_for(
             }
         }
         if !taken.jobs.is_empty() {
-            return Ok(Some(taken.jobs));
+            return Ok(PoolTake::Taken(taken.jobs));
         }
     }
 }
@@ -100,37 +94,57 @@ fn end_jobs(state: &mut EngineState, id: PoolId, queues: impl Iterator<Item = Qu
     }
 }
 
-/// Is done with false if the pool has ended.
-fn take_one(step: &mut StepContext, id: PoolId, taken: &mut Taken) -> Result<Step<bool>> {
-    let Some(pool) = step.state.pools.get(&id) else { return Ok(Step::Done(false)) };
-    let (mut alarm, mut source) = (Alarm::default(), None);
-    for queue in pool.candidates(&step.state.queues, step.storage.trees()) {
-        let is_commit_full = step.edit(queue, Room::FOR_MOVES, |edit| {
-            match next_job(edit)? {
+/// Is done with `None` if it has taken a job.
+fn take_one(
+    step: &mut StepContext,
+    id: PoolId,
+    taken: &mut Taken,
+    budget: &mut DueBudget,
+) -> Result<Step<Option<Ending>>> {
+    let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
+    pool.ring_alarms(step.now);
+    while let Some(queue) = step
+        .state
+        .pools
+        .get_mut(&id)
+        .and_then(|pool| pool.candidate(&step.state.queues, step.storage.trees()))
+    {
+        let before = step.storage.position();
+        let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
+            Ok(match next_job(edit, budget)? {
                 NextJob::Found(key) if !must_run_apart(edit, key)? => {
-                    start_job(edit, key, TakeMode::UntilSettled, taken)?;
-                    source = Some(queue);
+                    start_job(edit, key, TakeMode::UntilSettled, taken).map(|()| Asked::Started)?
                 }
-                NextJob::CommitFull => return Ok(true),
+                NextJob::CommitFull => Asked::CommitFull,
                 NextJob::Nothing | NextJob::Found(_) => {
-                    alarm = alarm.or_sooner(edit.queue.set_taker_alarm(edit.commit.trees()))
+                    Asked::NothingUntil(edit.queue.set_taker_alarm(edit.commit.trees()))
                 }
-            }
-            Ok(false)
+            })
         })?;
-        if is_commit_full {
-            return Ok(Step::Again);
-        } else if source.is_some() {
-            break;
+        match asked {
+            Asked::Started => {
+                step.state.pools.get_mut(&id).into_iter().for_each(|pool| pool.job_started(queue));
+                return Ok(Step::Done(None));
+            }
+            Asked::CommitFull => return Ok(Step::Again),
+            Asked::NothingUntil(alarm) => {
+                // First, or this step's own commits would count as a change to the parked queue.
+                after_step(step.state, step.storage.trees(), step.storage.position() != before);
+                step.state.pools.get_mut(&id).into_iter().for_each(|pool| pool.park(queue, alarm));
+            }
         }
     }
-    let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(false)) };
-    Ok(match source {
-        Some(queue) => {
-            pool.job_started(queue);
-            Step::Done(true)
-        }
-        None if pool.end_if_over(&step.state.queues, step.storage.trees()) => Step::Done(false),
-        None => Step::Sleep(Sleep { on: pool.workers.clone(), role: Role::Worker, alarm }),
+    let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
+    Ok(match pool.end_if_over(&step.state.queues, step.storage.trees()) {
+        Some(ending) => Step::Done(Some(ending)),
+        None if budget.renew() => Step::Again,
+        None => Step::Sleep(Sleep { on: pool.workers.clone(), role: Role::Worker, alarm: pool.alarm() }),
     })
+}
+
+/// What came of asking one queue.
+enum Asked {
+    Started,
+    CommitFull,
+    NothingUntil(Alarm),
 }

@@ -3,10 +3,10 @@
 
 use crate::engine::policy::{groups, keys, retention};
 use crate::engine::runtime::context::{Changes, QueueEdit};
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{QUEUES, TreeKind, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
-use crate::model::{Error, JobId, LeaseToken, Now, Result};
+use crate::model::{Error, JobId, LeaseToken, Now, QueueId, Result};
 use crate::storage::{Key, Trees};
 
 /// Where a job may go.
@@ -55,6 +55,11 @@ pub(super) fn for_claims(
             goal.evicts_from().filter(|_| last.replace((token.queue, goal)) != Some((token.queue, goal)));
         evicts_from.map_or(Ok(()), |kind| retention::prefetch_evictions(trees, queue, kind, jobs))
     })
+}
+
+/// For a commit that stores a queue's settings after other changes.
+pub(super) fn settings(changes: &mut Changes, queue: QueueId) -> Result<()> {
+    changes.commit.reader().prefetch(QUEUES, numbered(queue.0))
 }
 
 /// Goes on past reads that need the disk, so that one fetch serves a whole batch.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
@@ -11,11 +12,11 @@ use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
+use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::TreeKind;
-use crate::engine::state::queue::QueueState;
 use crate::model::{
-    Ack, Error, EventKind, JobId, JobOptions, NewJob, PushResults, Pushed, QueueId, Record, Result,
-    UniqueKey, Wait,
+    Ack, Error, EventKind, Hold, JobId, JobOptions, NewJob, PushResults, Pushed, QueueId, Record, Result,
+    ShapeNo, ShapeRole, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Room};
 
@@ -45,15 +46,16 @@ struct PushPlan {
 pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
     let may_wait = wait == Wait::Forever || !acks.is_empty();
-    engine
-        .database
-        .reclaiming_space(may_wait, || engine.run_with(backoff, wait, |step| commit_step(step, jobs, acks)))
+    engine.database.reclaiming_space(may_wait, || {
+        engine.run_in_turn(backoff, wait, |step, turn| commit_step(step, turn, jobs, acks))
+    })
 }
 
 /// Everything that can refuse the commit comes before its first change.
 #[inline]
 pub(super) fn commit_step(
     step: &mut StepContext,
+    turn: &mut Turn,
     jobs: &[NewJob],
     acks: &[Ack],
 ) -> Result<Step<PushResults>> {
@@ -65,15 +67,15 @@ pub(super) fn commit_step(
     let mut plan = PushPlan::default();
     plan.add_all(step, jobs)?;
     if acks.is_empty()
-        && let Some(full) = find_full_queue(step, &plan.shares)?
+        && let Some((full, jobs)) = find_full_queue(step, turn, &plan.shares)?
     {
-        return wait_or_refuse(full, step.may_sleep);
+        return wait_or_refuse(step, turn, full, jobs);
     }
 
     let bytes = plan.bytes
         + acks
             .iter()
-            .map(|ack| ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(result)))
+            .map(|ack| ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes)))
             .sum::<usize>();
     let room = match plan.new_jobs {
         0 if acks.is_empty() => Room::NONE,
@@ -83,15 +85,25 @@ pub(super) fn commit_step(
         0 => Room::to_grow(bytes),
         new_jobs => check_may_add_jobs(step).map(|()| Room::to_grow(bytes).with_ids(new_jobs))?,
     };
+    // One for each push, and then one for each result.
+    let mut shapes = SmallVec::<[ShapeNo; 8]>::new();
+    for job in jobs {
+        shapes.push(step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?);
+    }
+    for ack in acks {
+        if let Some(result) = &ack.result {
+            shapes.push(step.admit_shape(ack.token.queue, ShapeRole::Kept, &result.encoding)?);
+        }
+    }
     step.commit(room, |changes| {
         if plan.has_blobs || acks.iter().any(|ack| ack.result.is_some()) {
             let is_stored = |(index, _): &(usize, &NewJob)| {
                 plan.duplicates.binary_search_by_key(index, |(at, _)| *at).is_err()
             };
             let payloads = jobs.iter().enumerate().filter(is_stored).map(|(_, job)| &job.payload);
-            changes
-                .commit
-                .require_blobs(payloads.chain(acks.iter().filter_map(|ack| ack.result.as_ref())))?;
+            changes.commit.require_blobs(
+                payloads.chain(acks.iter().filter_map(|ack| ack.result.as_ref())).map(|value| &value.bytes),
+            )?;
         }
         let goal = |ack: &Ack| {
             Goal::Finished(if ack.result.is_some() { TreeKind::Results } else { TreeKind::Completed })
@@ -104,7 +116,8 @@ pub(super) fn commit_step(
             results.push(match duplicates.next_if(|(at, _)| *at == index) {
                 None => Pushed::New(add_job(
                     &mut changes.queue(job.queue)?,
-                    job.payload.clone(),
+                    job.payload.bytes.clone(),
+                    shapes[index],
                     &job.options,
                     job.key.as_ref(),
                 )?),
@@ -112,8 +125,10 @@ pub(super) fn commit_step(
                 Some(&(_, Duplicate::OfEarlier(first))) => Pushed::Duplicate(results[first].id()),
             });
         }
+        let mut result_shapes = shapes[jobs.len()..].iter().copied();
         for ack in acks {
-            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, ack.result.as_ref())?;
+            let result = ack.result.as_ref().and_then(|result| Some((&result.bytes, result_shapes.next()?)));
+            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, result)?;
         }
         Ok(Step::Done(results))
     })
@@ -124,13 +139,15 @@ pub(super) fn commit_step(
 pub(super) fn add_job(
     edit: &mut QueueEdit,
     payload: Arc<[u8]>,
+    shape: ShapeNo,
     options: &JobOptions,
     key: Option<&UniqueKey>,
 ) -> Result<JobId> {
     let id = JobId(edit.commit.take_id());
-    let mut record = Record::new(options, edit.now.wall());
+    let mut record = Record::new(options, shape, edit.now.wall());
     if let Some(key) = key {
         record.details.key = edit.keys().take(key, id, options.hold)?;
+        record.details.key_until_start = options.hold == Hold::UntilStarted;
     }
     let due = record.due;
     moves::enqueue(edit, MovingJob::new(id, record, payload), due)?;
@@ -175,8 +192,8 @@ impl PushPlan {
                 }
             }
             self.new_jobs += 1;
-            self.bytes += job.commit_bytes() - blob_bytes(&job.payload);
-            self.has_blobs |= blob_bytes(&job.payload) > 0;
+            self.bytes += job.commit_bytes() - blob_bytes(&job.payload.bytes);
+            self.has_blobs |= blob_bytes(&job.payload.bytes) > 0;
             if let Some(group) = &job.options.group {
                 groups::prefetch_join(
                     step.storage.reader(),
@@ -204,13 +221,17 @@ pub(crate) fn blob_bytes(payload: &[u8]) -> usize {
 
 /// A queue that has no room now for its share of the jobs.
 #[inline]
-fn find_full_queue<'s>(step: &'s StepContext, shares: &[(QueueId, usize)]) -> Result<Option<&'s QueueState>> {
+fn find_full_queue(
+    step: &StepContext,
+    turn: &Turn,
+    shares: &[(QueueId, usize)],
+) -> Result<Option<(QueueId, usize)>> {
     let mut full = None;
     for &(id, jobs) in shares {
         let queue = step.queue(id)?;
         match queue.bound {
             Some(max) if jobs > max => return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max }),
-            _ if !queue.has_room(step.storage.trees(), jobs) => full = Some(queue),
+            _ if !turn.has_room(queue, step.storage.trees(), jobs) => full = Some((id, jobs)),
             _ => {}
         }
     }
@@ -218,10 +239,11 @@ fn find_full_queue<'s>(step: &'s StepContext, shares: &[(QueueId, usize)]) -> Re
 }
 
 /// What a push does when the queue is full.
-fn wait_or_refuse<T>(queue: &QueueState, may_sleep: bool) -> Result<Step<T>> {
+fn wait_or_refuse<T>(step: &mut StepContext, turn: &mut Turn, id: QueueId, jobs: usize) -> Result<Step<T>> {
+    let queue = step.queue(id)?;
     match queue.bound {
-        Some(max) if !may_sleep => Err(Error::Full { queue: queue.name(), max }),
+        Some(max) if !step.may_sleep => Err(Error::Full { queue: queue.name(), max }),
         _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
-        _ => Ok(Step::sleep_as_pusher(queue)),
+        _ => turn.wait(step, id, jobs),
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::due::remove_expired;
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
-use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::runtime::step::Step;
 use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{
     ChannelSide, Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    Result, SettingChange, UniqueKey, Wait, check_bound, check_name,
+    Result, SettingChange, Shape, UniqueKey, Wait, check_bound, check_name,
 };
 use crate::storage::Room;
 
@@ -29,6 +29,22 @@ pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Resul
 
 pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<QueueInfo>> {
     engine.read(|_, state| Ok(state.queues.named(name).map(QueueState::info)))
+}
+
+/// The shape that the queue's payloads were last given.
+pub(crate) fn newest_shape(engine: &Engine, id: QueueId) -> Result<Option<Arc<Shape>>> {
+    engine.read(|_, state| Ok(state.queues.get(id)?.shapes.newest_pushed()))
+}
+
+pub(crate) fn settings(engine: &Engine, id: QueueId) -> Result<QueueSettings> {
+    engine.read(|_, state| Ok(state.queues.get(id)?.settings.clone()))
+}
+
+/// One that says nothing, if none is stored.
+pub(crate) fn group_rule(engine: &Engine, id: QueueId, group: &str) -> Result<GroupRule> {
+    engine.read(|_, state| {
+        Ok(state.queues.get(id)?.groups.as_ref().map(|groups| groups.rule(group).1).unwrap_or_default())
+    })
 }
 
 /// In order of their names.
@@ -87,10 +103,11 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
             changes.events.job_ended(None);
             Ok(())
         })?;
+        step.state.wake_everyone_on(id);
         if let Some(queue) = step.state.queues.remove(id) {
             step.state.timers.remove(&queue);
-            queue.waiters.wake_all();
         }
+        step.state.close_finished_sets(id, step.storage.trees());
         Ok(true)
     })
 }
@@ -98,18 +115,34 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
 pub(crate) fn set_bound(engine: &Engine, id: QueueId, max: usize) -> Result<()> {
     check_bound(max)?;
     engine.read(|_, state| state.queues.get(id).map(drop))?;
-    engine.adjust(id, |queue| queue.bound = Some(max));
+    engine.adjust(id, |queue| {
+        queue.bound = Some(max);
+        Concerns::Everyone
+    });
     Ok(())
 }
 
 pub(crate) fn signal(engine: &Engine, id: QueueId, signal: QueueSignal) {
-    engine.adjust(id, |queue| match signal {
-        QueueSignal::Close => queue.closed = true,
-        QueueSignal::Stop => queue.stopped = true,
-        QueueSignal::Attach(ChannelSide::Sender) => queue.senders += 1,
-        QueueSignal::Attach(ChannelSide::Receiver) => queue.receivers += 1,
-        QueueSignal::Detach(ChannelSide::Sender) => queue.senders = queue.senders.saturating_sub(1),
-        QueueSignal::Detach(ChannelSide::Receiver) => queue.receivers = queue.receivers.saturating_sub(1),
+    engine.adjust(id, |queue| {
+        fn ends(queue: &mut QueueState, side: ChannelSide) -> &mut usize {
+            if side == ChannelSide::Sender { &mut queue.senders } else { &mut queue.receivers }
+        }
+        match signal {
+            QueueSignal::Close => queue.closed = true,
+            QueueSignal::Stop => queue.stopped = true,
+            QueueSignal::Attach(side) => {
+                *ends(queue, side) += 1;
+                return Concerns::Nobody;
+            }
+            QueueSignal::Detach(side) => {
+                let ends = ends(queue, side);
+                *ends = ends.saturating_sub(1);
+                if *ends > 0 {
+                    return Concerns::Nobody;
+                }
+            }
+        }
+        Concerns::Everyone
     });
 }
 
@@ -120,7 +153,11 @@ pub(crate) fn close_when_finished(engine: &Engine, names: &[&str]) -> Result<()>
             queue.map(|queue| queue.id)
         };
         let set = names.iter().map(id_of).collect::<Result<_>>()?;
-        state.queues.close_when_finished(set, storage.trees());
+        state
+            .queues
+            .add_closing_set(set)
+            .into_iter()
+            .for_each(|first| state.close_finished_sets(first, storage.trees()));
         Ok(())
     })
 }

@@ -1,6 +1,7 @@
 //! Registering and firing schedules. Pushing a slot's job and moving the schedule on are one
 //! commit, so a slot fires once whatever a crash or the clock does.
 
+use super::due::DueBudget;
 use super::push::add_job;
 use crate::engine::policy::groups;
 use crate::engine::policy::schedules::stored_payload;
@@ -8,7 +9,9 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
-use crate::model::{Error, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, Timestamp};
+use crate::model::{
+    Error, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, ShapeNo, ShapeRole, Timestamp,
+};
 use crate::storage::{Room, Trees};
 
 /// Caps the bytes that one catch-up may push, as a schedule's payload can be large.
@@ -25,6 +28,7 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
         options: job.options.clone(),
         next: Timestamp::MAX,
         last_job: None,
+        shape: ShapeNo::PLAIN,
     };
     wanted.check()?;
     engine.step(|step| {
@@ -33,14 +37,22 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
         }
         let (now, mut info) = (step.now.wall(), wanted.clone());
         info.next = timetable.after(now, now);
+        info.shape = step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?;
         if let Some(old) = step.state.queues.get(job.queue)?.schedules.get(name) {
             if (&old.info.schedule, &old.info.options) == (schedule, &job.options)
-                && stored_payload(step.storage.reader(), job.queue, old)? == job.payload
+                && stored_payload(step.storage.reader(), job.queue, old)? == job.payload.bytes
             {
                 // Registered again as it was, so what it missed is dealt with by its policy.
+                let reshaped = (old.info.shape != info.shape).then(|| StoredSchedule {
+                    info: ScheduleInfo { shape: info.shape, ..old.info.clone() },
+                    ..old.clone()
+                });
+                if let Some(schedule) = reshaped {
+                    step.edit(job.queue, Room::FOR_MOVES, |edit| edit.schedules().update(schedule))?;
+                }
                 return step.edit(job.queue, Room::NONE, |edit| {
                     edit.schedules().schedules.arm(name);
-                    fire_if_due(edit, name).or_else(ignore_full_disk)
+                    fire_if_due(edit, name).map(drop).or_else(ignore_full_disk)
                 });
             }
             // An edit catches up on nothing. If the rule is the same, so are the slots to come.
@@ -50,8 +62,8 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
                     if old.info.next > now { old.info.next } else { timetable.after(now, old.info.next) };
             }
         }
-        step.edit(job.queue, Room::to_grow(job.payload.len()), |edit| {
-            edit.schedules().store(info, Some(timetable.clone()), job.payload.clone())
+        step.edit(job.queue, Room::to_grow(job.payload.bytes.len()), |edit| {
+            edit.schedules().store(info, Some(timetable.clone()), job.payload.bytes.clone())
         })
     })
 }
@@ -66,34 +78,41 @@ pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>>
     engine.read(|_, state| Ok(state.queues.get(queue)?.schedules.infos()))
 }
 
-/// Like [`fire_due`], except that a full disk must not stop a taker from draining. The slots then
-/// stay due, and the timer thread reports it.
-pub(super) fn fire_due_for_taker(edit: &mut QueueEdit) -> Result<bool> {
-    edit.queue.schedules.arm_overdue();
-    fire_due(edit).or_else(|error| ignore_full_disk(error).map(|()| true))
+/// Fires what waited for a taker, and what a taker would otherwise wait for. The rest is left to the
+/// timer thread, since schedules may fall due faster than they can fire.
+///
+/// A full disk must not stop a taker from draining. The slots then stay due, and the timer thread reports it.
+pub(super) fn fire_due_for_taker(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
+    let were_overdue = edit.queue.schedules.arm_overdue();
+    if !were_overdue && edit.first(TreeKind::Ready).is_some() {
+        return Ok(true);
+    }
+    fire_due(edit, edit.now.wall(), budget).or_else(|error| ignore_full_disk(error).map(|()| true))
 }
 
-/// Fires a slice of the schedules that are due, and returns whether that was all of them. After
+/// Fires a slice of the schedules that were due by `until`, and returns whether that was all of them. After
 /// [`Error::DiskFull`], what was done before can still commit.
-pub(crate) fn fire_due(edit: &mut QueueEdit) -> Result<bool> {
+pub(crate) fn fire_due(edit: &mut QueueEdit, until: Timestamp, budget: &mut DueBudget) -> Result<bool> {
     while let Some((slot, name)) = edit.queue.schedules.next_slot()
-        && slot <= edit.now.wall()
+        && slot <= until
+        && !budget.is_spent()
         && !edit.queue.closed
     {
         if edit.commit.is_full() {
             return Ok(false);
         }
         let name = name.to_owned();
-        fire_if_due(edit, &name)?;
+        budget.spend(1 + fire_if_due(edit, &name)?);
     }
     Ok(true)
 }
 
-fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
+/// Returns how many jobs it pushed.
+fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<usize> {
     let now = edit.now.wall();
     let is_due = |schedule: &&StoredSchedule| schedule.info.next <= now && !edit.queue.closed;
-    let Some(mut schedule) = edit.queue.schedules.get(name).filter(is_due).cloned() else { return Ok(()) };
-    let Some(timetable) = schedule.timetable.clone() else { return Ok(()) };
+    let Some(mut schedule) = edit.queue.schedules.get(name).filter(is_due).cloned() else { return Ok(0) };
+    let Some(timetable) = schedule.timetable.clone() else { return Ok(0) };
     let queue = &*edit.queue;
     let read = |trees: &mut Trees| {
         let ScheduleInfo { options, last_job, schedule: rule, .. } = &schedule.info;
@@ -101,7 +120,7 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
         let is_skipped = rule.skip_if_unfinished && is_unfinished(trees, queue.id, *last_job)?;
         Ok((stored_payload(trees, queue.id, &schedule)?, is_skipped))
     };
-    let Some((payload, is_skipped)) = edit.commit.try_read(read)? else { return Ok(()) };
+    let Some((payload, is_skipped)) = edit.commit.try_read(read)? else { return Ok(0) };
     let (info, job_bytes) = (&mut schedule.info, payload.len() + JOB_OVERHEAD_BYTES);
     let max_jobs = if info.schedule.skip_if_unfinished {
         usize::from(!is_skipped)
@@ -112,10 +131,10 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<()> {
     edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
 
     for _ in 0..jobs {
-        info.last_job = Some(add_job(edit, payload.clone(), &info.options, None)?);
+        info.last_job = Some(add_job(edit, payload.clone(), info.shape, &info.options, None)?);
     }
     info.next = timetable.after(now, info.next);
-    edit.schedules().advance(schedule)
+    edit.schedules().update(schedule).map(|()| jobs)
 }
 
 fn is_unfinished(trees: &mut Trees, queue: QueueId, job: Option<JobId>) -> Result<bool> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
-use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{decode_record, encode_record};
-use crate::model::{Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement};
+use crate::model::{
+    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement, ShapeNo,
+};
 use crate::storage::{Key, Room};
 
 /// An estimate of what settling one claim adds to a commit.
@@ -56,6 +58,7 @@ fn expire_lease(engine: &Engine, token: LeaseToken) {
         if queue.leases.is_held(token, || now) {
             queue.leases.change_expiry(token.id, |_| Some(now));
         }
+        Concerns::Everyone
     });
 }
 
@@ -80,6 +83,19 @@ pub(crate) fn is_held(engine: &Engine, token: LeaseToken) -> bool {
     engine.in_memory(|_, state| state.queues.get(token.queue).is_ok_and(is_held)) == Some(true)
 }
 
+/// Counts claims that were taken as [`UnconfirmedLease`](crate::model::TakeMode::UnconfirmedLease).
+pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
+    engine.step(|step| {
+        tokens.iter().try_for_each(|token| step.queue(token.queue).map(drop))?;
+        step.commit(Room::to_drain(tokens.len() * SETTLEMENT_BYTES), |changes| {
+            for token in tokens {
+                moves::record_event(&mut changes.queue(token.queue)?, EventKind::Claimed, token.id);
+            }
+            Ok(())
+        })
+    })
+}
+
 pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Progress) -> Result<()> {
     engine.step(|step| {
         if !step.holds(token)? {
@@ -98,11 +114,12 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
 
 /// Acks a running job.
 #[inline]
-pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<&Arc<[u8]>>) -> Result<()> {
+pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8]>, ShapeNo)>) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     moves::record_event(edit, EventKind::Completed, id);
     match result {
-        Some(result) => {
+        Some((result, shape)) => {
+            job.record.details.result_shape = shape;
             job.record.details.result_bytes = Some(result.len() as u32);
             moves::finish(edit, job, TreeKind::Results, Some(result))
         }
@@ -170,7 +187,10 @@ pub(crate) fn settle_running(step: &mut StepContext, queue: QueueId, settlement:
                 return Ok(false);
             }
             edit.commit.make_room(Room::FOR_MOVES)?;
-            settle_job(edit, JobId(key.id), settlement)?;
+            let id = JobId(key.id);
+            // A job that outlasts its lease on every run would otherwise never use up its attempts.
+            let has_lapsed = edit.queue.leases.has_lapsed(id, edit.now.tick());
+            settle_job(edit, id, if has_lapsed { Settlement::Lost { crashed: false } } else { settlement })?;
         }
         Ok(true)
     })

@@ -1,12 +1,12 @@
 //! Pops and claims.
 
-use super::due::apply_due;
+use super::due::{DueBudget, apply_due};
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::fail_job;
 use super::taken::Taken;
 use crate::engine::policy::groups::NextJob;
-use crate::engine::policy::retention;
+use crate::engine::policy::{owners, retention};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
@@ -15,14 +15,15 @@ use crate::engine::state::leases::Suspicion;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    EventKind, LeaseNo, LeaseToken, Record, Result, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
+    Encoded, EventKind, LeaseNo, LeaseToken, Record, Result, ShapeRole, TakeMode, TakeOutcome, TakeRequest,
+    TakenJob, TakenJobs,
 };
 use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
 
 #[inline]
 pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
     // Filled in place, so that the jobs are not copied through the result of each level.
-    let mut taken = Taken::default();
+    let (mut taken, mut budget) = (Taken::default(), DueBudget::FOR_A_CALL);
     let outcome = engine.run(request.wait, |step| {
         let is_first = taken.jobs.is_empty();
         if step.queue(request.queue)?.stopped {
@@ -31,9 +32,10 @@ pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<
         let may_sleep = step.may_sleep;
         step.edit(request.queue, Room::FOR_MOVES, |edit| {
             if is_first {
-                match next_job(edit)? {
+                match next_job(edit, &mut budget)? {
                     NextJob::Found(key) => start_job(edit, key, request.mode, &mut taken)?,
                     NextJob::CommitFull => return Ok(Step::Again),
+                    NextJob::Nothing if may_sleep && budget.renew() => return Ok(Step::Again),
                     NextJob::Nothing => return Ok(wait_or_give_up(edit, request, may_sleep)),
                 }
             }
@@ -54,10 +56,24 @@ pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<
 
 /// Stores a job again that a pop has removed, as failed.
 pub(crate) fn restore_as_failed(engine: &Engine, job: &TakenJob, error: &str) -> Result<()> {
+    let (queue, Encoded { bytes, encoding }) = (job.token.queue, &job.payload);
     engine.step(|step| {
-        step.edit(job.token.queue, Room::to_drain(job.payload.len()), |edit| {
+        // A migration may have begun or ended since the pop, and have missed the job.
+        let now = step.queue(queue)?;
+        let is_current = now.settings.migrating_from.is_none()
+            && now.shapes.contains(job.record.shape)
+            && now.encoding(job.record.shape).codec() == encoding.codec();
+        let shape =
+            if is_current { job.record.shape } else { step.admit_shape(queue, ShapeRole::Kept, encoding)? };
+        step.state.owner_sweeps.note_old_id();
+        step.edit(queue, Room::to_drain(bytes.len()), |edit| {
+            owners::prepare_to_list_again(edit.commit.reader(), edit.queue, job.id())?;
             retention::prefetch_evictions(edit.commit.reader(), edit.queue, TreeKind::Failed, 1)?;
-            fail_job(edit, MovingJob::new(job.id(), job.record.clone(), job.payload.clone()), error)
+            fail_job(
+                edit,
+                MovingJob::new(job.id(), Record { shape, ..job.record.clone() }, bytes.clone()),
+                error,
+            )
         })
     })
 }
@@ -78,8 +94,8 @@ fn wait_or_give_up(edit: &mut QueueEdit, request: TakeRequest, may_sleep: bool) 
 
 /// Applies what is due, then finds the job that may start now.
 #[inline]
-pub(super) fn next_job(edit: &mut QueueEdit) -> Result<NextJob> {
-    if apply_due(edit)? { next_allowed(edit) } else { Ok(NextJob::CommitFull) }
+pub(super) fn next_job(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<NextJob> {
+    if apply_due(edit, budget)? { next_allowed(edit) } else { Ok(NextJob::CommitFull) }
 }
 
 #[inline]
@@ -161,7 +177,10 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     let (queue, id, body) = (edit.queue.id, job.id, job.stored_body());
     let inline = body.and_then(Body::as_inline).filter(|payload| payload.len() <= MAX_INLINE_BYTES);
     let blob = body.filter(|_| inline.is_none()).map(|body| edit.commit.trees().pin(body));
-    let payload = inline.cloned().unwrap_or_default();
+    let payload = Encoded {
+        bytes: inline.cloned().unwrap_or_default(),
+        encoding: edit.queue.encoding(job.record.shape),
+    };
     let max_attempts = edit.queue.max_attempts(&job.record);
     // A pop that cannot decode its job writes it back, which the journal always has room for.
     let may_write_back = blob.is_none() && !edit.commit.is_short_of_room();
@@ -184,12 +203,17 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     if job.record.details.progress.is_some() {
         job.record.details.progress = None;
     }
+    if job.record.details.key_until_start {
+        job.record.details.key_until_start = false;
+        edit.keys().release(id, &mut job.record, false)?;
+    }
     let record = job.record.clone();
     moves::enter(edit, job, TreeKind::Running, None)?;
-    if mode != TakeMode::DeferredPop {
+    if matches!(mode, TakeMode::Lease | TakeMode::UntilSettled) {
         moves::record_event(edit, EventKind::Claimed, id);
     }
-    let expiry = (mode == TakeMode::Lease).then(|| edit.now.tick().plus(edit.queue.settings.lease));
+    let expiry = matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease)
+        .then(|| edit.now.tick().plus(edit.queue.settings.lease));
     let suspicion = suspicion(edit.queue, &record, record.attempts);
     let token = edit.queue.leases.grant(queue, id, key.lane, expiry, suspicion);
     taken.push(TakenJob { token, record, max_attempts, payload }, blob);

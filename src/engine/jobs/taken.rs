@@ -24,7 +24,7 @@ impl Taken {
     /// With `blob`, the job's own payload is a placeholder.
     #[inline]
     pub fn push(&mut self, job: TakenJob, blob: Option<PinnedBody>) {
-        self.bytes += job.payload.len();
+        self.bytes += job.payload.bytes.len();
         if let Some(blob) = blob {
             self.bytes += blob.len();
             self.unread.push((self.jobs.len(), blob));
@@ -39,7 +39,7 @@ impl Taken {
         let mut unreadable = Vec::new();
         while let Some((index, blob)) = self.unread.pop() {
             match blob.read() {
-                Ok(payload) => self.jobs[index].payload = payload,
+                Ok(payload) => self.jobs[index].payload.bytes = payload,
                 Err(error) => {
                     let token = self.jobs.remove(index).token;
                     let error = error.about_job(token.id);

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Condvar;
 
+use super::due::DueBudget;
 use super::take::next_job;
 use crate::engine::policy::groups::NextJob;
-use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::model::{Condition, QueueId, Result, Wait};
-use crate::storage::Room;
+use crate::storage::{LockBackoff, Room};
 
 /// Returns once the condition holds, or the wait is over.
 pub(crate) fn wait_until(engine: &Engine, id: QueueId, condition: Condition, wait: Wait) -> Result<()> {
@@ -21,26 +22,29 @@ pub(crate) fn wait_until(engine: &Engine, id: QueueId, condition: Condition, wai
 }
 
 fn wait_for_room(engine: &Engine, id: QueueId, wait: Wait) -> Result<()> {
-    engine.run(wait, |step| {
+    engine.run_in_turn(LockBackoff::BRIEF, wait, |step, turn| {
         let queue = step.queue(id)?;
         let is_over =
-            !step.may_sleep || queue.closed || queue.stopped || queue.has_room(step.storage.trees(), 1);
-        Ok(if is_over { Step::Done(()) } else { Step::sleep_as_pusher(queue) })
+            !step.may_sleep || queue.closed || queue.stopped || turn.has_room(queue, step.storage.trees(), 1);
+        if is_over { Ok(Step::Done(())) } else { turn.wait(step, id, 1) }
     })
 }
 
 fn wait_for_work(engine: &Engine, id: QueueId, or_finished: bool, wait: Wait) -> Result<()> {
-    // It waits as a pool does, since only pools are told that a queue is finished.
-    let waiter = Arc::new(Condvar::new());
-    engine.adjust(id, |queue| queue.waiters.pools.push(waiter.clone()));
+    let (waiter, mut budget) = (Arc::new(Condvar::new()), DueBudget::FOR_A_CALL);
+    engine.adjust(id, |queue| {
+        queue.waiters.watchers.push(waiter.clone());
+        Concerns::Nobody
+    });
     let outcome = engine.run(wait, |step| {
         let may_sleep = step.may_sleep;
         step.edit(id, Room::FOR_MOVES, |edit| {
-            let next = next_job(edit)?;
+            let next = next_job(edit, &mut budget)?;
             let (queue, trees) = (&mut *edit.queue, edit.commit.trees());
             let is_over = queue.has_ended(trees) || or_finished && queue.is_finished(trees);
             Ok(match next {
                 NextJob::CommitFull => Step::Again,
+                NextJob::Nothing if may_sleep && budget.renew() => Step::Again,
                 NextJob::Nothing if may_sleep && !is_over => Step::Sleep(Sleep {
                     on: waiter.clone(),
                     role: Role::Worker,
@@ -50,6 +54,9 @@ fn wait_for_work(engine: &Engine, id: QueueId, or_finished: bool, wait: Wait) ->
             })
         })
     });
-    engine.adjust(id, |queue| queue.waiters.pools.retain(|pool| !Arc::ptr_eq(pool, &waiter)));
+    engine.adjust(id, |queue| {
+        queue.waiters.watchers.retain(|other| !Arc::ptr_eq(other, &waiter));
+        Concerns::Nobody
+    });
     outcome
 }

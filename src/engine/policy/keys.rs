@@ -61,7 +61,7 @@ impl KeysEdit<'_, '_> {
             self.remove(key)?;
         }
         let hold = match hold {
-            Hold::Unfinished => KeyHold::Unfinished,
+            Hold::Unfinished | Hold::UntilStarted => KeyHold::Unfinished,
             Hold::Forever => KeyHold::Forever,
             Hold::For(duration) => KeyHold::Until(self.now.wall().plus(duration)),
         };

@@ -3,6 +3,8 @@
 
 pub(crate) mod groups;
 pub(crate) mod keys;
+pub(crate) mod owners;
 pub(crate) mod pools;
 pub(crate) mod retention;
 pub(crate) mod schedules;
+pub(crate) mod shapes;

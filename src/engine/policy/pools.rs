@@ -1,25 +1,46 @@
 //! Which of a pool's queues its next job comes from. Weights are kept by stride scheduling: each
 //! queue has a *pass*, the lowest goes first, and each job adds to it in inverse to the weight.
+//!
+//! A queue that had nothing to give is *parked* until it changes or its alarm rings, so a job
+//! costs the same however many idle queues the pool has.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Condvar;
-use smallvec::SmallVec;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::engine::state::queue::QueueState;
+use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queues::Queues;
-use crate::model::{PoolSource, QueueId};
+use crate::model::{Ending, Now, PoolId, PoolSource, QueueId, Tick, Timestamp};
 use crate::storage::Trees;
 
 /// What a job adds to the pass of a queue with a weight of 1.
 const STRIDE: u128 = 1 << 40;
 
+pub(crate) type Pools = FxHashMap<PoolId, PoolScheduler>;
+
+/// A source's place in the pool's order.
+type SourceNo = usize;
+
+#[derive(Default)]
 pub(crate) struct PoolScheduler {
     sources: Vec<SourceState>,
+    by_queue: FxHashMap<QueueId, SourceNo>,
+    /// Those that are not parked, by their pass.
+    active: BTreeSet<(u128, SourceNo)>,
+    /// The pass at which the last job started.
+    pass: u128,
+    wall_alarms: BTreeSet<(Timestamp, SourceNo)>,
+    tick_alarms: BTreeSet<(Tick, SourceNo)>,
+    /// Those that are parked until a queue that they feed has room, by that queue.
+    held_back: FxHashMap<QueueId, FxHashSet<SourceNo>>,
+    /// Those that have changed since they were last seen to be over.
+    maybe_unfinished: Vec<SourceNo>,
     /// What its idle workers sleep on.
     pub workers: Arc<Condvar>,
     pub ends_when_finished: bool,
-    has_ended: bool,
+    ending: Option<Ending>,
 }
 
 struct SourceState {
@@ -27,75 +48,141 @@ struct SourceState {
     busy_workers: usize,
     /// It stays 0 in strict order.
     pass: u128,
+    /// Set while it is parked.
+    alarm: Option<Alarm>,
+    is_maybe_unfinished: bool,
 }
 
 impl PoolScheduler {
     pub fn new(sources: Vec<PoolSource>) -> Self {
-        Self {
-            sources: sources
-                .into_iter()
-                .map(|source| SourceState { source, busy_workers: 0, pass: 0 })
-                .collect(),
-            workers: Arc::default(),
-            ends_when_finished: false,
-            has_ended: false,
-        }
+        let parked = |source| SourceState {
+            source,
+            busy_workers: 0,
+            pass: 0,
+            alarm: Some(Alarm::default()),
+            is_maybe_unfinished: false,
+        };
+        let by_queue = sources.iter().map(|source| source.queue).zip(0..).collect();
+        let mut pool =
+            Self { sources: sources.into_iter().map(parked).collect(), by_queue, ..Self::default() };
+        (0..pool.sources.len()).for_each(|number| pool.activate(number));
+        pool
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &PoolSource> {
         self.sources.iter().map(|state| &state.source)
     }
 
-    /// The queues that may give a job now, in the order in which to ask them.
-    pub fn candidates(&self, queues: &Queues, trees: &Trees) -> SmallVec<[QueueId; 8]> {
-        let mut allowed: SmallVec<[&SourceState; 8]> =
-            self.sources.iter().filter(|state| !self.has_ended && state.may_take(queues, trees)).collect();
-        allowed.sort_by_key(|state| state.pass);
-        allowed.iter().map(|state| state.source.queue).collect()
+    /// For a queue that it serves or feeds.
+    #[inline]
+    pub fn queue_changed(&mut self, queue: QueueId) {
+        self.by_queue.get(&queue).copied().into_iter().for_each(|number| self.activate(number));
+        if !self.held_back.is_empty() {
+            self.held_back.remove(&queue).into_iter().flatten().for_each(|number| self.activate(number));
+        }
+    }
+
+    pub fn ring_alarms(&mut self, now: &Now) {
+        while let Some(&(_, number)) = self.wall_alarms.first().filter(|(time, _)| *time <= now.wall()) {
+            self.activate(number);
+        }
+        while let Some(&(_, number)) = self.tick_alarms.first().filter(|(tick, _)| *tick <= now.tick()) {
+            self.activate(number);
+        }
+    }
+
+    /// The earliest of the parked queues.
+    pub fn alarm(&self) -> Alarm {
+        Alarm {
+            wall: self.wall_alarms.first().map(|(time, _)| *time),
+            tick: self.tick_alarms.first().map(|(tick, _)| *tick),
+        }
+    }
+
+    /// The queue to ask next. If it gives no job, the caller [parks](Self::park) it.
+    pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<QueueId> {
+        loop {
+            let &(_, number) = self.active.first().filter(|_| self.ending.is_none())?;
+            let SourceState { source, busy_workers, .. } = &self.sources[number];
+            let is_full =
+                |fed: &&QueueId| queues.get(**fed).is_ok_and(|fed| !fed.stopped && !fed.has_room(trees, 1));
+            if let Some(&full) = source.feeds.iter().find(is_full) {
+                self.held_back.entry(full).or_default().insert(number);
+            } else if *busy_workers < source.max_workers
+                && queues.get(source.queue).is_ok_and(|queue| !queue.stopped)
+            {
+                return Some(source.queue);
+            }
+            self.park(source.queue, Alarm::default());
+        }
+    }
+
+    pub fn park(&mut self, queue: QueueId, alarm: Alarm) {
+        let Some(&number) = self.by_queue.get(&queue) else { return };
+        let state = &mut self.sources[number];
+        state.alarm = Some(alarm);
+        self.active.remove(&(state.pass, number));
+        self.wall_alarms.extend(alarm.wall.map(|time| (time, number)));
+        self.tick_alarms.extend(alarm.tick.map(|tick| (tick, number)));
     }
 
     pub fn job_started(&mut self, queue: QueueId) {
-        let Some(state) = self.source_mut(queue) else { return };
-        let pass = state.pass;
+        let Some(&number) = self.by_queue.get(&queue) else { return };
+        let state = &mut self.sources[number];
         state.busy_workers += 1;
-        state.pass += state.source.weight.map_or(0, |weight| STRIDE / u128::from(weight));
-        // A queue that was passed over for having no job must not save up turns for later.
-        self.sources.iter_mut().for_each(|state| state.pass = state.pass.max(pass));
+        if let Some(weight) = state.source.weight {
+            self.active.remove(&(state.pass, number));
+            self.pass = state.pass;
+            state.pass += STRIDE / u128::from(weight);
+            self.active.insert((state.pass, number));
+        }
     }
 
     pub fn job_ended(&mut self, queue: QueueId) {
-        let Some(state) = self.source_mut(queue) else { return };
+        let Some(&number) = self.by_queue.get(&queue) else { return };
+        let state = &mut self.sources[number];
         let was_at_cap = state.busy_workers == state.source.max_workers;
         state.busy_workers = state.busy_workers.saturating_sub(1);
         // The worker that is now free may go to another queue, so an idle one must look at this.
         if was_at_cap {
+            self.activate(number);
             self.workers.notify_one();
         }
     }
 
-    /// Ends the pool if no queue will give it another job. Returns whether it has ended.
-    pub fn end_if_over(&mut self, queues: &Queues, trees: &Trees) -> bool {
-        let is_over = |queue: &QueueState| {
-            queue.has_ended(trees) || self.ends_when_finished && queue.is_finished(trees)
-        };
-        let all_are_over = self.sources().filter_map(|source| queues.get(source.queue).ok()).all(is_over);
-        self.has_ended |= all_are_over;
-        if self.has_ended {
-            self.workers.notify_all();
+    /// Ends the pool if no queue will give it another job.
+    pub fn end_if_over(&mut self, queues: &Queues, trees: &Trees) -> Option<Ending> {
+        while self.ending.is_none()
+            && let Some(&number) = self.maybe_unfinished.last()
+        {
+            let state = &mut self.sources[number];
+            if let Ok(queue) = queues.get(state.source.queue)
+                && !(queue.has_ended(trees) || self.ends_when_finished && queue.is_finished(trees))
+            {
+                return None;
+            }
+            state.is_maybe_unfinished = false;
+            self.maybe_unfinished.pop();
         }
-        self.has_ended
+        self.workers.notify_all();
+        let ran_to_its_end =
+            |state: &SourceState| queues.get(state.source.queue).is_ok_and(|queue| !queue.stopped);
+        let ending =
+            || if self.sources.iter().all(ran_to_its_end) { Ending::Finished } else { Ending::Stopped };
+        Some(*self.ending.get_or_insert_with(ending))
     }
 
-    fn source_mut(&mut self, queue: QueueId) -> Option<&mut SourceState> {
-        self.sources.iter_mut().find(|state| state.source.queue == queue)
-    }
-}
-
-impl SourceState {
-    fn may_take(&self, queues: &Queues, trees: &Trees) -> bool {
-        let mut fed = self.source.feeds.iter().filter_map(|&id| queues.get(id).ok());
-        self.busy_workers < self.source.max_workers
-            && queues.get(self.source.queue).is_ok_and(|queue| !queue.stopped)
-            && fed.all(|queue| queue.stopped || queue.has_room(trees, 1))
+    #[inline]
+    fn activate(&mut self, number: SourceNo) {
+        let state = &mut self.sources[number];
+        if !std::mem::replace(&mut state.is_maybe_unfinished, true) {
+            self.maybe_unfinished.push(number);
+        }
+        let Some(alarm) = state.alarm.take() else { return };
+        alarm.wall.into_iter().for_each(|time| _ = self.wall_alarms.remove(&(time, number)));
+        alarm.tick.into_iter().for_each(|tick| _ = self.tick_alarms.remove(&(tick, number)));
+        // A queue that had no job must not have saved up turns.
+        state.pass = state.pass.max(self.pass);
+        self.active.insert((state.pass, number));
     }
 }

@@ -53,8 +53,8 @@ impl SchedulesEdit<'_, '_> {
         Ok(())
     }
 
-    /// Stores where a schedule stands after it has fired.
-    pub fn advance(&mut self, schedule: StoredSchedule) -> Result<()> {
+    /// Stores where a schedule stands now, and keeps its payload.
+    pub fn update(&mut self, schedule: StoredSchedule) -> Result<()> {
         let (tree, key) = (self.tree(), numbered(schedule.number));
         let head = encode_json(&StoredJson(schedule.info.clone()))?;
         let entry = self.commit.detach(tree, key)?;

@@ -7,11 +7,12 @@ use super::events::Events;
 use crate::engine::policy::groups::GroupsEdit;
 use crate::engine::policy::keys::KeysEdit;
 use crate::engine::policy::schedules::SchedulesEdit;
+use crate::engine::policy::shapes::ShapesEdit;
 use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
-use crate::model::{LeaseToken, Now, QueueId, Result};
+use crate::model::{Encoding, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole};
 use crate::storage::{Commit, Fetched, Key, Room, Storage, TreeId};
 
 pub(crate) struct StepContext<'a> {
@@ -61,6 +62,16 @@ impl StepContext<'_> {
         edit: impl FnOnce(&mut QueueEdit) -> Result<T>,
     ) -> Result<T> {
         self.commit(room, |changes| edit(&mut changes.queue(queue)?))
+    }
+
+    /// The number for a value that is about to be stored. A new shape gets a commit of its own first.
+    #[inline]
+    pub fn admit_shape(&mut self, id: QueueId, role: ShapeRole, encoding: &Encoding) -> Result<ShapeNo> {
+        let queue = self.queue(id)?;
+        match queue.shapes.number(role, encoding, &queue.settings) {
+            Some(number) => Ok(number),
+            None => self.edit(id, Room::NONE, |edit| edit.shapes().admit(role, encoding)),
+        }
     }
 }
 
@@ -125,5 +136,9 @@ impl<'s> QueueEdit<'_, 's> {
             schedules: &mut self.queue.schedules,
             now: self.now,
         }
+    }
+
+    pub fn shapes(&mut self) -> ShapesEdit<'_, 's> {
+        ShapesEdit { commit: self.commit, queue: self.queue.id, shapes: &mut self.queue.shapes }
     }
 }

@@ -25,6 +25,13 @@ pub(crate) struct Engine {
     pub size_limits: SizeLimits,
 }
 
+/// Whom a change may concern, of those who wait on its queue.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Concerns {
+    Nobody,
+    Everyone,
+}
+
 /// The end of a timeout, on the store's clock and in real time.
 #[derive(Clone, Copy)]
 struct Deadline {
@@ -122,12 +129,11 @@ impl Engine {
         self.database.lock().unless_closed().map(|Locked { storage, state }| work(storage.trees(), state))
     }
 
-    /// Changes something about a queue that is not stored, and wakes all who wait on it.
-    pub fn adjust(&self, id: QueueId, adjust: impl FnOnce(&mut QueueState)) {
+    /// Changes something about a queue that is not stored. If `adjust` says so, it wakes all who wait on it.
+    pub fn adjust(&self, id: QueueId, adjust: impl FnOnce(&mut QueueState) -> Concerns) {
         self.in_memory(|_, state| {
-            if let Some(queue) = state.queues.get_mut(id) {
-                adjust(queue);
-                queue.waiters.wake_all();
+            if state.queues.get_mut(id).map(adjust) == Some(Concerns::Everyone) {
+                state.wake_everyone_on(id);
             }
         });
     }

@@ -16,11 +16,8 @@ pub(crate) struct Events {
     listeners: Vec<Listener>,
     /// Held back until their commit is in the journal.
     pending: Vec<JobEvent>,
-    /// How many threads wait for each job to end.
-    awaited: FxHashMap<JobId, usize>,
-    awaited_ended: bool,
-    /// What those threads sleep on.
-    pub watchers: Arc<Condvar>,
+    /// For each job whose end is awaited: by how many threads, and what they sleep on.
+    awaited: FxHashMap<JobId, (usize, Arc<Condvar>)>,
 }
 
 struct Listener {
@@ -62,31 +59,35 @@ impl Events {
         }
     }
 
-    /// Notes that a job has finished or is gone. `None` stands for any number of them.
+    /// Wakes those who wait for a job that has finished or is gone. `None` stands for any number of them.
     #[inline]
-    pub fn job_ended(&mut self, id: Option<JobId>) {
-        self.awaited_ended |= !self.awaited.is_empty() && id.is_none_or(|id| self.awaited.contains_key(&id));
-    }
-
-    pub fn watch(&mut self, id: JobId) {
-        *self.awaited.entry(id).or_default() += 1;
-    }
-
-    pub fn unwatch(&mut self, id: JobId) {
-        if let Some(watchers) = self.awaited.remove(&id).filter(|&watchers| watchers > 1) {
-            self.awaited.insert(id, watchers - 1);
+    pub fn job_ended(&self, id: Option<JobId>) {
+        match id {
+            _ if self.awaited.is_empty() => {}
+            Some(id) => self.awaited.get(&id).into_iter().for_each(|(_, on)| _ = on.notify_all()),
+            None => self.awaited.values().for_each(|(_, on)| _ = on.notify_all()),
         }
     }
 
-    /// Sends the pending events. If a job that someone waits for has ended, wakes the watchers.
+    /// Returns what to sleep on.
+    pub fn watch(&mut self, id: JobId) -> Arc<Condvar> {
+        let (watchers, on) = self.awaited.entry(id).or_default();
+        *watchers += 1;
+        on.clone()
+    }
+
+    pub fn unwatch(&mut self, id: JobId) {
+        if let Some((watchers @ 2.., on)) = self.awaited.remove(&id) {
+            self.awaited.insert(id, (watchers - 1, on));
+        }
+    }
+
+    /// Sends the pending events.
     #[inline]
     pub fn publish(&mut self) {
         if !self.pending.is_empty() {
             let events = std::mem::take(&mut self.pending);
             self.listeners.retain_mut(|listener| events.iter().all(|event| listener.tell(event)));
-        }
-        if std::mem::take(&mut self.awaited_ended) {
-            self.watchers.notify_all();
         }
     }
 }

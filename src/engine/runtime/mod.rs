@@ -6,4 +6,5 @@ pub(crate) mod engine_state;
 pub(crate) mod events;
 pub(crate) mod step;
 pub(crate) mod timers;
-mod wake;
+pub(crate) mod turn;
+pub(crate) mod wake;

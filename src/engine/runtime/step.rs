@@ -5,7 +5,6 @@ use std::sync::Arc;
 use parking_lot::Condvar;
 
 use crate::engine::state::alarm::Alarm;
-use crate::engine::state::queue::QueueState;
 use crate::model::QueueId;
 
 pub(crate) enum Step<T> {
@@ -36,11 +35,6 @@ pub(crate) enum Role {
 }
 
 impl<T> Step<T> {
-    pub fn sleep_as_pusher(queue: &QueueState) -> Self {
-        let on = queue.waiters.pushers.clone();
-        Self::Sleep(Sleep { on, role: Role::Pusher(queue.id), alarm: Alarm::default() })
-    }
-
     #[inline]
     pub fn map<U>(self, map: impl FnOnce(T) -> U) -> Step<U> {
         match self {

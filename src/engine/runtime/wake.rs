@@ -2,43 +2,78 @@
 //! a new move cannot forget it.
 
 use super::engine_state::EngineState;
+use crate::engine::policy::pools::Pools;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
+use crate::engine::state::waiters::PoolLink;
+use crate::model::QueueId;
 use crate::storage::Trees;
 
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
 #[inline]
-pub(super) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: bool) {
+pub(crate) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: bool) {
     while let Some(id) = state.queues.pop_touched() {
         let Some(queue) = state.queues.get_mut(id) else { continue };
-        if has_committed {
-            wake_concerned(queue, trees);
-        }
         state.timers.update(queue, trees);
+        if has_committed {
+            wake_concerned(queue, &mut state.pools, trees);
+            state.close_finished_sets(id, trees);
+        }
     }
     if has_committed {
-        state.queues.close_finished_sets(trees);
         state.events.publish();
         state.timers.note_commit();
     }
 }
 
+impl EngineState {
+    /// For a change that is no commit, and may concern any who wait on the queue.
+    pub fn wake_everyone_on(&mut self, id: QueueId) {
+        let Ok(QueueState { waiters, .. }) = self.queues.get(id) else { return };
+        waiters.wake_all();
+        note_change(&mut self.pools, waiters.pools.iter().chain(&waiters.feeders), id);
+    }
+
+    /// Closes the sets of queues that were only waiting for this one to be finished.
+    #[inline]
+    pub fn close_finished_sets(&mut self, id: QueueId, trees: &Trees) {
+        for id in self.queues.take_finished_sets(id, trees) {
+            self.queues.get_mut(id).into_iter().for_each(|queue| queue.closed = true);
+            self.wake_everyone_on(id);
+        }
+    }
+}
+
 /// Wakes those whom the queue's state may now serve.
 #[inline]
-fn wake_concerned(queue: &QueueState, trees: &Trees) {
+fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
     let waiters = &queue.waiters;
-    if waiters.num_takers > 0 || !waiters.pools.is_empty() {
+    let has_watchers = !(waiters.pools.is_empty() && waiters.watchers.is_empty());
+    if waiters.num_takers > 0 || has_watchers {
+        note_change(pools, waiters.pools.iter(), queue.id);
         let may_serve = queue.count(trees, TreeKind::Ready) > 0 && !queue.settings.paused;
-        let may_end = queue.closed || queue.receivers > 0 && queue.senders == 0 || !waiters.pools.is_empty();
+        let may_end = queue.closed || queue.receivers > 0 && queue.senders == 0 || has_watchers;
         if may_serve
             || may_end && queue.is_finished(trees)
             || queue.alarm(trees).or_sooner(waiters.alarm) != waiters.alarm
         {
-            waiters.pools.iter().chain([&waiters.takers]).for_each(|takers| _ = takers.notify_one());
+            let workers = waiters.pools.iter().map(|pool| &pool.workers);
+            workers
+                .chain(&waiters.watchers)
+                .chain([&waiters.takers])
+                .for_each(|takers| _ = takers.notify_one());
         }
     }
-    if (waiters.num_pushers > 0 || !waiters.feeders.is_empty()) && queue.has_room(trees, 1) {
-        waiters.pushers.notify_all();
-        waiters.feeders.iter().for_each(|pool| _ = pool.notify_one());
+    queue.wake_first_pusher(trees);
+    if !waiters.feeders.is_empty() && queue.has_room(trees, 1) {
+        note_change(pools, waiters.feeders.iter(), queue.id);
+        waiters.feeders.iter().for_each(|pool| _ = pool.workers.notify_one());
+    }
+}
+
+#[inline]
+fn note_change<'a>(pools: &mut Pools, links: impl Iterator<Item = &'a PoolLink>, queue: QueueId) {
+    for link in links {
+        pools.get_mut(&link.id).into_iter().for_each(|pool| pool.queue_changed(queue));
     }
 }

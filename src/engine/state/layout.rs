@@ -10,7 +10,9 @@
 //! | key expiries | - / expiry / job | hash | |
 //! | groups | - / lane / - | least score, name | |
 //! | group rules, schedules | - / number / - | JSON | a schedule's payload |
+//! | shapes | - / number / - | | JSON |
 //! | queues (space 0) | - / queue / - | JSON | |
+//! | owners (space 0) | - / block of ids / job | queue | |
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,6 +24,9 @@ pub(crate) const STORE_SPACE: Space = Space(0);
 pub(crate) const QUEUES: TreeId = TreeId { space: STORE_SPACE, kind: 0 };
 /// The counter in the store's space that numbers the queues.
 pub(crate) const QUEUES_MADE: u8 = 0;
+pub(crate) const OWNERS: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
+/// The counter that holds the id from which on the owners are complete, or 0 before their first entry.
+pub(crate) const OWNERS_FROM: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -39,6 +44,7 @@ pub(crate) enum TreeKind {
     Groups = 10,
     GroupRules = 11,
     Schedules = 12,
+    Shapes = 13,
 }
 
 /// The names of the trees in sled.
@@ -56,6 +62,8 @@ pub(crate) const SCHEMA: Schema = &[
     TreeKind::Groups.named("groups"),
     TreeKind::GroupRules.named("group_rules"),
     TreeKind::Schedules.named("schedules"),
+    TreeKind::Shapes.named("shapes"),
+    KindName { kind: OWNERS.kind, name: "owners", has_lanes: false },
 ];
 
 impl TreeKind {
@@ -69,8 +77,8 @@ impl TreeKind {
         Self::Cancelled,
     ];
     pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
-    const OTHERS: [Self; 5] =
-        [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules];
+    const OTHERS: [Self; 6] =
+        [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules, Self::Shapes];
 
     const fn named(self, name: &'static str) -> KindName {
         KindName { kind: self as u8, name, has_lanes: false }

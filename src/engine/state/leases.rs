@@ -59,6 +59,10 @@ impl Leases {
         })
     }
 
+    pub fn has_lapsed(&self, id: JobId, now: Tick) -> bool {
+        self.by_job.get(&id).and_then(|lease| lease.expiry).is_some_and(|expiry| expiry <= now)
+    }
+
     pub fn change_expiry(&mut self, id: JobId, change: impl FnOnce(Option<Tick>) -> Option<Tick>) {
         if let Some(lease) = self.by_job.get_mut(&id) {
             if let Some(old) = lease.expiry {

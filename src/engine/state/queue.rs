@@ -5,8 +5,11 @@ use super::groups::Groups;
 use super::layout::TreeKind;
 use super::leases::Leases;
 use super::schedules::Schedules;
+use super::shapes::Shapes;
 use super::waiters::Waiters;
-use crate::model::{Counts, QueueId, QueueInfo, QueueSettings, Record, State, Tick, Timestamp, lesser};
+use crate::model::{
+    Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, ShapeNo, State, Tick, Timestamp, lesser,
+};
 use crate::storage::Trees;
 
 pub(crate) struct QueueState {
@@ -19,6 +22,11 @@ pub(crate) struct QueueState {
     /// `None` until a job names a group or a group limit is set.
     pub groups: Option<Box<Groups>>,
     pub schedules: Schedules,
+    pub shapes: Shapes,
+    /// Whether a call is migrating it now.
+    pub is_migrating: bool,
+    /// The block of ids that it last listed itself under in the tree of owners.
+    pub last_id_block: Option<i64>,
     /// Kept only while the queue has a least interval.
     pub last_start: Option<Tick>,
     pub senders: usize,
@@ -42,6 +50,9 @@ impl QueueState {
             leases: Leases::default(),
             groups: None,
             schedules: Schedules::default(),
+            shapes: Shapes::default(),
+            is_migrating: false,
+            last_id_block: None,
             last_start: None,
             senders: 0,
             receivers: 0,
@@ -57,6 +68,11 @@ impl QueueState {
 
     pub fn info(&self) -> QueueInfo {
         QueueInfo { id: self.id, name: self.settings.name.clone(), codec: self.settings.codec }
+    }
+
+    #[inline]
+    pub fn encoding(&self, shape: ShapeNo) -> Encoding {
+        self.shapes.encoding(shape, &self.settings)
     }
 
     /// The attempts that the job with this record is allowed.
@@ -101,6 +117,14 @@ impl QueueState {
     #[inline]
     pub fn has_room(&self, trees: &Trees, jobs: usize) -> bool {
         self.bound.is_none_or(|max| self.len(trees).saturating_add(jobs) <= max)
+    }
+
+    /// Wakes the first in line, if there is room for all of its jobs.
+    #[inline]
+    pub fn wake_first_pusher(&self, trees: &Trees) {
+        if let Some(first) = self.waiters.line.first().filter(|first| self.has_room(trees, first.jobs)) {
+            first.on.notify_one();
+        }
     }
 
     /// When the queue's own least interval lets the next job start.

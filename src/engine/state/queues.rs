@@ -1,6 +1,6 @@
 //! All the queues of a store, by id and by name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -15,8 +15,9 @@ pub(crate) struct Queues {
     by_name: BTreeMap<Arc<str>, QueueId>,
     /// Those that the current step may have changed, whose waiters and timers are looked at next.
     touched: Vec<QueueId>,
-    /// Sets of queues that close once all of a set are finished.
-    closing_sets: Vec<Vec<QueueId>>,
+    /// Sets of queues that close once all of a set are finished. Each is kept under one member that
+    /// is not, so that commits on the others need not look at it.
+    closing_sets: FxHashMap<QueueId, Vec<VecDeque<QueueId>>>,
 }
 
 impl Queues {
@@ -66,24 +67,30 @@ impl Queues {
         self.by_id.remove(&id).inspect(|queue| _ = self.by_name.remove(&queue.settings.name))
     }
 
-    pub fn close_when_finished(&mut self, set: Vec<QueueId>, trees: &Trees) {
-        self.closing_sets.push(set);
-        self.close_finished_sets(trees);
+    /// Returns the member whose sets must be [looked at](Self::take_finished_sets) next.
+    pub fn add_closing_set(&mut self, set: VecDeque<QueueId>) -> Option<QueueId> {
+        let first = *set.front()?;
+        self.closing_sets.entry(first).or_default().push(set);
+        Some(first)
     }
 
-    /// Closes each set of queues that was to close when finished, and is.
+    /// The members of the sets that are finished now, of those kept under `id`.
     #[inline]
-    pub fn close_finished_sets(&mut self, trees: &Trees) {
-        let Self { closing_sets, by_id, .. } = self;
-        closing_sets.retain(|set| {
-            let finished = set.iter().filter_map(|id| by_id.get(id)).all(|queue| queue.is_finished(trees));
-            for id in set.iter().filter(|_| finished) {
-                if let Some(queue) = by_id.get_mut(id) {
-                    queue.closed = true;
-                    queue.waiters.wake_all();
+    pub fn take_finished_sets(&mut self, id: QueueId, trees: &Trees) -> Vec<QueueId> {
+        let is_unfinished = |id: &QueueId| self.by_id.get(id).is_some_and(|queue| !queue.is_finished(trees));
+        let mut finished = Vec::new();
+        if !self.closing_sets.contains_key(&id) || is_unfinished(&id) {
+            return finished;
+        }
+        for mut set in self.closing_sets.remove(&id).unwrap_or_default() {
+            match set.iter().position(is_unfinished) {
+                Some(index) => {
+                    set.rotate_left(index);
+                    self.closing_sets.entry(set[0]).or_default().push(set);
                 }
+                None => finished.extend(set),
             }
-            !finished
-        });
+        }
+        finished
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    Backoff, Details, JobError, KeyLink, LazyDetails, Progress, Reader, Record, Result, Timestamp, Writer,
-    nanos,
+    Backoff, Details, JobError, KeyLink, LazyDetails, Progress, Reader, Record, Result, ShapeNo, Timestamp,
+    Writer, nanos,
 };
 use crate::storage::{Head, INLINE_HEAD_BYTES, Key, TreeId, Trees};
 
-// A bit for each field that is present. They follow the creation time in this order.
+// A bit for each field that is present. They follow the creation time in this order, except that
+// the shape comes right after the attempts.
 const SCORE: u16 = 1;
 const UPDATED: u16 = 1 << 1;
 const DUE: u16 = 1 << 2;
@@ -25,6 +26,11 @@ const PROGRESS: u16 = 1 << 11;
 const RESULT: u16 = 1 << 12;
 const ERRORS: u16 = 1 << 13;
 const CRASHED: u16 = 1 << 14;
+const SHAPE: u16 = 1 << 15;
+
+// If any of these is present, a second set of bits follows the fields above.
+const RESULT_SHAPE: u16 = 1;
+const KEY_UNTIL_START: u16 = 1 << 1;
 
 #[inline]
 pub(crate) fn encode_record(record: &Record) -> Head {
@@ -34,6 +40,7 @@ pub(crate) fn encode_record(record: &Record) -> Head {
     out.put(UPDATED, Some(record.updated.0).filter(|&updated| updated != record.created.0), InlineHead::i64);
     out.put(DUE, record.due.map(|due| due.0), InlineHead::i64);
     out.put(ATTEMPTS, Some(record.attempts).filter(|&attempts| attempts != 0), InlineHead::u32);
+    out.put(SHAPE, Some(record.shape.0).filter(|&shape| shape != 0), InlineHead::u16);
     let FieldWriter { out: InlineHead { mut bytes, len }, present } = out;
     match record.details.get() {
         None => {
@@ -60,7 +67,8 @@ pub(crate) fn parse_record(head: &[u8]) -> Option<Record> {
         updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
         due: fields.get(DUE, Reader::i64)?.map(Timestamp),
         attempts: fields.get(ATTEMPTS, Reader::u32)?.unwrap_or(0),
-        details: if fields.present < MAX_ATTEMPTS {
+        shape: ShapeNo(fields.get(SHAPE, Reader::u16)?.unwrap_or(0)),
+        details: if fields.present & !SHAPE < MAX_ATTEMPTS && fields.input.is_empty() {
             LazyDetails::default()
         } else {
             decode_details(&mut fields)?
@@ -106,11 +114,19 @@ fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
         }
     });
     out.put(CRASHED, details.crashed.then_some(()), |_, ()| {});
+
+    let mut more = FieldWriter { out: Head::new(), present: 0 };
+    more.put(RESULT_SHAPE, Some(details.result_shape.0).filter(|&shape| shape != 0), Head::u16);
+    more.put(KEY_UNTIL_START, details.key_until_start.then_some(()), |_, ()| {});
+    if more.present != 0 {
+        out.out.u16(more.present);
+        out.out.bytes(&more.out);
+    }
 }
 
 fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
     let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
-    let details = Details {
+    let mut details = Details {
         max_attempts: fields.get(MAX_ATTEMPTS, Reader::u32)?,
         backoff: match fields.get(BACKOFF, duration)? {
             Some(first) => Some(Backoff { first, cap: fields.get(BACKOFF_CAP, duration)? }),
@@ -126,7 +142,13 @@ fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
         result_bytes: fields.get(RESULT, Reader::u32)?,
         errors: fields.get(ERRORS, read_errors)?.unwrap_or_default(),
         crashed: fields.present & CRASHED != 0,
+        ..Details::default()
     };
+    if !fields.input.is_empty() {
+        fields.present = fields.input.u16().filter(|&more| more != 0)?;
+        details.result_shape = ShapeNo(fields.get(RESULT_SHAPE, Reader::u16)?.unwrap_or(0));
+        details.key_until_start = fields.present & KEY_UNTIL_START != 0;
+    }
     Some(details.into())
 }
 
@@ -202,12 +224,13 @@ mod tests {
         let mut record = Record {
             updated: Timestamp(9),
             attempts: 2,
-            ..Record::new(&options.group("g".repeat(255)), Timestamp(5))
+            ..Record::new(&options.group("g".repeat(255)), ShapeNo(3), Timestamp(5))
         };
         let details = &mut *record.details;
         details.key = Some(KeyLink::Released("k".repeat(8 << 10).into()));
         (details.progress, details.result_bytes, details.crashed) =
             (Some(Progress { done: 1, total: 2 }), Some(7), true);
+        (details.result_shape, details.key_until_start) = (ShapeNo(4), true);
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = encode_record(&record);
         assert!(head.len() <= MAX_HEAD_BYTES);

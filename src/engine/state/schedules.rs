@@ -71,7 +71,10 @@ impl Schedules {
         }
     }
 
-    pub fn arm_overdue(&mut self) {
-        std::mem::take(&mut self.overdue).iter().for_each(|name| self.arm(name));
+    /// Returns whether there were any.
+    pub fn arm_overdue(&mut self) -> bool {
+        let overdue = std::mem::take(&mut self.overdue);
+        overdue.iter().for_each(|name| self.arm(name));
+        !overdue.is_empty()
     }
 }

@@ -1,3 +1,4 @@
+use super::take::TakenJobs;
 use crate::model::id::QueueId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,4 +20,20 @@ pub(crate) enum PoolEnd {
     Now,
     /// Once all its queues are finished at the same instant.
     WhenFinished,
+}
+
+/// Why a [`Pool`](crate::Pool) ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// No job of its queues was ready, scheduled or running. Some may have failed.
+    Finished,
+    /// It was told to stop, or one of its queues was stopped or deleted. Jobs may be left.
+    Stopped,
+}
+
+#[allow(clippy::large_enum_variant, reason = "it is nearly always a job")]
+pub(crate) enum PoolTake {
+    Taken(TakenJobs),
+    Ended(Ending),
 }

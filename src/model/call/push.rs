@@ -1,9 +1,8 @@
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
 use super::wait::Wait;
+use crate::model::Encoded;
 use crate::model::id::{Pushed, QueueId};
 use crate::model::options::JobOptions;
 use crate::model::unique_key::UniqueKey;
@@ -13,7 +12,7 @@ const OVERHEAD_BYTES: usize = 192;
 
 pub(crate) struct NewJob {
     pub queue: QueueId,
-    pub payload: Arc<[u8]>,
+    pub payload: Encoded,
     pub options: JobOptions,
     pub key: Option<UniqueKey>,
 }
@@ -21,19 +20,22 @@ pub(crate) struct NewJob {
 impl NewJob {
     pub fn commit_bytes(&self) -> usize {
         let group = self.options.group.as_ref().map_or(0, |group| 2 * group.len());
-        OVERHEAD_BYTES + self.payload.len() + group + self.key.as_ref().map_or(0, |key| key.text().len())
+        OVERHEAD_BYTES
+            + self.payload.bytes.len()
+            + group
+            + self.key.as_ref().map_or(0, |key| key.text().len())
     }
 }
 
 /// Completes a claimed job.
 pub(crate) struct Ack {
     pub token: LeaseToken,
-    pub result: Option<Arc<[u8]>>,
+    pub result: Option<Encoded>,
 }
 
 impl Ack {
     pub fn commit_bytes(&self) -> usize {
-        OVERHEAD_BYTES + self.result.as_ref().map_or(0, |result| result.len())
+        OVERHEAD_BYTES + self.result.as_ref().map_or(0, |result| result.bytes.len())
     }
 }
 

@@ -1,9 +1,8 @@
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
 use super::claim::{LeaseNo, LeaseToken};
 use super::wait::Wait;
+use crate::model::Encoded;
 use crate::model::id::{JobId, QueueId};
 use crate::model::record::Record;
 
@@ -17,6 +16,8 @@ pub(crate) enum TakeMode {
     DeferredPop,
     /// It is claimed for the queue's lease.
     Lease,
+    /// Like `Lease`, but it counts as claimed only once the taker has decoded and confirmed it.
+    UnconfirmedLease,
     /// It is claimed for as long as the taker lives, which needs no renewing.
     UntilSettled,
 }
@@ -37,7 +38,7 @@ pub(crate) struct TakenJob {
     pub record: Record,
     /// The job's own limit, or else its queue's.
     pub max_attempts: u32,
-    pub payload: Arc<[u8]>,
+    pub payload: Encoded,
 }
 
 impl TakenJob {

@@ -2,7 +2,7 @@
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use crate::model::error::{Error, Result};
 use crate::model::time::Timestamp;
@@ -19,16 +19,13 @@ impl ZonedCron {
         let parser = CronParser::builder()
             .seconds(Seconds::Optional)
             .year(Year::Disallowed)
+            .sloppy_ranges(true)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let cron = parser.parse(expression).map_err(|error| {
             Error::invalid(format!("{expression:?} is not a cron expression: {error}; the fields are [second] minute hour day month weekday"))
         })?;
-        let zone = TimeZone::get(zone).map_err(|error| {
-            Error::invalid(format!(
-                "unknown time zone {zone:?}: {error}; use an IANA name such as \"Europe/Berlin\" or \"UTC\""
-            ))
-        })?;
+        let zone = find_zone(jiff::tz::db(), zone)?;
         let parsed = Self { cron, zone };
         // It has no year field, so one that matches at all does so after any date.
         match parsed.after(Timestamp(0)) {
@@ -47,5 +44,30 @@ impl ZonedCron {
         );
         let next = self.cron.find_next_occurrence(&start, false).ok()?;
         next.timestamp().as_second().checked_mul(NANOS_PER_SECOND).map(Timestamp).filter(|&next| next > time)
+    }
+}
+
+fn find_zone(database: &TimeZoneDatabase, name: &str) -> Result<TimeZone> {
+    if ["UTC", "Etc/UTC"].iter().any(|utc| utc.eq_ignore_ascii_case(name)) {
+        return Ok(TimeZone::UTC);
+    }
+    database.get(name).map_err(|error| {
+        Error::invalid(if database.is_definitively_empty() {
+            format!("the time zone {name:?} needs a time zone database, and this system has none; install tzdata, set TZDIR, or use \"UTC\"")
+        } else {
+            format!("unknown time zone {name:?}: {error}; use an IANA name such as \"Europe/Berlin\" or \"UTC\"")
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_a_database_utc_works_and_other_zones_name_what_is_missing() {
+        assert_eq!(find_zone(&TimeZoneDatabase::none(), "UTC").unwrap(), TimeZone::UTC);
+        let error = find_zone(&TimeZoneDatabase::none(), "Europe/Berlin").unwrap_err();
+        assert!(error.to_string().contains("install tzdata"), "{error}");
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::rule::{MissedSlots, Rule, Timetable};
+use crate::model::ShapeNo;
 use crate::model::error::{Error, Result};
 use crate::model::id::JobId;
 use crate::model::options::{JobOptions, check_name};
@@ -99,6 +100,8 @@ pub struct ScheduleInfo {
     /// `Timestamp::MAX` when no slot is left.
     pub(crate) next: Timestamp,
     pub(crate) last_job: Option<JobId>,
+    /// Of its payload.
+    pub(crate) shape: ShapeNo,
 }
 
 impl ScheduleInfo {
@@ -157,6 +160,8 @@ struct ScheduleInfoJson {
     options: JobOptions,
     next: Timestamp,
     last_job: Option<JobId>,
+    #[serde(default, skip_serializing_if = "ShapeNo::is_plain")]
+    shape: ShapeNo,
 }
 
 stored_json!(ScheduleInfo: ScheduleInfoJson);

@@ -89,7 +89,11 @@ impl Memtable {
     }
 
     pub fn find_id(&self, id: u64) -> Option<Key> {
-        self.rising.iter().map(|(key, _)| key).chain(self.others.keys()).find(|key| key.id == id).copied()
+        if self.get(Key::by_id(id)).is_some() {
+            return Some(Key::by_id(id));
+        }
+        search_ranked(self.rising.iter().map(|(key, _)| *key), id)
+            .or_else(|| search_ranked(self.others.keys().copied(), id))
     }
 
     fn position(&self, key: Key) -> Result<usize, usize> {
@@ -117,6 +121,13 @@ impl Frozen {
 
     pub fn get(&self, key: Key) -> Option<&Value> {
         self.position(key).map(|index| &self.entries[index].1)
+    }
+
+    pub fn find_id(&self, id: u64) -> Option<Key> {
+        let is_live = |key: &Key| self.position(*key).is_some();
+        Some(Key::by_id(id))
+            .filter(is_live)
+            .or_else(|| search_ranked(self.entries.iter().map(|(key, _)| *key), id).filter(is_live))
     }
 
     pub fn remove(&mut self, key: Key) -> Option<Value> {
@@ -162,4 +173,14 @@ pub(super) fn interleave<V>(
         (Some(_), _) => a.next(),
         (None, _) => b.next(),
     })
+}
+
+/// Finds `id` among sorted keys, where the caller has tried it without a rank. If they have no
+/// ranks, as most do not, there is nothing to search.
+fn search_ranked(keys: impl DoubleEndedIterator<Item = Key> + Clone, id: u64) -> Option<Key> {
+    let has_rank = |key: Key| key != Key::by_id(key.id);
+    let has_ranks =
+        keys.clone().next().is_some_and(has_rank) || keys.clone().next_back().is_some_and(has_rank);
+    // From the back, where what has just finished is.
+    has_ranks.then(|| keys.rev().find(|key| key.id == id))?
 }

@@ -119,9 +119,7 @@ impl Tree {
                 }
             }
         }
-        let frozen =
-            || self.frozen.as_ref()?.iter_from(Key::MIN).map(|(key, _)| key).find(|key| key.id == id);
-        Ok(self.memtable.find_id(id).or_else(frozen))
+        Ok(self.memtable.find_id(id).or_else(|| self.frozen.as_ref()?.find_id(id)))
     }
 
     /// An entry of rank `hash` whose head `accept` takes, in a hashed tree.

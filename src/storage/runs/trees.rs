@@ -231,8 +231,7 @@ impl Trees {
     }
 
     pub(in crate::storage) fn drop_space(&mut self, space: Space) {
-        let trees: Vec<_> = self.by_id.keys().filter(|tree| tree.space == space).copied().collect();
-        trees.into_iter().for_each(|tree| self.clear(tree));
+        (0..=u8::MAX).for_each(|kind| self.clear(TreeId { space, kind }));
         self.counters.insert(space, Counters { dirty: true, ..Counters::default() });
     }
 

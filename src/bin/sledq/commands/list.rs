@@ -79,7 +79,7 @@ fn row(job: &Job) -> [String; 6] {
         job.state().to_string(),
         format!("{}/{}", job.attempts(), job.max_attempts()),
         moment(job.due().unwrap_or(job.updated())),
-        shorten(&Content::of(job.codec(), job.payload_bytes()).to_string()),
+        shorten(&Content::of_payload(job).to_string()),
         shorten(job.last_error().unwrap_or_default()),
     ]
 }

@@ -4,7 +4,7 @@ use clap::{Args, value_parser};
 use serde::Serialize;
 use sledq::JobId;
 use sledq::internal::command::{
-    Access, Claimed, Client, Fault, Payload, TakePurpose, TakeReply, WireSettlement,
+    Access, Claimed, Client, Content, Fault, ShownPayload, TakePurpose, TakeReply, WireSettlement,
 };
 
 use crate::args::{self, QueueArgs, with_client};
@@ -39,7 +39,7 @@ pub struct Pop {
 #[derive(Serialize)]
 struct Popped {
     id: JobId,
-    payload: Payload,
+    payload: ShownPayload,
 }
 
 impl Pop {
@@ -81,10 +81,10 @@ impl Pop {
         if self.json {
             return json_line(&Popped {
                 id: job.id,
-                payload: Payload::from_bytes(job.codec, &job.payload.0),
+                payload: ShownPayload::of(&job.encoding(), &job.payload.0),
             });
         }
-        let content = job.content();
+        let content = Content::of(&job.encoding(), &job.payload.0);
         let text = content.text().ok_or_else(|| {
             CommandError::new(format!(
                 "job {} is not text, and stays queued; pop it as base64 with --json",

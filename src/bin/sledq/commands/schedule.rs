@@ -3,8 +3,8 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::internal::command::StoredJson;
-use sledq::{Codec, JobId, MissedSlots};
+use sledq::internal::command::{StoredJson, WireBytes};
+use sledq::{JobId, MissedSlots};
 
 use crate::args::{self, JobArgs, QueueArgs, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
@@ -77,14 +77,15 @@ impl Add {
         let schedules = self.target.store.with(|client| {
             let rules = client.intake(queue)?;
             let payload = if self.json { rules.json(&self.payload) } else { rules.text(&self.payload) }?;
-            let codec = if self.json { Codec::Json } else { rules.codec };
+
             client.schedule(
                 queue,
                 name,
                 &StoredJson(rule),
-                &payload,
+                &WireBytes(payload.bytes),
                 &StoredJson(self.job.options()),
-                codec,
+                &Some(payload.encoding),
+                rules.codec,
             )?;
             Ok(client.schedules(queue)?.0)
         })?;

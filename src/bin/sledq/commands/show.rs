@@ -29,7 +29,6 @@ impl Show {
 }
 
 fn describe(job: &Job) -> String {
-    let readable = |bytes| Content::of(job.codec(), bytes).to_string();
     let fields = [
         ("id", Some(job.id().to_string())),
         ("queue", Some(job.queue().to_owned())),
@@ -41,8 +40,8 @@ fn describe(job: &Job) -> String {
         ("updated", Some(moment(job.updated()))),
         ("due", job.due().map(moment)),
         ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
-        ("payload", Some(readable(job.payload_bytes()))),
-        ("result", job.result_bytes().map(readable)),
+        ("payload", Some(Content::of_payload(job).to_string())),
+        ("result", Content::of_result(job).map(|result| result.to_string())),
     ];
     let mut text = String::new();
     let mut add = |name: &str, value: &str| {

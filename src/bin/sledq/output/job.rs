@@ -1,7 +1,7 @@
 //! A job as `list` and `show` give it.
 
 use serde::Serialize;
-use sledq::internal::command::Payload;
+use sledq::internal::command::ShownPayload;
 use sledq::{Job, JobId, Progress, State};
 
 use super::moment;
@@ -21,8 +21,8 @@ pub struct JobJson<'a> {
     due: Option<String>,
     progress: Option<Progress>,
     errors: Vec<ErrorJson<'a>>,
-    payload: Payload,
-    result: Option<Payload>,
+    payload: ShownPayload,
+    result: Option<ShownPayload>,
 }
 
 #[derive(Serialize)]
@@ -52,8 +52,8 @@ impl<'a> JobJson<'a> {
             due: job.due().map(moment),
             progress: job.progress(),
             errors: errors.collect(),
-            payload: Payload::from_bytes(job.codec(), job.payload_bytes()),
-            result: job.result_bytes().map(|bytes| Payload::from_bytes(job.codec(), bytes)),
+            payload: ShownPayload::of_payload(job),
+            result: ShownPayload::of_result(job),
         }
     }
 }

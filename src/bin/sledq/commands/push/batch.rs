@@ -1,7 +1,7 @@
 //! Committing lines many at a time, and knowing exactly how far that has come.
 
-use sledq::internal::command::{Client, Fault, FaultKind, StoredJson, WirePush};
-use sledq::{Codec, JobId, JobOptions};
+use sledq::internal::command::{Client, Fault, FaultKind, PayloadRules, StoredJson, WirePush};
+use sledq::{JobId, JobOptions};
 
 use crate::exit::Result;
 use crate::output::{count, note};
@@ -20,7 +20,7 @@ pub struct Tally {
 pub struct Batch<'a> {
     client: &'a mut Client,
     queue: &'a str,
-    codec: Codec,
+    rules: &'a PayloadRules,
     options: StoredJson<JobOptions>,
     /// What `numbers` count.
     unit: &'static str,
@@ -40,14 +40,14 @@ impl<'a> Batch<'a> {
     pub fn new(
         client: &'a mut Client,
         queue: &'a str,
-        codec: Codec,
+        rules: &'a PayloadRules,
         options: JobOptions,
         unit: &'static str,
     ) -> Self {
         Self {
             client,
             queue,
-            codec,
+            rules,
             options: StoredJson(options),
             unit,
             entries: Vec::new(),
@@ -94,7 +94,13 @@ impl<'a> Batch<'a> {
     fn push_all(&mut self) -> Result<(), Fault> {
         let mut done = 0;
         loop {
-            let stored = self.client.push(self.queue, &self.entries[done..], &self.options, self.codec);
+            let stored = self.client.push(
+                self.queue,
+                &self.entries[done..],
+                &self.options,
+                &self.rules.shape,
+                self.rules.codec,
+            );
             if stored.as_ref().is_err_and(|fault| fault.kind == FaultKind::Cut) {
                 self.unsure_through = self.numbers.last().copied();
             }

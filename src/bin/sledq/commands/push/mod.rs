@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clap::Args;
 use serde_json::json;
 use sledq::internal::command::{Access, BadLine, FaultKind, Lines, Next, PayloadRules, Separator, WirePush};
-use sledq::{Codec, Hold, JobOptions};
+use sledq::{Hold, JobOptions};
 
 use self::batch::Batch;
 use crate::args::{self, JobArgs, QueueArgs, with_client};
@@ -52,7 +52,7 @@ pub struct Push {
     /// Like --unique, with this key
     #[arg(long, group = "keyed")]
     key: Option<String>,
-    /// How long a key stays taken: unfinished, forever or a time [default: unfinished]
+    /// How long a key stays taken: unfinished, until-started, forever or a time [default: unfinished]
     #[arg(long, value_parser = hold, requires = "keyed")]
     hold: Option<Hold>,
 }
@@ -71,7 +71,7 @@ impl Push {
         let tally = with_client(Access { create: true, ..access }, |client| {
             let rules = client.intake(&self.target.queue)?;
             self.check_codec(&rules)?;
-            let mut batch = Batch::new(client, &self.target.queue, rules.codec, self.options(), self.unit());
+            let mut batch = Batch::new(client, &self.target.queue, &rules, self.options(), self.unit());
             let read = self.for_each(source.as_ref(), &rules, |next| match next {
                 Next::Line { number, text } => {
                     batch.add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?)
@@ -106,13 +106,7 @@ impl Push {
     }
 
     fn check_codec(&self, rules: &PayloadRules) -> Result<()> {
-        if self.json && rules.codec != Codec::Json {
-            return Err(CommandError::new(format!(
-                "queue {:?} is stored as {} and cannot take JSON; push text, or use another queue",
-                self.target.queue, rules.codec
-            )));
-        }
-        Ok(())
+        if self.json { Ok(rules.check_takes_json()?) } else { Ok(()) }
     }
 
     fn check_all(&self, source: Option<&Source>, rules: &PayloadRules) -> Result<()> {
@@ -154,7 +148,7 @@ impl Push {
 
     fn entry(&self, rules: &PayloadRules, text: &str) -> sledq::Result<WirePush> {
         let payload = if self.json { rules.json(text) } else { rules.text(text) }?;
-        Ok(WirePush { payload, key: self.key(rules, text)?.map(str::to_owned) })
+        Ok(WirePush::new(payload, self.key(rules, text)?.map(str::to_owned)))
     }
 
     fn key<'a>(&'a self, rules: &PayloadRules, text: &'a str) -> sledq::Result<Option<&'a str>> {
@@ -199,7 +193,10 @@ fn explain(bad: &BadLine, rules: &PayloadRules) -> String {
 fn hold(text: &str) -> Result<Hold, String> {
     match text {
         "unfinished" => Ok(Hold::Unfinished),
+        "until-started" => Ok(Hold::UntilStarted),
         "forever" => Ok(Hold::Forever),
-        _ => args::duration(text).map(Hold::For).map_err(|advice| advice + "; or unfinished, or forever"),
+        _ => args::duration(text)
+            .map(Hold::For)
+            .map_err(|advice| advice + "; or unfinished, until-started or forever"),
     }
 }

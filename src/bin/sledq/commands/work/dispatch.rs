@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use sledq::JobId;
-use sledq::internal::command::{Answer, Claimed, Client, TakePurpose, TakeReply, WireSettlement};
+use sledq::internal::command::{Answer, Claimed, Client, Content, TakePurpose, TakeReply, WireSettlement};
 
 use super::Work;
 use super::attempt::Attempt;
@@ -153,7 +153,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn prepare(&mut self, job: &Claimed) -> Result<Invocation> {
-        let content = job.content();
+        let content = Content::of(&job.encoding(), &job.payload.0);
         let payload = content.text().ok_or_else(|| {
             CommandError::new(format!(
                 "job {} is not text, and stays queued; see it with `sledq show`, or cancel it",

@@ -1,0 +1,68 @@
+//! Removing the [owners](crate::engine::policy::owners) of blocks that hold no job any more.
+
+use rustc_hash::FxHashSet;
+
+use super::prefetch;
+use crate::engine::policy::owners::{block_of, listed_trees};
+use crate::engine::runtime::engine::Engine;
+use crate::engine::state::layout::OWNERS;
+use crate::model::{Error, JobId, Result};
+use crate::storage::{Key, Room, TreesSnapshot};
+
+const MIN_GROWTH: u64 = 1024;
+const SLICE_ENTRIES: usize = 1024;
+
+/// A sweep reads every listed job, so it waits until there are more entries than that to gain.
+pub(crate) fn sweep_if_worthwhile(engine: &Engine) -> Result<()> {
+    let is_worthwhile = engine.in_memory(|trees, state| {
+        let entries = trees.len(OWNERS);
+        entries >= 2 * state.owner_sweeps.entries_left + MIN_GROWTH
+            && entries > listed_trees(trees).map(|tree| trees.len(tree)).sum()
+    });
+    if is_worthwhile == Some(true) { sweep(engine) } else { Ok(()) }
+}
+
+pub(crate) fn sweep(engine: &Engine) -> Result<()> {
+    let moment = engine.read(|storage, state| {
+        // Also if this sweep fails, so that the next is not tried at once.
+        state.owner_sweeps.entries_left = storage.trees().len(OWNERS);
+        let moment =
+            || (TreesSnapshot::of(storage), block_of(JobId(storage.next_id())), state.owner_sweeps.old_ids);
+        // An import brings old ids all the time.
+        Ok((storage.trees().len(OWNERS) > 0 && !state.is_importing).then(moment))
+    })?;
+    let Some((mut trees, open_block, old_ids)) = moment else { return Ok(()) };
+    let mut in_use = FxHashSet::default();
+    for tree in Vec::from_iter(listed_trees(&trees)) {
+        trees.for_each(tree, |_, key, _| {
+            in_use.insert(block_of(JobId(key.id)));
+            Ok::<_, Error>(())
+        })?;
+    }
+    let mut from = Key::MIN;
+    loop {
+        let page = trees.scan(OWNERS, from, SLICE_ENTRIES)?;
+        let Some((last, _)) = page.last() else { return Ok(()) };
+        from = last.successor();
+        let is_stale = |key: &Key| key.rank < open_block && !in_use.contains(&key.rank);
+        remove(engine, &Vec::from_iter(page.iter().map(|(key, _)| *key).filter(is_stale)), old_ids)?;
+    }
+}
+
+fn remove(engine: &Engine, keys: &[Key], old_ids: u64) -> Result<()> {
+    engine.step(|step| {
+        if step.state.owner_sweeps.old_ids != old_ids {
+            return Ok(());
+        }
+        // Another sweep may have removed some.
+        let mut present = Vec::new();
+        prefetch::each(keys.iter(), |&key| {
+            step.storage.reader().head(OWNERS, key).map(|head| present.extend(head.map(|_| key)))
+        })?;
+        step.commit(Room::FOR_MOVES, |changes| {
+            present.iter().try_for_each(|&key| changes.commit.remove(OWNERS, key))
+        })?;
+        step.state.owner_sweeps.entries_left = step.storage.trees().len(OWNERS);
+        Ok(())
+    })
+}

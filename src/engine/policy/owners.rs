@@ -1,0 +1,97 @@
+//! Which queues may hold a job with a given id, so that a lookup need not ask them all.
+//!
+//! The first few queues of a store are always asked, so most stores pay nothing for this. Each
+//! later one lists itself once for each block of ids in which it gets a job. Removing a job does
+//! not touch the list; [sweeps](crate::engine::jobs::owners) drop the blocks that have emptied.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::engine::state::layout::{OWNERS, OWNERS_FROM, QUEUES_MADE, STORE_SPACE, TreeKind};
+use crate::engine::state::queue::QueueState;
+use crate::model::{JobId, QueueId, Reader, Result};
+use crate::storage::{Commit, Head, Key, TreeId, Trees};
+
+const QUEUES_ALWAYS_ASKED: u32 = 32;
+const IDS_PER_BLOCK: u64 = 256;
+
+#[derive(Default)]
+pub(crate) struct OwnerSweeps {
+    /// How many entries the last one left.
+    pub entries_left: u64,
+    /// How often a job came with an id that is not new. A sweep under way may have missed it.
+    pub old_ids: u64,
+}
+
+impl OwnerSweeps {
+    pub fn note_old_id(&mut self) {
+        self.old_ids += 1;
+    }
+}
+
+pub(crate) fn block_of(id: JobId) -> i64 {
+    (id.0 / IDS_PER_BLOCK) as i64
+}
+
+/// The trees that hold jobs, of the queues that list themselves.
+pub(crate) fn listed_trees(trees: &Trees) -> impl Iterator<Item = TreeId> {
+    let holds_jobs =
+        |tree: &TreeId| TreeKind::of_tree(*tree).is_some_and(|kind| TreeKind::JOBS.contains(&kind));
+    trees.tree_ids().filter(move |tree| tree.space.0 > QUEUES_ALWAYS_ASKED && holds_jobs(tree))
+}
+
+/// Whether a job with this id must be listed. Those that came from format 1 are not.
+pub(crate) fn must_be_listed(trees: &Trees, queue: QueueId, id: JobId) -> bool {
+    queue.0 > QUEUES_ALWAYS_ASKED && (1..=id.0).contains(&first_listed_id(trees))
+}
+
+fn first_listed_id(trees: &Trees) -> u64 {
+    trees.counters(STORE_SPACE)[usize::from(OWNERS_FROM)]
+}
+
+pub(crate) fn candidates(trees: &mut Trees, id: JobId) -> Result<Vec<QueueId>> {
+    let made = trees.counters(STORE_SPACE)[usize::from(QUEUES_MADE)] as u32;
+    let mut queues = Vec::from_iter((1..=made.min(QUEUES_ALWAYS_ASKED)).map(QueueId));
+    if must_be_listed(trees, QueueId(made), id) {
+        let (block, mut from) = (block_of(id), Key::ranked(block_of(id), 0));
+        // Most blocks have one entry, and a few have one for each id.
+        for page_entries in std::iter::successors(Some(4), |entries| Some(4 * entries)) {
+            let page = trees.scan(OWNERS, from, page_entries)?;
+            let in_block = page.iter().take_while(|(key, _)| key.rank == block);
+            queues.extend(in_block.filter_map(|(_, value)| parse_owner(&value.head)));
+            let Some((last, _)) = page.last().filter(|(last, _)| last.rank == block) else { break };
+            from = last.successor();
+        }
+    } else if made > QUEUES_ALWAYS_ASKED {
+        queues.extend(BTreeSet::from_iter(listed_trees(trees).map(|tree| QueueId(tree.space.0))));
+    }
+    Ok(queues)
+}
+
+pub(crate) fn parse_owner(head: &[u8]) -> Option<QueueId> {
+    Reader::new(head).u32().map(QueueId)
+}
+
+/// For a job that is about to enter the store.
+#[inline]
+pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
+    if queue.id.0 <= QUEUES_ALWAYS_ASKED || queue.last_id_block.replace(block_of(id)) == Some(block_of(id)) {
+        return;
+    }
+    if first_listed_id(commit.trees()) == 0 {
+        let has_unlisted_jobs = listed_trees(commit.trees()).next().is_some();
+        commit.count(STORE_SPACE, OWNERS_FROM, if has_unlisted_jobs { commit.next_id() } else { 1 });
+    }
+    commit.put(
+        OWNERS,
+        Key::ranked(block_of(id), id.0),
+        Head::from_slice(&queue.id.0.to_le_bytes()),
+        Arc::default(),
+    );
+}
+
+/// For a job that comes back with its id, and whose entry may still be there.
+pub(crate) fn prepare_to_list_again(trees: &mut Trees, queue: &mut QueueState, id: JobId) -> Result<()> {
+    queue.last_id_block = trees.head(OWNERS, Key::ranked(block_of(id), id.0))?.map(|_| block_of(id));
+    Ok(())
+}

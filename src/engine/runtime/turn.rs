@@ -1,0 +1,73 @@
+//! Waiting for room in turn, so that a batch is not starved by single pushes.
+
+use super::context::StepContext;
+use super::engine::Engine;
+use super::engine_state::EngineState;
+use super::step::{Role, Sleep, Step};
+use crate::engine::state::alarm::Alarm;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::waiters::Ticket;
+use crate::model::{QueueId, Result, Wait};
+use crate::storage::{LockBackoff, Trees};
+
+/// Where one call stands in line. It is in one queue's line at a time, since holding a place in
+/// one while it waits for another could deadlock a pipeline.
+#[derive(Default)]
+pub(crate) struct Turn {
+    ticket: Option<Ticket>,
+    line: Option<QueueId>,
+}
+
+impl Engine {
+    /// Like [`run_with`](Self::run_with), for a call that may wait for room.
+    #[inline]
+    pub fn run_in_turn<T>(
+        &self,
+        backoff: LockBackoff,
+        wait: Wait,
+        mut step: impl FnMut(&mut StepContext, &mut Turn) -> Result<Step<T>>,
+    ) -> Result<T> {
+        let mut turn = Turn::default();
+        let outcome = self.run_with(backoff, wait, |context| {
+            let outcome = step(context, &mut turn);
+            // At once, so that the next pusher does not wait for this one's sync.
+            if turn.line.is_some() && matches!(outcome, Ok(Step::Done(_))) {
+                turn.leave(context.state, context.storage.trees());
+            }
+            outcome
+        });
+        if turn.line.is_some() {
+            self.in_memory(|trees, state| turn.leave(state, trees));
+        }
+        outcome
+    }
+}
+
+impl Turn {
+    #[inline]
+    pub fn has_room(&self, queue: &QueueState, trees: &Trees, jobs: usize) -> bool {
+        queue.has_room(trees, jobs.saturating_add(queue.waiters.line.room_to_leave(self.ticket)))
+    }
+
+    pub fn wait<T>(&mut self, step: &mut StepContext, id: QueueId, jobs: usize) -> Result<Step<T>> {
+        if self.line != Some(id) {
+            self.leave(step.state, step.storage.trees());
+        }
+        let ticket = *self.ticket.get_or_insert_with(|| {
+            step.state.last_ticket.0 += 1;
+            step.state.last_ticket
+        });
+        let on = step.state.queues.touch(id)?.waiters.line.join(ticket, jobs);
+        self.line = Some(id);
+        Ok(Step::Sleep(Sleep { on, role: Role::Pusher(id), alarm: Alarm::default() }))
+    }
+
+    fn leave(&mut self, state: &mut EngineState, trees: &Trees) {
+        if let Some((id, ticket)) = self.line.take().zip(self.ticket)
+            && let Some(queue) = state.queues.get_mut(id)
+        {
+            queue.waiters.line.leave(ticket);
+            queue.wake_first_pusher(trees);
+        }
+    }
+}

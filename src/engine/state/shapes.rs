@@ -1,0 +1,89 @@
+//! A queue's table of shapes. This is memory only; `policy::shapes` keeps it in step with the trees.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Encoding, QueueSettings, Shape, ShapeEntry, ShapeNo, ShapeRole, ShapeSerial};
+
+/// Each thread that pushes brings shapes with serials of its own, and threads may come and go.
+const MAX_REMEMBERED: usize = 4096;
+
+#[derive(Clone, Default)]
+pub(crate) struct Shapes {
+    entries: BTreeMap<ShapeNo, ShapeEntry>,
+    /// The entries that are known to cover the shapes of this process.
+    covering: FxHashMap<(ShapeSerial, ShapeRole), ShapeNo>,
+}
+
+impl Shapes {
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ShapeNo, &ShapeEntry)> {
+        self.entries.iter().map(|(number, entry)| (*number, entry))
+    }
+
+    /// The entries that new values may get, newest first.
+    pub fn in_use(&self, role: ShapeRole) -> impl Iterator<Item = (ShapeNo, &Encoding)> {
+        let in_use = self.iter().rev().filter(move |(_, entry)| entry.role == role && !entry.retired);
+        in_use.map(|(number, entry)| (number, &entry.encoding))
+    }
+
+    pub fn newest_pushed(&self) -> Option<Arc<Shape>> {
+        self.in_use(ShapeRole::Pushed).find_map(|(_, encoding)| encoding.shape().cloned())
+    }
+
+    pub fn contains(&self, number: ShapeNo) -> bool {
+        number.is_plain() || self.entries.contains_key(&number)
+    }
+
+    /// Whether a migration still has to rewrite what has this number.
+    pub fn is_retired(&self, number: ShapeNo) -> bool {
+        self.entries.get(&number).is_none_or(|entry| entry.retired)
+    }
+
+    #[inline]
+    pub fn encoding(&self, number: ShapeNo, settings: &QueueSettings) -> Encoding {
+        if number.is_plain() {
+            return settings.migrating_from.unwrap_or(settings.codec).without_shape();
+        }
+        let missing = || Encoding::Bincode(Some(Arc::new(Shape::unreadable())));
+        self.entries.get(&number).map_or_else(missing, |entry| entry.encoding.clone())
+    }
+
+    /// The number for a new value, if that is known without comparing shapes.
+    #[inline]
+    pub fn number(&self, role: ShapeRole, encoding: &Encoding, settings: &QueueSettings) -> Option<ShapeNo> {
+        match encoding.shape() {
+            Some(shape) => self.covering.get(&(shape.serial(), role)).copied(),
+            // During a migration the plain number marks what is still to be rewritten.
+            None => (encoding.codec() == settings.codec && settings.migrating_from.is_none())
+                .then_some(ShapeNo::PLAIN),
+        }
+    }
+
+    pub fn remember(&mut self, role: ShapeRole, shape: &Shape, number: ShapeNo) {
+        if self.covering.len() == MAX_REMEMBERED {
+            self.covering.clear();
+        }
+        self.covering.insert((shape.serial(), role), number);
+    }
+
+    /// Numbers rise for as long as they can, so that a job which a repair brings back meets no
+    /// other shape under its own.
+    pub fn free_number(&self) -> Option<ShapeNo> {
+        let highest = self.entries.last_key_value().map_or(0, |(number, _)| number.0);
+        (highest..=u16::MAX).chain(1..highest).map(ShapeNo).find(|&number| !self.contains(number))
+    }
+
+    pub fn insert(&mut self, number: ShapeNo, entry: ShapeEntry) {
+        if entry.retired {
+            self.covering.clear();
+        }
+        self.entries.insert(number, entry);
+    }
+
+    pub fn remove(&mut self, number: ShapeNo) {
+        self.entries.remove(&number);
+    }
+}

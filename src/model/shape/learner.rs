@@ -1,0 +1,144 @@
+//! Learning a type's shape from the values that it writes.
+//!
+//! Samples are the only way: a type that validates what it reads, such as a URL, cannot be traced
+//! by feeding it made-up input.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::graph::{Graph, Kind, NodeId, Shape, Slot};
+
+thread_local! {
+    /// By the type of the whole value.
+    static LEARNERS: RefCell<FxHashMap<TypeId, Learner>> = RefCell::default();
+}
+
+pub(super) struct Learner {
+    pub graph: Graph,
+    by_type: FxHashMap<TypeId, NodeId>,
+    /// `None` if the graph has changed since.
+    frozen: Option<Arc<Shape>>,
+    /// One type has written two forms, as `serde_json::Value` does, so no shape describes it.
+    is_irregular: bool,
+    /// Still set after an error or a panic, which may have left a node half learned.
+    is_mid_value: bool,
+}
+
+impl Learner {
+    fn new() -> Self {
+        Self {
+            graph: Graph::new(),
+            by_type: FxHashMap::default(),
+            frozen: None,
+            is_irregular: false,
+            is_mid_value: false,
+        }
+    }
+
+    /// Lends `write` this thread's learner for `T`. Returns a shape that describes what it wrote.
+    #[inline]
+    pub fn observe<T: ?Sized, E>(
+        mut write: impl FnMut(&mut Self) -> Result<(), E>,
+    ) -> Result<Option<Arc<Shape>>, E> {
+        let mut observe = |learner: &mut Self| {
+            if learner.is_mid_value {
+                *learner = Self::new();
+            }
+            learner.is_mid_value = true;
+            write(learner)?;
+            learner.is_mid_value = false;
+            Ok(learner.shape())
+        };
+        let kept = LEARNERS.try_with(|learners| {
+            Some(observe(learners.try_borrow_mut().ok()?.entry(typeid::of::<T>()).or_insert_with(Self::new)))
+        });
+        // They are out of reach in the destructor of a thread-local, and within another value.
+        kept.ok().flatten().unwrap_or_else(|| observe(&mut Self::new()))
+    }
+
+    #[inline]
+    fn shape(&mut self) -> Option<Arc<Shape>> {
+        let freeze = || Arc::new(Shape::new(self.graph.clone()));
+        (!self.is_irregular).then(|| self.frozen.get_or_insert_with(freeze).clone())
+    }
+
+    /// Notes that `node` writes a `kind` with that many slots.
+    #[inline]
+    pub fn meet(&mut self, node: NodeId, kind: Kind, slots: usize) {
+        let known = &self.graph[node];
+        if known.kind != kind || slots > 0 && known.slots.len() != slots {
+            self.learn_kind(node, kind, slots);
+        }
+    }
+
+    /// The node for a `T` in the slot at `index`.
+    #[inline]
+    pub fn slot<T: ?Sized>(&mut self, node: NodeId, index: usize, name: &'static str) -> NodeId {
+        match self.graph[node].slots.get(index) {
+            Some(slot) if slot.node != NodeId::UNKNOWN && (name.is_empty() || slot.is_named(name)) => {
+                slot.node
+            }
+            _ => self.learn_slot(node, index, name, Some(typeid::of::<T>())),
+        }
+    }
+
+    /// The node for a variant's content, which has a type of its own only in a newtype variant.
+    #[inline]
+    pub fn variant(&mut self, node: NodeId, tag: u32, name: &'static str, content: Option<TypeId>) -> NodeId {
+        self.meet(node, Kind::Enum, 0);
+        let known = &self.graph[node];
+        match known.find_variant(tag) {
+            Ok(index) if known.slots[index].is_named(name) => known.slots[index].node,
+            Err(index) if !self.is_irregular => {
+                self.graph[node].slots.insert(index, Slot { tag: Some(tag), ..Slot::default() });
+                self.learn_slot(node, index, name, content)
+            }
+            _ => self.give_up(),
+        }
+    }
+
+    /// Notes that a tuple or struct has ended after that many slots.
+    #[inline]
+    pub fn end(&mut self, node: NodeId, slots: usize) {
+        if self.graph[node].slots.len() != slots {
+            self.give_up();
+        }
+    }
+
+    #[cold]
+    fn learn_kind(&mut self, node: NodeId, kind: Kind, slots: usize) {
+        if self.is_irregular || self.graph[node].kind != Kind::Unknown {
+            self.give_up();
+            return;
+        }
+        self.frozen = None;
+        self.graph[node].kind = kind;
+        self.graph[node].slots = vec![Slot::default(); slots];
+    }
+
+    #[cold]
+    fn learn_slot(&mut self, node: NodeId, index: usize, name: &'static str, of: Option<TypeId>) -> NodeId {
+        if self.is_irregular
+            || self.graph[node].slots.get(index).is_none_or(|slot| slot.node != NodeId::UNKNOWN)
+        {
+            return self.give_up();
+        }
+        let Some(child) = of.and_then(|of| self.by_type.get(&of).copied()).or_else(|| self.graph.add())
+        else {
+            return self.give_up();
+        };
+        self.by_type.extend(of.map(|of| (of, child)));
+        self.frozen = None;
+        let slot = &mut self.graph[node].slots[index];
+        (slot.name, slot.node) = (name.into(), child);
+        child
+    }
+
+    fn give_up(&mut self) -> NodeId {
+        self.is_irregular = true;
+        NodeId::UNKNOWN
+    }
+}

@@ -1,0 +1,16 @@
+//! Shapes: what wrote a value in bincode, which stores no names itself.
+//!
+//! A shape is learned while values are [written](write), and lets a type that has changed since
+//! [read](read) them by name. The bytes are bincode's in its standard configuration.
+
+mod access;
+mod convert;
+pub(super) mod error;
+pub(super) mod graft;
+pub(super) mod graph;
+#[cfg(feature = "cli")]
+mod json;
+mod learner;
+pub(super) mod read;
+mod uuid;
+pub(super) mod write;

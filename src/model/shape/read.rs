@@ -1,0 +1,311 @@
+//! Reading bincode by its shape.
+//!
+//! Where the reading type asks for what was written, the value is read by position, as bincode
+//! does. So is all of a value that has no shape. The rest is [converted](super::convert).
+
+use bincode::BorrowDecode;
+use serde::de::{DeserializeOwned, Deserializer, Visitor};
+
+use super::access::{Elements, Entries, Fields};
+use super::error::{Depth, Result, ValueError};
+use super::graph::{Graph, Kind, Node, NodeId, Shape, Slot};
+
+pub(super) type Names = &'static [&'static str];
+
+static UNKNOWN: Node = Node::leaf(Kind::Unknown);
+
+/// How far the reading type may differ from the one that wrote.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Leeway {
+    /// As far as JSON allows.
+    LikeJson,
+    /// The same, except that the type must say what it expects, as bincode demands.
+    Typed,
+    /// Only in the names of its fields.
+    Renamed,
+    None,
+}
+
+#[inline]
+pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], shape: Option<&Shape>, leeway: Leeway) -> Result<T> {
+    read_with(bytes, shape, leeway, |reader| T::deserialize(reader))
+}
+
+#[inline]
+pub(super) fn read_with<T>(
+    bytes: &[u8],
+    shape: Option<&Shape>,
+    leeway: Leeway,
+    mut read: impl FnMut(Reader) -> Result<T>,
+) -> Result<T> {
+    let graph = shape.map(|shape| &shape.graph);
+    let root = graph.map_or(&UNKNOWN, |graph| &graph[NodeId::ROOT]);
+    let mut input = Input { rest: bytes, graph, not_renamed: Vec::new() };
+    loop {
+        let ruled_out = input.not_renamed.len();
+        let place = Place { depth: Depth::default(), leeway, is_key: false };
+        match read(Reader { input: &mut input, node: root, place }) {
+            _ if input.not_renamed.len() > ruled_out => input.rest = bytes,
+            Ok(_) if !input.rest.is_empty() => {
+                return Err(ValueError::new(format_args!("{} bytes are left over", input.rest.len())));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+pub(super) struct Input<'a> {
+    rest: &'a [u8],
+    graph: Option<&'a Graph>,
+    /// Structs that looked the same or renamed, and then did not fit by position. A visitor cannot
+    /// be rewound, so the whole value is read again, and these by name.
+    not_renamed: Vec<&'a Node>,
+}
+
+impl<'a> Input<'a> {
+    /// Strings and bytes are borrowed, so that a wrong length allocates nothing.
+    #[inline]
+    pub fn next<T: BorrowDecode<'a, ()>>(&mut self) -> Result<T> {
+        match bincode::borrow_decode_from_slice(self.rest, bincode::config::standard()) {
+            Ok((value, used)) => {
+                self.rest = &self.rest[used..];
+                Ok(value)
+            }
+            Err(bincode::error::DecodeError::UnexpectedEnd { .. }) => {
+                Err(ValueError::new("its bytes end too soon"))
+            }
+            Err(error) => Err(ValueError::new(error)),
+        }
+    }
+
+    #[inline]
+    pub fn node_of(&self, slot: Option<&Slot>) -> &'a Node {
+        self.graph.zip(slot).map_or(&UNKNOWN, |(graph, slot)| &graph[slot.node])
+    }
+
+    #[cold]
+    pub fn rule_out_renaming(&mut self, node: &'a Node) {
+        self.not_renamed.push(node);
+    }
+}
+
+/// Reads one value, which a `node` wrote.
+pub(super) struct Reader<'i, 'a> {
+    pub input: &'i mut Input<'a>,
+    pub node: &'a Node,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub depth: Depth,
+    pub leeway: Leeway,
+    /// The key of a map, which JSON would have made a string.
+    pub is_key: bool,
+}
+
+impl<'a> Reader<'_, 'a> {
+    #[inline]
+    pub fn is(&self, kind: Kind) -> bool {
+        self.node.kind == kind || self.node.kind == Kind::Unknown
+    }
+
+    #[inline]
+    pub fn deeper(mut self) -> Result<Self> {
+        self.place.depth = self.place.depth.deeper()?;
+        Ok(self)
+    }
+
+    /// For the value in one of this node's slots.
+    #[inline]
+    pub fn child(&mut self, index: usize) -> Reader<'_, 'a> {
+        let node = self.input.node_of(self.node.slots.get(index));
+        Reader { input: self.input, node, place: Place { is_key: false, ..self.place } }
+    }
+
+    /// Whether the struct's fields may be read by position: they are as many, and none has moved.
+    #[inline]
+    fn compare_fields(&self, names: Names) -> Option<FieldNames> {
+        let slots = &self.node.slots;
+        if slots.len() != names.len()
+            || self.input.not_renamed.iter().any(|node| std::ptr::eq(*node, self.node))
+        {
+            return None;
+        }
+        let mut changed = slots.iter().zip(names).filter(|(slot, name)| !slot.is_named(name)).peekable();
+        if changed.peek().is_none() {
+            return Some(FieldNames::Same);
+        }
+        (self.place.leeway != Leeway::None && changed.all(|(slot, _)| !names.contains(&&*slot.name)))
+            .then_some(FieldNames::Renamed(names))
+    }
+}
+
+/// How the fields of a struct that is read by position are named now.
+#[derive(Clone, Copy)]
+pub(super) enum FieldNames {
+    Same,
+    Renamed(Names),
+}
+
+macro_rules! leaves {
+    ($($method:ident: $kind:ident => $visit:ident, or $convert:ident;)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            if self.is(Kind::$kind) { visitor.$visit(self.input.next()?) } else { self.loosen()?.$convert(visitor) }
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Reader<'_, '_> {
+    type Error = ValueError;
+
+    leaves! {
+        deserialize_bool: Bool => visit_bool, or as_number;
+        deserialize_i8: I8 => visit_i8, or as_number;
+        deserialize_i16: I16 => visit_i16, or as_number;
+        deserialize_i32: I32 => visit_i32, or as_number;
+        deserialize_i64: I64 => visit_i64, or as_number;
+        deserialize_i128: I128 => visit_i128, or as_number;
+        deserialize_u8: U8 => visit_u8, or as_number;
+        deserialize_u16: U16 => visit_u16, or as_number;
+        deserialize_u32: U32 => visit_u32, or as_number;
+        deserialize_u64: U64 => visit_u64, or as_number;
+        deserialize_u128: U128 => visit_u128, or as_number;
+        deserialize_f32: F32 => visit_f32, or as_f32;
+        deserialize_f64: F64 => visit_f64, or as_number;
+        deserialize_char: Char => visit_char, or as_json;
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_string(visitor)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is(Kind::Str) {
+            visitor.visit_string(self.input.next::<&str>()?.to_owned())
+        } else {
+            self.loosen()?.as_text(visitor)
+        }
+    }
+
+    #[inline]
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_byte_buf(visitor)
+    }
+
+    #[inline]
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let is_bytes = |reader: &Self| reader.is(Kind::Bytes) || reader.is(Kind::Uuid);
+        let reader = if is_bytes(&self) { self } else { self.loosen()? };
+        if is_bytes(&reader) {
+            visitor.visit_byte_buf(reader.input.next::<&[u8]>()?.to_vec())
+        } else {
+            reader.as_json(visitor)
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if !self.is(Kind::Option) {
+            self.loosen()?.as_option(visitor)
+        } else if self.input.next()? {
+            visitor.visit_some(self.deeper()?.child(0))
+        } else {
+            visitor.visit_none()
+        }
+    }
+
+    #[inline]
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is(Kind::Unit) { visitor.visit_unit() } else { self.loosen()?.as_json(visitor) }
+    }
+
+    #[inline]
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+        self.deserialize_unit(visitor)
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self.deeper()?)
+    }
+
+    #[inline]
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is(Kind::Seq) {
+            Elements::of_seq(self)?.visit(visitor)
+        } else {
+            self.loosen()?.as_json(visitor)
+        }
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value> {
+        match self.node.kind {
+            Kind::Unknown => Elements::new(self, len)?.visit(visitor),
+            Kind::Tuple => Elements::of_tuple(self)?.visit(visitor),
+            _ => self.loosen()?.as_tuple(len, visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        len: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_tuple(len, visitor)
+    }
+
+    #[inline]
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is(Kind::Map) { Entries::visit(self, visitor) } else { self.loosen()?.as_json(visitor) }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: Names,
+        visitor: V,
+    ) -> Result<V::Value> {
+        let reader = if self.is(Kind::Struct) { self } else { self.loosen()? };
+        match reader.node.kind {
+            Kind::Unknown => Elements::new(reader, names.len())?.visit(visitor),
+            Kind::Struct => match reader.compare_fields(names) {
+                Some(names) => Elements::of_tuple(reader)?.visit_struct(names, visitor),
+                None => Fields::visit(reader.loosen()?, visitor),
+            },
+            _ => reader.as_json(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &'static str, _: Names, visitor: V) -> Result<V::Value> {
+        if self.is(Kind::Enum) { visitor.visit_enum(self) } else { self.loosen()?.as_enum(visitor) }
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.place.leeway == Leeway::Typed {
+            return Err(ValueError::new("its type does not say what it expects to read"));
+        }
+        self.loosen()?.as_json(visitor)
+    }
+
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.loosen()?.as_text(visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.loosen()?.as_json(visitor)
+    }
+
+    #[inline]
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
