@@ -236,6 +236,17 @@ impl Error {
                 && matches!(self, Self::Io { cause, .. } if matches!(cause.raw_os_error(), Some(ENFILE | EMFILE)))
     }
 
+    pub(crate) fn is_failed_read(&self) -> bool {
+        matches!(self, Self::Io { action: "read", .. })
+    }
+
+    /// Whether a file's bytes are wrong, or on a sector that the disk cannot read.
+    pub(crate) fn is_damage(&self) -> bool {
+        const EIO: i32 = 5;
+        matches!(self, Self::Corrupt { .. })
+            || cfg!(unix) && matches!(self, Self::Io { cause, .. } if cause.raw_os_error() == Some(EIO))
+    }
+
     /// A full disk is worth trying again. This turns one that is not into an ordinary failure.
     pub(crate) fn needing_reopen(self) -> Self {
         match self {

@@ -138,6 +138,7 @@ fn load_index(
     let expected = Expected { salt: Some(manifest.salt), first_journal: manifest.first_journal };
     let mut contents = Contents::default();
     let opened = Index::open(trees.cache.files.disk(), schema, expected, Some(&mut contents))?;
+    opened.mended.iter().for_each(|copy| copy.report_mended(trees.cache.files.disk()));
     if opened.checkpoint.first_journal > manifest.first_journal {
         manifest.advance_to(opened.checkpoint.first_journal, opened.checkpoint.id_ceiling);
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -99,4 +99,57 @@ fn a_job_with_a_damaged_large_payload_is_set_aside_and_the_others_run() {
     assert_eq!((queue.counts().failed, queue.counts().completed), (2, 2));
     assert_eq!(queue.purge(State::Failed, std::time::Duration::ZERO).unwrap(), 2);
     store.verify().unwrap();
+}
+
+/// Fails every read of one path in the store, with an error of the system's.
+struct BadFile {
+    path: &'static str,
+    errno: AtomicI32,
+}
+
+impl DiskObserver for BadFile {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        match self.errno.load(SeqCst) {
+            errno @ 1.. if step == DiskStep::Read && path.ends_with(self.path) => {
+                Err(io::Error::from_raw_os_error(errno))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_that_cannot_read_the_index_does_not_halt_the_store() {
+    let (dir, disk) = (tempfile::tempdir().unwrap(), Arc::new(BadFile { path: "index", errno: 1.into() }));
+    let store =
+        Store::options().tiny_checkpoints(4 << 10).observe_disk(disk.clone()).open(dir.path()).unwrap();
+    let (queue, text) = (store.queue::<String>("q").unwrap(), "x".repeat(1000));
+    // The backup grows until it is rewritten from sled. After that has failed, checkpoints must open both.
+    let mut pushes_and_pops =
+        std::iter::repeat_with(|| queue.push(&text).and_then(|_| queue.try_pop())).take(1_000_000);
+    assert!(
+        pushes_and_pops
+            .find_map(Result::err)
+            .is_some_and(|error| matches!(error, Error::Io { action: "read", .. }))
+    );
+    disk.errno.store(0, SeqCst);
+    store.compact().and_then(|()| queue.push(&text)).and_then(|_| store.verify()).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_bad_sector_in_the_indexs_backup_does_not_stop_an_open() {
+    let (dir, disk) =
+        (tempfile::tempdir().unwrap(), Arc::new(BadFile { path: "index/backup", errno: 0.into() }));
+    let options = Store::options().tiny_checkpoints(4 << 10).observe_disk(disk.clone());
+    let store = options.open(dir.path()).unwrap();
+    store
+        .queue("q")
+        .unwrap()
+        .push(&"x".repeat(10_000))
+        .and_then(|_| store.compact())
+        .and_then(|()| store.close())
+        .unwrap();
+    disk.errno.store(libc::EIO, SeqCst);
+    assert_eq!(options.open(dir.path()).unwrap().queue::<String>("q").unwrap().len(), 1);
 }

@@ -86,6 +86,20 @@ fn each_copy_of_the_index_is_made_again_from_the_other() {
 }
 
 #[test]
+fn with_only_the_indexs_backup_left_its_last_checkpoint_counts() {
+    let dir = tempfile::tempdir().unwrap();
+    let old = dir.path().join("old");
+    backlog(&old);
+    Store::open(&old).unwrap().compact().unwrap();
+    backlog(&old);
+    [old.join("index/db"), old.join("sledq.manifest"), journal(&old)]
+        .iter()
+        .for_each(|file| fs::remove_file(file).unwrap());
+    // Only what the last journal held may be missing.
+    assert!(sledq::repair(&old, dir.path().join("new")).unwrap().jobs > 55_000);
+}
+
+#[test]
 fn a_lost_index_costs_no_job_even_after_a_failed_open() {
     let dir = tempfile::tempdir().unwrap();
     let (old, new) = (dir.path().join("old"), dir.path().join("new"));

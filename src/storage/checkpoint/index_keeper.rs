@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::model::{Error, Result};
 use crate::storage::entry::Schema;
 use crate::storage::fs::disk::Disk;
+use crate::storage::fs::names::INDEX;
 use crate::storage::index::keys::Checkpoint;
-use crate::storage::index::store::{Index, Opened};
+use crate::storage::index::store::{Index, IndexCopy, Opened};
 use crate::storage::index::usage::Usage;
 use crate::storage::runs::flush::IndexChanges;
 use crate::storage::space::admission::INDEX_HEADROOM_BYTES;
@@ -50,7 +51,14 @@ impl IndexKeeper {
     /// Opens it anew, which checks both of its copies. Damage is an error even though it is mended,
     /// because no crash explains it.
     pub fn read_back(&mut self) -> Result<()> {
-        if self.checkpoint.is_none() { Ok(()) } else { self.reopen()?.map_or(Ok(()), Err) }
+        let Some(copy) = self.checkpoint.map(|_| self.open_again()).transpose()?.flatten() else {
+            return Ok(());
+        };
+        let detail = format!(
+            "{}, so check the disk and verify again, and go further only if that fails",
+            copy.describe_mending()
+        );
+        Err(Error::corrupt(&self.disk.root().join(INDEX), detail))
     }
 
     /// For after a checkpoint that has reached the manifest.
@@ -82,8 +90,12 @@ impl IndexKeeper {
         Ok(())
     }
 
-    /// Returns the damage that it mended.
-    fn reopen(&mut self) -> Result<Option<Error>> {
+    fn reopen(&mut self) -> Result<()> {
+        self.open_again().map(|mended| mended.iter().for_each(|copy| copy.report_mended(&self.disk)))
+    }
+
+    /// Returns the copy that it mended.
+    fn open_again(&mut self) -> Result<Option<IndexCopy>> {
         self.index = None;
         self.reserve.make_free(INDEX_HEADROOM_BYTES)?;
         let Some(expected) = self.checkpoint else { return Ok(None) };

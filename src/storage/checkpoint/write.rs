@@ -75,13 +75,14 @@ impl Checkpointer {
     }
 
     /// Runs one checkpoint, or the rest of one that was interrupted. A shortage of space or file
-    /// descriptors refuses pushes until a later run succeeds, and any other error halts the store.
+    /// descriptors, or a failed read of the index, refuses pushes until a later run succeeds. Any
+    /// other error halts the store.
     pub fn run<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
         let outcome = self.try_run(lock);
         let outcome = self.files.disk.check_present().and(outcome);
         let mut guard = lock.lock();
         match outcome {
-            Err(error) if !error.is_shortage() => Err(guard.halt(error)),
+            Err(error) if !(error.is_shortage() || error.is_failed_read()) => Err(guard.halt(error)),
             outcome => {
                 let storage = guard.sound()?;
                 storage.admission.shortage = outcome.clone().err();
@@ -196,7 +197,10 @@ impl Checkpointer {
         self.leaving = reclaimer.worth_emptying(&live, reserve.is_spent());
         // Should the process be killed, sled needs this to open.
         reserve.top_up(INDEX_HEADROOM_BYTES)?;
-        self.index.tidy(self.slice_bytes)
+        // Tidying can wait. The next checkpoint opens the index anew, and mends it if need be.
+        self.index
+            .tidy(self.slice_bytes)
+            .or_else(|error| if error.is_failed_read() { Ok(()) } else { Err(error) })
     }
 
     /// Does one slice of emptying files or of merging. Returns false if there was none to do.

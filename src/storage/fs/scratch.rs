@@ -39,6 +39,16 @@ impl Scratch {
         self.make(path, |to| io::copy(&mut from.file(), &mut fs::File::create(to)?).map(drop))
     }
 
+    /// Like [`copy`](Self::copy) for a directory, except that a file with a bad sector is cut short there.
+    pub fn copy_readable(&self, directory: &Path) -> Result<()> {
+        let names = self.source.list(directory)?;
+        self.make(directory, |to| fs::create_dir(to))?;
+        names.iter().try_for_each(|name| {
+            self.copy(&directory.join(name))
+                .or_else(|error| if error.is_damage() { Ok(()) } else { Err(error) })
+        })
+    }
+
     /// Like [`copy`](Self::copy), for what is large and will only be read.
     #[cfg(unix)]
     pub fn link(&self, path: &Path) -> Result<()> {

@@ -82,6 +82,20 @@ impl Backup {
         }
     }
 
+    /// See [`Index::last_in_backup`](super::store::Index::last_in_backup).
+    pub fn last(disk: &Disk, schema: Schema) -> JournalNo {
+        let (mut last, mut len) = (JournalNo::FIRST, 0);
+        // No frame reaches this goal, so it fails where the sound ones end.
+        let _ = Self::read(disk, schema, JournalNo(u64::MAX), |frame| {
+            len += (HEADER_BYTES + frame.rest().len()) as u64;
+            last = Checkpoint::read(frame).map_or(last, |checkpoint| checkpoint.first_journal.max(last));
+            Ok(())
+        });
+        let file_len =
+            disk.open_read_only(Self::named(disk, schema, INDEX_BACKUP).path).and_then(|file| file.len());
+        if file_len.is_ok_and(|file_len| file_len == len) { last } else { last.next() }
+    }
+
     pub fn len(&self) -> u64 {
         self.len
     }

@@ -38,8 +38,30 @@ pub(in crate::storage) struct Expected {
 pub(in crate::storage) struct Opened {
     pub index: Index,
     pub checkpoint: Checkpoint,
-    /// The error that one of its two copies gave, before it was made again from the other.
-    pub mended: Option<Error>,
+    /// The copy that was damaged, and was made again from the other.
+    pub mended: Option<IndexCopy>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::storage) enum IndexCopy {
+    Sled,
+    Backup,
+}
+
+impl IndexCopy {
+    /// Tells the operator, whose disk may be failing. No call has failed, so there is no caller to tell.
+    pub fn report_mended(self, disk: &Disk) {
+        Error::invalid(self.describe_mending() + "; check the disk, unless the power was cut")
+            .report(&format!("the index in {:?}", disk.root()));
+    }
+
+    pub fn describe_mending(self) -> String {
+        let which = match self {
+            Self::Sled => "sled's files",
+            Self::Backup => "its backup",
+        };
+        format!("{which} had to be made again from the other copy, and nothing is lost")
+    }
 }
 
 impl From<Checkpoint> for Expected {
@@ -67,6 +89,12 @@ impl Index {
         Ok(Self { disk: disk.clone(), schema, trees, backup })
     }
 
+    /// The least checkpoint to accept when no journal is left to name one. It is past the backup's
+    /// last if that breaks off, since any number may have followed.
+    pub fn last_in_backup(disk: &Disk, schema: Schema) -> JournalNo {
+        Backup::last(disk, schema)
+    }
+
     /// Opens it, and mends one damaged copy from the other. `contents` count only if this succeeds.
     pub fn open(
         disk: &Disk,
@@ -84,20 +112,24 @@ impl Index {
         };
         let mut mended = None;
         let (trees, checkpoint) = match open_trees(contents.as_deref_mut()) {
-            Err(damage @ Error::Corrupt { .. }) => {
-                // With both copies damaged, sled's is the one to name.
-                let prefer_damage =
-                    |error| if matches!(error, Error::Corrupt { .. }) { damage.clone() } else { error };
-                restore_trees(disk, schema, expected).map_err(prefer_damage)?;
-                mended = Some(damage);
+            Err(damage) if damage.is_damage() => {
+                let both = || {
+                    Error::corrupt(
+                        &disk.root().join(INDEX),
+                        "sled's files and their backup are both missing, out of date or unreadable",
+                    )
+                };
+                restore_trees(disk, schema, expected)
+                    .map_err(|error| if error.is_damage() { both() } else { error })?;
+                mended = Some(IndexCopy::Sled);
                 contents.iter_mut().for_each(|contents| **contents = Contents::default());
                 open_trees(contents)?
             }
             opened => opened?,
         };
         let backup = match check_backup(disk, schema, checkpoint) {
-            Err(damage @ Error::Corrupt { .. }) => {
-                mended = Some(damage);
+            Err(damage) if damage.is_damage() => {
+                mended = Some(IndexCopy::Backup);
                 Backup::replace(disk, schema, |add| trees.copy(checkpoint, add))?
             }
             checked => checked?,

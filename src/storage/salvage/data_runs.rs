@@ -48,7 +48,7 @@ impl DataRuns {
     ) -> Result<Option<(Self, Salt)>> {
         // Opening the index writes to it.
         let (scratch, mut contents) = (Scratch::for_store(files.disk())?, Contents::default());
-        let opened = (scratch.copy(&files.disk().root().join(INDEX)))
+        let opened = (scratch.copy_readable(&files.disk().root().join(INDEX)))
             .and_then(|()| Index::open(&scratch.disk, schema, expected, Some(&mut contents)));
         let Opened { checkpoint, mended, .. } = match opened {
             Ok(opened) => opened,

@@ -15,7 +15,7 @@ use crate::storage::format1::runs::Format1Runs;
 use crate::storage::fs::disk::Disk;
 use crate::storage::fs::sectors;
 use crate::storage::ids::ID_BLOCK;
-use crate::storage::index::store::Expected;
+use crate::storage::index::store::{Expected, Index};
 use crate::storage::journal::frame::salt_in_header;
 use crate::storage::manifest::{Manifest, Sealed};
 use crate::storage::position::{JournalNo, Salt};
@@ -164,9 +164,11 @@ fn find_runs(
         return Ok(Box::new(runs));
     }
     // The journals go on from the checkpoint to use, even where the manifest is lost or an old copy.
-    let oldest_journal = disk.journals()?.first().copied();
-    let first_journal = manifest.map(|manifest| manifest.first_journal).max(oldest_journal);
-    let expected = Expected { salt: *salt, first_journal: first_journal.unwrap_or(JournalNo::FIRST) };
+    let oldest_journal =
+        disk.journals()?.first().copied().unwrap_or_else(|| Index::last_in_backup(disk, schema));
+    let first_journal =
+        manifest.map_or(oldest_journal, |manifest| manifest.first_journal.max(oldest_journal));
+    let expected = Expected { salt: *salt, first_journal };
     Ok(Box::new(match DataRuns::listed(files.clone(), schema, expected, problems)? {
         Some((runs, its_salt)) => {
             *salt = Some(its_salt);
