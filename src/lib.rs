@@ -131,7 +131,7 @@ pub mod internal {
     pub use crate::model::{DiskObserver, DiskStep};
 
     /// What the command is built from.
-    #[cfg(all(unix, feature = "cli"))]
+    #[cfg(unix)]
     pub mod command {
         pub use crate::backend::client::{Access, Client};
         pub use crate::backend::socket::fault::{Answer, Fault, FaultKind};
@@ -140,7 +140,9 @@ pub mod internal {
             Claimed, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush,
             WireSettlement,
         };
-        pub use crate::model::{BadLine, Content, Lines, Next, Separator, ShownPayload, StoredJson};
+        pub use crate::model::{BadLine, Lines, Next, Separator, StoredJson};
+        #[cfg(feature = "cli")]
+        pub use crate::model::{Content, ShownPayload};
     }
 
     pub mod fuzz {

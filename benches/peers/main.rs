@@ -10,6 +10,7 @@ mod chart;
 mod engines;
 mod files;
 mod frontier;
+mod growth;
 mod neighbours;
 mod ours;
 mod report;
@@ -17,6 +18,7 @@ mod rows;
 mod servers;
 mod shell;
 mod sqlite;
+mod structs;
 mod threads;
 mod trial;
 

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use sledq::Codec;
+
+use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
-use crate::{engines, files, frontier, neighbours, servers, shell, sqlite, threads};
+use crate::{engines, files, frontier, neighbours, servers, shell, sqlite, structs, threads};
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
 pub fn run(name: &str, trial: &Trial) -> Outcome {
@@ -38,6 +41,24 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "100 groups" => frontier::claims(trial, 100, 0),
         "100 groups, 1 throttled" => frontier::claims(trial, 100, trial.jobs),
         "100,000 groups" => frontier::claims(trial, 100_000, 0),
+        "struct" => structs::unchanged(trial, Codec::Bincode),
+        "struct in JSON" => structs::unchanged(trial, Codec::Json),
+        "struct without shapes" => structs::without_shapes(trial),
+        "changed struct" => structs::changed(trial),
+        "N pushers" => growth::pushers(&trial.times(0.1)),
+        "10N pushers" => growth::pushers(trial),
+        "N schedules" => growth::schedules(&trial.times(0.1)),
+        "10N schedules" => growth::schedules(trial),
+        "N due" => growth::due_at_once(&trial.times(0.1)),
+        "10N due" => growth::due_at_once(trial),
+        "N undecodable" => growth::undecodable(&trial.times(0.1)),
+        "10N undecodable" => growth::undecodable(trial),
+        "N queues" => growth::queues(&trial.times(0.1)),
+        "10N queues" => growth::queues(trial),
+        "N waiters" => growth::waiters(&trial.times(0.1)),
+        "10N waiters" => growth::waiters(trial),
+        "N acks" => growth::random_acks(&trial.times(0.1)),
+        "10N acks" => growth::random_acks(trial),
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.005)),
@@ -66,7 +87,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
 }
 
 pub fn is_long(name: &str) -> bool {
-    ["10 million", "urls", "idle"].iter().any(|word| name.contains(word))
+    ["10 million", "urls", "idle", "N "].iter().any(|word| name.contains(word))
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +126,11 @@ pub fn all() -> Vec<Row> {
     let alone =
         |name, trial, figure, unit, target| Row { name, trial, figure, unit, beside: Option::None, target };
     let memory = |name, trial, limit| alone(name, trial, PEAK_MIB, " MiB", AtMost(limit));
+    let growth = |name, figure, [small, large]: [_; 2], peer| Row {
+        figure,
+        unit: " µs",
+        ..speed(name, large, peer, small, AtMost(3.0))
+    };
     vec![
         speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.5)),
         speed("push all, pop all", "pop", "queue-file", "queue-file", AtLeast(1.0)),
@@ -143,6 +169,9 @@ pub fn all() -> Vec<Row> {
             "100 groups",
             AtLeast(0.8),
         ),
+        speed("a struct of ten fields", "struct", "without shapes", "struct without shapes", AtLeast(0.85)),
+        speed("a struct of ten fields", "struct", "Codec::Json", "struct in JSON", AtLeast(1.0)),
+        speed("a struct that has changed", "changed struct", "Codec::Json", "struct in JSON", None),
         speed("command: work on true", "work", "xargs -P", "xargs", AtLeast(0.8)),
         speed("command: push lines", "load", "library pushes", "library load", AtLeast(1.0)),
         speed("10 million jobs", "10 million", "1 million", "1 million", AtLeast(0.65)),
@@ -156,6 +185,24 @@ pub fn all() -> Vec<Row> {
             unit: " MiB",
             ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
         },
+        growth("growth: a job from 1,000 blocked pushers", COST, ["N pushers", "10N pushers"], "100"),
+        growth("growth: first claim of a million due", COST, ["N due", "10N due"], "100,000"),
+        growth(
+            "growth: a batch over 100,000 undecodable",
+            COST,
+            ["N undecodable", "10N undecodable"],
+            "10,000",
+        ),
+        growth("growth: a lookup by id, 100,000 queues", "lookup", ["N queues", "10N queues"], "10,000"),
+        growth("growth: a job of a pool, 100,000 queues", "pool", ["N queues", "10N queues"], "10,000"),
+        growth("growth: verifying one of 100,000 queues", "verify", ["N queues", "10N queues"], "10,000"),
+        growth("growth: waking one of 2,000 waiters", COST, ["N waiters", "10N waiters"], "200"),
+        growth("growth: an ack among a million claims", COST, ["N acks", "10N acks"], "100,000"),
+        Row {
+            target: None,
+            ..growth("growth: longest claim, 5,000 schedules", COST, ["N schedules", "10N schedules"], "500")
+        },
+        alone("growth: longest claim, 5,000 schedules", "10N schedules", COST, " µs", AtMost(100_000.0)),
         memory("10 million jobs: peak memory", "10 million", 128.0),
         memory("10 million random: peak memory", "10 million random", 128.0),
         memory("push, claim, ack: peak memory", "claim", 64.0),

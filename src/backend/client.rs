@@ -197,6 +197,7 @@ impl Client {
 /// Makes of each signature a method of [`Client`].
 macro_rules! define_methods {
     ($($(#[$doc:meta])* fn $name:ident($($lent:ident: &$lent_type:ty),* $(; $plain:ident: $plain_type:ty)*) -> $answer:ty;)*) => {
+        #[allow(clippy::too_many_arguments, reason = "they are the fields of a call")]
         impl Client {
             $($(#[$doc])* pub fn $name(&mut self, $($lent: &$lent_type,)* $($plain: $plain_type,)*) -> Answer<$answer> {
                 self.call(

@@ -66,8 +66,10 @@ pub(crate) use self::limits::GroupRule;
 pub use self::limits::Limits;
 pub use self::lines::{BadLine, Lines, Next, Separator};
 pub(crate) use self::migration::{Migrated, ToMigrate};
+#[cfg(feature = "cli")]
+pub(crate) use self::options::check_key;
+pub(crate) use self::options::check_name;
 pub use self::options::{Hold, JobOptions, Priority};
-pub(crate) use self::options::{check_key, check_name};
 pub(crate) use self::panics::catch_panic;
 pub(crate) use self::payload::Payload;
 pub(crate) use self::queue_options::{QueueInfo, QueueSettings, check_bound};

@@ -174,3 +174,34 @@ fn a_rendezvous_cut_short_by_a_close_does_not_both_return_and_keep_its_message()
     assert_eq!((sending.join(), drain(&fixture.queue::<u32>("meeting")?)), (Ok(()), vec![7]));
     Ok(())
 }
+
+#[test]
+fn the_ends_have_the_traits_of_the_standard_librarys() {
+    fn has_them<T: Send + Unpin + std::fmt::Debug + std::panic::UnwindSafe + std::panic::RefUnwindSafe>(
+        _: &T,
+    ) {
+    }
+    let store = Fixture::new();
+    let ((sender, receiver), (sync_sender, _)) =
+        (store.channel::<u32>("a").unwrap(), store.sync_channel::<u32>("b", 1).unwrap());
+    has_them(&(
+        &sender,
+        &sync_sender,
+        &receiver,
+        receiver.iter(),
+        receiver.try_iter(),
+        receiver.clone().into_iter(),
+    ));
+    assert!(std::panic::catch_unwind(|| sender.send(1)).unwrap().is_ok());
+}
+
+#[test]
+fn a_channel_can_be_given_a_codec() -> Outcome {
+    let (store, message) = (Fixture::new(), serde_json::json!({ "any": ["thing"] }));
+    let json = || sledq::QueueOptions::new().codec(sledq::Codec::Json);
+    let (sender, receiver) = store.channel_with("a", json())?;
+    let (sync_sender, sync_receiver) = store.sync_channel_with("b", 1, json())?;
+    sender.send(message.clone()).and(sync_sender.send(message.clone()))?;
+    assert_eq!([receiver.recv()?, sync_receiver.recv()?], [message.clone(), message]);
+    Ok(())
+}

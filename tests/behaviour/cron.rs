@@ -112,3 +112,36 @@ fn a_bad_expression_or_zone_is_refused_with_the_reason() {
         assert_fails!(Schedule::cron(expression, zone), Error::Invalid { reason, .. } if reason.contains(why));
     }
 }
+
+#[test]
+fn a_step_may_start_at_a_number() {
+    let at = |times: &[&str]| Vec::from_iter(times.iter().map(|time| format!("2024-01-01 {time}:00")));
+    for (expression, from, times) in [
+        ("2/17 * * * *", "00:00", at(&["00:02", "00:19", "00:36", "00:53", "01:02"])),
+        ("* 0/15 * * *", "00:58", at(&["00:59", "15:00", "15:01"])),
+    ] {
+        assert_slots(expression, "UTC", &at(&[from])[0], &Vec::from_iter(times.iter().map(String::as_str)));
+    }
+}
+
+#[test]
+fn the_rest_of_the_manuals_dialect_means_what_it_says() {
+    for (expression, days) in [
+        ("0 0 L * *", ["01-31", "02-29"]),
+        ("0 0 6W * *", ["01-05", "02-06"]),
+        ("0 0 * * 5L", ["01-26", "02-23"]),
+        ("0 0 * * MON#2", ["01-08", "02-12"]),
+        ("0 0 13 * +5", ["09-13", "12-13"]),
+        ("0 0 1 mar,JUN ?", ["03-01", "06-01"]),
+        ("@monthly", ["02-01", "03-01"]),
+        // Odd days, and also Tuesdays. Vixie cron would take only the Tuesdays that are odd days.
+        ("0 0 */2 * 2", ["01-02", "01-03"]),
+    ] {
+        assert_slots(
+            expression,
+            "UTC",
+            "2024-01-01 00:00:00",
+            &days.map(|day| format!("2024-{day} 00:00:00")).each_ref().map(String::as_str),
+        );
+    }
+}

@@ -8,6 +8,7 @@ mod support;
 
 mod backpressure;
 mod blocked_threads;
+mod changing_types;
 mod channels;
 #[cfg(unix)]
 mod checksum_example;
@@ -27,7 +28,9 @@ mod groups;
 mod large_backlogs;
 mod leases;
 mod listing;
+mod many_queues;
 mod many_threads;
+mod migration;
 mod named_queues;
 mod opening;
 mod ordering;
@@ -37,11 +40,14 @@ mod pool_order;
 mod pool_shutdown;
 #[cfg(target_os = "linux")]
 mod quick_restarts;
+mod random_types;
 mod retention;
 mod schedules;
 mod showcase_examples;
 mod size_limits;
 mod statistics;
 mod status;
+mod testing_handlers;
 mod transactions;
+mod under_load;
 mod unique_keys;

@@ -114,7 +114,7 @@ fn a_pool_reports_an_undecodable_job_and_goes_on() -> Outcome {
 }
 
 #[test]
-fn json_reads_a_struct_that_gained_a_field_and_bincode_points_to_json() -> Outcome {
+fn both_codecs_read_a_struct_that_gained_a_field() -> Outcome {
     #[derive(Serialize, Deserialize)]
     struct Before {
         to: u32,
@@ -131,9 +131,8 @@ fn json_reads_a_struct_that_gained_a_field_and_bincode_points_to_json() -> Outco
     store.reopen();
 
     assert_eq!(queue_of(&store, Codec::Json).pop()?, Some(After { to: 7, urgent: false }));
-    let error = queue_of::<After>(&store, Codec::Bincode).pop().unwrap_err();
-    assert!(error.to_string().contains("Codec::Json"), "{error}");
     assert_eq!(store.stored(id).payload::<Before>()?.to, 7);
+    assert_eq!(queue_of(&store, Codec::Bincode).pop()?, Some(After { to: 7, urgent: false }));
     Ok(())
 }
 
@@ -196,4 +195,72 @@ fn what_json_cannot_read_back_fails_at_the_push() {
     let store = Fixture::new();
     assert_fails!(queue_of(&store, Codec::Json).push(&f64::NAN), Error::Encode { .. });
     assert_fails!(queue_of(&store, Codec::Json).push(&BTreeMap::from([((1, 2), 3)])), Error::Encode { .. });
+}
+
+#[test]
+fn undecodable_jobs_cost_a_batch_no_more_than_their_number() -> Outcome {
+    let store = Fixture::new();
+    let (numbers, texts) = (store.numbers(), store.queue::<String>("numbers")?);
+    texts.push_batch(&vec![String::new(); 300])?;
+    numbers.push_batch(&Vec::from_iter(0..150))?;
+    store.clock.advance(SECOND);
+    (0..300).for_each(|_| assert_fails!(numbers.claim_batch(100), Error::Decode { .. }));
+    // A job that was given back has been ready since then. No call took one that it could not use.
+    assert!(numbers.jobs(State::Ready).all(|job| job.unwrap().updated() == start()));
+    let batch = numbers.claim_batch(100)?;
+    assert_eq!(Vec::from_iter(batch.iter().map(|claim| **claim)), Vec::from_iter(0..100));
+    let totals = numbers.stats()?.totals;
+    assert_eq!((totals.claimed, totals.failed), (100, 300));
+    Ok(())
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Chain {
+    next: Vec<Chain>,
+}
+
+impl Chain {
+    fn new(links: usize) -> Self {
+        (1..links).fold(Self::default(), |chain, _| Self { next: vec![chain] })
+    }
+}
+
+/// Without recursion.
+impl Drop for Chain {
+    fn drop(&mut self) {
+        while let Some(mut link) = self.next.pop() {
+            self.next.append(&mut link.next);
+        }
+    }
+}
+
+#[test]
+fn a_value_that_nests_too_deep_is_refused_at_the_push() -> Outcome {
+    let store = Fixture::new();
+    // Each link is a struct and a sequence.
+    for (codec, most_links, limit) in
+        [(Codec::Bincode, 256, "limit of 512"), (Codec::Json, 63, "limit of 127")]
+    {
+        let queue = queue_of(&store, codec);
+        for links in [most_links + 1, 40_000] {
+            assert_fails!(queue.push(&Chain::new(links)), error @ Error::Encode { .. } if error.to_string().contains(limit));
+        }
+        let id = queue.push(&Chain::new(most_links))?;
+        assert!(store.stored(id).payload::<serde_json::Value>()?.is_object());
+        assert_fails!(claim_now(&queue).ack_with(&Chain::new(40_000)), Error::Encode { .. });
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stored_value_that_nests_too_deep_fails_its_job_and_not_the_process() -> Outcome {
+    let store = Fixture::new();
+    // In base64, 45,000 times the byte 1: a sequence of one, in a sequence of one, and so on.
+    import_shapeless(&store, "chains", &"AQEB".repeat(15_000))?;
+    assert_fails!(store.queue::<Chain>("chains")?.pop(), error @ Error::Decode { .. } if error.to_string().contains("limit of 512"));
+    assert_eq!(
+        store.queue::<Chain>("chains")?.jobs(State::Failed).next().unwrap()?.payload_bytes().len(),
+        45_000
+    );
+    Ok(())
 }

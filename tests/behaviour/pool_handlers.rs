@@ -183,3 +183,22 @@ fn progress_and_heartbeats_show_while_a_handler_runs() -> Outcome {
     gate.let_through(1);
     Ok(())
 }
+
+#[test]
+fn a_worker_outlives_a_panic_whose_value_panics_when_it_is_dropped() -> Outcome {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            std::panic::resume_unwind(Box::new(Bomb));
+        }
+    }
+    let (store, in_the_handler) = (Fixture::new(), Bomb);
+    store.numbers().push_with(&1, JobOptions::new().max_attempts(1)).and(store.numbers().push(&2))?;
+    let handler = move |job, _: &mut sledq::Work| {
+        let _ = &in_the_handler;
+        if job == 1 { std::panic::resume_unwind(Box::new(Bomb)) } else { Ok(()) }
+    };
+    finish(store.pool(1).serve(&store.numbers(), handler).start()?);
+    assert_eq!(census(&store.numbers()), "1 completed, 1 failed");
+    Ok(())
+}

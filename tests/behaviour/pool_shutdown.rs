@@ -114,3 +114,32 @@ fn a_dropped_pool_lets_go_of_the_store() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn the_end_of_a_pool_tells_success_from_failure_and_from_a_stop() -> Outcome {
+    use sledq::Ending::{Finished, Stopped};
+    let end = |pool: sledq::Pool| {
+        spawn(move || pool.wait_until_finished()).join().map(|end| (end.ending(), end.failed()))
+    };
+    let (store, gate) = (Fixture::new(), Gate::new());
+    let queue = store.numbers();
+    queue.push_batch(&[1, 2])?;
+    assert_eq!(end(store.pool(4).serve(&queue, |_, _| Ok(())).start()?)?, (Finished, 0));
+
+    queue.push(&1).and(queue.push_with(&2, sledq::JobOptions::new().max_attempts(1)))?;
+    let fail = |job, _: &mut sledq::Work| {
+        Err(if job == 1 { sledq::Failure::permanent("no") } else { sledq::Failure::retry("no") })
+    };
+    assert_eq!(end(store.pool(4).serve(&queue, fail).start()?)?, (Finished, 2));
+
+    queue.push_batch(&[0; 100])?;
+    let stops: [&dyn Fn(&sledq::Pool); 2] = [&|pool| pool.stopper().stop(), &|_| queue.stop()];
+    for stop in stops {
+        let pool = store.pool(1).serve(&queue, gate.handler()).start()?;
+        gate.arrival();
+        stop(&pool);
+        gate.let_through(1);
+        assert_eq!(end(pool)?, (Stopped, 0));
+    }
+    Ok(())
+}

@@ -163,3 +163,23 @@ fn thirty_two_threads_push_one_key_and_one_job_exists() {
     assert_eq!(answers.iter().filter(|answer| answer.is_new()).count(), 1);
     assert_eq!(answers.map(Pushed::id), [claim_now(&queue).id(); 32]);
 }
+
+#[test]
+fn a_key_held_until_its_job_starts_lets_an_update_in_during_the_run() -> Outcome {
+    let mut store = Fixture::new();
+    let push = |store: &Fixture, number| {
+        store.numbers().push_unique("doc", &number, JobOptions::new().hold_key(Hold::UntilStarted)).unwrap()
+    };
+    let first = push(&store, 1).id();
+    assert!(store.cancel(first)? && store.retry(first)?);
+    store.reopen();
+    assert_eq!(push(&store, 2), Pushed::Duplicate(first));
+    let claim = claim_now(&store.numbers());
+    let update = push(&store, 3);
+    assert!(update.is_new());
+    claim.ack()?;
+    assert_eq!(push(&store, 4), Pushed::Duplicate(update.id()));
+    store.verify()?;
+    assert_eq!(drain(&store.numbers()), [3]);
+    Ok(())
+}

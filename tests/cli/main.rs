@@ -10,5 +10,6 @@ mod other_users;
 mod popping;
 mod sandbox;
 mod socket;
+mod structs;
 mod transferring;
 mod working;

@@ -47,7 +47,20 @@ fn text_passes_between_programs_and_the_command() {
 #[test]
 fn a_payload_that_is_not_text_is_never_lost() {
     let sandbox = Sandbox::new();
-    Store::open(sandbox.path("s")).unwrap().queue("q").unwrap().push(&(7_u8, 255_u8)).unwrap();
+    // Without a shape, as the first release stored `(7_u8, 255_u8)`.
+    let job = r#"{"job":{"queue":"q","id":1,"state":"ready","payload":{"base64":"B/8="}}}"#;
+    sandbox
+        .pipe(
+            [
+                r#"{"store":{"format":1,"next_id":2}}"#,
+                r#"{"queue":{"settings":{"name":"q"}}}"#,
+                job,
+                r#"{"end":{}}"#,
+            ]
+            .join("\r"),
+            "import s",
+        )
+        .ok();
     sandbox.run("pop s q").ends(1, "is not text");
     sandbox.run("work s q -- true").ends(1, "is not text");
     assert!(sandbox.ok("list s q").contains("base64:B/8="));

@@ -49,23 +49,39 @@ fn first_listed_id(trees: &Trees) -> u64 {
     trees.counters(STORE_SPACE)[usize::from(OWNERS_FROM)]
 }
 
+/// The likeliest first.
 pub(crate) fn candidates(trees: &mut Trees, id: JobId) -> Result<Vec<QueueId>> {
     let made = trees.counters(STORE_SPACE)[usize::from(QUEUES_MADE)] as u32;
-    let mut queues = Vec::from_iter((1..=made.min(QUEUES_ALWAYS_ASKED)).map(QueueId));
-    if must_be_listed(trees, QueueId(made), id) {
-        let (block, mut from) = (block_of(id), Key::ranked(block_of(id), 0));
-        // Most blocks have one entry, and a few have one for each id.
-        for page_entries in std::iter::successors(Some(4), |entries| Some(4 * entries)) {
-            let page = trees.scan(OWNERS, from, page_entries)?;
-            let in_block = page.iter().take_while(|(key, _)| key.rank == block);
-            queues.extend(in_block.filter_map(|(_, value)| parse_owner(&value.head)));
-            let Some((last, _)) = page.last().filter(|(last, _)| last.rank == block) else { break };
-            from = last.successor();
-        }
+    let mut queues = if must_be_listed(trees, QueueId(made), id) {
+        listed_for(trees, id)?
     } else if made > QUEUES_ALWAYS_ASKED {
-        queues.extend(BTreeSet::from_iter(listed_trees(trees).map(|tree| QueueId(tree.space.0))));
-    }
+        BTreeSet::from_iter(listed_trees(trees).map(|tree| QueueId(tree.space.0))).into_iter().collect()
+    } else {
+        Vec::new()
+    };
+    queues.extend((1..=made.min(QUEUES_ALWAYS_ASKED)).map(QueueId));
     Ok(queues)
+}
+
+fn listed_for(trees: &mut Trees, id: JobId) -> Result<Vec<QueueId>> {
+    // A queue is listed under its first job in the block, which may be this one.
+    if let Some(head) = trees.head(OWNERS, Key::ranked(block_of(id), id.0))? {
+        return Ok(parse_owner(&head).into_iter().collect());
+    }
+    let (block, mut from, mut entries) = (block_of(id), Key::ranked(block_of(id), 0), Vec::new());
+    // Most blocks have one entry, and a few have one for each id.
+    for page_entries in std::iter::successors(Some(4), |entries| Some(4 * entries)) {
+        let page = trees.scan(OWNERS, from, page_entries)?;
+        entries.extend(
+            page.iter()
+                .take_while(|(key, _)| key.rank == block)
+                .map(|(key, value)| (key.id, parse_owner(&value.head))),
+        );
+        let Some((last, _)) = page.last().filter(|(last, _)| last.rank == block) else { break };
+        from = last.successor();
+    }
+    entries.sort_unstable_by_key(|(first, _)| id.0.wrapping_sub(*first));
+    Ok(entries.into_iter().filter_map(|(_, queue)| queue).collect())
 }
 
 pub(crate) fn parse_owner(head: &[u8]) -> Option<QueueId> {

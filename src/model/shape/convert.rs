@@ -14,6 +14,7 @@ static NULL: Node = Node::leaf(Kind::Unit);
 #[allow(clippy::wrong_self_convention, reason = "each reads the value as something")]
 impl<'de> Reader<'_, '_> {
     /// Comes before any conversion. It steps into options, of which JSON has no trace.
+    #[cold]
     pub fn loosen(mut self) -> Result<Self> {
         if matches!(self.place.leeway, Leeway::Renamed | Leeway::None) {
             return Err(ValueError::new("its type has changed"));

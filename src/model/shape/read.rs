@@ -4,6 +4,7 @@
 //! does. So is all of a value that has no shape. The rest is [converted](super::convert).
 
 use bincode::BorrowDecode;
+use bincode::error::DecodeError;
 use serde::de::{DeserializeOwned, Deserializer, Visitor};
 
 use super::access::{Elements, Entries, Fields};
@@ -71,10 +72,7 @@ impl<'a> Input<'a> {
                 self.rest = &self.rest[used..];
                 Ok(value)
             }
-            Err(bincode::error::DecodeError::UnexpectedEnd { .. }) => {
-                Err(ValueError::new("its bytes end too soon"))
-            }
-            Err(error) => Err(ValueError::new(error)),
+            Err(error) => Err(undecodable(error)),
         }
     }
 
@@ -86,6 +84,14 @@ impl<'a> Input<'a> {
     #[cold]
     pub fn rule_out_renaming(&mut self, node: &'a Node) {
         self.not_renamed.push(node);
+    }
+}
+
+#[cold]
+fn undecodable(error: DecodeError) -> ValueError {
+    match error {
+        DecodeError::UnexpectedEnd { .. } => ValueError::new("its bytes end too soon"),
+        error => ValueError::new(error),
     }
 }
 

@@ -86,3 +86,20 @@ pub fn census<T>(queue: &PersistentQueue<T>) -> String {
 pub fn errors_of(job: &Job) -> Vec<&str> {
     job.errors().iter().map(|error| error.message()).collect()
 }
+
+/// Fills an empty store with job 1, in bincode and without a shape, as format 1 stored it.
+pub fn import_shapeless(store: &Store, queue: &str, base64: &str) -> sledq::Result<()> {
+    let lines = [
+        serde_json::json!({ "store": { "format": 1, "next_id": 2 } }),
+        serde_json::json!({ "queue": { "settings": { "name": queue } } }),
+        serde_json::json!({ "job": { "queue": queue, "id": 1, "state": "ready", "payload": { "base64": base64 } } }),
+        serde_json::json!({ "end": {} }),
+    ];
+    store.import(lines.map(|line| line.to_string()).join("\n").as_bytes()).map(drop)
+}
+
+pub fn export_of(store: &Store) -> String {
+    let mut text = Vec::new();
+    store.export(&mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}

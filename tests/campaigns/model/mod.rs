@@ -158,6 +158,7 @@ impl Episode {
         self.held.clear();
         let closed_for = self.rng.i64(0..100);
         for queue in &mut self.model {
+            queue.end_expired_leases(self.now);
             queue.leases.clone().into_keys().for_each(|id| queue.give_back(id, 0, self.now));
             queue.last_starts.clear();
             queue

@@ -180,10 +180,14 @@ impl Queue {
     }
 
     /// What a pop or claim does first.
-    pub fn apply_due(&mut self, now: Clocks, new_id: impl FnMut() -> JobId) {
+    pub fn end_expired_leases(&mut self, now: Clocks) {
         for (id, _) in self.leases.clone().into_iter().filter(|(_, lease)| lease.expiry <= now.tick) {
             self.attempt_failed(id, Some(0), now);
         }
+    }
+
+    pub fn apply_due(&mut self, now: Clocks, new_id: impl FnMut() -> JobId) {
+        self.end_expired_leases(now);
         self.schedule.iter_mut().for_each(|schedule| schedule.armed = true);
         self.fire_schedule(now, new_id);
         for job in self.jobs.values_mut() {

@@ -1,0 +1,267 @@
+//! The program that reads a job is not the one that wrote it.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sledq::{Error, Schedule, State, Store};
+use url::Url;
+use uuid::Uuid;
+
+use crate::support::*;
+
+/// Defines types that can be payloads.
+macro_rules! payloads {
+    ($($item:item)*) => { $(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)* };
+}
+
+/// What the next deploy pops. If that fails, the job must be kept with its bytes.
+#[track_caller]
+fn after_deploy<New: Serialize + DeserializeOwned>(
+    old: impl Debug + PartialEq + Serialize + DeserializeOwned,
+) -> Result<New, String> {
+    fn same_type<T: DeserializeOwned>(_: &T, job: &sledq::Job) -> T {
+        job.payload().unwrap()
+    }
+    let mut store = Fixture::new();
+    let id = store.queue("q").unwrap().push(&old).unwrap();
+    store.reopen();
+    store.queue("q").unwrap().try_pop().map(Option::unwrap).map_err(|error| {
+        let job = store.stored(id);
+        assert!(
+            matches!(error, Error::Decode { .. })
+                && job.state() == State::Failed
+                && same_type(&old, &job) == old
+        );
+        error.to_string()
+    })
+}
+
+payloads! {
+    struct Transfer { from: u32, to: u32, cents: u32 }
+    struct Reordered { cents: u32, from: u32, to: u32 }
+    struct Extended { from: u64, #[serde(default)] urgent: bool, to: u32, cents: Option<u32>, note: Option<String> }
+}
+
+const TRANSFER: Transfer = Transfer { from: 7, to: 9, cents: 500 };
+const REORDERED: Reordered = Reordered { cents: 500, from: 7, to: 9 };
+const EXTENDED: Extended = Extended { from: 7, urgent: false, to: 9, cents: Some(500), note: None };
+
+#[test]
+fn fields_are_found_by_name_in_both_directions() {
+    assert_eq!(after_deploy(TRANSFER), Ok(REORDERED));
+    assert_eq!(after_deploy(TRANSFER), Ok(EXTENDED));
+    assert_eq!(after_deploy(Extended { urgent: true, note: Some("x".into()), ..EXTENDED }), Ok(TRANSFER));
+}
+
+#[test]
+fn fields_that_were_only_renamed_are_read_by_position() {
+    payloads! {
+        struct Renamed { payer: u32, payee: u32, cents: u32 }
+        struct Retyped { payer: i32, to: u32, cents: u32 }
+        struct Shifted { to: u32, fee: u32, cents: u32 }
+        struct Replaced { #[serde(default)] note: String, to: u32, cents: u32 }
+        // serde lists three names for it, of which the first two look like renamed fields.
+        struct Aliased { #[serde(default, alias = "a")] b: u32, cents: u32 }
+    }
+    assert_eq!(after_deploy(TRANSFER), Ok(Renamed { payer: 7, payee: 9, cents: 500 }));
+    assert_eq!(after_deploy(TRANSFER), Ok((7_u32, 9_u32, 500_u32)));
+    assert_eq!(after_deploy(TRANSFER), Ok(Replaced { note: String::new(), to: 9, cents: 500 }));
+    assert_eq!(after_deploy(TRANSFER), Ok(Aliased { b: 0, cents: 500 }));
+    assert!(after_deploy::<Retyped>(TRANSFER).unwrap_err().contains("missing field `payer`"));
+    assert!(after_deploy::<Shifted>(TRANSFER).unwrap_err().contains("missing field `fee`"));
+}
+
+#[test]
+fn a_variant_is_found_by_name_and_never_guessed() {
+    payloads! {
+        enum Before { Charge(u32), Refund { cents: u32 }, Ping }
+        enum After { Void, #[serde(alias = "Refund")] Credit { cents: u64 }, Charge(u32) }
+    }
+    assert_eq!(after_deploy(Before::Charge(5)), Ok(After::Charge(5)));
+    assert_eq!(after_deploy(Before::Refund { cents: 5 }), Ok(After::Credit { cents: 5 }));
+    assert!(after_deploy::<After>(Before::Ping).unwrap_err().contains("unknown variant `Ping`"));
+}
+
+#[test]
+fn a_value_that_no_longer_fits_names_its_place() {
+    payloads! {
+        struct Order<T> { lines: Vec<Line<T>> }
+        struct Line<T> { quantity: T }
+    }
+    let order = |quantity: i32| Order { lines: vec![Line { quantity }] };
+    assert_eq!(after_deploy(order(255)), Ok(Order { lines: vec![Line { quantity: 255_u8 }] }));
+    assert!(
+        after_deploy::<Order<u8>>(order(256)).unwrap_err().contains("in `lines.quantity`: invalid value")
+    );
+    assert!(after_deploy::<f32>(1e300).is_err());
+    assert_eq!(after_deploy(0.1_f32), Ok(0.1_f64));
+}
+
+#[test]
+fn recursive_types_and_types_that_validate_change_too() {
+    payloads! {
+        struct Page { id: Uuid, url: Url, at: SystemTime, wait: Duration, host: IpAddr, links: Vec<Page> }
+        struct Seen { links: Vec<Seen>, host: IpAddr, wait: Duration, at: SystemTime, url: Url, id: Uuid }
+    }
+    let (id, url) = (Uuid::from_u128(0xABC << 100 | 1), Url::parse("https://example.com/a").unwrap());
+    let (at, wait, host) = (start(), MINUTE, IpAddr::from([10, 0, 0, 1]));
+    let page = |links| Page { id, url: url.clone(), at, wait, host, links };
+    let seen = |links| Seen { id, url: url.clone(), at, wait, host, links };
+    let pages = page(vec![page(vec![]), page(vec![page(vec![])])]);
+    assert_eq!(after_deploy(pages.clone()), Ok(seen(vec![seen(vec![]), seen(vec![seen(vec![])])])));
+    let json: Value = after_deploy(pages).unwrap();
+    assert_eq!((&json["links"][1]["id"], &json["url"]), (&json!(id), &json!(url)));
+}
+
+#[test]
+fn a_payload_reads_as_the_json_that_its_type_would_write() {
+    payloads! {
+        enum Step { Wait, Go(i8), Pair(char, f32), Named { big: u128 } }
+        struct Meters(f64);
+    }
+    let steps = vec![Step::Wait, Step::Go(-1), Step::Pair('é', 0.1), Step::Named { big: 7 }];
+    let value = (steps, BTreeMap::from([(-3, Some(Meters(1.5))), (4, None)]), (), c"a".to_owned());
+    assert_eq!(
+        after_deploy::<Value>(value.clone()),
+        Ok(serde_json::from_str(&serde_json::to_string(&value).unwrap()).unwrap())
+    );
+}
+
+#[test]
+fn a_type_whose_halves_disagree_on_names_still_reads_itself() {
+    payloads! { enum Mood { #[serde(rename(serialize = "up", deserialize = "UP"))] Up } }
+    assert_eq!(after_deploy(Mood::Up), Ok(Mood::Up));
+}
+
+#[test]
+fn a_job_without_a_shape_is_read_by_position() -> Outcome {
+    let store = Fixture::new();
+    import_shapeless(&store, "q", "Bwn79AE=")?;
+    store.queue("q")?.push(&REORDERED)?;
+    assert_eq!(drain(&store.queue::<Transfer>("q")?), [TRANSFER, TRANSFER]);
+    Ok(())
+}
+
+#[test]
+fn results_change_too_and_any_json_reads_back() -> Outcome {
+    let mut store = Fixture::new();
+    let (queue, values) =
+        (store.numbers(), [json!(1), json!({ "rows": 1 }), json!([null, "a", { "b": [0.5] }])]);
+    let ids = queue.push_batch(&[0; 4])?;
+    values.iter().try_for_each(|value| claim_now(&queue).ack_with(value))?;
+    claim_now(&queue).ack_with(&TRANSFER)?;
+    store.reopen();
+    for (id, value) in ids.iter().zip(values) {
+        assert_eq!(store.stored(*id).result()?, Some(value));
+    }
+    assert_eq!(store.stored(ids[3]).result()?, Some(REORDERED));
+    Ok(())
+}
+
+#[test]
+fn schedules_and_channels_change_too() -> Outcome {
+    let mut store = Fixture::new();
+    let (sender, _receiver) = store.channel("q")?;
+    sender.send(TRANSFER)?;
+    store.queue("q")?.schedule("hourly", Schedule::every(HOUR)?, &TRANSFER)?;
+    store.reopen();
+    store.clock.advance(HOUR);
+    let (_, receiver) = store.channel::<Reordered>("q")?;
+    assert_eq!(Vec::from_iter(receiver), [REORDERED, REORDERED]);
+    Ok(())
+}
+
+#[test]
+fn old_and_new_jobs_mix_in_every_copy_of_a_store() -> Outcome {
+    let (store, dir) = (Fixture::new(), tempfile::tempdir()?);
+    for _ in 0..400 {
+        store
+            .queue("q")?
+            .push(&TRANSFER)
+            .and(store.queue("q")?.push(&EXTENDED))
+            .and(store.queue("q")?.push(&REORDERED))?;
+    }
+    let (mut export, imported) = (Vec::new(), Store::temporary()?);
+    store.export(&mut export)?;
+    imported.import(&export[..])?;
+    store.backup(dir.path().join("backup"))?;
+    store.compact().and_then(|()| store.close())?;
+    assert!(sledq::repair(store.path(), dir.path().join("repaired"))?.problems.is_empty());
+
+    for copy in [imported, Store::open(dir.path().join("backup"))?, Store::open(dir.path().join("repaired"))?]
+    {
+        assert_eq!(copy.verify()?.jobs, 1200);
+        assert_eq!(listed(&copy.queue::<Transfer>("q")?, State::Ready), [TRANSFER; 1200]);
+        assert_eq!(drain(&copy.queue::<Extended>("q")?), [EXTENDED; 1200]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_import_that_lacks_a_shape_is_refused() -> Outcome {
+    let store = Fixture::new();
+    store.queue("q")?.push(&TRANSFER)?;
+    let export = export_of(&store);
+    let without = Vec::from_iter(export.lines().filter(|line| !line.starts_with(r#"{"shape""#))).join("\n");
+    let broken = export.replace(r#""node":2"#, r#""node":9"#);
+    for (text, reason) in [(without, "shape 1 of queue \"q\""), (broken, "do not fit together")] {
+        assert_fails!(Store::temporary()?.import(text.as_bytes()), error @ Error::Invalid { .. } if error.to_string().contains(reason));
+    }
+    Ok(())
+}
+
+#[test]
+fn threads_and_runs_that_see_other_variants_share_one_shape() -> Outcome {
+    payloads! { enum Tree { Leaf(u8), Maybe(Option<Box<Tree>>), Fork(Vec<Tree>), Named { name: String } } }
+    let (leaf, named) = (|| Tree::Leaf(1), || Tree::Named { name: "x".into() });
+    let trees = [
+        Tree::Fork(vec![]),
+        Tree::Maybe(None),
+        leaf(),
+        Tree::Maybe(Some(named().into())),
+        Tree::Fork(vec![Tree::Fork(vec![leaf()])]),
+        named(),
+    ];
+    let mut store = Fixture::new();
+    for tree in trees.clone() {
+        let queue = store.queue("q")?;
+        spawn(move || queue.push(&tree)).join()?;
+        store.reopen();
+    }
+    assert_eq!(export_of(&store).matches(r#"{"shape":{"#).count(), 1);
+    assert_eq!(drain(&store.queue::<Tree>("q")?), trees);
+    Ok(())
+}
+
+#[test]
+fn a_queue_takes_a_bounded_number_of_shapes_until_it_is_migrated() -> Outcome {
+    /// Each number is a version of the type, with a field of its own name.
+    #[derive(Deserialize)]
+    struct Version {
+        number: u32,
+    }
+
+    impl Serialize for Version {
+        fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            use serde::ser::SerializeStruct;
+            let mut fields = out.serialize_struct("Version", 1)?;
+            fields.serialize_field(format!("v{}", self.number).leak(), &self.number)?;
+            fields.end()
+        }
+    }
+    let store = Fixture::new();
+    let push = |number| {
+        let queue = store.queue::<Version>("q").unwrap();
+        spawn(move || queue.push(&Version { number })).join()
+    };
+    (0..1024).try_for_each(|number| push(number).map(drop))?;
+    assert_fails!(push(1024), error @ Error::Invalid { .. } if error.to_string().contains("Store::migrate"));
+    store.migrate("q", Default::default(), |_: Value| 0_u8)?;
+    push(1024)?;
+    Ok(())
+}
