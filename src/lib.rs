@@ -62,6 +62,11 @@
 //!
 //! A [`Pool`] runs closures on threads, and turns their errors and panics into retries.
 //!
+//! # Flows
+//!
+//! A job can wait [for other jobs](JobOptions::after) or for a [`Batch`]. A handler can record its
+//! [steps](Work::step), and [wait for children](Work::wait_for_children).
+//!
 //! # Crawling
 //!
 //! [`push_unique`](PersistentQueue::push_unique) never queues a key twice. Groups take turns,
@@ -85,6 +90,7 @@
 
 mod backend;
 mod engine;
+mod flow;
 mod maintenance;
 mod model;
 pub mod mpsc;
@@ -97,11 +103,16 @@ mod worker;
 pub use crossbeam_channel;
 
 pub use crate::{
+    flow::{
+        batch::{Batch, Members},
+        prerequisites::Prerequisites,
+    },
     maintenance::repair::{Repaired, repair},
     model::{
-        Backoff, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Hold, Job, JobError,
-        JobEvent, JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots, Priority, Progress, Pushed,
-        QueueOptions, Result, Retention, Schedule, ScheduleInfo, Settings, State, Stats, Totals, Verified,
+        Backoff, BatchStatus, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Hold, Job,
+        JobError, JobEvent, JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots, PendingJob,
+        Priority, Progress, Pushed, QueueOptions, Result, Retention, Schedule, ScheduleInfo, Settings, State,
+        Stats, Totals, Verified, When,
     },
     queue::{
         claim::Claim,
@@ -137,8 +148,8 @@ pub mod internal {
         pub use crate::backend::socket::fault::{Answer, Fault, FaultKind};
         pub use crate::backend::socket::payload_rules::PayloadRules;
         pub use crate::backend::socket::values::{
-            Claimed, PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush,
-            WireSettlement,
+            Claimed, PushReply, TakePurpose, TakeReply, WireBatchChange, WireBytes, WireCursor, WireFlow,
+            WireJob, WirePush, WireSettlement,
         };
         pub use crate::model::{BadLine, Lines, Next, Separator, StoredJson};
         #[cfg(feature = "cli")]
@@ -156,6 +167,7 @@ pub mod internal {
 #[doc = include_str!("../docs/guarantees.md")]
 #[doc = include_str!("../docs/payloads.md")]
 #[doc = include_str!("../docs/workers.md")]
+#[doc = include_str!("../docs/flows.md")]
 #[doc = include_str!("../docs/crawling.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]
 struct Manual;

@@ -15,12 +15,13 @@ use super::socket::payload_rules::PayloadRules;
 use super::socket::remote::Remote;
 use super::socket::session::Session;
 use super::socket::values::{
-    PushReply, TakePurpose, TakeReply, WireBytes, WireCursor, WireJob, WirePush, WireSettlement,
+    PushReply, TakePurpose, TakeReply, WireBatchChange, WireBytes, WireCursor, WireFlow, WireJob, WirePush,
+    WireSettlement,
 };
 use crate::maintenance::needs_upgrade;
 use crate::model::{
-    Codec, Encoding, Error, JobId, JobOptions, OpenMode, Result, Schedule, ScheduleInfo, Shape, State, Stats,
-    StorageConfig, StoreConfig, StoredJson, Verified,
+    BatchStatus, Codec, Encoding, Error, JobId, JobOptions, OpenMode, Result, Schedule, ScheduleInfo, Shape,
+    State, Stats, StorageConfig, StoreConfig, StoredJson, Verified,
 };
 
 /// Bounds how often one call follows the store to a new owner.

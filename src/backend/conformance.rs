@@ -82,7 +82,7 @@ fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
 #[test]
 fn one_lost_claim_refuses_a_whole_commit() {
     for_each_backend(|subject, ids| {
-        let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack { token, result: None }));
+        let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack::new(token, None)));
         subject.backend.change_jobs(&ids[2..], JobChange::Cancel).unwrap();
         assert!(matches!(
             subject.backend.commit(&[subject.job(4)], &acks, Wait::Never),

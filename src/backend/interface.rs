@@ -6,11 +6,12 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use crate::model::{
-    Ack, BulkChange, Clock, Condition, Cursor, Error, Event, GroupChange, GroupRule, Job, JobChange, JobId,
-    LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource, PoolTake, Progress, PushResults,
-    QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Schedule,
-    ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Condition, Cursor, Encoded, Error, Event,
+    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId,
+    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob,
+    TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -118,6 +119,30 @@ pub(crate) trait Backend: Send + Sync {
     /// In order of their names.
     fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>>;
 
+    // Flows.
+
+    /// The batch of that name, made if need be.
+    fn open_batch(&self, name: &str) -> Result<BatchId>;
+    fn find_batch(&self, name: &str) -> Result<Option<BatchId>>;
+    /// In order of their names.
+    fn batches(&self) -> Result<Vec<BatchStatus>>;
+    /// Its status once it is finished, or at the timeout.
+    fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus>;
+    /// Returns how many members there were to cancel or retry. It may commit in slices.
+    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64>;
+    /// The jobs among the next few members, and where to go on unless that was the end.
+    fn members(
+        &self,
+        batch: BatchId,
+        state: Option<State>,
+        after: Option<JobId>,
+    ) -> Result<(Vec<Job>, Option<JobId>)>;
+    /// The next few. Only the end gives none.
+    fn prerequisites(&self, job: JobId, after: Option<Prerequisite>) -> Result<Vec<Prerequisite>>;
+    fn load_step(&self, job: JobId, name: &str) -> Result<Option<Encoded>>;
+    /// It changes nothing if the job has a step of that name.
+    fn save_step(&self, claim: LeaseToken, name: &str, result: &Encoded) -> Result<()>;
+
     // Maintenance.
 
     fn verify(&self) -> Result<Verified>;
@@ -137,11 +162,20 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 impl dyn Backend + '_ {
+    /// Tells the open backends of this process apart.
+    pub fn identity(&self) -> usize {
+        std::ptr::from_ref(self).cast::<()>().addr()
+    }
+
     /// Fails unless a handle from `other` may be used with this backend.
     pub fn check_same(&self, other: &dyn Backend) -> Result<()> {
-        if !std::ptr::addr_eq(self, other) {
+        self.check_identity(other.identity())
+    }
+
+    pub fn check_identity(&self, identity: usize) -> Result<()> {
+        if identity != self.identity() {
             return Err(Error::invalid(
-                "that queue or claim belongs to another store; one commit or pool covers one store",
+                "that queue, claim or batch belongs to another store; one commit or pool covers one store",
             ));
         }
         Ok(())

@@ -9,16 +9,18 @@ use crossbeam_channel::Receiver;
 
 use super::interface::Backend;
 use crate::engine::jobs::{
-    bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, take, watch,
+    batches, bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, steps, take,
+    watch,
 };
 use crate::engine::lifecycle::OpenEngine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
-    Ack, BulkChange, Clock, Condition, Cursor, Event, GroupChange, GroupRule, Job, JobChange, JobId,
-    LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource, PoolTake, Progress, PushResults,
-    QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Schedule,
-    ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats,
-    StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Condition, Cursor, Encoded, Event,
+    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId,
+    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
+    TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
 };
 
 pub(super) struct Local(OpenEngine);
@@ -210,6 +212,51 @@ impl Backend for Local {
 
     fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
         schedules::list(&self.0, queue)
+    }
+
+    fn open_batch(&self, name: &str) -> Result<BatchId> {
+        batches::open(&self.0, name)
+    }
+
+    fn find_batch(&self, name: &str) -> Result<Option<BatchId>> {
+        batches::find(&self.0, name)
+    }
+
+    fn batches(&self) -> Result<Vec<BatchStatus>> {
+        batches::list(&self.0)
+    }
+
+    fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus> {
+        if timeout.is_zero() {
+            batches::status(&self.0, batch)
+        } else {
+            batches::wait(&self.0, batch, timeout)
+        }
+    }
+
+    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64> {
+        batches::change(&self.0, batch, change)
+    }
+
+    fn members(
+        &self,
+        batch: BatchId,
+        state: Option<State>,
+        after: Option<JobId>,
+    ) -> Result<(Vec<Job>, Option<JobId>)> {
+        batches::page(&self.0, batch, state, after)
+    }
+
+    fn prerequisites(&self, job: JobId, after: Option<Prerequisite>) -> Result<Vec<Prerequisite>> {
+        steps::prerequisites(&self.0, job, after)
+    }
+
+    fn load_step(&self, job: JobId, name: &str) -> Result<Option<Encoded>> {
+        steps::load(&self.0, job, name)
+    }
+
+    fn save_step(&self, claim: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
+        steps::save(&self.0, claim, name, result)
     }
 
     fn verify(&self) -> Result<Verified> {

@@ -15,6 +15,8 @@ use super::runtime::step::Step;
 use super::state::layout::{QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
+use crate::engine::jobs::news;
+use crate::engine::policy::flows::load_flows;
 use crate::engine::policy::shapes::load_shapes;
 use crate::model::{Clock, ClockListener, Error, Now, QueueId, Result, Settlement, StoreConfig, Wait};
 use crate::storage::{Database, Fetched, Trees};
@@ -28,7 +30,12 @@ impl OpenEngine {
         let clock = Clock::new(config.clock.clone());
         let database =
             Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
-        let open = Self(Arc::new(Engine { database, clock, size_limits: config.size_limits }));
+        let open = Self(Arc::new(Engine {
+            database,
+            clock,
+            size_limits: config.size_limits,
+            spread_news: news::spread_slice,
+        }));
         if let Err(error) = open.start() {
             // Halted, so that the close does not hand running jobs their attempt back.
             open.database.lock().halt(error.clone());
@@ -44,6 +51,10 @@ impl OpenEngine {
             let crashed = Settlement::Lost { crashed: true };
             self.run(Wait::Never, |step| settle_running(step, queue.id, crashed).map(Step::until))?;
         }
+        // On a full disk the store must still open, and its timer thread goes on trying.
+        self.spread_all(&mut self.database.lock(), None)
+            .map(drop)
+            .or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })?;
         if let Clock::Manual(clock) = &self.clock {
             clock.add_listener(Arc::downgrade(&self.0) as Weak<dyn ClockListener>);
         }
@@ -95,7 +106,7 @@ impl Drop for OpenEngine {
 }
 
 fn load_state(trees: &mut Trees, now: &Now) -> Result<EngineState> {
-    let mut state = EngineState::default();
+    let mut state = EngineState { flows: load_flows(trees)?, ..EngineState::default() };
     trees.for_each(QUEUES, |trees, key, value| {
         let mut queue = QueueState::new(QueueId(key.rank as u32), decode_json(trees, &value.head)?);
         queue.groups = load_groups(trees, queue.id, queue.settings.group_limits, now)?.map(Box::new);

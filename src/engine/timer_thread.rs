@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::jobs::due::{DueBudget, remove_expired};
-use super::jobs::owners;
 use super::jobs::schedules::fire_due;
+use super::jobs::{batches, owners};
 use super::runtime::engine::Engine;
 use super::runtime::engine_state::EngineState;
 use super::runtime::step::Step;
@@ -16,16 +16,18 @@ use crate::storage::{Companion, Locked, Room};
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Timers that fall due in quick succession are dealt with together.
 const TIMER_SPACING: Duration = Duration::from_millis(5);
+/// How long it spreads news before it looks at its other work.
+const SPREADING_TIME: Duration = Duration::from_millis(50);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when the store halts or closes.
 pub(super) fn run(engine: &Engine) {
     let (mut not_before, mut is_failing) = (Instant::now(), false);
     let mut guard = engine.database.lock();
-    while let Ok(Locked { state: EngineState { timers, .. }, .. }) = guard.live() {
+    while let Ok(Locked { state: EngineState { timers, flows, .. }, .. }) = guard.live() {
         let now = Now::new(&engine.clock);
         let sync_at = timers.unsynced_since.map(|since| since + SYNC_INTERVAL);
-        let timer = timers.iter().next().map(|(time, _)| time);
+        let timer = lesser(timers.iter().next().map(|(time, _)| time), flows.timer());
         let timer_is_due = timer.is_some_and(|time| time <= now.wall());
         if sync_at.is_some_and(|time| time <= Instant::now()) {
             timers.unsynced_since = None;
@@ -85,6 +87,10 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
             Ok(Step::Again)
         })
     })?;
+    batches::remove_expired(engine)?;
+    if engine.in_memory(|_, state| state.flows.has_abandoned_news) == Some(true) {
+        engine.spread_all(&mut engine.database.lock(), Instant::now().checked_add(SPREADING_TIME))?;
+    }
     full_disk
 }
 

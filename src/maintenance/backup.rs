@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::restore::Restorer;
-use super::snapshot::Snapshot;
+use super::snapshot::{Piece, Snapshot};
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::runtime::engine::Engine;
 use crate::model::{ManualClock, Result, StoreConfig};
@@ -12,7 +12,10 @@ use crate::storage::Staging;
 pub(crate) fn backup(engine: &Engine, path: &Path) -> Result<()> {
     let snapshot = Snapshot::of(engine)?;
     build_store(engine.database.path(), path, snapshot.next_id, |restorer| {
-        snapshot.for_each(|queue, item| restorer.restore(&queue.name, item))
+        snapshot.for_each(|piece| match piece {
+            Piece::Of(queue, item) => restorer.restore(&queue.name, item),
+            Piece::Flow(item) => restorer.restore_flow(&item),
+        })
     })
 }
 
@@ -27,7 +30,9 @@ pub(super) fn build_store(
     // With time standing still, nothing expires or fires while the copy is made.
     let clock = Some(ManualClock::new(std::time::UNIX_EPOCH));
     let engine = OpenEngine::open(&staging.path(), &StoreConfig { clock, ..StoreConfig::default() })?;
-    fill(&mut Restorer::new(&engine, next_id)?)?;
+    let mut restorer = Restorer::new(&engine, next_id)?;
+    fill(&mut restorer)?;
+    restorer.finish()?;
     engine.close()?;
     staging.publish()
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use super::line::{EXPORT_VERSION, Line};
-use super::snapshot::Snapshot;
+use super::snapshot::{Piece, Snapshot};
 use crate::engine::runtime::engine::Engine;
 use crate::model::{Error, Result};
 
@@ -19,7 +19,12 @@ pub(crate) fn export(engine: &Engine, out: impl Write) -> Result<()> {
 
     let snapshot = Snapshot::of(engine)?;
     write(Line::Store { format: EXPORT_VERSION, next_id: snapshot.next_id })?;
-    snapshot.for_each(|queue, item| write(Line::from_item(queue, item)))?;
+    snapshot.for_each(|piece| {
+        write(match piece {
+            Piece::Of(queue, item) => Line::from_item(queue, item),
+            Piece::Flow(item) => Line::from_flow_item(item),
+        })
+    })?;
     write(Line::End {})?;
     out.flush().map_err(failed)
 }

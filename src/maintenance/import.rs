@@ -17,7 +17,7 @@ pub(crate) fn import(engine: &Engine, input: impl BufRead) -> Result<u64> {
     let next_id = lines.header().map_err(|error| lines.locate(error))?;
     let mut restorer = Restorer::new(engine, next_id)?;
     match restore_all(&mut lines, &mut restorer) {
-        Ok(jobs) => engine.database.sync().map(|()| jobs),
+        Ok(jobs) => restorer.finish().and_then(|()| engine.database.sync()).map(|()| jobs),
         Err(error) => restorer.undo().and(Err(lines.locate(error))),
     }
 }
@@ -28,6 +28,10 @@ fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -
         let line = lines.next()?.ok_or_else(|| {
             Error::invalid("the export was cut short before its \"end\" line; export again")
         })?;
+        if let Some(item) = line.to_flow_item()? {
+            restorer.restore_flow(&item)?;
+            continue;
+        }
         let is_end = matches!(line, Line::End {});
         match line.into_item(|queue| codecs.get(queue).copied().ok_or_else(|| undefined_queue(queue)))? {
             Some((queue, item)) => {

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::flow_item::FlowItem;
 use super::item::Item;
+use crate::engine::state::flow_layout::NodeId;
 use crate::model::{
-    Codec, GroupRule, JobId, KeyHold, Payload, QueueSettings, Record, Result, ScheduleInfo, ShapeEntry,
-    ShapeNo, State, Totals,
+    BatchId, BatchSettings, Codec, Counts, Encoded, Encoding, GroupRule, JobId, KeyHold, Payload,
+    QueueSettings, Record, Result, ScheduleInfo, ShapeEntry, ShapeNo, State, Totals, When,
 };
 
 pub(super) const EXPORT_VERSION: u32 = 1;
@@ -56,6 +58,27 @@ pub(super) enum Line {
         job: JobId,
         hold: KeyHold,
     },
+    Batch {
+        id: BatchId,
+        settings: BatchSettings,
+        members: u64,
+        gone: Counts,
+    },
+    Gone {
+        id: NodeId,
+        succeeded: bool,
+    },
+    Edge {
+        job: JobId,
+        after: NodeId,
+        when: When,
+    },
+    Step {
+        job: JobId,
+        name: Box<str>,
+        encoding: Encoding,
+        result: Payload,
+    },
     /// The last line, so that an export that was cut short is noticed.
     End {},
 }
@@ -79,10 +102,43 @@ impl Line {
         }
     }
 
-    /// The item and the name of its queue. `None` for the first and last lines.
+    pub fn from_flow_item(item: FlowItem) -> Self {
+        match item {
+            FlowItem::Batch { id, settings, gone, members } => Self::Batch { id, settings, members, gone },
+            FlowItem::Gone { id, succeeded } => Self::Gone { id, succeeded },
+            FlowItem::Edge { job, after, when } => Self::Edge { job, after, when },
+            FlowItem::Step { job, name, result: Encoded { bytes, encoding } } => {
+                Self::Step { job, name, result: Payload::from_bytes(encoding.codec(), &bytes), encoding }
+            }
+        }
+    }
+
+    /// `None` for a line that is not about flows.
+    pub fn to_flow_item(&self) -> Result<Option<FlowItem>> {
+        Ok(Some(match *self {
+            Self::Batch { id, ref settings, members, gone } => {
+                FlowItem::Batch { id, settings: settings.clone(), gone, members }
+            }
+            Self::Gone { id, succeeded } => FlowItem::Gone { id, succeeded },
+            Self::Edge { job, after, when } => FlowItem::Edge { job, after, when },
+            Self::Step { job, ref name, ref encoding, ref result } => FlowItem::Step {
+                job,
+                name: name.clone(),
+                result: Encoded { bytes: result.to_bytes(encoding.codec())?, encoding: encoding.clone() },
+            },
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The item and the name of its queue. `None` for a line that belongs to no queue.
     pub fn into_item(self, codec_of: impl Fn(&str) -> Result<Codec>) -> Result<Option<(Arc<str>, Item)>> {
         Ok(Some(match self {
-            Self::Store { .. } | Self::End {} => return Ok(None),
+            Self::Store { .. }
+            | Self::End {}
+            | Self::Batch { .. }
+            | Self::Gone { .. }
+            | Self::Edge { .. }
+            | Self::Step { .. } => return Ok(None),
             Self::Queue { settings, totals } => (settings.name.clone(), Item::Queue { settings, totals }),
             Self::Shape { queue, number, entry } => (queue, Item::Shape { number, entry }),
             Self::Group { queue, rule } => (queue, Item::Group(rule)),

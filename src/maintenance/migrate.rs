@@ -11,7 +11,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::shapes::Shapes;
 use crate::model::{
     Encoded, Error, JobId, Migrated, QueueOptions, QueueSettings, Record, Result, ScheduleInfo, ShapeNo,
-    ShapeRole, ToMigrate,
+    ShapeRole, State, ToMigrate,
 };
 use crate::storage::{Key, TreesSnapshot};
 
@@ -128,7 +128,7 @@ impl Round<'_> {
             (matches!(migrated, Migrated::Converted(_)), self.shapes.encoding(old.shape, &self.settings));
         let (Encoded { bytes, encoding }, role) = match migrated {
             Migrated::Converted(new) | Migrated::Rewritten(new) => (new, ShapeRole::Pushed),
-            Migrated::Unreadable(reason) if !TreeKind::FINISHED.contains(&kind) => {
+            Migrated::Unreadable(reason) if !kind.state().is_some_and(State::is_finished) => {
                 // So that what was converted is not converted again.
                 self.store_slice()?;
                 let reason = format!("{reason}, and the migration stops here until the job is cancelled");

@@ -2,6 +2,7 @@
 
 pub(crate) mod backup;
 pub(crate) mod export;
+mod flow_item;
 pub(crate) mod fuzz;
 mod id_sets;
 pub(crate) mod import;
@@ -10,7 +11,9 @@ mod line;
 pub(crate) mod migrate;
 pub(crate) mod repair;
 mod restore;
+mod restore_flows;
 mod snapshot;
 pub(crate) mod verify;
+mod verify_flows;
 
 pub(crate) use crate::storage::needs_upgrade;

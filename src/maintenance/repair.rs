@@ -7,14 +7,15 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::backup::build_store;
+use super::flow_item::{AFTER_JOBS, BEFORE_JOBS, FlowItem, decode_flow_item};
 use super::item::{Item, decode_item};
 use super::restore::Restorer;
 use super::verify::verify;
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::state::layout::{QUEUES, SCHEMA, TreeKind, totals_from};
 use crate::model::{
-    Codec, Encoding, Error, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole, StorageConfig,
-    StoreConfig, Totals,
+    Codec, Encoding, Error, JobId, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole,
+    StorageConfig, StoreConfig, Totals,
 };
 use crate::storage::{Key, LostRun, Salvage, Salvaged, TreeId};
 
@@ -54,6 +55,7 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
     let mut salvage = Salvage::open(damaged.as_ref(), SCHEMA)?;
     let mut repair = Repair::default();
     build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {
+        repair.restore_flows(&mut salvage, restorer, &BEFORE_JOBS)?;
         for round in [Round::Queues, Round::Shapes, Round::Contents, Round::Keys] {
             let counters = salvage.counters();
             salvage.for_each(
@@ -72,6 +74,7 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
                 },
             )?;
         }
+        repair.restore_flows(&mut salvage, restorer, &AFTER_JOBS)?;
         restorer.allow_ids_below(salvage.next_id(repair.highest_id))
     })?;
     let lost_runs = salvage.lost_runs.iter().map(|run| (run.entries, repair.describe_lost_run(run)));
@@ -167,6 +170,48 @@ impl Repair {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    fn restore_flows(
+        &mut self,
+        salvage: &mut Salvage,
+        restorer: &mut Restorer,
+        trees: &[TreeId],
+    ) -> Result<()> {
+        let counters = salvage.counters();
+        // Without the index the counts of batches are lost, and so is the proof that no member is.
+        let has_counts = salvage.has_index();
+        trees.iter().try_for_each(|&wanted| {
+            salvage.for_each(
+                |tree| tree == wanted,
+                |Salvaged { tree, key, head, body }| {
+                    let Some(item) = decode_flow_item(tree, key, &head, &body, |space| {
+                        counters.get(&space).copied().unwrap_or_default()
+                    }) else {
+                        self.report.lost_records += 1;
+                        return Ok(());
+                    };
+                    let Some(mut item) = item else { return Ok(()) };
+                    if let FlowItem::Batch { settings, .. } = &mut item
+                        && !has_counts
+                        && !restorer.has_job(JobId(key.id))
+                    {
+                        settings.cancelled = true;
+                        self.report.problems.push(format!(
+                            "batch {:?} may have lost members, and counts as cancelled until it is retried",
+                            settings.name
+                        ));
+                    }
+                    self.highest_id = self.highest_id.max(key.id);
+                    restorer.allow_ids_below(key.id.saturating_add(1))?;
+                    match restorer.restore_flow(&item) {
+                        // It is an older copy, or belongs to a job that is lost. A job that lacks an edge is cancelled.
+                        Err(Error::Invalid { .. } | Error::TooLarge { .. }) => Ok(()),
+                        restored => restored,
+                    }
+                },
+            )
+        })
     }
 
     /// What has lost its shape can still be read by position.

@@ -3,18 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::flow_item::FlowItem;
 use super::id_sets::{IdSet, KeyHolders};
 use super::item::Item;
+use super::restore_flows::{FlowRestorer, admit_job, remove_all_flows};
 use crate::engine::jobs::moves::{self, MovingJob};
-use crate::engine::jobs::push::blob_bytes;
 use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{OWNERS, TreeKind};
+use crate::engine::state::layout::{FLOW_TREES, OWNERS, TreeKind, blob_bytes};
 use crate::model::{
-    Error, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, State, Totals,
-    UniqueKey, check_name,
+    Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, State,
+    Totals, UniqueKey, check_name,
 };
 use crate::storage::Room;
 
@@ -32,6 +33,7 @@ pub(super) struct Restorer<'a> {
     key_holders: KeyHolders,
     /// The jobs that a key has named.
     keyed: IdSet,
+    flows: FlowRestorer,
 }
 
 impl Drop for Restorer<'_> {
@@ -44,14 +46,15 @@ impl<'a> Restorer<'a> {
     /// Ids are kept, so the store must have no jobs whose ids could collide.
     pub fn new(engine: &'a Engine, next_id: u64) -> Result<Self> {
         let holds_data = |tree| {
-            TreeKind::of_tree(tree).is_some_and(|kind| {
-                !matches!(kind, TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes)
-            })
+            FLOW_TREES.contains(&tree)
+                || TreeKind::of_tree(tree).is_some_and(|kind| {
+                    !matches!(kind, TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes)
+                })
         };
         engine.read(|storage, state| {
             if storage.trees().tree_ids().any(holds_data) {
                 return Err(Error::invalid(
-                    "the store already holds jobs, keys or schedules; import into a new one",
+                    "the store already holds jobs, keys or schedules, or batches; import into a new one",
                 ));
             } else if std::mem::replace(&mut state.is_importing, true) {
                 return Err(Error::Importing);
@@ -66,6 +69,7 @@ impl<'a> Restorer<'a> {
             jobs: IdSet::default(),
             key_holders: KeyHolders::default(),
             keyed: IdSet::default(),
+            flows: FlowRestorer::default(),
         };
 
         restorer.allow_ids_below(next_id)?;
@@ -149,8 +153,28 @@ impl<'a> Restorer<'a> {
         }
     }
 
+    /// [`Error::Invalid`] and [`Error::TooLarge`] are about the item.
+    pub fn restore_flow(&mut self, item: &FlowItem) -> Result<()> {
+        let id = match *item {
+            FlowItem::Batch { id, .. } => JobId(id.0),
+            FlowItem::Gone { id, .. } => JobId(id.0),
+            FlowItem::Edge { job, .. } | FlowItem::Step { job, .. } => job,
+        };
+        self.check_id(id)?;
+        if matches!(item, FlowItem::Batch { .. }) && !self.jobs.insert(id) {
+            return Err(Error::invalid(format!("the id {id} appears twice")));
+        }
+        self.flows.restore(self.engine, item)
+    }
+
+    /// For once all items are restored.
+    pub fn finish(mut self) -> Result<()> {
+        self.flows.finish(self.engine)
+    }
+
     /// Deletes the queues that were restored, after a failure.
     pub fn undo(self) -> Result<()> {
+        remove_all_flows(self.engine)?;
         self.queues.keys().try_for_each(|name| queues::delete(self.engine, name).map(drop))
     }
 
@@ -164,10 +188,9 @@ impl<'a> Restorer<'a> {
         queues::delete(self.engine, &name)?;
         let id = self.add(0, |changes| {
             let id = store_settings(changes, settings.clone())?;
-            totals
-                .by_kind()
-                .into_iter()
-                .for_each(|(kind, total)| changes.commit.count(id.space(), kind as u8, *total));
+            totals.by_kind().into_iter().for_each(|(kind, total)| {
+                changes.commit.count(id.space(), kind as u8, i64::try_from(*total).unwrap_or(i64::MAX))
+            });
             Ok(id)
         })?;
         self.queues.insert(name, id);
@@ -201,8 +224,14 @@ impl<'a> Restorer<'a> {
                 changes.commit.require_blobs([body].into_iter())?;
                 let mut edit = changes.queue(queue)?;
                 edit.queue.may_have_timers |= state.is_finished();
-                moves::enter(&mut edit, MovingJob::new(id, record.clone(), body.clone()), kind, None)
+                let mut record = record.clone();
+                if state == State::Waiting || record.details.flow != FlowMarks::NONE {
+                    admit_job(&mut edit, id, state, &mut record.details.flow)?;
+                }
+                let kind = if record.details.flow.is_none() { kind } else { kind.held() };
+                moves::enter(&mut edit, MovingJob::new(id, record, body.clone()), kind, None)
             })?;
+            self.flows.expect_edges(id, state, &record.details.flow);
             self.jobs.insert(id);
             if let Some(KeyLink::Held(hash)) = record.details.key {
                 self.key_holders.insert(id, queue, hash);

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::flow_item::{AFTER_JOBS, BEFORE_JOBS, FlowItem, decode_flow_item};
 use super::item::{Item, decode_item};
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::{TreeKind, totals_from};
 use crate::engine::state::record_layout::{decode_record, encode_record};
 use crate::model::{Error, QueueId, QueueSettings, Result};
-use crate::storage::{Key, Lane, TreesSnapshot};
+use crate::storage::{Key, Lane, TreeId, TreesSnapshot};
 
 /// One moment of a store, readable at leisure while the store goes on.
 pub(super) struct Snapshot {
@@ -16,6 +17,13 @@ pub(super) struct Snapshot {
     /// In order of their names.
     pub queues: Vec<(QueueId, QueueSettings)>,
     pub next_id: u64,
+}
+
+/// An item, with the settings of its queue if it has one.
+#[allow(clippy::large_enum_variant, reason = "nearly all are jobs, and each lives briefly")]
+pub(super) enum Piece<'a> {
+    Of(&'a QueueSettings, Item),
+    Flow(FlowItem),
 }
 
 impl Snapshot {
@@ -26,15 +34,13 @@ impl Snapshot {
         })
     }
 
-    /// Shows each item with its queue's settings. The order depends only on what the store holds.
-    pub fn for_each<E: From<Error>>(
-        mut self,
-        mut show: impl FnMut(&QueueSettings, Item) -> Result<(), E>,
-    ) -> Result<(), E> {
+    /// Shows each item. The order depends only on what the store holds.
+    pub fn for_each<E: From<Error>>(mut self, mut show: impl FnMut(Piece) -> Result<(), E>) -> Result<(), E> {
+        self.for_each_flow_item(&BEFORE_JOBS, &mut show)?;
         for (id, settings) in std::mem::take(&mut self.queues) {
             self.release_running(id)?;
             let totals = totals_from(self.trees.counters(id.space()));
-            show(&settings, Item::Queue { settings: settings.clone(), totals })?;
+            show(Piece::Of(&settings, Item::Queue { settings: settings.clone(), totals }))?;
             for kind in [TreeKind::Shapes, TreeKind::GroupRules, TreeKind::Schedules]
                 .into_iter()
                 .chain(TreeKind::JOBS)
@@ -42,16 +48,29 @@ impl Snapshot {
             {
                 self.trees.for_each(id.tree(kind), |trees, key, value| {
                     let item = decode_item(kind, key, &value.head, trees.load(&value.body)?);
-                    show(
-                        &settings,
-                        item.ok_or_else(|| {
-                            trees.corrupt(format!("an entry of queue {:?} makes no sense", settings.name))
-                        })?,
-                    )
+                    let nonsense =
+                        || trees.corrupt(format!("an entry of queue {:?} makes no sense", settings.name));
+                    show(Piece::Of(&settings, item.ok_or_else(nonsense)?))
                 })?;
             }
         }
-        Ok(())
+        self.for_each_flow_item(&AFTER_JOBS, &mut show)
+    }
+
+    fn for_each_flow_item<E: From<Error>>(
+        &mut self,
+        trees: &[TreeId],
+        show: &mut impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<(), E> {
+        trees.iter().try_for_each(|&tree| {
+            self.trees.for_each(tree, |trees, key, value| {
+                let item = decode_flow_item(tree, key, &value.head, &trees.load(&value.body)?, |space| {
+                    trees.counters(space)
+                });
+                item.ok_or_else(|| trees.corrupt("an entry of a flow makes no sense"))?
+                    .map_or(Ok(()), |item| show(Piece::Flow(item)))
+            })
+        })
     }
 
     /// A claim means nothing in a copy, so there a running job is ready, as after a close.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::id_sets::{IdSet, KeyHolders};
 use super::item::{Item, decode_item};
 use super::snapshot::Snapshot;
+use super::verify_flows::FlowCheck;
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::policy::owners;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{OWNERS, QUEUES, TreeKind};
+use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, TreeKind};
 use crate::model::{
     Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
 };
@@ -18,11 +19,13 @@ use crate::storage::{Key, Lane, TreeId, Trees, Value};
 pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     engine.database.check_files()?;
     let Snapshot { mut trees, queues, next_id } = Snapshot::of(engine)?;
-    let mut check = Check { next_id, ..Check::default() };
+    let mut check = Check { next_id, flows: FlowCheck::new(&mut trees)?, ..Check::default() };
     trees.check_runs()?;
     let spaces: HashSet<_> = queues.iter().map(|(id, _)| id.space()).collect();
     let belongs = |tree: TreeId| TreeKind::of_tree(tree).is_some() && spaces.contains(&tree.space);
-    if trees.tree_ids().any(|tree| ![QUEUES, OWNERS].contains(&tree) && !belongs(tree))
+    if trees
+        .tree_ids()
+        .any(|tree| ![QUEUES, OWNERS].contains(&tree) && !FLOW_TREES.contains(&tree) && !belongs(tree))
         || trees.len(QUEUES) != queues.len() as u64
     {
         return Err(trees.corrupt("its trees do not match its queues"));
@@ -34,13 +37,14 @@ pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     for (id, settings) in &queues {
         check.queue(&mut trees, *id, &settings.name)?;
     }
-    Ok(check.found)
+    Ok(Verified { batches: check.flows.finish(&mut trees)?, ..check.found })
 }
 
 #[derive(Default)]
 struct Check {
     next_id: u64,
     found: Verified,
+    flows: FlowCheck,
     jobs: IdSet,
     key_holders: KeyHolders,
     /// Each block of ids with each queue that lists it.
@@ -120,7 +124,13 @@ impl Check {
                 {
                     self.key_holders.insert(id, queue, hash);
                 }
-                self.job(kind, key, id, state, &record)
+                self.job(kind, key, id, state, &record).or(self.flows.job(
+                    trees,
+                    id,
+                    kind,
+                    state,
+                    &record.details.flow,
+                )?)
             }
             Some(Item::Key { key: text, job, hold }) => {
                 self.found.keys += 1;
@@ -165,7 +175,7 @@ impl Check {
         };
         if !self.jobs.insert(id) {
             Some("is in two states")
-        } else if TreeKind::for_job(state, record) != kind
+        } else if TreeKind::for_job(state, record) != kind && TreeKind::for_job(state, record).held() != kind
             || kind.rank(record) != key.rank
             || record.due.is_some() != (state == State::Scheduled)
         {

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::FlowMarks;
 use super::ShapeNo;
 use super::backoff::Backoff;
 use super::error::Result;
@@ -86,6 +87,8 @@ pub(crate) struct Details {
     /// Its key is freed when it starts.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub key_until_start: bool,
+    #[serde(skip_serializing_if = "FlowMarks::is_none")]
+    pub flow: FlowMarks,
 }
 
 static NO_DETAILS: Details = Details {
@@ -100,6 +103,7 @@ static NO_DETAILS: Details = Details {
     crashed: false,
     result_shape: ShapeNo::PLAIN,
     key_until_start: false,
+    flow: FlowMarks::NONE,
 };
 
 /// A box that is allocated by the first write, so that a plain job's record is small to move.

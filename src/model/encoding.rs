@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::error::ValueError;
 use super::shape::graph::Shape;
-use super::shape::read::{Leeway, read};
+use super::shape::read::read;
+use super::shape::reader::Leeway;
 use super::shape::write::{append, write};
 use super::{Codec, Error, JobId, Result};
 

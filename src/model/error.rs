@@ -129,6 +129,20 @@ pub enum Error {
     #[non_exhaustive]
     NoSuchJob { id: JobId },
 
+    /// The batch was deleted, has left by its retention, or was never made.
+    #[error(
+        "there is no batch named {batch:?}; it was deleted, has expired or was never made, so check the name against the store's list"
+    )]
+    #[non_exhaustive]
+    NoSuchBatch { batch: String },
+
+    /// The batch is sealed or cancelled, and the commit acks none of its members.
+    #[error(
+        "batch {batch:?} is sealed or cancelled, and takes jobs only with the ack of a member; use a new batch"
+    )]
+    #[non_exhaustive]
+    BatchSealed { batch: String },
+
     /// The claim no longer holds its job.
     #[error(
         "the claim's lease ran out or its job was cancelled; for slow work, extend the claim or lengthen the queue's lease"

@@ -54,6 +54,8 @@ pub enum EventKind {
     Failed = 5,
     Cancelled = 6,
     LeaseLost = 7,
+    Waited = 8,
+    Released = 9,
 }
 
 /// A gap in a listener's events.

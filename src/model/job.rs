@@ -21,6 +21,7 @@ pub struct Job {
     pub(crate) result_encoding: Encoding,
     pub(crate) cursor: Cursor,
     pub(crate) max_attempts: u32,
+    pub(crate) batch: Option<Arc<str>>,
     pub(crate) record: Record,
     /// The payload, then the result.
     pub(crate) body: Arc<[u8]>,
@@ -50,6 +51,11 @@ impl Job {
     /// Its group, if it has one.
     pub fn group(&self) -> Option<&str> {
         self.record.details.group.as_deref()
+    }
+
+    /// The name of its batch, if it is in one.
+    pub fn batch(&self) -> Option<&str> {
+        self.batch.as_deref()
     }
 
     /// The attempts that it has used, a running one included.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::shape::read::Leeway;
+use super::shape::reader::Leeway;
 use super::{Codec, Encoded, Encoding, Graft, Result};
 
 pub(crate) struct ToMigrate<'a> {

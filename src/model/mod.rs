@@ -13,6 +13,7 @@ mod disk_step;
 mod encoding;
 mod error;
 mod event;
+mod flow;
 mod fork;
 mod id;
 mod job;
@@ -41,7 +42,7 @@ pub(crate) use self::call::change::{BulkChange, GroupChange, JobChange, QueueSig
 pub(crate) use self::call::claim::{LeaseNo, LeaseToken, LostClaims, Settlement};
 pub use self::call::pool::Ending;
 pub(crate) use self::call::pool::{PoolEnd, PoolId, PoolSource, PoolTake};
-pub(crate) use self::call::push::{Ack, ChannelSide, NewJob, PushResults, SendMode, SendOutcome};
+pub(crate) use self::call::push::{Ack, ChannelSide, LINK_BYTES, NewJob, PushResults, SendMode, SendOutcome};
 pub(crate) use self::call::take::{TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs};
 pub(crate) use self::call::wait::{Condition, Wait};
 pub use self::clock::ManualClock;
@@ -58,6 +59,10 @@ pub use self::disk_step::{DiskObserver, DiskStep};
 pub use self::encoding::{Encoded, Encoding};
 pub use self::error::{Error, Result};
 pub use self::event::{Event, EventKind, JobEvent, Missed};
+pub(crate) use self::flow::{
+    BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, Prerequisite,
+};
+pub use self::flow::{BatchStatus, PendingJob, When};
 pub(crate) use self::fork::HomeProcess;
 pub(crate) use self::id::QueueId;
 pub use self::id::{JobId, Pushed};

@@ -7,6 +7,7 @@ use super::backoff::Backoff;
 use super::error::{Error, Result};
 use super::stored_json::stored_json;
 use super::time::Timestamp;
+use super::{BatchId, FlowOptions, JobId, Membership, PendingJob, Prerequisite, When};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_KEY_BYTES: usize = 8 << 10;
@@ -74,6 +75,7 @@ pub struct JobOptions {
     pub(crate) time_limit: Option<Duration>,
     pub(crate) group: Option<Arc<str>>,
     pub(crate) hold: Hold,
+    pub(crate) flow: Option<Box<FlowOptions>>,
 }
 
 impl JobOptions {
@@ -129,6 +131,55 @@ impl JobOptions {
         Self { hold, ..self }
     }
 
+    /// The job [waits](crate::State::Waiting) for these jobs, besides any that were named before.
+    /// The push fails with [`NoSuchJob`](Error::NoSuchJob) if one of them is gone.
+    ///
+    /// ```
+    /// # use sledq::{JobOptions, Store};
+    /// let steps = Store::temporary()?.queue::<String>("steps")?;
+    /// let build = steps.push(&"build".to_owned())?;
+    /// steps.push_with(&"ship".to_owned(), JobOptions::new().after(&[build]))?;
+    ///
+    /// let first = steps.claim()?.unwrap();
+    /// assert!(steps.try_claim()?.is_none());
+    /// first.ack()?;
+    /// assert_eq!(steps.pop()?.unwrap(), "ship");
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn after(self, jobs: &[JobId]) -> Self {
+        self.in_flow(|flow| flow.prerequisites.extend(jobs.iter().copied().map(Prerequisite::Job)))
+    }
+
+    /// Like [`after`](Self::after), for earlier pushes of the same commit.
+    pub fn after_pending(self, jobs: &[PendingJob]) -> Self {
+        self.in_flow(|flow| flow.prerequisites.extend(jobs.iter().copied().map(Prerequisite::Pending)))
+    }
+
+    /// What the job waits for in all its prerequisites. [`When::Succeeded`] by default.
+    pub fn when(self, when: When) -> Self {
+        self.in_flow(|flow| flow.when = when)
+    }
+
+    /// Keeps a handler's follow-up from joining the batch of its job.
+    pub fn in_no_batch(self) -> Self {
+        self.in_flow(|flow| flow.membership = Membership::None)
+    }
+
+    pub(crate) fn in_flow(mut self, change: impl FnOnce(&mut FlowOptions)) -> Self {
+        change(self.flow.get_or_insert_default());
+        self
+    }
+
+    #[inline]
+    pub(crate) fn prerequisites(&self) -> &[Prerequisite] {
+        self.flow.as_ref().map_or(&[], |flow| &flow.prerequisites)
+    }
+
+    #[inline]
+    pub(crate) fn batch(&self) -> Option<BatchId> {
+        self.flow.as_ref()?.batch()
+    }
+
     pub(crate) fn effective_score(&self) -> i64 {
         const SHIFT: i64 = 1 << 40;
         self.score.saturating_add(match self.priority {
@@ -171,6 +222,7 @@ struct JobOptionsJson {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    #[serde(skip)]
+    flow: Option<Box<FlowOptions>>,
 }
-
 stored_json!(JobOptions: JobOptionsJson);

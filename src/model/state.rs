@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// push ---------------------> ready --pop--> (gone)  |--fail, or no attempts left--> failed
 ///                                                    |--retry, drop, snooze--> scheduled
 /// any unfinished job --cancel--> cancelled           '--release, lease over, reopen--> ready
+///
+/// push after others, or a handler's wait for children --> waiting --released--> ready or scheduled
+/// waiting --a prerequisite fails--> cancelled --it is retried--> waiting
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,14 +27,23 @@ pub enum State {
     Completed,
     /// Given up on, and kept with its errors.
     Failed,
-    /// Cancelled by id.
+    /// Cancelled by id, with its batch, or for a prerequisite.
     Cancelled,
+    /// Waiting for its [prerequisites](crate::JobOptions::after). It does not count towards a queue's `len` or bound.
+    Waiting,
 }
 
 impl State {
     /// Every state, in the order that a whole listing uses.
-    pub const ALL: &[Self] =
-        &[Self::Ready, Self::Scheduled, Self::Running, Self::Completed, Self::Failed, Self::Cancelled];
+    pub const ALL: &[Self] = &[
+        Self::Ready,
+        Self::Scheduled,
+        Self::Running,
+        Self::Completed,
+        Self::Failed,
+        Self::Cancelled,
+        Self::Waiting,
+    ];
 
     /// Whether the job will not run again unless someone asks for it.
     pub fn is_finished(self) -> bool {
@@ -51,6 +63,7 @@ impl State {
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
+            Self::Waiting => "waiting",
         }
     }
 }

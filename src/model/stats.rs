@@ -21,6 +21,8 @@ pub struct Counts {
     pub completed: u64,
     pub failed: u64,
     pub cancelled: u64,
+    #[serde(default)]
+    pub waiting: u64,
 }
 
 impl Counts {
@@ -33,12 +35,25 @@ impl Counts {
             State::Completed => self.completed,
             State::Failed => self.failed,
             State::Cancelled => self.cancelled,
+            State::Waiting => self.waiting,
         }
     }
 
-    /// Ready, scheduled and running together.
+    pub(crate) fn from_fn(count: impl Fn(State) -> u64) -> Self {
+        Self {
+            ready: count(State::Ready),
+            scheduled: count(State::Scheduled),
+            running: count(State::Running),
+            completed: count(State::Completed),
+            failed: count(State::Failed),
+            cancelled: count(State::Cancelled),
+            waiting: count(State::Waiting),
+        }
+    }
+
+    /// Ready, scheduled, running and waiting together.
     pub fn unfinished(&self) -> u64 {
-        self.ready + self.scheduled + self.running
+        self.ready + self.scheduled + self.running + self.waiting
     }
 }
 
@@ -63,10 +78,14 @@ pub struct Totals {
     pub cancelled: u64,
     /// Claims that ended because their lease ran out or their process died.
     pub leases_lost: u64,
+    /// Times that a job began to wait for prerequisites.
+    pub waited: u64,
+    /// Times that a waiting job became ready or scheduled.
+    pub released: u64,
 }
 
 impl Totals {
-    pub(crate) fn by_kind(&mut self) -> [(EventKind, &mut u64); 8] {
+    pub(crate) fn by_kind(&mut self) -> [(EventKind, &mut u64); 10] {
         [
             (EventKind::Pushed, &mut self.pushed),
             (EventKind::Popped, &mut self.popped),
@@ -76,6 +95,8 @@ impl Totals {
             (EventKind::Failed, &mut self.failed),
             (EventKind::Cancelled, &mut self.cancelled),
             (EventKind::LeaseLost, &mut self.leases_lost),
+            (EventKind::Waited, &mut self.waited),
+            (EventKind::Released, &mut self.released),
         ]
     }
 }
@@ -110,6 +131,14 @@ struct TotalsJson {
     failed: u64,
     cancelled: u64,
     leases_lost: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    waited: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    released: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 stored_json!(Totals: TotalsJson);
@@ -126,6 +155,9 @@ pub struct Verified {
     pub keys: u64,
     /// Schedules.
     pub schedules: u64,
+    /// Batches.
+    #[serde(default)]
+    pub batches: u64,
 }
 
 /// All that a handle can tell about its queue without a `Result`.

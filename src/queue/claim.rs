@@ -49,8 +49,12 @@ impl<T> Claim<T> {
         (self.value, self.guard)
     }
 
-    pub(super) fn token(&self) -> LeaseToken {
+    pub(crate) fn token(&self) -> LeaseToken {
         self.guard.token
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.guard.store
     }
 
     /// The job's id.
@@ -155,7 +159,7 @@ impl ClaimGuard {
     #[inline]
     fn ack(mut self, result: Option<Encoded>) -> Result<()> {
         self.settled = true;
-        self.store.backend().ack_or_drop(Ack { token: self.token, result })
+        self.store.backend().ack_or_drop(Ack::new(self.token, result))
     }
 
     #[inline]

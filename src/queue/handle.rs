@@ -2,11 +2,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::take_batch::BatchLimit;
 use crate::backend::interface::Backend;
 use crate::model::{Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats};
 use crate::store::handle::Store;
@@ -99,7 +99,7 @@ impl<T> PersistentQueue<T> {
         self.len() == 0
     }
 
-    /// Whether no job is ready, scheduled or running.
+    /// Whether no job is ready, scheduled, running or waiting.
     pub fn is_finished(&self) -> bool {
         self.counts().unfinished() == 0
     }
@@ -159,5 +159,14 @@ impl<T> Clone for PersistentQueue<T> {
 impl<T> fmt::Debug for PersistentQueue<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PersistentQueue").field("name", &self.name()).field("store", &self.store).finish()
+    }
+}
+
+/// The most jobs to take at once in a [batch](super::take_batch).
+pub(super) struct BatchLimit(pub AtomicUsize);
+
+impl Default for BatchLimit {
+    fn default() -> Self {
+        Self(AtomicUsize::new(usize::MAX))
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{
 /// A crash may leave it half done.
 impl<T> PersistentQueue<T> {
     /// The jobs in one state: ready ones by group, score and id, scheduled ones by due time,
-    /// running ones by id, and finished ones oldest first.
+    /// running and waiting ones by id, and finished ones oldest first, after those that a flow holds.
     pub fn jobs(&self, state: State) -> Jobs {
         Jobs::new(self, state.alone())
     }

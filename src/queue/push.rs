@@ -1,12 +1,15 @@
 //! Putting jobs in.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
-use crate::model::{JobId, JobOptions, NewJob, Pushed, Result, Schedule, UniqueKey, Wait};
+use crate::model::{
+    Error, JobId, JobOptions, NewJob, PendingJob, Prerequisite, Pushed, Result, Schedule, UniqueKey, Wait,
+};
 
 /// # Pushing
 ///
@@ -126,7 +129,31 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Checks and encodes a job, before any lock is taken.
     #[inline]
     pub(crate) fn prepare(&self, key: Option<&str>, value: &T, options: JobOptions) -> Result<NewJob> {
+        self.prepare_for(None, key, value, options)
+    }
+
+    /// `commit` is the one whose pending jobs it may name.
+    #[inline]
+    fn prepare_for(
+        &self,
+        commit: Option<u64>,
+        key: Option<&str>,
+        value: &T,
+        options: JobOptions,
+    ) -> Result<NewJob> {
         options.check()?;
+        if let Some(flow) = &options.flow {
+            flow.stores.iter().try_for_each(|&store| self.backend().check_identity(store))?;
+            if flow
+                .prerequisites
+                .iter()
+                .any(|job| matches!(job, Prerequisite::Pending(job) if Some(job.commit) != commit))
+            {
+                return Err(Error::invalid(
+                    "a pending job is of another commit; name it by the id that its commit gave",
+                ));
+            }
+        }
         let key = key.map(UniqueKey::new).transpose()?;
         let limits = self.backend().size_limits();
         let payload = self.info.codec.encode_payload(value, limits.payload_bytes)?;
@@ -142,6 +169,8 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 pub(crate) struct Pushes {
     jobs: Vec<NewJob>,
     bytes: usize,
+    /// Given when a pending job first names it.
+    serial: Option<u64>,
 }
 
 impl Pushes {
@@ -152,7 +181,7 @@ impl Pushes {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        let job = queue.prepare(key, value, options)?;
+        let job = queue.prepare_for(self.serial, key, value, options)?;
         let bytes = self.bytes + job.commit_bytes();
         queue.backend().size_limits().check_commit(bytes)?;
         self.jobs.push(job);
@@ -162,6 +191,16 @@ impl Pushes {
 
     pub fn jobs(&self) -> &[NewJob] {
         &self.jobs
+    }
+
+    pub fn last(&mut self) -> Result<PendingJob> {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let index = self
+            .jobs
+            .len()
+            .checked_sub(1)
+            .ok_or_else(|| Error::invalid("there is no last push; add one first"))?;
+        Ok(PendingJob { commit: *self.serial.get_or_insert_with(|| MADE.fetch_add(1, Relaxed)), index })
     }
 
     pub fn commit_bytes(&self) -> usize {

@@ -3,22 +3,13 @@
 //! The jobs behind that one are given back. So that a run of bad jobs costs no more than their
 //! number, a handle that has met one takes a single job next, and then twice as many each time.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use crate::model::{Result, Settlement, TakeMode, TakeRequest, TakenJob, Wait};
-
-/// The most jobs to take at once.
-pub(super) struct BatchLimit(AtomicUsize);
-
-impl Default for BatchLimit {
-    fn default() -> Self {
-        Self(AtomicUsize::new(usize::MAX))
-    }
-}
 
 impl<T: DeserializeOwned> PersistentQueue<T> {
     pub(super) fn claim_many(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {

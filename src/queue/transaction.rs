@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use super::push::Pushes;
-use crate::model::{Ack, Encoded, JobOptions, Pushed, Result, Wait};
+use crate::model::{Ack, Encoded, JobOptions, PendingJob, Pushed, Result, Wait};
 use crate::store::handle::Store;
 
 /// Pushes and acks, over any queues of one store, that commit together or not at all.
@@ -81,6 +81,23 @@ impl Transaction {
         self.pushes.add(queue, Some(key.as_ref()), value, options)
     }
 
+    /// The push that was added last, for a later one to [wait for](JobOptions::after_pending).
+    ///
+    /// ```
+    /// # use sledq::{JobOptions, Store};
+    /// let store = Store::temporary()?;
+    /// let (steps, mut graph) = (store.queue::<u32>("steps")?, store.transaction());
+    /// graph.push(&steps, &1)?;
+    /// let first = graph.last_push()?;
+    /// graph.push_with(&steps, &2, JobOptions::new().after_pending(&[first]))?;
+    /// graph.commit()?;
+    /// assert_eq!((steps.counts().ready, steps.counts().waiting), (1, 1));
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn last_push(&mut self) -> Result<PendingJob> {
+        self.pushes.last()
+    }
+
     /// Adds an [ack](Claim::ack).
     pub fn ack<T>(&mut self, claim: Claim<T>) {
         self.add_ack(claim.into_parts().1, None);
@@ -95,7 +112,7 @@ impl Transaction {
     }
 
     fn add_ack(&mut self, guard: ClaimGuard, result: Option<Encoded>) {
-        self.acks.push(Ack { token: guard.token, result });
+        self.acks.push(Ack::new(guard.token, result));
         self.claims.push(guard);
     }
 

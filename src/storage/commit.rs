@@ -246,7 +246,7 @@ impl<'a> Commit<'a> {
     }
 
     #[inline]
-    pub fn count(&mut self, space: Space, counter: u8, amount: u64) {
+    pub fn count(&mut self, space: Space, counter: u8, amount: i64) {
         self.storage.frame.push(Op::Count { space, counter, amount });
         self.storage.trees.count(space, counter, amount);
     }

@@ -45,6 +45,8 @@ impl Store {
 
     /// Removes a queue with its jobs, keys, schedules and settings, and returns whether there
     /// was one. Its handles get [`QueueDeleted`](crate::Error::QueueDeleted) from then on.
+    ///
+    /// In a store with flows it closes the queue and removes the jobs in slices, so a crash may leave some.
     pub fn delete_queue(&self, name: &str) -> Result<bool> {
         self.backend().delete_queue(name)
     }
@@ -106,7 +108,7 @@ impl Store {
         self.backend().change_job(id, JobChange::Reschedule(time.into()))
     }
 
-    /// Changes the score of a ready or scheduled job, and returns whether there was one. It is
+    /// Changes the score of a ready, scheduled or waiting job, and returns whether there was one. It is
     /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
     pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
         self.backend().change_job(id, JobChange::SetScore(score))

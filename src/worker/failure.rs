@@ -31,6 +31,7 @@ enum Kind {
     Retry { after: Option<Duration> },
     Permanent,
     Snooze(Duration),
+    Waiting,
 }
 
 impl Failure {
@@ -69,9 +70,18 @@ impl Failure {
     pub fn delay(&self) -> Option<Duration> {
         match self.kind {
             Kind::Retry { after } => after,
-            Kind::Permanent => None,
+            Kind::Permanent | Kind::Waiting => None,
             Kind::Snooze(delay) => Some(delay),
         }
+    }
+
+    /// Whether it comes from [`Work::wait_for_children`](crate::Work::wait_for_children), and is no failure.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.kind, Kind::Waiting)
+    }
+
+    pub(super) fn waiting() -> Self {
+        Self { kind: Kind::Waiting, message: "it waits for its children".to_owned() }
     }
 
     pub(super) fn timed_out(self) -> Self {
@@ -83,6 +93,8 @@ impl Failure {
             Kind::Retry { after } => Settlement::Retry { error: &self.message, after },
             Kind::Permanent => Settlement::Fail { error: &self.message },
             Kind::Snooze(delay) => Settlement::Snooze(delay),
+            // The pool has not seen the children, so it came from another job.
+            Kind::Waiting => Settlement::Retry { error: &self.message, after: None },
         }
     }
 }

@@ -6,5 +6,7 @@ pub(crate) mod pool;
 mod run;
 pub(crate) mod shared;
 pub(crate) mod shutdown;
+mod staged;
+mod steps;
 pub(crate) mod test_work;
 pub(crate) mod work;

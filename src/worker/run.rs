@@ -49,18 +49,18 @@ impl Handlers {
 
     fn run(&self, shared: &PoolShared, worker: usize, served: &Served, job: &TakenJob) -> Result<()> {
         let mut work = Work::new(shared, worker, served.queue.codec, job);
-        let failure = match catch_panic(|| (served.handler)(&job.payload, &mut work)) {
-            Ok(Ok(Ok(()))) => match shared.backend.commit(
-                work.follow_ups.jobs(),
-                &[Ack { token: job.token, result: work.result }],
-                Wait::Never,
-            ) {
+        let outcome = match catch_panic(|| (served.handler)(&job.payload, &mut work)) {
+            Ok(Ok(Err(failure))) if failure.is_waiting() && work.children.is_some() => Ok(Ok(Ok(()))),
+            outcome => outcome,
+        };
+        let failure = match outcome {
+            Ok(Ok(Ok(()))) => match commit(shared, job, work) {
                 // Such as a follow-up to a closed queue, or a result that the disk has no room for.
                 Err(error) if shared.backend.is_held(job.token) && shared.backend.is_live() => {
                     self.report(&error);
                     Failure::retry(error.describe_failed_ack())
                 }
-                committed => return committed.map(drop),
+                committed => return committed,
             },
             Ok(Ok(Err(failure))) if work.is_timed_out() => failure.timed_out(),
             Ok(Ok(Err(failure))) => failure,
@@ -81,4 +81,13 @@ impl Handlers {
         // The panic has been printed, and must not take the worker with it.
         let _ = catch_panic(|| (self.on_error)(error));
     }
+}
+
+/// Completes the job, or has it wait for its children.
+fn commit(shared: &PoolShared, job: &TakenJob, work: Work) -> Result<()> {
+    let (pushes, ack) = match work.children {
+        Some((step, children)) => (children, Ack { token: job.token, result: None, waits_as: Some(step) }),
+        None => (work.follow_ups, Ack::new(job.token, work.result)),
+    };
+    shared.backend.commit(pushes.jobs(), &[ack], Wait::Never).map(drop)
 }

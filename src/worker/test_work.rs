@@ -3,10 +3,12 @@
 use std::ops::{Deref, DerefMut};
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::staged::Staged;
 use super::work::{Host, Work};
-use crate::model::{Error, JobId, JobOptions, Progress, Result};
+use crate::model::{JobId, JobOptions, Progress, Result};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
@@ -35,29 +37,6 @@ use crate::store::handle::Store;
 #[derive(Debug)]
 pub struct TestWork(Work<'static>);
 
-/// What the handler is told, and what it has reported.
-pub(super) struct Staged {
-    pub id: JobId,
-    pub attempt: u32,
-    pub group: Option<String>,
-    pub is_cancelled: bool,
-    pub is_timed_out: bool,
-    pub is_shutting_down: bool,
-    /// That of the first follow-up. As in a pool, all must have the same.
-    pub store: Option<Store>,
-    progress: Mutex<Option<Progress>>,
-}
-
-impl Staged {
-    pub fn report_progress(&self, progress: Progress) -> Result<()> {
-        if self.is_cancelled {
-            return Err(Error::LeaseLost);
-        }
-        *self.progress.lock() = Some(progress);
-        Ok(())
-    }
-}
-
 impl TestWork {
     /// The first attempt of job 1, which has no group and no reason to stop.
     pub fn new() -> Self {
@@ -69,6 +48,8 @@ impl TestWork {
             is_timed_out: false,
             is_shutting_down: false,
             store: None,
+            prerequisites: Vec::new(),
+            steps: Mutex::default(),
             progress: Mutex::default(),
         }))))
     }
@@ -103,6 +84,26 @@ impl TestWork {
         self.stage(|staged| staged.is_shutting_down = true)
     }
 
+    /// Has [`Work::prerequisites`] give these jobs of `store`.
+    pub fn with_prerequisites(self, store: &Store, jobs: &[JobId]) -> Self {
+        self.stage(|staged| (staged.store, staged.prerequisites) = (Some(store.clone()), jobs.to_vec()))
+    }
+
+    /// As if an earlier attempt had stored this [step](Work::step).
+    pub fn with_step<R: Serialize + ?Sized>(self, name: &str, result: &R) -> Result<Self> {
+        self.0.store_step(name, self.0.host.encode(result)?).map(|()| self)
+    }
+
+    /// As if the job had [waited](Work::wait_for_children) for these jobs of `store`.
+    pub fn with_children(self, name: &str, store: &Store, jobs: &[JobId]) -> Result<Self> {
+        self.stage(|staged| staged.store = Some(store.clone())).with_step(name, jobs)
+    }
+
+    /// What the [step](Work::step) of that name has stored.
+    pub fn step_result<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
+        self.0.stored_step(name)
+    }
+
     /// The result that the handler set, as [`Job::result`](crate::Job::result) would read it.
     pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
         self.0
@@ -112,12 +113,14 @@ impl TestWork {
             .transpose()
     }
 
-    /// The jobs that the handler added for `queue`, in order. Unique keys are not tested.
+    /// The jobs that the handler added for `queue`, in order, or its children if it waits for
+    /// some. Unique keys are not tested.
     pub fn follow_ups<T: DeserializeOwned>(&self, queue: &PersistentQueue<T>) -> Result<Vec<FollowUp<T>>> {
         self.staged()
             .and_then(|staged| staged.store.as_ref())
             .map_or(Ok(()), |store| store.check_same(&queue.store))?;
-        let jobs = self.0.follow_ups.jobs().iter().filter(|job| job.queue == queue.info.id);
+        let pushes = self.0.children.as_ref().map_or(&self.0.follow_ups, |(_, children)| children);
+        let jobs = pushes.jobs().iter().filter(|job| job.queue == queue.info.id);
         jobs.map(|job| {
             Ok(FollowUp {
                 payload: job.payload.encoding.decode(self.id(), &job.payload.bytes)?,

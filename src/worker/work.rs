@@ -4,8 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::shared::PoolShared;
-use super::test_work::Staged;
-use crate::model::{Codec, Encoded, JobId, JobOptions, Progress, Result, TakenJob, Tick};
+use super::staged::Staged;
+use crate::model::{
+    Codec, Encoded, JobId, JobOptions, Membership, PendingJob, Prerequisite, Progress, Result, TakenJob, Tick,
+};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
 
@@ -18,6 +20,8 @@ pub struct Work<'a> {
     pub(super) host: Host<'a>,
     pub(super) follow_ups: Pushes,
     pub(super) result: Option<Encoded>,
+    /// The step that is to wait for children, and their pushes.
+    pub(super) children: Option<(Box<str>, Pushes)>,
 }
 
 pub(super) enum Host<'a> {
@@ -26,11 +30,34 @@ pub(super) enum Host<'a> {
 }
 
 pub(super) struct Running<'a> {
-    shared: &'a PoolShared,
+    pub shared: &'a PoolShared,
     worker: usize,
     codec: Codec,
-    job: &'a TakenJob,
+    pub job: &'a TakenJob,
     deadline: Option<Tick>,
+}
+
+impl Host<'_> {
+    pub(super) fn encode<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
+        let (codec, limits) = match self {
+            Self::Pool(run) => (run.codec, run.shared.backend.size_limits()),
+            Self::Test(_) => Default::default(),
+        };
+        codec.encode_result(result, limits.payload_bytes)
+    }
+
+    /// A follow-up that waits for the batch cannot also be in it.
+    fn inherit_batch(&self, options: JobOptions) -> JobOptions {
+        let Self::Pool(run) = self else { return options };
+        let Some(batch) = run.job.record.details.flow.batch else { return options };
+        options.in_flow(|flow| {
+            if flow.membership == Membership::Inherited
+                && !flow.prerequisites.contains(&Prerequisite::Batch(batch))
+            {
+                flow.membership = Membership::Of(batch);
+            }
+        })
+    }
 }
 
 impl<'a> Work<'a> {
@@ -40,7 +67,7 @@ impl<'a> Work<'a> {
     }
 
     pub(super) fn hosted_by(host: Host<'a>) -> Self {
-        Self { host, follow_ups: Pushes::default(), result: None }
+        Self { host, follow_ups: Pushes::default(), result: None, children: None }
     }
 
     /// The job's id.
@@ -120,15 +147,11 @@ impl<'a> Work<'a> {
 
     /// The job will be kept with `result`.
     pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
-        let (codec, limits) = match &self.host {
-            Host::Pool(run) => (run.codec, run.shared.backend.size_limits()),
-            Host::Test(_) => Default::default(),
-        };
-        self.result = Some(codec.encode_result(result, limits.payload_bytes)?);
+        self.result = Some(self.host.encode(result)?);
         Ok(())
     }
 
-    /// Adds a follow-up job.
+    /// Adds a follow-up job. It joins the batch of this one.
     pub fn push<T: Serialize + DeserializeOwned>(
         &mut self,
         queue: &PersistentQueue<T>,
@@ -145,7 +168,7 @@ impl<'a> Work<'a> {
         options: JobOptions,
     ) -> Result<()> {
         self.check_same_store(queue)?;
-        self.follow_ups.add(queue, None, value, options)
+        self.follow_ups.add(queue, None, value, self.host.inherit_batch(options))
     }
 
     /// Adds a follow-up job unless its [key](PersistentQueue::push_unique) is taken at the commit.
@@ -157,7 +180,12 @@ impl<'a> Work<'a> {
         options: JobOptions,
     ) -> Result<()> {
         self.check_same_store(queue)?;
-        self.follow_ups.add(queue, Some(key.as_ref()), value, options)
+        self.follow_ups.add(queue, Some(key.as_ref()), value, self.host.inherit_batch(options))
+    }
+
+    /// The follow-up that was added last, for a later one to [wait for](JobOptions::after_pending).
+    pub fn last_push(&mut self) -> Result<PendingJob> {
+        self.follow_ups.last()
     }
 
     fn check_same_store<T>(&mut self, queue: &PersistentQueue<T>) -> Result<()> {

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::fault::Fault;
 use super::frame;
 use super::session::Session;
-use super::values::{TakePurpose, WireBytes, WireCursor, WirePush, WireSettlement};
+use super::values::{
+    TakePurpose, WireBatchChange, WireBytes, WireCursor, WireFlow, WirePush, WireSettlement,
+};
 use crate::model::{Codec, Encoding, JobId, JobOptions, Schedule, Shape, State, StoredJson};
 
 /// Changes whenever an older peer could misread a message.
@@ -41,6 +43,18 @@ macro_rules! with_calls {
             fn intake(queue: &str) -> PayloadRules;
             /// Makes the queue if need be, and never waits for room.
             fn push(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>, shape: &Option<Arc<Shape>>; codec: Codec) -> PushReply;
+            /// Like `push`, for jobs in a batch or with prerequisites.
+            fn push_in_flow(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>, shape: &Option<Arc<Shape>>, flow: &WireFlow; codec: Codec) -> PushReply;
+            /// The status of every batch.
+            fn batches() -> Vec<BatchStatus>;
+            /// The status of one, once it is finished or after a while.
+            fn wait_for_batch(name: &str; timeout: Duration) -> BatchStatus;
+            /// Returns how many members there were to cancel or retry.
+            fn change_batch(name: &str; change: WireBatchChange) -> u64;
+            /// The jobs among the next few members, and where to go on unless that was the end.
+            fn members(name: &str; state: Option<State>; after: Option<JobId>) -> (Vec<WireJob>, Option<JobId>);
+            /// The jobs and the batches that a job waits or has waited for.
+            fn prerequisites(; id: JobId) -> (Vec<JobId>, Vec<String>);
             /// Waits a while for a bounded queue to have room.
             fn wait_for_room(queue: &str) -> ();
             /// Takes the next job, and never waits.

@@ -61,7 +61,12 @@ fn serve(host: &Host, session: &mut Session, stream: &UnixStream) -> io::Result<
     let mut busy = None;
     while await_request(&mut input)? {
         let request = frame::receive(&mut input, max_request_bytes)?;
-        if !matches!(request, Request::Call(Call::wait_for_work { .. } | Call::wait_for_room { .. })) {
+        if !matches!(
+            request,
+            Request::Call(
+                Call::wait_for_work { .. } | Call::wait_for_room { .. } | Call::wait_for_batch { .. }
+            )
+        ) {
             busy.get_or_insert_with(|| host.busy.read());
         }
         match request {

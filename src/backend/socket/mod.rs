@@ -10,4 +10,5 @@ pub(crate) mod payload_rules;
 pub(super) mod remote;
 pub(super) mod server;
 pub(super) mod session;
+mod session_flows;
 pub(crate) mod values;

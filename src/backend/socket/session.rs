@@ -19,7 +19,7 @@ use crate::model::{
 };
 
 /// A waiting thread cannot see its client leave, so it waits this long and is then asked again.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Each job travels with its shapes, so a page of large ones ends early.
 const MAX_PAGE_NODES: usize = 1 << 16;
 
@@ -163,7 +163,7 @@ impl Session {
         let Some((token, _)) = self.taken.remove(&id) else { return Ok(false) };
         let settle = |settlement| self.backend.settle_one(token, settlement);
         let settled = match verdict {
-            WireSettlement::Ack => self.backend.ack_or_drop(Ack { token, result: None }),
+            WireSettlement::Ack => self.backend.ack_or_drop(Ack::new(token, None)),
             WireSettlement::Pop => settle(Settlement::Pop),
             WireSettlement::Retry { error, after } => settle(Settlement::Retry { error, after: *after }),
             WireSettlement::Fail { error } => settle(Settlement::Fail { error }),

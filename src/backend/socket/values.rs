@@ -10,7 +10,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::fault::Fault;
-use crate::model::{Codec, Cursor, Encoded, Encoding, Job, JobId, Record, Result, Shape};
+use crate::model::{Codec, Cursor, Encoded, Encoding, Job, JobId, Record, Result, Shape, When};
 
 /// Bytes as they are stored. They travel as base64.
 #[derive(Clone)]
@@ -148,11 +148,15 @@ struct JobParts(
     /// Of the payload and the result. An owner of the first release sends none.
     #[serde(default)]
     Option<(Encoding, Encoding)>,
+    /// Its batch.
+    #[serde(default)]
+    Option<Arc<str>>,
 );
 
 impl Serialize for WireJob {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let Job { queue, encoding, result_encoding, cursor, max_attempts, record, body } = self.0.clone();
+        let Job { queue, encoding, result_encoding, cursor, max_attempts, batch, record, body } =
+            self.0.clone();
         let (codec, result_bytes) = (encoding.codec(), record.details.result_bytes);
         JobParts(
             queue,
@@ -163,6 +167,7 @@ impl Serialize for WireJob {
             result_bytes,
             WireBytes(body),
             Some((encoding, result_encoding)),
+            batch,
         )
         .serialize(out)
     }
@@ -179,9 +184,34 @@ impl<'de> Deserialize<'de> for WireJob {
             result_bytes,
             WireBytes(body),
             encodings,
+            batch,
         ) = JobParts::deserialize(input)?;
         let (encoding, result_encoding) = encodings.unwrap_or((codec.without_shape(), codec.without_shape()));
         record.details.result_bytes = result_bytes;
-        Ok(Self(Job { queue, encoding, result_encoding, cursor, max_attempts, record, body }))
+        Ok(Self(Job { queue, encoding, result_encoding, cursor, max_attempts, batch, record, body }))
     }
+}
+
+/// The part that pushed jobs have in flows.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WireFlow {
+    /// The batch that they join, which is made if need be.
+    pub batch: Option<String>,
+    /// The jobs that they wait for.
+    pub after: Vec<JobId>,
+    /// The batches that they wait for.
+    pub after_batches: Vec<String>,
+    /// What they wait for in those.
+    pub when: When,
+}
+
+/// What to do to a batch.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants are the methods of `Batch`")]
+pub enum WireBatchChange {
+    Seal,
+    Cancel,
+    Retry,
+    Delete,
 }

@@ -11,6 +11,8 @@ use sledq::{Backoff, JobOptions, State};
 use crate::exit::Result;
 
 const MAX_NAME_BYTES: usize = 255;
+pub const ALL_STATES: &[&str] =
+    &["ready", "scheduled", "running", "completed", "failed", "cancelled", "waiting"];
 
 #[derive(Args)]
 pub struct StoreArgs {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
+use crate::engine::policy::flows;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
@@ -28,7 +29,9 @@ pub(crate) fn change_all(engine: &Engine, queue: QueueId, change: BulkChange) ->
             Err(Error::invalid("running jobs cannot be purged; cancel them first"))
         }
         BulkChange::Purge { state, min_age } => {
-            sweep(engine, queue, TreeKind::holding(state), cutoff(min_age), remove_job)
+            // Held jobs first, since removing one job can move others out of their tree.
+            let kinds = Vec::from_iter(TreeKind::holding(state).iter().rev().copied());
+            sweep(engine, queue, &kinds, cutoff(min_age), remove_job)
         }
         BulkChange::Retry { state, min_age } if JobChange::Retry.applies_to(state) => {
             sweep(engine, queue, TreeKind::holding(state), cutoff(min_age), moves::revive)
@@ -40,14 +43,21 @@ pub(crate) fn change_all(engine: &Engine, queue: QueueId, change: BulkChange) ->
 }
 
 fn remove_job(edit: &mut QueueEdit, job: MovingJob) -> Result<()> {
-    moves::discard(edit, job).map(drop)
+    moves::discard(edit, job, State::Cancelled).map(drop)
 }
 
-/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys, which
-/// must be released one by one.
+/// Removes the jobs of all states one by one.
+pub(super) fn remove_all(engine: &Engine, queue: QueueId) -> Result<()> {
+    sweep(engine, queue, &TreeKind::JOBS, Timestamp::MAX, remove_job).map(drop)
+}
+
+/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys or be in
+/// flows, which must hear of each.
 fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
     engine.step(|step| {
-        if step.queue(queue)?.count(step.storage.trees(), TreeKind::Keys) > 0 {
+        if step.queue(queue)?.count(step.storage.trees(), TreeKind::Keys) > 0
+            || flows::are_in_use(step.storage.trees())
+        {
             return Ok(None);
         }
         step.edit(queue, Room::FOR_MOVES, |edit| {

@@ -6,26 +6,26 @@ use super::listing::{self, UnreadJob};
 use super::moves;
 use super::prefetch::{self, Goal};
 use crate::engine::policy::owners;
+use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::{TreeKind, cursor_at};
-use crate::engine::state::queues::Queues;
 use crate::model::{Error, EventKind, Job, JobChange, JobId, QueueId, Result, State, Wait};
 use crate::storage::{Key, Room, Trees};
 
 #[derive(Clone, Copy)]
-struct Found {
-    queue: QueueId,
-    kind: TreeKind,
-    state: State,
-    key: Key,
+pub(super) struct Found {
+    pub queue: QueueId,
+    pub kind: TreeKind,
+    pub state: State,
+    pub key: Key,
 }
 
 pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
     let found = engine.read(|storage, state| {
-        locate(storage.reader(), id)?
-            .map_or(Ok(None), |found| read_job(storage.reader(), &state.queues, found))
+        locate(storage.reader(), id)?.map_or(Ok(None), |found| read_job(storage.reader(), state, found))
     })?;
     found.map(UnreadJob::read).transpose()
 }
@@ -36,7 +36,7 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
     let outcome = engine.run(Wait::For(timeout), |step| match locate(step.storage.reader(), id)? {
         None => Err(Error::NoSuchJob { id }),
         Some(found) if found.state.is_finished() => {
-            read_job(step.storage.reader(), &step.state.queues, found).map(Step::Done)
+            read_job(step.storage.reader(), step.state, found).map(Step::Done)
         }
         Some(_) if !step.may_sleep => Ok(Step::Done(None)),
         Some(_) => Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() })),
@@ -52,32 +52,37 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bo
         else {
             return Ok(false);
         };
-        step.edit(found.queue, Room::FOR_MOVES, |edit| {
-            let goal = if matches!(change, JobChange::Cancel) {
-                Goal::Finished(TreeKind::Cancelled)
-            } else {
-                Goal::Requeued
-            };
-            prefetch::for_move(edit, found.kind, found.key, goal)?;
-            let mut job = moves::leave(edit, found.kind, found.key)?;
-            match change {
-                JobChange::Cancel => {
-                    moves::record_event(edit, EventKind::Cancelled, id);
-                    moves::finish(edit, job, TreeKind::Cancelled, None)?
-                }
-                JobChange::Retry => moves::revive(edit, job)?,
-                JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,
-                JobChange::SetScore(score) => {
-                    job.record.score = score;
-                    moves::enter(edit, job, found.kind, None)?
-                }
-            }
-            Ok(true)
-        })
+        step.edit(found.queue, Room::FOR_MOVES, |edit| apply(edit, found, change))
     })
 }
 
-fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
+/// Returns false if the commit must end first.
+pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: JobChange) -> Result<bool> {
+    let goal = if matches!(change, JobChange::Cancel) {
+        Goal::Finished(TreeKind::Cancelled)
+    } else {
+        Goal::Requeued
+    };
+    if !prefetch::for_move(edit, found.kind, found.key, goal)? {
+        return Ok(false);
+    }
+    let mut job = moves::leave(edit, found.kind, found.key)?;
+    match change {
+        JobChange::Cancel => {
+            moves::record_event(edit, EventKind::Cancelled, job.id);
+            moves::finish(edit, job, TreeKind::Cancelled, None)?
+        }
+        JobChange::Retry => moves::revive(edit, job)?,
+        JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,
+        JobChange::SetScore(score) => {
+            job.record.score = score;
+            moves::enter(edit, job, found.kind, None)?
+        }
+    }
+    Ok(true)
+}
+
+pub(super) fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
     for queue in owners::candidates(trees, id)? {
         if let Some((kind, key)) = find_in_queue(trees, queue, id)? {
             return Ok(kind.state().map(|state| Found { queue, kind, state, key }));
@@ -86,12 +91,27 @@ fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
     Ok(None)
 }
 
-/// Running jobs come first: their tree is searched by key, and they are what most callers ask about.
 pub(super) fn find_in_queue(trees: &mut Trees, queue: QueueId, id: JobId) -> Result<Option<(TreeKind, Key)>> {
-    if trees.head(queue.tree(TreeKind::Running), Key::by_id(id.0))?.is_some() {
-        return Ok(Some((TreeKind::Running, Key::by_id(id.0))));
+    find_among(trees, queue, &TreeKind::JOBS, id, 0)
+}
+
+/// It tries all that needs no search first, with a guess at the job's score.
+pub(super) fn find_among(
+    trees: &mut Trees,
+    queue: QueueId,
+    kinds: &[TreeKind],
+    id: JobId,
+    score: i64,
+) -> Result<Option<(TreeKind, Key)>> {
+    for &kind in kinds {
+        let key = Key::ranked(if kind == TreeKind::Ready { score } else { 0 }, id.0);
+        if (kind == TreeKind::Ready || TreeKind::BY_ID.contains(&kind))
+            && trees.head(queue.tree(kind), key)?.is_some()
+        {
+            return Ok(Some((kind, key)));
+        }
     }
-    for kind in TreeKind::JOBS.into_iter().filter(|&kind| kind != TreeKind::Running) {
+    for &kind in kinds.iter().filter(|kind| !TreeKind::BY_ID.contains(kind)) {
         if let Some(key) = trees.find_id(queue.tree(kind), id.0)? {
             return Ok(Some((kind, key)));
         }
@@ -99,7 +119,14 @@ pub(super) fn find_in_queue(trees: &mut Trees, queue: QueueId, id: JobId) -> Res
     Ok(None)
 }
 
-fn read_job(trees: &mut Trees, queues: &Queues, found: Found) -> Result<Option<UnreadJob>> {
+pub(super) fn read_job(trees: &mut Trees, state: &EngineState, found: Found) -> Result<Option<UnreadJob>> {
     let Some(value) = trees.get(found.queue.tree(found.kind), found.key)? else { return Ok(None) };
-    listing::view(queues.get(found.queue)?, trees, cursor_at(found.state, found.key), &value).map(Some)
+    listing::view(
+        state.queues.get(found.queue)?,
+        &state.flows,
+        trees,
+        cursor_at(found.state, found.key),
+        &value,
+    )
+    .map(Some)
 }

@@ -13,7 +13,7 @@ use crate::engine::runtime::turn::Turn;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
-use crate::model::{Error, JobId, NewJob, QueueId, Result, SendMode, SendOutcome, Wait};
+use crate::model::{Error, JobId, NewJob, QueueId, Result, SendMode, SendOutcome, State, Wait};
 use crate::storage::{Key, LockBackoff, Room};
 
 /// Pushes, unless no receiver is left.
@@ -65,7 +65,8 @@ fn wait_until_received(engine: &Engine, id: QueueId, message: JobId) -> Result<S
         } else if queue.receivers == 0 || queue.stopped {
             step.edit(id, Room::FOR_MOVES, |edit| {
                 let unreceived = moves::leave(edit, TreeKind::Ready, key)?;
-                moves::discard(edit, unreceived).map(|_| Step::Done(SendOutcome::Disconnected))
+                moves::discard(edit, unreceived, State::Cancelled)
+                    .map(|_| Step::Done(SendOutcome::Disconnected))
             })
         } else {
             Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))

@@ -1,8 +1,8 @@
 //! Reading a queue: counts, statistics and pages of jobs.
 
-use super::queues;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
+use crate::engine::state::flows::Flows;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{decode_record, record_at};
@@ -43,16 +43,17 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
 
 /// In order of their names. A queue that is deleted meanwhile is left out.
 pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
-    let all = queues::list(engine)?.into_iter().map(|queue| stats(engine, queue.id));
+    let ids = engine.read(|_, state| Ok(Vec::from_iter(state.queues.iter().map(|queue| queue.id))))?;
+    let all = ids.into_iter().map(|id| stats(engine, id));
     all.filter(|stats| !matches!(stats, Err(Error::QueueDeleted))).collect()
 }
 
 /// The next few jobs of one state. Only the end gives none.
 pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
     let from = after.map_or(Key::MIN, |cursor| key_at(cursor).successor());
-    let unread = engine.read(|storage, EngineState { queues, .. }| {
+    let unread = engine.read(|storage, EngineState { queues, flows, .. }| {
         let mut entries = Vec::new();
-        // A state may span two trees. Past the end of the shorter page, entries of that tree may
+        // A state may span several trees. Past the end of the shortest page, entries of that tree may
         // be missing, so the merged page ends there.
         let mut end = None;
         for &kind in TreeKind::holding(state) {
@@ -65,7 +66,7 @@ pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cur
         let queue = queues.get(id)?;
         entries
             .iter()
-            .map(|(key, value)| view(queue, storage.trees(), cursor_at(state, *key), value))
+            .map(|(key, value)| view(queue, flows, storage.trees(), cursor_at(state, *key), value))
             .collect::<Result<Vec<_>>>()
     })?;
     // A page ends before a job that cannot be read, so that only the call that starts at it fails.
@@ -85,13 +86,20 @@ impl UnreadJob {
 }
 
 /// A stored job as its users see it.
-pub(super) fn view(queue: &QueueState, trees: &Trees, cursor: Cursor, value: &Value) -> Result<UnreadJob> {
+pub(super) fn view(
+    queue: &QueueState,
+    flows: &Flows,
+    trees: &Trees,
+    cursor: Cursor,
+    value: &Value,
+) -> Result<UnreadJob> {
     let record = decode_record(trees, key_at(cursor), &value.head)?;
     let job = Job {
         queue: queue.settings.name.clone(),
         encoding: queue.encoding(record.shape),
         result_encoding: queue.encoding(record.details.result_shape),
         cursor,
+        batch: flows.batch_of(&record.details.flow).map(|batch| batch.settings.name.clone()),
         max_attempts: queue.max_attempts(&record),
         record,
         body: Default::default(),

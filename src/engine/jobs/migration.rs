@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::by_id::find_in_queue;
 use super::prefetch;
-use super::push::blob_bytes;
 use super::queues::store_settings;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::engine::state::record_layout::{encode_record, record_at};
 use crate::model::{
     Encoded, Encoding, Error, JobId, QueueId, QueueOptions, QueueSettings, Record, Result, ScheduleInfo,

@@ -1,13 +1,17 @@
 //! The operations, a file for each family. A function that takes the `Engine` is a whole call; one
 //! that takes a `QueueEdit` is a move within a commit.
 
+pub(crate) mod batches;
 pub(crate) mod bulk;
 pub(crate) mod by_id;
 pub(crate) mod channel;
+mod cycles;
 pub(crate) mod due;
+mod links;
 pub(crate) mod listing;
 pub(crate) mod migration;
 pub(crate) mod moves;
+pub(crate) mod news;
 pub(crate) mod owners;
 pub(crate) mod pools;
 mod prefetch;
@@ -15,6 +19,7 @@ pub(crate) mod push;
 pub(crate) mod queues;
 pub(crate) mod schedules;
 pub(crate) mod settle;
+pub(crate) mod steps;
 pub(crate) mod take;
 mod taken;
 pub(crate) mod watch;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::cycles::JobRef;
+use super::links::LinkPlan;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::complete;
@@ -13,30 +15,23 @@ use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::model::{
-    Ack, Error, EventKind, Hold, JobId, JobOptions, NewJob, PushResults, Pushed, QueueId, Record, Result,
-    ShapeNo, ShapeRole, UniqueKey, Wait,
+    Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LINK_BYTES, NewJob, PushResults, Pushed,
+    QueueId, Record, Result, ShapeNo, ShapeRole, UniqueKey, Wait,
 };
-use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Room};
-
-/// Why a push stores nothing.
-#[derive(Clone, Copy)]
-enum Duplicate {
-    OfStored(JobId),
-    /// The push at this index in the same commit has the same key.
-    OfEarlier(usize),
-}
+use crate::storage::{LockBackoff, Room};
 
 /// What a commit's pushes will store, found before its first change.
 #[derive(Default)]
 struct PushPlan {
-    /// By the index of their push, in order.
-    duplicates: Vec<(usize, Duplicate)>,
+    /// The pushes that store nothing, by their index and in order, each with the job that has its key.
+    duplicates: Vec<(usize, JobRef)>,
     new_jobs: usize,
     /// What they add to the journal.
     bytes: usize,
     has_blobs: bool,
+    has_flows: bool,
     /// The new jobs of each queue that has a bound.
     shares: Vec<(QueueId, usize)>,
 }
@@ -72,7 +67,17 @@ pub(super) fn commit_step(
         return wait_or_refuse(step, turn, full, jobs);
     }
 
+    let waits = acks.iter().any(|ack| ack.waits_as.is_some());
+    let links = if plan.has_flows || waits {
+        match LinkPlan::new(step, jobs, &plan.duplicates, acks)? {
+            None => return Ok(Step::Again),
+            links => links.map(Box::new),
+        }
+    } else {
+        None
+    };
     let bytes = plan.bytes
+        + usize::from(waits) * jobs.len() * LINK_BYTES
         + acks
             .iter()
             .map(|ack| ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes)))
@@ -114,19 +119,26 @@ pub(super) fn commit_step(
         let mut duplicates = plan.duplicates.iter().peekable();
         for (index, job) in jobs.iter().enumerate() {
             results.push(match duplicates.next_if(|(at, _)| *at == index) {
-                None => Pushed::New(add_job(
-                    &mut changes.queue(job.queue)?,
-                    job.payload.bytes.clone(),
-                    shapes[index],
-                    &job.options,
-                    job.key.as_ref(),
-                )?),
-                Some(&(_, Duplicate::OfStored(id))) => Pushed::Duplicate(id),
-                Some(&(_, Duplicate::OfEarlier(first))) => Pushed::Duplicate(results[first].id()),
+                None => {
+                    let flow =
+                        links.as_ref().map_or(FlowMarks::NONE, |links| links.marks(index, &job.options));
+                    Pushed::New(add_job(
+                        &mut changes.queue(job.queue)?,
+                        job.payload.bytes.clone(),
+                        shapes[index],
+                        &job.options,
+                        job.key.as_ref(),
+                        flow,
+                    )?)
+                }
+                Some((_, holder)) => Pushed::Duplicate(holder.id(&results)),
             });
         }
+        if let Some(links) = &links {
+            links.apply(changes, jobs, &results)?;
+        }
         let mut result_shapes = shapes[jobs.len()..].iter().copied();
-        for ack in acks {
+        for ack in acks.iter().filter(|ack| ack.waits_as.is_none()) {
             let result = ack.result.as_ref().and_then(|result| Some((&result.bytes, result_shapes.next()?)));
             complete(&mut changes.queue(ack.token.queue)?, ack.token.id, result)?;
         }
@@ -142,6 +154,7 @@ pub(super) fn add_job(
     shape: ShapeNo,
     options: &JobOptions,
     key: Option<&UniqueKey>,
+    flow: FlowMarks,
 ) -> Result<JobId> {
     let id = JobId(edit.commit.take_id());
     let mut record = Record::new(options, shape, edit.now.wall());
@@ -150,8 +163,16 @@ pub(super) fn add_job(
         record.details.key_until_start = options.hold == Hold::UntilStarted;
     }
     let due = record.due;
-    moves::enqueue(edit, MovingJob::new(id, record, payload), due)?;
+    if !flow.is_none() {
+        record.details.flow = FlowMarks { not_before: due.filter(|_| flow.prerequisites > 0), ..flow };
+    }
     moves::record_event(edit, EventKind::Pushed, id);
+    let job = MovingJob::new(id, record, payload);
+    if flow.prerequisites > 0 {
+        moves::wait(edit, job)?
+    } else {
+        moves::enqueue(edit, job, due)?
+    }
     Ok(id)
 }
 
@@ -182,9 +203,9 @@ impl PushPlan {
                         .or_insert(index)
                 };
                 let duplicate = if first == index {
-                    keys::holder(step.storage.reader(), job.queue, key, step.now)?.map(Duplicate::OfStored)
+                    keys::holder(step.storage.reader(), job.queue, key, step.now)?.map(JobRef::Stored)
                 } else {
-                    Some(Duplicate::OfEarlier(first))
+                    Some(JobRef::New(first))
                 };
                 if let Some(duplicate) = duplicate {
                     self.duplicates.push((index, duplicate));
@@ -192,6 +213,7 @@ impl PushPlan {
                 }
             }
             self.new_jobs += 1;
+            self.has_flows |= job.options.flow.is_some();
             self.bytes += job.commit_bytes() - blob_bytes(&job.payload.bytes);
             self.has_blobs |= blob_bytes(&job.payload.bytes) > 0;
             if let Some(group) = &job.options.group {
@@ -202,7 +224,7 @@ impl PushPlan {
                     job.options.effective_score(),
                 )?;
             }
-            if queue.bound.is_some() {
+            if queue.bound.is_some() && job.options.prerequisites().is_empty() {
                 match self.shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
                     Some((_, share)) => *share += 1,
                     None => self.shares.push((job.queue, 1)),
@@ -211,12 +233,6 @@ impl PushPlan {
             Ok(())
         })
     }
-}
-
-/// How much of a payload or result goes to a data file, and not to the journal.
-#[inline]
-pub(crate) fn blob_bytes(payload: &[u8]) -> usize {
-    if payload.len() > MAX_INLINE_BYTES { payload.len() } else { 0 }
 }
 
 /// A queue that has no room now for its share of the jobs.

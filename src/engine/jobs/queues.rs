@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::bulk;
 use super::due::remove_expired;
-use crate::engine::policy::keys;
+use crate::engine::policy::{flows, keys};
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::runtime::step::Step;
-use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, encode_json, numbered};
+use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, TreeKind, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{
     ChannelSide, Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
@@ -95,8 +96,27 @@ fn make_queue(changes: &mut Changes, name: Arc<str>) -> Result<QueueId> {
 
 /// Removes a queue with all that it holds. Returns whether there was one.
 pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
+    let Some(queue) = find(engine, name)? else { return Ok(false) };
+    loop {
+        match delete_unread(engine, queue.id).and_then(|is_done| {
+            if is_done { Ok(true) } else { bulk::remove_all(engine, queue.id).map(|()| false) }
+        }) {
+            Ok(false) => {}
+            Err(Error::QueueDeleted) => return Ok(false),
+            done => return done,
+        }
+    }
+}
+
+/// Returns false if the queue has jobs that may be in flows, which must hear of each.
+fn delete_unread(engine: &Engine, id: QueueId) -> Result<bool> {
     engine.step(|step| {
-        let Some(id) = step.state.queues.named(name).map(|queue| queue.id) else { return Ok(false) };
+        let (trees, queue) = (step.storage.trees(), step.state.queues.touch(id)?);
+        if flows::are_in_use(trees) && TreeKind::JOBS.iter().any(|&kind| queue.count(trees, kind) > 0) {
+            // So that pushes cannot keep it from ever being empty.
+            queue.closed = true;
+            return Ok(false);
+        }
         step.commit(Room::FOR_MOVES, |changes| {
             changes.commit.remove(QUEUES, numbered(id.0))?;
             changes.commit.drop_space(id.space());

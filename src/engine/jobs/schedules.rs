@@ -1,6 +1,7 @@
 //! Registering and firing schedules. Pushing a slot's job and moving the schedule on are one
 //! commit, so a slot fires once whatever a crash or the clock does.
 
+use super::by_id::find_among;
 use super::due::DueBudget;
 use super::push::add_job;
 use crate::engine::policy::groups;
@@ -10,7 +11,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
-    Error, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, ShapeNo, ShapeRole, Timestamp,
+    Error, FlowMarks, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, ShapeNo, ShapeRole, Timestamp,
 };
 use crate::storage::{Room, Trees};
 
@@ -131,20 +132,16 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<usize> {
     edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
 
     for _ in 0..jobs {
-        info.last_job = Some(add_job(edit, payload.clone(), info.shape, &info.options, None)?);
+        info.last_job =
+            Some(add_job(edit, payload.clone(), info.shape, &info.options, None, FlowMarks::NONE)?);
     }
     info.next = timetable.after(now, info.next);
     edit.schedules().update(schedule).map(|()| jobs)
 }
 
 fn is_unfinished(trees: &mut Trees, queue: QueueId, job: Option<JobId>) -> Result<bool> {
-    let Some(JobId(id)) = job else { return Ok(false) };
-    for tree in [TreeKind::Running, TreeKind::Ready, TreeKind::Scheduled].map(|kind| queue.tree(kind)) {
-        if trees.find_id(tree, id)?.is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let kinds = [TreeKind::Running, TreeKind::Ready, TreeKind::Scheduled, TreeKind::Waiting];
+    job.map_or(Ok(false), |id| Ok(find_among(trees, queue, &kinds, id, 0)?.is_some()))
 }
 
 fn ignore_full_disk(error: Error) -> Result<()> {

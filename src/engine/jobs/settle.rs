@@ -9,9 +9,8 @@ use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::record_layout::{decode_record, encode_record};
 use crate::model::{
-    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement, ShapeNo,
+    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement, ShapeNo, State,
 };
 use crate::storage::{Key, Room};
 
@@ -102,12 +101,9 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
             return Err(Error::LeaseLost);
         }
         step.edit(token.queue, Room::FOR_MOVES, |edit| {
-            let (tree, key) = (edit.tree(TreeKind::Running), Key::by_id(token.id.0));
-            let entry = edit.commit.detach(tree, key)?;
-            let mut record = decode_record(edit.commit.trees(), key, &entry.value().head)?;
-            record.details.progress = Some(progress);
-            edit.commit.attach(entry, tree, key, encode_record(&record), None);
-            Ok(())
+            moves::amend(edit, TreeKind::Running, Key::by_id(token.id.0), |record| {
+                record.details.progress = Some(progress)
+            })
         })
     })
 }
@@ -125,8 +121,11 @@ pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8
         }
         // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
         // full disk has to drain without that.
-        None if edit.commit.is_short_of_room() && edit.queue.settings.keep_completed.max_count.is_some() => {
-            moves::discard(edit, job).map(drop)
+        None if edit.commit.is_short_of_room()
+            && edit.queue.settings.keep_completed.max_count.is_some()
+            && job.record.details.flow.is_none() =>
+        {
+            moves::discard(edit, job, State::Completed).map(drop)
         }
         None => moves::finish(edit, job, TreeKind::Completed, None),
     }
@@ -140,7 +139,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
     match settlement {
         Settlement::Pop => {
             moves::record_event(edit, EventKind::Popped, id);
-            moves::discard(edit, job).map(drop)
+            moves::discard(edit, job, State::Completed).map(drop)
         }
         Settlement::Retry { error, after } if has_attempts_left => {
             moves::record_event(edit, EventKind::Retried, id);

@@ -15,8 +15,8 @@ use crate::engine::state::leases::Suspicion;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    Encoded, EventKind, LeaseNo, LeaseToken, Record, Result, ShapeRole, TakeMode, TakeOutcome, TakeRequest,
-    TakenJob, TakenJobs,
+    Encoded, EventKind, LeaseNo, LeaseToken, Record, Result, ShapeRole, State, TakeMode, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs,
 };
 use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
 
@@ -183,7 +183,9 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     };
     let max_attempts = edit.queue.max_attempts(&job.record);
     // A pop that cannot decode its job writes it back, which the journal always has room for.
-    let may_write_back = blob.is_none() && !edit.commit.is_short_of_room();
+    // But that would be too late for a flow, which takes the pop for a success.
+    let may_write_back =
+        blob.is_none() && job.record.details.flow.is_none() && !edit.commit.is_short_of_room();
     let mode = if mode == TakeMode::Pop && !may_write_back { TakeMode::DeferredPop } else { mode };
     if edit.queue.settings.limits.min_interval.is_some() {
         edit.queue.last_start = Some(edit.now.tick());
@@ -194,7 +196,10 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     if mode == TakeMode::Pop {
         moves::record_event(edit, EventKind::Popped, id);
         let token = LeaseToken { queue, id, lease: LeaseNo::NONE };
-        taken.push(TakenJob { token, record: moves::discard(edit, job)?, max_attempts, payload }, None);
+        taken.push(
+            TakenJob { token, record: moves::discard(edit, job, State::Completed)?, max_attempts, payload },
+            None,
+        );
         return Ok(());
     }
 

@@ -1,6 +1,7 @@
 //! The rules that decide which job may be stored, start or stay. Each keeps its own trees in step
 //! with memory, and none moves a job.
 
+pub(crate) mod flows;
 pub(crate) mod groups;
 pub(crate) mod keys;
 pub(crate) mod owners;

@@ -96,7 +96,7 @@ pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
     }
     if first_listed_id(commit.trees()) == 0 {
         let has_unlisted_jobs = listed_trees(commit.trees()).next().is_some();
-        commit.count(STORE_SPACE, OWNERS_FROM, if has_unlisted_jobs { commit.next_id() } else { 1 });
+        commit.count(STORE_SPACE, OWNERS_FROM, if has_unlisted_jobs { commit.next_id() as i64 } else { 1 });
     }
     commit.put(
         OWNERS,

@@ -4,10 +4,12 @@
 
 use super::engine_state::EngineState;
 use super::events::Events;
+use crate::engine::policy::flows::FlowsEdit;
 use crate::engine::policy::groups::GroupsEdit;
 use crate::engine::policy::keys::KeysEdit;
 use crate::engine::policy::schedules::SchedulesEdit;
 use crate::engine::policy::shapes::ShapesEdit;
+use crate::engine::state::flows::Flows;
 use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
@@ -40,11 +42,12 @@ impl StepContext<'_> {
     /// that can refuse the call must come before that.
     #[inline]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
-        let EngineState { queues, events, .. } = self.state;
+        let EngineState { queues, events, flows, .. } = self.state;
         let mut changes = Changes {
             commit: Commit::begin(self.storage, room, self.fetched)?,
             queues,
             events,
+            flows,
             now: self.now,
         };
         match change(&mut changes) {
@@ -80,6 +83,7 @@ pub(crate) struct Changes<'s> {
     pub commit: Commit<'s>,
     pub queues: &'s mut Queues,
     pub events: &'s mut Events,
+    pub flows: &'s mut Flows,
     pub now: &'s Now<'s>,
 }
 
@@ -90,8 +94,14 @@ impl<'s> Changes<'s> {
             commit: &mut self.commit,
             queue: self.queues.touch(id)?,
             events: self.events,
+            flows: self.flows,
             now: self.now,
         })
+    }
+
+    #[inline]
+    pub fn flows(&mut self) -> FlowsEdit<'_, 's> {
+        FlowsEdit { commit: &mut self.commit, flows: self.flows }
     }
 }
 
@@ -100,6 +110,7 @@ pub(crate) struct QueueEdit<'a, 's> {
     pub commit: &'a mut Commit<'s>,
     pub queue: &'a mut QueueState,
     pub events: &'a mut Events,
+    pub flows: &'a mut Flows,
     pub now: &'a Now<'a>,
 }
 
@@ -117,6 +128,11 @@ impl<'s> QueueEdit<'_, 's> {
     #[inline]
     pub fn keys(&mut self) -> KeysEdit<'_, 's> {
         KeysEdit { commit: self.commit, queue: self.queue.id, now: self.now }
+    }
+
+    #[inline]
+    pub fn flows(&mut self) -> FlowsEdit<'_, 's> {
+        FlowsEdit { commit: self.commit, flows: self.flows }
     }
 
     /// From the first call on, the queue keeps track of groups.

@@ -23,6 +23,9 @@ pub(crate) struct Engine {
     pub database: Arc<Database<EngineState>>,
     pub clock: Clock,
     pub size_limits: SizeLimits,
+    /// Spreads a slice of the flows' news, and returns whether that was all. It is made of moves,
+    /// which this layer is below.
+    pub spread_news: fn(&mut StepContext) -> Result<bool>,
 }
 
 /// Whom a change may concern, of those who wait on its queue.
@@ -72,7 +75,15 @@ impl Engine {
             let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| {
                 now.tick() < deadline.tick && deadline.real.is_none_or(|real| Instant::now() < real)
             });
-            match step_once(locked, &now, &fetched, may_sleep, |context| step(context)) {
+            let mut stepped = step_once(locked, &now, &fetched, may_sleep, |context| step(context));
+            if locked.state.flows.has_news {
+                self.spread_or_abandon(&mut guard, deadline.and_then(|deadline| deadline.real));
+                // What it was going to sleep for may have happened meanwhile.
+                if matches!(stepped, Ok(Step::Sleep(_))) {
+                    stepped = Ok(Step::Again);
+                }
+            }
+            match stepped {
                 Ok(Step::Done(value)) => break Ok(value),
                 Err(Error::NeedsDisk) => {
                     if let Err(error) = self.database.fetch(&mut guard, &mut fetched, wait) {
@@ -100,6 +111,43 @@ impl Engine {
             takers.notify_one();
         }
         outcome.and_then(|value| self.database.unlock_durably(guard).map(|()| value))
+    }
+
+    /// The call that stores news also spreads them, so it returns with its dependents released, and
+    /// other calls only wait for a slice. Its own commit is done, so a failure is not its to report.
+    #[cold]
+    fn spread_or_abandon(&self, guard: &mut EngineGuard, deadline: Option<Instant>) {
+        if !matches!(self.spread_all(guard, deadline), Ok(true))
+            && let Some(Locked { state, .. }) = guard.unless_closed()
+        {
+            (state.flows.has_news, state.flows.has_abandoned_news) = (false, true);
+            state.timers.changed.notify_one();
+        }
+    }
+
+    /// Returns false if the deadline came first.
+    pub fn spread_all(&self, guard: &mut EngineGuard, deadline: Option<Instant>) -> Result<bool> {
+        let mut fetched = Fetched::default();
+        loop {
+            let locked = guard.live_for_writing(|| {
+                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+            })?;
+            let spread = step_once(locked, &Now::new(&self.clock), &fetched, false, self.spread_news);
+            locked.state.flows.has_news = false;
+            match spread {
+                Ok(true) => {
+                    locked.state.flows.has_abandoned_news = false;
+                    return Ok(true);
+                }
+                Ok(false) if deadline.is_some_and(|deadline| deadline <= Instant::now()) => return Ok(false),
+                Ok(false) => {
+                    fetched.release_runs();
+                    guard.yield_to_others();
+                }
+                Err(Error::NeedsDisk) => self.database.fetch(guard, &mut fetched, Wait::Never)?,
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// One step that never sleeps.

@@ -2,6 +2,7 @@ use super::events::Events;
 use super::timers::TimerQueue;
 use crate::engine::policy::owners::OwnerSweeps;
 use crate::engine::policy::pools::Pools;
+use crate::engine::state::flows::Flows;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::Ticket;
 use crate::storage::Companion;
@@ -11,6 +12,7 @@ use crate::storage::Companion;
 pub(crate) struct EngineState {
     pub queues: Queues,
     pub events: Events,
+    pub flows: Flows,
     pub timers: TimerQueue,
     pub pools: Pools,
     pub pools_made: u64,

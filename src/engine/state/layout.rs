@@ -4,7 +4,8 @@
 //! |---|---|---|---|
 //! | ready | group / score / job | record | payload |
 //! | scheduled | - / due time / job | record | payload |
-//! | running | - / - / job | record | payload |
+//! | running, waiting | - / - / job | record | payload |
+//! | held: completed, failed, cancelled | - / - / job | record | payload, result |
 //! | completed, results, failed, cancelled | - / finish time / job | record | payload, result |
 //! | keys | - / hash / job | hold, key | |
 //! | key expiries | - / expiry / job | hash | |
@@ -18,7 +19,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{Cursor, Error, JobId, QueueId, Record, Result, State, Totals};
-use crate::storage::{CounterValues, Head, Key, KindName, Lane, Schema, Space, TreeId, Trees};
+use crate::storage::{
+    CounterValues, Head, Key, KindName, Lane, MAX_INLINE_BYTES, Schema, Space, TreeId, Trees,
+};
 
 pub(crate) const STORE_SPACE: Space = Space(0);
 pub(crate) const QUEUES: TreeId = TreeId { space: STORE_SPACE, kind: 0 };
@@ -27,6 +30,17 @@ pub(crate) const QUEUES_MADE: u8 = 0;
 pub(crate) const OWNERS: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
 /// The counter that holds the id from which on the owners are complete, or 0 before their first entry.
 pub(crate) const OWNERS_FROM: u8 = 1;
+pub(crate) const BATCHES_MADE: u8 = 2;
+
+// The trees of flows, which `flow_layout` describes.
+pub(crate) const BATCHES: TreeId = TreeId { space: STORE_SPACE, kind: 19 };
+pub(crate) const MEMBERS: TreeId = TreeId { space: STORE_SPACE, kind: 20 };
+pub(crate) const NODES: TreeId = TreeId { space: STORE_SPACE, kind: 21 };
+pub(crate) const DEPENDENTS: TreeId = TreeId { space: STORE_SPACE, kind: 22 };
+pub(crate) const PREREQUISITES: TreeId = TreeId { space: STORE_SPACE, kind: 23 };
+pub(crate) const STEPS: TreeId = TreeId { space: STORE_SPACE, kind: 24 };
+pub(crate) const NEWS: TreeId = TreeId { space: STORE_SPACE, kind: 25 };
+pub(crate) const FLOW_TREES: [TreeId; 7] = [BATCHES, MEMBERS, NODES, DEPENDENTS, PREREQUISITES, STEPS, NEWS];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -45,6 +59,11 @@ pub(crate) enum TreeKind {
     GroupRules = 11,
     Schedules = 12,
     Shapes = 13,
+    Waiting = 15,
+    /// Finished jobs that a flow still needs, which retention does not see.
+    HeldCompleted = 16,
+    HeldFailed = 17,
+    HeldCancelled = 18,
 }
 
 /// The names of the trees in sled.
@@ -64,10 +83,21 @@ pub(crate) const SCHEMA: Schema = &[
     TreeKind::Schedules.named("schedules"),
     TreeKind::Shapes.named("shapes"),
     KindName { kind: OWNERS.kind, name: "owners", has_lanes: false },
+    TreeKind::Waiting.named("waiting"),
+    TreeKind::HeldCompleted.named("held_completed"),
+    TreeKind::HeldFailed.named("held_failed"),
+    TreeKind::HeldCancelled.named("held_cancelled"),
+    KindName { kind: BATCHES.kind, name: "batches", has_lanes: false },
+    KindName { kind: MEMBERS.kind, name: "members", has_lanes: false },
+    KindName { kind: NODES.kind, name: "nodes", has_lanes: false },
+    KindName { kind: DEPENDENTS.kind, name: "dependents", has_lanes: false },
+    KindName { kind: PREREQUISITES.kind, name: "prerequisites", has_lanes: false },
+    KindName { kind: STEPS.kind, name: "steps", has_lanes: true },
+    KindName { kind: NEWS.kind, name: "news", has_lanes: false },
 ];
 
 impl TreeKind {
-    pub const JOBS: [Self; 7] = [
+    pub const JOBS: [Self; 11] = [
         Self::Ready,
         Self::Scheduled,
         Self::Running,
@@ -75,7 +105,15 @@ impl TreeKind {
         Self::Results,
         Self::Failed,
         Self::Cancelled,
+        Self::Waiting,
+        Self::HeldCompleted,
+        Self::HeldFailed,
+        Self::HeldCancelled,
     ];
+    /// Those where a job is found by its id alone.
+    pub const BY_ID: [Self; 5] =
+        [Self::Running, Self::Waiting, Self::HeldCompleted, Self::HeldFailed, Self::HeldCancelled];
+    /// Those that retention applies to.
     pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
     const OTHERS: [Self; 6] =
         [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules, Self::Shapes];
@@ -93,18 +131,40 @@ impl TreeKind {
             State::Ready => &[Self::Ready],
             State::Scheduled => &[Self::Scheduled],
             State::Running => &[Self::Running],
-            State::Completed => &[Self::Completed, Self::Results],
-            State::Failed => &[Self::Failed],
-            State::Cancelled => &[Self::Cancelled],
+            State::Completed => &[Self::Completed, Self::Results, Self::HeldCompleted],
+            State::Failed => &[Self::Failed, Self::HeldFailed],
+            State::Cancelled => &[Self::Cancelled, Self::HeldCancelled],
+            State::Waiting => &[Self::Waiting],
         }
     }
 
     /// `None` for a tree that holds no jobs.
+    #[inline]
     pub fn state(self) -> Option<State> {
-        State::ALL.iter().copied().find(|&state| Self::holding(state).contains(&self))
+        Some(match self {
+            Self::Ready => State::Ready,
+            Self::Scheduled => State::Scheduled,
+            Self::Running => State::Running,
+            Self::Completed | Self::Results | Self::HeldCompleted => State::Completed,
+            Self::Failed | Self::HeldFailed => State::Failed,
+            Self::Cancelled | Self::HeldCancelled => State::Cancelled,
+            Self::Waiting => State::Waiting,
+            _ => return None,
+        })
     }
 
-    /// The tree for a job with this state and record.
+    /// Where a job of this tree is while a flow needs it.
+    #[inline]
+    pub fn held(self) -> Self {
+        match self {
+            Self::Completed | Self::Results => Self::HeldCompleted,
+            Self::Failed => Self::HeldFailed,
+            Self::Cancelled => Self::HeldCancelled,
+            other => other,
+        }
+    }
+
+    /// The tree for a job with this state and record, unless it is [held](Self::held).
     pub fn for_job(state: State, record: &Record) -> Self {
         if record.details.result_bytes.is_some() { Self::Results } else { Self::holding(state)[0] }
     }
@@ -115,7 +175,7 @@ impl TreeKind {
         match self {
             Self::Ready => record.score,
             Self::Scheduled => record.due.unwrap_or(record.updated).0,
-            Self::Running => 0,
+            Self::Running | Self::Waiting | Self::HeldCompleted | Self::HeldFailed | Self::HeldCancelled => 0,
             _ => record.updated.0,
         }
     }
@@ -163,4 +223,10 @@ pub(crate) fn totals_from(counters: CounterValues) -> Totals {
     let mut totals = Totals::default();
     totals.by_kind().into_iter().for_each(|(kind, total)| *total = counters[kind as usize]);
     totals
+}
+
+/// How much of a payload or result goes to a data file, and not to the journal.
+#[inline]
+pub(crate) fn blob_bytes(payload: &[u8]) -> usize {
+    if payload.len() > MAX_INLINE_BYTES { payload.len() } else { 0 }
 }

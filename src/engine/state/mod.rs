@@ -1,6 +1,8 @@
 //! What the engine knows: its queues in memory, and how jobs are laid out in the trees.
 
 pub(crate) mod alarm;
+pub(crate) mod flow_layout;
+pub(crate) mod flows;
 pub(crate) mod groups;
 pub(crate) mod layout;
 pub(crate) mod leases;

@@ -8,7 +8,7 @@ use super::schedules::Schedules;
 use super::shapes::Shapes;
 use super::waiters::Waiters;
 use crate::model::{
-    Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, ShapeNo, State, Tick, Timestamp, lesser,
+    Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, ShapeNo, Tick, Timestamp, lesser,
 };
 use crate::storage::Trees;
 
@@ -87,15 +87,7 @@ impl QueueState {
     }
 
     pub fn counts(&self, trees: &Trees) -> Counts {
-        let count = |state| TreeKind::holding(state).iter().map(|&kind| self.count(trees, kind)).sum();
-        Counts {
-            ready: count(State::Ready),
-            scheduled: count(State::Scheduled),
-            running: count(State::Running),
-            completed: count(State::Completed),
-            failed: count(State::Failed),
-            cancelled: count(State::Cancelled),
-        }
+        Counts::from_fn(|state| TreeKind::holding(state).iter().map(|&kind| self.count(trees, kind)).sum())
     }
 
     /// Ready plus scheduled: what a bound limits.
@@ -106,7 +98,8 @@ impl QueueState {
     }
 
     pub fn is_finished(&self, trees: &Trees) -> bool {
-        self.len(trees) == 0 && self.count(trees, TreeKind::Running) == 0
+        self.len(trees) == 0
+            && self.count(trees, TreeKind::Running) + self.count(trees, TreeKind::Waiting) == 0
     }
 
     /// Whether no taker will ever get a job again.

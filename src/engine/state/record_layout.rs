@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    Backoff, Details, JobError, KeyLink, LazyDetails, Progress, Reader, Record, Result, ShapeNo, Timestamp,
-    Writer, nanos,
+    Backoff, BatchId, Details, FlowMarks, JobError, KeyLink, LazyDetails, Progress, Reader, Record, Result,
+    ShapeNo, Timestamp, Writer, nanos,
 };
 use crate::storage::{Head, INLINE_HEAD_BYTES, Key, TreeId, Trees};
 
@@ -31,6 +31,10 @@ const SHAPE: u16 = 1 << 15;
 // If any of these is present, a second set of bits follows the fields above.
 const RESULT_SHAPE: u16 = 1;
 const KEY_UNTIL_START: u16 = 1 << 1;
+const BATCH: u16 = 1 << 2;
+const LINKED: u16 = 1 << 3;
+const NOT_BEFORE: u16 = 1 << 4;
+const BLOCKED: u16 = 1 << 5;
 
 #[inline]
 pub(crate) fn encode_record(record: &Record) -> Head {
@@ -118,6 +122,11 @@ fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
     let mut more = FieldWriter { out: Head::new(), present: 0 };
     more.put(RESULT_SHAPE, Some(details.result_shape.0).filter(|&shape| shape != 0), Head::u16);
     more.put(KEY_UNTIL_START, details.key_until_start.then_some(()), |_, ()| {});
+    let flow = details.flow;
+    more.put(BATCH, flow.batch.map(|batch| batch.0), Head::u64);
+    more.put(LINKED, flow.linked.then_some(flow.prerequisites), Head::u32);
+    more.put(NOT_BEFORE, flow.not_before.map(|time| time.0), Head::i64);
+    more.put(BLOCKED, flow.blocked.then_some(()), |_, ()| {});
     if more.present != 0 {
         out.out.u16(more.present);
         out.out.bytes(&more.out);
@@ -148,6 +157,13 @@ fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
         fields.present = fields.input.u16().filter(|&more| more != 0)?;
         details.result_shape = ShapeNo(fields.get(RESULT_SHAPE, Reader::u16)?.unwrap_or(0));
         details.key_until_start = fields.present & KEY_UNTIL_START != 0;
+        details.flow = FlowMarks {
+            batch: fields.get(BATCH, Reader::u64)?.map(BatchId),
+            linked: fields.present & LINKED != 0,
+            prerequisites: fields.get(LINKED, Reader::u32)?.unwrap_or(0),
+            not_before: fields.get(NOT_BEFORE, Reader::i64)?.map(Timestamp),
+            blocked: fields.present & BLOCKED != 0,
+        };
     }
     Some(details.into())
 }
@@ -231,6 +247,13 @@ mod tests {
         (details.progress, details.result_bytes, details.crashed) =
             (Some(Progress { done: 1, total: 2 }), Some(7), true);
         (details.result_shape, details.key_until_start) = (ShapeNo(4), true);
+        details.flow = FlowMarks {
+            batch: Some(BatchId(1)),
+            linked: true,
+            prerequisites: 2,
+            not_before: Some(Timestamp(3)),
+            blocked: true,
+        };
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = encode_record(&record);
         assert!(head.len() <= MAX_HEAD_BYTES);

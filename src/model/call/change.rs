@@ -21,7 +21,8 @@ impl JobChange {
         match self {
             Self::Cancel => !state.is_finished(),
             Self::Retry => matches!(state, State::Failed | State::Cancelled),
-            Self::Reschedule(_) | Self::SetScore(_) => matches!(state, State::Ready | State::Scheduled),
+            Self::Reschedule(_) => matches!(state, State::Ready | State::Scheduled),
+            Self::SetScore(_) => matches!(state, State::Ready | State::Scheduled | State::Waiting),
         }
     }
 }

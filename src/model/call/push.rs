@@ -9,6 +9,8 @@ use crate::model::unique_key::UniqueKey;
 
 /// An estimate of what a push or an ack adds to a commit, besides its payload or result.
 const OVERHEAD_BYTES: usize = 192;
+/// The same for a job's place in a flow, and for each of its prerequisites.
+pub(crate) const LINK_BYTES: usize = 320;
 
 pub(crate) struct NewJob {
     pub queue: QueueId,
@@ -20,7 +22,9 @@ pub(crate) struct NewJob {
 impl NewJob {
     pub fn commit_bytes(&self) -> usize {
         let group = self.options.group.as_ref().map_or(0, |group| 2 * group.len());
+        let links = self.options.flow.as_ref().map_or(0, |flow| 1 + flow.prerequisites.len());
         OVERHEAD_BYTES
+            + links * LINK_BYTES
             + self.payload.bytes.len()
             + group
             + self.key.as_ref().map_or(0, |key| key.text().len())
@@ -31,9 +35,17 @@ impl NewJob {
 pub(crate) struct Ack {
     pub token: LeaseToken,
     pub result: Option<Encoded>,
+    /// With the name of a step, the job is not completed. It waits for the pushes of its commit, whose
+    /// ids become that step.
+    pub waits_as: Option<Box<str>>,
 }
 
 impl Ack {
+    #[inline]
+    pub fn new(token: LeaseToken, result: Option<Encoded>) -> Self {
+        Self { token, result, waits_as: None }
+    }
+
     pub fn commit_bytes(&self) -> usize {
         OVERHEAD_BYTES + self.result.as_ref().map_or(0, |result| result.bytes.len())
     }

@@ -134,6 +134,11 @@ impl ScheduleInfo {
     pub(crate) fn check(&self) -> Result<()> {
         check_name("schedule name", &self.name)?;
         self.schedule.check()?;
+        if self.options.flow.is_some() {
+            return Err(Error::invalid(
+                "the jobs of a schedule can have no batch and no prerequisites; let their handler push those",
+            ));
+        }
         self.options.check()
     }
 }

@@ -7,7 +7,7 @@ use serde::de::{
 
 use super::error::{Result, ValueError};
 use super::graph::Kind;
-use super::read::{FieldNames, Leeway, Names, Reader};
+use super::reader::{FieldNames, Leeway, Names, Reader};
 
 /// A sequence, a tuple, or a struct that is read by position.
 pub(super) struct Elements<'i, 'a> {

@@ -6,7 +6,7 @@ use serde::de::{Deserializer, Error as _, IntoDeserializer, Unexpected, Visitor}
 use super::access::{Elements, Entries, Fields, Variant};
 use super::error::{Result, ValueError};
 use super::graph::{Kind, Node};
-use super::read::{Leeway, Reader};
+use super::reader::{Leeway, Reader};
 use super::uuid::uuid_text;
 
 static NULL: Node = Node::leaf(Kind::Unit);

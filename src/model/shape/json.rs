@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Graph, Kind, Node, NodeId, Shape, Slot};
-use super::read::{Leeway, read_with};
+use super::read::read_with;
+use super::reader::Leeway;
 use super::uuid::parse_uuid;
 use super::write::append;
 

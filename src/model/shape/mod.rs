@@ -12,5 +12,6 @@ pub(super) mod graph;
 mod json;
 mod learner;
 pub(super) mod read;
+pub(super) mod reader;
 mod uuid;
 pub(super) mod write;

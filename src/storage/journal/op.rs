@@ -43,7 +43,7 @@ pub(in crate::storage) enum Op<'a> {
     Count {
         space: Space,
         counter: u8,
-        amount: u64,
+        amount: i64,
     },
 }
 
@@ -85,7 +85,7 @@ impl<'a> Op<'a> {
                 out.u8(COUNT);
                 out.u32(space.0);
                 out.u8(counter);
-                out.u64(amount);
+                out.i64(amount);
             }
         }
     }
@@ -127,7 +127,7 @@ impl<'a> Op<'a> {
             COUNT => Self::Count {
                 space: Space(input.u32()?),
                 counter: input.u8().filter(|&counter| usize::from(counter) < COUNTERS_PER_SPACE)?,
-                amount: input.u64()?,
+                amount: input.i64()?,
             },
             _ => return None,
         })

@@ -236,10 +236,10 @@ impl Trees {
     }
 
     #[inline]
-    pub(in crate::storage) fn count(&mut self, space: Space, counter: u8, amount: u64) {
+    pub(in crate::storage) fn count(&mut self, space: Space, counter: u8, amount: i64) {
         let counters = self.counters.entry(space).or_default();
         let value = &mut counters.values[usize::from(counter)];
-        *value = value.saturating_add(amount);
+        *value = value.saturating_add_signed(amount);
         counters.dirty = true;
     }
 

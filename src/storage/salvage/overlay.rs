@@ -121,7 +121,7 @@ impl Overlay {
             }
             Op::Count { space, counter, amount } => {
                 let value = &mut self.counters.entry(space).or_default()[usize::from(counter)];
-                *value = value.saturating_add(amount);
+                *value = value.saturating_add_signed(amount);
             }
         }
     }

@@ -97,6 +97,11 @@ impl Salvage {
         self.overlay.counters.clone()
     }
 
+    /// Whether it is known which entries are live, and what the counters were.
+    pub fn has_index(&self) -> bool {
+        self.runs.listing().is_some()
+    }
+
     /// Shows the entries of the trees that `wanted` picks. If the index is lost, older versions of
     /// an entry may follow it. An entry moves only between trees that are picked together.
     pub fn for_each(

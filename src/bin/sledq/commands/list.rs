@@ -5,9 +5,7 @@ use sledq::{Job, State};
 use crate::args::{self, QueueArgs, with_client};
 use crate::exit::{Result, Status};
 use crate::output::job::JobJson;
-use crate::output::{Align, Table, json_line, moment, print};
-
-const MAX_CELL_CHARS: usize = 60;
+use crate::output::{Align, Table, json_line, moment, print, shorten};
 
 /// List a queue's jobs
 #[derive(Args)]
@@ -20,7 +18,7 @@ pub struct List {
     target: QueueArgs,
     /// Only jobs in these states
     #[arg(long, value_delimiter = ',',
-          value_parser = args::state(&["ready", "scheduled", "running", "completed", "failed", "cancelled"]))]
+          value_parser = args::state(args::ALL_STATES))]
     state: Vec<State>,
     /// At most this many
     #[arg(short = 'n', long, value_name = "N")]
@@ -82,11 +80,4 @@ fn row(job: &Job) -> [String; 6] {
         shorten(&Content::of_payload(job).to_string()),
         shorten(job.last_error().unwrap_or_default()),
     ]
-}
-
-fn shorten(text: &str) -> String {
-    match text.char_indices().nth(MAX_CELL_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }

@@ -1,6 +1,7 @@
 //! One file a command.
 
 mod backup;
+mod batch;
 mod by_id;
 mod cancel;
 mod compact;
@@ -43,6 +44,8 @@ pub enum Command {
     Resume(pause::Switch),
     #[command(subcommand)]
     Schedule(schedule::Schedule),
+    #[command(subcommand)]
+    Batch(batch::Batch),
     Export(export::Export),
     Import(import::Import),
     Verify(verify::Verify),
@@ -67,6 +70,7 @@ impl Command {
             Self::Pause(switch) => switch.set_paused(true),
             Self::Resume(switch) => switch.set_paused(false),
             Self::Schedule(schedule) => schedule.run(),
+            Self::Batch(batch) => batch.run(),
             Self::Export(export) => export.run(),
             Self::Import(import) => import.run(),
             Self::Verify(verify) => verify.run(),

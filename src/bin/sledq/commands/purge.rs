@@ -20,7 +20,7 @@ pub struct Purge {
     target: QueueArgs,
     /// Which jobs
     #[arg(long, required = true, value_delimiter = ',',
-          value_parser = args::state(&["ready", "scheduled", "completed", "failed", "cancelled"]))]
+          value_parser = args::state(&["ready", "scheduled", "completed", "failed", "cancelled", "waiting"]))]
     state: Vec<State>,
     /// Only those that have been in the state for this long
     #[arg(long, value_name = "TIME", value_parser = args::duration)]

@@ -22,19 +22,32 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result {
-        let WireJob(job) = self.target.store.look(|client| Ok(client.job(&self.target.queue, self.id)?))?;
-        print(&if self.json { json_line(&JobJson::new(&job))? } else { describe(&job) })?;
+        let (WireJob(job), prerequisites) = self
+            .target
+            .store
+            .look(|client| Ok((client.job(&self.target.queue, self.id)?, client.prerequisites(self.id)?)))?;
+        let mut json = JobJson::new(&job);
+        (json.after, json.after_batches) = prerequisites;
+        print(&if self.json { json_line(&json)? } else { describe(&job, &json.after, &json.after_batches) })?;
         Ok(Status::Done)
     }
 }
 
-fn describe(job: &Job) -> String {
+fn describe(job: &Job, after: &[JobId], after_batches: &[String]) -> String {
+    let after = Vec::from_iter(
+        after
+            .iter()
+            .map(|id| format!("job {id}"))
+            .chain(after_batches.iter().map(|name| format!("batch {name:?}"))),
+    );
     let fields = [
         ("id", Some(job.id().to_string())),
         ("queue", Some(job.queue().to_owned())),
         ("state", Some(job.state().to_string())),
         ("score", Some(job.score().to_string())),
         ("group", job.group().map(str::to_owned)),
+        ("batch", job.batch().map(str::to_owned)),
+        ("after", (!after.is_empty()).then(|| after.join(", "))),
         ("attempts", Some(format!("{} of {}", job.attempts(), job.max_attempts()))),
         ("created", Some(moment(job.created()))),
         ("updated", Some(moment(job.updated()))),

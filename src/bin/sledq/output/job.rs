@@ -14,6 +14,8 @@ pub struct JobJson<'a> {
     state: State,
     score: i64,
     group: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<&'a str>,
     attempts: u32,
     max_attempts: u32,
     created: String,
@@ -23,6 +25,11 @@ pub struct JobJson<'a> {
     errors: Vec<ErrorJson<'a>>,
     payload: ShownPayload,
     result: Option<ShownPayload>,
+    /// Only `show` looks these up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<JobId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after_batches: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -45,6 +52,7 @@ impl<'a> JobJson<'a> {
             state: job.state(),
             score: job.score(),
             group: job.group(),
+            batch: job.batch(),
             attempts: job.attempts(),
             max_attempts: job.max_attempts(),
             created: moment(job.created()),
@@ -54,6 +62,8 @@ impl<'a> JobJson<'a> {
             errors: errors.collect(),
             payload: ShownPayload::of_payload(job),
             result: ShownPayload::of_result(job),
+            after: Vec::new(),
+            after_batches: Vec::new(),
         }
     }
 }

@@ -1,14 +1,16 @@
-mod batch;
+mod committer;
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use serde_json::json;
-use sledq::internal::command::{Access, BadLine, FaultKind, Lines, Next, PayloadRules, Separator, WirePush};
-use sledq::{Hold, JobOptions};
+use sledq::internal::command::{
+    Access, BadLine, FaultKind, Lines, Next, PayloadRules, Separator, WireFlow, WirePush,
+};
+use sledq::{Hold, JobId, JobOptions, When};
 
-use self::batch::Batch;
+use self::committer::Committer;
 use crate::args::{self, JobArgs, QueueArgs, with_client};
 use crate::exit::{CommandError, Result};
 use crate::input::Source;
@@ -55,6 +57,18 @@ pub struct Push {
     /// How long a key stays taken: unfinished, until-started, forever or a time [default: unfinished]
     #[arg(long, value_parser = hold, requires = "keyed")]
     hold: Option<Hold>,
+    /// Add the jobs to this batch, which is made if need be
+    #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Flows")]
+    batch: Option<String>,
+    /// Wait for these jobs
+    #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = "Flows")]
+    after: Vec<JobId>,
+    /// Wait for this batch
+    #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Flows")]
+    after_batch: Vec<String>,
+    /// Run once those have finished, even if they did not succeed
+    #[arg(long, help_heading = "Flows")]
+    when_finished: bool,
 }
 
 impl Push {
@@ -71,14 +85,14 @@ impl Push {
         let tally = with_client(Access { create: true, ..access }, |client| {
             let rules = client.intake(&self.target.queue)?;
             self.check_codec(&rules)?;
-            let mut batch = Batch::new(client, &self.target.queue, &rules, self.options(), self.unit());
+            let mut committer =
+                Committer::new(client, &self.target.queue, &rules, self.options(), self.flow(), self.unit());
             let read = self.for_each(source.as_ref(), &rules, |next| match next {
-                Next::Line { number, text } => {
-                    batch.add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?)
-                }
-                Next::WouldWait | Next::End => batch.commit(),
+                Next::Line { number, text } => committer
+                    .add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?),
+                Next::WouldWait | Next::End => committer.commit(),
             });
-            batch.finish(read)
+            committer.finish(read)
         })?;
 
         let skipped = match tally.duplicates {
@@ -163,6 +177,16 @@ impl Push {
             (Some(delay), _) => options.delay(delay),
             (_, Some(time)) => options.run_at(time),
             _ => options,
+        }
+    }
+
+    fn flow(&self) -> WireFlow {
+        let when = if self.when_finished { When::Finished } else { When::Succeeded };
+        WireFlow {
+            batch: self.batch.clone(),
+            after: self.after.clone(),
+            after_batches: self.after_batch.clone(),
+            when,
         }
     }
 

@@ -58,8 +58,9 @@ impl Stats {
                 _ if self.prometheus => prometheus::metrics(&queues),
                 Some(watch) => watch.frame(&queues),
                 None => {
-                    let mut table = Table::new(&HEADINGS);
-                    queues.iter().for_each(|stats| table.add(row(stats)));
+                    let headings = headings(&queues);
+                    let mut table = Table::new(headings);
+                    queues.iter().for_each(|stats| table.add(row(stats, headings.len())));
                     table.draw()
                 }
             })?;
@@ -79,7 +80,7 @@ impl Stats {
     }
 }
 
-const HEADINGS: [(&str, Align); 8] = [
+const HEADINGS: [(&str, Align); 9] = [
     ("QUEUE", Align::Left),
     ("READY", Align::Right),
     ("SCHEDULED", Align::Right),
@@ -88,15 +89,25 @@ const HEADINGS: [(&str, Align); 8] = [
     ("FAILED", Align::Right),
     ("CANCELLED", Align::Right),
     ("WAITED", Align::Right),
+    ("WAITING", Align::Right),
 ];
 
-fn row(stats: &sledq::Stats) -> Vec<String> {
+/// The last is only for stores with flows.
+fn headings(queues: &[sledq::Stats]) -> &'static [(&'static str, Align)] {
+    &HEADINGS[..HEADINGS.len() - usize::from(queues.iter().all(|stats| stats.totals.waited == 0))]
+}
+
+fn row(stats: &sledq::Stats, columns: usize) -> Vec<String> {
     let mut row = vec![format!("{}{}", stats.name, if stats.paused { " (paused)" } else { "" })];
     // Few completed jobs are kept, so their count would stand still while the work goes on.
     let number =
         |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
-    row.extend(State::ALL.iter().map(|&state| number(state).to_string()));
+    row.extend(
+        State::ALL.iter().filter(|&&state| state != State::Waiting).map(|&state| number(state).to_string()),
+    );
     row.push(stats.next_waited.map_or("-".to_owned(), in_two_units));
+    row.push(stats.counts.waiting.to_string());
+    row.truncate(columns);
     row
 }
 

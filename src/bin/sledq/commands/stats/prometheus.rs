@@ -6,7 +6,7 @@ use crate::output::escape;
 
 type Counter = (&'static str, &'static str, fn(&Totals) -> u64);
 
-const COUNTERS: [Counter; 8] = [
+const COUNTERS: [Counter; 10] = [
     ("pushed", "Jobs accepted.", |totals| totals.pushed),
     ("popped", "Jobs removed by a pop.", |totals| totals.popped),
     ("claimed", "Attempts started.", |totals| totals.claimed),
@@ -15,6 +15,8 @@ const COUNTERS: [Counter; 8] = [
     ("failed", "Jobs that failed for good.", |totals| totals.failed),
     ("cancelled", "Jobs cancelled.", |totals| totals.cancelled),
     ("leases_lost", "Attempts whose lease ran out or whose process died.", |totals| totals.leases_lost),
+    ("waited", "Times that a job began to wait for prerequisites.", |totals| totals.waited),
+    ("released", "Times that a waiting job was released.", |totals| totals.released),
 ];
 
 pub fn metrics(queues: &[Stats]) -> String {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use sledq::{Stats, Totals};
 
-use super::{HEADINGS, row};
+use super::{headings, row};
 use crate::output::{Align, Table};
 
 const HISTORY_LOOKS: usize = 20;
@@ -26,12 +26,13 @@ struct Trend {
 impl Watch {
     pub fn frame(&mut self, queues: &[Stats]) -> String {
         let rates = [("IN/S", Align::Right), ("OUT/S", Align::Right), ("OUT", Align::Left)];
-        let mut table = Table::new(&[&HEADINGS[..], &rates].concat());
+        let headings = headings(queues);
+        let mut table = Table::new(&[headings, &rates].concat());
         let mut earlier = std::mem::take(&mut self.0);
         for stats in queues {
             let mut now = Trend { seen: Instant::now(), totals: stats.totals, history: VecDeque::new() };
             let cells = earlier.remove(&stats.name).map(|earlier| now.follow(earlier));
-            table.add(row(stats).into_iter().chain(cells.into_iter().flatten()));
+            table.add(row(stats, headings.len()).into_iter().chain(cells.into_iter().flatten()));
             self.0.insert(stats.name.clone(), now);
         }
         if io::stdout().is_terminal() {

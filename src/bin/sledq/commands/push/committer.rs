@@ -1,6 +1,6 @@
 //! Committing lines many at a time, and knowing exactly how far that has come.
 
-use sledq::internal::command::{Client, Fault, FaultKind, PayloadRules, StoredJson, WirePush};
+use sledq::internal::command::{Client, Fault, FaultKind, PayloadRules, StoredJson, WireFlow, WirePush};
 use sledq::{JobId, JobOptions};
 
 use crate::exit::Result;
@@ -17,11 +17,12 @@ pub struct Tally {
     pub first_id: Option<JobId>,
 }
 
-pub struct Batch<'a> {
+pub struct Committer<'a> {
     client: &'a mut Client,
     queue: &'a str,
     rules: &'a PayloadRules,
     options: StoredJson<JobOptions>,
+    flow: WireFlow,
     /// What `numbers` count.
     unit: &'static str,
     entries: Vec<WirePush>,
@@ -36,12 +37,13 @@ pub struct Batch<'a> {
     has_waited: bool,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> Committer<'a> {
     pub fn new(
         client: &'a mut Client,
         queue: &'a str,
         rules: &'a PayloadRules,
         options: JobOptions,
+        flow: WireFlow,
         unit: &'static str,
     ) -> Self {
         Self {
@@ -49,6 +51,7 @@ impl<'a> Batch<'a> {
             queue,
             rules,
             options: StoredJson(options),
+            flow,
             unit,
             entries: Vec::new(),
             numbers: Vec::new(),
@@ -71,7 +74,7 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    /// Leaves the batch empty, also if it fails.
+    /// Leaves no entries, also if it fails.
     pub fn commit(&mut self) -> Result<()> {
         let outcome = if self.entries.is_empty() { Ok(()) } else { self.push_all() };
         self.entries.clear();
@@ -94,13 +97,12 @@ impl<'a> Batch<'a> {
     fn push_all(&mut self) -> Result<(), Fault> {
         let mut done = 0;
         loop {
-            let stored = self.client.push(
-                self.queue,
-                &self.entries[done..],
-                &self.options,
-                &self.rules.shape,
-                self.rules.codec,
-            );
+            let (entries, PayloadRules { shape, codec, .. }) = (&self.entries[done..], self.rules);
+            let stored = if self.flow == WireFlow::default() {
+                self.client.push(self.queue, entries, &self.options, shape, *codec)
+            } else {
+                self.client.push_in_flow(self.queue, entries, &self.options, shape, &self.flow, *codec)
+            };
             if stored.as_ref().is_err_and(|fault| fault.kind == FaultKind::Cut) {
                 self.unsure_through = self.numbers.last().copied();
             }

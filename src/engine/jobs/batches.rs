@@ -1,0 +1,209 @@
+//! Making, reading, changing and removing batches.
+
+use std::time::Duration;
+
+use super::by_id::{self, Found, find_among};
+use super::listing::UnreadJob;
+use super::prefetch;
+use crate::engine::runtime::context::StepContext;
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::{Role, Sleep, Step};
+use crate::engine::state::alarm::Alarm;
+use crate::engine::state::flow_layout::{Member, Node, NodeId, Outcome, decode, neighbours};
+use crate::engine::state::flows::{counts_from, stored_counter};
+use crate::engine::state::layout::{BATCHES, MEMBERS, TreeKind};
+use crate::model::{
+    BatchChange, BatchId, BatchSettings, BatchStatus, Error, Job, JobChange, JobId, Result, State, Wait,
+    check_name,
+};
+use crate::storage::{Key, Room, Trees};
+
+const PAGE_MEMBERS: usize = 128;
+/// A page ends once its jobs hold this much.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// The batch of that name, made if need be.
+pub(crate) fn open(engine: &Engine, name: &str) -> Result<BatchId> {
+    if name.is_empty() {
+        return Err(Error::invalid("a batch's name cannot be empty; give it one"));
+    }
+    check_name("batch name", name)?;
+    engine.step(|step| match step.state.flows.named(name) {
+        Some(id) => Ok(id),
+        None if step.state.is_importing => Err(Error::Importing),
+        None => step.commit(Room::to_grow(name.len()).with_ids(1), |changes| {
+            changes.flows().add_batch(None, BatchSettings::new(name))
+        }),
+    })
+}
+
+pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<BatchId>> {
+    engine.read(|_, state| Ok(state.flows.named(name)))
+}
+
+pub(crate) fn status(engine: &Engine, id: BatchId) -> Result<BatchStatus> {
+    engine.read(|storage, state| Ok(state.flows.require_batch(id)?.status(storage.trees())))
+}
+
+/// In order of their names.
+pub(crate) fn list(engine: &Engine) -> Result<Vec<BatchStatus>> {
+    engine.read(|storage, state| {
+        Ok(state.flows.batches().map(|(_, batch)| batch.status(storage.trees())).collect())
+    })
+}
+
+/// Its status once it is finished, or at the timeout.
+pub(crate) fn wait(engine: &Engine, id: BatchId, timeout: Duration) -> Result<BatchStatus> {
+    let on = engine.in_memory(|_, state| state.events.watch(JobId(id.0))).unwrap_or_default();
+    let status = engine.run(Wait::For(timeout), |step| {
+        let status = step.state.flows.require_batch(id)?.status(step.storage.trees());
+        let sleep = Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() };
+        Ok(if status.is_finished() || !step.may_sleep { Step::Done(status) } else { Step::Sleep(sleep) })
+    });
+    engine.in_memory(|_, state| state.events.unwatch(JobId(id.0)));
+    status
+}
+
+/// The stored jobs among the next few members, and the last of those members unless that was the end.
+pub(crate) fn page(
+    engine: &Engine,
+    id: BatchId,
+    state: Option<State>,
+    after: Option<JobId>,
+) -> Result<(Vec<Job>, Option<JobId>)> {
+    let (unread, mut last) = engine.read(|storage, engine_state| {
+        engine_state.flows.require_batch(id)?;
+        let (found, last) =
+            next_members(storage.reader(), id, state.map_or(&TreeKind::JOBS, TreeKind::holding), after)?;
+        let unread = found
+            .into_iter()
+            .filter_map(|found| by_id::read_job(storage.reader(), engine_state, found).transpose());
+        Ok((unread.collect::<Result<Vec<UnreadJob>>>()?, last))
+    })?;
+    let (mut jobs, mut bytes) = (Vec::<Job>::new(), 0);
+    for job in unread {
+        if bytes >= PAGE_BYTES {
+            last = jobs.last().map(Job::id);
+            break;
+        }
+        jobs.push(job.read().inspect(|job| bytes += job.body.len())?);
+    }
+    Ok((jobs, last))
+}
+
+fn next_members(
+    trees: &mut Trees,
+    id: BatchId,
+    kinds: &[TreeKind],
+    after: Option<JobId>,
+) -> Result<(Vec<Found>, Option<JobId>)> {
+    let (members, mut found) = (
+        neighbours(trees, MEMBERS, id.into(), NodeId(after.map_or(0, |job| job.0 + 1)), PAGE_MEMBERS)?,
+        Vec::new(),
+    );
+    prefetch::each(members.iter(), |(job, value)| {
+        let Member { queue, score } = decode(trees, &value.head, Member::parse)?;
+        let place = find_among(trees, queue, kinds, JobId(job.0), score)?;
+        found.extend(place.and_then(|(kind, key)| Some(Found { queue, kind, state: kind.state()?, key })));
+        Ok(())
+    })?;
+    Ok((found, members.last().map(|(job, _)| JobId(job.0))))
+}
+
+/// Returns how many members there were to cancel or retry.
+pub(crate) fn change(engine: &Engine, id: BatchId, change: BatchChange) -> Result<u64> {
+    let members = engine.step(|step| {
+        let batch = step.state.flows.require_batch(id)?;
+        let (counts, is_finished) = (batch.counts(step.storage.trees()), batch.outcome != Outcome::Pending);
+        match change {
+            BatchChange::Seal => change_settings(step, id, |settings| settings.sealed = true).map(|()| 0),
+            BatchChange::KeepFor(time) => {
+                change_settings(step, id, |settings| settings.keep_for = time).map(|()| 0)
+            }
+            BatchChange::Cancel => change_settings(step, id, |settings| settings.cancelled |= !is_finished)
+                .map(|()| counts.unfinished()),
+            BatchChange::Retry => {
+                let stored = counts_from(step.storage.trees().counters(batch.space), stored_counter);
+                change_settings(step, id, |settings| settings.cancelled = false)
+                    .map(|()| stored.failed + stored.cancelled)
+            }
+            BatchChange::Delete => delete(step, id, counts.unfinished()).map(|()| 0),
+        }
+    })?;
+    match change {
+        BatchChange::Cancel if members > 0 => {
+            use TreeKind::{Ready, Running, Scheduled, Waiting};
+            change_members(engine, id, &[Ready, Scheduled, Running, Waiting], JobChange::Cancel)?
+        }
+        BatchChange::Retry if members > 0 => {
+            change_members(engine, id, &[TreeKind::HeldFailed, TreeKind::HeldCancelled], JobChange::Retry)?
+        }
+        _ => {}
+    }
+    Ok(members)
+}
+
+fn change_settings(
+    step: &mut StepContext,
+    id: BatchId,
+    change: impl FnOnce(&mut BatchSettings),
+) -> Result<()> {
+    step.commit(Room::FOR_MOVES, |changes| {
+        changes.flows().change_batch(id, change)?;
+        if changes.flows().review_batch(id) {
+            changes.events.job_ended(Some(JobId(id.0)));
+        }
+        Ok(())
+    })
+}
+
+fn change_members(engine: &Engine, id: BatchId, kinds: &[TreeKind], change: JobChange) -> Result<()> {
+    let mut after = None;
+    engine.run(Wait::Never, |step| {
+        let (found, last) = next_members(step.storage.reader(), id, kinds, after)?;
+        step.commit(Room::FOR_MOVES, |changes| {
+            for found in found {
+                if !by_id::apply(&mut changes.queue(found.queue)?, found, change)? {
+                    return Ok(Step::Again);
+                }
+                after = Some(JobId(found.key.id));
+            }
+            after = last;
+            Ok(Step::until(last.is_none()))
+        })
+    })
+}
+
+fn delete(step: &mut StepContext, id: BatchId, unfinished: u64) -> Result<()> {
+    let problem = if unfinished > 0 {
+        "has unfinished members; cancel it first"
+    } else if Node::require(step.storage.reader(), id.into())?.pins > 0 {
+        "is a prerequisite of jobs that may still run; let them complete, or cancel and purge them"
+    } else {
+        return remove(step, id);
+    };
+    Err(Error::invalid(format!("batch {:?} {problem}", step.state.flows.require_batch(id)?.settings.name)))
+}
+
+fn remove(step: &mut StepContext, id: BatchId) -> Result<()> {
+    step.storage.reader().prefetch(BATCHES, Key::by_id(id.0))?;
+    step.state.events.job_ended(Some(JobId(id.0)));
+    step.commit(Room::FOR_MOVES, |changes| changes.flows().remove_batch(id))
+}
+
+/// Removes the finished batches whose time is over and that no job depends on.
+pub(crate) fn remove_expired(engine: &Engine) -> Result<()> {
+    engine.run(Wait::Never, |step| {
+        let flows = &step.state.flows;
+        let Some(&(_, id)) = flows.expiries.first().filter(|(time, _)| *time <= step.now.wall()) else {
+            return Ok(Step::Done(()));
+        };
+        let is_finished = flows.require_batch(id)?.outcome != Outcome::Pending && !step.state.is_importing;
+        if is_finished && Node::require(step.storage.reader(), id.into())?.pins == 0 {
+            remove(step, id)?;
+        } else {
+            step.state.flows.expiries.pop_first();
+        }
+        Ok(Step::Again)
+    })
+}

@@ -1,0 +1,220 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::backend::interface::Backend;
+use crate::model::{
+    BatchChange, BatchId, BatchStatus, Counts, Error, Job, JobId, JobOptions, Membership, Prerequisite,
+    Result, State,
+};
+use crate::store::handle::Store;
+
+/// A named, stored set of jobs in any queues, for other jobs to wait for.
+///
+/// It has *finished* once it is sealed and no member is unfinished, and has *succeeded* if none
+/// failed or was cancelled. It keeps its finished members, whatever their queues' retention.
+///
+/// ```
+/// use sledq::{JobOptions, Store};
+///
+/// let store = Store::temporary()?;
+/// let (squares, sums) = (store.queue::<u32>("squares")?, store.queue::<()>("sums")?);
+/// let batch = store.batch("first three")?;
+/// for number in 1..=3 {
+///     squares.push_with(&number, JobOptions::new().in_batch(&batch))?;
+/// }
+/// sums.push_with(&(), JobOptions::new().after_batch(&batch))?;
+/// batch.seal()?;
+///
+/// while let Some(claim) = squares.try_claim()? {
+///     let square = *claim * *claim;
+///     claim.ack_with(&square)?;
+/// }
+/// let mut sum = 0;
+/// for job in sums.claim()?.unwrap().prerequisites() {
+///     sum += job?.result::<u32>()?.unwrap();
+/// }
+/// assert_eq!(sum, 14);
+/// # Ok::<(), sledq::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Batch {
+    store: Store,
+    id: BatchId,
+    name: Arc<str>,
+}
+
+/// # Batches
+impl Store {
+    /// The batch of that name, made if need be. A name has from 1 to 255 bytes of any text.
+    pub fn batch(&self, name: &str) -> Result<Batch> {
+        Ok(Batch { store: self.clone(), id: self.backend().open_batch(name)?, name: name.into() })
+    }
+
+    /// The status of every batch, sorted by name.
+    pub fn batches(&self) -> Result<Vec<BatchStatus>> {
+        self.backend().batches()
+    }
+
+    /// Removes a batch, and returns whether there was one. Its members are left to their queues' retention.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](Error::Invalid) while it has unfinished members, or dependents that may still run.
+    pub fn delete_batch(&self, name: &str) -> Result<bool> {
+        let Some(id) = self.backend().find_batch(name)? else { return Ok(false) };
+        match self.backend().change_batch(id, BatchChange::Delete) {
+            Err(Error::NoSuchBatch { .. }) => Ok(false),
+            deleted => deleted.map(|_| true),
+        }
+    }
+}
+
+/// # Flows
+impl JobOptions {
+    /// The job is a member of `batch`. Unless the commit also acks a member, a sealed batch
+    /// refuses it with [`BatchSealed`](Error::BatchSealed).
+    pub fn in_batch(self, batch: &Batch) -> Self {
+        self.in_flow(|flow| {
+            flow.membership = Membership::Of(batch.id);
+            flow.stores.push(batch.store.backend().identity());
+        })
+    }
+
+    /// The job [waits](State::Waiting) for `batch`, besides all that was named before.
+    pub fn after_batch(self, batch: &Batch) -> Self {
+        self.in_flow(|flow| {
+            flow.prerequisites.push(Prerequisite::Batch(batch.id));
+            flow.stores.push(batch.store.backend().identity());
+        })
+    }
+}
+
+/// Once the batch is deleted or has expired, each call fails with [`NoSuchBatch`](Error::NoSuchBatch).
+impl Batch {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Says that all members are pushed. Sealing it again changes nothing.
+    pub fn seal(&self) -> Result<()> {
+        self.change(BatchChange::Seal).map(drop)
+    }
+
+    /// Whether it was sealed.
+    pub fn is_sealed(&self) -> Result<bool> {
+        Ok(self.status()?.sealed)
+    }
+
+    /// Its members by state, in constant time.
+    pub fn counts(&self) -> Result<Counts> {
+        Ok(self.status()?.counts)
+    }
+
+    /// Its counts, and whether it has finished or succeeded.
+    pub fn status(&self) -> Result<BatchStatus> {
+        self.named(self.store.backend().wait_for_batch(self.id, Duration::ZERO))
+    }
+
+    /// Waits for it to finish, and returns whether it had by the timeout.
+    pub fn wait(&self, timeout: Duration) -> Result<bool> {
+        Ok(self.named(self.store.backend().wait_for_batch(self.id, timeout))?.is_finished())
+    }
+
+    /// Its members in one state, in order of their ids. Those that were popped or purged are left out.
+    pub fn jobs(&self, state: State) -> Members {
+        self.members(Some(state))
+    }
+
+    /// Like [`jobs`](Self::jobs), in any state.
+    pub fn all_jobs(&self) -> Members {
+        self.members(None)
+    }
+
+    fn members(&self, state: Option<State>) -> Members {
+        Members {
+            _store: Some(self.store.clone()),
+            ..Members::new(self.store.backend().clone(), self.id, state)
+        }
+    }
+
+    /// Cancels its unfinished members, and returns how many there were. Unless it had finished, it
+    /// now takes no pushes and counts as failed, sealed or not.
+    pub fn cancel(&self) -> Result<u64> {
+        self.change(BatchChange::Cancel)
+    }
+
+    /// Undoes a cancel, retries its failed and cancelled members, and returns how many there were.
+    /// The jobs that were cancelled for it wait again.
+    pub fn retry(&self) -> Result<u64> {
+        self.change(BatchChange::Retry)
+    }
+
+    /// How long it stays after it has finished, and at least until its dependents complete. A week by default.
+    pub fn keep_for(&self, time: Duration) -> Result<()> {
+        self.change(BatchChange::KeepFor(time)).map(drop)
+    }
+
+    fn change(&self, change: BatchChange) -> Result<u64> {
+        self.named(self.store.backend().change_batch(self.id, change))
+    }
+
+    /// The store has forgotten the name of a batch that is gone.
+    fn named<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| match error {
+            Error::NoSuchBatch { .. } => Error::NoSuchBatch { batch: self.name.to_string() },
+            other => other,
+        })
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("name", &self.name).field("store", &self.store).finish()
+    }
+}
+
+/// A listing from [`Batch::jobs`] or [`Batch::all_jobs`]. It reads a small page at a time, and ends after an error.
+#[must_use]
+pub struct Members {
+    /// `None` after the last page.
+    backend: Option<Arc<dyn Backend>>,
+    /// Keeps the store open, as every handle does. A handler's listing does not.
+    _store: Option<Store>,
+    batch: BatchId,
+    state: Option<State>,
+    after: Option<JobId>,
+    page: std::vec::IntoIter<Job>,
+}
+
+impl Members {
+    pub(super) fn new(backend: Arc<dyn Backend>, batch: BatchId, state: Option<State>) -> Self {
+        Self { backend: Some(backend), _store: None, batch, state, after: None, page: Default::default() }
+    }
+}
+
+impl Iterator for Members {
+    type Item = Result<Job>;
+
+    fn next(&mut self) -> Option<Result<Job>> {
+        loop {
+            if let Some(job) = self.page.next() {
+                return Some(Ok(job));
+            }
+            let backend = self.backend.take()?;
+            match backend.members(self.batch, self.state, self.after) {
+                Ok((page, last)) => {
+                    (self.page, self.after, self.backend) = (page.into_iter(), last, last.map(|_| backend))
+                }
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Members {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Members").field("state", &self.state).finish_non_exhaustive()
+    }
+}
