@@ -8,7 +8,7 @@ use syn::UseTree;
 use syn::visit::{self, Visit};
 
 /// Lowest first. Those in one row do not import each other.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["model"],
     &["storage"],
     &["engine"],
@@ -16,6 +16,7 @@ const LAYERS: [&[&str]; 8] = [
     &["backend"],
     &["store"],
     &["queue"],
+    &["flow"],
     &["mpsc", "worker"],
 ];
 

@@ -9,6 +9,7 @@
 mod chart;
 mod engines;
 mod files;
+mod flows;
 mod frontier;
 mod growth;
 mod neighbours;

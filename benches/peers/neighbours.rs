@@ -10,7 +10,7 @@ use crate::ours::{self, Queue, Scores};
 use crate::trial::{Outcome, Trial, figures, memory_mib, percentile};
 
 /// Times a push and a pop on a small queue, a thousand times a second, while `load` uses another queue.
-fn beside(trial: &Trial, load: impl FnOnce(&Queue) -> Outcome<()> + Send) -> Outcome {
+pub fn beside(trial: &Trial, load: impl FnOnce(&Queue) -> Outcome<()> + Send) -> Outcome {
     let store = Store::open(trial.path())?;
     let (small, busy): (Queue, Queue) = (store.queue("small")?, store.queue("busy")?);
     let (is_done, mut samples) = (AtomicBool::new(false), Vec::new());

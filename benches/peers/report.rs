@@ -29,6 +29,9 @@ impl<'a> Results<'a> {
         match (row.target, self.score(row)) {
             (Target::AtLeast(target), Some(score)) => score < target,
             (Target::AtMost(target), Some(score)) => score > target,
+            (Target::AtMostMore(target), Some(ratio)) => {
+                self.median(row.trial, row.figure).is_some_and(|ours| ours - ours / ratio > target)
+            }
             _ => false,
         }
     }
@@ -56,6 +59,7 @@ impl<'a> Results<'a> {
         let target = match row.target {
             Target::AtLeast(target) => format!("≥ {}{unit}", rounded(target)),
             Target::AtMost(target) => format!("≤ {}{unit}", rounded(target)),
+            Target::AtMostMore(target) => format!("≤ {}{} more", rounded(target), row.unit),
             Target::None => String::new(),
         };
         let verdict = if self.is_missed(row) { " **missed**" } else { "" };

@@ -7,7 +7,7 @@ use sledq::Codec;
 use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
-use crate::{engines, files, frontier, neighbours, servers, shell, sqlite, structs, threads};
+use crate::{engines, files, flows, frontier, neighbours, servers, shell, sqlite, structs, threads};
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
 pub fn run(name: &str, trial: &Trial) -> Outcome {
@@ -59,6 +59,12 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "10N waiters" => growth::waiters(trial),
         "N acks" => growth::random_acks(&trial.times(0.1)),
         "10N acks" => growth::random_acks(trial),
+        "batch" => flows::batch(trial),
+        "kept" => flows::kept(trial),
+        "N dependents" => flows::fan(&trial.times(0.1)),
+        "10N dependents" => flows::fan(trial),
+        "N links" => flows::chain(&trial.times(0.01)),
+        "10N links" => flows::chain(&trial.times(0.1)),
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.005)),
@@ -94,6 +100,8 @@ pub fn is_long(name: &str) -> bool {
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),
+    /// Not a ratio: how far the figure may be above the peer's.
+    AtMostMore(f64),
     None,
 }
 
@@ -114,7 +122,7 @@ impl Row {
 }
 
 pub fn all() -> Vec<Row> {
-    use Target::{AtLeast, AtMost, None};
+    use Target::{AtLeast, AtMost, AtMostMore, None};
     let speed = |name, trial, peer, peer_trial, target| Row {
         name,
         trial,
@@ -172,6 +180,8 @@ pub fn all() -> Vec<Row> {
         speed("a struct of ten fields", "struct", "without shapes", "struct without shapes", AtLeast(0.85)),
         speed("a struct of ten fields", "struct", "Codec::Json", "struct in JSON", AtLeast(1.0)),
         speed("a struct that has changed", "changed struct", "Codec::Json", "struct in JSON", None),
+        speed("flows: a batch of a million", "batch", "plain jobs", "claim", AtLeast(0.7)),
+        speed("flows: a batch of a million", "batch", "plain jobs, all kept", "kept", None),
         speed("command: work on true", "work", "xargs -P", "xargs", AtLeast(0.8)),
         speed("command: push lines", "load", "library pushes", "library load", AtLeast(1.0)),
         speed("10 million jobs", "10 million", "1 million", "1 million", AtLeast(0.65)),
@@ -203,6 +213,26 @@ pub fn all() -> Vec<Row> {
             ..growth("growth: longest claim, 5,000 schedules", COST, ["N schedules", "10N schedules"], "500")
         },
         alone("growth: longest claim, 5,000 schedules", "10N schedules", COST, " µs", AtMost(100_000.0)),
+        growth(
+            "flows: releasing one of a million dependents",
+            COST,
+            ["N dependents", "10N dependents"],
+            "100,000",
+        ),
+        growth("flows: cancelling one of a chain of 100,000", COST, ["N links", "10N links"], "10,000"),
+        alone("flows: small queue beside that release: longest", "10N dependents", "max", " ms", None),
+        alone("flows: small queue beside that cancel: longest", "10N links", "max", " ms", None),
+        Row {
+            figure: PEAK_MIB,
+            unit: " MiB",
+            ..speed(
+                "flows: a batch of a million: peak memory",
+                "batch",
+                "plain jobs",
+                "claim",
+                AtMostMore(32.0),
+            )
+        },
         memory("10 million jobs: peak memory", "10 million", 128.0),
         memory("10 million random: peak memory", "10 million random", 128.0),
         memory("push, claim, ack: peak memory", "claim", 64.0),

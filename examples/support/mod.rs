@@ -1,4 +1,4 @@
-//! What the two resumable programs, `checksum` and `crawl`, have in common.
+//! What the resumable programs, `checksum`, `crawl` and `word_count`, have in common.
 
 mod state;
 mod supervisor;

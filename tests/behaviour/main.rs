@@ -7,6 +7,7 @@
 mod support;
 
 mod backpressure;
+mod batches;
 mod blocked_threads;
 mod changing_types;
 mod channels;
@@ -19,6 +20,7 @@ mod crawl_example;
 #[cfg(feature = "cron")]
 mod cron;
 mod delays;
+mod dependencies;
 #[cfg(unix)]
 mod directory;
 mod durability;
@@ -47,7 +49,9 @@ mod showcase_examples;
 mod size_limits;
 mod statistics;
 mod status;
+mod steps;
 mod testing_handlers;
 mod transactions;
 mod under_load;
 mod unique_keys;
+mod word_count_example;

@@ -8,6 +8,8 @@ mod damage;
 mod failing_reads;
 mod failing_steps;
 mod files;
+mod flow_crashes;
+mod flow_model;
 mod full_disk;
 mod hung_disk;
 mod kills;

@@ -3,6 +3,7 @@
 #![cfg(feature = "cli")]
 
 mod conventions;
+mod flows;
 mod input;
 mod live_store;
 mod managing;

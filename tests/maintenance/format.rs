@@ -28,6 +28,14 @@ fn a_killed_store_of_format_2_opens_whole() {
 }
 
 #[test]
+fn the_flows_of_a_killed_store_of_format_2_open_whole() {
+    let dir = copy_of("format-2-flows");
+    let store = sample::options().open(dir.path()).unwrap();
+    assert_eq!(export(&store), fs::read_to_string(fixture("format-2-flows.jsonl")).unwrap());
+    crate::flows::assert_they_go_on(&store);
+}
+
+#[test]
 fn a_store_of_format_1_with_two_volumes_opens_whole_and_keeps_nothing_of_them() {
     let (dir, expected) =
         (copy_of("format-1-two-volumes"), fs::read_to_string(fixture("format-1-two-volumes.jsonl")).unwrap());
@@ -96,7 +104,7 @@ fn sample_opens_whole(name: &str) {
     let verified = store.verify().unwrap();
     assert_eq!((verified.queues, verified.jobs, verified.keys, verified.schedules), (4, 25, 6, 3));
     let texts = store.queue::<String>("texts").unwrap();
-    let by_state: Vec<_> = State::ALL.iter().map(|state| texts.counts().of(*state)).collect();
+    let by_state: Vec<_> = State::ALL[..6].iter().map(|state| texts.counts().of(*state)).collect();
     assert_eq!(by_state, [9, 4, 0, 4, 2, 2]);
     // These go through the stored filters and hashes, which a listing does not.
     assert!(texts.all_jobs().all(|job| store.job(job.unwrap().id()).unwrap().is_some()));
@@ -143,14 +151,18 @@ fn a_snapshot_that_sled_never_finished_does_not_stop_an_open() {
     assert_eq!(sample::options().open(dir.path()).unwrap().verify().unwrap().jobs, 25);
 }
 
-/// Writes the sample as a kill would leave it, and its export, to the path in `SLEDQ_FIXTURE`.
+/// Writes the sample as a kill would leave it, and its export, to the path in `SLEDQ_FIXTURE`. One that
+/// ends in `flows` gets the sample of flows.
 #[test]
 #[ignore = "makes the fixture for a new format version"]
 fn write_fixture() {
     let Some(target) = std::env::var_os("SLEDQ_FIXTURE").map(PathBuf::from) else { return };
     let dir = tempfile::tempdir().unwrap();
     let store = sample::options().open(dir.path()).unwrap();
-    let _running = sample::fill(&store).unwrap();
+    let has_flows = target.to_string_lossy().ends_with("flows");
+    let _running =
+        if has_flows { sample::fill_flows(&store).map(|()| None) } else { sample::fill(&store).map(Some) }
+            .unwrap();
     let mut files = files(dir.path());
     files.retain(|(path, _)| !["reserve", "sledq.lock"].contains(&path.to_str().unwrap()));
     for (_, journal) in files.iter_mut().filter(|(path, _)| path.to_string_lossy().starts_with("journal-")) {

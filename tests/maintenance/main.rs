@@ -3,6 +3,7 @@
 mod backup;
 mod compact;
 mod export;
+mod flows;
 mod format;
 mod repair;
 mod sample;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use sledq::{
-    Backoff, Claim, Codec, Hold, JobOptions, Limits, ManualClock, MissedSlots, QueueOptions, Result,
-    Retention, Schedule, Store, StoreOptions,
+    Backoff, Claim, Codec, Failure, Hold, JobOptions, Limits, ManualClock, MissedSlots, QueueOptions, Result,
+    Retention, Schedule, Store, StoreOptions, When,
 };
 
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -107,4 +107,38 @@ pub fn write_files(root: &Path, files: Vec<(PathBuf, Vec<u8>)>) {
         fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
         fs::write(root.join(path), bytes).unwrap();
     }
+}
+
+/// Adds a flow in each condition, partly before a checkpoint and partly after.
+pub fn fill_flows(store: &Store) -> Result<()> {
+    let (parts, merges) = (store.queue::<String>("parts")?, store.queue::<()>("merges")?);
+    for round in ["sealed", "journaled"] {
+        let batch = store.batch(round)?;
+        let push =
+            |text: &str, options: JobOptions| parts.push_with(&text.to_owned(), options.in_batch(&batch));
+        let popped = push("popped", JobOptions::new())?;
+        let failed = push(&"failed ".repeat(20_000), JobOptions::new())?;
+        merges.push_with(&(), JobOptions::new().after(&[popped, failed]))?;
+        merges.push_with(
+            &(),
+            JobOptions::new().after(&[popped]).after_batch(&batch).when(When::Finished).delay(HOUR),
+        )?;
+        parts.try_pop()?;
+        parts.try_claim()?.unwrap().fail("no")?;
+
+        push("parent", JobOptions::new())?;
+        let (children, (done, has_run)) = (merges.clone(), std::sync::mpsc::channel());
+        let pool = store.pool(1).serve(&parts, move |_, work| {
+            work.step("receipt", || Ok::<_, Failure>((7_u8, round.to_owned())))?;
+            done.send(())?;
+            work.wait_for_children("child", |work| Ok(work.push(&children, &())?)).map(drop)
+        });
+        let pool = pool.start()?;
+        has_run.recv().unwrap();
+        pool.shutdown()?;
+        if round == "sealed" {
+            batch.seal().and(store.compact())?;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,344 @@
+//! Random graphs, batches and ways out of a queue, against rules that are applied until nothing changes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sledq::{Claim, Error, JobId, JobOptions, PersistentQueue, QueueOptions, Retention, State, Store, When};
+
+use crate::campaign::{self, Case, Tally, size};
+
+const OPERATIONS_PER_EPISODE: u64 = 300;
+
+#[test]
+fn flows_agree_with_plain_rules() {
+    campaign::run(
+        "flow model",
+        |tally| tally.get("operations") >= size(6000, 600_000),
+        |Case { rng, .. }| {
+            let mut episode = Episode::new(rng);
+            for _ in 0..OPERATIONS_PER_EPISODE {
+                episode.operate();
+                episode.model.settle();
+                episode.compare();
+            }
+            episode.store.verify().unwrap();
+            episode.tally.add("operations", OPERATIONS_PER_EPISODE);
+            episode.tally
+        },
+    );
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Node {
+    Job(JobId),
+    Batch(usize),
+}
+
+#[derive(Debug)]
+struct Job {
+    queue: usize,
+    state: State,
+    is_gone: bool,
+    /// Cancelled for a prerequisite.
+    is_blocked: bool,
+    batch: Option<usize>,
+    after: Vec<Node>,
+    when: When,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Batch {
+    sealed: bool,
+    cancelled: bool,
+}
+
+#[derive(Default)]
+struct Model {
+    jobs: BTreeMap<JobId, Job>,
+    batches: Vec<Batch>,
+}
+
+impl Model {
+    fn members(&self, batch: usize) -> impl Iterator<Item = (JobId, &Job)> {
+        self.jobs.iter().filter(move |(_, job)| job.batch == Some(batch)).map(|(id, job)| (*id, job))
+    }
+
+    /// Whether it has succeeded, once it is finished.
+    fn outcome(&self, node: Node) -> Option<bool> {
+        match node {
+            Node::Job(id) => Some(self.jobs[&id].state)
+                .filter(|state| state.is_finished())
+                .map(|state| state == State::Completed),
+            Node::Batch(batch) => {
+                let Batch { sealed, cancelled } = self.batches[batch];
+                let members = self
+                    .members(batch)
+                    .map(|(id, _)| self.outcome(Node::Job(id)))
+                    .collect::<Option<Vec<_>>>()?;
+                (sealed || cancelled).then_some(!cancelled && !members.contains(&false))
+            }
+        }
+    }
+
+    fn next_state(&self, job: &Job) -> Option<State> {
+        let mut outcomes = job.after.iter().map(|&node| self.outcome(node));
+        let is_doomed =
+            || job.when == When::Succeeded && job.after.iter().any(|&node| self.outcome(node) == Some(false));
+        match job.state {
+            _ if job.is_gone => None,
+            State::Cancelled if job.is_blocked && !is_doomed() => Some(State::Waiting),
+            State::Waiting if is_doomed() => Some(State::Cancelled),
+            State::Waiting if outcomes.all(|outcome| outcome.is_some()) => Some(State::Ready),
+            _ => None,
+        }
+    }
+
+    fn settle(&mut self) {
+        while let Some((id, state)) =
+            self.jobs.iter().find_map(|(id, job)| Some((*id, self.next_state(job)?)))
+        {
+            self.set(id, state).is_blocked = state == State::Cancelled;
+        }
+    }
+
+    fn set(&mut self, id: JobId, state: State) -> &mut Job {
+        let job = self.jobs.get_mut(&id).unwrap();
+        (job.state, job.is_blocked) = (state, false);
+        job
+    }
+
+    fn stored(&self, wanted: impl Fn(&Job) -> bool) -> Vec<JobId> {
+        self.jobs.iter().filter(|(_, job)| !job.is_gone && wanted(job)).map(|(id, _)| *id).collect()
+    }
+}
+
+struct Episode {
+    claims: Vec<Claim<()>>,
+    store: Store,
+    dir: tempfile::TempDir,
+    model: Model,
+    rng: Rng,
+    tally: Tally,
+}
+
+fn open(dir: &tempfile::TempDir) -> Store {
+    Store::options().tiny_checkpoints(8 << 10).open(dir).unwrap()
+}
+
+impl Episode {
+    fn new(rng: Rng) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let model = Model { batches: vec![Batch::default()], ..Model::default() };
+        Self { store: open(&dir), dir, claims: Vec::new(), model, rng, tally: Tally::default() }
+    }
+
+    fn queue(&self, index: usize) -> PersistentQueue<()> {
+        let all = Retention::all();
+        self.store
+            .queue_with(
+                &index.to_string(),
+                QueueOptions::new().keep_completed(all).keep_failed(all).keep_cancelled(all),
+            )
+            .unwrap()
+    }
+
+    fn batch(&self, index: usize) -> sledq::Batch {
+        self.store.batch(&index.to_string()).unwrap()
+    }
+
+    fn recent_batch(&mut self) -> usize {
+        self.rng.usize(self.model.batches.len().saturating_sub(3)..self.model.batches.len())
+    }
+
+    fn recent_job(&mut self) -> Option<JobId> {
+        self.model.jobs.keys().rev().nth(self.rng.usize(..15)).copied()
+    }
+
+    fn operate(&mut self) {
+        let queue = self.rng.usize(..2);
+        match self.rng.u32(0..200) {
+            0..65 => self.push(queue),
+            65..105 => self.take(queue),
+            105..145 => self.settle_claim(),
+            145..177 => self.change_by_id(),
+            177..191 => self.change_batch(),
+            191..195 => self.model.batches.push(Batch::default()),
+            195..197 => self.remove_in_bulk(queue),
+            choice => self.reopen(choice == 199),
+        }
+    }
+
+    fn push(&mut self, queue: usize) {
+        let when = if self.rng.u32(0..3) == 0 { When::Finished } else { When::Succeeded };
+        let batch = self.rng.bool().then(|| self.recent_batch());
+        let mut after =
+            Vec::from_iter((0..self.rng.usize(..3)).filter_map(|_| self.recent_job().map(Node::Job)));
+        after.extend((self.rng.u32(0..6) == 0).then(|| Node::Batch(self.recent_batch())));
+        let options = after.iter().fold(JobOptions::new().when(when), |options, node| match *node {
+            Node::Job(id) => options.after(&[id]),
+            Node::Batch(batch) => options.after_batch(&self.batch(batch)),
+        });
+        let options = batch.into_iter().fold(options, |options, batch| options.in_batch(&self.batch(batch)));
+
+        let is_closed = batch
+            .is_some_and(|batch| self.model.batches[batch].sealed || self.model.batches[batch].cancelled);
+        let names_a_gone_job =
+            after.iter().any(|node| matches!(node, Node::Job(id) if self.model.jobs[id].is_gone));
+        let is_circle = batch.is_some_and(|batch| self.leads_to(&after, batch));
+        match self.queue(queue).push_with(&(), options) {
+            Err(Error::BatchSealed { .. }) if is_closed => {}
+            Err(Error::NoSuchJob { .. }) if names_a_gone_job => {}
+            Err(Error::Invalid { .. }) if is_circle => self.tally.add("circles refused", 1),
+            Ok(id) if !is_closed && !names_a_gone_job => {
+                let job = Job {
+                    queue,
+                    state: State::Waiting,
+                    is_gone: false,
+                    is_blocked: false,
+                    batch,
+                    after,
+                    when,
+                };
+                assert!(
+                    !batch.is_some_and(|batch| self.waits_for(&job.after, batch)),
+                    "job {id} waits for its own batch"
+                );
+                self.model.jobs.insert(id, job);
+            }
+            other => panic!("a push gave {other:?}"),
+        }
+    }
+
+    /// Along any edges that there ever were.
+    fn leads_to(&self, nodes: &[Node], batch: usize) -> bool {
+        self.reaches(nodes, batch, |_| true)
+    }
+
+    /// Along the edges of jobs that may still run.
+    fn waits_for(&self, nodes: &[Node], batch: usize) -> bool {
+        self.reaches(nodes, batch, |job| !job.is_gone && job.state != State::Completed)
+    }
+
+    fn reaches(&self, nodes: &[Node], batch: usize, follows: fn(&Job) -> bool) -> bool {
+        let (mut seen, mut next) = (nodes.to_vec(), 0);
+        while let Some(&node) = seen.get(next) {
+            let more = match node {
+                Node::Job(id) => Some(&self.model.jobs[&id])
+                    .filter(|job| follows(job))
+                    .map(|job| job.after.clone())
+                    .unwrap_or_default(),
+                Node::Batch(batch) => self.model.members(batch).map(|(id, _)| Node::Job(id)).collect(),
+            };
+            seen.extend(Vec::from_iter(more.into_iter().filter(|node| !seen.contains(node))));
+            next += 1;
+        }
+        seen.contains(&Node::Batch(batch))
+    }
+
+    fn take(&mut self, queue: usize) {
+        let next = self.model.stored(|job| job.queue == queue && job.state == State::Ready).first().copied();
+        if self.rng.u32(0..5) == 0 {
+            assert_eq!(self.queue(queue).try_pop().unwrap().is_some(), next.is_some());
+            return next.into_iter().for_each(|id| self.model.set(id, State::Completed).is_gone = true);
+        }
+        let claim = self.queue(queue).try_claim().unwrap();
+        assert_eq!(claim.as_ref().map(Claim::id), next);
+        next.into_iter().for_each(|id| _ = self.model.set(id, State::Running));
+        self.claims.extend(claim);
+    }
+
+    fn settle_claim(&mut self) {
+        if !self.claims.is_empty() {
+            let claim = self.claims.swap_remove(self.rng.usize(..self.claims.len()));
+            let (id, succeeds) = (claim.id(), self.rng.u32(0..5) > 0);
+            if succeeds { claim.ack() } else { claim.fail("no") }.unwrap();
+            self.model.set(id, if succeeds { State::Completed } else { State::Failed });
+        }
+    }
+
+    fn cancel(&mut self, id: JobId) {
+        self.model.set(id, State::Cancelled);
+        self.claims.retain(|claim| claim.id() != id);
+    }
+
+    fn change_by_id(&mut self) {
+        let Some(id) = self.recent_job() else { return };
+        let Job { state, is_gone, .. } = self.model.jobs[&id];
+        if self.rng.u32(0..5) == 0 {
+            assert_eq!(self.store.cancel(id).unwrap(), !state.is_finished());
+            (!state.is_finished()).then(|| self.cancel(id));
+        } else {
+            let applies = !is_gone && matches!(state, State::Failed | State::Cancelled);
+            assert_eq!(self.store.retry(id).unwrap(), applies);
+            applies.then(|| self.model.set(id, State::Waiting));
+        }
+    }
+
+    fn change_batch(&mut self) {
+        let index = self.recent_batch();
+        let members = |wanted: fn(State) -> bool| {
+            self.model.stored(|job| job.batch == Some(index) && wanted(job.state))
+        };
+        match self.rng.u32(0..5) {
+            0 => {
+                let unfinished = members(|state| !state.is_finished());
+                assert_eq!(self.batch(index).cancel().unwrap(), unfinished.len() as u64);
+                self.model.batches[index].cancelled |= self.model.outcome(Node::Batch(index)).is_none();
+                unfinished.into_iter().for_each(|id| self.cancel(id));
+            }
+            1..3 => {
+                let failed = members(|state| matches!(state, State::Failed | State::Cancelled));
+                assert_eq!(self.batch(index).retry().unwrap(), failed.len() as u64);
+                self.model.batches[index].cancelled = false;
+                failed.into_iter().for_each(|id| _ = self.model.set(id, State::Waiting));
+            }
+            _ => self.model.batches[index].sealed = self.batch(index).seal().is_ok(),
+        }
+    }
+
+    fn remove_in_bulk(&mut self, queue: usize) {
+        let state = [State::Completed, State::Failed, State::Cancelled][self.rng.usize(..3)];
+        let ids = self.model.stored(|job| job.queue == queue && job.state == state);
+        assert_eq!(self.queue(queue).purge(state, Duration::ZERO).unwrap(), ids.len() as u64);
+        ids.into_iter().for_each(|id| self.model.set(id, state).is_gone = true);
+    }
+
+    /// `as_copy` goes on with an import of the store's export.
+    fn reopen(&mut self, as_copy: bool) {
+        let mut export = Vec::new();
+        self.store.verify().and(self.store.export(&mut export)).and(self.store.close()).unwrap();
+        for claim in std::mem::take(&mut self.claims) {
+            self.model.set(claim.id(), State::Ready);
+        }
+        if as_copy {
+            self.dir = tempfile::tempdir().unwrap();
+        }
+        self.store = open(&self.dir);
+        if as_copy {
+            self.store.import(&export[..]).unwrap();
+        }
+        self.tally.add(if as_copy { "imports" } else { "reopens" }, 1);
+    }
+
+    fn compare(&self) {
+        let listed = (0..2).flat_map(|queue| self.queue(queue).all_jobs()).map(Result::unwrap);
+        let states = BTreeMap::from_iter(listed.map(|job| (job.id(), job.state())));
+        for (id, job) in &self.model.jobs {
+            assert_eq!(states.get(id), Some(&job.state).filter(|_| !job.is_gone), "job {id}, {job:?}");
+        }
+        for index in 0..self.model.batches.len() {
+            let status = self.batch(index).status().unwrap();
+            assert_eq!(
+                status.is_finished().then(|| status.has_succeeded()),
+                self.model.outcome(Node::Batch(index))
+            );
+            for &state in State::ALL {
+                assert_eq!(
+                    status.counts.of(state),
+                    self.model.members(index).filter(|(_, job)| job.state == state).count() as u64
+                );
+            }
+        }
+    }
+}
