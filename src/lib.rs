@@ -13,7 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A [`Store`] is a directory that one process owns. It holds any number of named queues, whose
+//! A [`Store`] is a directory. It holds any number of named queues, whose
 //! handles can be cloned and shared between threads. Payloads are any serde type.
 //!
 //! # Pop or claim
@@ -76,6 +76,12 @@
 //!
 //! [`mpsc`] is `std::sync::mpsc` with a backlog that survives a restart.
 //!
+//! # Tasks, select loops and other processes
+//!
+//! With the feature `async`, calls have forms such as `pop_async` for any executor, and there is a pool of futures.
+//! [`ready`](PersistentQueue::ready) joins crossbeam's `select!`. With [`shared`](StoreOptions::shared), any number
+//! of processes open one store.
+//!
 //! # Looking in
 //!
 //! The `sledq` command lists, retries and exports jobs. With
@@ -97,15 +103,30 @@ pub mod mpsc;
 mod queue;
 mod storage;
 mod store;
+#[cfg(feature = "async")]
+mod tasks;
+#[cfg(feature = "untyped")]
+mod untyped;
 mod worker;
 
 /// The crate whose receiver [`Store::events`] returns.
 pub use crossbeam_channel;
 
+#[cfg(feature = "async")]
+pub use crate::tasks::{
+    pool::{AsyncPool, AsyncPoolBuilder},
+    work::AsyncWork,
+};
+#[cfg(feature = "untyped")]
+pub use crate::untyped::{
+    payload::AnyPayload,
+    queue::{PendingPop, UntypedQueue},
+    rules::PayloadRules,
+};
 pub use crate::{
     flow::{
         batch::{Batch, Members},
-        prerequisites::Prerequisites,
+        prerequisites::{Awaited, Prerequisites},
     },
     maintenance::repair::{Repaired, repair},
     model::{
@@ -124,8 +145,9 @@ pub use crate::{
     },
     store::{handle::Store, options::StoreOptions},
     worker::{
-        builder::{PoolBuilder, ServeOptions},
+        builder::PoolBuilder,
         failure::Failure,
+        plan::ServeOptions,
         pool::{Pool, Stopper},
         shared::WorkerStatus,
         shutdown::Shutdown,
@@ -134,27 +156,12 @@ pub use crate::{
     },
 };
 
-/// For sledq's own tests, fuzz targets and command. Not part of the API: any release may change it.
+/// For sledq's own tests and fuzz targets. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
     #[cfg(unix)]
     pub use crate::backend::socket::conversation::fuzz_requests;
     pub use crate::model::{DiskObserver, DiskStep};
-
-    /// What the command is built from.
-    #[cfg(unix)]
-    pub mod command {
-        pub use crate::backend::client::{Access, Client};
-        pub use crate::backend::socket::fault::{Answer, Fault, FaultKind};
-        pub use crate::backend::socket::payload_rules::PayloadRules;
-        pub use crate::backend::socket::values::{
-            Claimed, PushReply, TakePurpose, TakeReply, WireBatchChange, WireBytes, WireCursor, WireFlow,
-            WireJob, WirePush, WireSettlement,
-        };
-        pub use crate::model::{BadLine, Lines, Next, Separator, StoredJson};
-        #[cfg(feature = "cli")]
-        pub use crate::model::{Content, ShownPayload};
-    }
 
     pub mod fuzz {
         pub use crate::maintenance::fuzz::{journal, record, run};
@@ -170,4 +177,6 @@ pub mod internal {
 #[doc = include_str!("../docs/flows.md")]
 #[doc = include_str!("../docs/crawling.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]
+#[cfg_attr(feature = "async", doc = include_str!("../docs/async.md"))]
+#[cfg_attr(unix, doc = include_str!("../docs/processes.md"))]
 struct Manual;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::interface::Backend;
-use super::owner::Owner;
+use super::open::OpenStore;
 use crate::model::{
     Ack, Encoded, Encoding, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob,
-    PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Settlement, State, StoreConfig, TakeMode,
-    TakeRequest, Wait,
+    PoolId, PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Settlement, Sharing, State,
+    StoreConfig, TakeMode, TakeRequest, Wait,
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -22,13 +22,21 @@ struct Subject {
 
 /// Runs `test` on a queue with three jobs, once for each backend.
 fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
-    let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(UNIX_EPOCH));
-    let config = StoreConfig { clock: Some(clock.clone()), ..StoreConfig::default() };
-    let local = Owner::open(dir.path(), &config).unwrap();
-    let queue = local.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
-    let subject = Subject { backend: local.backend.clone(), queue, clock };
-    let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
-    test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
+    let ways: &[_] =
+        if cfg!(unix) { &[Sharing::Always, Sharing::WhenFree, Sharing::Never] } else { &[Sharing::Always] };
+    for &sharing in ways {
+        let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(UNIX_EPOCH));
+        let config = StoreConfig { clock: Some(clock.clone()), ..StoreConfig::default() };
+        let open = |config| OpenStore::open(dir.path(), &config).unwrap();
+        let _owner =
+            (sharing == Sharing::Never).then(|| open(StoreConfig { control_socket: true, ..config.clone() }));
+        let store = open(StoreConfig { sharing, ..config });
+        let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+        let subject = Subject { backend: store.backend.clone(), queue, clock };
+        let pushed =
+            subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
+        test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
+    }
 }
 
 impl Subject {
@@ -49,7 +57,7 @@ impl Subject {
     }
 
     fn states(&self, ids: &[JobId]) -> Vec<Option<State>> {
-        self.backend.jobs(ids).unwrap().iter().map(|job| job.as_ref().map(|job| job.state())).collect()
+        ids.iter().map(|&id| self.backend.job(id).unwrap().map(|job| job.state())).collect()
     }
 }
 
@@ -57,7 +65,7 @@ impl Subject {
 fn a_batch_of_settlements_passes_over_lost_claims() {
     for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert_eq!(subject.backend.change_jobs(&ids[1..2], JobChange::Cancel).unwrap(), [true]);
+        assert!(subject.backend.change_job(ids[1], JobChange::Cancel).unwrap());
         let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
         let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
         assert_eq!(lost, LostClaims(1));
@@ -83,7 +91,7 @@ fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
 fn one_lost_claim_refuses_a_whole_commit() {
     for_each_backend(|subject, ids| {
         let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack::new(token, None)));
-        subject.backend.change_jobs(&ids[2..], JobChange::Cancel).unwrap();
+        subject.backend.change_job(ids[2], JobChange::Cancel).unwrap();
         assert!(matches!(
             subject.backend.commit(&[subject.job(4)], &acks, Wait::Never),
             Err(Error::LeaseLost)
@@ -94,20 +102,13 @@ fn one_lost_claim_refuses_a_whole_commit() {
 }
 
 #[test]
-fn a_batch_of_changes_answers_for_each_id() {
-    for_each_backend(|subject, [first, second, _]| {
-        let changed = subject.backend.change_jobs(&[first, JobId(99), first, second], JobChange::Cancel);
-        assert_eq!(changed.unwrap(), [true, false, false, true]);
-    });
-}
-
-#[test]
 fn a_pool_takes_a_batch_within_its_cap() {
     for_each_backend(|Subject { backend, queue, .. }, ids| {
         let source = PoolSource { queue: *queue, weight: None, max_workers: 2, feeds: Vec::new() };
-        let pool = backend.add_pool(vec![source]).unwrap();
+        let pool = PoolId(1);
+        backend.add_pool(pool, &[source]).unwrap();
         let take = |done: &[QueueId]| {
-            let PoolTake::Taken(jobs) = backend.take_for_pool(pool, done, 9).unwrap() else {
+            let PoolTake::Taken(jobs) = backend.take_for_pool(pool, done, 9, Wait::Never).unwrap() else {
                 panic!("it ended")
             };
             Vec::from_iter(jobs.iter().map(|job| job.id()))

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
+use super::watches::Watches;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Condition, Cursor, Encoded, Error, Event,
-    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId,
-    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob,
-    TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Error, Event, GroupChange,
+    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource,
+    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
+    QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
+    Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate,
+    Topic, UniqueKey, Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -57,13 +58,20 @@ pub(crate) trait Backend: Send + Sync {
     fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()>;
     fn set_bound(&self, queue: QueueId, max: usize) -> Result<()>;
     fn signal(&self, queue: QueueId, signal: QueueSignal);
-    fn close_when_finished(&self, names: &[&str]) -> Result<()>;
+    fn close_when_finished(&self, queues: &[QueueId]) -> Result<()>;
     fn status(&self, queue: QueueId) -> QueueStatus;
     fn stats(&self, queue: QueueId) -> Result<Stats>;
     /// In order of their names.
     fn all_stats(&self) -> Result<Vec<Stats>>;
-    /// Returns once the condition holds, or the wait is over.
-    fn wait_until(&self, queue: QueueId, condition: Condition, wait: Wait) -> Result<()>;
+
+    // Waiting without a thread.
+
+    fn holds(&self, topic: Topic) -> Result<bool>;
+    fn watches(&self) -> &Arc<Watches>;
+    /// The same store for a caller that must not wait, if there is such a way to it. It takes the calls
+    /// that put one commit in or take one job out, and fails with `NeedsDisk` in place of waiting.
+    #[cfg(feature = "async")]
+    fn prompt(&self) -> Option<&dyn Backend>;
 
     // Putting jobs in and taking them out.
 
@@ -71,6 +79,8 @@ pub(crate) trait Backend: Send + Sync {
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults>;
     /// A push that first looks at the channel's receivers.
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome>;
+    /// Waits for the message of a rendezvous to be received. Otherwise it is removed, unless the caller waits elsewhere.
+    fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome>;
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>>;
     /// Keeps a job that a pop has [removed](TakenJob::is_removed) and could not decode.
     fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()>;
@@ -88,20 +98,19 @@ pub(crate) trait Backend: Send + Sync {
 
     // Pools.
 
-    fn add_pool(&self, sources: Vec<PoolSource>) -> Result<PoolId>;
-    /// Waits for a job, and takes up to `max`. `done` has the queue of each job that the caller
+    fn add_pool(&self, pool: PoolId, sources: &[PoolSource]) -> Result<()>;
+    /// Takes up to `max` jobs. `done` has the queue of each job that the caller
     /// has finished since its last call.
-    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake>;
+    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize, wait: Wait) -> Result<PoolTake>;
     fn end_pool(&self, pool: PoolId, when: PoolEnd);
 
     // Stored jobs.
 
-    /// One answer for each id.
-    fn jobs(&self, ids: &[JobId]) -> Result<Vec<Option<Job>>>;
+    fn job(&self, id: JobId) -> Result<Option<Job>>;
     /// The job once it is finished, or `None` if it is not by the timeout.
     fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>>;
-    /// Says for each id whether the change applied. An error leaves the earlier ones changed.
-    fn change_jobs(&self, ids: &[JobId], change: JobChange) -> Result<Vec<bool>>;
+    /// Returns whether the change applied.
+    fn change_job(&self, id: JobId, change: JobChange) -> Result<bool>;
     /// Returns how many jobs were changed. It may commit in slices.
     fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64>;
     /// The next few jobs of one state. Only the end gives none.
@@ -188,20 +197,20 @@ impl dyn Backend + '_ {
 
     /// Acks one claim. If that fails, the attempt has failed for that reason.
     #[inline]
-    pub fn ack_or_drop(&self, ack: Ack) -> Result<()> {
+    pub fn ack_or_drop(&self, ack: &Ack) -> Result<()> {
         let token = ack.token;
-        self.commit(&[], &[ack], Wait::Never).map(drop).inspect_err(|error| {
+        self.commit(&[], std::slice::from_ref(ack), Wait::Never).map(drop).inspect_err(|error| {
+            if matches!(error, Error::NeedsDisk) {
+                return;
+            }
             let error = &error.describe_failed_ack();
             // If this fails too, the lease has run out instead, and the caller has the first error.
             let _ = self.settle(&[(token, Settlement::Retry { error, after: None })]);
         })
     }
 
-    pub fn job(&self, id: JobId) -> Result<Option<Job>> {
-        Ok(self.jobs(&[id])?.pop().flatten())
-    }
-
-    pub fn change_job(&self, id: JobId, change: JobChange) -> Result<bool> {
-        Ok(self.change_jobs(&[id], change)? == [true])
+    /// Returns whether the topic held before the wait was over.
+    pub fn wait_until(&self, topic: Topic, wait: Wait) -> Result<bool> {
+        self.watches().block_until(wait, |holds: &bool| (!holds).then_some(topic), |_| self.holds(topic))
     }
 }

@@ -5,237 +5,316 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 
 use super::interface::Backend;
+use super::watches::{Probe, Watches};
 use crate::engine::jobs::{
-    batches, bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, steps, take,
-    watch,
+    batches, bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, signals, steps,
+    take, watch,
 };
 use crate::engine::lifecycle::OpenEngine;
+use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Condition, Cursor, Encoded, Event,
-    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId,
-    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
-    TakenJob, TakenJobs, ToMigrate, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Encoded, Event, GroupChange,
+    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource,
+    PoolStanding, PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SessionId, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
-pub(super) struct Local(OpenEngine);
+/// Clones share one store.
+#[derive(Clone)]
+pub(crate) struct Local {
+    engine: Engine,
+    #[cfg(feature = "async")]
+    prompt: Option<Arc<Self>>,
+    open: Arc<OpenEngine>,
+    watches: Arc<Watches>,
+}
 
 impl Local {
-    pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
-        OpenEngine::open(path, config).map(Self)
+    pub fn open(
+        path: &Path,
+        config: &StoreConfig,
+        living_sessions: impl FnOnce() -> Result<Vec<SessionId>>,
+    ) -> Result<Self> {
+        let open = Arc::new(OpenEngine::open(path, config, living_sessions)?);
+        let engine = Engine::clone(&open);
+        let watches =
+            Watches::new(engine.clock.clone(), Arc::new(engine.clone()), crossbeam_channel::unbounded());
+        let local = Self {
+            engine,
+            #[cfg(feature = "async")]
+            prompt: None,
+            open,
+            watches,
+        };
+        #[cfg(feature = "async")]
+        if !local.engine.caller.is_durable {
+            let prompt = local.acting_for(Caller { is_prompt: true, ..Caller::default() });
+            return Ok(Self { prompt: Some(Arc::new(prompt)), ..local });
+        }
+        Ok(local)
+    }
+
+    /// A caller gets at least the durability that the store was opened with.
+    #[cfg(any(unix, feature = "async"))]
+    pub fn acting_for(&self, caller: Caller) -> Self {
+        let mut local = self.clone();
+        local.engine.caller =
+            Caller { is_durable: caller.is_durable || self.engine.caller.is_durable, ..caller };
+        local
+    }
+
+    #[cfg(unix)]
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Names the calls from now on.
+    #[cfg(unix)]
+    pub fn set_request(&mut self, request: Option<crate::model::RequestId>) {
+        self.engine.caller.request = request;
+    }
+}
+
+impl Probe for Engine {
+    /// After an error it holds, so that each waiter meets the error in its own call.
+    fn probe(&self, topic: Topic, bells: &Sender<Ring>) -> Probed {
+        watch::probe(self, topic, Some(bells)).unwrap_or(Probed::Holds)
+    }
+
+    fn forget(&self, topic: Topic) {
+        watch::forget(self, topic);
     }
 }
 
 impl Backend for Local {
     fn path(&self) -> &Path {
-        self.0.database.path()
+        self.engine.database.path()
     }
 
     fn size_limits(&self) -> SizeLimits {
-        self.0.size_limits
+        self.engine.size_limits
     }
 
     fn clock(&self) -> &Clock {
-        &self.0.clock
+        &self.engine.clock
     }
 
     fn is_live(&self) -> bool {
-        self.0.database.lock().live().is_ok()
+        self.engine.database.lock().live().is_ok()
     }
 
     fn events(&self, capacity: usize) -> Receiver<Event> {
-        self.0
+        self.engine
             .in_memory(|_, state| state.events.listen(capacity))
             .unwrap_or_else(|| crossbeam_channel::bounded(1).1)
     }
 
     fn sync(&self) -> Result<()> {
-        self.0.database.sync()
+        self.engine.database.sync()
     }
 
     fn close(&self) -> Result<()> {
-        self.0.close()
+        let closed = self.open.close();
+        self.watches.close();
+        closed
     }
 
     fn open_queue(&self, name: &str, options: &QueueOptions) -> Result<QueueInfo> {
-        queues::open(&self.0, name, options)
+        queues::open(&self.engine, name, options)
     }
 
     fn find_queue(&self, name: &str) -> Result<Option<QueueInfo>> {
-        queues::find(&self.0, name)
+        queues::find(&self.engine, name)
     }
 
     fn queues(&self) -> Result<Vec<QueueInfo>> {
-        queues::list(&self.0)
+        queues::list(&self.engine)
     }
 
     fn delete_queue(&self, name: &str) -> Result<bool> {
-        queues::delete(&self.0, name)
+        queues::delete(&self.engine, name)
     }
 
     fn settings(&self, queue: QueueId) -> Result<QueueSettings> {
-        queues::settings(&self.0, queue)
+        queues::settings(&self.engine, queue)
     }
 
     fn group_rule(&self, queue: QueueId, group: &str) -> Result<GroupRule> {
-        queues::group_rule(&self.0, queue, group)
+        queues::group_rule(&self.engine, queue, group)
     }
 
     fn newest_shape(&self, queue: QueueId) -> Result<Option<Arc<Shape>>> {
-        queues::newest_shape(&self.0, queue)
+        queues::newest_shape(&self.engine, queue)
     }
 
     fn change_setting(&self, queue: QueueId, change: SettingChange) -> Result<()> {
-        queues::change_setting(&self.0, queue, change)
+        queues::change_setting(&self.engine, queue, change)
     }
 
     fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()> {
-        queues::change_group_rule(&self.0, queue, group, |rule| change.apply(rule))
+        queues::change_group_rule(&self.engine, queue, group, |rule| change.apply(rule))
     }
 
     fn set_bound(&self, queue: QueueId, max: usize) -> Result<()> {
-        queues::set_bound(&self.0, queue, max)
+        signals::set_bound(&self.engine, queue, max)
     }
 
     fn signal(&self, queue: QueueId, signal: QueueSignal) {
-        queues::signal(&self.0, queue, signal)
+        signals::signal(&self.engine, queue, signal)
     }
 
-    fn close_when_finished(&self, names: &[&str]) -> Result<()> {
-        queues::close_when_finished(&self.0, names)
+    fn close_when_finished(&self, queues: &[QueueId]) -> Result<()> {
+        signals::close_when_finished(&self.engine, queues)
     }
 
     fn status(&self, queue: QueueId) -> QueueStatus {
-        listing::status(&self.0, queue)
+        listing::status(&self.engine, queue)
     }
 
     fn stats(&self, queue: QueueId) -> Result<Stats> {
-        listing::stats(&self.0, queue)
+        listing::stats(&self.engine, queue)
     }
 
     fn all_stats(&self) -> Result<Vec<Stats>> {
-        listing::all_stats(&self.0)
+        listing::all_stats(&self.engine)
     }
 
-    fn wait_until(&self, queue: QueueId, condition: Condition, wait: Wait) -> Result<()> {
-        watch::wait_until(&self.0, queue, condition, wait)
+    fn holds(&self, topic: Topic) -> Result<bool> {
+        Ok(watch::probe(&self.engine, topic, None)? == Probed::Holds)
+    }
+
+    fn watches(&self) -> &Arc<Watches> {
+        &self.watches
+    }
+
+    #[cfg(feature = "async")]
+    fn prompt(&self) -> Option<&dyn Backend> {
+        self.prompt.as_deref().map(|prompt| prompt as &dyn Backend)
     }
 
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
-        push::commit(&self.0, jobs, acks, wait)
+        push::commit(&self.engine, jobs, acks, wait)
     }
 
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
-        channel::send(&self.0, job, mode)
+        channel::send(&self.engine, job, mode)
+    }
+
+    fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome> {
+        channel::hand_over(&self.engine, queue, message, wait)
     }
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        take::take(&self.0, request)
+        take::take(&self.engine, request)
     }
 
     fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()> {
-        take::restore_as_failed(&self.0, job, error)
+        take::restore_as_failed(&self.engine, job, error)
     }
 
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
-        settle::settle(&self.0, claims)
+        settle::settle(&self.engine, claims)
     }
 
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims> {
-        settle::extend(&self.0, claims, duration)
+        settle::extend(&self.engine, claims, duration)
     }
 
     fn confirm(&self, claims: &[LeaseToken]) -> Result<()> {
-        settle::confirm(&self.0, claims)
+        settle::confirm(&self.engine, claims)
     }
 
     fn report_progress(&self, claim: LeaseToken, progress: Progress) -> Result<()> {
-        settle::report_progress(&self.0, claim, progress)
+        settle::report_progress(&self.engine, claim, progress)
     }
 
     fn is_held(&self, claim: LeaseToken) -> bool {
-        settle::is_held(&self.0, claim)
+        settle::is_held(&self.engine, claim)
     }
 
-    fn add_pool(&self, sources: Vec<PoolSource>) -> Result<PoolId> {
-        pools::add(&self.0, sources)
+    fn add_pool(&self, id: PoolId, sources: &[PoolSource]) -> Result<()> {
+        pools::add(
+            &self.engine,
+            &PoolStanding { id, sources: sources.to_vec(), busy: Vec::new(), ends_when_finished: false },
+        )
     }
 
-    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake> {
-        pools::take_for(&self.0, pool, done, max)
+    fn take_for_pool(&self, pool: PoolId, done: &[QueueId], max: usize, wait: Wait) -> Result<PoolTake> {
+        pools::take_for(&self.engine, pool, done, max, wait)
     }
 
     fn end_pool(&self, pool: PoolId, when: PoolEnd) {
-        pools::end(&self.0, pool, when)
+        pools::end(&self.engine, pool, when)
     }
 
-    fn jobs(&self, ids: &[JobId]) -> Result<Vec<Option<Job>>> {
-        ids.iter().map(|&id| by_id::get(&self.0, id)).collect()
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        by_id::get(&self.engine, id)
     }
 
     fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
-        by_id::wait_for(&self.0, id, timeout)
+        by_id::wait_for(&self.engine, id, timeout)
     }
 
-    fn change_jobs(&self, ids: &[JobId], change: JobChange) -> Result<Vec<bool>> {
-        ids.iter().map(|&id| by_id::change(&self.0, id, change)).collect()
+    fn change_job(&self, id: JobId, change: JobChange) -> Result<bool> {
+        by_id::change(&self.engine, id, change)
     }
 
     fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64> {
-        bulk::change_all(&self.0, queue, change)
+        bulk::change_all(&self.engine, queue, change)
     }
 
     fn page(&self, queue: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
-        listing::page(&self.0, queue, state, after)
+        listing::page(&self.engine, queue, state, after)
     }
 
     fn key_holder(&self, queue: QueueId, key: &UniqueKey) -> Result<Option<JobId>> {
-        queues::key_holder(&self.0, queue, key)
+        queues::key_holder(&self.engine, queue, key)
     }
 
     fn forget_key(&self, queue: QueueId, key: &UniqueKey) -> Result<bool> {
-        queues::forget_key(&self.0, queue, key)
+        queues::forget_key(&self.engine, queue, key)
     }
 
     fn set_schedule(&self, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()> {
-        schedules::set(&self.0, name, schedule, job)
+        schedules::set(&self.engine, name, schedule, job)
     }
 
     fn remove_schedule(&self, queue: QueueId, name: &str) -> Result<bool> {
-        schedules::remove(&self.0, queue, name)
+        schedules::remove(&self.engine, queue, name)
     }
 
     fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
-        schedules::list(&self.0, queue)
+        schedules::list(&self.engine, queue)
     }
 
     fn open_batch(&self, name: &str) -> Result<BatchId> {
-        batches::open(&self.0, name)
+        batches::open(&self.engine, name)
     }
 
     fn find_batch(&self, name: &str) -> Result<Option<BatchId>> {
-        batches::find(&self.0, name)
+        batches::find(&self.engine, name)
     }
 
     fn batches(&self) -> Result<Vec<BatchStatus>> {
-        batches::list(&self.0)
+        batches::list(&self.engine)
     }
 
     fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus> {
         if timeout.is_zero() {
-            batches::status(&self.0, batch)
+            batches::status(&self.engine, batch)
         } else {
-            batches::wait(&self.0, batch, timeout)
+            batches::wait(&self.engine, batch, timeout)
         }
     }
 
     fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64> {
-        batches::change(&self.0, batch, change)
+        batches::change(&self.engine, batch, change)
     }
 
     fn members(
@@ -244,44 +323,44 @@ impl Backend for Local {
         state: Option<State>,
         after: Option<JobId>,
     ) -> Result<(Vec<Job>, Option<JobId>)> {
-        batches::page(&self.0, batch, state, after)
+        batches::page(&self.engine, batch, state, after)
     }
 
     fn prerequisites(&self, job: JobId, after: Option<Prerequisite>) -> Result<Vec<Prerequisite>> {
-        steps::prerequisites(&self.0, job, after)
+        steps::prerequisites(&self.engine, job, after)
     }
 
     fn load_step(&self, job: JobId, name: &str) -> Result<Option<Encoded>> {
-        steps::load(&self.0, job, name)
+        steps::load(&self.engine, job, name)
     }
 
     fn save_step(&self, claim: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
-        steps::save(&self.0, claim, name, result)
+        steps::save(&self.engine, claim, name, result)
     }
 
     fn verify(&self) -> Result<Verified> {
-        verify::verify(&self.0)
+        verify::verify(&self.engine)
     }
 
     fn compact(&self) -> Result<()> {
-        owners::sweep(&self.0)?;
-        self.0.database.compact()
+        owners::sweep(&self.engine)?;
+        self.engine.database.compact()
     }
 
     fn disk_bytes(&self) -> Result<u64> {
-        self.0.database.disk_bytes()
+        self.engine.database.disk_bytes()
     }
 
     fn backup(&self, path: &Path) -> Result<()> {
-        backup::backup(&self.0, path)
+        backup::backup(&self.engine, path)
     }
 
     fn export(&self, out: &mut dyn Write) -> Result<()> {
-        export::export(&self.0, out)
+        export::export(&self.engine, out)
     }
 
     fn import(&self, input: &mut dyn BufRead) -> Result<u64> {
-        import::import(&self.0, input)
+        import::import(&self.engine, input)
     }
 
     fn migrate(
@@ -290,6 +369,6 @@ impl Backend for Local {
         options: &QueueOptions,
         convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>,
     ) -> Result<u64> {
-        migrate::migrate(&self.0, name, options, convert)
+        migrate::migrate(&self.engine, name, options, convert)
     }
 }

@@ -7,12 +7,17 @@
 //!                        '-(another does)--> sledq.sock ----'
 //! ```
 
-#[cfg(unix)]
-pub(crate) mod client;
 #[cfg(test)]
 mod conformance;
+#[cfg(feature = "async")]
+pub(crate) mod errands;
+#[cfg(feature = "async")]
+pub(crate) mod in_hand;
 pub(crate) mod interface;
 mod local;
-pub(crate) mod owner;
+pub(crate) mod open;
+mod readiness;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;
+pub(crate) mod waiting;
+pub(crate) mod watches;

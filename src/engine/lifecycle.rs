@@ -4,39 +4,50 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use super::jobs::queues;
+use super::jobs::sessions;
 use super::jobs::settle::settle_running;
 use super::policy::groups::load_groups;
 use super::policy::schedules::load_schedules;
-use super::runtime::context::StepContext;
-use super::runtime::engine::{Engine, EngineGuard, step_once};
+use super::runtime::context::{QueueEdit, StepContext};
+use super::runtime::engine::{Engine, EngineGuard};
 use super::runtime::engine_state::EngineState;
-use super::runtime::step::Step;
 use super::state::layout::{QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
 use crate::engine::jobs::news;
 use crate::engine::policy::flows::load_flows;
 use crate::engine::policy::shapes::load_shapes;
-use crate::model::{Clock, ClockListener, Error, Now, QueueId, Result, Settlement, StoreConfig, Wait};
-use crate::storage::{Database, Fetched, Trees};
+use crate::model::{
+    Caller, Clock, ClockListener, Durability, Error, Now, QueueId, Record, Result, SessionId, Settlement,
+    StoreConfig,
+};
+use crate::storage::{Database, Fetched, Key, Trees};
 
 /// An engine with its threads running. It closes when it is dropped.
 pub(crate) struct OpenEngine(Arc<Engine>);
 
 impl OpenEngine {
-    pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
+    /// `living_sessions` is asked once the store is this process's.
+    pub fn open(
+        path: &Path,
+        config: &StoreConfig,
+        living_sessions: impl FnOnce() -> Result<Vec<SessionId>>,
+    ) -> Result<Self> {
         config.size_limits.check()?;
         let clock = Clock::new(config.clock.clone());
         let database =
             Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
         let open = Self(Arc::new(Engine {
+            caller: Caller {
+                is_durable: config.storage.durability == Durability::PowerLoss,
+                ..Caller::default()
+            },
             database,
             clock,
             size_limits: config.size_limits,
             spread_news: news::spread_slice,
         }));
-        if let Err(error) = open.start() {
+        if let Err(error) = living_sessions().and_then(|alive| open.start(&alive)) {
             // Halted, so that the close does not hand running jobs their attempt back.
             open.database.lock().halt(error.clone());
             // It can only repeat that error.
@@ -46,11 +57,8 @@ impl OpenEngine {
         Ok(open)
     }
 
-    fn start(&self) -> Result<()> {
-        for queue in queues::list(self)? {
-            let crashed = Settlement::Lost { crashed: true };
-            self.run(Wait::Never, |step| settle_running(step, queue.id, crashed).map(Step::until))?;
-        }
+    fn start(&self, alive: &[SessionId]) -> Result<()> {
+        sessions::recover(self, alive)?;
         // On a full disk the store must still open, and its timer thread goes on trying.
         self.spread_all(&mut self.database.lock(), None)
             .map(drop)
@@ -72,13 +80,25 @@ impl OpenEngine {
         self.database.close()
     }
 
-    /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out.
+    /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out. Those
+    /// of sessions go on, under the next owner.
     fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
         guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
         for id in ids {
-            let release = |step: &mut StepContext| settle_running(step, id, Settlement::Release);
-            while !step_once(guard.live()?, &Now::new(&self.clock), &Fetched::default(), false, release)? {}
+            let mut from = Key::MIN;
+            let fate = |edit: &mut QueueEdit, job, record: &Record| {
+                (record.details.holder.is_none() || edit.queue.leases.has_lapsed(job, edit.now.tick()))
+                    .then_some(Settlement::Release)
+            };
+            let mut release = |step: &mut StepContext| settle_running(step, id, &mut from, fate);
+            while !self.step_once(
+                guard.live()?,
+                &Now::new(&self.clock),
+                &Fetched::default(),
+                false,
+                &mut release,
+            )? {}
         }
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::jobs::due::{DueBudget, remove_expired};
+use super::jobs::due::remove_expired;
+use super::jobs::due_budget::DueBudget;
 use super::jobs::schedules::fire_due;
 use super::jobs::{batches, owners};
 use super::runtime::engine::Engine;

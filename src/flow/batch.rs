@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::backend::interface::Backend;
 use crate::model::{
-    BatchChange, BatchId, BatchStatus, Counts, Error, Job, JobId, JobOptions, Membership, Prerequisite,
-    Result, State,
+    BatchChange, BatchId, BatchStatus, Counts, Error, Job, JobId, JobOptions, Membership, NamedBatch,
+    Prerequisite, Result, State,
 };
 use crate::store::handle::Store;
 
@@ -39,8 +39,8 @@ use crate::store::handle::Store;
 /// ```
 #[derive(Clone)]
 pub struct Batch {
-    store: Store,
-    id: BatchId,
+    pub(crate) store: Store,
+    pub(crate) id: BatchId,
     name: Arc<str>,
 }
 
@@ -49,6 +49,13 @@ impl Store {
     /// The batch of that name, made if need be. A name has from 1 to 255 bytes of any text.
     pub fn batch(&self, name: &str) -> Result<Batch> {
         Ok(Batch { store: self.clone(), id: self.backend().open_batch(name)?, name: name.into() })
+    }
+
+    /// The batch of that name, or [`NoSuchBatch`](Error::NoSuchBatch).
+    pub fn existing_batch(&self, name: &str) -> Result<Batch> {
+        let id =
+            self.backend().find_batch(name)?.ok_or_else(|| Error::NoSuchBatch { batch: name.to_owned() })?;
+        Ok(Batch { store: self.clone(), id, name: name.into() })
     }
 
     /// The status of every batch, sorted by name.
@@ -77,7 +84,7 @@ impl JobOptions {
     pub fn in_batch(self, batch: &Batch) -> Self {
         self.in_flow(|flow| {
             flow.membership = Membership::Of(batch.id);
-            flow.stores.push(batch.store.backend().identity());
+            flow.named.push(batch.for_options());
         })
     }
 
@@ -85,7 +92,7 @@ impl JobOptions {
     pub fn after_batch(self, batch: &Batch) -> Self {
         self.in_flow(|flow| {
             flow.prerequisites.push(Prerequisite::Batch(batch.id));
-            flow.stores.push(batch.store.backend().identity());
+            flow.named.push(batch.for_options());
         })
     }
 }
@@ -160,8 +167,12 @@ impl Batch {
         self.named(self.store.backend().change_batch(self.id, change))
     }
 
+    fn for_options(&self) -> NamedBatch {
+        NamedBatch { id: self.id, name: self.name.clone(), store: self.store.backend().identity() }
+    }
+
     /// The store has forgotten the name of a batch that is gone.
-    fn named<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub(crate) fn named<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| match error {
             Error::NoSuchBatch { .. } => Error::NoSuchBatch { batch: self.name.to_string() },
             other => other,

@@ -1,10 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::batch::Members;
 use crate::backend::interface::Backend;
 use crate::model::{Job, JobId, Prerequisite, Result};
 use crate::queue::claim::Claim;
+use crate::store::handle::Store;
 
 /// The jobs that a job has waited for, with their states and results, and for a batch its members.
 ///
@@ -24,6 +26,38 @@ impl<T> Claim<T> {
     /// The jobs that this one has [waited for](crate::JobOptions::after).
     pub fn prerequisites(&self) -> Prerequisites {
         Prerequisites::of(self.store().backend(), self.id())
+    }
+}
+
+/// What a job was told to wait for, from [`Store::awaited_by`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Awaited {
+    /// Jobs, by id.
+    pub jobs: Vec<JobId>,
+    /// Batches that are still there, by name.
+    pub batches: Vec<String>,
+}
+
+impl Store {
+    /// The prerequisites of a job that has not completed.
+    pub fn awaited_by(&self, job: JobId) -> Result<Awaited> {
+        let (mut awaited, mut after) = (Awaited::default(), None);
+        while let page = self.backend().prerequisites(job, after)?
+            && !page.is_empty()
+        {
+            after = page.last().copied();
+            for prerequisite in page {
+                match prerequisite {
+                    Prerequisite::Job(id) => awaited.jobs.push(id),
+                    Prerequisite::Batch(batch) => {
+                        awaited.batches.push(self.backend().wait_for_batch(batch, Duration::ZERO)?.name)
+                    }
+                    Prerequisite::Pending(_) => {}
+                }
+            }
+        }
+        Ok(awaited)
     }
 }
 

@@ -29,7 +29,9 @@ pub(super) fn build_store(
     let staging = Staging::new(source, path)?;
     // With time standing still, nothing expires or fires while the copy is made.
     let clock = Some(ManualClock::new(std::time::UNIX_EPOCH));
-    let engine = OpenEngine::open(&staging.path(), &StoreConfig { clock, ..StoreConfig::default() })?;
+    let engine = OpenEngine::open(&staging.path(), &StoreConfig { clock, ..StoreConfig::default() }, || {
+        Ok(Vec::new())
+    })?;
     let mut restorer = Restorer::new(&engine, next_id)?;
     fill(&mut restorer)?;
     restorer.finish()?;

@@ -74,7 +74,8 @@ pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: Arc<[u8]>
             parse_head(head).map(|(hold, text)| Item::Key { key: text.into(), job: JobId(key.id), hold })?
         }
         _ => {
-            let (state, record) = (kind.state()?, parse_record(head)?);
+            let (state, mut record) = (kind.state()?, parse_record(head)?);
+            record.forget_holder();
             record.split_body(&body)?;
             Item::Job { id: JobId(key.id), state, record, body }
         }

@@ -23,7 +23,9 @@ type Convert<'a> = &'a mut dyn FnMut(ToMigrate) -> Result<Migrated>;
 /// Returns how many jobs were converted.
 pub(crate) fn migrate(engine: &Engine, name: &str, options: &QueueOptions, convert: Convert) -> Result<u64> {
     let Some(migration) = Migration::begin(engine, name, options)? else {
-        return queues::open(engine, name, options).map(|_| 0);
+        // The options of a migration that is long done must not undo those of a later one.
+        let exists = engine.read(|_, state| Ok(state.queues.named(name).is_some()))?;
+        return if exists { Ok(0) } else { queues::open(engine, name, options).map(|_| 0) };
     };
     let (mut converted, mut is_first) = (0, true);
     loop {
@@ -131,7 +133,9 @@ impl Round<'_> {
             Migrated::Unreadable(reason) if !kind.state().is_some_and(State::is_finished) => {
                 // So that what was converted is not converted again.
                 self.store_slice()?;
-                let reason = format!("{reason}, and the migration stops here until the job is cancelled");
+                let reason = format!(
+                    "{reason}, and the migration stops here; make `Old` fit it, or cancel the job if it is not wanted"
+                );
                 return Err(Error::Decode { id: JobId(key.id), codec: stored.codec(), reason });
             }
             // It stays as it is, under a shape that outlives the migration.

@@ -93,7 +93,8 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
 /// A salvage reads around some damage without noticing it, so a store that seemed sound is verified.
 fn verify_untouched(path: &Path) -> Result<()> {
     let storage = StorageConfig { mode: OpenMode::Scratch, ..StorageConfig::default() };
-    let engine = OpenEngine::open(path, &StoreConfig { storage, ..StoreConfig::default() })?;
+    let engine =
+        OpenEngine::open(path, &StoreConfig { storage, ..StoreConfig::default() }, || Ok(Vec::new()))?;
     verify(&engine).map(drop)
 }
 

@@ -10,7 +10,7 @@ use super::verify_flows::FlowCheck;
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::policy::owners;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, TreeKind};
+use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, RECEIPTS, TreeKind};
 use crate::model::{
     Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
 };
@@ -23,10 +23,9 @@ pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     trees.check_runs()?;
     let spaces: HashSet<_> = queues.iter().map(|(id, _)| id.space()).collect();
     let belongs = |tree: TreeId| TreeKind::of_tree(tree).is_some() && spaces.contains(&tree.space);
-    if trees
-        .tree_ids()
-        .any(|tree| ![QUEUES, OWNERS].contains(&tree) && !FLOW_TREES.contains(&tree) && !belongs(tree))
-        || trees.len(QUEUES) != queues.len() as u64
+    if trees.tree_ids().any(|tree| {
+        ![QUEUES, OWNERS, RECEIPTS].contains(&tree) && !FLOW_TREES.contains(&tree) && !belongs(tree)
+    }) || trees.len(QUEUES) != queues.len() as u64
     {
         return Err(trees.corrupt("its trees do not match its queues"));
     }

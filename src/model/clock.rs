@@ -92,6 +92,7 @@ impl fmt::Debug for ManualClock {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Clock {
     System { started: Instant },
     Manual(ManualClock),
@@ -114,6 +115,23 @@ impl Clock {
             Self::System { started } => Tick::default().plus(started.elapsed()),
             Self::Manual(clock) => clock.0.lock().tick,
         }
+    }
+}
+
+/// The end of a timeout, on the store's clock and in real time.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadline {
+    pub tick: Tick,
+    pub real: Option<Instant>,
+}
+
+impl Deadline {
+    pub fn after(timeout: Duration, clock: &Clock) -> Self {
+        Self { tick: clock.tick().plus(timeout), real: Instant::now().checked_add(timeout) }
+    }
+
+    pub fn has_come(&self, now: Tick) -> bool {
+        self.tick <= now || self.real.is_some_and(|real| real <= Instant::now())
     }
 }
 

@@ -40,6 +40,22 @@ pub(crate) struct StoreConfig {
     pub clock: Option<ManualClock>,
     pub size_limits: SizeLimits,
     pub control_socket: bool,
+    pub sharing: Sharing,
+    pub only_looks: bool,
+    /// How long to wait for an owner to leave or to come, if that was chosen.
+    pub owner_wait: Option<Duration>,
+}
+
+/// When a process is the owner of its store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    #[default]
+    Always,
+    /// While no other does.
+    WhenFree,
+    /// While no other wants to.
+    AsGuest,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! A payload for the command, which does not know its Rust type.
+//! A payload for a tool that does not know its Rust type.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Encoding, Job, Payload};
+use super::{Encoding, Payload};
 
 /// What stored bytes are.
 pub enum Content<'a> {
@@ -19,7 +19,7 @@ pub enum Content<'a> {
     Opaque(&'a [u8]),
 }
 
-/// A payload or a result in the command's JSON: as it is stored, and as a value if it has a shape.
+/// A payload or a result in a tool's JSON: as it is stored, and as a value if it has a shape.
 #[derive(Serialize)]
 pub struct ShownPayload {
     #[serde(flatten)]
@@ -39,16 +39,6 @@ impl<'a> Content<'a> {
             Encoding::Bincode(_) => Encoding::Bincode(None).parse(bytes).ok().map(Self::Text),
         };
         readable.unwrap_or(Self::Opaque(bytes))
-    }
-
-    /// The job's payload.
-    pub fn of_payload(job: &'a Job) -> Self {
-        Self::of(&job.encoding, job.payload_bytes())
-    }
-
-    /// The job's result.
-    pub fn of_result(job: &'a Job) -> Option<Self> {
-        Some(Self::of(&job.result_encoding, job.result_bytes()?))
     }
 
     /// A string as itself, and any other JSON as its source.
@@ -79,15 +69,5 @@ impl ShownPayload {
             stored: Payload::from_bytes(encoding.codec(), bytes),
             json: shape.and_then(|shape| shape.to_json(bytes)),
         }
-    }
-
-    /// The job's payload.
-    pub fn of_payload(job: &Job) -> Self {
-        Self::of(&job.encoding, job.payload_bytes())
-    }
-
-    /// The job's result.
-    pub fn of_result(job: &Job) -> Option<Self> {
-        Some(Self::of(&job.result_encoding, job.result_bytes()?))
     }
 }

@@ -10,6 +10,7 @@ use super::FlowMarks;
 use super::ShapeNo;
 use super::backoff::Backoff;
 use super::error::Result;
+use super::holder::Holder;
 use super::stored_json::stored_json;
 use super::time::Timestamp;
 
@@ -89,6 +90,9 @@ pub(crate) struct Details {
     pub key_until_start: bool,
     #[serde(skip_serializing_if = "FlowMarks::is_none")]
     pub flow: FlowMarks,
+    /// Set while a session is running it.
+    #[serde(skip)]
+    pub holder: Option<Holder>,
 }
 
 static NO_DETAILS: Details = Details {
@@ -104,6 +108,7 @@ static NO_DETAILS: Details = Details {
     result_shape: ShapeNo::PLAIN,
     key_until_start: false,
     flow: FlowMarks::NONE,
+    holder: None,
 };
 
 /// A box that is allocated by the first write, so that a plain job's record is small to move.
@@ -111,6 +116,11 @@ static NO_DETAILS: Details = Details {
 pub(crate) struct LazyDetails(Option<Box<Details>>);
 
 impl LazyDetails {
+    /// Frees the box if it says nothing.
+    pub fn shrink(&mut self) {
+        self.0.take_if(|details| **details == NO_DETAILS);
+    }
+
     #[inline]
     pub fn get(&self) -> Option<&Details> {
         self.0.as_deref()

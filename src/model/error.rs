@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::codec::Codec;
-use super::id::JobId;
+use super::id::{JobId, QueueId};
 
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -22,9 +22,20 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "each field is explained by its variant's message")]
 pub enum Error {
     /// The store is open elsewhere. Clone the [`Store`](crate::Store) to share it in a process.
-    #[error("the store at {path:?} is in use by {}; close it there first", describe_owner(*.pid))]
+    #[error("the store at {path:?} is in use by {}; close it there first, or have each process open it with `shared(true)`", describe_owner(*.pid))]
     #[non_exhaustive]
     Locked { path: PathBuf, pid: Option<u32> },
+
+    /// No owner of the store answers on its socket. If one left during the call, that call may or may not have
+    /// taken effect. The claims of this process are lost, and a later call tries again.
+    #[error("cannot reach the owner of the store at {path:?}: {reason}")]
+    #[non_exhaustive]
+    Unreachable { path: PathBuf, reason: String },
+
+    /// The store cannot do that, as it was opened or on this system.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Unsupported { reason: String },
 
     /// The path holds something else, or nothing where a store was required. It was not touched.
     #[error("{path:?} is not a sledq store: {reason}")]
@@ -76,9 +87,7 @@ pub enum Error {
     StoreGone { path: PathBuf },
 
     /// The handle was inherited through a `fork`. The store belongs to the parent, and was not touched.
-    #[error(
-        "the store was opened before this process was forked; open it after the fork, or reach it with the `sledq` command"
-    )]
+    #[error("the store was opened before this process was forked; open or connect to it after the fork")]
     Forked,
 
     /// Ends a step that needs the disk, so that this work is done outside the store's mutex and the
@@ -94,7 +103,12 @@ pub enum Error {
     /// The queue is at its bound.
     #[error("queue {queue:?} is at its bound of {max}; take some jobs or raise the bound")]
     #[non_exhaustive]
-    Full { queue: String, max: usize },
+    Full {
+        queue: String,
+        max: usize,
+        #[doc(hidden)]
+        wanted: RoomWanted,
+    },
 
     /// A batch is larger than the queue's bound, so waiting would never help.
     #[error(
@@ -177,6 +191,13 @@ pub enum Error {
     #[error("{reason}")]
     #[non_exhaustive]
     Invalid { reason: String },
+}
+
+/// The queue that was full, and how many jobs it had no room for. Not part of the API.
+#[derive(Clone, Copy, Debug)]
+pub struct RoomWanted {
+    pub(crate) queue: QueueId,
+    pub(crate) jobs: usize,
 }
 
 fn describe_owner(pid: Option<u32>) -> String {

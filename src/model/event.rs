@@ -69,20 +69,23 @@ pub struct Missed(Arc<AtomicU64>);
 const READ: u64 = 1 << 63;
 
 impl Missed {
-    /// How many events were dropped.
+    /// How many events were dropped. Those around a change of the store's owner count as one.
     pub fn count(&self) -> u64 {
         self.0.fetch_or(READ, Relaxed) & !READ
     }
 
-    /// A gap of one event: the listener's end, and the one to count with.
-    pub(crate) fn first() -> (Self, Self) {
-        let count = Arc::new(AtomicU64::new(1));
+    /// A new gap: the listener's end, and the one to count with.
+    pub(crate) fn first(events: u64) -> (Self, Self) {
+        let count = Arc::new(AtomicU64::new(events));
         (Self(count.clone()), Self(count))
     }
 
-    /// Counts another, or returns false if the listener has already taken the gap.
-    pub(crate) fn add_one(&self) -> bool {
+    /// Counts more, or returns false if the listener has already taken the gap.
+    pub(crate) fn add(&self, events: u64) -> bool {
         Arc::strong_count(&self.0) > 1
-            && self.0.fetch_update(Relaxed, Relaxed, |count| (count & READ == 0).then_some(count + 1)).is_ok()
+            && self
+                .0
+                .fetch_update(Relaxed, Relaxed, |count| (count & READ == 0).then_some(count + events))
+                .is_ok()
     }
 }

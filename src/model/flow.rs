@@ -55,8 +55,17 @@ pub(crate) struct FlowOptions {
     pub membership: Membership,
     pub prerequisites: Vec<Prerequisite>,
     pub when: When,
-    /// The identity of the store of each batch that is named.
-    pub stores: Vec<usize>,
+    pub named: Vec<NamedBatch>,
+}
+
+/// What the handle knew of a batch that options name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct NamedBatch {
+    pub id: BatchId,
+    /// For the error, since the store forgets the name of a batch that is gone.
+    pub name: std::sync::Arc<str>,
+    /// The identity of its store.
+    pub store: usize,
 }
 
 impl FlowOptions {

@@ -1,4 +1,4 @@
-//! Splitting UTF-8 into lines, for an import and for the command's push.
+//! Splitting UTF-8 into lines, for an import and for the command's push, which compiles this file too.
 
 use std::io::{self, BufRead};
 
@@ -8,6 +8,7 @@ pub enum Separator {
     /// LF, CRLF or CR. Blank lines are passed over.
     LineBreak,
     /// Only empty names are passed over.
+    #[allow(dead_code, reason = "only the command has a use for it")]
     Nul,
 }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::shape::reader::Leeway;
-use super::{Codec, Encoded, Encoding, Graft, Result};
+use super::{Codec, Encoded, Encoding, Error, Graft, Result};
 
 pub(crate) struct ToMigrate<'a> {
     pub bytes: &'a [u8],
@@ -33,15 +33,16 @@ impl ToMigrate<'_> {
         &self,
         convert: impl FnOnce(Old) -> New,
     ) -> Result<Migrated> {
-        let encode = |new: &New| self.target.encode_payload(new, self.max_bytes);
+        let encode = |new: &New| self.encode(new);
         let as_new = || self.encoding.parse::<New>(self.bytes).ok();
+        // An old program may still push. What it pushes may well pass for a `New`, with defaults.
         if !self.is_old
-            && let Some(new) = as_new()
+            && let Some(new) = as_new().filter(|new| self.is_written_by(new) || !self.is_exactly::<Old>())
         {
             let is_done = self.encoding.codec() == self.target;
             return if is_done { Ok(Migrated::Unchanged) } else { encode(&new).map(Migrated::Rewritten) };
         }
-        // A program may migrate at each start, and so meet what an earlier call has converted.
+        // The new program may have pushed before it migrated.
         if typeid::of::<Old>() != typeid::of::<New>()
             && !self.is_exactly::<Old>()
             && let Some(new) = as_new().filter(|new| self.is_written_by(new))
@@ -52,6 +53,22 @@ impl ToMigrate<'_> {
             Ok(old) => encode(&convert(old)).map(Migrated::Converted),
             Err(reason) => Ok(Migrated::Unreadable(format!("it is no `{}` ({reason})", type_name::<Old>()))),
         }
+    }
+
+    /// JSON writes `Some(f64::INFINITY)` and `Some(None)` as null, which comes back as `None`.
+    fn encode<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Encoded> {
+        let encoded = self.target.encode_payload(value, self.max_bytes)?;
+        let size = |value: &T| {
+            bincode::serde::encode_to_vec(value, bincode::config::standard()).ok().map(|bytes| bytes.len())
+        };
+        if (self.encoding.codec(), self.target) == (Codec::Bincode, Codec::Json)
+            && let Ok(again) = encoded.encoding.parse::<T>(&encoded.bytes)
+            && size(&again) < size(value)
+        {
+            let reason = "a part of it, such as an infinite number in an `Option`, would come back as `None`; have the closure replace that";
+            return Err(Error::Encode { codec: self.target, reason: reason.to_owned() });
+        }
+        Ok(encoded)
     }
 
     /// Whether `T` reads all of it without any conversion.

@@ -5,7 +5,7 @@ mod call;
 mod clock;
 mod codec;
 mod config;
-#[cfg(feature = "cli")]
+#[cfg(feature = "untyped")]
 mod content;
 mod cursor;
 mod details;
@@ -15,6 +15,7 @@ mod error;
 mod event;
 mod flow;
 mod fork;
+mod holder;
 mod id;
 mod job;
 mod limits;
@@ -39,39 +40,47 @@ mod wire;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::call::change::{BulkChange, GroupChange, JobChange, QueueSignal, SettingChange};
-pub(crate) use self::call::claim::{LeaseNo, LeaseToken, LostClaims, Settlement};
+#[cfg(any(unix, feature = "async"))]
+pub(crate) use self::call::claim::OwnedSettlement;
+pub(crate) use self::call::claim::{LeaseToken, LostClaims, Settlement};
 pub use self::call::pool::Ending;
-pub(crate) use self::call::pool::{PoolEnd, PoolId, PoolSource, PoolTake};
+pub(crate) use self::call::pool::{PoolEnd, PoolSource, PoolTake};
 pub(crate) use self::call::push::{Ack, ChannelSide, LINK_BYTES, NewJob, PushResults, SendMode, SendOutcome};
-pub(crate) use self::call::take::{TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs};
-pub(crate) use self::call::wait::{Condition, Wait};
+pub(crate) use self::call::session::{Caller, PoolStanding, RequestId, Standing, unique_number};
+pub(crate) use self::call::take::{TakeOutcome, TakeRequest, TakenJob, TakenJobs};
+pub(crate) use self::call::wait::{Bell, Condition, Probed, Ring, Ticket, Topic, Wait};
 pub use self::clock::ManualClock;
-pub(crate) use self::clock::{Clock, ClockListener, Now};
+pub(crate) use self::clock::{Clock, ClockListener, Deadline, Now};
 pub use self::codec::Codec;
 pub use self::config::Durability;
-pub(crate) use self::config::{FanIn, OpenMode, SizeLimits, StorageConfig, StoreConfig};
-#[cfg(feature = "cli")]
-pub use self::content::{Content, ShownPayload};
+pub(crate) use self::config::{FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig};
+#[cfg(feature = "untyped")]
+pub(crate) use self::content::{Content, ShownPayload};
 pub use self::cursor::Cursor;
 pub(crate) use self::details::{Details, KeyLink, LazyDetails};
 pub use self::details::{JobError, Progress};
 pub use self::disk_step::{DiskObserver, DiskStep};
-pub use self::encoding::{Encoded, Encoding};
+pub(crate) use self::encoding::{Encoded, Encoding};
+pub(crate) use self::error::RoomWanted;
 pub use self::error::{Error, Result};
 pub use self::event::{Event, EventKind, JobEvent, Missed};
 pub(crate) use self::flow::{
-    BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, Prerequisite,
+    BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
 };
 pub use self::flow::{BatchStatus, PendingJob, When};
 pub(crate) use self::fork::HomeProcess;
+pub(crate) use self::holder::{Holder, LeaseNo, SessionId, TakeMode};
+pub(crate) use self::id::PoolId;
 pub(crate) use self::id::QueueId;
 pub use self::id::{JobId, Pushed};
 pub use self::job::Job;
 pub(crate) use self::limits::GroupRule;
 pub use self::limits::Limits;
-pub use self::lines::{BadLine, Lines, Next, Separator};
+pub(crate) use self::lines::{BadLine, Lines, Next, Separator};
 pub(crate) use self::migration::{Migrated, ToMigrate};
-#[cfg(feature = "cli")]
+#[cfg(unix)]
+pub(crate) use self::options::Start;
+#[cfg(feature = "untyped")]
 pub(crate) use self::options::check_key;
 pub(crate) use self::options::check_name;
 pub use self::options::{Hold, JobOptions, Priority};
@@ -85,13 +94,12 @@ pub use self::schedule::rule::MissedSlots;
 pub(crate) use self::schedule::rule::Timetable;
 pub use self::settings::Settings;
 pub(crate) use self::shape::graft::Graft;
-pub use self::shape::graph::Shape;
-pub(crate) use self::shape::graph::ShapeSerial;
+pub(crate) use self::shape::graph::{Shape, ShapeSerial};
 pub(crate) use self::shape_entry::{ShapeEntry, ShapeNo, ShapeRole};
 pub use self::state::State;
 pub(crate) use self::stats::QueueStatus;
 pub use self::stats::{Counts, Stats, Totals, Verified};
-pub use self::stored_json::StoredJson;
+pub(crate) use self::stored_json::StoredJson;
 pub(crate) use self::time::{Tick, Timestamp, lesser, nanos};
 pub(crate) use self::unique_key::{KeyHold, UniqueKey};
 pub(crate) use self::wire::{Reader, Writer};

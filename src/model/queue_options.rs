@@ -77,14 +77,15 @@ impl Retention {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct QueueOptions {
-    codec: Option<Codec>,
-    lease: Option<Duration>,
-    max_attempts: Option<u32>,
-    backoff: Option<Backoff>,
-    keep_completed: Option<Retention>,
-    keep_results: Option<Retention>,
-    keep_failed: Option<Retention>,
-    keep_cancelled: Option<Retention>,
+    pub(crate) codec: Option<Codec>,
+    pub(crate) lease: Option<Duration>,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) keep_completed: Option<Retention>,
+    pub(crate) keep_results: Option<Retention>,
+    pub(crate) keep_failed: Option<Retention>,
+    pub(crate) keep_cancelled: Option<Retention>,
+    pub(crate) version: Option<u32>,
 }
 
 impl QueueOptions {
@@ -135,11 +136,19 @@ impl QueueOptions {
         Self { keep_cancelled: Some(retention), ..self }
     }
 
+    /// Numbers the payload's type, so that a program can [migrate](crate::Store::migrate) at each start: a
+    /// migration to a version that the queue has reached does nothing. Only a new queue or a migration
+    /// stores it. 0 by default.
+    pub fn version(self, version: u32) -> Self {
+        Self { version: Some(version), ..self }
+    }
+
     /// The settings of queue `name` once these options apply.
     pub(crate) fn apply(&self, name: &str, stored: Option<&QueueSettings>) -> Result<QueueSettings> {
         let fresh = || QueueSettings {
             name: name.into(),
             codec: self.codec.unwrap_or_default(),
+            version: self.version.unwrap_or_default(),
             ..QueueSettings::default()
         };
         let base = stored.cloned().unwrap_or_else(fresh);
@@ -158,11 +167,23 @@ impl QueueOptions {
         })
     }
 
-    /// Like [`apply`](Self::apply), except that the codec may change.
-    pub(crate) fn apply_to_migrate(&self, stored: &QueueSettings) -> Result<QueueSettings> {
+    /// Like [`apply`](Self::apply), except that the codec and the version may change. `None` if the queue has
+    /// had this migration.
+    pub(crate) fn apply_to_migrate(&self, stored: &QueueSettings) -> Result<Option<QueueSettings>> {
+        let (version, is_unfinished) =
+            (self.version.unwrap_or(stored.version), stored.migrating_from.is_some());
+        if version < stored.version || self.version == Some(stored.version) && !is_unfinished {
+            return Ok(None);
+        } else if version > stored.version && stored.version > 0 && is_unfinished {
+            return Err(Error::invalid(format!(
+                "queue {:?} is part of the way to version {}; finish that migration first",
+                stored.name, stored.version
+            )));
+        }
         let (codec, migrating_from) =
             (self.codec.unwrap_or(stored.codec), stored.migrating_from.or(Some(stored.codec)));
-        self.apply(&stored.name, Some(&QueueSettings { codec, migrating_from, ..stored.clone() }))
+        self.apply(&stored.name, Some(&QueueSettings { codec, migrating_from, version, ..stored.clone() }))
+            .map(Some)
     }
 }
 
@@ -192,6 +213,13 @@ pub(crate) struct QueueSettings {
     /// Set while a migration is unfinished, to the codec of the jobs that name no shape.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migrating_from: Option<Codec>,
+    /// During a migration, the one that it leads to.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub version: u32,
+}
+
+fn is_zero(version: &u32) -> bool {
+    *version == 0
 }
 
 impl Default for QueueSettings {
@@ -210,6 +238,7 @@ impl Default for QueueSettings {
             limits: Limits::default(),
             group_limits: Limits::default(),
             migrating_from: None,
+            version: 0,
         }
     }
 }

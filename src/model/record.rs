@@ -57,6 +57,14 @@ impl Record {
         self.details.errors.push(JobError { attempt: self.attempts, at, message });
     }
 
+    #[inline]
+    pub fn forget_holder(&mut self) {
+        if self.details.holder.is_some() {
+            self.details.holder = None;
+            self.details.shrink();
+        }
+    }
+
     /// Splits a body into payload and result. `None` if it is too short to hold the result.
     pub fn split_body<'a>(&self, body: &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
         let (payload, result) =

@@ -59,6 +59,11 @@ impl Settings {
         self.0.group_limits
     }
 
+    /// The [version](crate::QueueOptions::version) that it has, or is being migrated to.
+    pub fn version(&self) -> u32 {
+        self.0.version
+    }
+
     /// Whether it is paused.
     pub fn is_paused(&self) -> bool {
         self.0.paused

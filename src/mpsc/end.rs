@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use crate::model::{ChannelSide, Error, QueueSignal};
 use crate::queue::handle::PersistentQueue;
 
-pub(super) struct ChannelEnd<T> {
+pub(crate) struct ChannelEnd<T> {
     pub queue: PersistentQueue<T>,
+    pub is_rendezvous: bool,
     side: ChannelSide,
     last_error: Arc<Mutex<LastError>>,
 }
@@ -27,17 +28,22 @@ struct LastError {
 
 impl<T> ChannelEnd<T> {
     /// A sender's end and a receiver's.
-    pub fn pair(queue: PersistentQueue<T>) -> (Self, Self) {
+    pub fn pair(queue: PersistentQueue<T>, is_rendezvous: bool) -> (Self, Self) {
         let last_error = Arc::<Mutex<LastError>>::default();
         (
-            Self::new(queue.clone(), ChannelSide::Sender, last_error.clone()),
-            Self::new(queue, ChannelSide::Receiver, last_error),
+            Self::new(queue.clone(), is_rendezvous, ChannelSide::Sender, last_error.clone()),
+            Self::new(queue, is_rendezvous, ChannelSide::Receiver, last_error),
         )
     }
 
-    fn new(queue: PersistentQueue<T>, side: ChannelSide, last_error: Arc<Mutex<LastError>>) -> Self {
+    fn new(
+        queue: PersistentQueue<T>,
+        is_rendezvous: bool,
+        side: ChannelSide,
+        last_error: Arc<Mutex<LastError>>,
+    ) -> Self {
         queue.backend().signal(queue.info.id, QueueSignal::Attach(side));
-        Self { queue, side, last_error }
+        Self { queue, is_rendezvous, side, last_error }
     }
 
     /// Keeps the cause of what the caller will see as a disconnect.
@@ -59,7 +65,7 @@ impl<T> ChannelEnd<T> {
 
 impl<T> Clone for ChannelEnd<T> {
     fn clone(&self) -> Self {
-        Self::new(self.queue.clone(), self.side, self.last_error.clone())
+        Self::new(self.queue.clone(), self.is_rendezvous, self.side, self.last_error.clone())
     }
 }
 
@@ -84,3 +90,48 @@ impl<T> fmt::Debug for ChannelEnd<T> {
             .finish()
     }
 }
+
+/// Gives an end the methods that all have.
+macro_rules! common_methods {
+    ($end:ident) => {
+        impl<T> $end<T> {
+            /// The messages that are stored and not claimed.
+            pub fn len(&self) -> usize {
+                self.0.queue.len()
+            }
+
+            /// Whether there is no such message.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// The channel's bound, if it has one.
+            pub fn capacity(&self) -> Option<usize> {
+                if self.0.is_rendezvous { Some(0) } else { self.0.queue.status().bound }
+            }
+
+            /// Whether it is at its bound.
+            pub fn is_full(&self) -> bool {
+                self.capacity().is_some_and(|capacity| self.len() >= capacity)
+            }
+
+            /// The failure behind a disconnect at any end of the channel, if there was one.
+            pub fn error(&self) -> Option<crate::model::Error> {
+                self.0.error()
+            }
+        }
+
+        impl<T> Clone for $end<T> {
+            fn clone(&self) -> Self {
+                Self(self.0.clone())
+            }
+        }
+
+        impl<T> std::fmt::Debug for $end<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+pub(super) use common_methods;

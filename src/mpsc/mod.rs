@@ -23,6 +23,7 @@
 //! - [`Receiver::recv`] removes a message as it hands it out, so a crash just afterwards loses
 //!   that one. [`Receiver::claim`] keeps it until it is acked.
 //! - Receivers can be cloned. Each message goes to one of them.
+//! - The ends also have what crossbeam's have, and [`Receiver::ready`] joins its `select!`.
 //! - A storage failure, or a message that cannot be encoded, looks like a disconnect, and
 //!   `error()` on any end gives its cause. One that nobody read is printed to standard error
 //!   when the last end drops, since `for message in rx` would end as if all were well.
@@ -51,9 +52,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod end;
+pub(crate) mod end;
 mod receiver;
-mod sender;
+pub(crate) mod sender;
 
 use std::path::Path;
 
@@ -65,6 +66,8 @@ use crate::model::{QueueOptions, Result};
 use crate::queue::handle::DEFAULT_QUEUE;
 use crate::store::handle::Store;
 pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
+
+pub use crossbeam_channel::SendTimeoutError;
 
 pub use self::receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use self::sender::{Sender, SyncSender};
@@ -96,7 +99,7 @@ impl Store {
         name: &str,
         options: QueueOptions,
     ) -> Result<(Sender<T>, Receiver<T>)> {
-        let (sender, receiver) = ChannelEnd::pair(self.queue_with(name, options)?);
+        let (sender, receiver) = ChannelEnd::pair(self.queue_with(name, options)?, false);
         Ok((Sender(sender), Receiver(receiver)))
     }
 
@@ -120,7 +123,7 @@ impl Store {
         if bound > 0 {
             self.backend().set_bound(queue.info.id, bound)?;
         }
-        let (end, receiver) = ChannelEnd::pair(queue);
-        Ok((SyncSender { end, is_rendezvous: bound == 0 }, Receiver(receiver)))
+        let (sender, receiver) = ChannelEnd::pair(queue, bound == 0);
+        Ok((SyncSender(sender), Receiver(receiver)))
     }
 }

@@ -1,27 +1,52 @@
-use std::fmt;
 use std::sync::mpsc::{SendError, TrySendError};
+use std::time::{Duration, Instant};
 
+use crossbeam_channel::SendTimeoutError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::end::ChannelEnd;
+use super::end::{ChannelEnd, common_methods};
 use crate::model::{Error, JobOptions, Result, SendMode, SendOutcome, Wait};
 
 /// The sending end of a [`channel`](super::channel).
-pub struct Sender<T>(pub(super) ChannelEnd<T>);
+pub struct Sender<T>(pub(crate) ChannelEnd<T>);
 
 /// The sending end of a [`sync_channel`](super::sync_channel).
-pub struct SyncSender<T> {
-    pub(super) end: ChannelEnd<T>,
-    pub(super) is_rendezvous: bool,
-}
+pub struct SyncSender<T>(pub(crate) ChannelEnd<T>);
+
+common_methods!(Sender);
+common_methods!(SyncSender);
 
 impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     #[inline]
-    fn send(&self, message: T, mode: SendMode) -> Result<(), TrySendError<T>> {
-        let job = self.queue.prepare(None, &message, JobOptions::new());
-        match job.and_then(|job| self.queue.backend().send(&job, mode)) {
-            Ok(SendOutcome::Stored) => Ok(()),
+    fn send(&self, message: T, wait: Wait) -> Result<(), TrySendError<T>> {
+        let (backend, is_hasty) = (self.queue.backend(), self.is_rendezvous && wait == Wait::Never);
+        let mode = if is_hasty { SendMode::TryRendezvous } else { SendMode::Buffered(wait) };
+        let sent = match self
+            .queue
+            .prepare(None, &message, JobOptions::new())
+            .and_then(|job| backend.send(&job, mode))
+        {
+            Ok(stored @ SendOutcome::Stored(id)) if self.is_rendezvous && !is_hasty => {
+                unless_stored(backend.hand_over(self.queue.info.id, id, wait), stored)
+            }
+            sent => sent,
+        };
+        self.conclude(sent, message)
+    }
+}
+
+/// If the store closes or halts during a rendezvous, the message is stored and comes after a reopen.
+/// Handing it back too would double it, and the next call gets the error.
+pub(crate) fn unless_stored(handed_over: Result<SendOutcome>, stored: SendOutcome) -> Result<SendOutcome> {
+    handed_over.or_else(|error| if matches!(error, Error::QueueDeleted) { Err(error) } else { Ok(stored) })
+}
+
+impl<T> ChannelEnd<T> {
+    #[inline]
+    pub fn conclude(&self, sent: Result<SendOutcome>, message: T) -> Result<(), TrySendError<T>> {
+        match sent {
+            Ok(SendOutcome::Stored(_)) => Ok(()),
             Ok(SendOutcome::NobodyWaiting) | Err(Error::Full { .. }) => Err(TrySendError::Full(message)),
             Ok(SendOutcome::Disconnected) => Err(TrySendError::Disconnected(message)),
             Err(error) => {
@@ -32,68 +57,40 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     }
 }
 
-fn give_back<T>(
+pub(crate) fn give_back<T>(
     (TrySendError::Full(message) | TrySendError::Disconnected(message)): TrySendError<T>,
 ) -> SendError<T> {
     SendError(message)
 }
 
-impl<T: Serialize + DeserializeOwned> Sender<T> {
-    /// Stores a message. It comes back if every receiver is gone, or on an [error](Self::error).
-    pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        self.0.send(message, SendMode::Buffered(Wait::Forever)).map_err(give_back)
-    }
-}
+macro_rules! sending_methods {
+    ($end:ident) => {
+        impl<T: Serialize + DeserializeOwned> $end<T> {
+            /// Stores a message once there is room; at bound 0, waits until it is received. It comes
+            /// back if every receiver is gone, or on an [error](Self::error).
+            pub fn send(&self, message: T) -> Result<(), SendError<T>> {
+                self.0.send(message, Wait::Forever).map_err(give_back)
+            }
 
-impl<T: Serialize + DeserializeOwned> SyncSender<T> {
-    /// Waits for room and stores a message; at bound 0, waits until it is received. It comes
-    /// back if every receiver is gone, or on an [error](Self::error).
-    pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let mode = if self.is_rendezvous { SendMode::Rendezvous } else { SendMode::Buffered(Wait::Forever) };
-        self.end.send(message, mode).map_err(give_back)
-    }
+            /// Stores a message if there is room; at bound 0, if a receiver is waiting.
+            pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+                self.0.send(message, Wait::Never)
+            }
 
-    /// Stores a message if there is room; at bound 0, if a receiver is waiting.
-    pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        let mode = if self.is_rendezvous { SendMode::TryRendezvous } else { SendMode::Buffered(Wait::Never) };
-        self.end.send(message, mode)
-    }
-}
+            /// Like [`send`](Self::send), waiting at most `timeout`. A message that comes back is not stored.
+            pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
+                self.0.send(message, Wait::For(timeout)).map_err(|error| match error {
+                    TrySendError::Full(message) => SendTimeoutError::Timeout(message),
+                    TrySendError::Disconnected(message) => SendTimeoutError::Disconnected(message),
+                })
+            }
 
-impl<T> Sender<T> {
-    /// The failure behind a disconnect at any end of the channel, if there was one.
-    pub fn error(&self) -> Option<Error> {
-        self.0.error()
-    }
+            /// Like [`send_timeout`](Self::send_timeout), waiting until `deadline`.
+            pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
+                self.send_timeout(message, deadline.saturating_duration_since(Instant::now()))
+            }
+        }
+    };
 }
-
-impl<T> SyncSender<T> {
-    /// The failure behind a disconnect at any end of the channel, if there was one.
-    pub fn error(&self) -> Option<Error> {
-        self.end.error()
-    }
-}
-
-impl<T> Clone for Sender<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Clone for SyncSender<T> {
-    fn clone(&self) -> Self {
-        Self { end: self.end.clone(), ..*self }
-    }
-}
-
-impl<T> fmt::Debug for Sender<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<T> fmt::Debug for SyncSender<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.end.fmt(f)
-    }
-}
+sending_methods!(Sender);
+sending_methods!(SyncSender);

@@ -9,7 +9,7 @@ use super::handle::PersistentQueue;
 use crate::model::{Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob};
 use crate::store::handle::Store;
 
-/// A job that this thread is working on. It dereferences to the payload.
+/// A job that this thread or task is working on. It dereferences to the payload.
 ///
 /// The job stays in the store until the claim ends. If the process dies or the lease runs out,
 /// the job is ready again; if the claim is dropped, it is retried after its backoff. Each of
@@ -35,17 +35,26 @@ use crate::store::handle::Store;
 pub struct Claim<T> {
     value: T,
     attempt: u32,
+    max_attempts: u32,
+    time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     guard: ClaimGuard,
 }
 
 impl<T> Claim<T> {
     #[inline]
-    pub(super) fn new(value: T, job: &TakenJob, guard: ClaimGuard) -> Self {
-        Self { value, attempt: job.record.attempts, group: job.record.details.group.clone(), guard }
+    pub(crate) fn new(value: T, job: &TakenJob, guard: ClaimGuard) -> Self {
+        Self {
+            value,
+            attempt: job.record.attempts,
+            max_attempts: job.max_attempts,
+            time_limit: job.record.details.time_limit,
+            group: job.record.details.group.clone(),
+            guard,
+        }
     }
 
-    pub(super) fn into_parts(self) -> (T, ClaimGuard) {
+    pub(crate) fn into_parts(self) -> (T, ClaimGuard) {
         (self.value, self.guard)
     }
 
@@ -65,6 +74,16 @@ impl<T> Claim<T> {
     /// Which attempt this is, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// How many attempts the job is allowed.
+    pub fn max_attempts(&self) -> u32 {
+        self.max_attempts
+    }
+
+    /// The job's [time limit](crate::JobOptions::time_limit). Only a pool looks at it by itself.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.time_limit
     }
 
     /// The job's group, if it has one.
@@ -139,17 +158,27 @@ impl<T: fmt::Debug> fmt::Debug for Claim<T> {
 }
 
 /// A claim without its payload. Whatever happens to it, its job does not stay running.
-pub(super) struct ClaimGuard {
+pub(crate) struct ClaimGuard {
     pub store: Store,
     pub token: LeaseToken,
     codec: Codec,
     pub settled: bool,
+    /// Dropping it must not block.
+    #[cfg(feature = "async")]
+    pub is_of_a_task: bool,
 }
 
 impl ClaimGuard {
     #[inline]
     pub fn new<T>(queue: &PersistentQueue<T>, job: &TakenJob) -> Self {
-        Self { store: queue.store.clone(), token: job.token, codec: queue.info.codec, settled: false }
+        Self {
+            store: queue.store.clone(),
+            token: job.token,
+            codec: queue.info.codec,
+            settled: false,
+            #[cfg(feature = "async")]
+            is_of_a_task: false,
+        }
     }
 
     pub fn encode_result<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
@@ -159,7 +188,7 @@ impl ClaimGuard {
     #[inline]
     fn ack(mut self, result: Option<Encoded>) -> Result<()> {
         self.settled = true;
-        self.store.backend().ack_or_drop(Ack::new(self.token, result))
+        self.store.backend().ack_or_drop(&Ack::new(self.token, result))
     }
 
     #[inline]
@@ -191,6 +220,15 @@ impl Drop for ClaimGuard {
         } else {
             Settlement::DROPPED
         };
+        #[cfg(feature = "async")]
+        if self.is_of_a_task {
+            let token = self.token;
+            return self
+                .store
+                .0
+                .errands
+                .leave("returning a dropped claim", move |backend| backend.settle_one(token, settlement));
+        }
         if let Err(error) = self.store.backend().settle_one(self.token, settlement)
             && !error.is_job_gone()
         {

@@ -8,7 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::backend::interface::Backend;
-use crate::model::{Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats};
+use crate::model::{
+    Condition, Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats, TakeOutcome,
+    TakeRequest, TakenJobs, Ticket, Topic,
+};
 use crate::store::handle::Store;
 
 /// The queue that the one-line constructors open.
@@ -35,7 +38,7 @@ pub(crate) const DEFAULT_QUEUE: &str = "default";
 pub struct PersistentQueue<T> {
     pub(crate) store: Store,
     pub(crate) info: QueueInfo,
-    pub(super) batch_limit: Arc<BatchLimit>,
+    pub(crate) batch_limit: Arc<BatchLimit>,
     payload: PhantomData<fn(T) -> T>,
 }
 
@@ -75,7 +78,7 @@ impl<T> PersistentQueue<T> {
         &**self.store.backend()
     }
 
-    pub(super) fn status(&self) -> QueueStatus {
+    pub(crate) fn status(&self) -> QueueStatus {
         self.backend().status(self.info.id)
     }
 
@@ -114,13 +117,50 @@ impl<T> PersistentQueue<T> {
         self.backend().stats(self.info.id)
     }
 
-    /// The threads that are blocked in a push, pop or claim. A pool's workers are not counted.
+    /// The threads and tasks that wait in a push, pop or claim. A pool's workers are not counted, nor are the
+    /// waiters of other processes that share the store.
     pub fn num_waiting(&self) -> usize {
-        self.status().num_waiting
+        self.status().num_waiting + self.backend().watches().num_waiting(self.info.id)
+    }
+
+    /// A channel for crossbeam's `select!`, which has a message while a pop or claim would not have to wait.
+    ///
+    /// Follow each message with a `try_` call on this queue, which puts the next one there. That call may find
+    /// nothing, if another taker was faster. The receiver can be kept, or asked for each time.
+    ///
+    /// ```
+    /// use sledq::crossbeam_channel::{never, select};
+    ///
+    /// let (queue, stop) = (sledq::Store::temporary()?.queue::<u32>("jobs")?, never::<()>());
+    /// queue.push(&7)?;
+    /// select! {
+    ///     recv(queue.ready()) -> _ => assert_eq!(queue.try_pop()?, Some(7)),
+    ///     recv(stop) -> _ => {}
+    /// }
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn ready(&self) -> crossbeam_channel::Receiver<()> {
+        self.ready_for(Condition::Work)
+    }
+
+    pub(crate) fn ready_for(&self, condition: Condition) -> crossbeam_channel::Receiver<()> {
+        self.store.0.readiness.receiver(self.backend(), self.info.id, condition)
+    }
+
+    #[inline]
+    pub(crate) fn take_jobs(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+        let taken = self.backend().take(request);
+        self.store.0.readiness.after_take(self.backend(), self.info.id);
+        taken
+    }
+
+    pub(crate) fn room_for_one(&self) -> Topic {
+        Topic::Room(self.info.id, 1, Ticket::draw())
     }
 
     /// Refuses pushes from now on, blocked ones too, and lets the rest drain: pops and claims
-    /// give `None` once the queue [is finished](Self::is_finished). This is not stored.
+    /// give `None` once the queue [is finished](Self::is_finished). This is not stored, and holds
+    /// for all processes until this one closes the store.
     ///
     /// Follow-up pushes are refused too. If jobs push jobs, use [`Store::close_when_finished`].
     pub fn close(&self) {
@@ -139,7 +179,8 @@ impl<T> PersistentQueue<T> {
     }
 
     /// For Ctrl-C: pops and claims give `None` from now on, and pushes no longer wait for room.
-    /// The jobs stay, and claims that are held can still commit. This is not stored.
+    /// The jobs stay, and claims that are held can still commit. This is not stored, and in a shared or
+    /// connected store it concerns only this process.
     pub fn stop(&self) {
         self.backend().signal(self.info.id, QueueSignal::Stop);
     }
@@ -163,7 +204,7 @@ impl<T> fmt::Debug for PersistentQueue<T> {
 }
 
 /// The most jobs to take at once in a [batch](super::take_batch).
-pub(super) struct BatchLimit(pub AtomicUsize);
+pub(crate) struct BatchLimit(pub AtomicUsize);
 
 impl Default for BatchLimit {
     fn default() -> Self {

@@ -15,8 +15,8 @@ impl Store {
     /// disk needs room for a second copy of the queue. A queue that does not exist is made.
     ///
     /// After a kill or an error, the same call goes on where this one stopped, and converts no
-    /// payload twice. A call after one that finished passes over the jobs that are exactly a `New`
-    /// and not exactly an `Old`. If the two types have the same fields, it converts them again.
+    /// payload twice. A call after one that finished starts a new migration, unless `options` name a
+    /// [version](QueueOptions::version). Stop the programs that push an `Old` first.
     ///
     /// ```
     /// # use serde::{Deserialize, Serialize};
@@ -29,7 +29,8 @@ impl Store {
     /// let store = Store::temporary()?;
     /// store.queue("bills")?.push(&Old { dollars: 5 })?;
     ///
-    /// store.migrate("bills", QueueOptions::new(), |old: Old| New { cents: 100 * u64::from(old.dollars) })?;
+    /// let to_cents = |old: Old| New { cents: 100 * u64::from(old.dollars) };
+    /// store.migrate("bills", QueueOptions::new().version(1), to_cents)?;
     /// assert_eq!(store.queue::<New>("bills")?.pop()?.unwrap().cents, 500);
     /// # Ok::<(), sledq::Error>(())
     /// ```

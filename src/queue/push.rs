@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
 use crate::model::{
-    Error, JobId, JobOptions, NewJob, PendingJob, Prerequisite, Pushed, Result, Schedule, UniqueKey, Wait,
+    Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingJob, Prerequisite, Pushed, Result, Schedule,
+    UniqueKey, Wait,
 };
 
 /// # Pushing
@@ -129,21 +130,23 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Checks and encodes a job, before any lock is taken.
     #[inline]
     pub(crate) fn prepare(&self, key: Option<&str>, value: &T, options: JobOptions) -> Result<NewJob> {
-        self.prepare_for(None, key, value, options)
+        self.prepare_for(None, key, |codec, max_bytes| codec.encode_payload(value, max_bytes), options)
     }
+}
 
-    /// `commit` is the one whose pending jobs it may name.
+impl<T> PersistentQueue<T> {
+    /// `commit` is the one whose pending jobs it may name. `encode` is told the limit on a payload.
     #[inline]
-    fn prepare_for(
+    pub(crate) fn prepare_for(
         &self,
         commit: Option<u64>,
         key: Option<&str>,
-        value: &T,
+        encode: impl FnOnce(Codec, usize) -> Result<Encoded>,
         options: JobOptions,
     ) -> Result<NewJob> {
         options.check()?;
         if let Some(flow) = &options.flow {
-            flow.stores.iter().try_for_each(|&store| self.backend().check_identity(store))?;
+            flow.named.iter().try_for_each(|batch| self.backend().check_identity(batch.store))?;
             if flow
                 .prerequisites
                 .iter()
@@ -156,7 +159,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         }
         let key = key.map(UniqueKey::new).transpose()?;
         let limits = self.backend().size_limits();
-        let payload = self.info.codec.encode_payload(value, limits.payload_bytes)?;
+        let payload = encode(self.info.codec, limits.payload_bytes)?;
         let job = NewJob { queue: self.info.id, payload, options, key };
         limits.check_commit(job.commit_bytes())?;
         Ok(job)
@@ -181,7 +184,16 @@ impl Pushes {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        let job = queue.prepare_for(self.serial, key, value, options)?;
+        let job = queue.prepare_for(
+            self.serial,
+            key,
+            |codec, max_bytes| codec.encode_payload(value, max_bytes),
+            options,
+        )?;
+        self.add_prepared(queue, job)
+    }
+
+    pub fn add_prepared<T>(&mut self, queue: &PersistentQueue<T>, job: NewJob) -> Result<()> {
         let bytes = self.bytes + job.commit_bytes();
         queue.backend().size_limits().check_commit(bytes)?;
         self.jobs.push(job);

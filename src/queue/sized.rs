@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::handle::{DEFAULT_QUEUE, PersistentQueue};
 use super::iter::Iter;
-use crate::model::{Condition, QueueOptions, Result, Wait, check_bound};
+use crate::model::{QueueOptions, Result, Wait, check_bound};
 use crate::store::handle::Store;
 
 /// A [`PersistentQueue`] whose pushes wait while it holds `max` ready and scheduled jobs.
@@ -79,7 +79,7 @@ impl<T> SizedQueue<T> {
 
     /// Waits until there is room for a job, or the queue is closed or stopped. It reserves nothing.
     pub fn wait_for_room(&self) -> Result<()> {
-        self.backend().wait_until(self.info.id, Condition::Room, Wait::Forever)
+        self.backend().wait_until(self.room_for_one(), Wait::Forever).map(drop)
     }
 }
 

@@ -108,7 +108,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         as_receiver: bool,
         open: impl FnOnce(&TakenJob) -> Result<R>,
     ) -> Result<TakeOutcome<R>> {
-        match &self.backend().take(TakeRequest { queue: self.info.id, mode, max: 1, as_receiver, wait })? {
+        match &self.take_jobs(TakeRequest { queue: self.info.id, mode, max: 1, as_receiver, wait })? {
             TakeOutcome::Taken(jobs) => open(&jobs[0]).map(TakeOutcome::Taken),
             TakeOutcome::Nothing => Ok(TakeOutcome::Nothing),
             TakeOutcome::Ended => Ok(TakeOutcome::Ended),
@@ -117,7 +117,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// The job has left the ready tree by now, so even a `Deserialize` that panics must not lose it.
     #[inline]
-    pub(super) fn decode(&self, job: &TakenJob) -> Result<T> {
+    pub(crate) fn decode(&self, job: &TakenJob) -> Result<T> {
         let Encoded { bytes, encoding } = &job.payload;
         catch_panic(|| encoding.decode(job.id(), bytes)).unwrap_or_else(|_| {
             Err(Error::Decode {

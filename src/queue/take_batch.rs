@@ -18,7 +18,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             let limit = self.batch_limit.0.load(Relaxed);
             let (wanted, wait) =
                 (limit.min(max - claims.len()), if claims.is_empty() { Wait::Forever } else { Wait::Never });
-            let jobs = match self.backend().take(TakeRequest {
+            let jobs = match self.take_jobs(TakeRequest {
                 queue: self.info.id,
                 mode,
                 max: wanted,

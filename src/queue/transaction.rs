@@ -32,11 +32,11 @@ use crate::store::handle::Store;
 /// ```
 #[must_use = "nothing happens until it is committed"]
 pub struct Transaction {
-    pushes: Pushes,
-    acks: Vec<Ack>,
+    pub(crate) pushes: Pushes,
+    pub(crate) acks: Vec<Ack>,
     /// One for each ack.
-    claims: Vec<ClaimGuard>,
-    store: Store,
+    pub(crate) claims: Vec<ClaimGuard>,
+    pub(crate) store: Store,
 }
 
 /// # Transactions
@@ -132,13 +132,16 @@ impl Transaction {
     }
 
     fn commit_within(mut self, wait: Wait) -> Result<Vec<Pushed>> {
-        let backend = self.store.backend();
-        self.claims.iter().try_for_each(|guard| self.store.check_same(&guard.store))?;
-        let ack_bytes: usize = self.acks.iter().map(Ack::commit_bytes).sum();
-        backend.size_limits().check_commit(self.pushes.commit_bytes() + ack_bytes)?;
-        let answers = backend.commit(self.pushes.jobs(), &self.acks, wait)?;
+        self.check()?;
+        let answers = self.store.backend().commit(self.pushes.jobs(), &self.acks, wait)?;
         self.claims.iter_mut().for_each(|guard| guard.settled = true);
         Ok(answers.into_vec())
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.claims.iter().try_for_each(|guard| self.store.check_same(&guard.store))?;
+        let ack_bytes: usize = self.acks.iter().map(Ack::commit_bytes).sum();
+        self.store.backend().size_limits().check_commit(self.pushes.commit_bytes() + ack_bytes)
     }
 }
 

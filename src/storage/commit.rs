@@ -78,6 +78,14 @@ impl Detached {
 }
 
 impl Storage {
+    /// Whether a commit could begin without a system call.
+    #[inline]
+    pub fn has_at_hand(&self, room: Room) -> bool {
+        let bytes = room.space.map_or(0, |(bytes, _)| bytes as u64) + SLACK_BYTES;
+        let has_space = room.space.is_none() || self.journal.capacity_for(bytes) <= self.journal.capacity();
+        has_space && self.ids.has_available(room.ids) && !self.admission.is_short_of_room()
+    }
+
     #[inline]
     fn make_room(&mut self, room: Room) -> Result<()> {
         if let Some((bytes, purpose)) = room.space {
@@ -284,7 +292,7 @@ impl<'a> Commit<'a> {
     }
 
     #[inline]
-    fn has_changes(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         self.detached > 0 || !self.storage.frame.is_empty()
     }
 }

@@ -18,14 +18,13 @@ use super::lock::backoff::LockBackoff;
 use super::lock::guard::{Companion, Locked, StoreGuard, StoreLock};
 use super::recovery::{self, Recovered};
 use super::runs::trees::Trees;
-use crate::model::{Durability, Error, Result, StorageConfig, Wait};
+use crate::model::{Error, Result, StorageConfig, Wait};
 
 /// Ordered trees that survive their process, with a companion state `S` under the same mutex.
 pub(crate) struct Database<S> {
     lock: StoreLock<S>,
     files: Arc<StoreFiles>,
     checkpoints: CheckpointDriver,
-    durability: Durability,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -52,7 +51,7 @@ impl<S: Companion> Database<S> {
             lock: StoreLock::new(Locked { storage, state }),
             files,
             checkpoints: CheckpointDriver::new(checkpointer, config),
-            durability: config.durability,
+
             threads: Mutex::default(),
         });
         let this = database.clone();
@@ -91,19 +90,20 @@ impl<S: Companion> Database<S> {
         self.lock.lock_with(backoff)
     }
 
+    /// `None` if the mutex stays taken for longer than commits take.
+    #[inline]
+    pub fn lock_promptly(&self) -> Option<StoreGuard<'_, S>> {
+        self.lock.lock_promptly()
+    }
+
     /// Does the work on the disk that made the last step end with [`Error::NeedsDisk`]. The mutex is
     /// released meanwhile.
     pub fn fetch(&self, guard: &mut StoreGuard<S>, fetched: &mut Fetched, wait: Wait) -> Result<()> {
         fetched.fetch(guard, &self.files, wait)
     }
 
-    /// Releases the mutex. Under `PowerLoss`, it then waits until all that the caller wrote or
-    /// saw is synced.
-    #[inline]
+    /// Releases the mutex, and waits until all that the caller wrote or saw is synced.
     pub fn unlock_durably(&self, mut guard: StoreGuard<S>) -> Result<()> {
-        if self.durability != Durability::PowerLoss {
-            return Ok(());
-        }
         let Some(position) = guard.unless_closed().map(|locked| locked.storage.position()) else {
             return Ok(());
         };

@@ -70,7 +70,7 @@ impl Fetched {
         let read = guard.unlocked(|| {
             if !unwritten.is_empty() {
                 let mut out = match wait {
-                    Wait::Forever => files.blobs.begin(max_file_bytes)?,
+                    _ if wait.is_patient() => files.blobs.begin(max_file_bytes)?,
                     _ => files.blobs.begin_at_once(max_file_bytes)?,
                 };
                 let extents = unwritten.iter().map(|bytes| out.blob(bytes)).collect::<Result<Vec<_>>>()?;

@@ -24,11 +24,16 @@ impl IdAllocator {
         self.next
     }
 
+    #[inline]
+    pub fn has_available(&self, count: u64) -> bool {
+        count == 0 || self.next + count <= self.ceiling
+    }
+
     /// Makes sure that `count` ids can be taken. Checkpoints keep the ceiling ahead, so this
     /// syncs only on the first push after opening and for a huge batch.
     #[inline]
     pub fn make_available(&mut self, count: u64) -> Result<()> {
-        if count > 0 && self.next + count > self.ceiling {
+        if !self.has_available(count) {
             let ceiling = self.next + count + ID_BLOCK;
             self.manifest.amend(|manifest| manifest.id_ceiling = manifest.id_ceiling.max(ceiling))?;
             self.ceiling = ceiling;

@@ -125,7 +125,7 @@ impl Storage {
 
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
-    pub(super) fn is_far_ahead(&self) -> bool {
+    pub fn is_far_ahead(&self) -> bool {
         self.backlog_bytes() >= self.admission.stall_bytes()
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::backend::interface::Backend;
-use crate::backend::owner::Owner;
-use crate::model::{Event, Job, JobChange, JobId, Result, Stats};
+use crate::backend::open::OpenStore;
+use crate::model::{Error, Event, Job, JobChange, JobId, QueueInfo, Result, Stats};
 
-/// A directory of named queues, owned by one process.
+/// A directory of named queues. One process owns it, and others can [share](crate::StoreOptions::shared) it.
 ///
 /// Clones, and all handles made from them, share one open store. It closes when the last of
 /// them is dropped, or at [`close`](Self::close).
@@ -26,7 +26,7 @@ use crate::model::{Event, Job, JobChange, JobId, Result, Stats};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Store(pub(super) Arc<Owner>);
+pub struct Store(pub(crate) Arc<OpenStore>);
 
 // No code of a caller runs under the mutex, and a panic within a commit halts the store.
 impl UnwindSafe for Store {}
@@ -44,7 +44,7 @@ impl Store {
     }
 
     /// Removes a queue with its jobs, keys, schedules and settings, and returns whether there
-    /// was one. Its handles get [`QueueDeleted`](crate::Error::QueueDeleted) from then on.
+    /// was one. Its handles get [`QueueDeleted`](Error::QueueDeleted) from then on.
     ///
     /// In a store with flows it closes the queue and removes the jobs in slices, so a crash may leave some.
     pub fn delete_queue(&self, name: &str) -> Result<bool> {
@@ -59,7 +59,8 @@ impl Store {
     /// Closes these queues once all of them are finished at the same instant. That is how a
     /// pipeline ends whose stages feed each other. Seed it first, or it ends at once.
     pub fn close_when_finished(&self, names: &[&str]) -> Result<()> {
-        self.backend().close_when_finished(names)
+        let id_of = |&name: &&str| self.find_queue(name).map(|queue| queue.id);
+        self.backend().close_when_finished(&names.iter().map(id_of).collect::<Result<Vec<_>>>()?)
     }
 
     /// The job with that id, or `None` if it was popped, purged or past its retention.
@@ -87,7 +88,7 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`NoSuchJob`](crate::Error::NoSuchJob) if it is gone, or goes while this waits.
+    /// [`NoSuchJob`](Error::NoSuchJob) if it is gone, or goes while this waits.
     pub fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         self.backend().wait_for_job(id, timeout)
     }
@@ -128,8 +129,9 @@ impl Store {
     }
 
     /// Releases all claims whose lease has not run out, syncs, and lets go of the directory. Every handle gets
-    /// [`StoreClosed`](crate::Error::StoreClosed) from then on, blocked ones too.
+    /// [`StoreClosed`](Error::StoreClosed) from then on, blocked ones too.
     ///
+    /// On a shared store it concerns only this process.
     /// Dropping the last handle does the same, but can only print an error.
     pub fn close(&self) -> Result<()> {
         self.0.close()
@@ -138,6 +140,10 @@ impl Store {
     #[inline]
     pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
         &self.0.backend
+    }
+
+    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueInfo> {
+        self.backend().find_queue(name)?.ok_or_else(|| Error::NoSuchQueue { queue: name.to_owned() })
     }
 
     /// Fails unless a handle from `other` may be used with this store.

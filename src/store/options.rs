@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::Store;
-use crate::backend::owner::Owner;
-use crate::model::{DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, StoreConfig};
+use crate::backend::open::OpenStore;
+use crate::model::{
+    DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, Sharing, StoreConfig,
+};
 
 /// How to open a [`Store`]. None of it is stored.
 ///
@@ -29,11 +31,34 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`Locked`](crate::Error::Locked) if it is open elsewhere.
+    /// [`Locked`](crate::Error::Locked) if it is open elsewhere, except in a [guest](StoreOptions::guest).
     /// [`NotAStore`](crate::Error::NotAStore), [`NewerFormat`](crate::Error::NewerFormat) or
     /// [`Corrupt`](crate::Error::Corrupt) if the path holds something that cannot be opened.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(path)
+    }
+
+    /// Uses the store at `path` through the socket of the process that owns it, and never takes its lock. If
+    /// that owner leaves, calls wait for the next and then go on.
+    ///
+    /// ```
+    /// # #[cfg(unix)] {
+    /// use sledq::Store;
+    ///
+    /// let owner = Store::options().control_socket(true).open_temporary()?;
+    /// // In any process of the same user:
+    /// Store::connect(owner.path())?.queue("mail")?.push(&7)?;
+    /// assert_eq!(owner.queue("mail")?.pop()?, Some(7));
+    /// # }
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Unreachable`](crate::Error::Unreachable) if no process listens there, and
+    /// [`Unsupported`](crate::Error::Unsupported) on other systems than Unix.
+    pub fn connect(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().connect(path)
     }
 
     /// Makes a store in a new directory under the system's temporary one, which is removed when the
@@ -89,8 +114,12 @@ impl StoreOptions {
 
     /// How long [`open`](Self::open) waits for another owner to leave, as during a deploy, before it
     /// fails with [`Locked`](crate::Error::Locked). Not at all by default.
+    ///
+    /// On a [shared](Self::shared) store it is also how long a call waits for the next owner, before it fails with
+    /// [`Unreachable`](crate::Error::Unreachable): 30 seconds by default, and at least one. There an open waits ten
+    /// seconds by default for an owner that has no socket yet.
     pub fn lock_wait(mut self, wait: Duration) -> Self {
-        self.0.storage.lock_wait = wait;
+        self.0.owner_wait = Some(wait);
         self
     }
 
@@ -117,10 +146,10 @@ impl StoreOptions {
         self
     }
 
-    /// Lets the `sledq` command see and change the store while it is open here. Off by default.
+    /// Lets other processes [connect](Store::connect), the `sledq` command among them, while the store is open here. Off by default.
     ///
     /// It listens on the Unix socket `sledq.sock` in the store's directory, which only this user
-    /// can reach. That takes one sleeping thread, and one more for each connected command. On
+    /// can reach. That takes one sleeping thread, and a few more for each client. On
     /// other systems, opening fails with [`Invalid`](crate::Error::Invalid).
     ///
     /// ```
@@ -133,6 +162,41 @@ impl StoreOptions {
     /// ```
     pub fn control_socket(mut self, listen: bool) -> Self {
         self.0.control_socket = listen;
+        self
+    }
+
+    /// Lets any number of processes open the store. The first owns it, and the others [connect](Store::connect).
+    /// When the owner closes or is killed, another takes over: calls go on, and claims hold. Off by default.
+    ///
+    /// ```
+    /// # #[cfg(unix)] {
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let options = sledq::Store::options().shared(true);
+    /// let (first, second) = (options.open(&directory)?, options.open(&directory)?);
+    /// first.queue("mail")?.push(&7)?;
+    /// let job = second.queue::<i32>("mail")?.claim()?.unwrap();
+    /// first.close()?;
+    /// job.ack()?;
+    /// # }
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn shared(mut self, shared: bool) -> Self {
+        self.0.sharing = if shared { Sharing::WhenFree } else { Sharing::Always };
+        self
+    }
+
+    /// Like [`shared`](Self::shared), for a tool that must keep no program out. While it owns the store, a plain
+    /// [`Store::open`] elsewhere makes it hand the store over and go on as a client. Off by default.
+    pub fn guest(mut self, guest: bool) -> Self {
+        self.0.sharing = if guest { Sharing::AsGuest } else { Sharing::Always };
+        self
+    }
+
+    /// Refuses changes with [`Unsupported`](crate::Error::Unsupported). In return it opens a store that cannot be
+    /// written to, and leaves one of an older format as it is, by working on a temporary copy. Off by default,
+    /// and only on Unix.
+    pub fn only_looks(mut self, only_looks: bool) -> Self {
+        self.0.only_looks = only_looks;
         self
     }
 
@@ -155,7 +219,12 @@ impl StoreOptions {
 
     /// Opens the store at `path`. See [`Store::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
-        Ok(Store(Arc::new(Owner::open(path.as_ref(), &self.0)?)))
+        Ok(Store(Arc::new(OpenStore::open(path.as_ref(), &self.0)?)))
+    }
+
+    /// Connects to the owner of the store at `path`. See [`Store::connect`].
+    pub fn connect(&self, path: impl AsRef<Path>) -> Result<Store> {
+        Self(StoreConfig { sharing: Sharing::Never, ..self.0.clone() }).open(path)
     }
 
     /// Makes a [temporary](Store::temporary) store with these options, such as a manual clock.
@@ -164,9 +233,9 @@ impl StoreOptions {
             .prefix("sledq-")
             .tempdir()
             .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
-        let mut owner = Owner::open(directory.path(), &self.clone().create(true).0)?;
-        owner.directory = Some(directory);
-        Ok(Store(Arc::new(owner)))
+        let mut open = OpenStore::open(directory.path(), &self.clone().create(true).0)?;
+        open.directory = Some(directory);
+        Ok(Store(Arc::new(open)))
     }
 }
 
@@ -180,6 +249,7 @@ impl fmt::Debug for StoreOptions {
             .field("max_payload_bytes", &self.0.size_limits.payload_bytes)
             .field("max_commit_bytes", &self.0.size_limits.commit_bytes)
             .field("control_socket", &self.0.control_socket)
+            .field("sharing", &self.0.sharing)
             .finish_non_exhaustive()
     }
 }

@@ -2,11 +2,13 @@
 
 pub(crate) mod builder;
 pub(crate) mod failure;
+pub(crate) mod plan;
 pub(crate) mod pool;
 mod run;
 pub(crate) mod shared;
 pub(crate) mod shutdown;
-mod staged;
+pub(crate) mod staged;
 mod steps;
 pub(crate) mod test_work;
+pub(crate) mod verdict;
 pub(crate) mod work;

@@ -94,7 +94,7 @@ impl fmt::Debug for Pool {
 
 /// Begins a [`Pool`]'s shutdown. It keeps neither the pool nor its store alive.
 #[derive(Clone, Debug)]
-pub struct Stopper(std::sync::Weak<PoolShared>);
+pub struct Stopper(pub(crate) std::sync::Weak<PoolShared>);
 
 impl Stopper {
     /// Stops claiming and tells the handlers. It returns at once; [`Pool::wait`] does the waiting.

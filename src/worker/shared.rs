@@ -9,7 +9,10 @@ use parking_lot::{Condvar, Mutex};
 
 use super::shutdown::Shutdown;
 use crate::backend::interface::Backend;
-use crate::model::{Ending, Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Timestamp, catch_panic};
+use crate::model::{
+    Ending, Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Ring, TakenJob, Tick, Timestamp, Topic,
+    catch_panic,
+};
 
 /// One worker of a [`Pool`](crate::Pool) at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,13 +34,13 @@ impl WorkerStatus {
     }
 }
 
-pub(super) struct PoolShared {
+pub(crate) struct PoolShared {
     pub backend: Arc<dyn Backend>,
     pub id: PoolId,
     pub statuses: Box<[Mutex<WorkerStatus>]>,
     home: HomeProcess,
     stopping: AtomicBool,
-    shutdown_timeout: Duration,
+    pub shutdown_timeout: Duration,
     lifecycle: Mutex<Lifecycle>,
     lifecycle_changed: Condvar,
 }
@@ -97,6 +100,22 @@ impl PoolShared {
         self.statuses.iter().map(|status| *status.lock()).collect()
     }
 
+    #[inline]
+    pub fn note_start(&self, worker: usize, job: &TakenJob) {
+        *self.statuses[worker].lock() = WorkerStatus { job: Some(job.id()), heartbeat: job.record.updated };
+    }
+
+    #[inline]
+    pub fn note_end(&self, worker: usize) {
+        self.statuses[worker].lock().job = None;
+    }
+
+    /// For an attempt that starts now.
+    #[inline]
+    pub fn deadline_of(&self, job: &TakenJob) -> Option<Tick> {
+        job.record.details.time_limit.map(|limit| self.backend.clock().tick().plus(limit))
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Relaxed)
     }
@@ -113,7 +132,7 @@ impl PoolShared {
         self.end(Ending::Stopped);
     }
 
-    fn end(&self, ending: Ending) {
+    pub fn end(&self, ending: Ending) {
         if self.home.is_left() {
             return;
         }
@@ -123,6 +142,7 @@ impl PoolShared {
         self.stopping.store(true, Relaxed);
         self.lifecycle.lock().stopped_at.get_or_insert_with(Instant::now);
         self.lifecycle_changed.notify_all();
+        self.backend.watches().ring(Ring::Holds(Topic::Shutdown(self.id)));
     }
 
     /// Waits for the workers to end, or for the shutdown's deadline.

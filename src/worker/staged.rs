@@ -8,7 +8,7 @@ use crate::model::{Encoded, Error, JobId, Progress, Result};
 use crate::store::handle::Store;
 
 /// What the handler is told, and what it has reported.
-pub(super) struct Staged {
+pub(crate) struct Staged {
     pub id: JobId,
     pub attempt: u32,
     pub group: Option<String>,

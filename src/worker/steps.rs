@@ -87,13 +87,24 @@ impl Work<'_> {
         if let Some(children) = self.stored_step(name)? {
             return Ok(self.jobs(children));
         }
+        Err(self.push_children(name, push))
+    }
+
+    /// Returns what the handler is to pass on.
+    pub(crate) fn push_children(
+        &mut self,
+        name: &str,
+        push: impl FnOnce(&mut Work) -> Result<(), Failure>,
+    ) -> Failure {
         let follow_ups = std::mem::take(&mut self.follow_ups);
         let pushed = push(self);
         let children = std::mem::replace(&mut self.follow_ups, follow_ups);
-        pushed?;
+        if let Err(failure) = pushed {
+            return failure;
+        }
         // The first wait counts, should the handler go on after it.
         self.children.get_or_insert((name.into(), children));
-        Err(Failure::waiting())
+        Failure::waiting()
     }
 
     fn jobs(&self, ids: Vec<JobId>) -> Prerequisites {

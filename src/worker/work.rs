@@ -17,19 +17,19 @@ use crate::queue::push::Pushes;
 /// The result and the follow-up jobs commit together with the ack when the handler returns
 /// `Ok`. Otherwise they are forgotten.
 pub struct Work<'a> {
-    pub(super) host: Host<'a>,
-    pub(super) follow_ups: Pushes,
-    pub(super) result: Option<Encoded>,
+    pub(crate) host: Host<'a>,
+    pub(crate) follow_ups: Pushes,
+    pub(crate) result: Option<Encoded>,
     /// The step that is to wait for children, and their pushes.
-    pub(super) children: Option<(Box<str>, Pushes)>,
+    pub(crate) children: Option<(Box<str>, Pushes)>,
 }
 
-pub(super) enum Host<'a> {
+pub(crate) enum Host<'a> {
     Pool(Running<'a>),
     Test(Box<Staged>),
 }
 
-pub(super) struct Running<'a> {
+pub(crate) struct Running<'a> {
     pub shared: &'a PoolShared,
     worker: usize,
     codec: Codec,
@@ -38,7 +38,7 @@ pub(super) struct Running<'a> {
 }
 
 impl Host<'_> {
-    pub(super) fn encode<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
+    pub(crate) fn encode<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
         let (codec, limits) = match self {
             Self::Pool(run) => (run.codec, run.shared.backend.size_limits()),
             Self::Test(_) => Default::default(),
@@ -61,12 +61,17 @@ impl Host<'_> {
 }
 
 impl<'a> Work<'a> {
-    pub(super) fn new(shared: &'a PoolShared, worker: usize, codec: Codec, job: &'a TakenJob) -> Self {
-        let deadline = job.record.details.time_limit.map(|limit| shared.backend.clock().tick().plus(limit));
+    pub(crate) fn new(
+        shared: &'a PoolShared,
+        worker: usize,
+        codec: Codec,
+        job: &'a TakenJob,
+        deadline: Option<Tick>,
+    ) -> Self {
         Self::hosted_by(Host::Pool(Running { shared, worker, codec, job, deadline }))
     }
 
-    pub(super) fn hosted_by(host: Host<'a>) -> Self {
+    pub(crate) fn hosted_by(host: Host<'a>) -> Self {
         Self { host, follow_ups: Pushes::default(), result: None, children: None }
     }
 

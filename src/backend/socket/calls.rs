@@ -1,120 +1,268 @@
-//! The protocol. A client sends [`VERSION`] and gets an `Answer<()>`. From then on it sends one
-//! [`Request`] at a time, and gets an `Answer` for each.
+//! The protocol. After the [greeting](super::greeting), a connection says what it is for with an [`Opening`].
+//!
+//! A session has one connection that lasts as long as its link, with [`Control`]s one way and [`Notice`]s
+//! the other. On each of its others it sends one [`Request`] at a time, and gets a `Result` back.
 
-use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::fault::Fault;
-use super::frame;
-use super::session::Session;
-use super::values::{
-    TakePurpose, WireBatchChange, WireBytes, WireCursor, WireFlow, WirePush, WireSettlement,
+use super::connection::Outgoing;
+use super::wire::{Get, In, Out, Put, fields, variants};
+use crate::model::{
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Encoding, GroupChange,
+    GroupRule, Job, JobChange, JobEvent, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement,
+    PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo,
+    QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo,
+    SendMode, SendOutcome, SessionId, SettingChange, Shape, Standing, State, Stats, TakeOutcome, TakeRequest,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
-use crate::model::{Codec, Encoding, JobId, JobOptions, Schedule, Shape, State, StoredJson};
 
-/// Changes whenever an older peer could misread a message.
-pub const VERSION: u32 = 1;
+pub enum Opening {
+    /// The answer is the owner's size limits.
+    Attach(Hello),
+    /// For the calls of a session's link.
+    Calls(SessionId, LinkNo),
+    /// Asks a guest to hand the store over.
+    StepDown,
+}
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// Rises with each link of a session. The calls of an earlier one are refused.
+pub type LinkNo = u64;
+
+pub struct Hello {
+    pub session: SessionId,
+    pub link: LinkNo,
+    pub is_durable: bool,
+    pub only_looks: bool,
+    pub wants_events: bool,
+    pub standing: Standing,
+}
+
+pub enum Control {
+    /// For one [`Notice::Holds`].
+    Watch(Topic),
+    Unwatch(Topic),
+    /// The owner ends the session, and then hangs up.
+    Goodbye,
+}
+
+pub enum Notice {
+    Holds(Topic),
+    Event(JobEvent),
+    Missed(u64),
+}
+
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Request {
-    Call(Call),
+    Call(RequestId, Call),
     /// A stream comes before the answer.
     Export,
     /// A stream follows, and the connection ends after the answer.
     Import,
+    /// Each [`Unmigrated`] gets a `Result<Migrated>`. A `None` comes before the answer.
+    Migrate(String, QueueOptions),
 }
 
-/// Hands the signature of each call to the macro `$make`. Borrowed arguments come first, and are
-/// copied only if they have to travel; each plain value follows a semicolon.
-macro_rules! with_calls {
-    ($make:ident) => {
+/// A [`ToMigrate`] that can travel.
+pub struct Unmigrated {
+    pub bytes: Arc<[u8]>,
+    pub encoding: Encoding,
+    pub is_old: bool,
+    pub target: Codec,
+    pub max_bytes: usize,
+}
+
+fields! {
+    Hello { session, link, is_durable, only_looks, wants_events, standing }
+    Unmigrated { bytes, encoding, is_old, target, max_bytes }
+}
+
+variants! {
+    Opening { 0 Attach(hello), 1 Calls(session, link), 2 StepDown }
+    Control { 0 Watch(topic), 1 Unwatch(topic), 2 Goodbye }
+    Notice { 0 Holds(topic), 1 Event(event), 2 Missed(events) }
+    Request { 0 Call(id, call), 1 Export, 2 Import, 3 Migrate(name, options) }
+}
+
+/// Hands the macro `$make` the calls that are a backend's method of the same name, and nothing
+/// more. An argument is passed `by_value` or `by_ref`.
+macro_rules! with_plain_calls {
+    ($make:ident $($more:tt)*) => {
         $make! {
-            /// The statistics of every queue.
+            $($more)*
+            fn sync() -> ();
+            fn queues() -> Vec<QueueInfo>;
+            fn delete_queue(name: by_ref str) -> bool;
+            fn settings(queue: by_value QueueId) -> QueueSettings;
+            fn group_rule(queue: by_value QueueId, group: by_ref str) -> GroupRule;
+            fn newest_shape(queue: by_value QueueId) -> Option<Arc<Shape>>;
+            fn change_setting(queue: by_value QueueId, change: by_value SettingChange) -> ();
+            fn change_group(queue: by_value QueueId, group: by_ref str, change: by_value GroupChange) -> ();
+            fn stats(queue: by_value QueueId) -> Stats;
             fn all_stats() -> Vec<Stats>;
-            /// The statistics of one.
-            fn stats(queue: &str) -> Stats;
-            /// What the queue accepts, or would accept if it were made now.
-            fn intake(queue: &str) -> PayloadRules;
-            /// Makes the queue if need be, and never waits for room.
-            fn push(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>, shape: &Option<Arc<Shape>>; codec: Codec) -> PushReply;
-            /// Like `push`, for jobs in a batch or with prerequisites.
-            fn push_in_flow(queue: &str, entries: &[WirePush], options: &StoredJson<JobOptions>, shape: &Option<Arc<Shape>>, flow: &WireFlow; codec: Codec) -> PushReply;
-            /// The status of every batch.
+            fn confirm(claims: by_ref [LeaseToken]) -> ();
+            fn report_progress(claim: by_value LeaseToken, progress: by_value Progress) -> ();
+            fn job(id: by_value JobId) -> Option<Job>;
+            fn change_job(id: by_value JobId, change: by_value JobChange) -> bool;
+            fn change_all(queue: by_value QueueId, change: by_value BulkChange) -> u64;
+            fn page(queue: by_value QueueId, state: by_value State, after: by_value Option<Cursor>) -> Vec<Job>;
+            fn key_holder(queue: by_value QueueId, key: by_ref UniqueKey) -> Option<JobId>;
+            fn forget_key(queue: by_value QueueId, key: by_ref UniqueKey) -> bool;
+            fn remove_schedule(queue: by_value QueueId, name: by_ref str) -> bool;
+            fn schedules(queue: by_value QueueId) -> Vec<ScheduleInfo>;
+            fn open_batch(name: by_ref str) -> BatchId;
+            fn find_batch(name: by_ref str) -> Option<BatchId>;
             fn batches() -> Vec<BatchStatus>;
-            /// The status of one, once it is finished or after a while.
-            fn wait_for_batch(name: &str; timeout: Duration) -> BatchStatus;
-            /// Returns how many members there were to cancel or retry.
-            fn change_batch(name: &str; change: WireBatchChange) -> u64;
-            /// The jobs among the next few members, and where to go on unless that was the end.
-            fn members(name: &str; state: Option<State>; after: Option<JobId>) -> (Vec<WireJob>, Option<JobId>);
-            /// The jobs and the batches that a job waits or has waited for.
-            fn prerequisites(; id: JobId) -> (Vec<JobId>, Vec<String>);
-            /// Waits a while for a bounded queue to have room.
-            fn wait_for_room(queue: &str) -> ();
-            /// Takes the next job, and never waits.
-            fn take(queue: &str; purpose: TakePurpose) -> TakeReply;
-            /// Waits until a take is worth trying. It may return early.
-            fn wait_for_work(queue: &str; or_finished: bool; timeout: Duration) -> ();
-            /// Ends a job that was taken. False if it was cancelled or released meanwhile.
-            fn settle(verdict: &WireSettlement; id: JobId) -> bool;
-            /// The next few jobs in `state`, after a cursor. Only the end gives none.
-            fn page(queue: &str; state: State; after: Option<WireCursor>) -> Vec<WireJob>;
-            /// One job of the queue.
-            fn job(queue: &str; id: JobId) -> WireJob;
-            /// False if the job is neither failed nor cancelled.
-            fn retry(queue: &str; id: JobId) -> bool;
-            /// Returns how many jobs it made ready.
-            fn retry_all(queue: &str; state: State; min_age: Duration) -> u64;
-            /// False if the job is finished.
-            fn cancel(queue: &str; id: JobId) -> bool;
-            /// Returns how many jobs it removed.
-            fn purge(queue: &str; state: State; min_age: Duration) -> u64;
-            /// Pauses or resumes.
-            fn set_paused(queue: &str; paused: bool) -> ();
-            /// Makes the queue if need be, and adds or replaces the schedule.
-            fn schedule(queue: &str, name: &str, rule: &StoredJson<Schedule>, payload: &WireBytes, options: &StoredJson<JobOptions>, encoding: &Option<Encoding>; codec: Codec) -> ();
-            /// The queue's schedules.
-            fn schedules(queue: &str) -> StoredJson<Vec<ScheduleInfo>>;
-            /// False if there was none of that name.
-            fn remove_schedule(queue: &str, name: &str) -> bool;
-            /// Checks the whole store.
+            fn change_batch(batch: by_value BatchId, change: by_value BatchChange) -> u64;
+            fn members(batch: by_value BatchId, state: by_value Option<State>, after: by_value Option<JobId>) -> (Vec<Job>, Option<JobId>);
+            fn prerequisites(job: by_value JobId, after: by_value Option<Prerequisite>) -> Vec<Prerequisite>;
+            fn load_step(job: by_value JobId, name: by_ref str) -> Option<Encoded>;
             fn verify() -> Verified;
-            /// Returns the size of the files before and after.
-            fn compact() -> (u64, u64);
-            /// The path is absolute, since the owner has its own working directory.
-            fn backup(path: &OsStr) -> ();
+            fn compact() -> ();
+            fn disk_bytes() -> u64;
         }
     };
 }
+pub(super) use with_plain_calls;
 
-pub(in crate::backend) use with_calls;
+/// The same for all calls. One side or the other does more for the rest.
+macro_rules! with_all_calls {
+    ($make:ident) => {
+        with_plain_calls! { $make
+            fn open_queue(name: by_ref str, options: by_ref QueueOptions) -> (QueueInfo, QueueStatus);
+            fn find_queue(name: by_ref str) -> Option<(QueueInfo, QueueStatus)>;
+            fn status(queue: by_value QueueId) -> QueueStatus;
+            fn set_bound(queue: by_value QueueId, max: by_value usize) -> ();
+            fn signal(queue: by_value QueueId, signal: by_value QueueSignal) -> ();
+            fn close_when_finished(queues: by_ref [QueueId]) -> ();
+            fn holds(topic: by_value Topic) -> bool;
+            fn is_live() -> bool;
+            fn send_events() -> ();
+            fn commit(jobs: by_ref [NewJob], acks: by_ref [Ack], wait: by_value Wait) -> PushResults;
+            fn send(job: by_ref NewJob, mode: by_value SendMode) -> SendOutcome;
+            fn hand_over(queue: by_value QueueId, message: by_value JobId, wait: by_value Wait) -> SendOutcome;
+            fn take(request: by_value TakeRequest) -> TakeOutcome<TakenJobs>;
+            fn settle(claims: by_ref [(LeaseToken, OwnedSettlement)]) -> LostClaims;
+            fn extend(claims: by_ref [LeaseToken], duration: by_value Duration) -> LostClaims;
+            fn add_pool(pool: by_value PoolId, sources: by_ref [PoolSource]) -> ();
+            fn take_for_pool(pool: by_value PoolId, done: by_ref [QueueId], max: by_value usize, wait: by_value Wait) -> PoolTake;
+            fn end_pool(pool: by_value PoolId, when: by_value PoolEnd) -> ();
+            fn finished_job(id: by_value JobId) -> Option<Job>;
+            fn batch_status(batch: by_value BatchId) -> BatchStatus;
+            fn set_schedule(name: by_ref str, schedule: by_ref Schedule, job: by_ref NewJob) -> ();
+            fn save_step(claim: by_value LeaseToken, name: by_ref str, result: by_ref Encoded) -> ();
+            fn backup(path: by_ref Path) -> ();
+        }
+    };
+}
+pub(super) use with_all_calls;
 
-/// Makes of each signature a variant of [`Call`], and the arm that leads to the method of
-/// [`Session`] with the same name.
-macro_rules! define_call {
-    ($($(#[$doc:meta])* fn $name:ident($($lent:ident: &$lent_type:ty),* $(; $plain:ident: $plain_type:ty)*) -> $answer:ty;)*) => {
-        #[derive(Serialize, Deserialize)]
+/// The type of a parameter.
+macro_rules! lent {
+    (by_value $type:ty) => {
+        $type
+    };
+    (by_ref $type:ty) => {
+        &$type
+    };
+}
+pub(super) use lent;
+
+/// The type that an argument arrives as.
+macro_rules! arrived {
+    (by_value $type:ty) => {
+        $type
+    };
+    (by_ref $type:ty) => {
+        <$type as Arrives>::As
+    };
+}
+
+macro_rules! lend {
+    (by_value $value:ident) => {
+        $value
+    };
+    (by_ref $value:ident) => {
+        &$value
+    };
+}
+
+pub trait Arrives {
+    type As;
+}
+
+impl<T> Arrives for T {
+    type As = T;
+}
+
+impl<T> Arrives for [T] {
+    type As = Vec<T>;
+}
+
+impl Arrives for str {
+    type As = String;
+}
+
+impl Arrives for Path {
+    type As = PathBuf;
+}
+
+macro_rules! define_calls {
+    ($(fn $name:ident($($argument:ident: $by:ident $type:ty),*) -> $answer:ty;)*) => {
+        /// What a session can ask of an owner, in this process or another. None of it waits, but for the disk.
+        /// `StoreClosed` means that the owner has left.
+        pub trait Calls {
+            $(fn $name(&mut self, $($argument: lent!($by $type)),*) -> Result<$answer>;)*
+            fn export(&mut self, out: &mut dyn Write) -> Result<()>;
+            fn import(&mut self, input: &mut dyn BufRead) -> Result<u64>;
+            fn migrate(&mut self, name: &str, options: &QueueOptions, convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>) -> Result<u64>;
+        }
+
+        /// The tags of the calls.
+        #[allow(non_camel_case_types, reason = "the variants are named after their methods")]
+        pub enum Verb {
+            $($name,)*
+        }
+
         #[allow(non_camel_case_types, reason = "the variants are named after their methods")]
         pub enum Call {
-            $($name { $($lent: <$lent_type as ToOwned>::Owned,)* $($plain: $plain_type,)* },)*
+            $($name { $($argument: arrived!($by $type)),* },)*
+        }
+
+        impl Put for Call {
+            fn put(&self, out: &mut Out) {
+                match self {
+                    $(Self::$name { $($argument),* } => {
+                        (Verb::$name as u8).put(out);
+                        $($argument.put(out);)*
+                    })*
+                }
+            }
+        }
+
+        impl Get for Call {
+            fn get(input: &mut In) -> Option<Self> {
+                match input.bytes.u8()? {
+                    $(verb if verb == Verb::$name as u8 => Some(Self::$name { $($argument: input.get()?),* }),)*
+                    _ => None,
+                }
+            }
         }
 
         impl Call {
-            pub fn answer(self, session: &mut Session, out: impl Write) -> io::Result<()> {
+            /// Makes the call, lets go of `turn`, and sends the answer.
+            pub fn answer<Turn>(self, calls: &mut impl Calls, turn: Turn, out: &mut Outgoing) -> io::Result<()> {
                 match self {
-                    $(Self::$name { $($lent,)* $($plain,)* } => {
-                        frame::send(out, &session.$name($(&$lent,)* $($plain,)*).map_err(Fault::from))
+                    $(Self::$name { $($argument),* } => {
+                        let answer = calls.$name($(lend!($by $argument)),*);
+                        drop(turn);
+                        out.send(&answer)
                     })*
                 }
             }
         }
     };
 }
-
-with_calls!(define_call);
+with_all_calls!(define_calls);

@@ -1,130 +1,180 @@
 //! The owner's side of one connection.
 
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufReader, ErrorKind};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use super::calls::{Call, Request, VERSION};
-use super::fault::{Answer, Fault, FaultKind};
+use super::attachment::Attachment;
+use super::calls::{Calls, Control, Hello, Opening, Request, Unmigrated};
+use super::connection::{Connection, parse};
 use super::frame::{self, StreamReader, StreamWriter};
-use super::session::Session;
+use super::greeting::{self, Refusal, RefusalKind};
+use super::host::Host;
+use super::presence::Part;
+use super::view::View;
+use super::wire::Shapes;
 use crate::backend::interface::Backend;
+use crate::model::{Error, Migrated, Result, ToMigrate};
 
 /// How long a client may leave a message half sent or unread. Between requests it may be silent.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
-const MAX_GREETING_BYTES: usize = 16;
-/// Room in a request for all but its largest payload.
+/// Room in a request for all but its payloads.
 const SLACK_BYTES: usize = 4 << 20;
 
 /// What all connections share with their server.
-pub struct Host {
-    pub backend: Arc<dyn Backend>,
+pub struct Service {
+    pub host: Arc<Host>,
     /// Read-locked during work that a close should let finish.
     pub busy: RwLock<()>,
-    pub closing: AtomicBool,
+    /// Called when another process wants the store.
+    pub on_step_down: Box<dyn Fn() + Send + Sync>,
 }
 
 /// Serves a client until it leaves, stalls or talks nonsense.
-pub fn converse(host: &Host, stream: &UnixStream) {
-    let mut session = Session::new(host.backend.clone());
-    if let Err(error) = serve(host, &mut session, stream)
+pub fn converse(service: &Service, stream: &Arc<UnixStream>) {
+    if let Err(error) = serve(service, stream)
         && error.kind() == ErrorKind::InvalidData
     {
-        let message = format!("the store's owner cannot read the request: {error}; use the same release");
-        refuse(stream, Fault::new(FaultKind::Other, message));
-    }
-    if host.closing.load(Ordering::Acquire) {
-        session.forget_taken();
+        refuse(
+            stream,
+            RefusalKind::Other,
+            format!("the store's owner cannot read the request: {error}; use the same release"),
+        );
     }
 }
 
-/// Sends the last answer on a connection.
-pub fn refuse(stream: &UnixStream, fault: Fault) {
-    // If the client cannot hear them, there is nobody left to tell.
-    let _ = frame::send(stream, &Answer::<()>::Err(fault));
+/// Sends the last frame on a connection.
+pub fn refuse(stream: &UnixStream, kind: RefusalKind, message: String) {
+    // If the client cannot hear it, there is nobody left to tell.
+    let _ = greeting::answer(stream, Err(Refusal { kind, message }));
 }
 
-fn serve(host: &Host, session: &mut Session, stream: &UnixStream) -> io::Result<()> {
+fn serve(service: &Service, stream: &Arc<UnixStream>) -> io::Result<()> {
     // Some systems pass the listener's mode on.
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(LONGEST_STALL))?;
     stream.set_write_timeout(Some(LONGEST_STALL))?;
-    let mut input = BufReader::new(stream);
-    read_greeting(&mut input)?;
-    frame::send(stream, &Answer::Ok(()))?;
-
-    let max_request_bytes = host.backend.size_limits().payload_bytes.div_ceil(3) * 4 + SLACK_BYTES;
-    let mut busy = None;
-    while await_request(&mut input)? {
-        let request = frame::receive(&mut input, max_request_bytes)?;
-        if !matches!(
-            request,
-            Request::Call(
-                Call::wait_for_work { .. } | Call::wait_for_room { .. } | Call::wait_for_batch { .. }
-            )
-        ) {
-            busy.get_or_insert_with(|| host.busy.read());
+    let limits = service.host.local.size_limits();
+    let mut connection = Connection::new(
+        stream.clone(),
+        limits.commit_bytes.max(limits.payload_bytes).saturating_add(SLACK_BYTES),
+    );
+    greeting::read(&mut connection.incoming.bytes)?;
+    greeting::answer(&**stream, Ok(()))?;
+    match connection.incoming.receive()? {
+        Opening::Attach(hello) => serve_link(&service.host, &hello, connection),
+        Opening::Calls(session, link) => match service.host.attachment(session, link) {
+            Ok(attachment) => serve_calls(service, &attachment, connection),
+            Err(_) => Ok(()),
+        },
+        Opening::StepDown => {
+            (service.on_step_down)();
+            Ok(())
         }
+    }
+}
+
+fn serve_link(
+    host: &Arc<Host>,
+    hello: &Hello,
+    Connection { mut incoming, mut outgoing }: Connection,
+) -> io::Result<()> {
+    let path = host.local.path();
+    let is_of_this_store = Part::Session.is_alive(path, hello.session);
+    let attached =
+        if is_of_this_store { host.attach(hello) } else { Err(Error::StoreGone { path: path.to_owned() }) };
+    let welcomed = outgoing.send(&attached.as_ref().map(|_| host.local.size_limits()));
+    let Ok((attachment, mut notices)) = attached else { return welcomed };
+
+    std::thread::scope(|scope| {
+        let tell = move || {
+            let _ = notices.try_for_each(|notice| outgoing.send(&notice));
+            // That also ends the reading below.
+            let _ = outgoing.stream.shutdown(Shutdown::Both);
+        };
+        let listen = || {
+            welcomed?;
+            std::thread::Builder::new().name("sledq-notices".to_owned()).spawn_scoped(scope, tell)?;
+            while let Some(control) = incoming.receive_next()? {
+                match control {
+                    Control::Watch(topic) => attachment.watch(topic).map_err(io::Error::other)?,
+                    Control::Unwatch(topic) => attachment.unwatch(topic),
+                    Control::Goodbye => return host.end(hello.session, false).map_err(io::Error::other),
+                }
+            }
+            Ok(())
+        };
+        let outcome = listen();
+        host.detach(&attachment);
+        outcome
+    })
+}
+
+fn serve_calls(service: &Service, attachment: &Attachment, mut connection: Connection) -> io::Result<()> {
+    connection.incoming.bytes.get_mut().spins = true;
+    while let Some(request) = connection.incoming.receive_next()? {
+        let _busy = service.busy.read();
+        let Ok(turn) = attachment.enter() else { return Ok(()) };
+        let mut view =
+            View::new(attachment, if let Request::Call(id, _) = request { Some(id) } else { None });
         match request {
-            Request::Call(call) => call.answer(session, stream)?,
+            Request::Call(_, call) => call.answer(&mut view, turn, &mut connection.outgoing)?,
+            // These go at the client's pace and take no job, so a new link need not wait for them.
             Request::Export => {
-                let mut out = StreamWriter(stream);
-                let exported = host.backend.export(&mut out);
+                drop(turn);
+                let mut out = StreamWriter(&*connection.outgoing.stream);
+                let exported = view.export(&mut out);
                 out.finish()?;
-                frame::send(stream, &exported.map_err(Fault::from))?;
+                connection.outgoing.send(&exported)?;
             }
             Request::Import => {
-                let imported = host.backend.import(&mut BufReader::new(StreamReader::new(input)));
-                return frame::send(stream, &imported.map_err(Fault::from));
+                drop(turn);
+                let imported =
+                    view.import(&mut BufReader::new(StreamReader::new(&mut connection.incoming.bytes)));
+                return connection.outgoing.send(&imported);
             }
-        }
-        if !session.is_popping() {
-            busy = None;
+            Request::Migrate(name, options) => {
+                drop(turn);
+                let migrated =
+                    view.migrate(&name, &options, &mut |payload| ask_to_migrate(&mut connection, &payload));
+                connection.outgoing.send(&None::<Unmigrated>)?;
+                connection.outgoing.send(&migrated)?;
+            }
         }
     }
     Ok(())
 }
 
-fn read_greeting(input: impl BufRead) -> io::Result<()> {
-    match frame::receive(input, MAX_GREETING_BYTES)? {
-        VERSION => Ok(()),
-        other => {
-            Err(io::Error::new(ErrorKind::InvalidData, format!("it speaks protocol {VERSION}, not {other}")))
-        }
-    }
+fn ask_to_migrate(
+    connection: &mut Connection,
+    &ToMigrate { bytes, encoding, is_old, target, max_bytes }: &ToMigrate,
+) -> Result<Migrated> {
+    let payload = Unmigrated { bytes: bytes.into(), encoding: encoding.clone(), is_old, target, max_bytes };
+    connection
+        .ask(&Some(payload))
+        .map_err(|cause| Error::Stream { action: "reach the client that migrates", cause: cause.into() })?
 }
 
-/// Sleeps until a request starts. False if the client has left.
-fn await_request(input: &mut BufReader<&UnixStream>) -> io::Result<bool> {
-    input.get_ref().set_read_timeout(None)?;
-    let has_more = loop {
-        match input.fill_buf() {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            filled => break !filled?.is_empty(),
-        }
-    };
-    input.get_ref().set_read_timeout(Some(LONGEST_STALL))?;
-    Ok(has_more)
-}
-
-/// Reads `bytes` as the owner reads a connection, without acting on them, and returns the number
-/// of requests that made sense. A greeting in front is optional.
+/// Reads `bytes` as the owner reads connections, without acting on them, and returns the number
+/// of frames that made sense as any message. A greeting in front is optional.
 pub fn fuzz_requests(mut bytes: &[u8]) -> usize {
     let mut greeted = bytes;
-    if read_greeting(&mut greeted).is_ok() {
+    if greeting::read(&mut greeted).is_ok() {
         bytes = greeted;
     }
-    let mut requests = 0;
-    while let Ok(request) = frame::receive(&mut bytes, SLACK_BYTES) {
-        if matches!(request, Request::Import) {
-            let streamed = io::copy(&mut StreamReader::new(bytes), &mut io::sink());
-            return requests + usize::from(streamed.is_ok());
-        }
-        requests += 1;
+    let (mut messages, mut body, shapes) = (0, Vec::new(), &mut Shapes::default());
+    while frame::receive(&mut bytes, SLACK_BYTES, &mut body).is_ok() {
+        let readings = [
+            parse::<Opening>(&body, shapes).is_some(),
+            parse::<Control>(&body, shapes).is_some(),
+            parse::<Request>(&body, shapes).is_some(),
+            parse::<Result<Migrated>>(&body, shapes).is_some(),
+        ];
+        messages += usize::from(readings.contains(&true));
     }
-    requests
+    messages
 }

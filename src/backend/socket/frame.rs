@@ -1,32 +1,29 @@
 //! Frames: a 32-bit little-endian length, then that many bytes.
 //!
-//! A message is one frame of JSON. A stream is any number of frames of raw bytes, then an empty one.
+//! A message is one frame. A stream is any number of frames of raw bytes, then an empty one.
 
 use std::io::{self, ErrorKind, Read, Write};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-const HEADER_BYTES: usize = size_of::<u32>();
+pub const HEADER_BYTES: usize = size_of::<u32>();
 const MAX_CHUNK_BYTES: usize = 64 << 10;
 
-pub fn send(mut out: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frame = vec![0; HEADER_BYTES];
-    serde_json::to_writer(&mut frame, message)?;
+/// `frame` begins with room for its header.
+pub fn send(mut out: impl Write, frame: &mut [u8]) -> io::Result<()> {
     let len = u32::try_from(frame.len() - HEADER_BYTES).map_err(io::Error::other)?;
     frame[..HEADER_BYTES].copy_from_slice(&len.to_le_bytes());
-    out.write_all(&frame)
+    out.write_all(frame)
 }
 
-/// A frame that is too long or makes no sense gives [`ErrorKind::InvalidData`].
-pub fn receive<T: DeserializeOwned>(mut input: impl Read, max_bytes: usize) -> io::Result<T> {
+/// A frame that is too long gives [`ErrorKind::InvalidData`].
+pub fn receive(mut input: impl Read, max_bytes: usize, body: &mut Vec<u8>) -> io::Result<()> {
     let len = read_len(&mut input, max_bytes)?;
+    body.clear();
     // Grown as the bytes come, so that a length alone allocates nothing.
-    let mut body = Vec::new();
-    if input.take(len as u64).read_to_end(&mut body)? < len {
-        return Err(ErrorKind::UnexpectedEof.into());
+    if input.take(len as u64).read_to_end(body)? < len {
+        Err(ErrorKind::UnexpectedEof.into())
+    } else {
+        Ok(())
     }
-    serde_json::from_slice(&body).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
 }
 
 fn read_len(mut input: impl Read, max_bytes: usize) -> io::Result<usize> {

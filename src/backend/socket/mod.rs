@@ -1,14 +1,27 @@
-//! The control socket, through which the `sledq` command reaches a store that another process owns.
-//! [`calls`] lists what can be asked, and [`session`] answers it.
+//! Sharing a store between processes, through the Unix socket of the one that owns it.
+//!
+//! A [`client`] is the backend of a process that shares a store. Its [`route`] keeps a [`link`] to
+//! whoever is the [`owner`], which may be the process itself, and a [`ledger`] of what to tell the
+//! next. The owner's [`server`] holds a [`conversation`] on each connection, and its [`host`] keeps
+//! the sessions. [`calls`] lists what can be asked, [`wire`] how it travels, and a [`presence`] tells
+//! that a process is alive.
 
 mod address;
-pub(super) mod calls;
+mod attachment;
+mod caller;
+mod calls;
+pub(super) mod client;
+mod connection;
 pub(crate) mod conversation;
-pub(crate) mod fault;
+mod finder;
 mod frame;
-pub(crate) mod payload_rules;
-pub(super) mod remote;
-pub(super) mod server;
-pub(super) mod session;
-mod session_flows;
-pub(crate) mod values;
+mod greeting;
+mod host;
+mod ledger;
+mod link;
+pub(super) mod owner;
+mod presence;
+mod route;
+mod server;
+mod view;
+mod wire;

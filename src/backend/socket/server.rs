@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -13,19 +12,19 @@ use crossbeam_channel::Receiver;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::address;
-use super::conversation::{Host, converse, refuse};
-use super::fault::{Fault, FaultKind};
+use super::conversation::{Service, converse, refuse};
+use super::greeting::RefusalKind;
 use crate::backend::interface::Backend;
 use crate::model::{Error, Result};
 
-const MAX_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 512;
 /// How long each stage of a close waits for clients.
 const GRACE: Duration = Duration::from_secs(1);
 /// The pause after the system refused a connection, as when descriptors have run out.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Server {
-    host: Arc<Host>,
+    service: Arc<Service>,
     store: PathBuf,
     socket: (u64, u64),
     /// Shutting it down ends the acceptor.
@@ -42,20 +41,19 @@ struct Connection {
 }
 
 impl Server {
-    pub fn start(backend: &Arc<dyn Backend>) -> Result<Self> {
-        let store = backend.path();
-        let host =
-            Arc::new(Host { backend: backend.clone(), busy: Default::default(), closing: false.into() });
+    pub fn start(service: Service) -> Result<Self> {
+        let store = &service.host.local.path().to_owned();
+        let service = Arc::new(service);
         let start = || {
             let (stop_tx, stop_rx) = UnixStream::pair()?;
             let listener = address::bind(store)?;
             let socket = address::identity(store)?;
             listener.set_nonblocking(true)?;
-            let shared = host.clone();
+            let shared = service.clone();
             let acceptor = thread::Builder::new()
                 .name("sledq-listener".to_owned())
                 .spawn(move || accept_all(&shared, &listener, &stop_rx))?;
-            Ok(Self { host, store: store.to_owned(), socket, stop_tx, acceptor })
+            Ok(Self { service, store: store.to_owned(), socket, stop_tx, acceptor })
         };
         start().map_err(|cause| Error::io("listen on", &store.join(address::SOCKET), cause))
     }
@@ -71,10 +69,10 @@ impl Server {
         let connections = self.acceptor.join().unwrap_or_default();
 
         // Calls under way may finish. Then no more can be sent, and a stalled import is undone.
-        let idle = self.host.busy.try_write_for(GRACE);
-        self.host.closing.store(true, Ordering::Release);
+        let idle = self.service.busy.try_write_for(GRACE);
+
         connections.iter().for_each(|connection| connection.shut_down(Shutdown::Read));
-        let idle = idle.or_else(|| self.host.busy.try_write_for(GRACE));
+        let idle = idle.or_else(|| self.service.busy.try_write_for(GRACE));
         let closed = close();
         drop(idle);
 
@@ -91,7 +89,7 @@ impl Server {
 }
 
 /// Returns the connections that are left when the other end of `stop_rx` is shut down.
-fn accept_all(host: &Arc<Host>, listener: &UnixListener, stop_rx: &UnixStream) -> Vec<Connection> {
+fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStream) -> Vec<Connection> {
     let mut connections = Vec::<Connection>::new();
     loop {
         let mut ready = [PollFd::new(stop_rx, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
@@ -102,11 +100,12 @@ fn accept_all(host: &Arc<Host>, listener: &UnixListener, stop_rx: &UnixStream) -
         connections.retain(|connection| !connection.thread.is_finished());
         let accepted = polled.and_then(|_| listener.accept()).and_then(|(stream, _)| {
             if connections.len() < MAX_CONNECTIONS {
-                connections.push(Connection::start(host, stream)?);
+                connections.push(Connection::start(service, stream)?);
             } else {
-                let message =
-                    format!("the store's owner already serves {MAX_CONNECTIONS} commands; end some");
-                refuse(&stream, Fault::new(FaultKind::Busy, message));
+                let message = format!(
+                    "the store's owner already serves {MAX_CONNECTIONS} connections; end some of its clients"
+                );
+                refuse(&stream, RefusalKind::Busy, message);
             }
             Ok(())
         });
@@ -120,11 +119,11 @@ fn accept_all(host: &Arc<Host>, listener: &UnixListener, stop_rx: &UnixStream) -
 }
 
 impl Connection {
-    fn start(host: &Arc<Host>, stream: UnixStream) -> io::Result<Self> {
-        let (host, stream) = (host.clone(), Arc::new(stream));
+    fn start(service: &Arc<Service>, stream: UnixStream) -> io::Result<Self> {
+        let (service, stream) = (service.clone(), Arc::new(stream));
         let (weak, (alive, ended)) = (Arc::downgrade(&stream), crossbeam_channel::bounded(0));
         let thread = thread::Builder::new().name("sledq-control".to_owned()).spawn(move || {
-            converse(&host, &stream);
+            converse(&service, &stream);
             drop(alive);
         })?;
         Ok(Self { stream: weak, thread, ended })

@@ -1,22 +1,49 @@
-//! The control socket on systems that have no Unix sockets.
+//! Systems that have no Unix sockets, where a store has one process.
 
-pub(super) mod server {
-    use std::sync::Arc;
+use std::path::Path;
 
-    use crate::backend::interface::Backend;
-    use crate::model::{Error, Result};
+use super::interface::Backend;
+use super::local::Local;
+use crate::model::{Error, Result, StoreConfig};
 
-    pub enum Server {}
+pub(super) mod owner {
+    use super::{Backend, Error, Local, Path, Result, StoreConfig};
 
-    impl Server {
-        pub fn start(_: &Arc<dyn Backend>) -> Result<Self> {
-            Err(Error::invalid(
-                "the control socket exists only on Unix; open the store without `control_socket`",
-            ))
+    pub(crate) struct Owner(Local);
+
+    impl Owner {
+        pub fn open_for_good(path: &Path, config: &StoreConfig) -> Result<Self> {
+            if config.control_socket {
+                return Err(Error::invalid(
+                    "the control socket exists only on Unix; open the store without `control_socket`",
+                ));
+            }
+            let mut config = config.clone();
+            config.storage.lock_wait = config.owner_wait.unwrap_or_default();
+            Local::open(path, &config, || Ok(Vec::new())).map(Self)
         }
 
-        pub fn stop_around(self, _: impl FnOnce() -> Result<()>) -> Result<()> {
-            match self {}
+        pub fn backend(&self) -> &Local {
+            &self.0
+        }
+
+        pub fn close(&self) -> Result<()> {
+            self.0.close()
+        }
+    }
+}
+
+pub(super) mod client {
+    use super::{Error, Local, Path, Result, StoreConfig};
+
+    pub(crate) enum Client {}
+
+    impl Client {
+        pub fn open(_: &Path, _: &StoreConfig) -> Result<Local> {
+            Err(Error::Unsupported {
+                reason: "processes can share a store only on Unix; open it with the default options"
+                    .to_owned(),
+            })
         }
     }
 }

@@ -5,10 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint, value_parser};
-use sledq::internal::command::{Access, Client};
-use sledq::{Backoff, JobOptions, State};
+use sledq::{Backoff, JobOptions, State, Store, StoreOptions, UntypedQueue};
 
-use crate::exit::Result;
+use crate::exit::{CommandError, Result};
 
 const MAX_NAME_BYTES: usize = 255;
 pub const ALL_STATES: &[&str] =
@@ -25,36 +24,35 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
-    /// As a short command needs it: the store must exist, and others wait their turn.
-    pub fn access(&self) -> Access {
-        Access {
-            path: self.path.clone(),
-            create: false,
-            only_looks: false,
-            serve: false,
-            lock_wait: self.lock_wait,
-        }
+    /// A command is a guest: it uses the store through its owner, and owns it only while nobody else wants to.
+    pub fn options(&self) -> StoreOptions {
+        Store::options().guest(true).create(false).lock_wait(self.lock_wait)
     }
 
     /// For a command that changes nothing.
-    pub fn look<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-        with_client(Access { only_looks: true, ..self.access() }, work)
+    pub fn look<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.with_options(&self.options().only_looks(true), work)
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-        with_client(self.access(), work)
+    pub fn with<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.with_options(&self.options(), work)
     }
-}
 
-/// Closes the store whatever `work` gives, and reports a close that fails.
-pub fn with_client<T>(access: Access, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-    let mut client = access.open()?;
-    let outcome = work(&mut client);
-    let Err(unclosed) = client.close() else { return outcome };
-    if let Err(earlier) = outcome {
-        earlier.report();
+    /// Makes the store if there is none.
+    pub fn create<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.with_options(&self.options().create(true), work)
     }
-    Err(unclosed.into())
+
+    /// Closes the store whatever `work` gives, and reports a close that fails.
+    fn with_options<T>(&self, options: &StoreOptions, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        let store = options.open(&self.path).map_err(CommandError::of_open)?;
+        let outcome = work(&store);
+        let Err(unclosed) = store.close() else { return outcome };
+        if let Err(earlier) = outcome {
+            earlier.report();
+        }
+        Err(unclosed.into())
+    }
 }
 
 #[derive(Args)]
@@ -64,6 +62,16 @@ pub struct QueueArgs {
     /// The queue's name
     #[arg(value_name = "QUEUE", value_parser = name())]
     pub queue: String,
+}
+
+impl QueueArgs {
+    pub fn look<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
+        self.store.look(|store| work(&store.untyped_queue(&self.queue)?))
+    }
+
+    pub fn with<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
+        self.store.with(|store| work(&store.untyped_queue(&self.queue)?))
+    }
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
-use sledq::internal::command::{Fault, FaultKind};
+use sledq::Error;
 
 use crate::output::note;
 
@@ -44,6 +44,16 @@ impl CommandError {
         }
     }
 
+    /// A command finds a store locked only if it cannot go through the owner.
+    pub fn of_open(error: Error) -> Self {
+        let Error::Locked { path, pid, .. } = &error else { return error.into() };
+        let owner = pid.map_or("another process".to_owned(), |pid| format!("process {pid}"));
+        let advice = "have it open the store with `Store::options().control_socket(true)`, or wait longer with --lock-wait";
+        let message =
+            format!("the store at {path:?} is in use by {owner}, which has no control socket; {advice}");
+        Self::Error { status: Status::Busy, message }
+    }
+
     pub fn reword(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::ClosedPipe => self,
@@ -58,19 +68,13 @@ impl CommandError {
     }
 }
 
-impl From<Fault> for CommandError {
-    fn from(Fault { kind, message }: Fault) -> Self {
-        let status = match kind {
-            FaultKind::Busy => Status::Busy,
-            FaultKind::Damaged => Status::Damaged,
+impl From<Error> for CommandError {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Locked { .. } | Error::Unreachable { .. } => Status::Busy,
+            Error::Corrupt { .. } => Status::Damaged,
             _ => Status::Error,
         };
-        Self::Error { status, message }
-    }
-}
-
-impl From<sledq::Error> for CommandError {
-    fn from(error: sledq::Error) -> Self {
-        Fault::from(error).into()
+        Self::Error { status, message: error.to_string() }
     }
 }

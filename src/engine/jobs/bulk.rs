@@ -65,7 +65,7 @@ fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
             edit.commit.clear(edit.tree(TreeKind::Ready));
             edit.commit.clear(edit.tree(TreeKind::Scheduled));
             edit.events.job_ended(None);
-            edit.queue.waiters.senders.values().for_each(|sender| _ = sender.notify_one());
+            edit.queue.waiters.senders.values().for_each(|sender| sender.wake());
             Ok(Some(jobs))
         })
     })

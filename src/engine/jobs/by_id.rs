@@ -48,11 +48,17 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
 /// Returns whether there was a job that the change applies to.
 pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bool> {
     engine.step(|step| {
+        if let Some(applied) = step.earlier_answer()? {
+            return Ok(applied);
+        }
         let Some(found) = locate(step.storage.reader(), id)?.filter(|found| change.applies_to(found.state))
         else {
             return Ok(false);
         };
-        step.edit(found.queue, Room::FOR_MOVES, |edit| apply(edit, found, change))
+        step.commit(Room::FOR_MOVES, |changes| {
+            let applied = apply(&mut changes.queue(found.queue)?, found, change)?;
+            changes.keep_answer(applied)
+        })
     })
 }
 

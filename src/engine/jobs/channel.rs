@@ -13,72 +13,92 @@ use crate::engine::runtime::turn::Turn;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
-use crate::model::{Error, JobId, NewJob, QueueId, Result, SendMode, SendOutcome, State, Wait};
+use crate::engine::state::waiters::Waiter;
+use crate::model::{
+    Condition, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic, Wait,
+};
 use crate::storage::{Key, LockBackoff, Room};
 
 /// Pushes, unless no receiver is left.
 #[inline]
 pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
-    let wait = match mode {
-        SendMode::Buffered(wait) => wait,
-        SendMode::Rendezvous => Wait::Forever,
-        SendMode::TryRendezvous => Wait::Never,
-    };
-    let mut id = None;
+    let wait = if let SendMode::Buffered(wait) = mode { wait } else { Wait::Never };
+    let stored = |pushed: PushResults| SendOutcome::Stored(pushed[0].id());
     let mut push = |step: &mut StepContext, turn: &mut Turn| {
+        if let Some(pushed) = step.earlier_answer()?.filter(|pushed: &PushResults| pushed.len() == 1) {
+            return Ok(Step::Done(stored(pushed)));
+        }
         let queue = step.queue(job.queue)?;
-        let has_idle_receiver =
-            || queue.waiters.num_takers as u64 > queue.count(step.storage.trees(), TreeKind::Ready);
+        let has_idle_receiver = || {
+            let awaits_it = queue
+                .waiters
+                .bells
+                .iter()
+                .any(|bell| bell.topic == Topic::Queue(queue.id, Condition::Message));
+            queue.waiters.num_takers as u64 + u64::from(awaits_it)
+                > queue.count(step.storage.trees(), TreeKind::Ready)
+        };
         if queue.receivers == 0 {
             Ok(Step::Done(SendOutcome::Disconnected))
         } else if mode == SendMode::TryRendezvous && !has_idle_receiver() {
             Ok(Step::Done(SendOutcome::NobodyWaiting))
         } else {
-            Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(|pushed| {
-                id = Some(pushed[0].id());
-                SendOutcome::Stored
-            }))
+            Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(stored))
         }
     };
-    let outcome = engine
-        .database
-        .reclaiming_space(wait == Wait::Forever, || engine.run_in_turn(LockBackoff::LONG, wait, &mut push))?;
-    match id {
-        Some(id) if mode == SendMode::Rendezvous => wait_until_received(engine, job.queue, id),
-        _ => Ok(outcome),
-    }
+    let may_wait = wait.is_patient() && !engine.caller.is_prompt;
+    engine.database.reclaiming_space(may_wait, || engine.run_in_turn(LockBackoff::LONG, wait, &mut push))
 }
 
-/// If the receivers go first, the message is removed again.
-fn wait_until_received(engine: &Engine, id: QueueId, message: JobId) -> Result<SendOutcome> {
-    let (key, on) = (Key::by_id(message.0), Arc::new(Condvar::new()));
-    engine.adjust(id, |queue| {
-        queue.waiters.senders.insert(message, on.clone());
-        Concerns::Nobody
-    });
-    let waited = engine.run(Wait::Forever, |step| {
-        let queue = step.state.queues.get(id)?;
-        if record_at(step.storage.reader(), id.tree(TreeKind::Ready), key)?
-            .is_none_or(|record| record.attempts > 0)
-        {
-            Ok(Step::Done(SendOutcome::Stored))
-        } else if queue.receivers == 0 || queue.stopped {
-            step.edit(id, Room::FOR_MOVES, |edit| {
-                let unreceived = moves::leave(edit, TreeKind::Ready, key)?;
-                moves::discard(edit, unreceived, State::Cancelled)
-                    .map(|_| Step::Done(SendOutcome::Disconnected))
-            })
-        } else {
-            Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
+/// Waits until the message of a rendezvous is received. If the receivers go first or the wait is
+/// over, it is removed again, unless the caller waits elsewhere.
+pub(crate) fn hand_over(engine: &Engine, id: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome> {
+    let (on, has_thread) = (Arc::new(Condvar::new()), matches!(wait, Wait::For(_) | Wait::Forever));
+    let adjust = |change: &dyn Fn(&mut rustc_hash::FxHashMap<JobId, Waiter>)| {
+        if has_thread {
+            engine.adjust(id, |queue| {
+                change(&mut queue.waiters.senders);
+                Concerns::Nobody
+            });
+        }
+    };
+    adjust(&|senders| _ = senders.insert(message, Waiter::Thread(on.clone())));
+    let waited = engine.run(wait, |step| {
+        let gave_up = |is_disconnected| {
+            if is_disconnected { SendOutcome::Disconnected } else { SendOutcome::NobodyWaiting }
+        };
+        if let Some(is_disconnected) = step.earlier_answer()? {
+            return Ok(Step::Done(gave_up(is_disconnected)));
+        }
+        match handover_outcome(step, id, message)? {
+            Some(received @ SendOutcome::Stored(_)) => Ok(Step::Done(received)),
+            None if step.may_sleep => {
+                Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
+            }
+            None if wait.is_patient() => Ok(Step::Done(SendOutcome::NobodyWaiting)),
+            outcome => step.commit(Room::FOR_MOVES, |changes| {
+                let mut edit = changes.queue(id)?;
+                let unreceived = moves::leave(&mut edit, TreeKind::Ready, Key::by_id(message.0))?;
+                moves::discard(&mut edit, unreceived, State::Cancelled)?;
+                changes.keep_answer(outcome.is_some()).map(gave_up).map(Step::Done)
+            }),
         }
     });
-    engine.adjust(id, |queue| {
-        queue.waiters.senders.remove(&message);
-        Concerns::Nobody
-    });
-    // If the store closed or halted, the message is stored and comes after a reopen. Handing
-    // it back too would double it, and the next call gets the error.
-    waited.or_else(
-        |error| if matches!(error, Error::QueueDeleted) { Err(error) } else { Ok(SendOutcome::Stored) },
-    )
+    adjust(&|senders| _ = senders.remove(&message));
+    waited
+}
+
+/// `None` while the message may still be received.
+pub(super) fn handover_outcome(
+    step: &mut StepContext,
+    id: QueueId,
+    message: JobId,
+) -> Result<Option<SendOutcome>> {
+    let queue = step.state.queues.get(id)?;
+    let record = record_at(step.storage.reader(), id.tree(TreeKind::Ready), Key::by_id(message.0))?;
+    Ok(if record.is_none_or(|record| record.attempts > 0) {
+        Some(SendOutcome::Stored(message))
+    } else {
+        (queue.receivers == 0 || queue.stopped).then_some(SendOutcome::Disconnected)
+    })
 }

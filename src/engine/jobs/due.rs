@@ -1,5 +1,6 @@
 //! What time has changed in a queue. Every pop and claim applies it first, so nothing polls.
 
+use super::due_budget::DueBudget;
 use super::moves;
 use super::prefetch::{self, Goal};
 use super::schedules::fire_due_for_taker;
@@ -8,31 +9,6 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{Result, Settlement, Timestamp};
 use crate::storage::Key;
-
-/// How many more moves a call will make for what is due. The rest is left to later calls, so that
-/// each keeps its deadline however much falls due at once.
-#[derive(Clone, Copy)]
-pub(crate) struct DueBudget(usize);
-
-impl DueBudget {
-    pub const FOR_A_CALL: Self = Self(8192);
-    pub const UNLIMITED: Self = Self(usize::MAX);
-
-    #[inline]
-    pub(super) fn is_spent(self) -> bool {
-        self.0 == 0
-    }
-
-    pub(super) fn spend(&mut self, moves: usize) {
-        self.0 = self.0.saturating_sub(moves);
-    }
-
-    /// For a call that found no job and may wait. Returns whether there may be more to apply.
-    #[inline]
-    pub(super) fn renew(&mut self) -> bool {
-        std::mem::replace(self, Self::FOR_A_CALL).is_spent()
-    }
-}
 
 /// Applies a slice of what is due. Returns whether that was all of it, or all that the budget allows.
 #[inline]

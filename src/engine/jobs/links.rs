@@ -61,6 +61,10 @@ impl LinkPlan {
         let new_jobs = || {
             jobs.iter().enumerate().filter(|(index, _)| resolve(JobRef::New(*index)) == JobRef::New(*index))
         };
+        let mut named = new_jobs().flat_map(|(_, job)| &job.options.flow).flat_map(|flow| &flow.named);
+        if let Some(gone) = named.find(|batch| step.state.flows.batch(batch.id).is_none()) {
+            return Err(Error::NoSuchBatch { batch: gone.name.to_string() });
+        }
         check_batches(step, new_jobs().filter_map(|(_, job)| job.options.batch()), acks)?;
 
         let mut plan = Self::default();
@@ -270,5 +274,8 @@ fn give_node(changes: &mut Changes, found: Found, flow: FlowMarks) -> Result<()>
     }
     let mut job = moves::leave(&mut edit, found.kind, found.key)?;
     job.record.details.flow.linked = true;
-    moves::enter(&mut edit, job, found.kind.held(), None)
+    moves::enter(&mut edit, job, found.kind.held(), None)?;
+    // Its new edges may not need it, as when it has failed.
+    edit.flows().post(NodeId(found.key.id), News::Recount);
+    Ok(())
 }

@@ -18,7 +18,7 @@ pub(crate) fn status(engine: &Engine, id: QueueId) -> QueueStatus {
         state.queues.get(id).ok().map(|queue| QueueStatus {
             counts: queue.counts(trees),
             bound: queue.bound,
-            is_closed: queue.closed,
+            is_closed: queue.is_closed(),
             is_stopped: queue.stopped,
             is_paused: queue.settings.paused,
             num_waiting: queue.waiters.num_takers + queue.waiters.num_pushers,

@@ -34,7 +34,8 @@ pub(crate) struct Replacement {
 }
 
 impl<'a> Migration<'a> {
-    /// Stores `options`, and starts a migration unless one is unfinished. `None` if there is no such queue.
+    /// Stores `options`, and starts a migration unless one is unfinished. `None` if there is no such queue,
+    /// or it has had this migration.
     pub fn begin(engine: &'a Engine, name: &str, options: &QueueOptions) -> Result<Option<Self>> {
         let queue = engine.step(|step| {
             let Some(queue) = step.state.queues.named(name) else { return Ok(None) };
@@ -46,7 +47,7 @@ impl<'a> Migration<'a> {
                 )));
             }
             let (id, is_resumed) = (queue.id, queue.settings.migrating_from.is_some());
-            let settings = options.apply_to_migrate(&queue.settings)?;
+            let Some(settings) = options.apply_to_migrate(&queue.settings)? else { return Ok(None) };
             settings.check()?;
             step.commit(Room::FOR_MOVES, |changes| {
                 prefetch::settings(changes, id)?;

@@ -49,7 +49,8 @@ impl MovingJob {
 #[inline]
 pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<MovingJob> {
     let entry = edit.commit.detach(edit.tree(kind), key)?;
-    let (id, record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
+    let (id, mut record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
+    record.forget_holder();
     if kind == TreeKind::Running
         && let Some(lane) = edit.queue.leases.end(id)
         && let Some(groups) = &mut edit.queue.groups
@@ -57,7 +58,7 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
         groups.job_ended(lane, edit.now);
     }
     if let Some(sender) = edit.queue.waiters.senders.get(&id) {
-        sender.notify_one();
+        sender.wake();
     }
     let from = kind.state();
     if let Some(state) = from.filter(|_| record.details.flow.batch.is_some()) {

@@ -282,7 +282,12 @@ impl Slice<'_, '_> {
         let reason = match self.changes.flows.batch(BatchId(cause.0)) {
             Some(batch) => format!("its prerequisite, batch {:?}, did not succeed", batch.settings.name),
             None if cause == NodeId::default() => "one of its prerequisites was lost".to_owned(),
-            None => format!("its prerequisite, job {}, failed or was cancelled", cause.0),
+            None => match self.changes.commit.try_read(|trees| Node::read(trees, cause))?.flatten() {
+                Some(Node { queue: None, .. }) => {
+                    "its prerequisite was deleted, and had not succeeded".to_owned()
+                }
+                _ => format!("its prerequisite, job {}, failed or was cancelled", cause.0),
+            },
         };
         let mut edit = self.changes.queue(parked.queue)?;
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;

@@ -1,6 +1,6 @@
 //! Taking jobs for a pool's workers, from several queues and under one lock.
 
-use super::due::DueBudget;
+use super::due_budget::DueBudget;
 use super::take::{must_run_apart, next_job, start_job};
 use super::taken::Taken;
 use crate::engine::policy::groups::NextJob;
@@ -13,35 +13,54 @@ use crate::engine::runtime::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::PoolLink;
-use crate::model::{Ending, Error, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, TakeMode, Wait};
+use crate::model::{
+    Ending, Error, PoolEnd, PoolId, PoolStanding, PoolTake, QueueId, Result, SessionId, TakeMode, Wait,
+};
 use crate::storage::Room;
 
-pub(crate) fn add(engine: &Engine, mut sources: Vec<PoolSource>) -> Result<PoolId> {
+/// Replaces any pool with that id.
+pub(crate) fn add(engine: &Engine, pool: &PoolStanding) -> Result<()> {
     engine.read(|_, state| {
-        let pool = PoolScheduler::new(std::mem::take(&mut sources));
-        state.pools_made += 1;
-        let id = PoolId(state.pools_made);
-        for_each_waiter_list(&pool, &mut state.queues, |list| {
-            // Many of its queues may feed the same one.
-            if list.last().is_none_or(|link| link.id != id) {
-                list.push(PoolLink { id, workers: pool.workers.clone() });
-            }
-        });
-        state.pools.insert(id, pool);
-        Ok(id)
+        insert(state, engine.caller.session, pool);
+        Ok(())
     })
 }
 
+pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, standing: &PoolStanding) {
+    let (id, mut pool) = (standing.id, PoolScheduler::new(standing.sources.clone()));
+    remove(state, id);
+    pool.ends_when_finished = standing.ends_when_finished;
+    standing.busy.iter().for_each(|&queue| pool.job_resumed(queue));
+    if let Some(session) = session.and_then(|session| state.sessions.by_id.get_mut(&session)) {
+        session.pools.insert(id);
+        session.stopped.iter().for_each(|&queue| pool.stop_queue(queue));
+    }
+    for_each_waiter_list(&pool, &mut state.queues, |list| {
+        // Many of its queues may feed the same one.
+        if list.last().is_none_or(|link| link.id != id) {
+            list.push(PoolLink { id, workers: pool.workers.clone() });
+        }
+    });
+    state.pools.insert(id, pool);
+}
+
+pub(super) fn remove(state: &mut EngineState, id: PoolId) {
+    if let Some(pool) = state.pools.remove(&id) {
+        pool.workers.wake_all();
+        for_each_waiter_list(&pool, &mut state.queues, |list| list.retain(|link| link.id != id));
+    }
+}
+
 pub(crate) fn end(engine: &Engine, id: PoolId, when: PoolEnd) {
-    engine.in_memory(|_, state| {
-        let Some(pool) = state.pools.get_mut(&id) else { return };
-        pool.workers.notify_all();
-        match when {
-            PoolEnd::WhenFinished => pool.ends_when_finished = true,
-            PoolEnd::Now => {
-                for_each_waiter_list(pool, &mut state.queues, |list| list.retain(|link| link.id != id));
-                state.pools.remove(&id);
-            }
+    engine.in_memory(|_, state| match (when, state.pools.get_mut(&id)) {
+        (PoolEnd::WhenFinished, Some(pool)) => {
+            pool.ends_when_finished = true;
+            pool.workers.wake_all();
+        }
+        _ => {
+            remove(state, id);
+            let session = engine.caller.session.and_then(|session| state.sessions.by_id.get_mut(&session));
+            session.into_iter().for_each(|session| _ = session.pools.remove(&id));
         }
     });
 }
@@ -57,22 +76,33 @@ fn for_each_waiter_list(pool: &PoolScheduler, queues: &mut Queues, mut show: imp
     }
 }
 
-/// Waits for a job, and takes up to `max`. `done` has the queue of each job that the caller has
-/// finished since its last call.
-pub(crate) fn take_for(engine: &Engine, id: PoolId, mut done: &[QueueId], max: usize) -> Result<PoolTake> {
+/// Takes up to `max` jobs. `done` has the queue of each job that the caller has finished since its
+/// last call.
+pub(crate) fn take_for(
+    engine: &Engine,
+    id: PoolId,
+    mut done: &[QueueId],
+    max: usize,
+    wait: Wait,
+) -> Result<PoolTake> {
     loop {
         let (mut taken, mut budget) = (Taken::default(), DueBudget::FOR_A_CALL);
-        let ending = engine.run(Wait::Forever, |step| {
+        let no_job = engine.run(wait, |step| {
             end_jobs(step.state, id, std::mem::take(&mut done).iter().copied());
-            let first = take_one(step, id, &mut taken, &mut budget)?;
+            let first = take_one(step, id, Some(&mut taken), &mut budget)?;
             // The jobs in hand are committed, so an error here is left for the next call to meet.
             while (1..max).contains(&taken.jobs.len())
-                && matches!(take_one(step, id, &mut taken, &mut budget), Ok(Step::Done(None)))
-            {}
-            Ok(first)
+                && taken.bytes < engine.size_limits.commit_bytes
+                && matches!(take_one(step, id, Some(&mut taken), &mut budget), Ok(Step::Done(None)))
+            {
+            }
+            Ok(match first {
+                Step::Sleep(_) if !step.may_sleep => Step::Done(Some(PoolTake::Nothing)),
+                first => first.map(|ending| ending.map(PoolTake::Ended)),
+            })
         })?;
-        if let Some(ending) = ending {
-            return Ok(PoolTake::Ended(ending));
+        if let Some(no_job) = no_job {
+            return Ok(no_job);
         }
         for unreadable in taken.read_blobs(engine)? {
             engine.in_memory(|_, state| end_jobs(state, id, [unreadable.queue].into_iter()));
@@ -94,11 +124,11 @@ fn end_jobs(state: &mut EngineState, id: PoolId, queues: impl Iterator<Item = Qu
     }
 }
 
-/// Is done with `None` if it has taken a job.
-fn take_one(
+/// Is done with `None` if it has taken a job, or without `taken` if it could have.
+pub(super) fn take_one(
     step: &mut StepContext,
     id: PoolId,
-    taken: &mut Taken,
+    mut taken: Option<&mut Taken>,
     budget: &mut DueBudget,
 ) -> Result<Step<Option<Ending>>> {
     let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
@@ -112,9 +142,12 @@ fn take_one(
         let before = step.storage.position();
         let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
             Ok(match next_job(edit, budget)? {
-                NextJob::Found(key) if !must_run_apart(edit, key)? => {
-                    start_job(edit, key, TakeMode::UntilSettled, taken).map(|()| Asked::Started)?
-                }
+                NextJob::Found(key) if !must_run_apart(edit, key)? => match &mut taken {
+                    Some(taken) => {
+                        start_job(edit, key, TakeMode::UntilSettled, taken).map(|()| Asked::Started)?
+                    }
+                    None => Asked::CouldStart,
+                },
                 NextJob::CommitFull => Asked::CommitFull,
                 NextJob::Nothing | NextJob::Found(_) => {
                     Asked::NothingUntil(edit.queue.set_taker_alarm(edit.commit.trees()))
@@ -126,6 +159,7 @@ fn take_one(
                 step.state.pools.get_mut(&id).into_iter().for_each(|pool| pool.job_started(queue));
                 return Ok(Step::Done(None));
             }
+            Asked::CouldStart => return Ok(Step::Done(None)),
             Asked::CommitFull => return Ok(Step::Again),
             Asked::NothingUntil(alarm) => {
                 // First, or this step's own commits would count as a change to the parked queue.
@@ -138,13 +172,16 @@ fn take_one(
     Ok(match pool.end_if_over(&step.state.queues, step.storage.trees()) {
         Some(ending) => Step::Done(Some(ending)),
         None if budget.renew() => Step::Again,
-        None => Step::Sleep(Sleep { on: pool.workers.clone(), role: Role::Worker, alarm: pool.alarm() }),
+        None => {
+            Step::Sleep(Sleep { on: pool.workers.threads.clone(), role: Role::Worker, alarm: pool.alarm() })
+        }
     })
 }
 
 /// What came of asking one queue.
 enum Asked {
     Started,
+    CouldStart,
     CommitFull,
     NothingUntil(Alarm),
 }

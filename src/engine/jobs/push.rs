@@ -18,7 +18,7 @@ use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LINK_BYTES, NewJob, PushResults, Pushed,
-    QueueId, Record, Result, ShapeNo, ShapeRole, UniqueKey, Wait,
+    QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, Room};
 
@@ -40,7 +40,7 @@ struct PushPlan {
 #[inline]
 pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
-    let may_wait = wait == Wait::Forever || !acks.is_empty();
+    let may_wait = (wait.is_patient() || !acks.is_empty()) && !engine.caller.is_prompt;
     engine.database.reclaiming_space(may_wait, || {
         engine.run_in_turn(backoff, wait, |step, turn| commit_step(step, turn, jobs, acks))
     })
@@ -54,6 +54,9 @@ pub(super) fn commit_step(
     jobs: &[NewJob],
     acks: &[Ack],
 ) -> Result<Step<PushResults>> {
+    if let Some(results) = step.earlier_answer()? {
+        return Ok(Step::Done(results));
+    }
     for ack in acks {
         if !step.holds(ack.token)? {
             return Err(Error::LeaseLost);
@@ -142,7 +145,7 @@ pub(super) fn commit_step(
             let result = ack.result.as_ref().and_then(|result| Some((&result.bytes, result_shapes.next()?)));
             complete(&mut changes.queue(ack.token.queue)?, ack.token.id, result)?;
         }
-        Ok(Step::Done(results))
+        changes.keep_answer(results).map(Step::Done)
     })
 }
 
@@ -189,7 +192,7 @@ impl PushPlan {
         let mut first_with_key = None;
         prefetch::each(jobs.iter().enumerate(), |(index, job)| {
             let queue = step.state.queues.get(job.queue)?;
-            if queue.closed {
+            if queue.is_closed() {
                 return Err(Error::Closed { queue: queue.name() });
             }
             if let Some(key) = &job.key {
@@ -258,7 +261,9 @@ fn find_full_queue(
 fn wait_or_refuse<T>(step: &mut StepContext, turn: &mut Turn, id: QueueId, jobs: usize) -> Result<Step<T>> {
     let queue = step.queue(id)?;
     match queue.bound {
-        Some(max) if !step.may_sleep => Err(Error::Full { queue: queue.name(), max }),
+        Some(max) if !(step.may_sleep || turn.waits_elsewhere && queue.stopped) => {
+            Err(Error::Full { queue: queue.name(), max, wanted: RoomWanted { queue: id, jobs } })
+        }
         _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
         _ => turn.wait(step, id, jobs),
     }

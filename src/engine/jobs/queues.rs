@@ -6,13 +6,13 @@ use super::bulk;
 use super::due::remove_expired;
 use crate::engine::policy::{flows, keys};
 use crate::engine::runtime::context::Changes;
-use crate::engine::runtime::engine::{Concerns, Engine};
+use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, TreeKind, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{
-    ChannelSide, Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    Result, SettingChange, Shape, UniqueKey, Wait, check_bound, check_name,
+    Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, Result, SettingChange, Shape,
+    UniqueKey, Wait, check_name,
 };
 use crate::storage::Room;
 
@@ -20,9 +20,20 @@ use crate::storage::Room;
 pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Result<QueueInfo> {
     let info = engine.step(|step| {
         let settings = options.apply(name, step.state.queues.named(name).map(|queue| &queue.settings))?;
+        if let Some(queue) = step
+            .state
+            .queues
+            .named(name)
+            .filter(|queue| engine.caller.only_looks && queue.settings == settings)
+        {
+            return Ok(queue.info());
+        }
         let id = step.commit(Room::NONE, |changes| store_settings(changes, settings))?;
         Ok(step.queue(id)?.info())
     })?;
+    if engine.caller.only_looks {
+        return Ok(info);
+    }
     // So that a tighter retention has taken effect when this returns.
     engine.run(Wait::Never, |step| step.edit(info.id, Room::FOR_MOVES, remove_expired).map(Step::until))?;
     Ok(info)
@@ -34,7 +45,7 @@ pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<QueueInfo>> {
 
 /// The shape that the queue's payloads were last given.
 pub(crate) fn newest_shape(engine: &Engine, id: QueueId) -> Result<Option<Arc<Shape>>> {
-    engine.read(|_, state| Ok(state.queues.get(id)?.shapes.newest_pushed()))
+    engine.read(|_, state| Ok(state.queues.get(id)?.shapes.newest_pushed().map(|(_, shape)| shape.clone())))
 }
 
 pub(crate) fn settings(engine: &Engine, id: QueueId) -> Result<QueueSettings> {
@@ -96,6 +107,9 @@ fn make_queue(changes: &mut Changes, name: Arc<str>) -> Result<QueueId> {
 
 /// Removes a queue with all that it holds. Returns whether there was one.
 pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
+    if let Some(deleted) = engine.step(|step| step.earlier_answer())? {
+        return Ok(deleted);
+    }
     let Some(queue) = find(engine, name)? else { return Ok(false) };
     loop {
         match delete_unread(engine, queue.id).and_then(|is_done| {
@@ -111,17 +125,18 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
 /// Returns false if the queue has jobs that may be in flows, which must hear of each.
 fn delete_unread(engine: &Engine, id: QueueId) -> Result<bool> {
     engine.step(|step| {
+        step.earlier_answer::<bool>()?;
         let (trees, queue) = (step.storage.trees(), step.state.queues.touch(id)?);
         if flows::are_in_use(trees) && TreeKind::JOBS.iter().any(|&kind| queue.count(trees, kind) > 0) {
             // So that pushes cannot keep it from ever being empty.
-            queue.closed = true;
+            queue.close(None);
             return Ok(false);
         }
         step.commit(Room::FOR_MOVES, |changes| {
             changes.commit.remove(QUEUES, numbered(id.0))?;
             changes.commit.drop_space(id.space());
             changes.events.job_ended(None);
-            Ok(())
+            changes.keep_answer(true)
         })?;
         step.state.wake_everyone_on(id);
         if let Some(queue) = step.state.queues.remove(id) {
@@ -129,56 +144,6 @@ fn delete_unread(engine: &Engine, id: QueueId) -> Result<bool> {
         }
         step.state.close_finished_sets(id, step.storage.trees());
         Ok(true)
-    })
-}
-
-pub(crate) fn set_bound(engine: &Engine, id: QueueId, max: usize) -> Result<()> {
-    check_bound(max)?;
-    engine.read(|_, state| state.queues.get(id).map(drop))?;
-    engine.adjust(id, |queue| {
-        queue.bound = Some(max);
-        Concerns::Everyone
-    });
-    Ok(())
-}
-
-pub(crate) fn signal(engine: &Engine, id: QueueId, signal: QueueSignal) {
-    engine.adjust(id, |queue| {
-        fn ends(queue: &mut QueueState, side: ChannelSide) -> &mut usize {
-            if side == ChannelSide::Sender { &mut queue.senders } else { &mut queue.receivers }
-        }
-        match signal {
-            QueueSignal::Close => queue.closed = true,
-            QueueSignal::Stop => queue.stopped = true,
-            QueueSignal::Attach(side) => {
-                *ends(queue, side) += 1;
-                return Concerns::Nobody;
-            }
-            QueueSignal::Detach(side) => {
-                let ends = ends(queue, side);
-                *ends = ends.saturating_sub(1);
-                if *ends > 0 {
-                    return Concerns::Nobody;
-                }
-            }
-        }
-        Concerns::Everyone
-    });
-}
-
-pub(crate) fn close_when_finished(engine: &Engine, names: &[&str]) -> Result<()> {
-    engine.read(|storage, state| {
-        let id_of = |&name: &&str| {
-            let queue = state.queues.named(name).ok_or_else(|| Error::NoSuchQueue { queue: name.to_owned() });
-            queue.map(|queue| queue.id)
-        };
-        let set = names.iter().map(id_of).collect::<Result<_>>()?;
-        state
-            .queues
-            .add_closing_set(set)
-            .into_iter()
-            .for_each(|first| state.close_finished_sets(first, storage.trees()));
-        Ok(())
     })
 }
 
@@ -203,7 +168,13 @@ pub(crate) fn key_holder(engine: &Engine, id: QueueId, key: &UniqueKey) -> Resul
 /// Frees the key. Returns whether it was taken.
 pub(crate) fn forget_key(engine: &Engine, id: QueueId, key: &UniqueKey) -> Result<bool> {
     engine.step(|step| {
+        if let Some(was_taken) = step.earlier_answer()? {
+            return Ok(was_taken);
+        }
         let was_taken = keys::holder(step.storage.reader(), id, key, step.now)?.is_some();
-        step.edit(id, Room::FOR_MOVES, |edit| edit.keys().remove(key).map(|()| was_taken))
+        step.commit(Room::FOR_MOVES, |changes| {
+            changes.queue(id)?.keys().remove(key)?;
+            changes.keep_answer(was_taken)
+        })
     })
 }

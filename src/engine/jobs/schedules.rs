@@ -2,7 +2,7 @@
 //! commit, so a slot fires once whatever a crash or the clock does.
 
 use super::by_id::find_among;
-use super::due::DueBudget;
+use super::due_budget::DueBudget;
 use super::push::add_job;
 use crate::engine::policy::groups;
 use crate::engine::policy::schedules::stored_payload;
@@ -71,7 +71,13 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
 
 /// Returns whether there was one.
 pub(crate) fn remove(engine: &Engine, queue: QueueId, name: &str) -> Result<bool> {
-    engine.step(|step| step.edit(queue, Room::FOR_MOVES, |edit| edit.schedules().remove(name)))
+    engine.step(|step| match step.earlier_answer()? {
+        Some(removed) => Ok(removed),
+        None => step.commit(Room::FOR_MOVES, |changes| {
+            let removed = changes.queue(queue)?.schedules().remove(name)?;
+            changes.keep_answer(removed)
+        }),
+    })
 }
 
 /// In order of their names.
@@ -97,7 +103,7 @@ pub(crate) fn fire_due(edit: &mut QueueEdit, until: Timestamp, budget: &mut DueB
     while let Some((slot, name)) = edit.queue.schedules.next_slot()
         && slot <= until
         && !budget.is_spent()
-        && !edit.queue.closed
+        && !edit.queue.is_closed()
     {
         if edit.commit.is_full() {
             return Ok(false);
@@ -111,7 +117,7 @@ pub(crate) fn fire_due(edit: &mut QueueEdit, until: Timestamp, budget: &mut DueB
 /// Returns how many jobs it pushed.
 fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<usize> {
     let now = edit.now.wall();
-    let is_due = |schedule: &&StoredSchedule| schedule.info.next <= now && !edit.queue.closed;
+    let is_due = |schedule: &&StoredSchedule| schedule.info.next <= now && !edit.queue.is_closed();
     let Some(mut schedule) = edit.queue.schedules.get(name).filter(is_due).cloned() else { return Ok(0) };
     let Some(timetable) = schedule.timetable.clone() else { return Ok(0) };
     let queue = &*edit.queue;

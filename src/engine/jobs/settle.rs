@@ -9,19 +9,25 @@ use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::decode_record;
 use crate::model::{
-    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Result, Settlement, ShapeNo, State,
+    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement, ShapeNo,
+    State,
 };
 use crate::storage::{Key, Room};
 
 /// An estimate of what settling one claim adds to a commit.
 const SETTLEMENT_BYTES: usize = 160;
+const SLICE_JOBS: usize = 512;
 
 /// Ends claims in one commit, passing over those that are lost already. Even if that cannot be
 /// written, their jobs do not stay running.
 #[inline]
 pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
     let settled = engine.step(|step| {
+        if let Some(lost) = step.earlier_answer()? {
+            return Ok(lost);
+        }
         let mut held = 0;
         for (token, _) in claims {
             held += usize::from(step.holds(*token)?);
@@ -44,10 +50,13 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
                     lost.0 += 1;
                 }
             }
-            Ok(lost)
+            changes.keep_answer(lost)
         })
     });
-    settled.inspect_err(|_| claims.iter().for_each(|(token, _)| expire_lease(engine, *token)))
+    if settled.as_ref().is_err_and(|error| !matches!(error, Error::NeedsDisk | Error::StoreClosed)) {
+        claims.iter().for_each(|(token, _)| expire_lease(engine, *token));
+    }
+    settled
 }
 
 /// Ends a lease without writing, for when writing has failed. The next take moves the job.
@@ -85,12 +94,15 @@ pub(crate) fn is_held(engine: &Engine, token: LeaseToken) -> bool {
 /// Counts claims that were taken as [`UnconfirmedLease`](crate::model::TakeMode::UnconfirmedLease).
 pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
     engine.step(|step| {
+        if step.earlier_answer::<bool>()?.is_some() {
+            return Ok(());
+        }
         tokens.iter().try_for_each(|token| step.queue(token.queue).map(drop))?;
         step.commit(Room::to_drain(tokens.len() * SETTLEMENT_BYTES), |changes| {
             for token in tokens {
                 moves::record_event(&mut changes.queue(token.queue)?, EventKind::Claimed, token.id);
             }
-            Ok(())
+            changes.keep_answer(true).map(drop)
         })
     })
 }
@@ -177,20 +189,35 @@ fn give_back(edit: &mut QueueEdit, mut job: MovingJob, delay: Duration) -> Resul
     moves::enqueue(edit, job, Some(edit.now.wall().plus(delay)))
 }
 
-/// Settles a slice of the queue's running jobs, and returns whether that was all of them.
-pub(crate) fn settle_running(step: &mut StepContext, queue: QueueId, settlement: Settlement) -> Result<bool> {
+/// Settles a slice of the queue's running jobs from `from` on, and returns whether that was all of
+/// them. `fate` gives `None` for a job that is to go on running.
+pub(crate) fn settle_running(
+    step: &mut StepContext,
+    queue: QueueId,
+    from: &mut Key,
+    mut fate: impl FnMut(&mut QueueEdit, JobId, &Record) -> Option<Settlement<'static>>,
+) -> Result<bool> {
     // A store with no running job must open and close on a disk that has no room at all.
     step.edit(queue, Room::NONE, |edit| {
-        while let Some(key) = edit.first(TreeKind::Running) {
+        let tree = edit.tree(TreeKind::Running);
+        let page = edit.commit.reader().scan(tree, *from, SLICE_JOBS)?;
+        for &(key, ref value) in &page {
+            let (id, record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &value.head)?);
             if edit.commit.is_full() || !prefetch::for_move(edit, TreeKind::Running, key, Goal::Requeued)? {
-                return Ok(false);
+                break;
             }
-            edit.commit.make_room(Room::FOR_MOVES)?;
-            let id = JobId(key.id);
-            // A job that outlasts its lease on every run would otherwise never use up its attempts.
-            let has_lapsed = edit.queue.leases.has_lapsed(id, edit.now.tick());
-            settle_job(edit, id, if has_lapsed { Settlement::Lost { crashed: false } } else { settlement })?;
+            if let Some(settlement) = fate(edit, id, &record) {
+                edit.commit.make_room(Room::FOR_MOVES)?;
+                // A job that outlasts its lease on every run would otherwise never use up its attempts.
+                let has_lapsed = edit.queue.leases.has_lapsed(id, edit.now.tick());
+                settle_job(
+                    edit,
+                    id,
+                    if has_lapsed { Settlement::Lost { crashed: false } } else { settlement },
+                )?;
+            }
+            *from = key.successor();
         }
-        Ok(true)
+        Ok(page.is_empty())
     })
 }

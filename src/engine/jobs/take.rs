@@ -1,6 +1,7 @@
 //! Pops and claims.
 
-use super::due::{DueBudget, apply_due};
+use super::due::apply_due;
+use super::due_budget::DueBudget;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::fail_job;
@@ -11,12 +12,12 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::layout::TreeKind;
-use crate::engine::state::leases::Suspicion;
+use crate::engine::state::leases::{Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    Encoded, EventKind, LeaseNo, LeaseToken, Record, Result, ShapeRole, State, TakeMode, TakeOutcome,
-    TakeRequest, TakenJob, TakenJobs,
+    Encoded, Error, EventKind, Holder, LeaseNo, LeaseToken, Record, Result, ShapeRole, State, TakeMode,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
 };
 use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
 
@@ -33,6 +34,9 @@ pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<
         step.edit(request.queue, Room::FOR_MOVES, |edit| {
             if is_first {
                 match next_job(edit, &mut budget)? {
+                    NextJob::Found(key) if edit.caller.is_prompt && !has_payload_at_hand(edit, key)? => {
+                        return Ok(Step::Again);
+                    }
                     NextJob::Found(key) => start_job(edit, key, request.mode, &mut taken)?,
                     NextJob::CommitFull => return Ok(Step::Again),
                     NextJob::Nothing if may_sleep && budget.renew() => return Ok(Step::Again),
@@ -81,8 +85,8 @@ pub(crate) fn restore_as_failed(engine: &Engine, job: &TakenJob, error: &str) ->
 /// What a taker does that found no job.
 fn wait_or_give_up(edit: &mut QueueEdit, request: TakeRequest, may_sleep: bool) -> Step<TakeOutcome<()>> {
     let (queue, trees) = (&mut *edit.queue, edit.commit.trees());
-    let no_more_pushes = queue.closed || request.as_receiver && queue.senders == 0;
-    if no_more_pushes && queue.is_finished(trees) {
+
+    if queue.gives_no_more(trees, request.as_receiver) {
         Step::Done(TakeOutcome::Ended)
     } else if may_sleep {
         let alarm = queue.set_taker_alarm(trees);
@@ -160,7 +164,7 @@ pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<bool> {
 }
 
 #[inline]
-fn suspicion(queue: &QueueState, record: &Record, attempt: u32) -> Option<Suspicion> {
+pub(super) fn suspicion(queue: &QueueState, record: &Record, attempt: u32) -> Option<Suspicion> {
     let is_last = || attempt >= queue.max_attempts(record);
     record.details.crashed.then(|| if is_last() { Suspicion::LastAttempt } else { Suspicion::Crashed })
 }
@@ -168,6 +172,22 @@ fn suspicion(queue: &QueueState, record: &Record, attempt: u32) -> Option<Suspic
 fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {
     let tree = edit.tree(TreeKind::Ready);
     record_at(edit.commit.reader(), tree, key)
+}
+
+/// A blob is read after the commit, when it is too late to leave that to another thread.
+fn has_payload_at_hand(edit: &mut QueueEdit, key: Key) -> Result<bool> {
+    let tree = edit.tree(TreeKind::Ready);
+    let read = edit.commit.try_read(|trees| match trees.get(tree, key)? {
+        Some(value) if value.body.as_inline().is_none() => Err(Error::NeedsDisk),
+        _ => Ok(()),
+    });
+    Ok(read?.is_some())
+}
+
+#[inline]
+pub(super) fn first_expiry(edit: &QueueEdit, mode: TakeMode) -> Option<Tick> {
+    matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease)
+        .then(|| edit.now.tick().plus(edit.queue.settings.lease))
 }
 
 /// Starts the ready job that [`next_job`] found.
@@ -212,15 +232,20 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
         job.record.details.key_until_start = false;
         edit.keys().release(id, &mut job.record, false)?;
     }
-    let record = job.record.clone();
+    let (record, number) = (job.record.clone(), edit.queue.leases.next_number());
+    let holder = edit.caller.session.map(|session| Holder { session, lease: number, mode });
+    if holder.is_some() {
+        job.record.details.holder = holder;
+    }
     moves::enter(edit, job, TreeKind::Running, None)?;
     if matches!(mode, TakeMode::Lease | TakeMode::UntilSettled) {
         moves::record_event(edit, EventKind::Claimed, id);
     }
-    let expiry = matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease)
-        .then(|| edit.now.tick().plus(edit.queue.settings.lease));
-    let suspicion = suspicion(edit.queue, &record, record.attempts);
-    let token = edit.queue.leases.grant(queue, id, key.lane, expiry, suspicion);
-    taken.push(TakenJob { token, record, max_attempts, payload }, blob);
+    let (expiry, suspicion) = (first_expiry(edit, mode), suspicion(edit.queue, &record, record.attempts));
+    edit.queue.leases.grant(id, Lease { number, holder, expiry, lane: key.lane, suspicion });
+    taken.push(
+        TakenJob { token: LeaseToken { queue, id, lease: number }, record, max_attempts, payload },
+        blob,
+    );
     Ok(())
 }

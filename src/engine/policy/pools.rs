@@ -7,11 +7,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use parking_lot::Condvar;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::engine::state::alarm::Alarm;
+use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
+use crate::engine::state::waiters::IdleWorkers;
 use crate::model::{Ending, Now, PoolId, PoolSource, QueueId, Tick, Timestamp};
 use crate::storage::Trees;
 
@@ -37,8 +38,9 @@ pub(crate) struct PoolScheduler {
     held_back: FxHashMap<QueueId, FxHashSet<SourceNo>>,
     /// Those that have changed since they were last seen to be over.
     maybe_unfinished: Vec<SourceNo>,
-    /// What its idle workers sleep on.
-    pub workers: Arc<Condvar>,
+    pub workers: Arc<IdleWorkers>,
+    /// The queues that its session has stopped for itself.
+    stopped: FxHashSet<QueueId>,
     pub ends_when_finished: bool,
     ending: Option<Ending>,
 }
@@ -91,6 +93,16 @@ impl PoolScheduler {
         }
     }
 
+    pub fn stop_queue(&mut self, queue: QueueId) {
+        self.stopped.insert(queue);
+        self.queue_changed(queue);
+        self.workers.wake_all();
+    }
+
+    fn is_stopped(&self, queue: &QueueState) -> bool {
+        queue.stopped || self.stopped.contains(&queue.id)
+    }
+
     /// The earliest of the parked queues.
     pub fn alarm(&self) -> Alarm {
         Alarm {
@@ -104,12 +116,13 @@ impl PoolScheduler {
         loop {
             let &(_, number) = self.active.first().filter(|_| self.ending.is_none())?;
             let SourceState { source, busy_workers, .. } = &self.sources[number];
-            let is_full =
-                |fed: &&QueueId| queues.get(**fed).is_ok_and(|fed| !fed.stopped && !fed.has_room(trees, 1));
+            let is_full = |fed: &&QueueId| {
+                queues.get(**fed).is_ok_and(|fed| !self.is_stopped(fed) && !fed.has_room(trees, 1))
+            };
             if let Some(&full) = source.feeds.iter().find(is_full) {
                 self.held_back.entry(full).or_default().insert(number);
             } else if *busy_workers < source.max_workers
-                && queues.get(source.queue).is_ok_and(|queue| !queue.stopped)
+                && queues.get(source.queue).is_ok_and(|queue| !self.is_stopped(queue))
             {
                 return Some(source.queue);
             }
@@ -138,6 +151,11 @@ impl PoolScheduler {
         }
     }
 
+    /// For a job that a worker has from an earlier owner.
+    pub fn job_resumed(&mut self, queue: QueueId) {
+        self.by_queue.get(&queue).into_iter().for_each(|&number| self.sources[number].busy_workers += 1);
+    }
+
     pub fn job_ended(&mut self, queue: QueueId) {
         let Some(&number) = self.by_queue.get(&queue) else { return };
         let state = &mut self.sources[number];
@@ -146,7 +164,7 @@ impl PoolScheduler {
         // The worker that is now free may go to another queue, so an idle one must look at this.
         if was_at_cap {
             self.activate(number);
-            self.workers.notify_one();
+            self.workers.wake_one();
         }
     }
 
@@ -157,19 +175,22 @@ impl PoolScheduler {
         {
             let state = &mut self.sources[number];
             if let Ok(queue) = queues.get(state.source.queue)
-                && !(queue.has_ended(trees) || self.ends_when_finished && queue.is_finished(trees))
+                && !(queue.has_ended(trees)
+                    || self.stopped.contains(&queue.id)
+                    || self.ends_when_finished && queue.is_finished(trees))
             {
                 return None;
             }
             state.is_maybe_unfinished = false;
             self.maybe_unfinished.pop();
         }
-        self.workers.notify_all();
+        self.workers.wake_all();
         let ran_to_its_end =
-            |state: &SourceState| queues.get(state.source.queue).is_ok_and(|queue| !queue.stopped);
+            |state: &SourceState| queues.get(state.source.queue).is_ok_and(|queue| !self.is_stopped(queue));
         let ending =
             || if self.sources.iter().all(ran_to_its_end) { Ending::Finished } else { Ending::Stopped };
-        Some(*self.ending.get_or_insert_with(ending))
+        self.ending = Some(self.ending.unwrap_or_else(ending));
+        self.ending
     }
 
     #[inline]

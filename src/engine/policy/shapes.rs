@@ -91,9 +91,17 @@ impl ShapesEdit<'_, '_> {
         Ok(())
     }
 
-    /// For the end of a migration. The highest number stays taken, so that the next is higher.
+    /// For the end of a migration. The highest number stays taken, so that the next is higher, and
+    /// so does the only shape that tells what the queue is for.
     pub fn remove_retired(&mut self) -> Result<()> {
-        for (number, _) in self.read_all()?.into_iter().rev().skip(1).filter(|(_, entry)| entry.retired) {
+        let newest = self.shapes.newest_pushed().map(|(number, _)| number);
+        for (number, _) in self
+            .read_all()?
+            .into_iter()
+            .rev()
+            .skip(1)
+            .filter(|(number, entry)| entry.retired && Some(*number) != newest)
+        {
             self.commit.remove(self.tree(), numbered(number.0))?;
             self.shapes.remove(number);
         }

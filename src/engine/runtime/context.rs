@@ -14,7 +14,7 @@ use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
-use crate::model::{Encoding, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole};
+use crate::model::{Caller, Encoding, Error, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole};
 use crate::storage::{Commit, Fetched, Key, Room, Storage, TreeId};
 
 pub(crate) struct StepContext<'a> {
@@ -22,6 +22,7 @@ pub(crate) struct StepContext<'a> {
     pub state: &'a mut EngineState,
     pub now: &'a Now<'a>,
     pub fetched: &'a Fetched,
+    pub caller: &'a Caller,
     /// False once the call's wait is used up. The step must then not sleep.
     pub may_sleep: bool,
 }
@@ -42,6 +43,11 @@ impl StepContext<'_> {
     /// that can refuse the call must come before that.
     #[inline]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
+        if self.caller.only_looks {
+            return Err(refuse_change());
+        } else if self.caller.is_prompt && !self.storage.has_at_hand(room) {
+            return Err(Error::NeedsDisk);
+        }
         let EngineState { queues, events, flows, .. } = self.state;
         let mut changes = Changes {
             commit: Commit::begin(self.storage, room, self.fetched)?,
@@ -49,6 +55,7 @@ impl StepContext<'_> {
             events,
             flows,
             now: self.now,
+            caller: self.caller,
         };
         match change(&mut changes) {
             Ok(value) => changes.commit.finish().map(|()| value),
@@ -78,6 +85,13 @@ impl StepContext<'_> {
     }
 }
 
+#[cold]
+fn refuse_change() -> Error {
+    Error::Unsupported {
+        reason: "the store was opened with `only_looks`; open it without that to change it".to_owned(),
+    }
+}
+
 /// A commit under way.
 pub(crate) struct Changes<'s> {
     pub commit: Commit<'s>,
@@ -85,6 +99,7 @@ pub(crate) struct Changes<'s> {
     pub events: &'s mut Events,
     pub flows: &'s mut Flows,
     pub now: &'s Now<'s>,
+    pub caller: &'s Caller,
 }
 
 impl<'s> Changes<'s> {
@@ -96,6 +111,7 @@ impl<'s> Changes<'s> {
             events: self.events,
             flows: self.flows,
             now: self.now,
+            caller: self.caller,
         })
     }
 
@@ -112,6 +128,7 @@ pub(crate) struct QueueEdit<'a, 's> {
     pub events: &'a mut Events,
     pub flows: &'a mut Flows,
     pub now: &'a Now<'a>,
+    pub caller: &'a Caller,
 }
 
 impl<'s> QueueEdit<'_, 's> {

@@ -10,7 +10,7 @@ use super::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::Waiters;
-use crate::model::{Clock, Error, Now, QueueId, Result, SizeLimits, Tick, Wait, lesser};
+use crate::model::{Caller, Clock, Deadline, Error, Now, QueueId, Result, SizeLimits, Wait, lesser};
 use crate::storage::{Database, Fetched, LockBackoff, Locked, Storage, StoreGuard, Trees};
 
 /// The system does not tell when the wall clock jumps, as after a suspend, so a thread that waits
@@ -19,7 +19,10 @@ const LONGEST_WALL_SLEEP: Duration = Duration::from_secs(60);
 
 pub(crate) type EngineGuard<'a> = StoreGuard<'a, EngineState>;
 
+/// Clones share one store, and may act for different callers.
+#[derive(Clone)]
 pub(crate) struct Engine {
+    pub caller: Caller,
     pub database: Arc<Database<EngineState>>,
     pub clock: Clock,
     pub size_limits: SizeLimits,
@@ -33,13 +36,6 @@ pub(crate) struct Engine {
 pub(crate) enum Concerns {
     Nobody,
     Everyone,
-}
-
-/// The end of a timeout, on the store's clock and in real time.
-#[derive(Clone, Copy)]
-struct Deadline {
-    tick: Tick,
-    real: Option<Instant>,
 }
 
 impl Engine {
@@ -57,25 +53,21 @@ impl Engine {
         mut step: impl FnMut(&mut StepContext) -> Result<Step<T>>,
     ) -> Result<T> {
         let deadline = match wait {
-            Wait::For(timeout) => Some(Deadline {
-                tick: self.clock.tick().plus(timeout),
-                real: Instant::now().checked_add(timeout),
-            }),
+            Wait::For(timeout) => Some(Deadline::after(timeout, &self.clock)),
             _ => None,
         };
-        let mut guard = self.database.lock_with(backoff);
+        let mut guard =
+            if self.caller.is_prompt { self.lock_promptly()? } else { self.database.lock_with(backoff) };
         let (mut fetched, mut fellow_takers, mut has_spun) = (Fetched::default(), None, false);
         let outcome = loop {
             let time_left = || match deadline {
                 Some(deadline) => deadline.real.map(|real| real.saturating_duration_since(Instant::now())),
                 None => (wait == Wait::Never).then_some(Duration::ZERO),
             };
-            let locked = guard.live_for_writing(time_left)?;
+            let locked = self.live_for_writing(&mut guard, time_left)?;
             let now = Now::new(&self.clock);
-            let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| {
-                now.tick() < deadline.tick && deadline.real.is_none_or(|real| Instant::now() < real)
-            });
-            let mut stepped = step_once(locked, &now, &fetched, may_sleep, |context| step(context));
+            let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| !deadline.has_come(now.tick()));
+            let mut stepped = self.step_once(locked, &now, &fetched, may_sleep, |context| step(context));
             if locked.state.flows.has_news {
                 self.spread_or_abandon(&mut guard, deadline.and_then(|deadline| deadline.real));
                 // What it was going to sleep for may have happened meanwhile.
@@ -85,7 +77,7 @@ impl Engine {
             }
             match stepped {
                 Ok(Step::Done(value)) => break Ok(value),
-                Err(Error::NeedsDisk) => {
+                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
                     if let Err(error) = self.database.fetch(&mut guard, &mut fetched, wait) {
                         break Err(error);
                     }
@@ -110,13 +102,14 @@ impl Engine {
         if let Some(takers) = fellow_takers {
             takers.notify_one();
         }
-        outcome.and_then(|value| self.database.unlock_durably(guard).map(|()| value))
+        outcome.and_then(|value| self.unlock(guard).map(|()| value))
     }
 
     /// The call that stores news also spreads them, so it returns with its dependents released, and
     /// other calls only wait for a slice. Its own commit is done, so a failure is not its to report.
     #[cold]
     fn spread_or_abandon(&self, guard: &mut EngineGuard, deadline: Option<Instant>) {
+        let deadline = if self.caller.is_prompt { Some(Instant::now()) } else { deadline };
         if !matches!(self.spread_all(guard, deadline), Ok(true))
             && let Some(Locked { state, .. }) = guard.unless_closed()
         {
@@ -129,10 +122,10 @@ impl Engine {
     pub fn spread_all(&self, guard: &mut EngineGuard, deadline: Option<Instant>) -> Result<bool> {
         let mut fetched = Fetched::default();
         loop {
-            let locked = guard.live_for_writing(|| {
+            let locked = self.live_for_writing(guard, || {
                 deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
             })?;
-            let spread = step_once(locked, &Now::new(&self.clock), &fetched, false, self.spread_news);
+            let spread = self.step_once(locked, &Now::new(&self.clock), &fetched, false, self.spread_news);
             locked.state.flows.has_news = false;
             match spread {
                 Ok(true) => {
@@ -144,10 +137,56 @@ impl Engine {
                     fetched.release_runs();
                     guard.yield_to_others();
                 }
-                Err(Error::NeedsDisk) => self.database.fetch(guard, &mut fetched, Wait::Never)?,
+                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
+                    self.database.fetch(guard, &mut fetched, Wait::Never)?
+                }
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Runs `step`, and tells those whom its commits concern.
+    #[inline]
+    pub fn step_once<T>(
+        &self,
+        Locked { storage, state }: &mut Locked<EngineState>,
+        now: &Now,
+        fetched: &Fetched,
+        may_sleep: bool,
+        step: impl FnOnce(&mut StepContext) -> Result<T>,
+    ) -> Result<T> {
+        storage.begin_step();
+        let before = storage.position();
+        let outcome =
+            step(&mut StepContext { storage, state, now, fetched, caller: &self.caller, may_sleep });
+        // After a halt, the pending events may be those of a commit that never reached the journal.
+        if !storage.is_halted() {
+            after_step(state, storage.trees(), storage.position() != before);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn lock_promptly(&self) -> Result<EngineGuard<'_>> {
+        let Some(guard) = self.database.lock_promptly() else { return Err(Error::NeedsDisk) };
+        Ok(guard)
+    }
+
+    #[inline]
+    fn live_for_writing<'g>(
+        &self,
+        guard: &'g mut EngineGuard,
+        time_left: impl FnOnce() -> Option<Duration>,
+    ) -> Result<&'g mut Locked<EngineState>> {
+        if self.caller.is_prompt && guard.live()?.storage.is_far_ahead() {
+            return Err(Error::NeedsDisk);
+        }
+        guard.live_for_writing(time_left)
+    }
+
+    #[inline]
+    fn unlock(&self, guard: EngineGuard) -> Result<()> {
+        if self.caller.is_durable { self.database.unlock_durably(guard) } else { Ok(()) }
     }
 
     /// One step that never sleeps.
@@ -165,7 +204,7 @@ impl Engine {
             match read(storage, state) {
                 Err(Error::NeedsDisk) => self.database.fetch(&mut guard, &mut fetched, Wait::Never)?,
                 outcome => {
-                    return outcome.and_then(|value| self.database.unlock_durably(guard).map(|()| value));
+                    return outcome.and_then(|value| self.unlock(guard).map(|()| value));
                 }
             }
         }
@@ -193,25 +232,6 @@ impl Engine {
         let wait = lesser(wall, alarm.tick.map(|tick| tick.since(now.tick())))?;
         Instant::now().checked_add(wait)
     }
-}
-
-/// Runs `step`, and tells those whom its commits concern.
-#[inline]
-pub(crate) fn step_once<T>(
-    Locked { storage, state }: &mut Locked<EngineState>,
-    now: &Now,
-    fetched: &Fetched,
-    may_sleep: bool,
-    step: impl FnOnce(&mut StepContext) -> Result<T>,
-) -> Result<T> {
-    storage.begin_step();
-    let before = storage.position();
-    let outcome = step(&mut StepContext { storage, state, now, fetched, may_sleep });
-    // After a halt, the pending events may be those of a commit that never reached the journal.
-    if !storage.is_halted() {
-        after_step(state, storage.trees(), storage.position() != before);
-    }
-    outcome
 }
 
 fn count_waiter(guard: &mut EngineGuard, role: Role, change: isize) {

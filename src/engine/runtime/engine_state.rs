@@ -4,7 +4,7 @@ use crate::engine::policy::owners::OwnerSweeps;
 use crate::engine::policy::pools::Pools;
 use crate::engine::state::flows::Flows;
 use crate::engine::state::queues::Queues;
-use crate::engine::state::waiters::Ticket;
+use crate::engine::state::sessions::Sessions;
 use crate::storage::Companion;
 
 /// All that the engine keeps in memory. It is under the same mutex as the trees.
@@ -15,8 +15,7 @@ pub(crate) struct EngineState {
     pub flows: Flows,
     pub timers: TimerQueue,
     pub pools: Pools,
-    pub pools_made: u64,
-    pub last_ticket: Ticket,
+    pub sessions: Sessions,
     pub owner_sweeps: OwnerSweeps,
     /// An import replaces queues and undoes itself by deleting them, so nothing else may be added.
     pub is_importing: bool,

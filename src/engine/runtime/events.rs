@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
-use crate::model::{Event, JobEvent, JobId, Missed};
+use crate::model::{Bell, Event, JobEvent, JobId, Missed, Topic};
 
 /// The channel allocates all its places at once.
 const MAX_CAPACITY: usize = 1 << 20;
@@ -18,6 +18,8 @@ pub(crate) struct Events {
     pending: Vec<JobEvent>,
     /// For each job whose end is awaited: by how many threads, and what they sleep on.
     awaited: FxHashMap<JobId, (usize, Arc<Condvar>)>,
+    /// The same for those who wait without a thread.
+    bells: FxHashMap<JobId, Vec<Bell>>,
 }
 
 struct Listener {
@@ -30,17 +32,20 @@ struct Listener {
 impl Listener {
     /// Returns false if the listener is gone.
     fn tell(&mut self, event: &JobEvent) -> bool {
-        let message = if self.sender.len() < self.capacity {
-            self.gap = None;
-            Event::Job(event.clone())
-        } else if self.gap.as_ref().is_some_and(Missed::add_one) {
+        if self.sender.len() >= self.capacity {
+            return self.miss(1);
+        }
+        self.gap = None;
+        self.sender.try_send(Event::Job(event.clone())).is_ok()
+    }
+
+    fn miss(&mut self, events: u64) -> bool {
+        if self.gap.as_ref().is_some_and(|gap| gap.add(events)) {
             return true;
-        } else {
-            let (theirs, ours) = Missed::first();
-            self.gap = Some(ours);
-            Event::Missed(theirs)
-        };
-        self.sender.try_send(message).is_ok()
+        }
+        let (theirs, ours) = Missed::first(events);
+        self.gap = Some(ours);
+        self.sender.try_send(Event::Missed(theirs)).is_ok()
     }
 }
 
@@ -59,14 +64,40 @@ impl Events {
         }
     }
 
+    /// Tells the listeners of events that never came here.
+    pub fn miss(&mut self, events: u64) {
+        self.listeners.retain_mut(|listener| listener.miss(events));
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        !self.listeners.is_empty()
+    }
+
     /// Wakes those who wait for a job that has finished or is gone. `None` stands for any number of them.
     #[inline]
     pub fn job_ended(&self, id: Option<JobId>) {
         match id {
-            _ if self.awaited.is_empty() => {}
-            Some(id) => self.awaited.get(&id).into_iter().for_each(|(_, on)| _ = on.notify_all()),
-            None => self.awaited.values().for_each(|(_, on)| _ = on.notify_all()),
+            _ if self.awaited.is_empty() && self.bells.is_empty() => {}
+            Some(id) => {
+                self.awaited.get(&id).into_iter().for_each(|(_, on)| _ = on.notify_all());
+                self.bells.get(&id).into_iter().flatten().for_each(Bell::ring);
+            }
+            None => {
+                self.awaited.values().for_each(|(_, on)| _ = on.notify_all());
+                self.bells.values().flatten().for_each(Bell::ring);
+            }
         }
+    }
+
+    pub fn add_bell(&mut self, id: JobId, bell: Bell) {
+        self.remove_bell(id, bell.topic);
+        self.bells.entry(id).or_default().push(bell);
+    }
+
+    pub fn remove_bell(&mut self, id: JobId, topic: Topic) {
+        let mut bells = self.bells.remove(&id).unwrap_or_default();
+        bells.retain(|bell| bell.topic != topic);
+        self.bells.extend((!bells.is_empty()).then_some((id, bells)));
     }
 
     /// Returns what to sleep on.

@@ -4,6 +4,7 @@ pub(crate) mod context;
 pub(crate) mod engine;
 pub(crate) mod engine_state;
 pub(crate) mod events;
+pub(crate) mod receipts;
 pub(crate) mod step;
 pub(crate) mod timers;
 pub(crate) mod turn;

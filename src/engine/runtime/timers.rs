@@ -36,7 +36,7 @@ impl TimerQueue {
         if !queue.may_have_timers && key_expiry.is_none() {
             return;
         }
-        let slot = queue.schedules.next_slot().filter(|_| !queue.closed).map(|(slot, _)| slot);
+        let slot = queue.schedules.next_slot().filter(|_| !queue.is_closed()).map(|(slot, _)| slot);
         let evictions = TreeKind::FINISHED.map(|kind| retention::next_eviction(queue, trees, kind));
         let next = evictions.into_iter().fold(lesser(slot, key_expiry), lesser);
         queue.may_have_timers =

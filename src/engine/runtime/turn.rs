@@ -1,13 +1,17 @@
 //! Waiting for room in turn, so that a batch is not starved by single pushes.
 
+use std::sync::Arc;
+
+use parking_lot::Condvar;
+
 use super::context::StepContext;
 use super::engine::Engine;
 use super::engine_state::EngineState;
 use super::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::waiters::Ticket;
-use crate::model::{QueueId, Result, Wait};
+use crate::engine::state::waiters::Waiter;
+use crate::model::{QueueId, Result, Ticket, Wait};
 use crate::storage::{LockBackoff, Trees};
 
 /// Where one call stands in line. It is in one queue's line at a time, since holding a place in
@@ -16,6 +20,8 @@ use crate::storage::{LockBackoff, Trees};
 pub(crate) struct Turn {
     ticket: Option<Ticket>,
     line: Option<QueueId>,
+    /// Its caller does the waiting, and keeps its place between calls.
+    pub waits_elsewhere: bool,
 }
 
 impl Engine {
@@ -27,7 +33,14 @@ impl Engine {
         wait: Wait,
         mut step: impl FnMut(&mut StepContext, &mut Turn) -> Result<Step<T>>,
     ) -> Result<T> {
-        let mut turn = Turn::default();
+        let mut turn = match wait {
+            Wait::Elsewhere(place) => Turn {
+                ticket: place.map(|(_, ticket)| ticket),
+                line: place.map(|(queue, _)| queue),
+                waits_elsewhere: true,
+            },
+            _ => Turn::default(),
+        };
         let outcome = self.run_with(backoff, wait, |context| {
             let outcome = step(context, &mut turn);
             // At once, so that the next pusher does not wait for this one's sync.
@@ -36,7 +49,7 @@ impl Engine {
             }
             outcome
         });
-        if turn.line.is_some() {
+        if turn.line.is_some() && !turn.waits_elsewhere {
             self.in_memory(|trees, state| turn.leave(state, trees));
         }
         outcome
@@ -53,11 +66,8 @@ impl Turn {
         if self.line != Some(id) {
             self.leave(step.state, step.storage.trees());
         }
-        let ticket = *self.ticket.get_or_insert_with(|| {
-            step.state.last_ticket.0 += 1;
-            step.state.last_ticket
-        });
-        let on = step.state.queues.touch(id)?.waiters.line.join(ticket, jobs);
+        let (ticket, on) = (*self.ticket.get_or_insert_with(Ticket::draw), Arc::<Condvar>::default());
+        step.state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Thread(on.clone()));
         self.line = Some(id);
         Ok(Step::Sleep(Sleep { on, role: Role::Pusher(id), alarm: Alarm::default() }))
     }

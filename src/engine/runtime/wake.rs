@@ -6,7 +6,7 @@ use crate::engine::policy::pools::Pools;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::PoolLink;
-use crate::model::QueueId;
+use crate::model::{Bell, Condition, QueueId, Topic};
 use crate::storage::Trees;
 
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
@@ -37,9 +37,11 @@ impl EngineState {
     /// Closes the sets of queues that were only waiting for this one to be finished.
     #[inline]
     pub fn close_finished_sets(&mut self, id: QueueId, trees: &Trees) {
-        for id in self.queues.take_finished_sets(id, trees) {
-            self.queues.get_mut(id).into_iter().for_each(|queue| queue.closed = true);
-            self.wake_everyone_on(id);
+        for set in self.queues.take_finished_sets(id, trees) {
+            for id in set.queues {
+                self.queues.get_mut(id).into_iter().for_each(|queue| queue.close(set.closer));
+                self.wake_everyone_on(id);
+            }
         }
     }
 }
@@ -48,26 +50,29 @@ impl EngineState {
 #[inline]
 fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
     let waiters = &queue.waiters;
-    let has_watchers = !(waiters.pools.is_empty() && waiters.watchers.is_empty());
+    let has_watchers = !(waiters.pools.is_empty() && waiters.bells.is_empty());
     if waiters.num_takers > 0 || has_watchers {
         note_change(pools, waiters.pools.iter(), queue.id);
         let may_serve = queue.count(trees, TreeKind::Ready) > 0 && !queue.settings.paused;
-        let may_end = queue.closed || queue.receivers > 0 && queue.senders == 0 || has_watchers;
+        let may_end = queue.is_closed() || queue.receivers > 0 && queue.senders == 0 || has_watchers;
         if may_serve
             || may_end && queue.is_finished(trees)
             || queue.alarm(trees).or_sooner(waiters.alarm) != waiters.alarm
         {
-            let workers = waiters.pools.iter().map(|pool| &pool.workers);
-            workers
-                .chain(&waiters.watchers)
-                .chain([&waiters.takers])
-                .for_each(|takers| _ = takers.notify_one());
+            waiters.takers.notify_one();
+            waiters.pools.iter().for_each(|pool| pool.workers.wake_one());
+            // A stop wakes everyone by itself.
+            waiters
+                .bells
+                .iter()
+                .filter(|bell| bell.topic != Topic::Queue(queue.id, Condition::Stopped))
+                .for_each(Bell::ring);
         }
     }
     queue.wake_first_pusher(trees);
     if !waiters.feeders.is_empty() && queue.has_room(trees, 1) {
         note_change(pools, waiters.feeders.iter(), queue.id);
-        waiters.feeders.iter().for_each(|pool| _ = pool.workers.notify_one());
+        waiters.feeders.iter().for_each(|pool| pool.workers.wake_one());
     }
 }
 

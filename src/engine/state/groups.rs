@@ -152,6 +152,13 @@ impl Groups {
         });
     }
 
+    /// For a job that was running when the store was opened, and goes on. Returns its lane.
+    pub fn job_resumed(&mut self, name: Option<&Arc<str>>, now: &Now) -> Lane {
+        let lane = self.lane_of(name);
+        self.change(lane, now, |group| group.running += 1);
+        lane
+    }
+
     pub fn job_ended(&mut self, lane: Lane, now: &Now) {
         let Some(group) = self.groups.get_mut(&lane) else { return };
         group.running = group.running.saturating_sub(1);

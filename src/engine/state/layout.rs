@@ -14,6 +14,7 @@
 //! | shapes | - / number / - | | JSON |
 //! | queues (space 0) | - / queue / - | JSON | |
 //! | owners (space 0) | - / block of ids / job | queue | |
+//! | receipts (space 0) | - / session and slot / - | request number | answer |
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +32,8 @@ pub(crate) const OWNERS: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
 /// The counter that holds the id from which on the owners are complete, or 0 before their first entry.
 pub(crate) const OWNERS_FROM: u8 = 1;
 pub(crate) const BATCHES_MADE: u8 = 2;
+/// The last answer to each slot of each session.
+pub(crate) const RECEIPTS: TreeId = TreeId { space: STORE_SPACE, kind: 26 };
 
 // The trees of flows, which `flow_layout` describes.
 pub(crate) const BATCHES: TreeId = TreeId { space: STORE_SPACE, kind: 19 };
@@ -94,6 +97,7 @@ pub(crate) const SCHEMA: Schema = &[
     KindName { kind: PREREQUISITES.kind, name: "prerequisites", has_lanes: false },
     KindName { kind: STEPS.kind, name: "steps", has_lanes: true },
     KindName { kind: NEWS.kind, name: "news", has_lanes: false },
+    KindName { kind: RECEIPTS.kind, name: "receipts", has_lanes: false },
 ];
 
 impl TreeKind {

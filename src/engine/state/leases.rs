@@ -1,10 +1,11 @@
-//! Who holds each running job, and until when. Leases are not stored: a reopen ends them all.
+//! Who holds each running job, and until when. A reopen ends all leases but those of living sessions.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{JobId, LeaseNo, LeaseToken, QueueId, Tick};
+use crate::model::{Holder, JobId, LeaseNo, LeaseToken, Tick, Timestamp};
 use crate::storage::Lane;
 
 /// How far a job is suspected of killing its process, having been running in a crash.
@@ -15,12 +16,13 @@ pub(crate) enum Suspicion {
     LastAttempt,
 }
 
-struct Lease {
-    number: LeaseNo,
+pub(crate) struct Lease {
+    pub number: LeaseNo,
+    pub holder: Option<Holder>,
     /// `None` while the holder is known to be alive, as a pool's worker is.
-    expiry: Option<Tick>,
-    lane: Lane,
-    suspicion: Option<Suspicion>,
+    pub expiry: Option<Tick>,
+    pub lane: Lane,
+    pub suspicion: Option<Suspicion>,
 }
 
 #[derive(Default)]
@@ -36,20 +38,25 @@ impl Leases {
         self.by_job.len()
     }
 
-    pub fn grant(
-        &mut self,
-        queue: QueueId,
-        id: JobId,
-        lane: Lane,
-        expiry: Option<Tick>,
-        suspicion: Option<Suspicion>,
-    ) -> LeaseToken {
+    /// They start from the time, so that a token from before a reopen matches no later lease.
+    #[inline]
+    pub fn next_number(&mut self) -> LeaseNo {
+        if self.granted == 0 {
+            self.granted = Timestamp::from(SystemTime::now()).0.unsigned_abs();
+        }
         self.granted += 1;
-        let number = LeaseNo(self.granted);
-        self.by_job.insert(id, Lease { number, expiry, lane, suspicion });
-        self.suspects.extend(suspicion.map(|suspicion| (suspicion, id)));
-        self.expiries.extend(expiry.map(|expiry| (expiry, id)));
-        LeaseToken { queue, id, lease: number }
+        LeaseNo(self.granted)
+    }
+
+    #[inline]
+    pub fn grant(&mut self, id: JobId, lease: Lease) {
+        self.suspects.extend(lease.suspicion.map(|suspicion| (suspicion, id)));
+        self.expiries.extend(lease.expiry.map(|expiry| (expiry, id)));
+        self.by_job.insert(id, lease);
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = (JobId, Holder)> {
+        self.by_job.iter().filter_map(|(id, lease)| Some((*id, lease.holder?)))
     }
 
     /// Whether the token still holds its job. `now` is asked only if the lease can run out.

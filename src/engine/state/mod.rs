@@ -10,5 +10,6 @@ pub(crate) mod queue;
 pub(crate) mod queues;
 pub(crate) mod record_layout;
 pub(crate) mod schedules;
+pub(crate) mod sessions;
 pub(crate) mod shapes;
 pub(crate) mod waiters;

@@ -8,7 +8,8 @@ use super::schedules::Schedules;
 use super::shapes::Shapes;
 use super::waiters::Waiters;
 use crate::model::{
-    Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, ShapeNo, Tick, Timestamp, lesser,
+    ChannelSide, Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, SessionId, ShapeNo, Tick,
+    Timestamp, lesser,
 };
 use crate::storage::Trees;
 
@@ -16,7 +17,8 @@ pub(crate) struct QueueState {
     pub id: QueueId,
     pub settings: QueueSettings,
     pub bound: Option<usize>,
-    pub closed: bool,
+    /// Those who closed it, with `None` for the owner. It is open again once they have all left.
+    pub closers: Vec<Option<SessionId>>,
     pub stopped: bool,
     pub leases: Leases,
     /// `None` until a job names a group or a group limit is set.
@@ -45,7 +47,7 @@ impl QueueState {
             id,
             settings,
             bound: None,
-            closed: false,
+            closers: Vec::new(),
             stopped: false,
             leases: Leases::default(),
             groups: None,
@@ -64,6 +66,26 @@ impl QueueState {
 
     pub fn name(&self) -> String {
         self.settings.name.to_string()
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        !self.closers.is_empty()
+    }
+
+    pub fn close(&mut self, closer: Option<SessionId>) {
+        if !self.closers.contains(&closer) {
+            self.closers.push(closer);
+        }
+    }
+
+    pub fn ends(&mut self, side: ChannelSide) -> &mut usize {
+        if side == ChannelSide::Sender { &mut self.senders } else { &mut self.receivers }
+    }
+
+    /// Whether a taker is to give up, once it has found no job.
+    pub fn gives_no_more(&self, trees: &Trees, as_receiver: bool) -> bool {
+        (self.is_closed() || as_receiver && self.senders == 0) && self.is_finished(trees)
     }
 
     pub fn info(&self) -> QueueInfo {
@@ -104,7 +126,7 @@ impl QueueState {
 
     /// Whether no taker will ever get a job again.
     pub fn has_ended(&self, trees: &Trees) -> bool {
-        self.stopped || self.closed && self.is_finished(trees)
+        self.stopped || self.is_closed() && self.is_finished(trees)
     }
 
     #[inline]
@@ -116,7 +138,7 @@ impl QueueState {
     #[inline]
     pub fn wake_first_pusher(&self, trees: &Trees) {
         if let Some(first) = self.waiters.line.first().filter(|first| self.has_room(trees, first.jobs)) {
-            first.on.notify_one();
+            first.waiter.wake();
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::queue::QueueState;
-use crate::model::{Error, QueueId, Result};
+use crate::model::{Error, QueueId, Result, SessionId};
 use crate::storage::Trees;
 
 #[derive(Default)]
@@ -17,7 +17,12 @@ pub(crate) struct Queues {
     touched: Vec<QueueId>,
     /// Sets of queues that close once all of a set are finished. Each is kept under one member that
     /// is not, so that commits on the others need not look at it.
-    closing_sets: FxHashMap<QueueId, Vec<VecDeque<QueueId>>>,
+    closing_sets: FxHashMap<QueueId, Vec<ClosingSet>>,
+}
+
+pub(crate) struct ClosingSet {
+    pub closer: Option<SessionId>,
+    pub queues: VecDeque<QueueId>,
 }
 
 impl Queues {
@@ -68,27 +73,31 @@ impl Queues {
     }
 
     /// Returns the member whose sets must be [looked at](Self::take_finished_sets) next.
-    pub fn add_closing_set(&mut self, set: VecDeque<QueueId>) -> Option<QueueId> {
-        let first = *set.front()?;
+    pub fn add_closing_set(&mut self, set: ClosingSet) -> Option<QueueId> {
+        let first = *set.queues.front()?;
         self.closing_sets.entry(first).or_default().push(set);
         Some(first)
     }
 
-    /// The members of the sets that are finished now, of those kept under `id`.
+    pub fn remove_closing_sets(&mut self, session: SessionId) {
+        self.closing_sets.values_mut().for_each(|sets| sets.retain(|set| set.closer != Some(session)));
+    }
+
+    /// The sets that are finished now, of those kept under `id`.
     #[inline]
-    pub fn take_finished_sets(&mut self, id: QueueId, trees: &Trees) -> Vec<QueueId> {
+    pub fn take_finished_sets(&mut self, id: QueueId, trees: &Trees) -> Vec<ClosingSet> {
         let is_unfinished = |id: &QueueId| self.by_id.get(id).is_some_and(|queue| !queue.is_finished(trees));
         let mut finished = Vec::new();
         if !self.closing_sets.contains_key(&id) || is_unfinished(&id) {
             return finished;
         }
         for mut set in self.closing_sets.remove(&id).unwrap_or_default() {
-            match set.iter().position(is_unfinished) {
+            match set.queues.iter().position(is_unfinished) {
                 Some(index) => {
-                    set.rotate_left(index);
-                    self.closing_sets.entry(set[0]).or_default().push(set);
+                    set.queues.rotate_left(index);
+                    self.closing_sets.entry(set.queues[0]).or_default().push(set);
                 }
-                None => finished.extend(set),
+                None => finished.push(set),
             }
         }
         finished

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    Backoff, BatchId, Details, FlowMarks, JobError, KeyLink, LazyDetails, Progress, Reader, Record, Result,
-    ShapeNo, Timestamp, Writer, nanos,
+    Backoff, BatchId, Details, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo, Progress, Reader,
+    Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
 };
 use crate::storage::{Head, INLINE_HEAD_BYTES, Key, TreeId, Trees};
 
@@ -35,6 +35,11 @@ const BATCH: u16 = 1 << 2;
 const LINKED: u16 = 1 << 3;
 const NOT_BEFORE: u16 = 1 << 4;
 const BLOCKED: u16 = 1 << 5;
+const HOLDER: u16 = 1 << 6;
+
+/// By the number that a holder stores. A job that is popped at once has no holder.
+const HOLDING_MODES: [TakeMode; 4] =
+    [TakeMode::DeferredPop, TakeMode::Lease, TakeMode::UnconfirmedLease, TakeMode::UntilSettled];
 
 #[inline]
 pub(crate) fn encode_record(record: &Record) -> Head {
@@ -127,6 +132,11 @@ fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
     more.put(LINKED, flow.linked.then_some(flow.prerequisites), Head::u32);
     more.put(NOT_BEFORE, flow.not_before.map(|time| time.0), Head::i64);
     more.put(BLOCKED, flow.blocked.then_some(()), |_, ()| {});
+    more.put(HOLDER, details.holder, |head, holder| {
+        head.u64(holder.session.0);
+        head.u64(holder.lease.0);
+        head.u8(HOLDING_MODES.iter().position(|&mode| mode == holder.mode).unwrap_or(0) as u8);
+    });
     if more.present != 0 {
         out.out.u16(more.present);
         out.out.bytes(&more.out);
@@ -164,6 +174,13 @@ fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
             not_before: fields.get(NOT_BEFORE, Reader::i64)?.map(Timestamp),
             blocked: fields.present & BLOCKED != 0,
         };
+        details.holder = fields.get(HOLDER, |input| {
+            Some(Holder {
+                session: SessionId(input.u64()?),
+                lease: LeaseNo(input.u64()?),
+                mode: *HOLDING_MODES.get(usize::from(input.u8()?))?,
+            })
+        })?;
     }
     Some(details.into())
 }
@@ -254,6 +271,7 @@ mod tests {
             not_before: Some(Timestamp(3)),
             blocked: true,
         };
+        details.holder = Some(Holder { session: SessionId(256), lease: LeaseNo(2), mode: TakeMode::Lease });
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = encode_record(&record);
         assert!(head.len() <= MAX_HEAD_BYTES);

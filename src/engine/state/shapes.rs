@@ -29,8 +29,14 @@ impl Shapes {
         in_use.map(|(number, entry)| (number, &entry.encoding))
     }
 
-    pub fn newest_pushed(&self) -> Option<Arc<Shape>> {
-        self.in_use(ShapeRole::Pushed).find_map(|(_, encoding)| encoding.shape().cloned())
+    /// After the migration of an empty queue, that is a retired one.
+    pub fn newest_pushed(&self) -> Option<(ShapeNo, &Arc<Shape>)> {
+        let is_retired = self.in_use(ShapeRole::Pushed).next().is_none();
+        let mut pushed = self
+            .iter()
+            .rev()
+            .filter(|(_, entry)| entry.role == ShapeRole::Pushed && entry.retired == is_retired);
+        pushed.find_map(|(number, entry)| Some((number, entry.encoding.shape()?)))
     }
 
     pub fn contains(&self, number: ShapeNo) -> bool {

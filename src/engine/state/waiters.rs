@@ -1,13 +1,13 @@
-//! The threads that sleep on one queue.
+//! The threads that sleep on one queue, and the bells of those who wait without one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use crate::model::{JobId, PoolId};
+use crate::model::{Bell, JobId, PoolId, Ticket};
 
 #[derive(Default)]
 pub(crate) struct Waiters {
@@ -16,9 +16,9 @@ pub(crate) struct Waiters {
     pub takers: Arc<Condvar>,
     pub line: PushLine,
     /// The senders of a rendezvous, each of which waits for its message to be received.
-    pub senders: FxHashMap<JobId, Arc<Condvar>>,
-    /// Threads that wait for work and take none. They are woken like pools.
-    pub watchers: Vec<Arc<Condvar>>,
+    pub senders: FxHashMap<JobId, Waiter>,
+    /// One for each condition that is awaited. They are rung as pools are woken.
+    pub bells: Vec<Bell>,
     /// Pools that take from this queue, woken like `takers`.
     pub pools: Vec<PoolLink>,
     /// Pools that hold back while this queue is full.
@@ -29,23 +29,57 @@ pub(crate) struct Waiters {
     pub alarm: Alarm,
 }
 
+pub(crate) enum Waiter {
+    Thread(Arc<Condvar>),
+    Bell(Bell),
+}
+
+impl Waiter {
+    pub fn wake(&self) {
+        match self {
+            Self::Thread(on) => _ = on.notify_one(),
+            Self::Bell(bell) => bell.ring(),
+        }
+    }
+}
+
 pub(crate) struct PoolLink {
     pub id: PoolId,
-    pub workers: Arc<Condvar>,
+    pub workers: Arc<IdleWorkers>,
+}
+
+#[derive(Default)]
+pub(crate) struct IdleWorkers {
+    pub threads: Arc<Condvar>,
+    pub bell: OnceLock<Bell>,
+}
+
+impl IdleWorkers {
+    #[inline]
+    pub fn wake_one(&self) {
+        self.threads.notify_one();
+        self.bell.get().into_iter().for_each(Bell::ring);
+    }
+
+    pub fn wake_all(&self) {
+        self.threads.notify_all();
+        self.bell.get().into_iter().for_each(Bell::ring);
+    }
 }
 
 impl Waiters {
     pub fn wake_all(&self) {
-        let pools = self.pools.iter().chain(&self.feeders).map(|pool| &pool.workers);
-        let pushers = self.line.places.values().map(|place| &place.on).chain(self.senders.values());
-        let all = [&self.takers].into_iter().chain(&self.watchers).chain(pools).chain(pushers);
-        all.for_each(|sleepers| _ = sleepers.notify_all());
+        self.takers.notify_all();
+        self.bells.iter().for_each(Bell::ring);
+        self.pools.iter().chain(&self.feeders).for_each(|pool| pool.workers.wake_all());
+        self.line
+            .places
+            .values()
+            .map(|place| &place.waiter)
+            .chain(self.senders.values())
+            .for_each(Waiter::wake);
     }
 }
-
-/// Orders the pushers that wait, across all queues.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(pub u64);
 
 /// The pushers that wait for room. Only the first is ever woken for it, and wakes the next as it leaves.
 #[derive(Default)]
@@ -57,7 +91,7 @@ pub(crate) struct PushLine {
 
 pub(crate) struct Place {
     pub jobs: usize,
-    pub on: Arc<Condvar>,
+    pub waiter: Waiter,
 }
 
 impl PushLine {
@@ -77,11 +111,10 @@ impl PushLine {
         }
     }
 
-    /// Returns what to sleep on.
-    pub fn join(&mut self, ticket: Ticket, jobs: usize) -> Arc<Condvar> {
-        let place = self.places.entry(ticket).or_insert_with(|| Place { jobs: 0, on: Arc::default() });
-        self.jobs = self.jobs - std::mem::replace(&mut place.jobs, jobs) + jobs;
-        place.on.clone()
+    pub fn join(&mut self, ticket: Ticket, jobs: usize, waiter: Waiter) {
+        self.leave(ticket);
+        self.jobs += jobs;
+        self.places.insert(ticket, Place { jobs, waiter });
     }
 
     pub fn leave(&mut self, ticket: Ticket) {

@@ -1,37 +1,33 @@
 use std::time::Duration;
 
 use crate::model::error::{Error, Result};
+use crate::model::holder::LeaseNo;
 use crate::model::id::{JobId, QueueId};
 
 /// Proof of one claim on a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LeaseToken {
     pub queue: QueueId,
     pub id: JobId,
     pub lease: LeaseNo,
 }
 
-/// Tells one claim of a job from the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct LeaseNo(pub u64);
-
-impl LeaseNo {
-    /// Of a job that was removed as it was taken. No lease has this number.
-    pub const NONE: Self = Self(0);
-}
+pub(crate) type Settlement<'a> = ClaimEnd<&'a str>;
+#[cfg(any(unix, feature = "async"))]
+pub(crate) type OwnedSettlement = ClaimEnd<String>;
 
 /// How a claim ends, other than by an [`Ack`](super::push::Ack).
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Settlement<'a> {
+pub(crate) enum ClaimEnd<Text> {
     /// The job is gone, as after a pop.
     Pop,
     /// Another attempt if one is left, after the job's backoff unless a wait is named.
     Retry {
-        error: &'a str,
+        error: Text,
         after: Option<Duration>,
     },
     Fail {
-        error: &'a str,
+        error: Text,
     },
     /// Ready again as if it had not been claimed.
     Release,
@@ -41,6 +37,28 @@ pub(crate) enum Settlement<'a> {
     Lost {
         crashed: bool,
     },
+}
+
+#[cfg(any(unix, feature = "async"))]
+impl<Text: AsRef<str>> ClaimEnd<Text> {
+    pub fn map_text<'a, U>(&'a self, map: impl FnOnce(&'a str) -> U) -> ClaimEnd<U> {
+        match *self {
+            Self::Pop => ClaimEnd::Pop,
+            Self::Retry { ref error, after } => ClaimEnd::Retry { error: map(error.as_ref()), after },
+            Self::Fail { ref error } => ClaimEnd::Fail { error: map(error.as_ref()) },
+            Self::Release => ClaimEnd::Release,
+            Self::Snooze(delay) => ClaimEnd::Snooze(delay),
+            Self::Lost { crashed } => ClaimEnd::Lost { crashed },
+        }
+    }
+
+    pub fn borrowed(&self) -> Settlement<'_> {
+        self.map_text(|text| text)
+    }
+
+    pub fn owned(&self) -> OwnedSettlement {
+        self.map_text(str::to_owned)
+    }
 }
 
 impl Settlement<'_> {

@@ -5,5 +5,6 @@ pub(super) mod change;
 pub(super) mod claim;
 pub(super) mod pool;
 pub(super) mod push;
+pub(super) mod session;
 pub(super) mod take;
 pub(super) mod wait;

@@ -1,10 +1,8 @@
 use super::take::TakenJobs;
 use crate::model::id::QueueId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PoolId(pub u64);
-
 /// A queue that a pool serves.
+#[derive(Clone)]
 pub(crate) struct PoolSource {
     pub queue: QueueId,
     /// `None` for strict order.
@@ -35,5 +33,7 @@ pub enum Ending {
 #[allow(clippy::large_enum_variant, reason = "it is nearly always a job")]
 pub(crate) enum PoolTake {
     Taken(TakenJobs),
+    /// No job could start in time.
+    Nothing,
     Ended(Ending),
 }

@@ -3,6 +3,7 @@ use smallvec::SmallVec;
 use super::claim::LeaseToken;
 use super::wait::Wait;
 use crate::model::Encoded;
+use crate::model::id::JobId;
 use crate::model::id::{Pushed, QueueId};
 use crate::model::options::JobOptions;
 use crate::model::unique_key::UniqueKey;
@@ -54,7 +55,7 @@ impl Ack {
 /// One answer for each push, in order.
 pub(crate) type PushResults = SmallVec<[Pushed; 1]>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ChannelSide {
     Sender,
     Receiver,
@@ -65,16 +66,14 @@ pub(crate) enum ChannelSide {
 pub(crate) enum SendMode {
     /// It is stored once there is room.
     Buffered(Wait),
-    /// It is stored, and the call waits until it is taken. If the receivers go first, it is removed.
-    Rendezvous,
     /// It is stored only if a receiver is waiting and has no other message coming.
     TryRendezvous,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SendOutcome {
-    Stored,
-    /// [`SendMode::TryRendezvous`] found no receiver waiting.
+    Stored(JobId),
+    /// No receiver came for a rendezvous.
     NobodyWaiting,
     Disconnected,
 }

@@ -1,26 +1,11 @@
 use smallvec::SmallVec;
 
-use super::claim::{LeaseNo, LeaseToken};
-use super::wait::Wait;
+use super::claim::LeaseToken;
+use super::wait::{Condition, Topic, Wait};
 use crate::model::Encoded;
+use crate::model::holder::{LeaseNo, TakeMode};
 use crate::model::id::{JobId, QueueId};
 use crate::model::record::Record;
-
-/// What becomes of a job when it is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TakeMode {
-    /// It is removed at once. A backend that could not store it again, should it turn out to be
-    /// undecodable, treats this as `DeferredPop`.
-    Pop,
-    /// It is running until the taker has decoded or delivered it, and settles it as popped.
-    DeferredPop,
-    /// It is claimed for the queue's lease.
-    Lease,
-    /// Like `Lease`, but it counts as claimed only once the taker has decoded and confirmed it.
-    UnconfirmedLease,
-    /// It is claimed for as long as the taker lives, which needs no renewing.
-    UntilSettled,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TakeRequest {
@@ -79,5 +64,12 @@ impl<T> TakeOutcome<T> {
     #[inline]
     pub fn into_option(self) -> Option<T> {
         if let Self::Taken(taken) = self { Some(taken) } else { None }
+    }
+}
+
+impl TakeRequest {
+    /// What to wait for once it has found nothing.
+    pub fn topic(&self) -> Topic {
+        Topic::Queue(self.queue, if self.as_receiver { Condition::Message } else { Condition::Work })
     }
 }

@@ -72,7 +72,8 @@ impl Schedule {
         Self { skip_if_unfinished: skip, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails where registering it would.
+    pub fn check(&self) -> Result<()> {
         match self.missed {
             MissedSlots::CatchUp(cap) if !(1..=MAX_CATCH_UP).contains(&cap) => {
                 Err(Error::invalid(format!("cannot catch up {cap} slots; choose from 1 to {MAX_CATCH_UP}")))

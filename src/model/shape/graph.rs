@@ -20,6 +20,14 @@ pub struct Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ShapeSerial(u64);
 
+#[cfg(unix)]
+impl ShapeSerial {
+    /// Spreads shapes over that many places.
+    pub fn place_among(self, places: usize) -> usize {
+        (self.0 % places as u64) as usize
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Graph(Vec<Node>);
 
@@ -168,12 +176,8 @@ impl Shape {
         self.serial
     }
 
-    pub(crate) fn node_count(&self) -> usize {
-        self.graph.0.len()
-    }
-
     /// Whether its values are a length and then that many bytes, as a string is.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "untyped")]
     pub(crate) fn is_like_text(&self) -> bool {
         let root = &self.graph[NodeId::ROOT];
         match root.kind {

@@ -8,7 +8,7 @@ mod convert;
 pub(super) mod error;
 pub(super) mod graft;
 pub(super) mod graph;
-#[cfg(feature = "cli")]
+#[cfg(feature = "untyped")]
 mod json;
 mod learner;
 pub(super) mod read;

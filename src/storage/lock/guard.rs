@@ -58,6 +58,12 @@ impl<S: Companion> StoreLock<S> {
     }
 
     #[inline]
+    pub fn lock_promptly(&self) -> Option<StoreGuard<'_, S>> {
+        let mutex = if self.is_in_child() { &self.for_children } else { &self.mutex };
+        Some(StoreGuard { inner: self.traffic.lock_promptly(mutex)?, lock: self })
+    }
+
+    #[inline]
     pub fn is_in_child(&self) -> bool {
         self.home.is_left()
     }

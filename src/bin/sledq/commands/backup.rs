@@ -26,7 +26,7 @@ impl Backup {
         let path = std::path::absolute(&self.new).map_err(|cause| {
             CommandError::new(format!("cannot resolve {:?}: {cause}; give an absolute path", self.new))
         })?;
-        self.store.look(|client| Ok(client.backup(path.as_os_str())?))?;
+        self.store.look(|store| Ok(store.backup(&path)?))?;
         conclude(self.json, &json!({ "path": path.to_string_lossy() }), format_args!("backed up to {path:?}"))
     }
 }

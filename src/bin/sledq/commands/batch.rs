@@ -1,14 +1,13 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::internal::command::{Access, Client, Content, FaultKind, WireBatchChange, WireJob};
-use sledq::{BatchStatus, Counts, State};
+use sledq::{BatchStatus, Counts, State, Store};
 
-use crate::args::{self, StoreArgs, with_client};
+use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
-use crate::output::job::JobJson;
+use crate::output::job::print_jobs;
 use crate::output::{Align, Table, conclude, count, json_line, print, shorten};
 
 /// Follow and steer batches, which `push --batch` fills
@@ -81,100 +80,78 @@ struct BatchJson<'a> {
 impl Batch {
     pub fn run(self) -> Result {
         match self {
-            Self::List { store, json } => show(&store.look(|client| Ok(client.batches()?))?, json),
+            Self::List { store, json } => show(&store.look(|store| Ok(store.batches()?))?, json),
             Self::Show { batch, members: true, state } => {
-                with_client(Access { serve: true, only_looks: true, ..batch.store.access() }, |client| {
-                    batch.list_members(client, state)
-                })
+                batch.store.look(|store| batch.list_members(store, state))
             }
             Self::Show { batch, .. } => show(
-                &[batch.store.look(|client| Ok(client.wait_for_batch(&batch.name, Duration::ZERO)?))?],
+                &[batch.store.look(|store| Ok(store.existing_batch(&batch.name)?.status()?))?],
                 batch.json,
             ),
-            Self::Wait { batch, timeout } => {
-                // Whoever works on the batch needs the store meanwhile.
-                let status = with_client(Access { serve: true, ..batch.store.access() }, |client| {
-                    batch.wait(client, timeout.unwrap_or(Duration::MAX))
-                })?;
-                conclude(
-                    batch.json,
-                    &as_json(&status),
-                    format_args!("batch {:?} {}", batch.name, state_of(&status)),
-                )?;
-                Ok(if status.has_succeeded() { Status::Done } else { Status::JobsFailed })
+            Self::Wait { batch, timeout } => batch.wait(timeout.unwrap_or(Duration::MAX)),
+            Self::Seal(batch) => batch.change("sealed", |_, batch| batch.seal().map(|()| None)),
+            Self::Cancel(batch) => batch.change("cancelled", |_, batch| batch.cancel().map(Some)),
+            Self::Retry(batch) => batch.change("retried", |_, batch| batch.retry().map(Some)),
+            Self::Delete(batch) => {
+                batch.change("deleted", |store, batch| store.delete_batch(batch.name()).map(|_| None))
             }
-            Self::Seal(batch) => batch.change(WireBatchChange::Seal, "sealed"),
-            Self::Cancel(batch) => batch.change(WireBatchChange::Cancel, "cancelled"),
-            Self::Retry(batch) => batch.change(WireBatchChange::Retry, "retried"),
-            Self::Delete(batch) => batch.change(WireBatchChange::Delete, "deleted"),
         }
     }
 }
 
 impl Named {
-    fn change(&self, change: WireBatchChange, verb: &str) -> Result {
-        let (name, members) =
-            (&self.name, self.store.with(|client| Ok(client.change_batch(&self.name, change)?))?);
-        if matches!(change, WireBatchChange::Seal | WireBatchChange::Delete) {
-            return conclude(self.json, &json!({ verb: true }), format_args!("{verb} batch {name:?}"));
+    /// `change` gives the number of members, if it concerns them.
+    fn change(&self, verb: &str, change: fn(&Store, &sledq::Batch) -> sledq::Result<Option<u64>>) -> Result {
+        let name = &self.name;
+        match self.store.with(|store| Ok(change(store, &store.existing_batch(name)?)?))? {
+            None => conclude(self.json, &json!({ verb: true }), format_args!("{verb} batch {name:?}")),
+            Some(members) => conclude(
+                self.json,
+                &json!({ verb: members }),
+                format_args!("{verb} {} of batch {name:?}", count(members, "job")),
+            ),
         }
-        conclude(
-            self.json,
-            &json!({ verb: members }),
-            format_args!("{verb} {} of batch {name:?}", count(members, "job")),
+    }
+
+    fn wait(&self, timeout: Duration) -> Result {
+        let (is_finished, status) = self.store.with(|store| {
+            let batch = store.existing_batch(&self.name)?;
+            Ok((batch.wait(timeout)?, batch.status()?))
+        })?;
+        let (name, state) = (&self.name, state_of(&status));
+        if !is_finished {
+            return Err(CommandError::new(format!(
+                "batch {name:?} is still {state}; seal it, work on its queues, or wait longer"
+            )));
+        }
+        conclude(self.json, &as_json(&status), format_args!("batch {name:?} {state}"))?;
+        Ok(if status.has_succeeded() { Status::Done } else { Status::JobsFailed })
+    }
+
+    fn list_members(&self, store: &Store, state: Option<State>) -> Result {
+        use Align::{Left, Right};
+        let mut table = Table::new(&[
+            ("ID", Right),
+            ("QUEUE", Left),
+            ("STATE", Left),
+            ("PAYLOAD", Left),
+            ("LAST ERROR", Left),
+        ]);
+        let batch = store.existing_batch(&self.name)?;
+        print_jobs(
+            state.map_or_else(|| batch.all_jobs(), |state| batch.jobs(state)),
+            (!self.json).then_some(&mut table),
+            |job| {
+                let (payload, error) = (job.any_payload().to_string(), job.last_error().unwrap_or_default());
+                [
+                    job.id().to_string(),
+                    job.queue().to_owned(),
+                    job.state().to_string(),
+                    shorten(&payload),
+                    shorten(error),
+                ]
+            },
         )
-    }
-
-    fn wait(&self, client: &mut Client, timeout: Duration) -> Result<BatchStatus> {
-        let started = Instant::now();
-        loop {
-            match client.wait_for_batch(&self.name, timeout.saturating_sub(started.elapsed())) {
-                Ok(status) if status.is_finished() => return Ok(status),
-                Ok(status) if started.elapsed() >= timeout => {
-                    let (name, state) = (&self.name, state_of(&status));
-                    return Err(CommandError::new(format!(
-                        "batch {name:?} is still {state}; seal it, work on its queues, or wait longer"
-                    )));
-                }
-                // A wait changes nothing, so it can be made again with the store's next owner.
-                Err(fault) if fault.kind != FaultKind::Cut => return Err(fault.into()),
-                _ => {}
-            }
-        }
-    }
-
-    fn list_members(&self, client: &mut Client, state: Option<State>) -> Result {
-        let headings = [
-            ("ID", Align::Right),
-            ("QUEUE", Align::Left),
-            ("STATE", Align::Left),
-            ("PAYLOAD", Align::Left),
-            ("LAST ERROR", Align::Left),
-        ];
-        let (mut table, mut after) = (Table::new(&headings), None);
-        loop {
-            let (page, last) = client.members(&self.name, state, after)?;
-            for WireJob(job) in &page {
-                if self.json {
-                    print(&json_line(&JobJson::new(job))?)?;
-                } else {
-                    let (payload, error) =
-                        (Content::of_payload(job).to_string(), job.last_error().unwrap_or_default());
-                    table.add([
-                        job.id().to_string(),
-                        job.queue().to_owned(),
-                        job.state().to_string(),
-                        shorten(&payload),
-                        shorten(error),
-                    ]);
-                }
-            }
-            table.print_if_long()?;
-            after = last;
-            if last.is_none() {
-                return if self.json { Ok(()) } else { print(&table.draw()) }.map(|()| Status::Done);
-            }
-        }
     }
 }
 

@@ -1,23 +1,39 @@
-//! What `retry` and `cancel` share.
+//! What the commands that name jobs share.
 
-use sledq::JobId;
-use sledq::internal::command::{Answer, FaultKind};
+use sledq::{Job, JobId, Store, UntypedQueue};
 
 use crate::exit::{CommandError, Result, Status};
 
+/// The inner error says why that is no job of the queue.
+pub fn find(queue: &UntypedQueue, id: JobId) -> Result<Result<Job>> {
+    Ok(match queue.store().job(id)? {
+        Some(job) if job.queue() == queue.name() => Ok(job),
+        Some(job) => {
+            Err(CommandError::new(format!("job {id} is in queue {:?}; name that queue", job.queue())))
+        }
+        None => Err(no_such_job(id)),
+    })
+}
+
+pub fn no_such_job(id: JobId) -> CommandError {
+    CommandError::new(format!(
+        "there is no job {id}: it was popped, purged or never pushed; raise the queue's retention to keep finished jobs longer"
+    ))
+}
+
 /// Goes on after a job that cannot be changed, as `rm` does. Returns how many were.
 pub fn change_each(
+    queue: &UntypedQueue,
     ids: &[JobId],
     refusal: &str,
-    mut change: impl FnMut(JobId) -> Answer<bool>,
+    change: fn(&Store, JobId) -> sledq::Result<bool>,
 ) -> Result<(u64, Status)> {
     let (mut changed, mut status) = (0, Status::Done);
     for &id in ids {
-        match change(id) {
-            Ok(true) => changed += 1,
-            Ok(false) => status = CommandError::new(format!("job {id} {refusal}")).report(),
-            Err(fault) if fault.kind == FaultKind::Other => status = CommandError::from(fault).report(),
-            Err(fault) => return Err(fault.into()),
+        match find(queue, id)? {
+            Ok(_) if change(queue.store(), id)? => changed += 1,
+            Ok(_) => status = CommandError::new(format!("job {id} {refusal}")).report(),
+            Err(missing) => status = missing.report(),
         }
     }
     Ok((changed, status))

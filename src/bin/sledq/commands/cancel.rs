@@ -1,6 +1,6 @@
 use clap::Args;
 use serde_json::json;
-use sledq::JobId;
+use sledq::{JobId, Store};
 
 use super::by_id::change_each;
 use crate::args::QueueArgs;
@@ -27,9 +27,9 @@ pub struct Cancel {
 
 impl Cancel {
     pub fn run(self) -> Result {
-        let (cancelled, status) = self.target.store.with(|client| {
+        let (cancelled, status) = self.target.with(|queue| {
             let refusal = "is finished, so there is nothing to cancel";
-            change_each(&self.ids, refusal, |id| client.cancel(&self.target.queue, id))
+            change_each(queue, &self.ids, refusal, Store::cancel)
         })?;
         let message = format!("cancelled {}", count(cancelled, "job"));
         conclude(self.json, &json!({ "cancelled": cancelled }), message)?;

@@ -19,7 +19,9 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self) -> Result {
-        let (before, after) = self.store.with(|client| Ok(client.compact()?))?;
+        let (before, after) = self
+            .store
+            .with(|store| Ok((store.disk_bytes()?, store.compact().and_then(|()| store.disk_bytes())?)))?;
         conclude(
             self.json,
             &json!({ "bytes_before": before, "bytes_after": after }),

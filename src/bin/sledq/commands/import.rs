@@ -2,9 +2,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use sledq::internal::command::Access;
 
-use crate::args::{StoreArgs, with_client};
+use crate::args::StoreArgs;
 use crate::exit::Result;
 use crate::input::Source;
 use crate::output::{conclude, count};
@@ -32,8 +31,7 @@ impl Import {
     pub fn run(self) -> Result {
         let source = Source::open(self.from.as_deref())?;
         let input = source.read()?;
-        let access = Access { create: true, ..self.store.access() };
-        let jobs = with_client(access, |client| Ok(client.import(input)?))?;
+        let jobs = self.store.create(|store| Ok(store.import(input)?))?;
         conclude(self.json, &json!({ "imported": jobs }), format_args!("imported {}", count(jobs, "job")))
     }
 }

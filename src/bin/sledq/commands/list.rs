@@ -1,11 +1,10 @@
 use clap::Args;
-use sledq::internal::command::{Access, Client, Content, WireCursor, WireJob};
-use sledq::{Job, State};
+use sledq::{Job, State, UntypedQueue};
 
-use crate::args::{self, QueueArgs, with_client};
-use crate::exit::{Result, Status};
-use crate::output::job::JobJson;
-use crate::output::{Align, Table, json_line, moment, print, shorten};
+use crate::args::{self, QueueArgs};
+use crate::exit::Result;
+use crate::output::job::print_jobs;
+use crate::output::{Align, Table, moment, shorten};
 
 /// List a queue's jobs
 #[derive(Args)]
@@ -30,13 +29,10 @@ pub struct List {
 
 impl List {
     pub fn run(self) -> Result {
-        // Its reader may be a pager, or a script that acts on each job.
-        with_client(Access { serve: true, only_looks: true, ..self.target.store.access() }, |client| {
-            self.list(client)
-        })
+        self.target.look(|queue| self.list(queue))
     }
 
-    fn list(&self, client: &mut Client) -> Result {
+    fn list(&self, queue: &UntypedQueue) -> Result {
         use Align::{Left, Right};
         let mut table = Table::new(&[
             ("ID", Right),
@@ -46,28 +42,9 @@ impl List {
             ("PAYLOAD", Left),
             ("LAST ERROR", Left),
         ]);
-        let mut left = self.limit.unwrap_or(usize::MAX);
-        for &state in State::ALL.iter().filter(|state| self.state.is_empty() || self.state.contains(state)) {
-            let mut after = None;
-            loop {
-                let mut page = client.page(&self.target.queue, state, after)?;
-                page.truncate(left);
-                left -= page.len();
-                let Some(WireJob(last)) = page.last() else { break };
-                after = Some(WireCursor(last.cursor()));
-                let jobs = page.iter().map(|WireJob(job)| job);
-                if self.json {
-                    print(&jobs.map(|job| json_line(&JobJson::new(job))).collect::<Result<String>>()?)?;
-                } else {
-                    jobs.for_each(|job| table.add(row(job)));
-                    table.print_if_long()?;
-                }
-            }
-        }
-        if !self.json {
-            print(&table.draw())?;
-        }
-        Ok(Status::Done)
+        let states = State::ALL.iter().filter(|state| self.state.is_empty() || self.state.contains(state));
+        let jobs = states.flat_map(|&state| queue.jobs(state)).take(self.limit.unwrap_or(usize::MAX));
+        print_jobs(jobs, (!self.json).then_some(&mut table), row)
     }
 }
 
@@ -77,7 +54,7 @@ fn row(job: &Job) -> [String; 6] {
         job.state().to_string(),
         format!("{}/{}", job.attempts(), job.max_attempts()),
         moment(job.due().unwrap_or(job.updated())),
-        shorten(&Content::of_payload(job).to_string()),
+        shorten(&job.any_payload().to_string()),
         shorten(job.last_error().unwrap_or_default()),
     ]
 }

@@ -16,6 +16,7 @@ mod push;
 mod repair;
 mod retry;
 mod schedule;
+mod serve;
 mod show;
 mod stats;
 mod verify;
@@ -46,6 +47,7 @@ pub enum Command {
     Schedule(schedule::Schedule),
     #[command(subcommand)]
     Batch(batch::Batch),
+    Serve(serve::Serve),
     Export(export::Export),
     Import(import::Import),
     Verify(verify::Verify),
@@ -71,6 +73,7 @@ impl Command {
             Self::Resume(switch) => switch.set_paused(false),
             Self::Schedule(schedule) => schedule.run(),
             Self::Batch(batch) => batch.run(),
+            Self::Serve(serve) => serve.run(),
             Self::Export(export) => export.run(),
             Self::Import(import) => import.run(),
             Self::Verify(verify) => verify.run(),

@@ -19,7 +19,7 @@ pub struct Switch {
 impl Switch {
     pub fn set_paused(self, paused: bool) -> Result {
         let queue = &self.target.queue;
-        self.target.store.with(|client| Ok(client.set_paused(queue, paused)?))?;
+        self.target.with(|queue| Ok(if paused { queue.pause() } else { queue.resume() }?))?;
         let verb = if paused { "paused" } else { "resumed" };
         conclude(self.json, &json!({ "paused": paused }), format_args!("{verb} queue {queue:?}"))
     }

@@ -2,12 +2,9 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
 use serde::Serialize;
-use sledq::JobId;
-use sledq::internal::command::{
-    Access, Claimed, Client, Content, Fault, ShownPayload, TakePurpose, TakeReply, WireSettlement,
-};
+use sledq::{AnyPayload, JobId, PendingPop, UntypedQueue};
 
-use crate::args::{self, QueueArgs, with_client};
+use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{json_line, note, print};
 
@@ -37,59 +34,51 @@ pub struct Pop {
 }
 
 #[derive(Serialize)]
-struct Popped {
+struct Popped<'a> {
     id: JobId,
-    payload: ShownPayload,
+    payload: &'a AnyPayload,
 }
 
 impl Pop {
     pub fn run(self) -> Result {
-        // Whoever pushes what this waits for, or reads what it prints, may need the store.
-        let access = Access { serve: self.wait.is_some() || self.count > 1, ..self.target.store.access() };
-        let popped = with_client(access, |client| self.pop_all(client))?;
+        let popped = self.target.with(|queue| self.pop_all(queue))?;
         Ok(if popped == 0 { Status::NothingToPop } else { Status::Done })
     }
 
-    fn pop_all(&self, client: &mut Client) -> Result<u64> {
-        let (queue, started, mut popped) = (&self.target.queue, Instant::now(), 0);
+    fn pop_all(&self, queue: &UntypedQueue) -> Result<u64> {
+        let (started, mut popped) = (Instant::now(), 0);
         while popped < self.count {
             let time_left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
-            match client.take(queue, TakePurpose::Pop)? {
-                TakeReply::Job(job) => {
-                    self.deliver(client, &job)?;
+            match queue.try_begin_pop()? {
+                Some(job) => {
+                    self.deliver(job)?;
                     popped += 1;
                 }
-                TakeReply::Nothing | TakeReply::Finished if !time_left.is_zero() => {
-                    client.wait_for_work(queue, false, time_left).or_else(Fault::unless_owner_left)?;
-                }
-                TakeReply::Nothing | TakeReply::Finished | TakeReply::Ended => break,
+                None if time_left.is_zero() || queue.has_ended() => break,
+                None => _ = queue.wait_for_work(time_left)?,
             }
         }
         Ok(popped)
     }
 
-    fn deliver(&self, client: &mut Client, job: &Claimed) -> Result<()> {
-        let printed = self.line(job).and_then(|line| print(&line));
-        let settlement = if printed.is_ok() { WireSettlement::Pop } else { WireSettlement::Release };
-        if !client.settle(&settlement, job.id)? && printed.is_ok() {
-            note(format_args!("job {} was cancelled or released while it was printed, and stays", job.id));
+    fn deliver(&self, job: PendingPop) -> Result<()> {
+        let id = job.id();
+        print(&self.line(id, job.payload())?)?;
+        match job.finish() {
+            Err(sledq::Error::LeaseLost) => {
+                note(format_args!("job {id} was cancelled while it was printed, and stays"))
+            }
+            finished => finished?,
         }
-        printed
+        Ok(())
     }
 
-    fn line(&self, job: &Claimed) -> Result<String> {
+    fn line(&self, id: JobId, payload: &AnyPayload) -> Result<String> {
         if self.json {
-            return json_line(&Popped {
-                id: job.id,
-                payload: ShownPayload::of(&job.encoding(), &job.payload.0),
-            });
+            return json_line(&Popped { id, payload });
         }
-        let content = Content::of(&job.encoding(), &job.payload.0);
-        let text = content.text().ok_or_else(|| {
-            CommandError::new(format!(
-                "job {} is not text, and stays queued; pop it as base64 with --json",
-                job.id
-            ))
+        let text = payload.text().ok_or_else(|| {
+            CommandError::new(format!("job {id} is not text, and stays queued; pop it as base64 with --json"))
         })?;
         Ok(format!("{text}{}", if self.null { '\0' } else { '\n' }))
     }

@@ -41,16 +41,17 @@ impl Purge {
         if !self.yes {
             self.confirm()?;
         }
-        let (queue, min_age) = (&self.target.queue, self.older_than.unwrap_or_default());
-        let purged: u64 = (self.target.store)
-            .with(|client| self.state.iter().map(|&state| Ok(client.purge(queue, state, min_age)?)).sum())?;
+        let min_age = self.older_than.unwrap_or_default();
+        let purged: u64 = self
+            .target
+            .with(|queue| self.state.iter().map(|&state| Ok(queue.purge(state, min_age)?)).sum())?;
         conclude(self.json, &json!({ "purged": purged }), format_args!("purged {}", count(purged, "job")))
     }
 
     /// The store is closed while this waits for an answer.
     fn confirm(&self) -> Result<()> {
         let queue = &self.target.queue;
-        let counts = self.target.store.with(|client| Ok(client.stats(queue)?))?.counts;
+        let counts = self.target.with(|queue| Ok(queue.stats()?))?.counts;
         if !io::stdin().is_terminal() {
             return Err(CommandError::new(
                 "purge removes jobs for good, and has no terminal to ask on; add --yes",

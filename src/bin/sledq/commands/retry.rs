@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use sledq::{JobId, State};
+use sledq::{JobId, State, Store};
 
 use super::by_id::change_each;
 use crate::args::{self, QueueArgs};
@@ -34,13 +34,12 @@ pub struct Retry {
 
 impl Retry {
     pub fn run(self) -> Result {
-        let queue = &self.target.queue;
-        let (retried, status) = self.target.store.with(|client| {
+        let (retried, status) = self.target.with(|queue| {
             if self.ids.is_empty() {
-                Ok((client.retry_all(queue, self.state, self.older_than.unwrap_or_default())?, Status::Done))
+                Ok((queue.retry_all(self.state, self.older_than.unwrap_or_default())?, Status::Done))
             } else {
                 let refusal = "is neither failed nor cancelled, so there is nothing to retry";
-                change_each(&self.ids, refusal, |id| client.retry(queue, id))
+                change_each(queue, &self.ids, refusal, Store::retry)
             }
         })?;
         conclude(

@@ -3,8 +3,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::internal::command::{StoredJson, WireBytes};
-use sledq::{JobId, MissedSlots};
+use sledq::{JobId, MissedSlots, QueueOptions};
 
 use crate::args::{self, JobArgs, QueueArgs, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
@@ -74,20 +73,14 @@ impl Add {
             None => sledq::Schedule::every(self.every.unwrap_or_default()),
         };
         let rule = rule?.missed(self.missed).skip_if_unfinished(self.skip_if_unfinished);
-        let schedules = self.target.store.with(|client| {
-            let rules = client.intake(queue)?;
+        // Before the queue is made, so that a refusal leaves none behind.
+        rule.check()?;
+        let schedules = self.target.store.with(|store| {
+            let rules = store.payload_rules(queue)?;
             let payload = if self.json { rules.json(&self.payload) } else { rules.text(&self.payload) }?;
-
-            client.schedule(
-                queue,
-                name,
-                &StoredJson(rule),
-                &WireBytes(payload.bytes),
-                &StoredJson(self.job.options()),
-                &Some(payload.encoding),
-                rules.codec,
-            )?;
-            Ok(client.schedules(queue)?.0)
+            let queue = store.untyped_queue_with(queue, QueueOptions::new().codec(rules.codec()))?;
+            queue.schedule_with(name, rule, &payload, self.job.options())?;
+            Ok(queue.schedules()?)
         })?;
         let next = schedules.iter().find(|info| info.name() == name).and_then(|info| info.next_slot());
         let next = next.map(moment);
@@ -130,13 +123,13 @@ struct Row {
 impl List {
     fn run(self) -> Result {
         let mut rows = Vec::new();
-        self.store.look(|client| {
+        self.store.look(|store| {
             let queues = match &self.queue {
                 Some(queue) => vec![queue.clone()],
-                None => client.all_stats()?.into_iter().map(|stats| stats.name).collect(),
+                None => store.queue_names()?,
             };
             for queue in queues {
-                rows.extend(client.schedules(&queue)?.0.iter().map(|info| Row {
+                rows.extend(store.untyped_queue(&queue)?.schedules()?.iter().map(|info| Row {
                     queue: queue.clone(),
                     name: info.name().to_owned(),
                     rule: info.schedule().to_string(),
@@ -177,7 +170,7 @@ pub struct Remove {
 impl Remove {
     fn run(self) -> Result {
         let (queue, name) = (&self.target.queue, &self.name);
-        if !self.target.store.with(|client| Ok(client.remove_schedule(queue, name)?))? {
+        if !self.target.with(|queue| Ok(queue.remove_schedule(name)?))? {
             return Err(CommandError::new(format!(
                 "queue {queue:?} has no schedule named {name:?}; see `sledq schedule list`"
             )));

@@ -1,7 +1,7 @@
 use clap::Args;
-use sledq::internal::command::{Content, WireJob};
 use sledq::{Job, JobId};
 
+use super::by_id::find;
 use crate::args::QueueArgs;
 use crate::exit::{Result, Status};
 use crate::output::job::JobJson;
@@ -22,12 +22,10 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result {
-        let (WireJob(job), prerequisites) = self
-            .target
-            .store
-            .look(|client| Ok((client.job(&self.target.queue, self.id)?, client.prerequisites(self.id)?)))?;
+        let (job, awaited) =
+            self.target.look(|queue| Ok((find(queue, self.id)??, queue.store().awaited_by(self.id)?)))?;
         let mut json = JobJson::new(&job);
-        (json.after, json.after_batches) = prerequisites;
+        (json.after, json.after_batches) = (awaited.jobs, awaited.batches);
         print(&if self.json { json_line(&json)? } else { describe(&job, &json.after, &json.after_batches) })?;
         Ok(Status::Done)
     }
@@ -53,8 +51,8 @@ fn describe(job: &Job, after: &[JobId], after_batches: &[String]) -> String {
         ("updated", Some(moment(job.updated()))),
         ("due", job.due().map(moment)),
         ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
-        ("payload", Some(Content::of_payload(job).to_string())),
-        ("result", Content::of_result(job).map(|result| result.to_string())),
+        ("payload", Some(job.any_payload().to_string())),
+        ("result", job.any_result().map(|result| result.to_string())),
     ];
     let mut text = String::new();
     let mut add = |name: &str, value: &str| {

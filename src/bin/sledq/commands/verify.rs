@@ -21,7 +21,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self) -> Result {
-        let found = self.store.look(|client| Ok(client.verify()?))?;
+        let found = self.store.look(|store| Ok(store.verify()?))?;
         let parts = [
             (found.queues, "queue"),
             (found.jobs, "job"),

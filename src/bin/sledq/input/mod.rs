@@ -1,6 +1,9 @@
 //! Reading input as people save it.
 
 mod decode;
+/// An import reads its lines by the same rules.
+#[path = "../../../model/lines.rs"]
+pub mod lines;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};

@@ -1,10 +1,10 @@
 //! A job as `list` and `show` give it.
 
 use serde::Serialize;
-use sledq::internal::command::ShownPayload;
-use sledq::{Job, JobId, Progress, State};
+use sledq::{AnyPayload, Job, JobId, Progress, State};
 
-use super::moment;
+use super::{Table, json_line, moment, print};
+use crate::exit::{Result, Status};
 
 /// The field names are a public format.
 #[derive(Serialize)]
@@ -23,8 +23,8 @@ pub struct JobJson<'a> {
     due: Option<String>,
     progress: Option<Progress>,
     errors: Vec<ErrorJson<'a>>,
-    payload: ShownPayload,
-    result: Option<ShownPayload>,
+    payload: AnyPayload,
+    result: Option<AnyPayload>,
     /// Only `show` looks these up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<JobId>,
@@ -60,10 +60,29 @@ impl<'a> JobJson<'a> {
             due: job.due().map(moment),
             progress: job.progress(),
             errors: errors.collect(),
-            payload: ShownPayload::of_payload(job),
-            result: ShownPayload::of_result(job),
+            payload: job.any_payload(),
+            result: job.any_result(),
             after: Vec::new(),
             after_batches: Vec::new(),
         }
     }
+}
+
+/// As rows of `table`, or without one as JSON. What came before an error is printed too.
+pub fn print_jobs<const N: usize>(
+    mut jobs: impl Iterator<Item = sledq::Result<Job>>,
+    mut table: Option<&mut Table>,
+    row: fn(&Job) -> [String; N],
+) -> Result {
+    const CHUNK_BYTES: usize = 64 << 10;
+    let mut lines = String::new();
+    let listed = jobs.try_for_each(|job| {
+        if let Some(table) = &mut table {
+            table.add(row(&job?));
+            return table.print_if_long();
+        }
+        lines += &json_line(&JobJson::new(&job?))?;
+        if lines.len() > CHUNK_BYTES { print(&std::mem::take(&mut lines)) } else { Ok(()) }
+    });
+    listed.and(print(&table.map_or(lines, Table::draw))).map(|()| Status::Done)
 }

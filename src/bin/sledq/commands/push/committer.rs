@@ -1,7 +1,8 @@
 //! Committing lines many at a time, and knowing exactly how far that has come.
 
-use sledq::internal::command::{Client, Fault, FaultKind, PayloadRules, StoredJson, WireFlow, WirePush};
-use sledq::{JobId, JobOptions};
+use std::ops::Range;
+
+use sledq::{AnyPayload, Error, JobId, JobOptions, Pushed, UntypedQueue};
 
 use crate::exit::Result;
 use crate::output::{count, note};
@@ -9,6 +10,9 @@ use crate::output::{count, note};
 /// Enough to make a commit cheap, and little enough not to hold up the store's other users.
 const MAX_JOBS: usize = 512;
 const MAX_BYTES: usize = 256 << 10;
+
+/// A payload and its unique key.
+pub type Entry = (AnyPayload, Option<String>);
 
 #[derive(Default)]
 pub struct Tally {
@@ -18,14 +22,12 @@ pub struct Tally {
 }
 
 pub struct Committer<'a> {
-    client: &'a mut Client,
-    queue: &'a str,
-    rules: &'a PayloadRules,
-    options: StoredJson<JobOptions>,
-    flow: WireFlow,
+    /// It makes the queue and the batch, so it is called only once there is something to store.
+    open: &'a dyn Fn() -> Result<(UntypedQueue, JobOptions)>,
+    target: Option<(UntypedQueue, JobOptions)>,
     /// What `numbers` count.
     unit: &'static str,
-    entries: Vec<WirePush>,
+    entries: Vec<Entry>,
     /// One for each entry.
     numbers: Vec<u64>,
     bytes: usize,
@@ -38,20 +40,10 @@ pub struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    pub fn new(
-        client: &'a mut Client,
-        queue: &'a str,
-        rules: &'a PayloadRules,
-        options: JobOptions,
-        flow: WireFlow,
-        unit: &'static str,
-    ) -> Self {
+    pub fn new(open: &'a dyn Fn() -> Result<(UntypedQueue, JobOptions)>, unit: &'static str) -> Self {
         Self {
-            client,
-            queue,
-            rules,
-            options: StoredJson(options),
-            flow,
+            open,
+            target: None,
             unit,
             entries: Vec::new(),
             numbers: Vec::new(),
@@ -63,8 +55,8 @@ impl<'a> Committer<'a> {
         }
     }
 
-    pub fn add(&mut self, number: u64, entry: WirePush) -> Result<()> {
-        let bytes = entry.payload.0.len() + entry.key.as_ref().map_or(0, String::len);
+    pub fn add(&mut self, number: u64, entry: Entry) -> Result<()> {
+        let bytes = entry.0.bytes().len() + entry.1.as_ref().map_or(0, String::len);
         if self.entries.len() == MAX_JOBS || self.bytes + bytes > MAX_BYTES {
             self.commit()?;
         }
@@ -80,7 +72,7 @@ impl<'a> Committer<'a> {
         self.entries.clear();
         self.numbers.clear();
         self.bytes = 0;
-        Ok(outcome?)
+        outcome
     }
 
     /// Commits the lines that came before the end or the error, and adds to an error what is stored.
@@ -94,32 +86,49 @@ impl<'a> Committer<'a> {
         Ok(self.tally)
     }
 
-    fn push_all(&mut self) -> Result<(), Fault> {
-        let mut done = 0;
-        loop {
-            let (entries, PayloadRules { shape, codec, .. }) = (&self.entries[done..], self.rules);
-            let stored = if self.flow == WireFlow::default() {
-                self.client.push(self.queue, entries, &self.options, shape, *codec)
-            } else {
-                self.client.push_in_flow(self.queue, entries, &self.options, shape, &self.flow, *codec)
-            };
-            if stored.as_ref().is_err_and(|fault| fault.kind == FaultKind::Cut) {
-                self.unsure_through = self.numbers.last().copied();
+    fn push_all(&mut self) -> Result<()> {
+        let target = self.target.take().map_or_else(self.open, Ok)?;
+        let pushed = match self.push(&target, 0..self.entries.len(), UntypedQueue::try_push_all) {
+            // Too many at once, but some may fit.
+            Err(Error::Full { .. } | Error::BatchTooLarge { .. } | Error::TooLarge { .. }) => {
+                (0..self.entries.len()).try_for_each(|index| self.push_one(&target, index))
             }
-            let stored = stored?;
-            done += stored.new + stored.duplicates;
-            self.done_through = self.numbers[..done].last().copied().or(self.done_through);
-            self.tally.new += stored.new as u64;
-            self.tally.duplicates += stored.duplicates as u64;
-            self.tally.first_id = self.tally.first_id.or(stored.first_id);
-            if stored.fault.is_some() || done == self.entries.len() {
-                return stored.fault.map_or(Ok(()), Err);
+            pushed => pushed,
+        };
+        self.target = Some(target);
+        Ok(pushed?)
+    }
+
+    fn push_one(&mut self, target: &(UntypedQueue, JobOptions), index: usize) -> sledq::Result<()> {
+        if !self.has_waited {
+            match self.push(target, index..index + 1, UntypedQueue::try_push_all) {
+                Err(Error::Full { queue, .. }) => {
+                    note(format_args!("queue {queue:?} is at its bound; waiting for room"))
+                }
+                pushed => return pushed,
             }
-            if !std::mem::replace(&mut self.has_waited, true) {
-                note(format_args!("queue {:?} is at its bound; waiting for room", self.queue));
-            }
-            self.client.wait_for_room(self.queue).or_else(Fault::unless_owner_left)?;
+            self.has_waited = true;
         }
+        self.push(target, index..index + 1, UntypedQueue::push_all)
+    }
+
+    fn push(
+        &mut self,
+        (queue, options): &(UntypedQueue, JobOptions),
+        entries: Range<usize>,
+        push: fn(&UntypedQueue, &[Entry], &JobOptions) -> sledq::Result<Vec<Pushed>>,
+    ) -> sledq::Result<()> {
+        let (last, pushed) =
+            (self.numbers[entries.clone()].last().copied(), push(queue, &self.entries[entries], options));
+        if matches!(pushed, Err(Error::Unreachable { .. })) {
+            self.unsure_through = last;
+        }
+        for pushed in pushed? {
+            self.tally.first_id = self.tally.first_id.or(pushed.is_new().then_some(pushed.id()));
+            *(if pushed.is_new() { &mut self.tally.new } else { &mut self.tally.duplicates }) += 1;
+        }
+        self.done_through = last.or(self.done_through);
+        Ok(())
     }
 
     fn account(&self) -> String {

@@ -3,22 +3,21 @@ mod committer;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::json;
-use sledq::internal::command::{
-    Access, BadLine, FaultKind, Lines, Next, PayloadRules, Separator, WireFlow, WirePush,
-};
-use sledq::{Hold, JobId, JobOptions, When};
+use sledq::{Hold, JobId, JobOptions, PayloadRules, QueueOptions, Store, When};
 
-use self::committer::Committer;
-use crate::args::{self, JobArgs, QueueArgs, with_client};
+use self::committer::{Committer, Entry};
+use super::by_id::no_such_job;
+use crate::args::{self, JobArgs, QueueArgs};
 use crate::exit::{CommandError, Result};
 use crate::input::Source;
+use crate::input::lines::{BadLine, Lines, Next, Separator};
 use crate::output::{conclude, count};
 
 /// Add jobs: one for each argument, or for each line of input
 #[derive(Args)]
-#[command(after_help = "\
+#[command(group = ArgGroup::new("awaited").multiple(true), after_help = "\
 The store and the queue are made if need be.
 
 Examples:
@@ -61,13 +60,13 @@ pub struct Push {
     #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Flows")]
     batch: Option<String>,
     /// Wait for these jobs
-    #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = "Flows")]
+    #[arg(long, value_name = "ID", value_delimiter = ',', group = "awaited", help_heading = "Flows")]
     after: Vec<JobId>,
-    /// Wait for this batch
-    #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Flows")]
+    /// Wait for this batch, which must exist
+    #[arg(long, value_name = "NAME", value_parser = args::name(), group = "awaited", help_heading = "Flows")]
     after_batch: Vec<String>,
     /// Run once those have finished, even if they did not succeed
-    #[arg(long, help_heading = "Flows")]
+    #[arg(long, requires = "awaited", help_heading = "Flows")]
     when_finished: bool,
 }
 
@@ -75,18 +74,23 @@ impl Push {
     pub fn run(self) -> Result {
         let source = self.payloads.is_empty().then(|| Source::open(self.from.as_deref())).transpose()?;
         let can_check_first = source.as_ref().is_none_or(Source::is_repeatable);
-        // A pipe may stay open for ever, and a large file takes a while.
-        let access = Access { serve: source.is_some(), ..self.target.store.access() };
+
         if can_check_first {
             self.check_all(source.as_ref(), &self.look_up_rules()?)
                 .map_err(|failure| failure.reword(|message| message + "; nothing was stored"))?;
         }
 
-        let tally = with_client(Access { create: true, ..access }, |client| {
-            let rules = client.intake(&self.target.queue)?;
+        let tally = self.target.store.create(|store| {
+            let rules = store.payload_rules(&self.target.queue)?;
             self.check_codec(&rules)?;
-            let mut committer =
-                Committer::new(client, &self.target.queue, &rules, self.options(), self.flow(), self.unit());
+            let open = || {
+                let options = self.in_flow(store, self.options())?;
+                Ok((
+                    store.untyped_queue_with(&self.target.queue, QueueOptions::new().codec(rules.codec()))?,
+                    options,
+                ))
+            };
+            let mut committer = Committer::new(&open, self.unit());
             let read = self.for_each(source.as_ref(), &rules, |next| match next {
                 Next::Line { number, text } => committer
                     .add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?),
@@ -110,12 +114,12 @@ impl Push {
 
     /// Creates nothing, so that bad input leaves no empty store behind.
     fn look_up_rules(&self) -> Result<PayloadRules> {
-        let mut client = match self.target.store.access().open() {
-            Err(fault) if fault.kind == FaultKind::NoStore => return Ok(PayloadRules::default()),
-            opened => opened?,
+        let store = match self.target.store.options().open(&self.target.store.path) {
+            Err(sledq::Error::NotAStore { .. }) => return Ok(PayloadRules::default()),
+            opened => opened.map_err(CommandError::of_open)?,
         };
-        let rules = client.intake(&self.target.queue)?;
-        client.close()?;
+        let rules = store.payload_rules(&self.target.queue)?;
+        store.close()?;
         Ok(rules)
     }
 
@@ -144,7 +148,7 @@ impl Push {
                 .try_for_each(|(number, text)| visit(Next::Line { number, text }));
         };
         let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
-        let mut lines = Lines::new(source.read()?, separator, rules.max_payload_bytes);
+        let mut lines = Lines::new(source.read()?, separator, rules.max_payload_bytes());
         loop {
             match lines.read() {
                 Ok(Next::End) => return Ok(()),
@@ -160,9 +164,9 @@ impl Push {
         }
     }
 
-    fn entry(&self, rules: &PayloadRules, text: &str) -> sledq::Result<WirePush> {
+    fn entry(&self, rules: &PayloadRules, text: &str) -> sledq::Result<Entry> {
         let payload = if self.json { rules.json(text) } else { rules.text(text) }?;
-        Ok(WirePush::new(payload, self.key(rules, text)?.map(str::to_owned)))
+        Ok((payload, self.key(rules, text)?.map(str::to_owned)))
     }
 
     fn key<'a>(&'a self, rules: &PayloadRules, text: &'a str) -> sledq::Result<Option<&'a str>> {
@@ -180,14 +184,21 @@ impl Push {
         }
     }
 
-    fn flow(&self) -> WireFlow {
-        let when = if self.when_finished { When::Finished } else { When::Succeeded };
-        WireFlow {
-            batch: self.batch.clone(),
-            after: self.after.clone(),
-            after_batches: self.after_batch.clone(),
-            when,
+    /// The batch is made last, so that a wrong prerequisite leaves none behind.
+    fn in_flow(&self, store: &Store, mut options: JobOptions) -> Result<JobOptions> {
+        for &id in &self.after {
+            options = options.after(&[store.job(id)?.ok_or_else(|| no_such_job(id))?.id()]);
         }
+        for name in &self.after_batch {
+            options = options.after_batch(&store.existing_batch(name)?);
+        }
+        if self.when_finished {
+            options = options.when(When::Finished);
+        }
+        Ok(match &self.batch {
+            Some(name) => options.in_batch(&store.batch(name)?),
+            None => options,
+        })
     }
 
     /// What the numbers in messages count.
@@ -205,7 +216,7 @@ fn explain(bad: &BadLine, rules: &PayloadRules) -> String {
         BadLine::Unreadable(cause) => format!("cannot read it: {cause}"),
         BadLine::TooLong => format!(
             "it is longer than the payload limit of {} bytes; queue a reference to the data",
-            rules.max_payload_bytes
+            rules.max_payload_bytes()
         ),
         BadLine::HoldsNul => {
             "it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8".to_owned()

@@ -71,11 +71,11 @@ impl Stats {
         }
     }
 
-    /// Lets go of the store each time, so that watching it keeps nobody out.
+    /// Lets go of the store each time, since a copy of one that cannot be written would never change.
     fn look(&self) -> Result<Vec<sledq::Stats>> {
-        self.store.look(|client| match &self.queue {
-            Some(queue) => Ok(vec![client.stats(queue)?]),
-            None => Ok(client.all_stats()?),
+        self.store.look(|store| match &self.queue {
+            Some(queue) => Ok(vec![store.untyped_queue(queue)?.stats()?]),
+            None => Ok(store.stats()?),
         })
     }
 }

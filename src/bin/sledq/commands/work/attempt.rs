@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use sledq::JobId;
-use sledq::internal::command::{Claimed, WireSettlement};
+use sledq::{AnyPayload, Claim, JobId};
 
 use super::Work;
 use super::child::Ending;
@@ -14,6 +13,26 @@ use super::process_group::ProcessGroup;
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How an attempt ends.
+pub enum Outcome {
+    Completed,
+    Retried { error: String, after: Option<Duration> },
+    Failed { error: String },
+    Released,
+}
+
+impl Outcome {
+    pub fn store(&self, claim: Claim<AnyPayload>) -> sledq::Result<()> {
+        match self {
+            Self::Completed => claim.ack(),
+            Self::Retried { error, after: Some(delay) } => claim.retry_after(*delay, error),
+            Self::Retried { error, after: None } => claim.retry(error),
+            Self::Failed { error } => claim.fail(error),
+            Self::Released => claim.release(),
+        }
+    }
+}
 
 pub struct Attempt {
     pub id: JobId,
@@ -33,13 +52,13 @@ enum Stop {
 }
 
 impl Attempt {
-    pub fn new(job: &Claimed, default_time_limit: Option<Duration>) -> Self {
-        let time_limit = job.time_limit.or(default_time_limit);
+    pub fn new(job: &Claim<AnyPayload>, default_time_limit: Option<Duration>) -> Self {
+        let time_limit = job.time_limit().or(default_time_limit);
         let deadline = time_limit.and_then(|limit| Instant::now().checked_add(limit));
         Self {
-            id: job.id,
-            number: job.attempt,
-            max_attempts: job.max_attempts,
+            id: job.id(),
+            number: job.attempt(),
+            max_attempts: job.max_attempts(),
             process_group: Arc::default(),
             time_limit,
             alarm: deadline.map(|deadline| (deadline, Signal::TERM)),
@@ -66,9 +85,9 @@ impl Attempt {
         self.alarm = (signal == Signal::TERM).then(|| (Instant::now() + GRACE, Signal::KILL));
     }
 
-    pub fn settlement(&self, ending: &Ending, stderr_tail: &str, work: &Work) -> WireSettlement {
+    pub fn outcome(&self, ending: &Ending, stderr_tail: &str, work: &Work) -> Outcome {
         let (cause, is_permanent) = match (ending, self.stopped_by) {
-            (Ending::Exited(status), _) if status.success() => return WireSettlement::Ack,
+            (Ending::Exited(status), _) if status.success() => return Outcome::Completed,
             (Ending::Exited(status), _) => match status.code() {
                 Some(code) => (
                     format!("exit code {code}"),
@@ -80,14 +99,14 @@ impl Attempt {
                 let limit = humantime::format_duration(self.time_limit.unwrap_or_default());
                 (format!("ran past its time limit of {limit}"), false)
             }
-            (Ending::Stopped, _) => return WireSettlement::Release,
+            (Ending::Stopped, _) => return Outcome::Released,
             (Ending::Unfit(reason), _) => ((*reason).to_owned(), true),
         };
         let error = if stderr_tail.is_empty() { cause } else { format!("{cause}\n{stderr_tail}") };
         if is_permanent || self.number >= self.max_attempts {
-            WireSettlement::Fail { error }
+            Outcome::Failed { error }
         } else {
-            WireSettlement::Retry { error, after: work.retry_delay }
+            Outcome::Retried { error, after: work.retry_delay }
         }
     }
 }

@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use sledq::JobId;
-use sledq::internal::command::{Answer, Claimed, Client, Content, TakePurpose, TakeReply, WireSettlement};
+use sledq::{AnyPayload, Claim, JobId, UntypedQueue};
 
 use super::Work;
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Outcome};
 use super::child::{Invocation, LINE_IS_OPEN};
 use super::progress::Reporter;
 use super::runners::{self, Report, Runners, Task};
@@ -22,7 +21,7 @@ use crate::output::{conclude, count, note, print};
 pub enum Event {
     Ended(Report),
     /// A take is worth trying again.
-    WorthTaking(Answer<()>),
+    WorthTaking(sledq::Result<bool>),
     Interrupted,
 }
 
@@ -35,12 +34,14 @@ impl Event {
 
 pub struct Dispatcher<'a> {
     work: &'a Work,
-    client: &'a mut Client,
+    queue: &'a UntypedQueue,
     max_running: usize,
     runners: Runners,
     events: (Sender<Event>, Receiver<Event>),
     progress: Reporter,
     running: HashMap<JobId, Attempt>,
+    /// One for each of those.
+    claims: HashMap<JobId, Claim<AnyPayload>>,
     last_start: Option<Instant>,
     /// Whether a thread is waiting to send [`Event::WorthTaking`].
     is_watching: bool,
@@ -52,8 +53,8 @@ pub struct Dispatcher<'a> {
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(work: &'a Work, client: &'a mut Client) -> Result<Self> {
-        if client.stats(&work.target.queue)?.paused {
+    pub fn new(work: &'a Work, queue: &'a UntypedQueue) -> Result<Self> {
+        if queue.stats()?.paused {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", work.target.queue));
         }
         let events = crossbeam_channel::unbounded();
@@ -62,12 +63,13 @@ impl<'a> Dispatcher<'a> {
         let max_running = work.jobs.or_else(|| std::thread::available_parallelism().ok());
         Ok(Self {
             work,
-            client,
+            queue,
             max_running: max_running.map_or(1, NonZeroUsize::get),
             runners: Runners::new(events.0.clone(), progress.bar.clone()),
             events,
             progress,
             running: HashMap::new(),
+            claims: HashMap::new(),
             last_start: None,
             is_watching: false,
             is_taking: true,
@@ -101,28 +103,30 @@ impl<'a> Dispatcher<'a> {
 
     /// Fills the free places. Returns when to try again, if it is the rate that holds it up.
     fn start_jobs(&mut self) -> Result<Option<Instant>> {
-        let (queue, mut next_start) = (&self.work.target.queue, None);
+        let mut next_start = None;
         while self.is_taking && self.running.len() < self.max_running {
             let pause = self.pause_for_rate();
             if !pause.is_zero() {
                 // The end of the queue must not wait for a slot that no job needs.
-                self.is_taking =
-                    !self.work.until_finished || self.client.stats(queue)?.counts.unfinished() > 0;
+                self.is_taking = !self.work.until_finished || self.queue.stats()?.counts.unfinished() > 0;
                 next_start = Instant::now().checked_add(pause);
                 break;
             }
-            match self.client.take(queue, TakePurpose::Work)? {
-                TakeReply::Job(job) => self.start(job)?,
-                TakeReply::Finished if self.work.until_finished => self.is_taking = false,
-                TakeReply::Ended => self.is_taking = false,
-                TakeReply::Nothing | TakeReply::Finished => {
+            match self.queue.try_hold()? {
+                Some(job) => self.start(job)?,
+                None if self.queue.has_ended()
+                    || self.work.until_finished && self.queue.stats()?.counts.unfinished() == 0 =>
+                {
+                    self.is_taking = false
+                }
+                None => {
                     self.watch()?;
                     break;
                 }
             }
         }
         if !self.progress.bar.is_hidden() && self.failure.is_none() {
-            self.progress.show(self.client.stats(queue)?.counts.unfinished(), self.running.len());
+            self.progress.show(self.queue.stats()?.counts.unfinished(), self.running.len());
         }
         Ok(next_start)
     }
@@ -132,43 +136,45 @@ impl<'a> Dispatcher<'a> {
         rate.map_or(Duration::ZERO, |(interval, last)| interval.saturating_sub(last.elapsed()))
     }
 
-    fn start(&mut self, job: Claimed) -> Result<()> {
-        // An owner that left has released a job that still runs here. It goes on under the new claim.
-        if let Some(attempt) = self.running.get_mut(&job.id) {
-            attempt.number = job.attempt;
-            return Ok(());
+    fn start(&mut self, job: Claim<AnyPayload>) -> Result<()> {
+        let id = job.id();
+        // A job that was cancelled and retried still runs here, and goes on under the new claim.
+        if let Some(attempt) = self.running.get_mut(&id) {
+            attempt.number = job.attempt();
+        } else {
+            let invocation = match self.prepare(&job) {
+                Ok(invocation) => invocation,
+                Err(failure) => return job.release().map_err(CommandError::from).and(Err(failure)),
+            };
+            let attempt = Attempt::new(&job, self.work.time_limit);
+            self.last_start = Some(Instant::now());
+            self.runners.assign(Task { id, invocation, process_group: attempt.process_group.clone() });
+            self.running.insert(id, attempt);
         }
-        let invocation = match self.prepare(&job) {
-            Ok(invocation) => invocation,
-            Err(failure) => {
-                self.client.settle(&WireSettlement::Release, job.id)?;
-                return Err(failure);
-            }
-        };
-        let attempt = Attempt::new(&job, self.work.time_limit);
-        self.last_start = Some(Instant::now());
-        self.runners.assign(Task { id: job.id, invocation, process_group: attempt.process_group.clone() });
-        self.running.insert(job.id, attempt);
+        self.claims.insert(id, job);
         Ok(())
     }
 
-    fn prepare(&mut self, job: &Claimed) -> Result<Invocation> {
-        let content = Content::of(&job.encoding(), &job.payload.0);
-        let payload = content.text().ok_or_else(|| {
+    fn prepare(&mut self, job: &Claim<AnyPayload>) -> Result<Invocation> {
+        let payload = job.text().ok_or_else(|| {
             CommandError::new(format!(
                 "job {} is not text, and stays queued; see it with `sledq show`, or cancel it",
-                job.id
+                job.id()
             ))
         })?;
         self.runners.grow_to(self.running.len() + 1)?;
-        Ok(Invocation::new(&self.work.command, &payload, job.id, job.attempt))
+        Ok(Invocation::new(&self.work.command, &payload, job.id(), job.attempt()))
     }
 
     fn watch(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.is_watching, true) {
-            let wait = self.client.watcher(&self.work.target.queue, self.work.until_finished);
-            let events = self.events.0.clone();
-            runners::spawn(move || Event::WorthTaking(wait()).send(&events))?;
+            let wait = if self.work.until_finished {
+                UntypedQueue::wait_for_work_or_end
+            } else {
+                UntypedQueue::wait_for_work
+            };
+            let (queue, events) = (self.queue.clone(), self.events.0.clone());
+            runners::spawn(move || Event::WorthTaking(wait(&queue, Duration::MAX)).send(&events))?;
         }
         Ok(())
     }
@@ -193,24 +199,29 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn settle(&mut self, report: Report) -> Result<()> {
-        let Some(attempt) = self.running.remove(&report.id) else { return Ok(()) };
+        let Some((attempt, claim)) = self.running.remove(&report.id).zip(self.claims.remove(&report.id))
+        else {
+            return Ok(());
+        };
         if report.met_closed_pipe {
             self.wind_down(CommandError::ClosedPipe);
         }
-        let settlement = match report.ending {
-            Ok(ending) => attempt.settlement(&ending, &report.stderr_tail, self.work),
+        let outcome = match report.ending {
+            Ok(ending) => attempt.outcome(&ending, &report.stderr_tail, self.work),
             Err(failure) => {
                 self.wind_down(failure);
-                WireSettlement::Release
+                Outcome::Released
             }
         };
-        if self.client.settle(&settlement, attempt.id)? {
-            self.progress.record(&attempt, &settlement);
-        } else {
-            self.progress.note(format_args!(
-                "job {} was cancelled or released while it ran, so its outcome is not stored",
-                attempt.id
-            ));
+        match outcome.store(claim) {
+            Ok(()) => self.progress.record(&attempt, &outcome),
+            Err(sledq::Error::LeaseLost) => {
+                self.progress.note(format_args!(
+                    "job {} was cancelled or released while it ran, so its outcome is not stored",
+                    attempt.id
+                ));
+            }
+            Err(error) => return Err(error.into()),
         }
         Ok(())
     }
@@ -236,7 +247,7 @@ impl<'a> Dispatcher<'a> {
             return Ok(Status::Interrupted);
         }
         // Those of earlier runs count too, so that a resumed batch ends as an unbroken one would.
-        let failed = self.client.stats(&self.work.target.queue)?.counts.failed;
+        let failed = self.queue.stats()?.counts.failed;
         if failed > 0 {
             note(format_args!(
                 "the queue holds {}; see `sledq list --state failed` and `sledq retry`",

@@ -12,10 +12,9 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{Args, ValueHint, value_parser};
-use sledq::internal::command::Access;
 
 use self::dispatch::Dispatcher;
-use crate::args::{self, QueueArgs, with_client};
+use crate::args::{self, QueueArgs};
 use crate::exit::Result;
 
 /// Run a command for each job
@@ -36,7 +35,7 @@ pub struct Work {
     /// How many jobs run at once [default: the number of processors]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// End once no job is ready, scheduled or running, and do not wait for more
+    /// End once no job is ready, scheduled, running or waiting, and do not wait for more
     #[arg(long)]
     until_finished: bool,
     /// Exit codes that fail a job for good
@@ -64,8 +63,7 @@ pub struct Work {
 
 impl Work {
     pub fn run(self) -> Result {
-        let access = Access { serve: true, ..self.target.store.access() };
-        with_client(access, |client| Dispatcher::new(&self, client)?.run())
+        self.target.with(|queue| Dispatcher::new(&self, queue)?.run())
     }
 }
 

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
-use sledq::internal::command::WireSettlement;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Outcome};
 use crate::output::{count, note};
 
 /// It leaves the end of the line free, since an echoed `^C` that wraps would leave a stale bar behind.
@@ -57,18 +56,12 @@ impl Reporter {
         Self { bar, tally: Tally::default() }
     }
 
-    pub fn record(
-        &mut self,
-        Attempt { id, number, max_attempts, .. }: &Attempt,
-        settlement: &WireSettlement,
-    ) {
-        let (total, trouble) = match settlement {
-            WireSettlement::Ack | WireSettlement::Pop => (&mut self.tally.completed, None),
-            WireSettlement::Release => (&mut self.tally.released, None),
-            WireSettlement::Retry { error, .. } => {
-                (&mut self.tally.retried, Some((error, "will be retried")))
-            }
-            WireSettlement::Fail { error } => (&mut self.tally.failed, Some((error, "failed"))),
+    pub fn record(&mut self, Attempt { id, number, max_attempts, .. }: &Attempt, outcome: &Outcome) {
+        let (total, trouble) = match outcome {
+            Outcome::Completed => (&mut self.tally.completed, None),
+            Outcome::Released => (&mut self.tally.released, None),
+            Outcome::Retried { error, .. } => (&mut self.tally.retried, Some((error, "will be retried"))),
+            Outcome::Failed { error } => (&mut self.tally.failed, Some((error, "failed"))),
         };
         *total += 1;
         if let Some((error, fate)) = trouble {

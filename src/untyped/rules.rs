@@ -2,24 +2,31 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::model::{Codec, Shape, SizeLimits};
-#[cfg(feature = "cli")]
-use {
-    crate::model::{Encoded, Encoding, Error, Result, check_key},
-    serde_json::value::RawValue,
-};
+use super::payload::AnyPayload;
+use crate::model::{Codec, Encoded, Encoding, Error, Result, Shape, SizeLimits, check_key};
+use crate::store::handle::Store;
 
-/// What a queue accepts. The default is for a new queue in a new store.
-#[derive(Clone, Serialize, Deserialize)]
+/// What a queue accepts, from [`Store::payload_rules`]. The default is for a new queue of JSON in a new store.
+#[derive(Clone, Debug)]
 pub struct PayloadRules {
-    /// How it stores payloads.
-    pub codec: Codec,
+    codec: Codec,
     /// What its program last pushed, if that is known.
-    pub shape: Option<Arc<Shape>>,
-    /// The owner's limit on a payload.
-    pub max_payload_bytes: usize,
+    shape: Option<Arc<Shape>>,
+    max_payload_bytes: usize,
+}
+
+impl Store {
+    /// What the queue accepts, or would accept if it were made now with [`Codec::Json`].
+    pub fn payload_rules(&self, queue: &str) -> Result<PayloadRules> {
+        let max_payload_bytes = self.backend().size_limits().payload_bytes;
+        let Some(queue) = self.backend().find_queue(queue)? else {
+            return Ok(PayloadRules { max_payload_bytes, ..PayloadRules::default() });
+        };
+        let shape = self.backend().newest_shape(queue.id)?.filter(|_| queue.codec == Codec::Bincode);
+        Ok(PayloadRules { codec: queue.codec, shape, max_payload_bytes })
+    }
 }
 
 impl Default for PayloadRules {
@@ -28,13 +35,22 @@ impl Default for PayloadRules {
     }
 }
 
-#[cfg(feature = "cli")]
 impl PayloadRules {
+    /// How the queue stores payloads.
+    pub fn codec(&self) -> Codec {
+        self.codec
+    }
+
+    /// The store's limit on a payload.
+    pub fn max_payload_bytes(&self) -> usize {
+        self.max_payload_bytes
+    }
+
     /// Encodes a string. Where the queue's type is no string, the text may also be its JSON.
-    pub fn text(&self, text: &str) -> Result<Encoded> {
+    pub fn text(&self, text: &str) -> Result<AnyPayload> {
         let Some(shape) = self.shape_of_values() else {
             let bytes = self.codec.encode_text(text, self.max_payload_bytes)?.bytes;
-            return Ok(Encoded { bytes, encoding: self.codec.with_shape(self.shape.clone()) });
+            return Ok(AnyPayload(Encoded { bytes, encoding: self.codec.with_shape(self.shape.clone()) }));
         };
         let string =
             serde_json::value::to_raw_value(text).map_err(|error| Error::invalid(error.to_string()))?;
@@ -52,7 +68,7 @@ impl PayloadRules {
     }
 
     /// Checks JSON, against the queue's shape if it has one.
-    pub fn json(&self, source: &str) -> Result<Encoded> {
+    pub fn json(&self, source: &str) -> Result<AnyPayload> {
         let json: &RawValue = serde_json::from_str(source).map_err(|error| {
             let reason = error.to_string().replace(" at line 1 column ", " at column ");
             Error::invalid(format!("this is not JSON ({reason}); give one whole value, or drop --json"))
@@ -80,7 +96,7 @@ impl PayloadRules {
         self.shape.as_ref().filter(|shape| !shape.is_like_text())
     }
 
-    fn fit(&self, shape: &Arc<Shape>, json: &RawValue, given_as: &str) -> Result<Encoded> {
+    fn fit(&self, shape: &Arc<Shape>, json: &RawValue, given_as: &str) -> Result<AnyPayload> {
         let fitted = shape.fit_json(json).map_err(|reason| {
             Error::invalid(format!(
                 "the queue cannot take {given_as} that does not fit its type ({reason}); give JSON like that of the jobs in `sledq list`"
@@ -88,14 +104,14 @@ impl PayloadRules {
         })?;
         let Some(bytes) = fitted else { return self.keep_spelling(json) };
         Codec::check_payload_size(bytes.len(), self.max_payload_bytes)?;
-        Ok(Encoded { bytes: bytes.into(), encoding: Encoding::Bincode(Some(shape.clone())) })
+        Ok(AnyPayload(Encoded { bytes: bytes.into(), encoding: Encoding::Bincode(Some(shape.clone())) }))
     }
 
     /// So that no number loses a digit.
-    fn keep_spelling(&self, json: &RawValue) -> Result<Encoded> {
+    fn keep_spelling(&self, json: &RawValue) -> Result<AnyPayload> {
         Codec::check_payload_size(json.get().len(), self.max_payload_bytes)?;
         // In valid JSON a line break can only be space between tokens.
         let one_line = json.get().bytes().map(|byte| if b"\r\n".contains(&byte) { b' ' } else { byte });
-        Ok(Encoded { bytes: one_line.collect(), encoding: Encoding::Json })
+        Ok(AnyPayload(Encoded { bytes: one_line.collect(), encoding: Encoding::Json }))
     }
 }

@@ -1,0 +1,70 @@
+//! The server. It only pushes jobs and looks them up.
+
+use std::io;
+use std::net::Ipv4Addr;
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use sledq::{Hold, JobId, JobOptions, PersistentQueue};
+use tokio::net::TcpListener;
+
+use crate::report::{MAX_BOUND, Order, Report};
+
+const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(3600);
+
+type Reports = PersistentQueue<Order>;
+type Answer = Result<(StatusCode, Json<Value>), (StatusCode, String)>;
+
+pub async fn serve(
+    reports: Reports,
+    port: u16,
+    stopped: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
+        io::Error::other(format!("cannot listen on port {port}: {error}; choose another with --port"))
+    })?;
+    println!("listening on http://{}", listener.local_addr()?);
+    let routes = Router::new().route("/reports", post(order)).route("/reports/{id}", get(status));
+    axum::serve(listener, routes.with_state(reports)).with_graceful_shutdown(stopped).await
+}
+
+/// A client that got no answer sends its request again with the same `Idempotency-Key`, and gets the same id.
+async fn order(State(reports): State<Reports>, headers: HeaderMap, Json(order): Json<Order>) -> Answer {
+    if order.primes_below > MAX_BOUND {
+        return Err((StatusCode::UNPROCESSABLE_ENTITY, format!("primes_below is at most {MAX_BOUND}")));
+    }
+    let id = match headers.get("idempotency-key").map(|key| key.to_str()) {
+        None => reports.push_async(&order).await,
+        Some(Ok(key)) => {
+            let options = JobOptions::new().hold_key(Hold::For(KEY_LIFETIME));
+            reports.push_unique_async(key, &order, options).await.map(|pushed| pushed.id())
+        }
+        Some(Err(_)) => {
+            return Err((StatusCode::BAD_REQUEST, "the Idempotency-Key must be ASCII".to_owned()));
+        }
+    };
+    Ok((StatusCode::ACCEPTED, Json(json!({ "id": id.map_err(refusal)? }))))
+}
+
+async fn status(State(reports): State<Reports>, Path(id): Path<JobId>) -> Answer {
+    let job = reports.store().job_async(id).await.map_err(refusal)?;
+    let job = job.ok_or_else(|| (StatusCode::NOT_FOUND, format!("there is no report {id}")))?;
+    let status = json!({
+        "state": job.state(),
+        "progress": job.progress(),
+        "result": job.result::<Report>().map_err(refusal)?,
+        "error": job.last_error(),
+    });
+    Ok((StatusCode::OK, Json(status)))
+}
+
+fn refusal(error: sledq::Error) -> (StatusCode, String) {
+    let is_the_clients = matches!(error, sledq::Error::Invalid { .. } | sledq::Error::TooLarge { .. });
+    (
+        if is_the_clients { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE },
+        error.to_string(),
+    )
+}

@@ -1,0 +1,138 @@
+//! Calls from tasks. Each is made at once if that needs no waiting, and otherwise on a helper thread.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::interface::Backend;
+use crate::model::{Error, HomeProcess, Result};
+
+/// A task whose calls never wait would otherwise keep its thread from all others.
+const CALLS_BETWEEN_YIELDS: u32 = 128;
+
+#[derive(Clone)]
+pub(crate) struct Errands(Arc<Shared>);
+
+struct Shared {
+    backend: Arc<dyn Backend>,
+    home: HomeProcess,
+    under_way: Mutex<usize>,
+    all_done: Condvar,
+}
+
+/// Work on a helper thread. It goes on when this is dropped, and its answer is then dropped there.
+pub(crate) struct Errand<T>(Option<blocking::Task<T>>);
+
+impl Errands {
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self(Arc::new(Shared {
+            backend,
+            home: HomeProcess::current(),
+            under_way: Mutex::new(0),
+            all_done: Condvar::new(),
+        }))
+    }
+
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.backend
+    }
+
+    /// `None` if the call would have had to wait. It has then changed nothing.
+    #[inline]
+    pub fn try_now<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Option<Result<T>> {
+        // A forked child has no helper threads, and its call fails at once.
+        let backend = if self.0.home.is_left() { Some(&*self.0.backend) } else { self.0.backend.prompt() };
+        backend.map(call).filter(|answer| !matches!(answer, Err(Error::NeedsDisk)))
+    }
+
+    /// For a call that a [prompt](Backend::prompt) backend takes.
+    #[inline]
+    pub async fn call<T: Send + 'static>(
+        &self,
+        call: impl Fn(&dyn Backend) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self.try_now(&call) {
+            Some(answer) => answer,
+            None => self.start(call).await,
+        }
+    }
+
+    /// Like [`call`](Self::call), for a caller that cannot wait for the answer.
+    pub fn leave(&self, context: &'static str, call: impl Fn(&dyn Backend) -> Result<()> + Send + 'static) {
+        let report = move |answer: Result<()>| {
+            answer
+                .err()
+                .filter(|error| !error.is_job_gone())
+                .into_iter()
+                .for_each(|error| error.report(context))
+        };
+        match self.try_now(&call) {
+            Some(answer) => report(answer),
+            None => drop(self.start(move |backend| report(call(backend)))),
+        }
+    }
+
+    /// `call` must not hold a `Store`, since a close waits for it.
+    pub fn start<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
+    ) -> Errand<T> {
+        *self.0.under_way.lock() += 1;
+        let under_way = UnderWay(self.0.clone());
+        Errand::start(move || call(&*{ under_way }.0.backend))
+    }
+
+    /// Waits for those under way, so that a close undoes no ack or pop.
+    pub fn finish(&self) {
+        self.0.all_done.wait_while(&mut self.0.under_way.lock(), |under_way| *under_way > 0);
+    }
+}
+
+struct UnderWay(Arc<Shared>);
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        let mut under_way = self.0.under_way.lock();
+        *under_way -= 1;
+        if *under_way == 0 {
+            self.0.all_done.notify_all();
+        }
+    }
+}
+
+impl<T: Send + 'static> Errand<T> {
+    pub fn start(work: impl FnOnce() -> T + Send + 'static) -> Self {
+        Self(Some(blocking::unblock(work)))
+    }
+}
+
+impl<T> Future for Errand<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        self.0.as_mut().map_or(Poll::Pending, |task| Pin::new(task).poll(context))
+    }
+}
+
+impl<T> Drop for Errand<T> {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(blocking::Task::detach);
+    }
+}
+
+/// Lets other tasks run now and then.
+#[inline]
+pub(crate) fn take_turns() -> impl Future<Output = ()> {
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+    poll_fn(|context| {
+        if CALLS.replace((CALLS.get() + 1) % CALLS_BETWEEN_YIELDS) + 1 < CALLS_BETWEEN_YIELDS {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+}

@@ -1,0 +1,146 @@
+//! Taking jobs for a future that may be dropped at any await.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::errands::{Errand, Errands};
+use super::waiting::waker_from;
+use super::watches::{Awaiter, Listener};
+use crate::model::{Deadline, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic};
+
+/// How long the take of a dropped future waits for another that asks for the same. So a loop around
+/// `select!` gets its jobs in order, even if each take is slower than its timeout.
+const ADOPTION_TIME: Duration = Duration::from_millis(20);
+
+/// Jobs that are taken and not delivered yet. Dropping it gives them back with their attempts.
+pub(crate) struct InHand {
+    pub jobs: TakenJobs,
+    /// `None` if they are delivered in the poll that took them.
+    errands: Option<Errands>,
+}
+
+impl InHand {
+    pub fn new(jobs: TakenJobs, errands: &Errands) -> Self {
+        Self { jobs, errands: Some(errands.clone()) }
+    }
+
+    #[inline]
+    pub fn deliver(mut self) -> TakenJobs {
+        std::mem::take(&mut self.jobs)
+    }
+}
+
+impl Drop for InHand {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(errands) = self.errands.as_ref().filter(|_| !self.jobs.is_empty()) {
+            let claims = Vec::from_iter(self.jobs.iter().map(|job| (job.token, Settlement::Release)));
+            errands.leave("returning the jobs of a dropped future", move |backend| {
+                backend.settle(&claims).map(drop)
+            });
+        }
+    }
+}
+
+type Taken = Result<TakeOutcome<InHand>>;
+
+/// The takes that are under way for futures that were dropped.
+#[derive(Default)]
+pub(crate) struct Takes {
+    orphans: Arc<Mutex<Vec<Orphan>>>,
+    has_had_any: AtomicBool,
+}
+
+struct Orphan {
+    request: TakeRequest,
+    errand: Errand<Taken>,
+    deadline: Deadline,
+    _timer: Listener,
+}
+
+impl Takes {
+    /// It does not wait for a job.
+    #[inline]
+    pub async fn take(&self, errands: &Errands, request: TakeRequest) -> Taken {
+        if let Some(errand) = self.adopt(request)
+            && let taken @ (Ok(TakeOutcome::Taken(_)) | Err(_)) =
+                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await
+        {
+            return taken;
+        }
+        if request.max == 1
+            && let Some(taken) = errands.try_now(|backend| backend.take(request))
+        {
+            return Ok(taken?.map(|jobs| InHand { jobs, errands: None }));
+        }
+        // Until its future has it, the job must stay in the store.
+        let (mode, guard) = (
+            if request.mode == TakeMode::Pop { TakeMode::DeferredPop } else { request.mode },
+            errands.clone(),
+        );
+        let errand = errands.start(move |backend| {
+            Ok(backend.take(TakeRequest { mode, ..request })?.map(|jobs| InHand::new(jobs, &guard)))
+        });
+        Adoptable { takes: self, errands, request, errand: Some(errand) }.await
+    }
+
+    #[inline]
+    fn adopt(&self, request: TakeRequest) -> Option<Errand<Taken>> {
+        let is_alike = |other: &TakeRequest| {
+            (other.queue, other.mode) == (request.queue, request.mode) && other.max <= request.max
+        };
+        let mut orphans = self.has_had_any.load(Relaxed).then(|| self.orphans.lock())?;
+        let index = orphans.iter().position(|orphan| is_alike(&orphan.request))?;
+        Some(orphans.remove(index).errand)
+    }
+
+    pub fn give_up(&self) {
+        let orphans = std::mem::take(&mut *self.orphans.lock());
+        drop(orphans);
+    }
+}
+
+struct Adoptable<'a> {
+    takes: &'a Takes,
+    errands: &'a Errands,
+    request: TakeRequest,
+    /// `None` once it has given its answer.
+    errand: Option<Errand<Taken>>,
+}
+
+impl Future for Adoptable<'_> {
+    type Output = Taken;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Taken> {
+        let taken =
+            ready!(self.errand.as_mut().map_or(Poll::Pending, |errand| Pin::new(errand).poll(context)));
+        self.errand = None;
+        Poll::Ready(taken)
+    }
+}
+
+impl Drop for Adoptable<'_> {
+    fn drop(&mut self) {
+        let Some(errand) = self.errand.take() else { return };
+        let (watches, orphans) = (self.errands.backend().watches(), Arc::downgrade(&self.takes.orphans));
+        let deadline = Deadline::after(ADOPTION_TIME, &watches.clock);
+        let give_up = waker_from(move || {
+            let Some(orphans) = orphans.upgrade() else { return };
+            let overdue =
+                Vec::from_iter(orphans.lock().extract_if(.., |orphan| orphan.deadline.real == deadline.real));
+            drop(overdue);
+        });
+        // Locked first, so that the timer finds it. Without a timer, its jobs are given back at once.
+        let mut orphans = self.takes.orphans.lock();
+        if let Ok(timer) = watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), give_up) {
+            orphans.push(Orphan { request: self.request, errand, deadline, _timer: timer });
+            self.takes.has_had_any.store(true, Relaxed);
+        }
+    }
+}

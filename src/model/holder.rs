@@ -1,0 +1,44 @@
+//! Who holds a running job, and how.
+
+/// The claim on a running job, as it is stored for the store's next owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub session: SessionId,
+    pub lease: LeaseNo,
+    pub mode: TakeMode,
+}
+
+/// Random, with a low byte of zero to make room for a request's slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SessionId(pub u64);
+
+impl SessionId {
+    pub fn of_number(number: u64) -> Self {
+        Self(number & !u64::from(u8::MAX))
+    }
+}
+
+/// Tells one claim of a job from the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LeaseNo(pub u64);
+
+impl LeaseNo {
+    /// Of a job that was removed as it was taken. No lease has this number.
+    pub const NONE: Self = Self(0);
+}
+
+/// What becomes of a job when it is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TakeMode {
+    /// It is removed at once. A backend that could not store it again, should it turn out to be
+    /// undecodable, treats this as `DeferredPop`.
+    Pop,
+    /// It is running until the taker has decoded or delivered it, and settles it as popped.
+    DeferredPop,
+    /// It is claimed for the queue's lease.
+    Lease,
+    /// Like `Lease`, but it counts as claimed only once the taker has decoded and confirmed it.
+    UnconfirmedLease,
+    /// It is claimed for as long as the taker lives, which needs no renewing.
+    UntilSettled,
+}

@@ -1,0 +1,203 @@
+//! The one future that takes a pool's jobs, runs their handlers and stores the outcomes.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use futures_util::future::{BoxFuture, Either, select};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use rustc_hash::FxHashMap;
+
+use super::work::{AsyncWork, Attempt, until_stopping};
+use crate::backend::errands::{Errand, Errands};
+use crate::backend::in_hand::InHand;
+use crate::backend::watches::{Awaiter, Listener};
+use crate::model::{
+    Codec, Deadline, Ending, PoolTake, QueueId, Result, Settlement, TakenJob, Topic, Wait, catch_panic,
+};
+use crate::worker::failure::Failure;
+use crate::worker::plan::OnError;
+use crate::worker::shared::PoolShared;
+use crate::worker::shutdown::Shutdown;
+use crate::worker::verdict::Verdict;
+
+/// The most jobs of one take, during which the store serves nobody else.
+const MAX_TAKE: usize = 64;
+
+/// The error is a payload that cannot be decoded.
+pub(super) type Handler =
+    Box<dyn Fn(AsyncWork) -> Result<BoxFuture<'static, Result<(), Failure>>> + Send + Sync>;
+
+pub(super) struct Dispatcher {
+    pub shared: Arc<PoolShared>,
+    pub errands: Errands,
+    pub handlers: FxHashMap<QueueId, (Codec, Handler)>,
+    pub on_error: OnError,
+}
+
+/// The worker that is free again, and the queue of its job.
+type Done = (usize, QueueId);
+
+/// The error is the pool's end.
+type Taken = Result<Result<Option<InHand>, Ending>>;
+
+impl Dispatcher {
+    pub async fn run(&self) -> Result<Shutdown> {
+        let (mut running, _stops) = (FuturesUnordered::new(), StopOnDrop(self));
+        let ending = match select(pin!(self.serve(&mut running)), pin!(until_stopping(&self.shared))).await {
+            Either::Left((ending, _)) => ending,
+            Either::Right(_) => Ok(Ending::Stopped),
+        };
+        let (shared, reason) = (self.shared.clone(), *ending.as_ref().unwrap_or(&Ending::Stopped));
+        self.errands.start(move |_| shared.end(reason)).await;
+
+        let watches = self.shared.backend.watches();
+        let deadline = Deadline::after(self.shared.shutdown_timeout, &watches.clock);
+        let timeout = async {
+            while !deadline.has_come(watches.clock.tick())
+                && let Ok(timer) =
+                    watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), Waker::noop().clone())
+            {
+                timer.await;
+            }
+        };
+        select(running.by_ref().count(), pin!(timeout)).await;
+        // It has no threads to wait for.
+        ending.and_then(|_| self.shared.wait())
+    }
+
+    async fn serve<'a>(&'a self, running: &mut FuturesUnordered<BoxFuture<'a, Done>>) -> Result<Ending> {
+        let (mut free, mut done) = (Vec::from_iter((0..self.shared.statuses.len()).rev()), Vec::new());
+        let (mut taking, mut idle) = (None::<Errand<Taken>>, None::<Listener>);
+        poll_fn(|context| {
+            loop {
+                while let Poll::Ready(Some((worker, queue))) = running.poll_next_unpin(context) {
+                    free.push(worker);
+                    done.push(queue);
+                }
+                // A job that has ended may let another start, or may have been the last.
+                idle.take_if(|listener| !done.is_empty() || listener.poll_unpin(context).is_ready());
+                if taking.is_none() && idle.is_none() && !free.is_empty() {
+                    taking = Some(self.take(std::mem::take(&mut done), free.len().min(MAX_TAKE)));
+                }
+                let Some(Poll::Ready(taken)) = taking.as_mut().map(|errand| errand.poll_unpin(context))
+                else {
+                    return Poll::Pending;
+                };
+                taking = None;
+                match taken? {
+                    Ok(Some(in_hand)) => running.extend(
+                        in_hand.deliver().into_iter().filter_map(|job| Some(self.start(job, free.pop()?))),
+                    ),
+                    Ok(None) => {
+                        let watches = self.shared.backend.watches();
+                        idle = Some(watches.listen(
+                            Topic::Pool(self.shared.id),
+                            Awaiter::Relay,
+                            None,
+                            context.waker().clone(),
+                        )?);
+                    }
+                    Err(ending) => return Poll::Ready(Ok(ending)),
+                }
+            }
+        })
+        .await
+    }
+
+    fn take(&self, done: Vec<QueueId>, max: usize) -> Errand<Taken> {
+        let (id, errands) = (self.shared.id, self.errands.clone());
+        self.errands.start(move |backend| {
+            Ok(match backend.take_for_pool(id, &done, max, Wait::Elsewhere(None))? {
+                PoolTake::Taken(jobs) => Ok(Some(InHand::new(jobs, &errands))),
+                PoolTake::Nothing => Ok(None),
+                PoolTake::Ended(ending) => Err(ending),
+            })
+        })
+    }
+
+    fn start(&self, job: TakenJob, worker: usize) -> BoxFuture<'_, Done> {
+        let (queue, shared, errands) = (job.token.queue, self.shared.clone(), self.errands.clone());
+        shared.note_start(worker, &job);
+        let (served, deadline) = (self.handlers.get(&queue), shared.deadline_of(&job));
+        let codec = served.map(|(codec, _)| *codec).unwrap_or_default();
+        let mut unfinished = Unfinished(Some(Arc::new(Attempt {
+            shared,
+            errands,
+            worker,
+            codec,
+            job,
+            deadline,
+            outputs: Default::default(),
+        })));
+        Box::pin(async move {
+            if let Some(((_, handler), attempt)) = served.zip(unfinished.0.clone()) {
+                let verdict = self.handle(handler, &attempt).await;
+                unfinished.0.take();
+                let stored = self
+                    .errands
+                    .call(move |backend| verdict.store(backend, &attempt.shared, &attempt.job))
+                    .await;
+                stored.unwrap_or_else(Some).iter().for_each(|error| self.on_error.report(error));
+            }
+            self.shared.note_end(worker);
+            (worker, queue)
+        })
+    }
+
+    async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Verdict {
+        let handled = match catch_panic(|| handler(AsyncWork(attempt.clone()))) {
+            Ok(Ok(mut future)) => {
+                let polled = poll_fn(|context| {
+                    catch_panic(|| future.poll_unpin(context))
+                        .map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
+                })
+                .await;
+                catch_panic(|| drop(future)).and(polled).map(Ok)
+            }
+            Ok(Err(undecodable)) => Ok(Err(undecodable)),
+            Err(panic) => Err(panic),
+        };
+        let outputs = std::mem::take(&mut *attempt.outputs.lock());
+        Verdict::of(handled, attempt.work(outputs), &attempt.job, &self.on_error)
+    }
+}
+
+impl Dispatcher {
+    fn stop(&self) {
+        if !self.shared.is_stopping() {
+            let shared = self.shared.clone();
+            drop(self.errands.start(move |_| shared.stop()));
+        }
+    }
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+struct StopOnDrop<'a>(&'a Dispatcher);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+/// Gives its job back, with the attempt, if the handler is dropped.
+struct Unfinished(Option<Arc<Attempt>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(attempt) = &self.0 {
+            let token = attempt.job.token;
+            attempt.errands.leave("returning the job of a dropped handler", move |backend| {
+                backend.settle_one(token, Settlement::Release)
+            });
+        }
+    }
+}

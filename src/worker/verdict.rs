@@ -1,0 +1,69 @@
+//! What becomes of a job once its handler has returned.
+
+use super::failure::Failure;
+use super::plan::OnError;
+use super::shared::PoolShared;
+use super::work::Work;
+use crate::backend::interface::Backend;
+use crate::model::{Ack, Error, Result, TakenJob, Wait};
+use crate::queue::push::Pushes;
+
+/// The outer error is a payload that cannot be decoded.
+pub(crate) type Handled = Result<Result<(), Failure>>;
+
+pub(crate) enum Verdict {
+    /// It completes, or waits for its children.
+    Commit(Pushes, Ack),
+    Fail(Failure),
+}
+
+impl Verdict {
+    /// The outermost error is the message of a panic.
+    pub fn of(handled: Result<Handled, String>, work: Work, job: &TakenJob, on_error: &OnError) -> Self {
+        Self::Fail(match handled {
+            Ok(Ok(Err(failure))) if !(failure.is_waiting() && work.children.is_some()) => {
+                if work.is_timed_out() { failure.timed_out() } else { failure }
+            }
+            Ok(Ok(_)) => {
+                return match work.children {
+                    Some((step, children)) => {
+                        Self::Commit(children, Ack { token: job.token, result: None, waits_as: Some(step) })
+                    }
+                    None => Self::Commit(work.follow_ups, Ack::new(job.token, work.result)),
+                };
+            }
+            Ok(Err(undecodable)) => {
+                on_error.report(&undecodable);
+                Failure::permanent(undecodable)
+            }
+            Err(message) => Failure::retry(format!("the handler panicked: {message}")),
+        })
+    }
+
+    /// Returns the error that kept a job from completing, if that is stored as a failed attempt.
+    pub fn store(&self, backend: &dyn Backend, shared: &PoolShared, job: &TakenJob) -> Result<Option<Error>> {
+        let settle = |failure: &Failure| {
+            backend.settle_one(job.token, failure.settlement())?;
+            if failure.is_permanent() || !failure.is_snooze() && job.record.attempts >= job.max_attempts {
+                shared.count_failed_job();
+            }
+            Ok(())
+        };
+        match self {
+            Self::Fail(failure) => settle(failure).map(|()| None),
+            Self::Commit(pushes, ack) => {
+                match backend.commit(pushes.jobs(), std::slice::from_ref(ack), Wait::Never) {
+                    // Such as a follow-up to a closed queue, or a result that the disk has no room for.
+                    Err(error)
+                        if !matches!(error, Error::NeedsDisk)
+                            && backend.is_held(job.token)
+                            && backend.is_live() =>
+                    {
+                        settle(&Failure::retry(error.describe_failed_ack())).map(|()| Some(error))
+                    }
+                    committed => committed.map(|_| None),
+                }
+            }
+        }
+    }
+}
