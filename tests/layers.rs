@@ -8,7 +8,7 @@ use syn::UseTree;
 use syn::visit::{self, Visit};
 
 /// Lowest first. Those in one row do not import each other.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["model"],
     &["storage"],
     &["engine"],
@@ -17,7 +17,8 @@ const LAYERS: [&[&str]; 9] = [
     &["store"],
     &["queue"],
     &["flow"],
-    &["mpsc", "worker"],
+    &["mpsc", "worker", "untyped"],
+    &["tasks"],
 ];
 
 /// A layer, and the only ones that may name it.

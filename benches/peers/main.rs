@@ -14,6 +14,7 @@ mod frontier;
 mod growth;
 mod neighbours;
 mod ours;
+mod processes;
 mod report;
 mod rows;
 mod servers;
@@ -49,6 +50,9 @@ struct Arguments {
     chart: Option<std::path::PathBuf>,
     #[arg(long, hide = true)]
     trial: Option<String>,
+    /// Its name, its jobs and its directory
+    #[arg(long, hide = true, num_args = 3)]
+    part: Vec<String>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -61,6 +65,9 @@ fn main() -> Outcome<()> {
         let figures = rows::run(name, &Trial::new(dir.path(), arguments.quick))?;
         println!("{}", serde_json::to_string(&trial::with_peak_memory(figures))?);
         return Ok(());
+    }
+    if let [part, jobs, dir] = &arguments.part[..] {
+        return processes::play(part, &Trial { jobs: jobs.parse()?, ..Trial::new(dir.as_ref(), false) });
     }
     if !arguments.bench {
         // `cargo test --all-targets` runs this unoptimised.

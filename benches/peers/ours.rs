@@ -72,26 +72,51 @@ pub fn frugal(trial: &Trial) -> Outcome {
     })
 }
 
-/// Pushes, claims and acks [`BATCH`] jobs to a commit.
 pub fn batches(trial: &Trial) -> Outcome {
-    trial.rate(|| {
+    trial.rate(|| in_batches(trial, &Store::open(trial.path())?))
+}
+
+/// Pushes, claims and acks [`BATCH`] jobs to a commit.
+pub fn in_batches(trial: &Trial, store: &Store) -> Outcome<()> {
+    let queue: Queue = store.queue("jobs")?;
+    for _ in 0..trial.jobs / BATCH {
+        queue.push_batch([&trial.payload; BATCH])?;
+    }
+    for _ in 0..trial.jobs / BATCH {
+        let (claims, mut acks) = (queue.claim_batch(BATCH)?, store.transaction());
+        if claims.len() != BATCH {
+            return Err("a job is missing".into());
+        }
+        for claim in claims {
+            trial.check(Some(&*claim))?;
+            acks.ack(claim);
+        }
+        acks.commit()?;
+    }
+    Ok(store.close()?)
+}
+
+/// Pushes, claims and acks in a task on tokio's single thread.
+#[cfg(feature = "async")]
+pub fn in_a_task(trial: &Trial) -> Outcome {
+    let task = async {
         let queue = Queue::open(trial.path())?;
-        for _ in 0..trial.jobs / BATCH {
-            queue.push_batch([&trial.payload; BATCH])?;
+        for _ in 0..trial.jobs {
+            queue.push_async(&trial.payload).await?;
         }
-        for _ in 0..trial.jobs / BATCH {
-            let (claims, mut acks) = (queue.claim_batch(BATCH)?, queue.store().transaction());
-            if claims.len() != BATCH {
-                return Err("a job is missing".into());
-            }
-            for claim in claims {
-                trial.check(Some(&*claim))?;
-                acks.ack(claim);
-            }
-            acks.commit()?;
+        for _ in 0..trial.jobs {
+            let claim = queue.claim_async().await?.ok_or("a job is missing")?;
+            trial.check(Some(&*claim))?;
+            claim.ack_async().await?;
         }
-        Ok(queue.store().close()?)
-    })
+        Ok(queue.store().close_async().await?)
+    };
+    trial.rate(|| tokio::runtime::Builder::new_current_thread().build()?.block_on(task))
+}
+
+#[cfg(not(feature = "async"))]
+pub fn in_a_task(_: &Trial) -> Outcome {
+    Ok(Default::default())
 }
 
 /// Only the claims and acks are timed. `scheduled` more jobs wait for next year.

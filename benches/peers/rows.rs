@@ -7,7 +7,9 @@ use sledq::Codec;
 use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
-use crate::{engines, files, flows, frontier, neighbours, servers, shell, sqlite, structs, threads};
+use crate::{
+    engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs, threads,
+};
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
 pub fn run(name: &str, trial: &Trial) -> Outcome {
@@ -65,6 +67,13 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "10N dependents" => flows::fan(trial),
         "N links" => flows::chain(&trial.times(0.01)),
         "10N links" => flows::chain(&trial.times(0.1)),
+        "async" => ours::in_a_task(trial),
+        "socket" => processes::socket(&trial.times(0.05)),
+        "socket batches" => processes::socket_batches(&trial.times(0.5)),
+        "4 processes" => processes::four(&trial.times(0.2), "shared"),
+        "4 on sqlite" => processes::four(&trial.times(0.05), "sqlite"),
+        #[cfg(unix)]
+        "redis socket" => servers::redis_on_its_socket(&trial.times(0.02)),
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.005)),
@@ -182,6 +191,10 @@ pub fn all() -> Vec<Row> {
         speed("a struct that has changed", "changed struct", "Codec::Json", "struct in JSON", None),
         speed("flows: a batch of a million", "batch", "plain jobs", "claim", AtLeast(0.7)),
         speed("flows: a batch of a million", "batch", "plain jobs, all kept", "kept", None),
+        speed("async: push, claim, ack", "async", "blocking calls", "claim", AtLeast(0.7)),
+        speed("socket: one call at a time", "socket", "Redis on its socket", "redis socket", AtLeast(1.5)),
+        speed("socket: 100 to a commit", "socket batches", "the local store", "batches", AtLeast(0.3)),
+        speed("socket: four processes", "4 processes", "SQLite", "4 on sqlite", AtLeast(3.0)),
         speed("command: work on true", "work", "xargs -P", "xargs", AtLeast(0.8)),
         speed("command: push lines", "load", "library pushes", "library load", AtLeast(1.0)),
         speed("10 million jobs", "10 million", "1 million", "1 million", AtLeast(0.65)),

@@ -8,29 +8,41 @@ use std::time::{Duration, Instant};
 
 use crate::trial::{ALL, Figures, Outcome, Trial};
 
+trait Stream: Read + Write {}
+impl<S: Read + Write> Stream for S {}
+
 struct Server {
     process: Child,
-    connection: Option<BufReader<TcpStream>>,
+    connection: Option<BufReader<Box<dyn Stream>>>,
 }
 
 impl Server {
-    /// `None` if the program is not installed. The port is the last argument.
-    fn start(command: &mut Command) -> Outcome<Option<Self>> {
+    /// The port is the last argument.
+    fn on_a_port(command: &mut Command) -> Outcome<Option<Self>> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let process = match command.arg(address.port().to_string()).stdout(Stdio::null()).spawn() {
+        let connect =
+            || TcpStream::connect(address).and_then(|stream| stream.set_nodelay(true).map(|()| stream));
+        Self::start(command.arg(address.port().to_string()), connect)
+    }
+
+    /// `None` if the program is not installed.
+    fn start<S: Stream + 'static>(
+        command: &mut Command,
+        connect: impl Fn() -> std::io::Result<S>,
+    ) -> Outcome<Option<Self>> {
+        let process = match command.stdout(Stdio::null()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             spawned => spawned?,
         };
         let (mut server, deadline) =
             (Self { process, connection: None }, Instant::now() + Duration::from_secs(10));
         let stream = loop {
-            match TcpStream::connect(address) {
+            match connect() {
                 Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
                 connected => break connected?,
             }
         };
-        stream.set_nodelay(true)?;
-        server.connection = Some(BufReader::new(stream));
+        server.connection = Some(BufReader::new(Box::new(stream)));
         Ok(Some(server))
     }
 
@@ -58,7 +70,7 @@ impl Drop for Server {
 
 pub fn beanstalkd(trial: &Trial) -> Outcome {
     // It syncs its log once a second, as sledq does.
-    let started = Server::start(Command::new("beanstalkd").arg("-b").arg(&trial.dir).args([
+    let started = Server::on_a_port(Command::new("beanstalkd").arg("-b").arg(&trial.dir).args([
         "-f",
         "1000",
         "-l",
@@ -77,10 +89,33 @@ pub fn beanstalkd(trial: &Trial) -> Outcome {
     trial.rate(|| trial.cycle(&mut server, ALL, |server| server.ask(&put, "INSERTED").map(drop), take))
 }
 
+fn redis_server(trial: &Trial) -> Command {
+    let mut command = Command::new("redis-server");
+    command.arg("--dir").arg(&trial.dir).args([
+        "--appendonly",
+        "yes",
+        "--appendfsync",
+        "everysec",
+        "--save",
+        "",
+    ]);
+    command
+}
+
 pub fn redis(trial: &Trial) -> Outcome {
-    let options =
-        ["--appendonly", "yes", "--appendfsync", "everysec", "--save", "", "--bind", "127.0.0.1", "--port"];
-    let started = Server::start(Command::new("redis-server").arg("--dir").arg(&trial.dir).args(options))?;
+    drive_redis(trial, Server::on_a_port(redis_server(trial).args(["--bind", "127.0.0.1", "--port"]))?)
+}
+
+#[cfg(unix)]
+pub fn redis_on_its_socket(trial: &Trial) -> Outcome {
+    let connect = || std::os::unix::net::UnixStream::connect(trial.path());
+    drive_redis(
+        trial,
+        Server::start(redis_server(trial).args(["--port", "0", "--unixsocket"]).arg(trial.path()), connect)?,
+    )
+}
+
+fn drive_redis(trial: &Trial, started: Option<Server>) -> Outcome {
     let Some(mut server) = started else { return Ok(Figures::new()) };
     let command = |words: &[&str]| {
         words

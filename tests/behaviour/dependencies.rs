@@ -214,10 +214,44 @@ fn listeners_hear_of_the_wait_and_the_release() -> Outcome {
     let (first, events) = (store.numbers().push(&1)?, store.events(16));
     let second = store.numbers().push_with(&2, after(&[first]))?;
     claim_now(&store.numbers()).ack()?;
+    store.close()?;
     let kinds = events.try_iter().filter_map(|event| match event {
         Event::Job(event) if event.id() == second => Some(event.kind()),
         _ => None,
     });
     assert_eq!(Vec::from_iter(kinds), [EventKind::Pushed, EventKind::Waited, EventKind::Released]);
+    Ok(())
+}
+
+#[test]
+fn a_job_that_names_a_failed_one_keeps_neither_from_retention() -> Outcome {
+    let store = Fixture::new();
+    let for_an_hour = Retention::all().max_age(HOUR);
+    let queue =
+        store.queue_with("q", QueueOptions::new().keep_failed(for_an_hour).keep_cancelled(for_an_hour))?;
+    let first = queue.push(&1)?;
+    claim_now(&queue).fail("no")?;
+    queue.push_with(&2, JobOptions::new().after(&[first]))?;
+    assert_eq!(census(&queue), "1 failed, 1 cancelled");
+    wait_until(|| {
+        store.clock.advance(HOUR);
+        census(&queue).is_empty()
+    });
+    store.verify()?;
+    Ok(())
+}
+
+#[test]
+fn a_deleted_batch_is_not_taken_for_a_job() -> Outcome {
+    let store = Fixture::new();
+    let (batch, queue) = (store.batch("b")?, store.numbers());
+    let last = queue.push_with(&1, JobOptions::new().after_batch(&batch))?;
+    batch.cancel()?;
+    store.delete_batch("b")?;
+    store.retry(last)?;
+    assert!(!store.stored(last).last_error().unwrap().contains("job"));
+    for options in [JobOptions::new().in_batch(&batch), JobOptions::new().after_batch(&batch)] {
+        assert_fails!(queue.push_with(&2, options), Error::NoSuchBatch { batch, .. } if batch == "b");
+    }
     Ok(())
 }

@@ -27,6 +27,8 @@ fn every_listener_hears_a_jobs_life_in_order() -> Outcome {
     claim_now(&queue).ack()?;
 
     for events in &listeners {
+        // In a shared store, events come a moment after their call.
+        wait_until(|| events.len() >= 9);
         assert_eq!(
             heard(events).join(" "),
             "Pushed Claimed Retried Claimed LeaseLost Claimed Failed Claimed Completed"
@@ -41,7 +43,7 @@ fn an_event_names_its_queue_and_job() -> Outcome {
     store.numbers().push(&0)?;
     let events = store.events(10);
     let id = store.queue("mail")?.push(&1)?;
-    let Event::Job(event) = events.try_recv()? else { panic!("nothing was missed") };
+    let Event::Job(event) = events.recv_timeout(WATCHDOG)? else { panic!("nothing was missed") };
     assert_eq!((event.queue(), event.id()), ("mail", id));
     Ok(())
 }
@@ -53,6 +55,7 @@ fn what_stores_nothing_is_not_announced() -> Outcome {
     queue.push_unique("key", &1, JobOptions::new())?;
     queue.push_unique("key", &2, JobOptions::new())?;
     assert!(queue.try_push(&3).is_err());
+    store.close()?;
     assert_eq!(heard(&events), ["Pushed"]);
     Ok(())
 }
@@ -61,10 +64,13 @@ fn what_stores_nothing_is_not_announced() -> Outcome {
 fn a_slow_listener_is_told_how_many_it_missed() -> Outcome {
     let store = Fixture::new();
     let (queue, events) = (store.numbers(), store.events(2));
+    let witness = store.events(100);
     queue.push_batch(&[0; 10])?;
     queue.push(&0)?;
+    wait_until(|| witness.len() == 11);
     assert_eq!(heard(&events), ["Pushed", "Pushed", "missed 9"]);
     queue.pop()?;
+    wait_until(|| witness.len() == 12);
     assert_eq!(heard(&events), ["Popped"]);
     Ok(())
 }

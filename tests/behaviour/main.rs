@@ -6,6 +6,10 @@
 #[macro_use]
 mod support;
 
+#[cfg(feature = "async")]
+mod async_calls;
+#[cfg(feature = "async")]
+mod async_pool;
 mod backpressure;
 mod batches;
 mod blocked_threads;
@@ -45,6 +49,11 @@ mod quick_restarts;
 mod random_types;
 mod retention;
 mod schedules;
+mod select;
+#[cfg(all(unix, feature = "async"))]
+mod service_example;
+#[cfg(unix)]
+mod sharing;
 mod showcase_examples;
 mod size_limits;
 mod statistics;

@@ -108,6 +108,64 @@ fn an_interrupted_migration_goes_on_and_converts_nothing_twice() -> Outcome {
 }
 
 #[test]
+fn numbered_migrations_run_once_however_often_the_program_starts() -> Outcome {
+    let mut store = Fixture::new();
+    store.numbers().push_batch(&[1, 2])?;
+    let first = |store: &Store| store.migrate("numbers", to(Codec::Bincode).version(1), |n: u32| 10 * n);
+    let second = |store: &Store| store.migrate("numbers", to(Codec::Json).version(2), |n: u32| n + 1);
+    let odd = store.queue("numbers")?.push(&"odd".to_owned())?;
+    assert_fails!(first(&store), Error::Decode { .. });
+    assert_fails!(second(&store), error @ Error::Invalid { .. } if error.to_string().contains("version 1"));
+    store.cancel(odd)?;
+    for converted in [(0, 2), (0, 0)] {
+        assert_eq!((first(&store)?, second(&store)?), converted);
+        store.reopen();
+    }
+    assert_eq!((store.numbers().settings()?.version(), drain(&store.numbers())), (2, vec![11, 21]));
+    Ok(())
+}
+
+#[test]
+fn what_an_old_program_pushed_after_an_interruption_is_converted() -> Outcome {
+    for codec in [Codec::Bincode, Codec::Json] {
+        let store = Fixture::new();
+        let odd = store.queue_with("q", to(codec))?.push(&"odd".to_owned())?;
+        assert_fails!(store.migrate("q", to(codec), convert), Error::Decode { .. });
+        store.cancel(odd)?;
+        store.queue("q")?.push(&Old { dollars: 1 })?;
+        store.queue("q")?.push(&New { dollars: 2, cents: 7 })?;
+        assert_eq!(store.migrate("q", to(codec), convert)?, 1);
+        assert_eq!(
+            drain(&store.queue::<New>("q")?),
+            [New { dollars: 1, cents: 100 }, New { dollars: 2, cents: 7 }]
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_value_that_json_would_lose_stops_it() -> Outcome {
+    let store = Fixture::new();
+    let id = store.queue("q")?.push(&Some(f64::INFINITY))?;
+    assert_fails!(store.migrate("q", to(Codec::Json), |same: Option<f64>| same), Error::Encode { .. });
+    assert_eq!(store.stored(id).payload::<Option<f64>>()?, Some(f64::INFINITY));
+    Ok(())
+}
+
+#[test]
+#[cfg(feature = "untyped")]
+fn an_empty_queue_still_knows_what_it_is_for() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.queue_with("q", QueueOptions::new().keep_results(sledq::Retention::newest(0)))?;
+    queue.push(&Old { dollars: 1 })?;
+    claim_now(&queue).ack_with(&7)?;
+    store.migrate("q", QueueOptions::new(), convert)?;
+    assert!(store.payload_rules("q")?.text("garbage").is_err());
+    assert!(store.payload_rules("q")?.text(r#"{"dollars":1}"#).is_ok());
+    Ok(())
+}
+
+#[test]
 fn jobs_that_move_meanwhile_are_converted_too() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();

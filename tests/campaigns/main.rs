@@ -12,11 +12,15 @@ mod flow_crashes;
 mod flow_model;
 mod full_disk;
 mod hung_disk;
+#[cfg(feature = "async")]
+mod idle_executor;
 mod kills;
 mod levelling;
 mod model;
 mod power_cuts;
 mod simulated_disk;
+#[cfg(unix)]
+mod takeovers;
 mod threads;
 mod upgrade;
 mod workload;

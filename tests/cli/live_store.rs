@@ -92,3 +92,31 @@ fn a_push_to_a_full_queue_waits_and_does_not_hold_up_the_close() {
     push.finish().ends(0, "pushed 6 jobs");
     assert_eq!(sandbox.ok("pop s q -n 9"), "d\ne\nf\n");
 }
+
+#[test]
+fn work_hands_the_store_to_a_program_and_its_running_job_counts() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a");
+    sandbox.make_gate();
+    let work = sandbox.start("work s q --until-finished $ cat gate");
+    let gate = File::create(sandbox.path("gate")).unwrap();
+    let queue = sandbox.serve().queue::<String>("q").unwrap();
+    assert_eq!(queue.counts().running, 1);
+    drop(gate);
+    work.finish().ends(0, "1 job completed");
+    assert_eq!((queue.counts().completed, queue.stats().unwrap().totals.claimed), (1, 1));
+}
+
+#[test]
+fn serve_owns_a_store_for_clients_and_stands_by_while_a_program_has_it() {
+    let sandbox = Sandbox::new();
+    let mut serve = sandbox.start("serve s");
+    assert!(serve.next_message().contains("serving"));
+    let queue = Store::connect(sandbox.path("s")).unwrap().queue::<u32>("q").unwrap();
+    queue.push(&1).unwrap();
+    assert_eq!(sandbox.serve().queue("q").unwrap().pop().unwrap(), Some(1));
+    queue.push(&2).unwrap();
+    serve.signal(rustix::process::Signal::TERM);
+    serve.finish().ok();
+    assert_eq!(sandbox.ok("pop s q"), "2\n");
+}

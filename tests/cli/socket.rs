@@ -1,3 +1,4 @@
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
@@ -6,8 +7,44 @@ use sledq::Store;
 
 use crate::sandbox::Sandbox;
 
-fn frame(body: &str) -> Vec<u8> {
-    [&(body.len() as u32).to_le_bytes(), body.as_bytes()].concat()
+const GREETING: &[u8] = b"2";
+const EXPORT: &[u8] = &[1];
+
+fn frames(bodies: &[&[u8]]) -> Vec<u8> {
+    bodies.iter().flat_map(|body| [&(body.len() as u32).to_le_bytes(), *body].concat()).collect()
+}
+
+fn read_frame(mut stream: &UnixStream) -> std::io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut body = vec![0; u32::from_le_bytes(length) as usize];
+    stream.read_exact(&mut body).map(|()| body)
+}
+
+/// A client that has introduced itself properly, and can then say anything.
+struct Session {
+    _presence: File,
+    _link: UnixStream,
+}
+
+impl Session {
+    const ID_AND_LINK: [u8; 16] = [0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0];
+
+    fn start(sandbox: &Sandbox) -> Self {
+        let presence = File::create(sandbox.path("s/session-0000000000000100")).unwrap();
+        presence.lock().unwrap();
+        // Three flags and seven empty lists follow.
+        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 31]].concat()]));
+        (0..2).for_each(|_| drop(read_frame(&link).unwrap()));
+        Self { _presence: presence, _link: link }
+    }
+
+    fn connect(&self, sandbox: &Sandbox, bytes: &[u8]) -> UnixStream {
+        let mut stream = connect(sandbox, &frames(&[GREETING, &[&[1], &Self::ID_AND_LINK[..]].concat()]));
+        read_frame(&stream).unwrap();
+        stream.write_all(bytes).unwrap();
+        stream
+    }
 }
 
 fn connect(sandbox: &Sandbox, bytes: &[u8]) -> UnixStream {
@@ -34,9 +71,9 @@ fn a_malformed_client_is_told_so_and_hung_up_on() {
     let sandbox = Sandbox::new();
     let _store = sandbox.serve();
     for (bytes, reason) in [
-        (frame("2"), "protocol 1, not 2"),
-        ([frame("1"), u32::MAX.to_le_bytes().into()].concat(), "the limit is"),
-        ([frame("1"), frame("{\"call\":7}")].concat(), "cannot read the request"),
+        (frames(&[b"1"]), "protocol 2, not 1"),
+        ([frames(&[GREETING]), u32::MAX.to_le_bytes().into()].concat(), "the limit is"),
+        (frames(&[GREETING, &[9]]), "cannot read the request"),
     ] {
         let mut answer = Vec::new();
         connect(&sandbox, &bytes).read_to_end(&mut answer).unwrap();
@@ -51,8 +88,9 @@ fn stalled_clients_hold_up_neither_commands_nor_the_close() {
     let store = sandbox.serve();
     sandbox.pipe("x".repeat(4 << 20), "push s q").ok();
     let _silent = connect(&sandbox, b"");
-    let _halfway = connect(&sandbox, &[&frame("1"), &frame("\"export\"")[..6]].concat());
-    let mut deaf = connect(&sandbox, &[frame("1"), frame("\"export\"")].concat());
+    let session = Session::start(&sandbox);
+    let _halfway = session.connect(&sandbox, &frames(&[EXPORT])[..3]);
+    let mut deaf = session.connect(&sandbox, &frames(&[EXPORT]));
     deaf.read_exact(&mut [0; 100]).unwrap();
     sandbox.ok("push s q a");
     store.close().unwrap();
@@ -60,18 +98,45 @@ fn stalled_clients_hold_up_neither_commands_nor_the_close() {
 }
 
 #[test]
+fn random_calls_leave_the_store_sound() {
+    /// All but the last, a backup, which would write wherever it is told.
+    const VERBS: u8 = 52;
+    let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(1));
+    let (store, session) = (sandbox.serve(), Session::start(&sandbox));
+    sandbox.ok("push s q a b c --batch b");
+    let (mut stream, mut answered) = (session.connect(&sandbox, b""), 0);
+    for number in 1..10_000_u64 {
+        let mut call = [&[0, 0], &number.to_le_bytes()[..], &[rng.u8(..VERBS)]].concat();
+        // Mostly small numbers, which name things that exist.
+        for _ in 0..rng.usize(0..6) {
+            let value = [0, 1, 1, 2, 3, u64::MAX][rng.usize(..6)];
+            call.extend(&value.to_le_bytes()[..[1, 4, 4, 8][rng.usize(..4)]]);
+        }
+        stream.write_all(&frames(&[&call])).unwrap();
+        if read_frame(&stream).unwrap().starts_with(b"{") {
+            stream = session.connect(&sandbox, b"");
+        } else {
+            answered += 1;
+        }
+    }
+    assert!(answered > 100, "{answered}");
+    store.verify().unwrap();
+    sandbox.ok("push s other a");
+}
+
+#[test]
 fn connections_are_bounded() {
     let sandbox = Sandbox::new();
     let _store = sandbox.serve();
-    let crowd: Vec<_> = (0..128).map(|_| connect(&sandbox, b"")).collect();
-    sandbox.run("stats s --lock-wait 0s").ends(5, "already serves 128");
+    let crowd: Vec<_> = (0..512).map(|_| connect(&sandbox, b"")).collect();
+    sandbox.run("stats s --lock-wait 0s").ends(5, "already serves 512");
     drop(crowd);
     sandbox.ok("stats s --lock-wait 1m");
 }
 
 #[test]
 fn the_fuzz_entry_reads_what_the_owner_reads() {
-    let bytes = [frame("1"), frame("\"export\""), frame("{\"call\":{\"verify\":{}}}"), frame("{")].concat();
+    let bytes = frames(&[GREETING, EXPORT, &[2], &[9]]);
     assert_eq!(sledq::internal::fuzz_requests(&bytes), 2);
 }
 

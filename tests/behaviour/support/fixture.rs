@@ -1,6 +1,7 @@
 //! A store in a temporary directory, and short ways to look into it.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
@@ -14,6 +15,8 @@ pub fn start() -> SystemTime {
 
 pub struct Fixture {
     store: Store,
+    /// Set if `store` is its client.
+    owner: Option<Store>,
     pub clock: ManualClock,
     options: StoreOptions,
     dir: TempDir,
@@ -28,7 +31,12 @@ impl Fixture {
     pub fn with(options: StoreOptions) -> Self {
         let (dir, clock) = (TempDir::new().unwrap(), ManualClock::new(start()));
         let options = options.clock(clock.clone());
-        Self { store: options.open(dir.path()).unwrap(), clock, options, dir }
+        let (store, owner) = open(&options, dir.path());
+        Self { store, owner, clock, options, dir }
+    }
+
+    pub fn close(&self) -> sledq::Result<()> {
+        self.store.close().and(self.owner.as_ref().map_or(Ok(()), Store::close))
     }
 
     /// Handles from before stay closed.
@@ -37,9 +45,9 @@ impl Fixture {
     }
 
     pub fn reopen_after(&mut self, downtime: Duration) {
-        self.store.close().unwrap();
+        self.close().unwrap();
         self.clock.advance(downtime);
-        self.store = self.options.open(self.dir.path()).unwrap();
+        (self.store, self.owner) = open(&self.options, self.dir.path());
     }
 
     /// The queue for tests that need just one.
@@ -50,6 +58,19 @@ impl Fixture {
     #[track_caller]
     pub fn stored(&self, id: JobId) -> Job {
         self.store.job(id).unwrap().expect("the job is stored")
+    }
+}
+
+/// `SLEDQ_BACKEND` picks the backend, so that the same tests hold each to the same behaviour.
+fn open(options: &StoreOptions, path: &Path) -> (Store, Option<Store>) {
+    match std::env::var("SLEDQ_BACKEND").as_deref().unwrap_or("local") {
+        "local" => (options.open(path).unwrap(), None),
+        "shared" => (options.clone().shared(true).open(path).unwrap(), None),
+        "socket" => {
+            let owner = options.clone().control_socket(true).open(path).unwrap();
+            (options.connect(path).unwrap(), Some(owner))
+        }
+        other => panic!("SLEDQ_BACKEND is local, shared or socket, not {other}"),
     }
 }
 

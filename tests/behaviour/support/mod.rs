@@ -13,6 +13,8 @@ macro_rules! assert_fails {
 mod fixture;
 mod process;
 mod site;
+#[cfg(feature = "async")]
+mod tasks;
 mod threads;
 
 use std::time::Duration;
@@ -20,6 +22,8 @@ use std::time::Duration;
 pub use self::fixture::*;
 pub use self::process::*;
 pub use self::site::*;
+#[cfg(feature = "async")]
+pub use self::tasks::*;
 pub use self::threads::*;
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;

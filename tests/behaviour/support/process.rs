@@ -56,7 +56,12 @@ impl Process {
 
     /// Waits for [`report_and_hang`].
     pub fn report(&mut self) -> String {
-        text_after(REPORT_MARK, self.0.stdout.take().unwrap())
+        self.output_after(REPORT_MARK)
+    }
+
+    /// Waits for `mark` on its standard output, and returns the rest of that line.
+    pub fn output_after(&mut self, mark: &'static str) -> String {
+        text_after(mark, self.0.stdout.take().unwrap())
     }
 
     /// Waits for `text` on its standard error, which must be piped.
