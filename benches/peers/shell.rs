@@ -44,3 +44,23 @@ pub fn xargs(trial: &Trial) -> Outcome {
     let lines = File::open(write_lines(trial)?)?;
     trial.rate(|| succeed(Command::new("xargs").args(["-P", "2", "-n", "1", "true"]).stdin(lines)))
 }
+
+/// It keeps its log, as it always does.
+pub fn run(trial: &Trial) -> Outcome {
+    let Some(mut run) = sledq() else { return Ok(Figures::new()) };
+    run.arg("run")
+        .arg(trial.path())
+        .args(["-j", "2", "--from"])
+        .arg(write_lines(trial)?)
+        .args(["--", "true"]);
+    trial.rate(|| succeed(&mut run))
+}
+
+pub fn parallel(trial: &Trial) -> Outcome {
+    if Command::new("parallel").arg("--version").output().is_err() {
+        return Ok(Figures::new());
+    }
+    let (lines, mut parallel) = (File::open(write_lines(trial)?)?, Command::new("parallel"));
+    parallel.args(["--will-cite", "-j", "2", "--joblog"]).arg(trial.dir.join("log")).arg("true").stdin(lines);
+    trial.rate(|| succeed(&mut parallel))
+}

@@ -9,15 +9,34 @@ use url::Url;
 
 use crate::frontier;
 
-/// Crawls from URL, then prints `STATUS URL` for each URL fetched.
+/// Crawls from each URL, then prints `STATUS URL` for each URL fetched.
 #[derive(Parser)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
     /// Where to start
-    #[arg(value_parser = start_url)]
-    pub url: Url,
-    /// Where to keep the progress: a new directory, or that of an earlier run from URL
+    #[arg(value_name = "URL", value_parser = start_url, required_unless_present = "seed_file")]
+    urls: Vec<Url>,
+    /// Where to keep the progress: a new directory, or that of an earlier run from the same first URL
     pub state: PathBuf,
 
+    /// Also start from the URLs in this file, one a line
+    #[arg(long = "seeds", value_name = "FILE")]
+    seed_file: Option<PathBuf>,
+    /// Also start from each site's sitemaps
+    #[arg(long)]
+    pub sitemaps: bool,
+    /// Follow only links to this path and below it; may be repeated
+    #[arg(long, value_name = "PATH", value_parser = path)]
+    pub under: Vec<String>,
+    /// Save each HTML page below this directory
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Fetch again what failed in earlier runs
+    #[arg(long)]
+    pub retry_failed: bool,
+    /// Fetch again what was fetched longer ago than this, if it has changed
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub refetch_older_than: Option<Duration>,
     /// Also crawl this host; may be repeated
     #[arg(long = "host", value_name = "HOST[:PORT]", value_parser = host)]
     pub hosts: Vec<String>,
@@ -54,6 +73,35 @@ pub struct Args {
     /// Stop fetching while this many pages wait to be parsed
     #[arg(long, value_name = "PAGES", default_value = "64")]
     pub page_queue: NonZero<usize>,
+}
+
+impl Args {
+    /// At least one.
+    pub fn seeds(&self) -> Result<Vec<Url>, String> {
+        let mut seeds = self.urls.clone();
+        if let Some(file) = &self.seed_file {
+            let bytes = std::fs::read(file).map_err(|cause| format!("cannot read {file:?}: {cause}"))?;
+            let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+            if is_garbled || text.contains('\0') {
+                return Err(format!("{file:?} is not UTF-8; save it as that"));
+            }
+            let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
+            for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+                seeds.push(start_url(line).map_err(|reason| format!("{line:?} in {file:?}: {reason}"))?);
+            }
+        }
+        if seeds.is_empty() {
+            Err("the file of seeds is empty; put a URL on each line".to_owned())
+        } else {
+            Ok(seeds)
+        }
+    }
+}
+
+/// As a URL spells it, and without a slash at its end.
+fn path(text: &str) -> Result<String, &'static str> {
+    let url = Url::parse(&format!("http://host{text}")).ok().filter(|_| text.starts_with('/'));
+    url.map(|url| url.path().trim_end_matches('/').to_owned()).ok_or("write it as /docs")
 }
 
 fn start_url(text: &str) -> Result<Url, String> {

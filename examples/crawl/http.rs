@@ -3,12 +3,22 @@
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime};
 
+use mime::Mime;
+use serde::{Deserialize, Serialize};
 use ureq::{Agent, Body, Proxy};
 use url::{Host, Url};
 
 /// The name that robots.txt knows us by.
 pub const AGENT: &str = "sledq-crawl";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// What a server needs to tell whether a page has changed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Version {
+    pub status: u16,
+    etag: Option<String>,
+    last_modified: Option<String>,
+}
 
 pub struct Client {
     /// Uses the proxy that the environment names, if any.
@@ -32,9 +42,16 @@ impl Client {
         Self { remote: agent(Proxy::try_from_env()), local: agent(None) }
     }
 
-    pub fn get(&self, url: &Url) -> Result<Response, ureq::Error> {
+    /// The answer is 304 if the page is still the `known` version.
+    pub fn get(&self, url: &Url, known: Option<&Version>) -> Result<Response, ureq::Error> {
         let agent = if is_loopback(url) { &self.local } else { &self.remote };
-        agent.get(url.as_str()).call().map(Response)
+        let mut request = agent.get(url.as_str());
+        if let Some(Version { etag, last_modified, .. }) = known {
+            request = etag.iter().fold(request, |request, etag| request.header("If-None-Match", etag));
+            request =
+                last_modified.iter().fold(request, |request, time| request.header("If-Modified-Since", time));
+        }
+        request.call().map(Response)
     }
 }
 
@@ -63,9 +80,24 @@ impl Response {
         matches!(self.status(), 408 | 429 | 500..=599)
     }
 
+    /// One that names no type is taken for HTML, as a browser would most often take it.
     pub fn is_html(&self) -> bool {
-        let mime = self.0.body().mime_type().unwrap_or_default().trim();
-        ["text/html", "application/xhtml+xml"].iter().any(|html| mime.eq_ignore_ascii_case(html))
+        self.content_type()
+            .is_none_or(|mime| ["text/html", "application/xhtml+xml"].contains(&mime.essence_str()))
+    }
+
+    pub fn content_type(&self) -> Option<Mime> {
+        self.header("content-type")?.parse().ok()
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        let [etag, last_modified] =
+            ["etag", "last-modified"].map(|name| self.header(name).map(str::to_owned));
+        (etag.is_some() || last_modified.is_some()).then(|| Version {
+            status: self.status(),
+            etag,
+            last_modified,
+        })
     }
 
     pub fn redirect(&self) -> Option<&str> {
@@ -89,7 +121,7 @@ impl Response {
         Ok(bytes)
     }
 
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         str::from_utf8(self.0.headers().get(name)?.as_bytes()).ok().map(str::trim)
     }
 }

@@ -1,7 +1,7 @@
 //! A polite web crawler. Kill it at any time, and it resumes.
 //!
 //! ```text
-//! cargo run --release --example crawl -- URL STATE
+//! cargo run --release --example crawl -- URL... STATE
 //!
 //!   .--> links --fetchers--> pages --parsers--.
 //!   '-----------------------------------------'
@@ -13,13 +13,17 @@
 mod args;
 mod fetch;
 mod frontier;
+mod html;
 mod http;
+mod notes;
 mod parse;
+mod report;
 mod robots;
+mod save;
+mod sitemap;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::io::{self, BufWriter, Write};
 use std::num::NonZero;
 use std::process::ExitCode;
 use std::thread;
@@ -30,8 +34,8 @@ use sledq::{Backoff, QueueOptions, ServeOptions, State};
 
 use crate::args::Args;
 use crate::fetch::Fetcher;
-use crate::frontier::{Frontier, Link};
-use crate::support::{Result, Supervisor, note};
+use crate::frontier::Frontier;
+use crate::support::{Result, Supervisor};
 
 /// Kills use up attempts too, so this is far above `--attempts`. It only stops a page that
 /// brings the process down every time.
@@ -43,21 +47,26 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<ExitCode> {
-    let store = support::open_state(&args.state, "crawl", args.url.as_str().as_ref())?;
+    let seeds = args.seeds()?;
+    let store = support::open_state(&args.state, "crawl", seeds[0].as_str().as_ref())?;
     let options = QueueOptions::new().max_attempts(MAX_ATTEMPTS);
     let backoff = Backoff::exponential(args.backoff, LONGEST_BACKOFF);
     let links = store.queue_with("links", options.clone().backoff(backoff))?;
     let at_once = Backoff::fixed(Duration::ZERO);
     let pages = store.sized_queue_with("pages", args.page_queue.get(), options.backoff(at_once))?;
 
-    let frontier = Frontier::new(links.clone(), args)?;
-    let fetcher = Fetcher::new(frontier.clone(), pages.clone(), args);
+    let frontier = Frontier::new(links.clone(), &seeds, args)?;
+    if args.retry_failed {
+        links.retry_all(State::Failed, Duration::ZERO)?;
+    }
+    args.refetch_older_than.map_or(Ok(()), |age| frontier.fetch_again(age))?;
+    let (fetcher, found) = (Fetcher::new(frontier.clone(), pages.clone(), args)?, frontier.clone());
     let (fetchers, parsers) =
         (usize::from(args.fetchers), thread::available_parallelism().map_or(1, NonZero::get));
     let pool = store
         .pool(fetchers + parsers)
         .serve_with(&pages, ServeOptions::new().max_workers(parsers), move |page, work| {
-            parse::follow_links(&page, &frontier, work)
+            parse::follow_links(&page, &found, work)
         })
         .serve_with(&links, ServeOptions::new().max_workers(fetchers).feeds(&pages), move |link, work| {
             fetcher.visit(&link, work)
@@ -68,35 +77,10 @@ fn run(args: &Args) -> Result<ExitCode> {
         format!("{} done, {} failed, {to_fetch} to fetch, {to_parse} to parse", links.completed, links.failed)
     })?;
 
-    let fetched = print_statuses(&links)?;
-    for job in links.jobs(State::Failed) {
-        let job = job?;
-        let (url, cause) = (job.payload::<Link>()?.url, job.last_error().unwrap_or_default());
-        note(format_args!("crawl: cannot fetch {url}: {cause}"));
-    }
-    for job in pages.jobs(State::Failed) {
-        let job = job?;
-        let (url, cause) = (job.payload::<parse::Page>()?.link.url, job.last_error().unwrap_or_default());
-        note(format_args!("crawl: cannot parse {url}: {cause}"));
-    }
+    let fetched = report::print(&frontier, &pages)?;
     store.close()?;
     if fetched == 0 {
         return Err("nothing was fetched; check the URL and its robots.txt, then use a new STATE".into());
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Returns how many lines it printed.
-fn print_statuses(links: &sledq::PersistentQueue<Link>) -> Result<u64> {
-    let (mut out, mut lines) = (BufWriter::new(io::stdout().lock()), 0);
-    for job in links.jobs(State::Completed) {
-        let job = job?;
-        // A link that robots.txt forbids is completed without a status.
-        if let Some(status) = job.result::<u16>()? {
-            writeln!(out, "{status} {}", job.payload::<Link>()?.url)?;
-            lines += 1;
-        }
-    }
-    out.flush()?;
-    Ok(lines)
 }

@@ -1,48 +1,68 @@
-//! The handler of the page queue: it turns a page into links.
+//! The handler of the page queue: it turns a page or a sitemap into links.
 
 use std::collections::HashSet;
 
-use scraper::{ElementRef, Html};
 use serde::{Deserialize, Serialize};
 use sledq::{Failure, Work};
+use url::Url;
 
 use crate::frontier::{Frontier, Link};
+use crate::html::Document;
+use crate::sitemap::{self, Sitemap};
 use crate::support::note;
 
-/// Keeps a page's links within one commit, even if all are of the greatest length.
+/// As many as a sitemap may list. It keeps a page's links within one commit.
 const MAX_LINKS: usize = 50_000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Page {
     pub link: Link,
+    /// Or the XML of a sitemap.
     pub html: String,
 }
 
 pub fn follow_links(page: &Page, frontier: &Frontier, work: &mut Work) -> Result<(), Failure> {
-    let document = Html::parse_document(&page.html);
-    let elements = || document.root_element().descendent_elements();
-    let base = elements()
-        .filter(|element| element.value().name() == "base")
-        .find_map(|element| page.link.url.join(element.attr("href")?).ok())
-        .unwrap_or_else(|| page.link.url.clone());
-
-    let mut seen = HashSet::new();
-    let mut urls = elements()
-        .filter_map(|element| frontier.resolve(&base, reference(element)?))
-        .filter(|url| seen.insert(url.clone()));
-    for url in urls.by_ref().take(MAX_LINKS) {
-        frontier.add(&Link { url, depth: page.link.depth.saturating_add(1), redirects: 0 }, work)?;
+    let Link { url: here, depth, .. } = &page.link;
+    let deeper = |url: Url| Link { url, depth: depth.saturating_add(1), redirects: 0 };
+    if sitemap::is_one(&page.html) {
+        let sitemap: Sitemap = quick_xml::de::from_str(&page.html).map_err(Failure::permanent)?;
+        let parts =
+            sitemap.sitemaps.iter().filter_map(|part| frontier.resolve_on_hosts(here, part.url.trim()));
+        let pages = sitemap.pages.iter().filter_map(|page| frontier.resolve(here, page.url.trim()));
+        return add_all(
+            parts.map(|url| Link { url, ..page.link }).chain(pages.map(deeper)),
+            here,
+            frontier,
+            work,
+        );
     }
-    if urls.next().is_some() {
-        note(format_args!("crawl: following only the first {MAX_LINKS} links of {}", page.link.url));
+    let document = Document::parse(&page.html);
+    if document.tells_robots("nofollow") {
+        note(format_args!("crawl: {here} asks robots not to follow its links"));
+        return Ok(());
     }
-    Ok(())
+    let base = document.base().and_then(|base| here.join(base).ok()).unwrap_or_else(|| here.clone());
+    add_all(
+        document.references().filter_map(|reference| frontier.resolve(&base, reference)).map(deeper),
+        here,
+        frontier,
+        work,
+    )
 }
 
-fn reference(element: ElementRef<'_>) -> Option<&str> {
-    match element.value().name() {
-        "a" | "area" => element.attr("href"),
-        "frame" | "iframe" => element.attr("src"),
-        _ => None,
+fn add_all(
+    links: impl Iterator<Item = Link>,
+    page: &Url,
+    frontier: &Frontier,
+    work: &mut Work,
+) -> Result<(), Failure> {
+    let mut seen = HashSet::new();
+    let mut links = links.filter(|link| seen.insert(link.url.clone()));
+    for link in links.by_ref().take(MAX_LINKS) {
+        frontier.add(&link, page, work)?;
     }
+    if links.next().is_some() {
+        note(format_args!("crawl: following only the first {MAX_LINKS} links of {page}"));
+    }
+    Ok(())
 }

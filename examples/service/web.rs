@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 use sledq::{Hold, JobId, JobOptions, PersistentQueue};
 use tokio::net::TcpListener;
@@ -28,7 +30,12 @@ pub async fn serve(
     })?;
     println!("listening on http://{}", listener.local_addr()?);
     let routes = Router::new().route("/reports", post(order)).route("/reports/{id}", get(status));
-    axum::serve(listener, routes.with_state(reports)).with_graceful_shutdown(stopped).await
+    let stopped = stopped.shared();
+    tokio::select! {
+    served = axum::serve(listener, routes.with_state(reports)).with_graceful_shutdown(stopped.clone()) => served,
+    // A client that never ends its request must not keep the server up.
+    () = stopped.then(|()| tokio::time::sleep(Duration::from_secs(2))) => Ok(()),
+    }
 }
 
 /// A client that got no answer sends its request again with the same `Idempotency-Key`, and gets the same id.

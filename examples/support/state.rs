@@ -12,7 +12,8 @@ const KEY_CACHE_BYTES: usize = 64 << 20;
 
 /// Opens the store at `path`, unless another program made it or its subject is another.
 pub fn open_state(path: &Path, program: &str, subject: &OsStr) -> Result<Store> {
-    let store = Store::options().key_cache_bytes(KEY_CACHE_BYTES).open(path)?;
+    // The socket lets the `sledq` command look in while the program runs.
+    let store = Store::options().key_cache_bytes(KEY_CACHE_BYTES).control_socket(cfg!(unix)).open(path)?;
     let label = format!("{program}-subject");
     let names = store.queue_names()?;
     if !names.is_empty() && !names.contains(&label) {

@@ -65,7 +65,7 @@ impl Subject {
 fn a_batch_of_settlements_passes_over_lost_claims() {
     for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert!(subject.backend.change_job(ids[1], JobChange::Cancel).unwrap());
+        assert!(subject.backend.change_job(ids[1], &JobChange::Cancel).unwrap());
         let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
         let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
         assert_eq!(lost, LostClaims(1));
@@ -91,7 +91,7 @@ fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
 fn one_lost_claim_refuses_a_whole_commit() {
     for_each_backend(|subject, ids| {
         let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack::new(token, None)));
-        subject.backend.change_job(ids[2], JobChange::Cancel).unwrap();
+        subject.backend.change_job(ids[2], &JobChange::Cancel).unwrap();
         assert!(matches!(
             subject.backend.commit(&[subject.job(4)], &acks, Wait::Never),
             Err(Error::LeaseLost)

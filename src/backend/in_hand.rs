@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::errands::{Errand, Errands};
+use super::interface::Backend;
 use super::waiting::waker_from;
 use super::watches::{Awaiter, Listener};
 use crate::model::{Deadline, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic};
@@ -17,6 +18,10 @@ use crate::model::{Deadline, Result, Settlement, TakeMode, TakeOutcome, TakeRequ
 /// How long the take of a dropped future waits for another that asks for the same. So a loop around
 /// `select!` gets its jobs in order, even if each take is slower than its timeout.
 const ADOPTION_TIME: Duration = Duration::from_millis(20);
+
+/// How long jobs wait at first for a future that is kept but not polled, as in a stream whose `next` has lost a
+/// `select!`. It doubles each time, so that a future on a slow executor gets its jobs in the end.
+const COLLECTION_TIME: Duration = Duration::from_millis(100);
 
 /// Jobs that are taken and not delivered yet. Dropping it gives them back with their attempts.
 pub(crate) struct InHand {
@@ -50,6 +55,32 @@ impl Drop for InHand {
 
 type Taken = Result<TakeOutcome<InHand>>;
 
+/// What a helper thread has taken. Its jobs are given back unless it is opened in time.
+struct Parcel {
+    taken: Arc<Mutex<Option<Taken>>>,
+    _timer: Option<Listener>,
+}
+
+impl Parcel {
+    fn new(taken: Taken, backend: &dyn Backend, time: Duration) -> Self {
+        let has_jobs = matches!(taken, Ok(TakeOutcome::Taken(_)));
+        let (taken, watches) = (Arc::new(Mutex::new(Some(taken))), backend.watches());
+        let start_timer = || {
+            let taken = Arc::downgrade(&taken);
+            let give_back = waker_from(move || drop(taken.upgrade().and_then(|taken| taken.lock().take())));
+            // Without a timer, the jobs wait for as long as the future lives.
+            watches
+                .listen(Topic::Time, Awaiter::Relay, Some(Deadline::after(time, &watches.clock)), give_back)
+                .ok()
+        };
+        Self { _timer: has_jobs.then(start_timer).flatten(), taken }
+    }
+
+    fn open(self) -> Option<Taken> {
+        self.taken.lock().take()
+    }
+}
+
 /// The takes that are under way for futures that were dropped.
 #[derive(Default)]
 pub(crate) struct Takes {
@@ -59,7 +90,7 @@ pub(crate) struct Takes {
 
 struct Orphan {
     request: TakeRequest,
-    errand: Errand<Taken>,
+    errand: Errand<Parcel>,
     deadline: Deadline,
     _timer: Listener,
 }
@@ -69,7 +100,7 @@ impl Takes {
     #[inline]
     pub async fn take(&self, errands: &Errands, request: TakeRequest) -> Taken {
         if let Some(errand) = self.adopt(request)
-            && let taken @ (Ok(TakeOutcome::Taken(_)) | Err(_)) =
+            && let Some(taken @ (Ok(TakeOutcome::Taken(_)) | Err(_))) =
                 (Adoptable { takes: self, errands, request, errand: Some(errand) }).await
         {
             return taken;
@@ -80,18 +111,23 @@ impl Takes {
             return Ok(taken?.map(|jobs| InHand { jobs, errands: None }));
         }
         // Until its future has it, the job must stay in the store.
-        let (mode, guard) = (
-            if request.mode == TakeMode::Pop { TakeMode::DeferredPop } else { request.mode },
-            errands.clone(),
-        );
-        let errand = errands.start(move |backend| {
-            Ok(backend.take(TakeRequest { mode, ..request })?.map(|jobs| InHand::new(jobs, &guard)))
-        });
-        Adoptable { takes: self, errands, request, errand: Some(errand) }.await
+        let mode = if request.mode == TakeMode::Pop { TakeMode::DeferredPop } else { request.mode };
+        let mut time = COLLECTION_TIME;
+        loop {
+            let guard = errands.clone();
+            let errand = errands.start(move |backend| {
+                let taken = backend.take(TakeRequest { mode, ..request });
+                Parcel::new(taken.map(|taken| taken.map(|jobs| InHand::new(jobs, &guard))), backend, time)
+            });
+            if let Some(taken) = (Adoptable { takes: self, errands, request, errand: Some(errand) }).await {
+                return taken;
+            }
+            time = time.saturating_mul(2);
+        }
     }
 
     #[inline]
-    fn adopt(&self, request: TakeRequest) -> Option<Errand<Taken>> {
+    fn adopt(&self, request: TakeRequest) -> Option<Errand<Parcel>> {
         let is_alike = |other: &TakeRequest| {
             (other.queue, other.mode) == (request.queue, request.mode) && other.max <= request.max
         };
@@ -111,17 +147,17 @@ struct Adoptable<'a> {
     errands: &'a Errands,
     request: TakeRequest,
     /// `None` once it has given its answer.
-    errand: Option<Errand<Taken>>,
+    errand: Option<Errand<Parcel>>,
 }
 
 impl Future for Adoptable<'_> {
-    type Output = Taken;
+    type Output = Option<Taken>;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Taken> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Taken>> {
         let taken =
             ready!(self.errand.as_mut().map_or(Poll::Pending, |errand| Pin::new(errand).poll(context)));
         self.errand = None;
-        Poll::Ready(taken)
+        Poll::Ready(taken.open())
     }
 }
 

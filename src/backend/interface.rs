@@ -8,11 +8,11 @@ use crossbeam_channel::Receiver;
 use super::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Error, Event, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource,
-    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
-    QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate,
-    Topic, UniqueKey, Verified, Wait,
+    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId,
+    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -110,11 +110,13 @@ pub(crate) trait Backend: Send + Sync {
     /// The job once it is finished, or `None` if it is not by the timeout.
     fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>>;
     /// Returns whether the change applied.
-    fn change_job(&self, id: JobId, change: JobChange) -> Result<bool>;
+    fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool>;
     /// Returns how many jobs were changed. It may commit in slices.
     fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64>;
     /// The next few jobs of one state. Only the end gives none.
-    fn page(&self, queue: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>>;
+    fn page(&self, queue: QueueId, request: PageRequest) -> Result<Vec<Job>>;
+    /// Changes those jobs that are still where a listing found them, and returns how many.
+    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64>;
 
     // Unique keys and schedules.
 
@@ -125,6 +127,8 @@ pub(crate) trait Backend: Send + Sync {
     fn set_schedule(&self, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()>;
     /// Returns whether there was one.
     fn remove_schedule(&self, queue: QueueId, name: &str) -> Result<bool>;
+    /// Pushes the job of a schedule, and leaves its slots as they are. `None` if there is no such schedule.
+    fn run_schedule(&self, queue: QueueId, name: &str) -> Result<Option<JobId>>;
     /// In order of their names.
     fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>>;
 
@@ -149,6 +153,8 @@ pub(crate) trait Backend: Send + Sync {
     /// The next few. Only the end gives none.
     fn prerequisites(&self, job: JobId, after: Option<Prerequisite>) -> Result<Vec<Prerequisite>>;
     fn load_step(&self, job: JobId, name: &str) -> Result<Option<Encoded>>;
+    /// Sorted.
+    fn step_names(&self, job: JobId) -> Result<Vec<String>>;
     /// It changes nothing if the job has a step of that name.
     fn save_step(&self, claim: LeaseToken, name: &str, result: &Encoded) -> Result<()>;
 

@@ -18,11 +18,11 @@ use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Encoded, Event, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId, PoolSource,
-    PoolStanding, PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SessionId, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome,
-    TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId,
+    PoolSource, PoolStanding, PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo,
+    QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo, SendMode,
+    SendOutcome, SessionId, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 /// Clones share one store.
@@ -261,7 +261,7 @@ impl Backend for Local {
         by_id::wait_for(&self.engine, id, timeout)
     }
 
-    fn change_job(&self, id: JobId, change: JobChange) -> Result<bool> {
+    fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool> {
         by_id::change(&self.engine, id, change)
     }
 
@@ -269,8 +269,20 @@ impl Backend for Local {
         bulk::change_all(&self.engine, queue, change)
     }
 
-    fn page(&self, queue: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
-        listing::page(&self.engine, queue, state, after)
+    fn page(&self, queue: QueueId, request: PageRequest) -> Result<Vec<Job>> {
+        listing::page(&self.engine, queue, request)
+    }
+
+    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64> {
+        by_id::change_listed(&self.engine, queue, jobs, change)
+    }
+
+    fn run_schedule(&self, queue: QueueId, name: &str) -> Result<Option<JobId>> {
+        schedules::run_now(&self.engine, queue, name)
+    }
+
+    fn step_names(&self, job: JobId) -> Result<Vec<String>> {
+        steps::names(&self.engine, job)
     }
 
     fn key_holder(&self, queue: QueueId, key: &UniqueKey) -> Result<Option<JobId>> {

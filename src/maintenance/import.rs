@@ -75,7 +75,7 @@ impl<R: BufRead> ExportLines<R> {
                     self.number = number;
                     return parse_line(text).map(Some);
                 }
-                Ok(Next::WouldWait) => {}
+                Ok(Next::WouldWait | Next::Bytes { .. }) => {}
                 Ok(Next::End) => return Ok(None),
                 Err(bad) => {
                     self.number = self.lines.number();

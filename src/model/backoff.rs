@@ -26,6 +26,16 @@ impl Backoff {
         Self { first, cap: Some(cap) }
     }
 
+    /// The first wait.
+    pub const fn get_first(&self) -> Duration {
+        self.first
+    }
+
+    /// The longest wait, or `None` if it is [fixed](Self::fixed).
+    pub const fn get_cap(&self) -> Option<Duration> {
+        self.cap
+    }
+
     /// The wait after attempt number `attempt`, counted from 1.
     pub(crate) fn delay(self, attempt: u32) -> Duration {
         let Some(cap) = self.cap else { return self.first };

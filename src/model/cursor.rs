@@ -20,3 +20,13 @@ impl fmt::Display for Cursor {
         write!(f, "{}.{}.{}.{}", self.state, self.lane, self.rank, self.id)
     }
 }
+
+/// Asks for the next few jobs of one state.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PageRequest {
+    pub state: State,
+    pub after: Option<Cursor>,
+    pub is_reversed: bool,
+    /// A backend may give fewer.
+    pub max: usize,
+}

@@ -41,4 +41,6 @@ pub(crate) enum TakeMode {
     UnconfirmedLease,
     /// It is claimed for as long as the taker lives, which needs no renewing.
     UntilSettled,
+    /// Like `UntilSettled`, but the death of its session costs no attempt.
+    Blameless,
 }

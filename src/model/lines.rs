@@ -21,6 +21,9 @@ pub enum Next<'a> {
         /// Without its separator.
         text: &'a str,
     },
+    /// A name that ends with NUL and is not UTF-8, as a file's may be.
+    #[allow(dead_code, reason = "only the command has a use for it")]
+    Bytes { number: u64, bytes: &'a [u8] },
     /// All that has arrived was given out, so the next call may have to wait.
     WouldWait,
     /// There is no more input.
@@ -95,7 +98,12 @@ impl<R: BufRead> Lines<R> {
             }
             self.read_some()?;
             if self.position != Position::Within && !self.is_blank() {
-                return Ok(Next::Line { number: self.number, text: self.text()? });
+                return match self.text() {
+                    Err(BadLine::NotUtf8) if self.separator == Separator::Nul => {
+                        Ok(Next::Bytes { number: self.number, bytes: self.content() })
+                    }
+                    text => Ok(Next::Line { number: self.number, text: text? }),
+                };
             }
         }
     }
@@ -154,7 +162,7 @@ mod tests {
             loop {
                 match lines.read().unwrap() {
                     Next::Line { number, text } => seen.push(format!("{number}:{text}")),
-                    Next::WouldWait => {}
+                    Next::WouldWait | Next::Bytes { .. } => {}
                     Next::End => break,
                 }
             }

@@ -5,7 +5,7 @@ mod call;
 mod clock;
 mod codec;
 mod config;
-#[cfg(feature = "untyped")]
+#[cfg_attr(not(feature = "untyped"), allow(dead_code))]
 mod content;
 mod cursor;
 mod details;
@@ -13,6 +13,7 @@ mod disk_step;
 mod encoding;
 mod error;
 mod event;
+mod filter;
 mod flow;
 mod fork;
 mod holder;
@@ -57,6 +58,7 @@ pub(crate) use self::config::{FanIn, OpenMode, Sharing, SizeLimits, StorageConfi
 #[cfg(feature = "untyped")]
 pub(crate) use self::content::{Content, ShownPayload};
 pub use self::cursor::Cursor;
+pub(crate) use self::cursor::PageRequest;
 pub(crate) use self::details::{Details, KeyLink, LazyDetails};
 pub use self::details::{JobError, Progress};
 pub use self::disk_step::{DiskObserver, DiskStep};
@@ -64,6 +66,7 @@ pub(crate) use self::encoding::{Encoded, Encoding};
 pub(crate) use self::error::RoomWanted;
 pub use self::error::{Error, Result};
 pub use self::event::{Event, EventKind, JobEvent, Missed};
+pub use self::filter::Filter;
 pub(crate) use self::flow::{
     BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
 };

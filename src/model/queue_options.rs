@@ -11,6 +11,8 @@ use super::limits::Limits;
 use super::options::{check_attempts, check_name};
 use super::stored_json::stored_json;
 
+const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
+
 /// Which finished jobs a queue keeps. The oldest go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -86,6 +88,7 @@ pub struct QueueOptions {
     pub(crate) keep_failed: Option<Retention>,
     pub(crate) keep_cancelled: Option<Retention>,
     pub(crate) version: Option<u32>,
+    pub(crate) description: Option<String>,
 }
 
 impl QueueOptions {
@@ -136,6 +139,11 @@ impl QueueOptions {
         Self { keep_cancelled: Some(retention), ..self }
     }
 
+    /// What the queue is for, in at most 4 KiB, for people and tools to read. Empty by default.
+    pub fn description(self, text: impl Into<String>) -> Self {
+        Self { description: Some(text.into()), ..self }
+    }
+
     /// Numbers the payload's type, so that a program can [migrate](crate::Store::migrate) at each start: a
     /// migration to a version that the queue has reached does nothing. Only a new queue or a migration
     /// stores it. 0 by default.
@@ -163,6 +171,7 @@ impl QueueOptions {
             keep_results: self.keep_results.unwrap_or(base.keep_results),
             keep_failed: self.keep_failed.unwrap_or(base.keep_failed),
             keep_cancelled: self.keep_cancelled.unwrap_or(base.keep_cancelled),
+            description: self.description.as_deref().map_or(base.description.clone(), Into::into),
             ..base
         })
     }
@@ -216,6 +225,8 @@ pub(crate) struct QueueSettings {
     /// During a migration, the one that it leads to.
     #[serde(skip_serializing_if = "is_zero")]
     pub version: u32,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub description: Arc<str>,
 }
 
 fn is_zero(version: &u32) -> bool {
@@ -239,6 +250,7 @@ impl Default for QueueSettings {
             group_limits: Limits::default(),
             migrating_from: None,
             version: 0,
+            description: Arc::default(),
         }
     }
 }
@@ -253,6 +265,9 @@ impl QueueSettings {
                 "a lease of zero would be over before the work began; allow some time",
             ));
         }
+        // Its escapes in JSON count, since all settings must fit the head of an entry.
+        let escaped = serde_json::to_string(&*self.description).map_or(usize::MAX, |json| json.len() - 2);
+        Error::check_size("description", escaped, MAX_DESCRIPTION_BYTES, "shorten it")?;
         check_name("queue name", &self.name)?;
         check_attempts(Some(self.max_attempts))?;
         self.limits.check()?;

@@ -64,6 +64,11 @@ impl Settings {
         self.0.version
     }
 
+    /// What it is for.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
     /// Whether it is paused.
     pub fn is_paused(&self) -> bool {
         self.0.paused

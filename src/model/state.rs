@@ -50,11 +50,6 @@ impl State {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
     }
 
-    /// A list of this state only.
-    pub(crate) fn alone(self) -> &'static [Self] {
-        std::slice::from_ref(&Self::ALL[self as usize])
-    }
-
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Ready => "ready",

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::handle::PersistentQueue;
-use crate::model::{Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob};
+use crate::model::{
+    Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob, check_name,
+};
 use crate::store::handle::Store;
 
 /// A job that this thread or task is working on. It dereferences to the payload.
@@ -34,6 +36,7 @@ use crate::store::handle::Store;
 #[must_use = "a dropped claim counts as a failed attempt"]
 pub struct Claim<T> {
     value: T,
+    score: i64,
     attempt: u32,
     max_attempts: u32,
     time_limit: Option<Duration>,
@@ -46,6 +49,7 @@ impl<T> Claim<T> {
     pub(crate) fn new(value: T, job: &TakenJob, guard: ClaimGuard) -> Self {
         Self {
             value,
+            score: job.record.score,
             attempt: job.record.attempts,
             max_attempts: job.max_attempts,
             time_limit: job.record.details.time_limit,
@@ -89,6 +93,22 @@ impl<T> Claim<T> {
     /// The job's group, if it has one.
     pub fn group(&self) -> Option<&str> {
         self.group.as_deref()
+    }
+
+    /// The job's [score](crate::Job::score).
+    pub fn score(&self) -> i64 {
+        self.score
+    }
+
+    /// False once the lease has run out or the job was cancelled.
+    pub fn is_held(&self) -> bool {
+        self.guard.store.backend().is_held(self.guard.token)
+    }
+
+    /// Stores `result` with the job at once, unless it has a [step](crate::Work::step) of that name.
+    pub fn save_step<R: Serialize + ?Sized>(&self, name: &str, result: &R) -> Result<()> {
+        check_name("step name", name)?;
+        self.guard.store.backend().save_step(self.guard.token, name, &self.guard.encode_result(result)?)
     }
 
     /// Makes the lease last at least `duration` from now.

@@ -5,23 +5,29 @@ use std::time::{Duration, SystemTime};
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
 use crate::model::{
-    BulkChange, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, Settings, State, UniqueKey,
+    BulkChange, Filter, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, Settings, State,
+    UniqueKey,
 };
 
 /// # Listing and bulk changes
 ///
 /// A bulk change commits in slices, so it needs little memory and other threads go on meanwhile.
-/// A crash may leave it half done.
+/// A crash may leave it half done. To change the jobs that match a filter, see [`Jobs`].
 impl<T> PersistentQueue<T> {
     /// The jobs in one state: ready ones by group, score and id, scheduled ones by due time,
     /// running and waiting ones by id, and finished ones oldest first, after those that a flow holds.
     pub fn jobs(&self, state: State) -> Jobs {
-        Jobs::new(self, state.alone())
+        self.find(Filter::new().state(state))
     }
 
     /// Every job, state by state in the order of [`State::ALL`].
     pub fn all_jobs(&self) -> Jobs {
-        Jobs::new(self, State::ALL)
+        self.find(Filter::new())
+    }
+
+    /// The jobs that match `filter`. It reads all jobs of the filter's states, a page at a time.
+    pub fn find(&self, filter: Filter) -> Jobs {
+        Jobs::new(self, filter)
     }
 
     /// Removes the ready and scheduled jobs, and returns how many. Blocked pushers go on.
@@ -141,6 +147,11 @@ impl<T> PersistentQueue<T> {
     /// The queue's schedules, sorted by name.
     pub fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
         self.backend().schedules(self.info.id)
+    }
+
+    /// Pushes a schedule's job now, and leaves its slots as they are. `None` if there is no such schedule.
+    pub fn run_schedule(&self, name: &str) -> Result<Option<JobId>> {
+        self.backend().run_schedule(self.info.id, name)
     }
 
     /// Removes a schedule and leaves the jobs that it pushed. Returns whether there was one.

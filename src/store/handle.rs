@@ -96,23 +96,46 @@ impl Store {
     /// Cancels an unfinished job, and returns whether there was one. If it is running, its claim
     /// is lost at once, but its thread goes on until it notices.
     pub fn cancel(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, JobChange::Cancel)
+        self.backend().change_job(id, &JobChange::Cancel)
+    }
+
+    /// Like [`cancel`](Self::cancel), and keeps `reason` as the job's last error.
+    pub fn cancel_for(&self, id: JobId, reason: impl fmt::Display) -> Result<bool> {
+        self.backend().change_job(id, &JobChange::CancelFor(reason.to_string()))
+    }
+
+    /// Removes a job for good unless it is running, and returns whether there was one.
+    pub fn purge(&self, id: JobId) -> Result<bool> {
+        self.backend().change_job(id, &JobChange::Purge)
+    }
+
+    /// The names of the job's stored [steps](crate::Work::step), sorted.
+    pub fn step_names(&self, id: JobId) -> Result<Vec<String>> {
+        self.backend().step_names(id)
+    }
+
+    /// The result of one of them. As `serde_json::Value`, that needs no knowledge of its type.
+    pub fn step<R: serde::de::DeserializeOwned>(&self, id: JobId, name: &str) -> Result<Option<R>> {
+        self.backend()
+            .load_step(id, name)?
+            .map(|step| step.encoding.decode_result(id, &step.bytes))
+            .transpose()
     }
 
     /// Makes a failed or cancelled job ready, with all its attempts. Returns whether there was one.
     pub fn retry(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, JobChange::Retry)
+        self.backend().change_job(id, &JobChange::Retry)
     }
 
     /// Moves a ready or scheduled job to `time`, and returns whether there was one.
     pub fn reschedule(&self, id: JobId, time: SystemTime) -> Result<bool> {
-        self.backend().change_job(id, JobChange::Reschedule(time.into()))
+        self.backend().change_job(id, &JobChange::Reschedule(time.into()))
     }
 
     /// Changes the score of a ready, scheduled or waiting job, and returns whether there was one. It is
     /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
     pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
-        self.backend().change_job(id, JobChange::SetScore(score))
+        self.backend().change_job(id, &JobChange::SetScore(score))
     }
 
     /// Listens to every queue from now on, until the receiver is dropped or the store closes.

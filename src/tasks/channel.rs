@@ -41,17 +41,18 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     async fn send_async(&self, message: T) -> Result<(), SendError<T>> {
         let (store, job) = (&self.queue.store, self.queue.prepare(None, &message, JobOptions::new()));
         let sent = async {
-            match store
-                .put(job?, Wait::Forever, |backend, job, wait| backend.send(job, SendMode::Buffered(wait)))
-                .await?
-            {
-                stored @ SendOutcome::Stored(id) if self.is_rendezvous => unless_stored(
-                    Offer { errands: &store.0.errands, queue: self.queue.info.id, message: Some(id) }
-                        .hand_over()
-                        .await,
-                    stored,
-                ),
-                sent => Ok(sent),
+            let offered_by = self.is_rendezvous.then(|| store.0.errands.clone());
+            // The offer is made where the message is stored, since this future may be gone by then.
+            let sent = store.put((job?, offered_by), Wait::Forever, |backend, (job, offered_by), wait| {
+                let sent = backend.send(job, SendMode::Buffered(wait))?;
+                let (SendOutcome::Stored(id), Some(errands)) = (sent, offered_by) else {
+                    return Ok((sent, None));
+                };
+                Ok((sent, Some(Offer { errands: errands.clone(), queue: job.queue, message: Some(id) })))
+            });
+            match sent.await? {
+                (stored, Some(offer)) => unless_stored(offer.hand_over().await, stored),
+                (sent, None) => Ok(sent),
             }
         };
         self.conclude(sent.await, message).map_err(give_back)
@@ -59,13 +60,13 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
 }
 
 /// The message of a rendezvous. If this is dropped before that is received, it is taken back.
-struct Offer<'a> {
-    errands: &'a Errands,
+struct Offer {
+    errands: Errands,
     queue: QueueId,
     message: Option<JobId>,
 }
 
-impl Offer<'_> {
+impl Offer {
     async fn hand_over(mut self) -> Result<SendOutcome> {
         let (queue, Some(message)) = (self.queue, self.message) else { return Ok(SendOutcome::Disconnected) };
         let awaits = |sent: &SendOutcome| {
@@ -78,7 +79,7 @@ impl Offer<'_> {
     }
 }
 
-impl Drop for Offer<'_> {
+impl Drop for Offer {
     fn drop(&mut self) {
         if let (queue, Some(message)) = (self.queue, self.message) {
             self.errands.leave("taking a message back", move |backend| {

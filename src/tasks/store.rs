@@ -35,12 +35,12 @@ impl Store {
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.
     pub async fn cancel_async(&self, id: JobId) -> Result<bool> {
-        self.0.errands.start(move |backend| backend.change_job(id, JobChange::Cancel)).await
+        self.0.errands.start(move |backend| backend.change_job(id, &JobChange::Cancel)).await
     }
 
     /// See [`retry`](Self::retry). Once polled, it takes effect.
     pub async fn retry_async(&self, id: JobId) -> Result<bool> {
-        self.0.errands.start(move |backend| backend.change_job(id, JobChange::Retry)).await
+        self.0.errands.start(move |backend| backend.change_job(id, &JobChange::Retry)).await
     }
 
     /// See [`batch`](Self::batch). Once polled, it takes effect.

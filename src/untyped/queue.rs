@@ -77,6 +77,12 @@ impl UntypedQueue {
         self.try_take(TakeMode::UntilSettled)
     }
 
+    /// Like [`try_hold`](Self::try_hold), but if this process dies the job gets its attempt back. That is for a job which
+    /// runs in another process, and so cannot be what killed this one. It needs a shared or connected store.
+    pub fn try_hold_blameless(&self) -> Result<Option<Claim<AnyPayload>>> {
+        self.try_take(TakeMode::Blameless)
+    }
+
     /// Takes the next job, to remove it once it is delivered. `None` if none can start now.
     pub fn try_begin_pop(&self) -> Result<Option<PendingPop>> {
         Ok(self

@@ -230,3 +230,40 @@ fn closing_the_store_ends_every_wait() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_rendezvous_that_is_dropped_while_it_is_stored_takes_its_message_back() -> Outcome {
+    for store in both_durabilities() {
+        let ((sender, receiver), queue) = (store.sync_channel::<u32>("numbers", 0)?, store.numbers());
+        for number in 1..=20 {
+            let mut send = Task::new(sender.send_async(0));
+            // The first poll may only let other tasks run.
+            assert!(send.poll().is_pending() && send.poll().is_pending());
+            drop(send);
+            wait_until(|| queue.stats().unwrap().totals.pushed == number && receiver.is_empty());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stream_that_is_kept_but_not_polled_holds_no_job() -> Outcome {
+    let [_, store] = both_durabilities();
+    let queue = store.numbers();
+    let (mut claims, mut number) = (queue.claim_stream(), 0);
+    // A helper thread that is fast enough delivers within the first poll.
+    loop {
+        number += 1;
+        queue.push(&number)?;
+        let mut next = Task::new(claims.next());
+        let Poll::Ready(claim) = next.poll() else { break next.await_wake() };
+        claim.unwrap()?.ack()?;
+    }
+    let other = queue.clone();
+    let other = spawn(move || other.claim()).join()?.unwrap();
+    assert_eq!((*other, other.attempt()), (number, 1));
+    other.ack()?;
+    queue.push(&0)?;
+    assert_eq!(*futures_executor::block_on(claims.next()).unwrap()?, 0);
+    Ok(())
+}

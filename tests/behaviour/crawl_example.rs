@@ -8,7 +8,7 @@ use tempfile::{TempDir, tempdir};
 
 use crate::support::*;
 
-fn crawl(site: &Site, state: &TempDir) -> Command {
+pub fn crawl(site: &Site, state: &TempDir) -> Command {
     let mut command = example("crawl");
     command.arg(site.url("/")).arg(state.path()).args(["--delay", "0ms", "--backoff", "0ms"]);
     command
@@ -16,12 +16,12 @@ fn crawl(site: &Site, state: &TempDir) -> Command {
 
 /// The sorted output, without the site's own address.
 #[track_caller]
-fn output(site: &Site, command: &mut Command) -> Vec<String> {
+pub fn output(site: &Site, command: &mut Command) -> Vec<String> {
     sorted(run(command).lines().iter().map(|line| line.replace(&site.url(""), "")))
 }
 
 #[track_caller]
-fn crawl_with(site: &Site, flags: &[&str]) -> Vec<String> {
+pub fn crawl_with(site: &Site, flags: &[&str]) -> Vec<String> {
     output(site, crawl(site, &tempdir().unwrap()).args(flags))
 }
 

@@ -21,6 +21,7 @@ mod claims;
 mod closing;
 mod crashes;
 mod crawl_example;
+mod crawl_pages;
 #[cfg(feature = "cron")]
 mod cron;
 mod delays;
@@ -29,6 +30,7 @@ mod dependencies;
 mod directory;
 mod durability;
 mod events;
+mod filters;
 mod groups;
 #[cfg(target_os = "linux")]
 mod large_backlogs;

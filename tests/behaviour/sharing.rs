@@ -189,3 +189,19 @@ fn one_that_only_looks_changes_nothing() -> Outcome {
     assert_eq!(listed(&queue, State::Ready), [1]);
     Ok(())
 }
+
+#[test]
+fn no_push_slips_past_another_clients_bound_or_close_during_a_takeover() -> Outcome {
+    for _ in 0..10 {
+        let dir = tempdir()?;
+        let (first, pusher) = (share(&dir), share(&dir));
+        let setter = Store::connect(&dir)?;
+        setter.sized_queue::<u32>("full", 1)?.push(&1)?;
+        setter.queue::<u32>("closed")?.close();
+        let (full, closed) = (pusher.queue::<u32>("full")?, pusher.queue::<u32>("closed")?);
+        first.close()?;
+        assert_fails!(full.try_push(&2), Error::Full { .. });
+        assert_fails!(closed.try_push(&2), Error::Closed { .. });
+    }
+    Ok(())
+}

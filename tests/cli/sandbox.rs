@@ -59,10 +59,14 @@ impl Sandbox {
     }
 
     pub fn pipe(&self, input: impl AsRef<[u8]>, line: &str) -> Ran {
+        self.feed(input, line).finish()
+    }
+
+    pub fn feed(&self, input: impl AsRef<[u8]>, line: &str) -> Running {
         let mut running = self.start(line);
         // A command that refuses its input need not read all of it.
         let _ = running.0.stdin.take().unwrap().write_all(input.as_ref());
-        running.finish()
+        running
     }
 
     #[track_caller]

@@ -89,6 +89,6 @@ fn a_member_that_a_repair_loses_fails_its_batch() {
     let lost = sledq::repair(&old, &new).unwrap().lost_records;
     let store = Store::open(new).unwrap();
     assert_eq!(store.queue::<String>("parts").unwrap().try_iter().count() as u64, 2000 - lost);
-    assert_eq!((store.batch("b").unwrap().counts().unwrap().failed, lost > 0), (lost, true));
+    assert_eq!((store.batch("b").unwrap().counts().unwrap().cancelled, lost > 0), (lost, true));
     assert_eq!(store.job(merge).unwrap().unwrap().state(), State::Cancelled);
 }

@@ -13,10 +13,10 @@ use super::wire::{Get, In, Out, Put, fields, variants};
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Encoding, GroupChange,
     GroupRule, Job, JobChange, JobEvent, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement,
-    PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo,
-    QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo,
-    SendMode, SendOutcome, SessionId, SettingChange, Shape, Standing, State, Stats, TakeOutcome, TakeRequest,
-    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId,
+    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule,
+    ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Shape, Standing, State, Stats,
+    TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 pub enum Opening {
@@ -105,9 +105,12 @@ macro_rules! with_plain_calls {
             fn confirm(claims: by_ref [LeaseToken]) -> ();
             fn report_progress(claim: by_value LeaseToken, progress: by_value Progress) -> ();
             fn job(id: by_value JobId) -> Option<Job>;
-            fn change_job(id: by_value JobId, change: by_value JobChange) -> bool;
+            fn change_job(id: by_value JobId, change: by_ref JobChange) -> bool;
             fn change_all(queue: by_value QueueId, change: by_value BulkChange) -> u64;
-            fn page(queue: by_value QueueId, state: by_value State, after: by_value Option<Cursor>) -> Vec<Job>;
+            fn page(queue: by_value QueueId, request: by_value PageRequest) -> Vec<Job>;
+            fn change_listed(queue: by_value QueueId, jobs: by_ref [Cursor], change: by_ref JobChange) -> u64;
+            fn run_schedule(queue: by_value QueueId, name: by_ref str) -> Option<JobId>;
+            fn step_names(job: by_value JobId) -> Vec<String>;
             fn key_holder(queue: by_value QueueId, key: by_ref UniqueKey) -> Option<JobId>;
             fn forget_key(queue: by_value QueueId, key: by_ref UniqueKey) -> bool;
             fn remove_schedule(queue: by_value QueueId, name: by_ref str) -> bool;

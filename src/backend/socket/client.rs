@@ -18,11 +18,11 @@ use crate::backend::interface::Backend;
 use crate::backend::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Ending, Error, Event,
-    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PoolEnd, PoolId,
-    PoolSource, PoolStanding, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo,
-    QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo, SendMode,
-    SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome,
-    TakeRequest, TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest,
+    PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Progress, PushResults, QueueId,
+    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo,
+    SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 pub(crate) struct Client {

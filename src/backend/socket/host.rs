@@ -25,6 +25,10 @@ const LAST_LOOK: Duration = Duration::from_millis(250);
 /// How long channels count on the ends of sessions that have not come back since the last owner.
 const STAND_IN_TIME: Duration = Duration::from_secs(10);
 
+/// How long sessions wait for the others to come back, so that no call slips past a bound or a close that
+/// one of those has yet to repeat. One that is suspended must not hold them up for long.
+const REUNION_TIME: Duration = Duration::from_secs(1);
+
 pub struct Host {
     pub local: Local,
     roll: Mutex<Roll>,
@@ -95,6 +99,10 @@ impl Host {
             self.watch_the_absent(&mut roll);
         }
         self.end_stand_ins(&roll);
+        drop(newest);
+        self.changed.notify_all();
+        let is_incomplete = |roll: &mut Roll| roll.sessions.values().any(|session| session.is_expected);
+        self.changed.wait_while_until(&mut roll, is_incomplete, self.opened + REUNION_TIME);
         attached.map(|()| (attachment, notices))
     }
 
@@ -124,6 +132,7 @@ impl Host {
         *gate.write() = LinkNo::MAX;
         let ended = sessions::end(self.local.engine(), session, has_died);
         self.roll.lock().sessions.remove(&session);
+        self.changed.notify_all();
         ended
     }
 

@@ -21,11 +21,11 @@ use super::wire::{Get, Out, Put};
 use crate::backend::interface::Backend;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Cursor, Encoded, Error, GroupChange, GroupRule, Job,
-    JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PoolEnd, PoolId, PoolSource,
-    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
-    QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
-    SettingChange, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic,
-    UniqueKey, Verified, Wait,
+    JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd,
+    PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo, SendMode,
+    SendOutcome, SessionId, SettingChange, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 const CHUNK_BYTES: usize = 64 << 10;

@@ -13,10 +13,10 @@ use crate::backend::interface::Backend;
 use crate::backend::local::Local;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Error, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PoolEnd,
-    PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo, SendMode,
-    SendOutcome, SettingChange, Shape, State, Stats, TakeMode, TakeOutcome, TakeRequest, TakenJobs,
+    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest,
+    PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo,
+    QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo,
+    SendMode, SendOutcome, SettingChange, Shape, State, Stats, TakeMode, TakeOutcome, TakeRequest, TakenJobs,
     ToMigrate, Topic, UniqueKey, Verified, Wait, check_name,
 };
 

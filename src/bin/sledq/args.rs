@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint, value_parser};
+use jiff::fmt::temporal::Pieces;
 use sledq::{Backoff, JobOptions, State, Store, StoreOptions, UntypedQueue};
 
 use crate::exit::{CommandError, Result};
@@ -31,28 +32,36 @@ impl StoreArgs {
 
     /// For a command that changes nothing.
     pub fn look<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        self.with_options(&self.options().only_looks(true), work)
+        use_and_close(self.options().only_looks(true).open(&self.path), work)
+    }
+
+    /// `None` if there is no store yet. It creates nothing, so that bad input leaves no empty store behind.
+    pub fn look_if_made<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<Option<T>> {
+        match self.options().only_looks(true).open(&self.path) {
+            Err(sledq::Error::NotAStore { .. }) => Ok(None),
+            opened => use_and_close(opened, work).map(Some),
+        }
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        self.with_options(&self.options(), work)
+        use_and_close(self.options().open(&self.path), work)
     }
 
     /// Makes the store if there is none.
     pub fn create<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        self.with_options(&self.options().create(true), work)
+        use_and_close(self.options().create(true).open(&self.path), work)
     }
+}
 
-    /// Closes the store whatever `work` gives, and reports a close that fails.
-    fn with_options<T>(&self, options: &StoreOptions, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        let store = options.open(&self.path).map_err(CommandError::of_open)?;
-        let outcome = work(&store);
-        let Err(unclosed) = store.close() else { return outcome };
-        if let Err(earlier) = outcome {
-            earlier.report();
-        }
-        Err(unclosed.into())
+/// Closes the store whatever `work` gives, and reports a close that fails.
+fn use_and_close<T>(opened: sledq::Result<Store>, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+    let store = opened.map_err(CommandError::of_open)?;
+    let outcome = work(&store);
+    let Err(unclosed) = store.close() else { return outcome };
+    if let Err(earlier) = outcome {
+        earlier.report();
     }
+    Err(unclosed.into())
 }
 
 #[derive(Args)]
@@ -140,15 +149,39 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn moment(text: &str) -> Result<SystemTime, String> {
-    text.parse::<jiff::Timestamp>().and_then(SystemTime::try_from).map_err(|_| {
+    // A timestamp ends a day before the year 9999 does, and a store's times long before that.
+    let is_too_late =
+        || Pieces::parse(text).is_ok_and(|time| time.offset().is_some() && time.date().year() == 9999);
+    let time =
+        text.parse().or_else(|error| if is_too_late() { Ok(jiff::Timestamp::MAX) } else { Err(error) });
+    time.and_then(SystemTime::try_from).map_err(|_| {
         "write RFC 3339 with an offset, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00".to_owned()
     })
 }
 
-fn backoff(text: &str) -> Result<Backoff, String> {
+pub fn backoff(text: &str) -> Result<Backoff, String> {
     let Some((first, cap)) = text.split_once("..") else { return duration(text).map(Backoff::fixed) };
     match (duration(first)?, duration(cap)?) {
         (first, cap) if first <= cap => Ok(Backoff::exponential(first, cap)),
         _ => Err("put the shorter wait first, as in 1s..1h".to_owned()),
     }
+}
+
+pub fn start_interval(rate: &str) -> Result<Duration, &'static str> {
+    const ADVICE: &str = "write a whole number of starts and a time, such as 10/s, 100/m or 1/5s";
+    let (starts, period) = rate.split_once('/').unwrap_or((rate, "s"));
+    let period = positive_duration(period).or_else(|_| positive_duration(&format!("1{period}")));
+    period.ok().zip(starts.parse().ok()).and_then(|(period, starts)| period.checked_div(starts)).ok_or(ADVICE)
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<bytesize::ByteSize>();
+    size.map(|size| size.as_u64())
+        .map_err(|_| "write a number of bytes, such as 4096, 64KiB or 2MB".to_owned())
+}
+
+/// A longer delay could overflow, and the store's times end sooner anyway.
+pub fn from_now(delay: Duration) -> SystemTime {
+    const FAR_AWAY: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+    SystemTime::now() + delay.min(FAR_AWAY)
 }

@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::io;
 
+use crossbeam_channel::Receiver;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 use sledq::Error;
 
 use crate::output::note;
@@ -77,4 +80,19 @@ impl From<Error> for CommandError {
         };
         Self::Error { status, message: error.to_string() }
     }
+}
+
+/// Gets a message at the first Ctrl-C or SIGTERM. The second ends the process, which may be stuck on its output.
+pub fn stop_requests() -> Result<Receiver<()>> {
+    let cannot_listen = |cause| CommandError::new(format!("cannot listen for Ctrl-C: {cause}"));
+    let (mut signals, (request, requests)) =
+        (Signals::new([SIGINT, SIGTERM]).map_err(cannot_listen)?, crossbeam_channel::bounded(1));
+    let listen = move || {
+        let mut signals = signals.forever();
+        if signals.next().is_some() && request.send(()).is_ok() && signals.next().is_some() {
+            std::process::exit(Status::Interrupted as i32);
+        }
+    };
+    std::thread::Builder::new().spawn(listen).map_err(cannot_listen)?;
+    Ok(requests)
 }

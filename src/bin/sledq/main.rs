@@ -10,6 +10,8 @@ mod commands;
 mod exit;
 mod input;
 mod output;
+mod runner;
+mod template;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,7 @@ use crate::commands::Command;
     version,
     after_help = "\
 Examples:
+  sledq run jobs -- gzip -9 ::: *.log
   find . -name '*.png' | sledq push jobs images
   sledq work jobs images -j 8 --until-finished -- optipng {}
   sledq list jobs images --state failed

@@ -163,7 +163,7 @@ fn change_members(engine: &Engine, id: BatchId, kinds: &[TreeKind], change: JobC
         let (found, last) = next_members(step.storage.reader(), id, kinds, after)?;
         step.commit(Room::FOR_MOVES, |changes| {
             for found in found {
-                if !by_id::apply(&mut changes.queue(found.queue)?, found, change)? {
+                if !by_id::apply(&mut changes.queue(found.queue)?, found, &change)? {
                     return Ok(Step::Again);
                 }
                 after = Some(JobId(found.key.id));

@@ -11,8 +11,8 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
-use crate::engine::state::layout::{TreeKind, cursor_at};
-use crate::model::{Error, EventKind, Job, JobChange, JobId, QueueId, Result, State, Wait};
+use crate::engine::state::layout::{TreeKind, cursor_at, key_at};
+use crate::model::{Cursor, Error, EventKind, Job, JobChange, JobId, QueueId, Result, State, Wait};
 use crate::storage::{Key, Room, Trees};
 
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
 }
 
 /// Returns whether there was a job that the change applies to.
-pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bool> {
+pub(crate) fn change(engine: &Engine, id: JobId, change: &JobChange) -> Result<bool> {
     engine.step(|step| {
         if let Some(applied) = step.earlier_answer()? {
             return Ok(applied);
@@ -62,9 +62,41 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: JobChange) -> Result<bo
     })
 }
 
+/// Changes those jobs that are still where a listing found them, a slice for each commit. Returns how many.
+pub(crate) fn change_listed(
+    engine: &Engine,
+    queue: QueueId,
+    mut jobs: &[Cursor],
+    change: &JobChange,
+) -> Result<u64> {
+    let mut changed = 0;
+    engine.run(Wait::Never, |step| {
+        step.edit(queue, Room::FOR_MOVES, |edit| {
+            while let Some((&cursor, rest)) = jobs.split_first().filter(|_| !edit.commit.is_full()) {
+                let (key, state) = (key_at(cursor), cursor.state);
+                let find = |trees: &mut Trees| {
+                    let holds =
+                        |&kind| trees.head(queue.tree(kind), key).map(|head| head.map(|_| kind)).transpose();
+                    TreeKind::holding(state).iter().find_map(holds).transpose()
+                };
+                let Some(kind) = edit.commit.try_read(find)? else { break };
+                if let Some(kind) = kind.filter(|_| change.applies_to(state)) {
+                    if !apply(edit, Found { queue, kind, state, key }, change)? {
+                        break;
+                    }
+                    changed += 1;
+                }
+                jobs = rest;
+            }
+            Ok(Step::until(jobs.is_empty()))
+        })
+    })?;
+    Ok(changed)
+}
+
 /// Returns false if the commit must end first.
-pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: JobChange) -> Result<bool> {
-    let goal = if matches!(change, JobChange::Cancel) {
+pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> Result<bool> {
+    let goal = if matches!(change, JobChange::Cancel | JobChange::CancelFor(_)) {
         Goal::Finished(TreeKind::Cancelled)
     } else {
         Goal::Requeued
@@ -73,8 +105,12 @@ pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: JobChange) -> Re
         return Ok(false);
     }
     let mut job = moves::leave(edit, found.kind, found.key)?;
-    match change {
-        JobChange::Cancel => {
+    if let JobChange::CancelFor(reason) = change {
+        job.record.add_error(edit.now.wall(), reason);
+    }
+    match *change {
+        JobChange::Purge => drop(moves::discard(edit, job, State::Cancelled)?),
+        JobChange::Cancel | JobChange::CancelFor(_) => {
             moves::record_event(edit, EventKind::Cancelled, job.id);
             moves::finish(edit, job, TreeKind::Cancelled, None)?
         }

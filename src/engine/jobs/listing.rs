@@ -6,10 +6,10 @@ use crate::engine::state::flows::Flows;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{decode_record, record_at};
-use crate::model::{Cursor, Error, Job, QueueId, QueueStatus, Result, State, Stats, Timestamp, lesser};
+use crate::model::{Cursor, Error, Job, PageRequest, QueueId, QueueStatus, Result, Stats, Timestamp};
 use crate::storage::{Key, PinnedBody, Trees, Value};
 
-const PAGE_JOBS: usize = 1024;
+const MAX_PAGE_JOBS: usize = 1024;
 /// How many groups to ask for the next job before settling for any ready one.
 const MAX_GROUPS_ASKED: usize = 16;
 
@@ -49,20 +49,24 @@ pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
 }
 
 /// The next few jobs of one state. Only the end gives none.
-pub(crate) fn page(engine: &Engine, id: QueueId, state: State, after: Option<Cursor>) -> Result<Vec<Job>> {
-    let from = after.map_or(Key::MIN, |cursor| key_at(cursor).successor());
+pub(crate) fn page(engine: &Engine, id: QueueId, request: PageRequest) -> Result<Vec<Job>> {
+    let (state, after, max) = (request.state, request.after.map(key_at), request.max.clamp(1, MAX_PAGE_JOBS));
+    let order = |a: &Key, b: &Key| if request.is_reversed { b.cmp(a) } else { a.cmp(b) };
     let unread = engine.read(|storage, EngineState { queues, flows, .. }| {
-        let mut entries = Vec::new();
-        // A state may span several trees. Past the end of the shortest page, entries of that tree may
-        // be missing, so the merged page ends there.
-        let mut end = None;
+        let (mut entries, mut ends) = (Vec::new(), Vec::new());
         for &kind in TreeKind::holding(state) {
-            let page = storage.reader().scan(id.tree(kind), from, PAGE_JOBS)?;
-            end = lesser(end, page.last().map(|(last, _)| *last));
+            let page = match request.is_reversed {
+                true => storage.reader().scan_below(id.tree(kind), after, max)?,
+                false => storage.reader().scan(id.tree(kind), after.map_or(Key::MIN, Key::successor), max)?,
+            };
+            ends.extend(page.last().map(|(last, _)| *last));
             entries.extend(page);
         }
-        entries.retain(|(key, _)| Some(*key) <= end);
-        entries.sort_by_key(|(key, _)| *key);
+        // A state may span several trees. Past the end of the shortest page, entries of that tree may
+        // be missing, so the merged page ends there.
+        let end = ends.into_iter().min_by(order);
+        entries.retain(|(key, _)| end.is_some_and(|end| order(key, &end).is_le()));
+        entries.sort_by(|(a, _), (b, _)| order(a, b));
         let queue = queues.get(id)?;
         entries
             .iter()

@@ -11,7 +11,8 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
-    Error, FlowMarks, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, ShapeNo, ShapeRole, Timestamp,
+    Error, FlowMarks, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo, ShapeNo,
+    ShapeRole, Timestamp,
 };
 use crate::storage::{Room, Trees};
 
@@ -78,6 +79,33 @@ pub(crate) fn remove(engine: &Engine, queue: QueueId, name: &str) -> Result<bool
             changes.keep_answer(removed)
         }),
     })
+}
+
+/// Pushes the job of a schedule, and leaves its slots as they are. `None` if there is no such schedule.
+pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option<JobId>> {
+    let pushed = engine.step(|step| {
+        if let Some(pushed) = step.earlier_answer()? {
+            return Ok(pushed);
+        }
+        let queue = step.state.queues.get(id)?;
+        let Some(mut schedule) = queue.schedules.get(name).cloned() else { return Ok(PushResults::new()) };
+        if step.state.is_importing {
+            return Err(Error::Importing);
+        } else if queue.is_closed() {
+            return Err(Error::Closed { queue: queue.name() });
+        }
+        let (trees, options) = (step.storage.reader(), &schedule.info.options);
+        groups::prefetch_join(trees, queue, options.group.as_deref(), options.effective_score())?;
+        let payload = stored_payload(trees, id, &schedule)?;
+        step.commit(Room::to_grow(payload.len() + JOB_OVERHEAD_BYTES).with_ids(1), |changes| {
+            let (mut edit, info) = (changes.queue(id)?, &mut schedule.info);
+            let job = add_job(&mut edit, payload, info.shape, &info.options, None, FlowMarks::NONE)?;
+            info.last_job = Some(job);
+            edit.schedules().update(schedule)?;
+            changes.keep_answer(PushResults::from_elem(Pushed::New(job), 1))
+        })
+    })?;
+    Ok(pushed.first().map(|pushed| pushed.id()))
 }
 
 /// In order of their names.

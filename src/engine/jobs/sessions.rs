@@ -64,7 +64,7 @@ fn resume(edit: &mut QueueEdit, id: JobId, record: &Record, holder: Holder) {
 
 fn after_death(holder: Option<Holder>) -> Settlement<'static> {
     // A pop hands its job out only once that is removed.
-    if holder.is_some_and(|holder| holder.mode == TakeMode::DeferredPop) {
+    if holder.is_some_and(|holder| matches!(holder.mode, TakeMode::DeferredPop | TakeMode::Blameless)) {
         Settlement::Release
     } else {
         Settlement::Lost { crashed: true }

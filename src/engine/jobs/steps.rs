@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::moves;
 use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::Step;
 use crate::engine::state::flow_layout::{Node, NodeId, encode_step, neighbours, parse_step, step_key};
 use crate::engine::state::layout::{PREREQUISITES, STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
-use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result};
+use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result, Wait};
 use crate::storage::{Commit, Head, Key, Room};
 
+const PAGE_STEPS: usize = 16;
 const PAGE_PREREQUISITES: usize = 256;
 
 pub(crate) fn load(engine: &Engine, job: JobId, name: &str) -> Result<Option<Encoded>> {
@@ -25,6 +27,25 @@ pub(crate) fn load(engine: &Engine, job: JobId, name: &str) -> Result<Option<Enc
     parse_step(&body)
         .map(Some)
         .ok_or_else(|| Error::corrupt(engine.database.path(), format!("a step of job {job} makes no sense")))
+}
+
+/// Sorted.
+pub(crate) fn names(engine: &Engine, job: JobId) -> Result<Vec<String>> {
+    let (mut names, mut from) = (Vec::new(), Key { lane: step_key(job, "").lane, ..Key::MIN });
+    engine.run(Wait::Never, |step| {
+        let mut page = step.storage.reader().scan(STEPS, from, PAGE_STEPS)?;
+        page.retain(|(key, _)| key.lane == from.lane);
+        // Jobs whose ids agree in their low bits share a lane.
+        names.extend(
+            page.iter()
+                .filter(|(key, _)| key.id == job.0)
+                .map(|(_, step)| String::from_utf8_lossy(&step.head).into_owned()),
+        );
+        from = page.last().map_or(from, |(last, _)| last.successor());
+        Ok(Step::until(page.is_empty()))
+    })?;
+    names.sort_unstable();
+    Ok(names)
 }
 
 /// Stores a step of a running job, unless it has one of that name.

@@ -238,7 +238,7 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
         job.record.details.holder = holder;
     }
     moves::enter(edit, job, TreeKind::Running, None)?;
-    if matches!(mode, TakeMode::Lease | TakeMode::UntilSettled) {
+    if matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless) {
         moves::record_event(edit, EventKind::Claimed, id);
     }
     let (expiry, suspicion) = (first_expiry(edit, mode), suspicion(edit.queue, &record, record.attempts));

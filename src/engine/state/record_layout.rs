@@ -38,8 +38,13 @@ const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 
 /// By the number that a holder stores. A job that is popped at once has no holder.
-const HOLDING_MODES: [TakeMode; 4] =
-    [TakeMode::DeferredPop, TakeMode::Lease, TakeMode::UnconfirmedLease, TakeMode::UntilSettled];
+const HOLDING_MODES: [TakeMode; 5] = [
+    TakeMode::DeferredPop,
+    TakeMode::Lease,
+    TakeMode::UnconfirmedLease,
+    TakeMode::UntilSettled,
+    TakeMode::Blameless,
+];
 
 #[inline]
 pub(crate) fn encode_record(record: &Record) -> Head {

@@ -7,9 +7,12 @@ use crate::model::state::State;
 use crate::model::time::Timestamp;
 
 /// A change to one job that is named by its id.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum JobChange {
     Cancel,
+    /// With a reason to keep among its errors.
+    CancelFor(String),
+    Purge,
     Retry,
     Reschedule(Timestamp),
     SetScore(i64),
@@ -17,9 +20,10 @@ pub(crate) enum JobChange {
 
 impl JobChange {
     /// A job in any other state is left as it is.
-    pub fn applies_to(self, state: State) -> bool {
+    pub fn applies_to(&self, state: State) -> bool {
         match self {
-            Self::Cancel => !state.is_finished(),
+            Self::Cancel | Self::CancelFor(_) => !state.is_finished(),
+            Self::Purge => state != State::Running,
             Self::Retry => matches!(state, State::Failed | State::Cancelled),
             Self::Reschedule(_) => matches!(state, State::Ready | State::Scheduled),
             Self::SetScore(_) => matches!(state, State::Ready | State::Scheduled | State::Waiting),

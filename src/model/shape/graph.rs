@@ -177,7 +177,6 @@ impl Shape {
     }
 
     /// Whether its values are a length and then that many bytes, as a string is.
-    #[cfg(feature = "untyped")]
     pub(crate) fn is_like_text(&self) -> bool {
         let root = &self.graph[NodeId::ROOT];
         match root.kind {

@@ -8,7 +8,7 @@ mod convert;
 pub(super) mod error;
 pub(super) mod graft;
 pub(super) mod graph;
-#[cfg(feature = "untyped")]
+#[cfg_attr(not(feature = "untyped"), allow(dead_code))]
 mod json;
 mod learner;
 pub(super) mod read;

@@ -7,7 +7,6 @@ pub(super) fn uuid_text(bytes: [u8; UUID_BYTES]) -> String {
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
-#[cfg(feature = "untyped")]
 pub(super) fn parse_uuid(text: &str) -> Option<[u8; UUID_BYTES]> {
     let bytes = u128::from_str_radix(&text.replace('-', ""), 16).ok()?.to_be_bytes();
     uuid_text(bytes).eq_ignore_ascii_case(text).then_some(bytes)

@@ -140,6 +140,20 @@ impl Layer {
         Ok(())
     }
 
+    /// The last run that starts below `key`. Its first key is live, so it has the last entry below `key`.
+    pub fn run_below(&self, key: Key) -> Option<usize> {
+        self.runs.partition_point(|run| run.first < key).checked_sub(1)
+    }
+
+    /// The last live entry below `key`.
+    pub fn seek_below(&self, tree: TreeId, cache: &mut RunCache, key: Key) -> Result<Option<RunCursor>> {
+        let Some(run) = self.run_below(key) else { return Ok(None) };
+        cache.with_body(tree, self.runs[run].extent, |body| {
+            let slot = (0..body.slots_below(key, 0)).rfind(|&slot| self.runs[run].is_live(slot))?;
+            Some(RunCursor { run, slot, body: body.clone() })
+        })
+    }
+
     /// The live entry after `cursor`.
     pub fn advance(
         &self,

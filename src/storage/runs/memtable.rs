@@ -1,5 +1,6 @@
 //! A tree's unflushed entries, which are on disk only in the journal.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -69,6 +70,13 @@ impl Memtable {
         let start = self.position(key).unwrap_or_else(|index| index);
         let rising = self.rising.range(start..).map(|(key, value)| (*key, value));
         interleave(rising, self.others.range(key..).map(|(key, value)| (*key, value)))
+    }
+
+    /// The entries below `key`, highest first.
+    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Value)> {
+        let end = self.position(key).unwrap_or_else(|index| index);
+        let rising = self.rising.range(..end).rev().map(|(key, value)| (Reverse(*key), value));
+        interleave(rising, self.others.range(..key).rev().map(|(key, value)| (Reverse(*key), value)))
     }
 
     /// Takes out all entries. That copies nothing if they came in order.
@@ -147,6 +155,14 @@ impl Frozen {
             .map(|index| (self.entries[index].0, &self.entries[index].1))
     }
 
+    /// The entries below `key`, highest first.
+    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Value)> {
+        let indexes = (self.front..self.entries.partition_point(|(other, _)| *other < key)).rev();
+        indexes
+            .filter(|&index| !self.removed.contains(index))
+            .map(|index| (Reverse(self.entries[index].0), &self.entries[index].1))
+    }
+
     #[inline]
     fn position(&self, key: Key) -> Option<usize> {
         match self.first()?.cmp(&key) {
@@ -163,10 +179,10 @@ impl Frozen {
 }
 
 /// Merges two sorted sequences.
-pub(super) fn interleave<V>(
-    a: impl Iterator<Item = (Key, V)>,
-    b: impl Iterator<Item = (Key, V)>,
-) -> impl Iterator<Item = (Key, V)> {
+pub(super) fn interleave<K: Ord, V>(
+    a: impl Iterator<Item = (K, V)>,
+    b: impl Iterator<Item = (K, V)>,
+) -> impl Iterator<Item = (K, V)> {
     let (mut a, mut b) = (a.peekable(), b.peekable());
     std::iter::from_fn(move || match (a.peek(), b.peek()) {
         (Some(from_a), Some(from_b)) if from_b.0 < from_a.0 => b.next(),

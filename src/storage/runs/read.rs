@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use super::layer::RunCursor;
+use super::memtable::interleave;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
 use crate::model::Result;
@@ -174,6 +175,40 @@ impl Tree {
                     None => layer.seek(self.id, cache, from, None, |_| true)?,
                 };
                 waiting.extend(cursors[index].as_ref().map(|cursor| Reverse((cursor.key(), index))));
+                entry
+            } else {
+                break;
+            };
+            bytes += entry.as_ref().map_or(0, |(_, value)| value.size().total());
+            page.extend(entry);
+        }
+        Ok(page)
+    }
+
+    /// Like [`scan`](Self::scan), downwards from below `end`.
+    pub fn scan_below(&self, cache: &mut RunCache, end: Key, max: usize) -> Result<Vec<(Key, Value)>> {
+        // A layer waits under an upper bound of its next key, and is read only when that comes up.
+        let mut cursors: Vec<Option<RunCursor>> = self.layers.iter().map(|_| None).collect();
+        let mut waiting: BinaryHeap<_> = (self.layers.iter().enumerate())
+            .filter_map(|(index, layer)| Some((layer.runs[layer.run_below(end)?].last, index)))
+            .collect();
+        let frozen = self.frozen.iter().flat_map(|frozen| frozen.iter_below(end));
+        let mut unflushed = interleave(self.memtable.iter_below(end), frozen).peekable();
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while page.len() < max && bytes < PAGE_BYTES {
+            let sealed = waiting.peek().map(|(key, _)| *key);
+            let entry = if let Some((Reverse(key), value)) =
+                unflushed.next_if(|(Reverse(key), _)| Some(*key) > sealed)
+            {
+                Some((key, value.clone()))
+            } else if let Some((_, index)) = waiting.pop() {
+                let entry = cursors[index].take().map(|cursor| (cursor.key(), cursor.entry().to_value()));
+                cursors[index] = self.layers[index].seek_below(
+                    self.id,
+                    cache,
+                    entry.as_ref().map_or(end, |(key, _)| *key),
+                )?;
+                waiting.extend(cursors[index].as_ref().map(|cursor| (cursor.key(), index)));
                 entry
             } else {
                 break;

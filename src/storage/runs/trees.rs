@@ -124,6 +124,11 @@ impl Trees {
         self.read(tree, |tree, cache| tree.scan(cache, from, max))
     }
 
+    /// Like [`scan`](Self::scan), downwards from below `end`, or from the last entry.
+    pub fn scan_below(&mut self, tree: TreeId, end: Option<Key>, max: usize) -> Result<Vec<(Key, Value)>> {
+        self.read(tree, |tree, cache| tree.scan_below(cache, end.unwrap_or(Key::MAX), max))
+    }
+
     /// Shows every entry of a tree in order, holding one page at a time.
     pub fn for_each<E: From<Error>>(
         &mut self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
-use tiny_http::{Header, Response, Server};
+use tiny_http::{Header, Request, Response, Server};
 
 pub type Reply = Response<Cursor<Vec<u8>>>;
 
@@ -17,6 +17,10 @@ pub struct Site {
 impl Site {
     /// `answer` gets the path and how often it was asked for, from 1. `None` leaves the client waiting.
     pub fn serve(answer: impl Fn(&str, usize) -> Option<Reply> + Send + 'static) -> Self {
+        Self::serve_requests(move |request, visit| answer(request.url(), visit))
+    }
+
+    pub fn serve_requests(answer: impl Fn(&Request, usize) -> Option<Reply> + Send + 'static) -> Self {
         let site = Self { server: Arc::new(Server::http("127.0.0.1:0").unwrap()), requests: Arc::default() };
         let (server, requests) = (site.server.clone(), site.requests.clone());
         thread::spawn(move || {
@@ -24,7 +28,7 @@ impl Site {
             for request in server.incoming_requests() {
                 requests.lock().push(request.url().to_owned());
                 let visit = requests.lock().iter().filter(|path| *path == request.url()).count();
-                match answer(request.url(), visit) {
+                match answer(&request, visit) {
                     // The client may have been killed, or have read enough.
                     Some(reply) => drop(request.respond(reply)),
                     None => unanswered.push(request),
@@ -54,7 +58,7 @@ impl Drop for Site {
     }
 }
 
-pub fn reply(status: u16, headers: &[(&str, &str)], body: &str) -> Option<Reply> {
+pub fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Option<Reply> {
     let mut reply = Response::from_data(body).with_status_code(status);
     headers.iter().for_each(|&(name, value)| reply.add_header(Header::from_bytes(name, value).unwrap()));
     Some(reply)

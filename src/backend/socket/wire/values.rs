@@ -6,11 +6,11 @@ use crate::model::{
     Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, ChannelSide, Codec, Condition, Counts,
     Cursor, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule, Hold, Job, JobChange,
     JobEvent, JobId, JobOptions, LeaseNo, LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch,
-    NewJob, OwnedSettlement, PendingJob, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite,
-    Priority, Progress, Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus,
-    Record, RequestId, Retention, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange,
-    SizeLimits, Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob,
-    TakenJobs, Ticket, Timestamp, Topic, UniqueKey, Verified, Wait, When, Writer,
+    NewJob, OwnedSettlement, PageRequest, PendingJob, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake,
+    Prerequisite, Priority, Progress, Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
+    QueueStatus, Record, RequestId, Retention, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
+    SettingChange, SizeLimits, Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest,
+    TakenJob, TakenJobs, Ticket, Timestamp, Topic, UniqueKey, Verified, Wait, When, Writer,
 };
 
 fields! {
@@ -40,11 +40,12 @@ fields! {
     TakeRequest { queue, mode, max, as_receiver, wait }
     TakenJob { token, record, max_attempts, payload }
     Cursor { state, lane, rank, id }
+    PageRequest { state, after, is_reversed, max }
     Job { queue, encoding, result_encoding, cursor, max_attempts, batch, record, body }
     JobEvent { kind, queue, id }
     Counts { ready, scheduled, running, completed, failed, cancelled, waiting }
     QueueInfo { id, name, codec }
-    QueueOptions { codec, lease, max_attempts, backoff, keep_completed, keep_results, keep_failed, keep_cancelled, version }
+    QueueOptions { codec, lease, max_attempts, backoff, keep_completed, keep_results, keep_failed, keep_cancelled, version, description }
     QueueStatus { counts, bound, is_closed, is_stopped, is_paused, num_waiting }
     PoolSource { queue, weight, max_workers, feeds }
     PoolStanding { id, sources, busy, ends_when_finished }
@@ -65,7 +66,7 @@ variants! {
     Pushed { 0 New(id), 1 Duplicate(id) }
     SendMode { 0 Buffered(wait), 1 TryRendezvous }
     SendOutcome { 0 Stored(id), 1 NobodyWaiting, 2 Disconnected }
-    TakeMode { 0 Pop, 1 DeferredPop, 2 Lease, 3 UnconfirmedLease, 4 UntilSettled }
+    TakeMode { 0 Pop, 1 DeferredPop, 2 Lease, 3 UnconfirmedLease, 4 UntilSettled, 5 Blameless }
     TakeOutcome<TakenJobs> { 0 Taken(jobs), 1 Nothing, 2 Ended }
     Ending { 0 Finished, 1 Stopped }
     PoolEnd { 0 Now, 1 WhenFinished }
@@ -74,7 +75,7 @@ variants! {
     QueueSignal { 0 Close, 1 Stop, 2 Attach(side), 3 Detach(side) }
     SettingChange { 0 Paused(paused), 1 Limits(limits), 2 DefaultGroupLimits(limits) }
     GroupChange { 0 Limits(limits), 1 PausedUntil(time) }
-    JobChange { 0 Cancel, 1 Retry, 2 Reschedule(time), 3 SetScore(score) }
+    JobChange { 0 Cancel, 1 Retry, 2 Reschedule(time), 3 SetScore(score), 4 Purge, 5 CancelFor(reason) }
     BulkChange { 0 Clear, 1 Purge { state, min_age }, 2 Retry { state, min_age } }
     BatchChange { 0 Seal, 1 KeepFor(time), 2 Cancel, 3 Retry, 4 Delete }
     Migrated { 0 Converted(payload), 1 Rewritten(payload), 2 Unchanged, 3 Unreadable(reason) }

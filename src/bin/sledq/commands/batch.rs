@@ -3,12 +3,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::{BatchStatus, Counts, State, Store};
+use sledq::{BatchStatus, Counts, Job, State, Store};
 
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
-use crate::output::job::print_jobs;
-use crate::output::{Align, Table, conclude, count, json_line, print, shorten};
+use crate::output::job::JobJson;
+use crate::output::{Align, Listing, Table, conclude, count, json_line, print, shorten};
 
 /// Follow and steer batches, which `push --batch` fills
 #[derive(Subcommand)]
@@ -130,28 +130,27 @@ impl Named {
 
     fn list_members(&self, store: &Store, state: Option<State>) -> Result {
         use Align::{Left, Right};
-        let mut table = Table::new(&[
-            ("ID", Right),
-            ("QUEUE", Left),
-            ("STATE", Left),
-            ("PAYLOAD", Left),
-            ("LAST ERROR", Left),
-        ]);
+        let headings =
+            [("ID", Right), ("QUEUE", Left), ("STATE", Left), ("PAYLOAD", Left), ("LAST ERROR", Left)];
+        let row = |job: &Job| {
+            let (payload, error) = (job.any_payload().to_string(), job.last_error().unwrap_or_default());
+            [
+                job.id().to_string(),
+                job.queue().to_owned(),
+                job.state().to_string(),
+                shorten(&payload),
+                shorten(error),
+            ]
+        };
         let batch = store.existing_batch(&self.name)?;
-        print_jobs(
-            state.map_or_else(|| batch.all_jobs(), |state| batch.jobs(state)),
-            (!self.json).then_some(&mut table),
-            |job| {
-                let (payload, error) = (job.any_payload().to_string(), job.last_error().unwrap_or_default());
-                [
-                    job.id().to_string(),
-                    job.queue().to_owned(),
-                    job.state().to_string(),
-                    shorten(&payload),
-                    shorten(error),
-                ]
-            },
-        )
+        Listing::print(self.json, &headings, |listing| {
+            for job in state.map_or_else(|| batch.all_jobs(), |state| batch.jobs(state)) {
+                let job = job?;
+                listing.add(|| JobJson::new(&job), || row(&job))?;
+            }
+            Ok(())
+        })?;
+        Ok(Status::Done)
     }
 }
 

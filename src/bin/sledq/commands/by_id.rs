@@ -1,7 +1,9 @@
 //! What the commands that name jobs share.
 
+use clap::Args;
 use sledq::{Job, JobId, Store, UntypedQueue};
 
+use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 
 /// The inner error says why that is no job of the queue.
@@ -26,7 +28,7 @@ pub fn change_each(
     queue: &UntypedQueue,
     ids: &[JobId],
     refusal: &str,
-    change: fn(&Store, JobId) -> sledq::Result<bool>,
+    change: impl Fn(&Store, JobId) -> sledq::Result<bool>,
 ) -> Result<(u64, Status)> {
     let (mut changed, mut status) = (0, Status::Done);
     for &id in ids {
@@ -37,4 +39,26 @@ pub fn change_each(
         }
     }
     Ok((changed, status))
+}
+
+/// One job. Its id is enough, since no two queues share one.
+#[derive(Args)]
+#[command(allow_missing_positional = true)]
+pub struct OneJob {
+    #[command(flatten)]
+    pub store: StoreArgs,
+    /// The queue that the job must be in
+    #[arg(value_parser = args::name())]
+    queue: Option<String>,
+    /// The job, as `list` names it
+    pub id: JobId,
+}
+
+impl OneJob {
+    pub fn find(&self, store: &Store) -> Result<Job> {
+        match &self.queue {
+            Some(queue) => find(&store.untyped_queue(queue)?, self.id)?,
+            None => store.job(self.id)?.ok_or_else(|| no_such_job(self.id)),
+        }
+    }
 }

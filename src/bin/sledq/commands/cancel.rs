@@ -1,38 +1,57 @@
 use clap::Args;
-use serde_json::json;
-use sledq::{JobId, Store};
+use sledq::{State, Store};
 
 use super::by_id::change_each;
-use crate::args::QueueArgs;
-use crate::exit::Result;
-use crate::output::{conclude, count};
+use super::selection::{ChangeArgs, FilterArgs, IdArg, read_ids};
+use crate::args::{self, QueueArgs};
+use crate::exit::{Result, Status};
+use crate::runner::KILL_REASON;
+
+const UNFINISHED: [State; 4] = [State::Ready, State::Scheduled, State::Running, State::Waiting];
 
 /// Cancel unfinished jobs, which `retry` can bring back
 #[derive(Args)]
 #[command(after_help = "\
-A job that is running goes on to its end, but its outcome is not stored.
+Without --kill, a job that is running goes on to its end, but its outcome is not stored.
 
-Example:
-  sledq cancel jobs mail 42 43")]
+Examples:
+  sledq cancel jobs mail 42 43
+  sledq cancel jobs mail --group acme --dry-run
+  sledq cancel jobs videos --state running --older-than 2h --kill")]
 pub struct Cancel {
     #[command(flatten)]
     target: QueueArgs,
-    /// The jobs, as `list` names them
-    #[arg(value_name = "ID", required = true)]
-    ids: Vec<JobId>,
-    /// Print the summary as an object
+    /// The jobs, as `list` names them. With -, the ids on standard input
+    #[arg(value_name = "ID", required_unless_present_any = ["state", "FilterArgs"], conflicts_with_all = ["state", "FilterArgs"])]
+    ids: Vec<IdArg>,
+    /// Only jobs in these states
+    #[arg(long, value_delimiter = ',', value_parser = args::state(&["ready", "scheduled", "running", "waiting"]))]
+    state: Vec<State>,
+    /// Also end the process of a job that `run` or `work` is running
     #[arg(long)]
-    json: bool,
+    kill: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    change: ChangeArgs,
 }
 
 impl Cancel {
     pub fn run(self) -> Result {
-        let (cancelled, status) = self.target.with(|queue| {
-            let refusal = "is finished, so there is nothing to cancel";
-            change_each(queue, &self.ids, refusal, Store::cancel)
+        let states = if self.state.is_empty() { &UNFINISHED[..] } else { &self.state };
+        let (ids, filter) = (read_ids(&self.ids)?, self.filter.filter(states));
+        if self.change.dry_run {
+            return self
+                .target
+                .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &UNFINISHED, "cancelled"));
+        }
+        let cancel =
+            |store: &Store, id| if self.kill { store.cancel_for(id, KILL_REASON) } else { store.cancel(id) };
+        let cancelled = self.target.with(|queue| match &ids {
+            Some(ids) => change_each(queue, ids, "is finished, so there is nothing to cancel", cancel),
+            None if self.kill => Ok((queue.find(filter).cancel_for(KILL_REASON)?, Status::Done)),
+            None => Ok((queue.find(filter).cancel()?, Status::Done)),
         })?;
-        let message = format!("cancelled {}", count(cancelled, "job"));
-        conclude(self.json, &json!({ "cancelled": cancelled }), message)?;
-        Ok(status)
+        self.change.conclude("cancelled", cancelled)
     }
 }

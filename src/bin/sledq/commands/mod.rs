@@ -6,20 +6,30 @@ mod by_id;
 mod cancel;
 mod compact;
 mod completions;
+mod config;
+mod drop_queue;
+mod events;
 mod export;
+mod forget;
 mod import;
 mod list;
+mod log;
+mod man;
 mod pause;
 mod pop;
 mod purge;
 mod push;
+mod reorder;
 mod repair;
 mod retry;
+mod run;
 mod schedule;
+mod selection;
 mod serve;
 mod show;
 mod stats;
 mod verify;
+mod wait;
 mod work;
 
 use clap::Subcommand;
@@ -28,6 +38,8 @@ use crate::exit::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Run(run::Run),
+    Log(log::Log),
     Push(push::Push),
     Pop(pop::Pop),
     Work(work::Work),
@@ -37,12 +49,15 @@ pub enum Command {
     Retry(retry::Retry),
     Cancel(cancel::Cancel),
     Purge(purge::Purge),
-    /// Hand out no job until the queue is resumed
-    #[command(after_help = "Example:\n  sledq pause jobs mail")]
-    Pause(pause::Switch),
-    /// End a pause
-    #[command(after_help = "Example:\n  sledq resume jobs mail")]
-    Resume(pause::Switch),
+    Drop(drop_queue::DropQueue),
+    Reschedule(reorder::Reschedule),
+    Score(reorder::Score),
+    Forget(forget::Forget),
+    Wait(wait::Wait),
+    Events(events::Follow),
+    Config(config::Config),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
     #[command(subcommand)]
     Schedule(schedule::Schedule),
     #[command(subcommand)]
@@ -55,11 +70,14 @@ pub enum Command {
     Compact(compact::Compact),
     Backup(backup::Backup),
     Completions(completions::Completions),
+    Man(man::ManPage),
 }
 
 impl Command {
     pub fn run(self) -> Result {
         match self {
+            Self::Run(run) => run.run(),
+            Self::Log(log) => log.run(),
             Self::Push(push) => push.run(),
             Self::Pop(pop) => pop.run(),
             Self::Work(work) => work.run(),
@@ -69,8 +87,16 @@ impl Command {
             Self::Retry(retry) => retry.run(),
             Self::Cancel(cancel) => cancel.run(),
             Self::Purge(purge) => purge.run(),
-            Self::Pause(switch) => switch.set_paused(true),
-            Self::Resume(switch) => switch.set_paused(false),
+            Self::Drop(drop) => drop.run(),
+            Self::Reschedule(reschedule) => reschedule.run(),
+            Self::Score(score) => score.run(),
+            Self::Forget(forget) => forget.run(),
+            Self::Wait(wait) => wait.run(),
+            Self::Events(events) => events.run(),
+            Self::Config(config) => config.run(),
+            Self::Pause(pause) => pause.run(),
+
+            Self::Resume(resume) => resume.run(),
             Self::Schedule(schedule) => schedule.run(),
             Self::Batch(batch) => batch.run(),
             Self::Serve(serve) => serve.run(),
@@ -81,6 +107,7 @@ impl Command {
             Self::Compact(compact) => compact.run(),
             Self::Backup(backup) => backup.run(),
             Self::Completions(completions) => completions.run(),
+            Self::Man(man) => man.run(),
         }
     }
 }

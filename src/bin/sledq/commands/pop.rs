@@ -6,7 +6,8 @@ use sledq::{AnyPayload, JobId, PendingPop, UntypedQueue};
 
 use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result, Status};
-use crate::output::{json_line, note, print};
+use crate::output::{json_line, note, print_bytes};
+use crate::template::Input;
 
 /// Print the next payloads and remove their jobs
 #[derive(Args)]
@@ -63,7 +64,7 @@ impl Pop {
 
     fn deliver(&self, job: PendingPop) -> Result<()> {
         let id = job.id();
-        print(&self.line(id, job.payload())?)?;
+        print_bytes(&self.line(id, job.payload())?)?;
         match job.finish() {
             Err(sledq::Error::LeaseLost) => {
                 note(format_args!("job {id} was cancelled while it was printed, and stays"))
@@ -73,13 +74,13 @@ impl Pop {
         Ok(())
     }
 
-    fn line(&self, id: JobId, payload: &AnyPayload) -> Result<String> {
+    fn line(&self, id: JobId, payload: &AnyPayload) -> Result<Vec<u8>> {
         if self.json {
-            return json_line(&Popped { id, payload });
+            return json_line(&Popped { id, payload }).map(String::into_bytes);
         }
-        let text = payload.text().ok_or_else(|| {
+        let text = Input::of_job(id, payload).map_err(|_| {
             CommandError::new(format!("job {id} is not text, and stays queued; pop it as base64 with --json"))
         })?;
-        Ok(format!("{text}{}", if self.null { '\0' } else { '\n' }))
+        Ok([text.into_bytes(), vec![if self.null { 0 } else { b'\n' }]].concat())
     }
 }

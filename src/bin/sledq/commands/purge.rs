@@ -1,36 +1,37 @@
-use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
-
 use clap::Args;
-use serde_json::json;
-use sledq::State;
+use sledq::{JobId, State, Store};
 
+use super::by_id::change_each;
+use super::selection::{ChangeArgs, FilterArgs, IdArg, read_ids};
 use crate::args::{self, QueueArgs};
-use crate::exit::{CommandError, Result};
-use crate::output::{conclude, count};
+use crate::exit::{Result, Status};
+use crate::input::confirm;
+use crate::output::count;
 
 /// Remove jobs for good
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   sledq purge jobs mail --state ready,scheduled
-  sledq purge jobs mail --state failed --older-than 7d --yes")]
+  sledq purge jobs mail --state failed --older-than 7d --yes
+  sledq purge jobs mail 42 43")]
 pub struct Purge {
     #[command(flatten)]
     target: QueueArgs,
+    /// The jobs, as `list` names them. With -, the ids on standard input
+    #[arg(value_name = "ID", conflicts_with_all = ["state", "FilterArgs"])]
+    ids: Vec<IdArg>,
     /// Which jobs
-    #[arg(long, required = true, value_delimiter = ',',
-          value_parser = args::state(&["ready", "scheduled", "completed", "failed", "cancelled", "waiting"]))]
+    #[arg(long, required_unless_present = "ids", value_delimiter = ',',
+        value_parser = args::state(&["ready", "scheduled", "completed", "failed", "cancelled", "waiting"]))]
     state: Vec<State>,
-    /// Only those that have been in the state for this long
-    #[arg(long, value_name = "TIME", value_parser = args::duration)]
-    older_than: Option<Duration>,
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
-    /// Print the summary as an object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    change: ChangeArgs,
 }
 
 impl Purge {
@@ -38,35 +39,44 @@ impl Purge {
         // Scheduled before ready, so that a job that comes due meanwhile is still met.
         self.state.sort_by(|a, b| b.cmp(a));
         self.state.dedup();
-        if !self.yes {
-            self.confirm()?;
+        let ids = read_ids(&self.ids)?;
+        if self.change.dry_run {
+            let (filter, states) = (self.filter.filter(&self.state), State::ALL.iter().copied());
+            let states = Vec::from_iter(states.filter(|&state| state != State::Running));
+            return self
+                .target
+                .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &states, "purged"));
         }
-        let min_age = self.older_than.unwrap_or_default();
-        let purged: u64 = self
-            .target
-            .with(|queue| self.state.iter().map(|&state| Ok(queue.purge(state, min_age)?)).sum())?;
-        conclude(self.json, &json!({ "purged": purged }), format_args!("purged {}", count(purged, "job")))
+        if !self.yes {
+            let question = format!(
+                "Remove {} from queue {:?} for good?",
+                self.describe(ids.as_deref())?,
+                self.target.queue
+            );
+            confirm("purge", &question, "nothing was purged")?;
+        }
+        let purged = self.target.with(|queue| {
+            if let Some(ids) = &ids {
+                return change_each(queue, ids, "is running; cancel it first", Store::purge);
+            }
+            let purge = |&state: &State| match self.filter.age_alone() {
+                Some(age) => queue.purge(state, age),
+                None => queue.find(self.filter.filter(&[state])).purge(),
+            };
+            Ok((self.state.iter().map(purge).sum::<sledq::Result<_>>()?, Status::Done))
+        })?;
+        self.change.conclude("purged", purged)
     }
 
-    /// The store is closed while this waits for an answer.
-    fn confirm(&self) -> Result<()> {
-        let queue = &self.target.queue;
+    fn describe(&self, ids: Option<&[JobId]>) -> Result<String> {
         let counts = self.target.with(|queue| Ok(queue.stats()?))?.counts;
-        if !io::stdin().is_terminal() {
-            return Err(CommandError::new(
-                "purge removes jobs for good, and has no terminal to ask on; add --yes",
-            ));
+        if let Some(ids) = ids {
+            return Ok(count(ids.len() as u64, "job"));
         }
-        let jobs: Vec<_> =
-            self.state.iter().rev().map(|&state| count(counts.of(state), &format!("{state} job"))).collect();
-        let (bound, jobs) = (if self.older_than.is_some() { "up to " } else { "" }, jobs.join(" and "));
-        let mut answer = String::new();
-        write!(io::stderr(), "Remove {bound}{jobs} from queue {queue:?} for good? [y/N] ")
-            .and_then(|()| io::stdin().read_line(&mut answer))
-            .map_err(|cause| CommandError::new(format!("cannot ask: {cause}; add --yes")))?;
-        match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(CommandError::new("nothing was purged")),
-        }
+        let jobs = Vec::from_iter(
+            self.state.iter().rev().map(|&state| count(counts.of(state), &format!("{state} job"))),
+        );
+        let bound = if self.filter.age_alone().is_some_and(|age| age.is_zero()) { "" } else { "up to " };
+        Ok(format!("{bound}{}", jobs.join(" and ")))
     }
 }

@@ -1,52 +1,52 @@
-use std::time::Duration;
-
 use clap::Args;
-use serde_json::json;
-use sledq::{JobId, State, Store};
+use sledq::{State, Store};
 
 use super::by_id::change_each;
+use super::selection::{ChangeArgs, FilterArgs, IdArg, read_ids};
 use crate::args::{self, QueueArgs};
 use crate::exit::{Result, Status};
-use crate::output::{conclude, count};
 
 /// Make failed or cancelled jobs ready, with all their attempts
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   sledq retry jobs mail
-  sledq retry jobs mail 42 43")]
+  sledq retry jobs mail --error timeout --newer-than 1h --dry-run
+  sledq retry jobs mail - < ids.txt")]
 pub struct Retry {
     #[command(flatten)]
     target: QueueArgs,
-    /// Without any, all jobs in the state
-    #[arg(value_name = "ID", conflicts_with_all = ["state", "older_than"])]
-    ids: Vec<JobId>,
+    /// With -, the ids on standard input. Without any, all jobs in the state
+    #[arg(value_name = "ID", conflicts_with_all = ["state", "FilterArgs"])]
+    ids: Vec<IdArg>,
     /// Which jobs
     #[arg(long, default_value = "failed", value_parser = args::state(&["failed", "cancelled"]))]
     state: State,
-    /// Only those that have been in the state for this long
-    #[arg(long, value_name = "TIME", value_parser = args::duration)]
-    older_than: Option<Duration>,
-    /// Print the summary as an object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    change: ChangeArgs,
 }
 
 impl Retry {
     pub fn run(self) -> Result {
-        let (retried, status) = self.target.with(|queue| {
-            if self.ids.is_empty() {
-                Ok((queue.retry_all(self.state, self.older_than.unwrap_or_default())?, Status::Done))
-            } else {
-                let refusal = "is neither failed nor cancelled, so there is nothing to retry";
-                change_each(queue, &self.ids, refusal, Store::retry)
-            }
+        let (ids, filter) = (read_ids(&self.ids)?, self.filter.filter(&[self.state]));
+        if self.change.dry_run {
+            let states = [State::Failed, State::Cancelled];
+            return self
+                .target
+                .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &states, "retried"));
+        }
+        let retried = self.target.with(|queue| match (&ids, self.filter.age_alone()) {
+            (Some(ids), _) => change_each(
+                queue,
+                ids,
+                "is neither failed nor cancelled, so there is nothing to retry",
+                Store::retry,
+            ),
+            (None, Some(age)) => Ok((queue.retry_all(self.state, age)?, Status::Done)),
+            (None, None) => Ok((queue.find(filter).retry()?, Status::Done)),
         })?;
-        conclude(
-            self.json,
-            &json!({ "retried": retried }),
-            format_args!("retried {}", count(retried, "job")),
-        )?;
-        Ok(status)
+        self.change.conclude("retried", retried)
     }
 }

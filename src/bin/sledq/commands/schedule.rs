@@ -14,6 +14,7 @@ use crate::output::{Align, Table, conclude, json_line, moment, print};
 pub enum Schedule {
     Add(Add),
     List(List),
+    Run(Run),
     Remove(Remove),
 }
 
@@ -22,6 +23,7 @@ impl Schedule {
         match self {
             Self::Add(add) => add.run(),
             Self::List(list) => list.run(),
+            Self::Run(run) => run.run(),
             Self::Remove(remove) => remove.run(),
         }
     }
@@ -171,10 +173,33 @@ impl Remove {
     fn run(self) -> Result {
         let (queue, name) = (&self.target.queue, &self.name);
         if !self.target.with(|queue| Ok(queue.remove_schedule(name)?))? {
-            return Err(CommandError::new(format!(
-                "queue {queue:?} has no schedule named {name:?}; see `sledq schedule list`"
-            )));
+            return Err(no_such_schedule(queue, name));
         }
         conclude(self.json, &json!({ "removed": 1 }), format_args!("removed schedule {name:?}"))
     }
+}
+
+/// Push a schedule's job now, and leave its slots as they are
+#[derive(Args)]
+#[command(after_help = "Example:\n  sledq schedule run jobs chores sweep")]
+pub struct Run {
+    #[command(flatten)]
+    target: QueueArgs,
+    /// The schedule's name
+    name: String,
+    /// Print the summary as an object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Run {
+    fn run(self) -> Result {
+        let pushed = self.target.with(|queue| Ok(queue.run_schedule(&self.name)?))?;
+        let id = pushed.ok_or_else(|| no_such_schedule(&self.target.queue, &self.name))?;
+        conclude(self.json, &json!({ "id": id }), format_args!("pushed 1 job (id {id})"))
+    }
+}
+
+fn no_such_schedule(queue: &str, name: &str) -> CommandError {
+    CommandError::new(format!("queue {queue:?} has no schedule named {name:?}; see `sledq schedule list`"))
 }

@@ -2,11 +2,9 @@ use std::time::Duration;
 
 use clap::Args;
 use crossbeam_channel::RecvTimeoutError;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use crate::args::StoreArgs;
-use crate::exit::{CommandError, Result, Status};
+use crate::exit::{Result, Status, stop_requests};
 use crate::output::note;
 
 /// How often it makes sure that the store is still there and sound.
@@ -27,12 +25,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result {
-        let cannot_listen = |cause| CommandError::new(format!("cannot listen for Ctrl-C: {cause}"));
-        let (mut signals, (signalled, stop)) =
-            (Signals::new([SIGINT, SIGTERM]).map_err(cannot_listen)?, crossbeam_channel::bounded(1));
-        std::thread::Builder::new()
-            .spawn(move || signalled.send(signals.forever().next()))
-            .map_err(cannot_listen)?;
+        let stop = stop_requests()?;
         self.store.create(|store| {
             note(format_args!("serving {:?}", store.path()));
             while stop.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {

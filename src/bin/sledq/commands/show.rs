@@ -1,20 +1,17 @@
 use clap::Args;
-use sledq::{Job, JobId};
+use sledq::Job;
 
-use super::by_id::find;
-use crate::args::QueueArgs;
+use super::by_id::OneJob;
 use crate::exit::{Result, Status};
 use crate::output::job::JobJson;
 use crate::output::{escape, json_line, moment, print};
 
 /// Show all about one job
 #[derive(Args)]
-#[command(after_help = "Example:\n  sledq show jobs mail 42")]
+#[command(after_help = "Example:\n  sledq show jobs 42")]
 pub struct Show {
     #[command(flatten)]
-    target: QueueArgs,
-    /// The job, as `list` names it
-    id: JobId,
+    target: OneJob,
     /// Print it as an object
     #[arg(long)]
     json: bool,
@@ -22,16 +19,19 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result {
-        let (job, awaited) =
-            self.target.look(|queue| Ok((find(queue, self.id)??, queue.store().awaited_by(self.id)?)))?;
+        let id = self.target.id;
+        let (job, awaited, steps) = self
+            .target
+            .store
+            .look(|store| Ok((self.target.find(store)?, store.awaited_by(id)?, store.step_names(id)?)))?;
         let mut json = JobJson::new(&job);
-        (json.after, json.after_batches) = (awaited.jobs, awaited.batches);
-        print(&if self.json { json_line(&json)? } else { describe(&job, &json.after, &json.after_batches) })?;
+        (json.after, json.after_batches, json.steps) = (awaited.jobs, awaited.batches, steps);
+        print(&if self.json { json_line(&json)? } else { describe(&job, &json) })?;
         Ok(Status::Done)
     }
 }
 
-fn describe(job: &Job, after: &[JobId], after_batches: &[String]) -> String {
+fn describe(job: &Job, JobJson { after, after_batches, steps, .. }: &JobJson) -> String {
     let after = Vec::from_iter(
         after
             .iter()
@@ -51,6 +51,7 @@ fn describe(job: &Job, after: &[JobId], after_batches: &[String]) -> String {
         ("updated", Some(moment(job.updated()))),
         ("due", job.due().map(moment)),
         ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
+        ("steps", (!steps.is_empty()).then(|| steps.join(", "))),
         ("payload", Some(job.any_payload().to_string())),
         ("result", job.any_result().map(|result| result.to_string())),
     ];

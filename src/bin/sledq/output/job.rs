@@ -3,8 +3,8 @@
 use serde::Serialize;
 use sledq::{AnyPayload, Job, JobId, Progress, State};
 
-use super::{Table, json_line, moment, print};
-use crate::exit::{Result, Status};
+use super::{Align, Listing, moment, shorten};
+use crate::exit::Result;
 
 /// The field names are a public format.
 #[derive(Serialize)]
@@ -30,6 +30,8 @@ pub struct JobJson<'a> {
     pub after: Vec<JobId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after_batches: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -64,25 +66,41 @@ impl<'a> JobJson<'a> {
             result: job.any_result(),
             after: Vec::new(),
             after_batches: Vec::new(),
+            steps: Vec::new(),
         }
     }
 }
 
-/// As rows of `table`, or without one as JSON. What came before an error is printed too.
-pub fn print_jobs<const N: usize>(
-    mut jobs: impl Iterator<Item = sledq::Result<Job>>,
-    mut table: Option<&mut Table>,
-    row: fn(&Job) -> [String; N],
-) -> Result {
-    const CHUNK_BYTES: usize = 64 << 10;
-    let mut lines = String::new();
-    let listed = jobs.try_for_each(|job| {
-        if let Some(table) = &mut table {
-            table.add(row(&job?));
-            return table.print_if_long();
+/// Returns how many there were.
+pub fn print_jobs(jobs: impl Iterator<Item = Result<Job>>, json: bool) -> Result<u64> {
+    use Align::{Left, Right};
+    let headings = [
+        ("ID", Right),
+        ("STATE", Left),
+        ("ATTEMPTS", Right),
+        ("DUE OR SINCE", Left),
+        ("PAYLOAD", Left),
+        ("LAST ERROR", Left),
+    ];
+    let mut printed = 0;
+    Listing::print(json, &headings, |listing| {
+        for job in jobs {
+            let job = job?;
+            listing.add(|| JobJson::new(&job), || row(&job))?;
+            printed += 1;
         }
-        lines += &json_line(&JobJson::new(&job?))?;
-        if lines.len() > CHUNK_BYTES { print(&std::mem::take(&mut lines)) } else { Ok(()) }
-    });
-    listed.and(print(&table.map_or(lines, Table::draw))).map(|()| Status::Done)
+        Ok(())
+    })?;
+    Ok(printed)
+}
+
+fn row(job: &Job) -> [String; 6] {
+    [
+        job.id().to_string(),
+        job.state().to_string(),
+        format!("{}/{}", job.attempts(), job.max_attempts()),
+        moment(job.due().unwrap_or(job.updated())),
+        shorten(&job.any_payload().to_string()),
+        shorten(job.last_error().unwrap_or_default()),
+    ]
 }

@@ -1,6 +1,7 @@
 //! Data goes to standard output, and messages to standard error.
 
 pub mod job;
+mod listing;
 mod table;
 
 use std::borrow::Cow;
@@ -10,13 +11,18 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+pub use self::listing::Listing;
 pub use self::table::{Align, Table};
 use crate::exit::{CommandError, Result, Status};
 
 /// Writes all of `text` before it returns.
 pub fn print(text: &str) -> Result<()> {
+    print_bytes(text.as_bytes())
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(CommandError::unwritable)
+    out.write_all(bytes).and_then(|()| out.flush()).map_err(CommandError::unwritable)
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<String> {

@@ -5,15 +5,16 @@ use std::time::{Duration, SystemTime};
 
 use clap::{ArgGroup, Args};
 use serde_json::json;
-use sledq::{Hold, JobId, JobOptions, PayloadRules, QueueOptions, Store, When};
+use sledq::{Codec, Hold, JobId, JobOptions, PayloadRules, QueueOptions, Store, When};
 
 use self::committer::{Committer, Entry};
 use super::by_id::no_such_job;
 use crate::args::{self, JobArgs, QueueArgs};
 use crate::exit::{CommandError, Result};
-use crate::input::Source;
-use crate::input::lines::{BadLine, Lines, Next, Separator};
+use crate::input::lines::{Next, Separator};
+use crate::input::{Source, for_each_line};
 use crate::output::{conclude, count};
+use crate::template::to_json;
 
 /// Add jobs: one for each argument, or for each line of input
 #[derive(Args)]
@@ -94,6 +95,9 @@ impl Push {
             let read = self.for_each(source.as_ref(), &rules, |next| match next {
                 Next::Line { number, text } => committer
                     .add(number, self.entry(&rules, text).map_err(|error| self.locate(number, error))?),
+                Next::Bytes { number, bytes } => {
+                    committer.add(number, self.name_entry(&rules, number, bytes)?)
+                }
                 Next::WouldWait | Next::End => committer.commit(),
             });
             committer.finish(read)
@@ -112,15 +116,12 @@ impl Push {
         )
     }
 
-    /// Creates nothing, so that bad input leaves no empty store behind.
     fn look_up_rules(&self) -> Result<PayloadRules> {
-        let store = match self.target.store.options().open(&self.target.store.path) {
-            Err(sledq::Error::NotAStore { .. }) => return Ok(PayloadRules::default()),
-            opened => opened.map_err(CommandError::of_open)?,
-        };
-        let rules = store.payload_rules(&self.target.queue)?;
-        store.close()?;
-        Ok(rules)
+        Ok(self
+            .target
+            .store
+            .look_if_made(|store| Ok(store.payload_rules(&self.target.queue)?))?
+            .unwrap_or_default())
     }
 
     fn check_codec(&self, rules: &PayloadRules) -> Result<()> {
@@ -130,7 +131,11 @@ impl Push {
     fn check_all(&self, source: Option<&Source>, rules: &PayloadRules) -> Result<()> {
         self.check_codec(rules)?;
         self.for_each(source, rules, |next| {
-            let Next::Line { number, text } = next else { return Ok(()) };
+            let (number, text) = match next {
+                Next::Line { number, text } => (number, text),
+                Next::Bytes { number, bytes } => return self.name_entry(rules, number, bytes).map(drop),
+                Next::WouldWait | Next::End => return Ok(()),
+            };
             let payload = if self.json { rules.json(text).map(drop) } else { rules.check_text(text) };
             payload.and_then(|()| self.key(rules, text)).map(drop).map_err(|error| self.locate(number, error))
         })
@@ -148,25 +153,21 @@ impl Push {
                 .try_for_each(|(number, text)| visit(Next::Line { number, text }));
         };
         let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
-        let mut lines = Lines::new(source.read()?, separator, rules.max_payload_bytes());
-        loop {
-            match lines.read() {
-                Ok(Next::End) => return Ok(()),
-                Ok(next) => visit(next)?,
-                Err(bad) => {
-                    return Err(CommandError::new(format!(
-                        "line {}: {}",
-                        lines.number(),
-                        explain(&bad, rules)
-                    )));
-                }
-            }
-        }
+        for_each_line(source, separator, rules.max_payload_bytes(), visit)
     }
 
     fn entry(&self, rules: &PayloadRules, text: &str) -> sledq::Result<Entry> {
         let payload = if self.json { rules.json(text) } else { rules.text(text) }?;
         Ok((payload, self.key(rules, text)?.map(str::to_owned)))
+    }
+
+    /// For a name that is not UTF-8.
+    fn name_entry(&self, rules: &PayloadRules, number: u64, name: &[u8]) -> Result<Entry> {
+        let json = to_json(name).to_string();
+        let payload = rules.json(&json).ok().filter(|_| !self.json && rules.codec() == Codec::Json).ok_or_else(|| {
+CommandError::new(format!("line {number}: it is not UTF-8; only a queue of JSON takes such a name, and only without --json"))
+})?;
+        Ok((payload, self.key(rules, &json).map_err(|error| self.locate(number, error))?.map(str::to_owned)))
     }
 
     fn key<'a>(&'a self, rules: &PayloadRules, text: &'a str) -> sledq::Result<Option<&'a str>> {
@@ -208,20 +209,6 @@ impl Push {
 
     fn locate(&self, number: u64, error: sledq::Error) -> CommandError {
         CommandError::new(format!("{} {number}: {error}", self.unit()))
-    }
-}
-
-fn explain(bad: &BadLine, rules: &PayloadRules) -> String {
-    match bad {
-        BadLine::Unreadable(cause) => format!("cannot read it: {cause}"),
-        BadLine::TooLong => format!(
-            "it is longer than the payload limit of {} bytes; queue a reference to the data",
-            rules.max_payload_bytes()
-        ),
-        BadLine::HoldsNul => {
-            "it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8".to_owned()
-        }
-        BadLine::NotUtf8 => "it is not UTF-8; convert the input, with iconv for instance".to_owned(),
     }
 }
 

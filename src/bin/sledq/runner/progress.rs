@@ -1,13 +1,16 @@
 //! What a run has done so far, and the bar that shows it on a terminal.
 
 use std::fmt::{self, Display};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
 use super::attempt::{Attempt, Outcome};
-use crate::output::{count, note};
+use super::capture::LINE_IS_OPEN;
+use crate::exit::{CommandError, Result, Status};
+use crate::output::{conclude, count, note, print};
 
 /// It leaves the end of the line free, since an echoed `^C` that wraps would leave a stale bar behind.
 const TEMPLATE: &str = "{bar:20.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg}";
@@ -20,6 +23,9 @@ pub struct Tally {
     pub failed: u64,
     pub retried: u64,
     pub released: u64,
+    /// Inputs that were in the queue already. Only `run` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known: Option<u64>,
 }
 
 impl Display for Tally {
@@ -31,13 +37,19 @@ impl Display for Tally {
             self.failed,
             self.retried
         )?;
-        if self.released > 0 { write!(f, ", {} put back", self.released) } else { Ok(()) }
+        if self.released > 0 {
+            write!(f, ", {} put back", self.released)?;
+        }
+        match self.known {
+            Some(known @ 1..) => write!(f, "; {} known from before", count(known, "input")),
+            _ => Ok(()),
+        }
     }
 }
 
 pub struct Reporter {
     pub bar: ProgressBar,
-    pub tally: Tally,
+    tally: Tally,
 }
 
 impl Reporter {
@@ -56,15 +68,20 @@ impl Reporter {
         Self { bar, tally: Tally::default() }
     }
 
-    pub fn record(&mut self, Attempt { id, number, max_attempts, .. }: &Attempt, outcome: &Outcome) {
+    pub fn record(
+        &mut self,
+        Attempt { id, number, max_attempts, .. }: &Attempt,
+        outcome: &Outcome,
+        jobs: u64,
+    ) {
         let (total, trouble) = match outcome {
             Outcome::Completed => (&mut self.tally.completed, None),
             Outcome::Released => (&mut self.tally.released, None),
             Outcome::Retried { error, .. } => (&mut self.tally.retried, Some((error, "will be retried"))),
             Outcome::Failed { error } => (&mut self.tally.failed, Some((error, "failed"))),
         };
-        *total += 1;
-        if let Some((error, fate)) = trouble {
+        *total += jobs;
+        if let Some((error, fate)) = trouble.filter(|_| jobs > 0) {
             // The rest is the job's own standard error, which was just shown.
             let cause = error.lines().next().unwrap_or_default();
             self.note(format_args!("job {id} {fate} after attempt {number} of {max_attempts}: {cause}"));
@@ -78,7 +95,42 @@ impl Reporter {
         self.bar.set_message(format!("{running} running, {} failed", self.tally.failed));
     }
 
+    pub fn finish(self, was_interrupted: bool, failure: Option<CommandError>) -> Summary {
+        self.bar.finish_and_clear();
+        Summary { tally: self.tally, was_interrupted, failure }
+    }
+
     pub fn note(&self, message: impl Display) {
         self.bar.suspend(|| note(message));
+    }
+}
+
+/// How a dispatcher ended.
+pub struct Summary {
+    pub tally: Tally,
+    pub was_interrupted: bool,
+    /// The first thing that went wrong with the run itself.
+    pub failure: Option<CommandError>,
+}
+
+impl Summary {
+    /// Prints the tally, and gives the exit code. `advice` is for a queue that holds failed jobs.
+    pub fn conclude(self, queue: &sledq::UntypedQueue, json: bool, advice: &str) -> Result {
+        match self.failure {
+            Some(CommandError::ClosedPipe) if self.tally.failed > 0 => return Ok(Status::JobsFailed),
+            Some(failure) => return Err(failure),
+            None if json && LINE_IS_OPEN.load(Relaxed) => print("\n")?,
+            None => {}
+        }
+        conclude(json, &self.tally, &self.tally)?;
+        if self.was_interrupted {
+            return Ok(Status::Interrupted);
+        }
+        // Those of earlier runs count too, so that a resumed batch ends as an unbroken one would.
+        let failed = queue.stats()?.counts.failed;
+        if failed > 0 {
+            note(format_args!("the queue holds {}; {advice}", count(failed, "failed job")));
+        }
+        Ok(if failed + self.tally.failed > 0 { Status::JobsFailed } else { Status::Done })
     }
 }

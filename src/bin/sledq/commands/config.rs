@@ -1,0 +1,215 @@
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use humantime::format_duration;
+use serde_json::{Map, Value, json};
+use sledq::{Backoff, Limits, QueueOptions, Retention, UntypedQueue};
+
+use crate::args::{self, QueueArgs};
+use crate::commands::run::is_of_run;
+use crate::exit::{CommandError, Result, Status};
+use crate::output::{escape, json_line, moment, print};
+
+/// Show a queue's stored settings, or change them
+#[derive(Args)]
+#[command(after_help = "\
+A RULE is all, or any of a count, an age and a size: 1000 or 7d or 1000,7d,50MiB.
+
+Examples:
+  sledq config jobs mail
+  sledq config jobs mail --attempts 5 --keep-failed 30d --rate 10/s
+  sledq config jobs links --each-group --max-running 2")]
+pub struct Config {
+    #[command(flatten)]
+    target: QueueArgs,
+    /// How long a program's claim holds its job
+    #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
+    lease: Option<Duration>,
+    /// How often a job may run, unless it names a number of its own
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    attempts: Option<u32>,
+    /// The wait between attempts: 10s is fixed, 1s..1h doubles
+    #[arg(long, value_name = "TIME[..TIME]", value_parser = args::backoff)]
+    backoff: Option<Backoff>,
+    /// What the queue is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Print the settings as an object
+    #[arg(long)]
+    json: bool,
+    /// Which completed jobs without a result are kept
+    #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
+    keep_completed: Option<Retention>,
+    /// Which completed jobs with a result are kept
+    #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
+    keep_results: Option<Retention>,
+    /// Which failed jobs are kept
+    #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
+    keep_failed: Option<Retention>,
+    /// Which cancelled jobs are kept
+    #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
+    keep_cancelled: Option<Retention>,
+    /// The most jobs that run at once, or none for no limit
+    #[arg(long, value_name = "N", value_parser = max_running, help_heading = "Limits")]
+    max_running: Option<Limit<u32>>,
+    /// The most starts in a time, such as 10/s, or none for no limit
+    #[arg(long, value_name = "N/TIME", value_parser = min_interval, help_heading = "Limits")]
+    rate: Option<Limit<Duration>>,
+    /// The limits are for this group, not for the queue as a whole
+    #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Limits")]
+    group: Option<String>,
+    /// The limits are for each group that has none of its own
+    #[arg(long, conflicts_with = "group", help_heading = "Limits")]
+    each_group: bool,
+}
+
+/// `None` removes it.
+#[derive(Clone, Copy)]
+struct Limit<T>(Option<T>);
+
+impl Config {
+    pub fn run(self) -> Result {
+        let (options, changes_limits) = (self.options(), self.max_running.is_some() || self.rate.is_some());
+        let settings = if options.is_none() && !changes_limits {
+            self.target.look(|queue| self.settings(queue))?
+        } else {
+            self.target.with(|queue| {
+                if self.description.is_some() && is_of_run(queue)? {
+                    return Err(CommandError::new(
+                        "`sledq run` knows its queue by the description; change that with its --new-command",
+                    ));
+                }
+                options.map(|options| queue.store().untyped_queue_with(queue.name(), options)).transpose()?;
+                changes_limits.then(|| self.change_limits(queue)).transpose()?;
+                self.settings(queue)
+            })?
+        };
+        print(&if self.json {
+            json_line(&Map::from_iter(settings.into_iter().map(|(name, value)| (name.to_owned(), value))))?
+        } else {
+            settings.iter().map(|(name, value)| describe(name, value)).collect()
+        })?;
+        Ok(Status::Done)
+    }
+
+    /// `None` if they would change nothing.
+    fn options(&self) -> Option<QueueOptions> {
+        fn set<T>(
+            options: Option<QueueOptions>,
+            value: Option<T>,
+            set: fn(QueueOptions, T) -> QueueOptions,
+        ) -> Option<QueueOptions> {
+            match value {
+                Some(value) => Some(set(options.unwrap_or_default(), value)),
+                None => options,
+            }
+        }
+        let mut options = set(None, self.lease, QueueOptions::lease);
+        options = set(options, self.attempts, QueueOptions::max_attempts);
+        options = set(options, self.backoff, QueueOptions::backoff);
+        options = set(options, self.description.clone(), QueueOptions::description);
+        options = set(options, self.keep_completed, QueueOptions::keep_completed);
+        options = set(options, self.keep_results, QueueOptions::keep_results);
+        options = set(options, self.keep_failed, QueueOptions::keep_failed);
+        set(options, self.keep_cancelled, QueueOptions::keep_cancelled)
+    }
+
+    fn change_limits(&self, queue: &UntypedQueue) -> sledq::Result<()> {
+        let changed = |old: Limits| {
+            let running = self.max_running.map_or(old.get_max_running(), |limit| limit.0);
+            let interval = self.rate.map_or(old.get_min_interval(), |limit| limit.0);
+            interval
+                .into_iter()
+                .fold(running.into_iter().fold(Limits::new(), Limits::max_running), Limits::min_interval)
+        };
+        match &self.group {
+            Some(group) => queue.set_group_limits(group, changed(queue.group_limits(group)?)),
+            None if self.each_group => {
+                queue.set_default_group_limits(changed(queue.settings()?.default_group_limits()))
+            }
+            None => queue.set_limits(changed(queue.settings()?.limits())),
+        }
+    }
+
+    /// The names are a public format, and the values are written as the flags take them.
+    fn settings(&self, queue: &UntypedQueue) -> Result<Vec<(&'static str, Value)>> {
+        let settings = queue.settings()?;
+        let (backoff, each_group) = (settings.backoff(), settings.default_group_limits());
+        let cap = backoff.get_cap().map(|cap| format!("..{}", time(cap))).unwrap_or_default();
+        let mut all = vec![
+            ("description", json!(settings.description())),
+            ("codec", json!(settings.codec())),
+            ("version", json!(settings.version())),
+            ("paused", json!(settings.is_paused())),
+            ("lease", json!(time(settings.lease()))),
+            ("attempts", json!(settings.max_attempts())),
+            ("backoff", json!(time(backoff.get_first()) + &cap)),
+            ("keep_completed", rule(settings.keep_completed())),
+            ("keep_results", rule(settings.keep_results())),
+            ("keep_failed", rule(settings.keep_failed())),
+            ("keep_cancelled", rule(settings.keep_cancelled())),
+        ];
+        let mut add = |running, rate, limits: Limits| {
+            let interval = limits.get_min_interval().map(|interval| format!("1/{}", time(interval)));
+            all.extend([(running, json!(limits.get_max_running())), (rate, json!(interval))]);
+        };
+        add("max_running", "rate", settings.limits());
+        add("each_group_max_running", "each_group_rate", each_group);
+        if let Some(group) = &self.group {
+            add("group_max_running", "group_rate", queue.group_limits(group)?);
+            all.push(("group_paused_until", json!(queue.group_paused_until(group)?.map(moment))));
+        }
+        Ok(all)
+    }
+}
+
+fn describe(name: &str, value: &Value) -> String {
+    let value = match value {
+        Value::Null => "none".to_owned(),
+        Value::String(text) => escape(text).into_owned(),
+        other => other.to_string(),
+    };
+    format!("{:<24}{value}", name.replace('_', "-")).trim_end().to_owned() + "\n"
+}
+
+fn time(time: Duration) -> String {
+    format_duration(time).to_string().replace(' ', "")
+}
+
+fn rule(retention: Retention) -> Value {
+    let parts = [
+        retention.get_max_count().map(|count| count.to_string()),
+        retention.get_max_age().map(time),
+        retention.get_max_bytes().map(|bytes| format!("{bytes}B")),
+    ];
+    json!(if retention == Retention::all() {
+        "all".to_owned()
+    } else {
+        Vec::from_iter(parts.into_iter().flatten()).join(",")
+    })
+}
+
+fn retention(text: &str) -> Result<Retention, String> {
+    let parts = || text.split(',').filter(|_| text != "all");
+    let mut retention =
+        parts().find_map(|part| part.parse().ok()).map_or(Retention::all(), Retention::newest);
+    for part in parts().filter(|part| part.parse::<u64>().is_err()) {
+        let limited = match part.ends_with(['B', 'b']) {
+            true => args::size(part).map(|bytes| retention.max_bytes(bytes)),
+            false => args::duration(part).map(|age| retention.max_age(age)),
+        };
+        retention =
+            limited.map_err(|_| "write all, or any of a count, an age and a size, as in 1000,7d,50MiB")?;
+    }
+    Ok(retention)
+}
+
+fn max_running(text: &str) -> Result<Limit<u32>, &'static str> {
+    let jobs = (text != "none")
+        .then(|| text.parse().ok().filter(|&jobs| jobs > 0).ok_or("write a number from 1, or none"));
+    jobs.transpose().map(Limit)
+}
+
+fn min_interval(text: &str) -> Result<Limit<Duration>, &'static str> {
+    (text != "none").then(|| args::start_interval(text)).transpose().map(Limit)
+}

@@ -1,0 +1,49 @@
+use clap::Args;
+use serde_json::json;
+
+use crate::args::QueueArgs;
+use crate::exit::{CommandError, Result, Status};
+use crate::output::{conclude, count};
+
+/// Free unique keys, so that their jobs can be pushed again
+#[derive(Args)]
+#[command(after_help = "\
+The key of an input of `run` is its text, so this makes `run` do it again.
+
+Example:
+  sledq forget jobs images photo.png")]
+pub struct Forget {
+    #[command(flatten)]
+    target: QueueArgs,
+    /// With `push --unique`, a key is the payload
+    #[arg(value_name = "KEY", required = true)]
+    keys: Vec<String>,
+    /// Print the summary as an object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Forget {
+    pub fn run(self) -> Result {
+        let (mut forgotten, mut status) = (0, Status::Done);
+        self.target.with(|queue| {
+            for key in &self.keys {
+                if queue.forget_key(key)? {
+                    forgotten += 1;
+                } else {
+                    status = CommandError::new(format!(
+                        "the key {key:?} is not taken, so there is nothing to forget"
+                    ))
+                    .report();
+                }
+            }
+            Ok(())
+        })?;
+        conclude(
+            self.json,
+            &json!({ "forgotten": forgotten }),
+            format_args!("forgot {}", count(forgotten, "key")),
+        )
+        .map(|_| status)
+    }
+}

@@ -1,0 +1,238 @@
+//! Where the inputs of `run` come from.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use crossbeam_channel::Receiver;
+use serde_json::value::{RawValue, to_raw_value};
+use siphasher::sip::SipHasher13;
+
+use super::csv;
+use super::ownership::digest;
+use crate::exit::{CommandError, Result};
+use crate::input::lines::{Next, Separator};
+use crate::input::{Source, for_each_line};
+use crate::output::note;
+use crate::runner::spawn;
+use crate::template::{Input, Layout, Template, to_json};
+
+/// Far more than a system takes as one argument.
+pub const MAX_INPUT_BYTES: usize = 1 << 20;
+/// A longer input is known by its digest.
+const MAX_KEY_BYTES: usize = 4096;
+/// How far reading may run ahead of the store.
+const READ_AHEAD: usize = 256;
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// Read a file, not standard input
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Inputs end with NUL, as from `find -print0`
+    #[arg(short = '0', long)]
+    null: bool,
+    /// The input is CSV with a header, separated by commas, semicolons or tabs
+    #[arg(long, conflicts_with_all = ["null", "json"])]
+    csv: bool,
+    /// Each input is one JSON value. The summary is JSON too
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub enum Inputs {
+    Lists(Vec<Vec<OsString>>),
+    Lines { source: Source, separator: Separator, is_json: bool },
+    Csv(Source),
+}
+
+/// An input as it is stored.
+pub struct Entry {
+    /// What a later run knows it by. This is a stored format.
+    pub key: String,
+    pub payload: Box<RawValue>,
+}
+
+/// The inputs as they are read. An error is the last.
+pub struct Arrivals {
+    first: Option<Entry>,
+    rest: Receiver<Result<Entry>>,
+}
+
+impl InputArgs {
+    pub fn open(&self, lists: Vec<Vec<OsString>>) -> Result<Inputs> {
+        if !lists.is_empty() {
+            if self.from.is_some() || self.null || self.csv || self.json {
+                return Err(CommandError::new(
+                    "the words after ::: are the inputs; leave out --from, -0, --csv and --json",
+                ));
+            }
+            return Ok(Inputs::Lists(lists));
+        }
+        if self.from.is_none() && io::stdin().is_terminal() {
+            note("reading inputs from the terminal; end them with Ctrl-D");
+        }
+        let (source, separator) = (
+            Source::open(self.from.as_deref())?,
+            if self.null { Separator::Nul } else { Separator::LineBreak },
+        );
+        Ok(if self.csv {
+            Inputs::Csv(source)
+        } else {
+            Inputs::Lines { source, separator, is_json: self.json }
+        })
+    }
+}
+
+impl Inputs {
+    pub fn layout(&self) -> Layout {
+        match self {
+            Self::Lists(lists) if lists.len() > 1 => Layout::Columns,
+            Self::Csv(_) => Layout::Columns,
+            Self::Lines { is_json: true, .. } => Layout::Json,
+            Self::Lists(_) | Self::Lines { .. } => Layout::Text,
+        }
+    }
+
+    /// For the queue's description.
+    pub fn kind(&self) -> &'static str {
+        match (self, self.layout()) {
+            (Self::Csv(_), _) => "--csv ",
+            (_, Layout::Columns) => "(several lists) ",
+            (_, Layout::Json) => "--json ",
+            (_, Layout::Text) => "",
+        }
+    }
+
+    /// Checks a file whole, and a pipe's first input, so that a mistake is found before the store is touched.
+    pub fn start(self, template: Arc<Template>, max_args: NonZeroUsize) -> Result<Arrivals> {
+        let fits = move |entry: &Entry| template.check(&Input::of_json(&entry.payload), max_args.get());
+        if let Self::Lines { source, .. } | Self::Csv(source) = &self
+            && source.is_repeatable()
+        {
+            self.for_each(&fits, &mut |_| Ok(()))
+                .map_err(|failure| failure.reword(|message| message + "; nothing has run"))?;
+        }
+        let (sender, rest) = crossbeam_channel::bounded(READ_AHEAD);
+        spawn(move || {
+            let mut repeats = Repeats::default();
+            let read = self.for_each(&fits, &mut |entry| {
+                sender.send(Ok(repeats.mark(entry))).map_err(|_| CommandError::ClosedPipe)
+            });
+            if let Err(failure) = read {
+                // With no receiver, the run has ended for another reason.
+                let _ = sender.send(Err(failure));
+            }
+        })?;
+        Ok(Arrivals { first: rest.recv().ok().transpose()?, rest })
+    }
+
+    fn for_each(
+        &self,
+        fits: &dyn Fn(&Entry) -> Result<(), String>,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut accept = |line: Option<u64>, entry: Result<Entry, String>| {
+            let place = || line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            let entry = entry.and_then(|entry| fits(&entry).map(|()| entry));
+            visit(entry.map_err(|reason| CommandError::new(place() + &reason))?)
+        };
+        match self {
+            Self::Lists(lists) => {
+                for_each_combination(lists, &mut Vec::new(), &mut |entry| accept(None, entry))
+            }
+            Self::Csv(source) => csv::for_each_row(source.read()?, |line, entry| accept(Some(line), entry)),
+            Self::Lines { source, separator, is_json } => {
+                for_each_line(source, *separator, MAX_INPUT_BYTES, |next| match next {
+                    Next::Line { number, text } if *is_json => {
+                        accept(Some(number), Entry::of_json(text.as_bytes()))
+                    }
+                    Next::Bytes { number, bytes } if *is_json => accept(Some(number), Entry::of_json(bytes)),
+                    Next::Line { number, text } => accept(Some(number), Entry::of_word(text.as_bytes())),
+                    Next::Bytes { number, bytes } => accept(Some(number), Entry::of_word(bytes)),
+                    Next::WouldWait | Next::End => Ok(()),
+                })
+            }
+        }
+    }
+}
+
+/// The last list changes fastest.
+fn for_each_combination<'a>(
+    lists: &'a [Vec<OsString>],
+    chosen: &mut Vec<&'a [u8]>,
+    visit: &mut dyn FnMut(Result<Entry, String>) -> Result<()>,
+) -> Result<()> {
+    let Some((list, rest)) = lists.split_first() else {
+        return visit(match chosen[..] {
+            [word] => Entry::of_word(word),
+            _ => Entry::of_json(
+                serde_json::Value::from_iter(chosen.iter().copied().map(to_json)).to_string().as_bytes(),
+            ),
+        });
+    };
+    for word in list {
+        chosen.push(word.as_bytes());
+        for_each_combination(rest, chosen, visit)?;
+        chosen.pop();
+    }
+    Ok(())
+}
+
+impl Entry {
+    fn of_word(word: &[u8]) -> Result<Self, String> {
+        let payload = to_raw_value(&to_json(word)).map_err(|error| error.to_string())?;
+        Ok(Self::new(word, payload))
+    }
+
+    fn of_json(json: &[u8]) -> Result<Self, String> {
+        let payload: Box<RawValue> = serde_json::from_slice(json).map_err(|error| {
+            let reason = error.to_string().replace(" at line 1 column ", " at column ");
+            format!("this is not JSON ({reason}); give one whole value a line, or drop --json")
+        })?;
+        Ok(Self::new(json.trim_ascii(), payload))
+    }
+
+    /// No input holds a NUL, so one sets digests and repeats apart.
+    pub fn new(identity: &[u8], payload: Box<RawValue>) -> Self {
+        let text = str::from_utf8(identity).ok().filter(|text| text.len() <= MAX_KEY_BYTES);
+        Self { key: text.map_or_else(|| format!("\0{}", digest(identity)), str::to_owned), payload }
+    }
+}
+
+/// An input that is given twice runs twice, so each repeat needs a key of its own.
+#[derive(Default)]
+struct Repeats(HashMap<u64, u32>);
+
+impl Repeats {
+    fn mark(&mut self, mut entry: Entry) -> Entry {
+        // Two inputs with one hash only make the second count as a repeat, alike in every run.
+        let seen = self.0.entry(SipHasher13::new().hash(entry.key.as_bytes())).or_default();
+        *seen += 1;
+        if *seen > 1 {
+            entry.key += &format!("\0{seen}");
+        }
+        entry
+    }
+}
+
+impl Arrivals {
+    /// Whether `next` may have to wait.
+    pub fn is_drained(&self) -> bool {
+        self.first.is_none() && self.rest.is_empty()
+    }
+}
+
+impl Iterator for Arrivals {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Result<Entry>> {
+        self.first.take().map(Ok).or_else(|| self.rest.recv().ok())
+    }
+}

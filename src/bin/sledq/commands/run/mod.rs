@@ -1,0 +1,173 @@
+//! `run`: one thread reads the [inputs], another [feeds](feed) them to the queue, and this one works it.
+
+mod csv;
+mod dry_run;
+mod feed;
+mod inputs;
+mod ownership;
+mod then;
+
+use std::ffi::OsString;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, ValueHint, value_parser};
+use sledq::{Backoff, Codec, QueueOptions, State, Store, UntypedQueue};
+
+use self::inputs::{Arrivals, InputArgs};
+use self::then::FinalStep;
+use crate::args::{self, StoreArgs};
+use crate::exit::{CommandError, Result, Status};
+use crate::runner::{Dispatcher, Event, Events, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn};
+use crate::template::Template;
+
+pub const DEFAULT_QUEUE: &str = "run";
+pub use self::ownership::is_of_run;
+/// Both streams must fit in a result, even if each byte needs an escape of six.
+const MAX_KEPT_BYTES: u64 = 4 << 20;
+
+/// Run a command for each input, in parallel, and resume when run again
+#[derive(Args)]
+#[command(after_help = "\
+Inputs are lines of standard input or of a file, or the words after :::. Several ::: lists give
+every combination. No shell is involved. Without a placeholder, the input is the last argument.
+
+Placeholders, for the input dir/photo.png:
+  {}    dir/photo.png     {.}     dir/photo
+  {/}   photo.png         {/.}    photo
+  {//}  dir               {1}     the first list, column or input
+  {#}   the job's number  {name}  a column of --csv or a field of --json
+  {%}   the job's slot    {{ }}   single braces
+
+Examples:
+  sledq run jobs -- gzip -9 ::: *.log
+  find . -name '*.wav' -print0 | sledq run jobs -0 -j 4 -- lame {} {.}.mp3
+  sledq run jobs --csv --from users.csv --attempts 3 -- ./invite {name} {email}
+  sledq run jobs --retry-failed -- gzip -9 ::: *.log")]
+pub struct Run {
+    #[command(flatten)]
+    store: StoreArgs,
+    /// Each command needs a queue of its own
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = args::name())]
+    queue: String,
+    /// Give each command up to this many inputs
+    #[arg(short = 'n', long, value_name = "N", default_value = "1", conflicts_with = "retry_delay")]
+    max_args: NonZeroUsize,
+    /// How often a command may run before it fails for good
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    attempts: u32,
+    /// Also redo the inputs that failed before
+    #[arg(long)]
+    retry_failed: bool,
+    /// Start no more commands once this many have failed
+    #[arg(long, value_name = "N")]
+    halt: Option<NonZeroU64>,
+    /// Run this once all inputs have succeeded. It is split at spaces and quotes, with no shell
+    #[arg(long, value_name = "COMMAND", value_parser = FinalStep::parse)]
+    then: Option<FinalStep>,
+    /// Go on with this queue although the command has changed
+    #[arg(long)]
+    new_command: bool,
+    /// Print the commands that would run, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    flags: RunnerArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    #[command(flatten)]
+    printing: Printing,
+    /// How much of each job's standard output, and of its standard error, `sledq log` can show
+    #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = kept_bytes, help_heading = "Output")]
+    keep_output: usize,
+    /// The program and its arguments, and then any ::: lists
+    #[arg(last = true, required = true, value_hint = ValueHint::CommandWithArguments, help_heading = None::<&str>)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Result {
+        let mut parts = self.command.split(|word| word == ":::");
+        let words = parts.next().filter(|words| !words.is_empty());
+        let words =
+            words.ok_or_else(|| CommandError::new("there is no command; put one between -- and :::"))?;
+        let inputs = self.inputs.open(parts.map(<[_]>::to_vec).collect())?;
+        let template =
+            Arc::new(Template::parse(words, inputs.layout()).map_err(CommandError::new)?.or_input_last());
+        let description = ownership::describe(words, inputs.kind(), self.max_args);
+        let arrivals = inputs.start(template.clone(), self.max_args)?;
+        if self.dry_run {
+            return dry_run::print_commands(&self, &template, &description, arrivals);
+        }
+        self.store.create(|store| {
+            ownership::check(store, &self.queue, &description, self.new_command)?;
+            let (queue, events) = (self.open_queue(store, &self.queue, description)?, Events::listen()?);
+            let summary = self.feed_and_work(&queue, &template, arrivals, &events)?;
+            let is_whole = summary.failure.is_none();
+            let status = summary.conclude(
+                &queue,
+                self.inputs.json,
+                "see `sledq log --failed`, and run again with --retry-failed",
+            )?;
+            match &self.then {
+                Some(step) if is_whole && status != Status::Interrupted => {
+                    step.run_if_due(&self, &queue, &events)
+                }
+                _ => Ok(status),
+            }
+        })
+    }
+
+    fn open_queue(&self, store: &Store, name: &str, description: String) -> Result<UntypedQueue> {
+        let options = QueueOptions::new().codec(Codec::Json).description(description);
+        let queue = store.untyped_queue_with(
+            name,
+            options.max_attempts(self.attempts).backoff(Backoff::fixed(Duration::ZERO)),
+        )?;
+        if self.retry_failed {
+            queue.retry_all(State::Failed, Duration::ZERO)?;
+        }
+        Ok(queue)
+    }
+
+    fn feed_and_work(
+        &self,
+        queue: &UntypedQueue,
+        template: &Template,
+        arrivals: Arrivals,
+        events: &Events,
+    ) -> Result<Summary> {
+        let (fed, feeding) = crossbeam_channel::bounded(1);
+        let (target, sender, max_args) = (queue.clone(), events.sender.clone(), self.max_args);
+        spawn(move || {
+            // A run that was cut short does not wait for this.
+            let _ = fed.send(feed::feed(&target, arrivals, max_args));
+            Event::Fed.send(&sender);
+        })?;
+        let plan = self.plan(template, Until::FedAndFinished, self.printing);
+        let mut summary = Dispatcher::new(plan, queue, events)?.run();
+        match feeding.try_recv() {
+            Ok(Ok(known)) => summary.tally.known = Some(known),
+            Ok(Err(failure)) => summary.failure = summary.failure.or(Some(failure)),
+            Err(_) => {}
+        }
+        Ok(summary)
+    }
+
+    fn plan<'a>(&'a self, template: &'a Template, until: Until, printing: Printing) -> Plan<'a> {
+        let rules = RunRules {
+            inputs_per_command: self.max_args,
+            halt_after: self.halt,
+            kept_bytes: self.keep_output,
+        };
+        Plan { flags: &self.flags, template, feeds_stdin: false, until, printing, run: Some(rules) }
+    }
+}
+
+fn kept_bytes(text: &str) -> Result<usize, String> {
+    match args::size(text)? {
+        bytes @ ..=MAX_KEPT_BYTES => Ok(bytes as usize),
+        _ => Err("keep at most 4MiB, and have the command write more than that to a file".to_owned()),
+    }
+}

@@ -1,0 +1,68 @@
+//! `run --then`. The final step is a job too, in a queue beside the inputs, so it is logged and runs only once.
+
+use sledq::{Hold, JobOptions, UntypedQueue};
+
+use super::{Run, ownership};
+use crate::exit::{CommandError, Result, Status};
+use crate::output::note;
+use crate::runner::{Dispatcher, Events, Printing, Until};
+use crate::template::{Layout, Template};
+
+const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>"];
+
+#[derive(Clone)]
+pub struct FinalStep {
+    pub words: Vec<String>,
+}
+
+impl FinalStep {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let words = shlex::split(text)
+            .filter(|words| !words.is_empty())
+            .ok_or("name a command, and close each quote")?;
+        match words.iter().find(|word| SHELL_OPERATORS.contains(&word.as_str())) {
+            Some(operator) => {
+                Err(format!("no shell reads it, so {operator} would be an argument; write \"sh -c '...'\""))
+            }
+            None => Ok(Self { words }),
+        }
+    }
+
+    /// It is due if all inputs have succeeded, and it has not run since the last of them.
+    pub fn run_if_due(&self, run: &Run, inputs: &UntypedQueue, events: &Events) -> Result {
+        let (stats, store) = (inputs.stats()?, inputs.store());
+        if stats.counts.unfinished() + stats.counts.failed + stats.counts.cancelled > 0 {
+            note("the final step waits until every input has succeeded");
+            return Ok(Status::JobsFailed);
+        }
+        let (name, description) = (format!("{}-then", inputs.name()), "sledq run --then".to_owned());
+        ownership::check(store, &name, &description, false)?;
+        let queue = run.open_queue(store, &name, description)?;
+        // The id tells a queue that was dropped and filled again from the one before.
+        let newest = inputs.find(sledq::Filter::new().newest_first()).next().transpose()?.map(|job| job.id());
+        let key = ownership::digest(
+            serde_json::json!([self.words, stats.totals.completed, newest]).to_string().as_bytes(),
+        );
+        if queue.key_holder(&key)?.is_none() {
+            // An earlier step that failed or was cut short is out of date.
+            queue.clear()?;
+            queue.purge(sledq::State::Failed, std::time::Duration::ZERO)?;
+            store.queue(&name)?.push_unique(&key, &self.words, JobOptions::new().hold_key(Hold::Forever))?;
+        }
+        let template = Template::parse(&["{}"], Layout::Columns).map_err(CommandError::new)?;
+        let summary =
+            Dispatcher::new(run.plan(&template, Until::Finished, Printing::AS_IT_COMES), &queue, events)?
+                .run();
+        match summary.failure {
+            Some(failure) => Err(failure),
+            None if summary.was_interrupted => Ok(Status::Interrupted),
+            None if queue.stats()?.counts.failed > 0 => {
+                note(format_args!(
+                    "the final step has failed; see `sledq log --queue {name}`, and run again with --retry-failed"
+                ));
+                Ok(Status::JobsFailed)
+            }
+            None => Ok(Status::Done),
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! The one thread that takes and settles jobs. It sleeps until an [`Event`] or a deadline.
+
+use std::collections::{BTreeSet, HashMap};
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use sledq::{AnyPayload, Claim, JobId, UntypedQueue};
+
+use super::attempt::{Attempt, Outcome};
+use super::capture::Capture;
+use super::child::Invocation;
+use super::events::{Event, Events};
+use super::in_order::{InOrder, MAX_WAITING};
+use super::progress::{Reporter, Summary};
+use super::threads::{Report, Runners, Task, spawn};
+use super::{Plan, Until};
+use crate::exit::{CommandError, Result};
+use crate::output::{count, escape, note};
+use crate::template::{Context, Input};
+
+/// How often running jobs are checked for a `cancel --kill`.
+const KILL_CHECK: Duration = Duration::from_millis(500);
+
+pub struct Dispatcher<'a> {
+    plan: Plan<'a>,
+    queue: &'a UntypedQueue,
+    events: &'a Events,
+    runners: Runners,
+    progress: Reporter,
+    in_order: Option<InOrder>,
+    /// Those whose outcomes are not stored yet.
+    attempts: HashMap<JobId, Attempt>,
+    max_running: usize,
+    running: usize,
+    /// Slots that have been used and are free again.
+    free_slots: BTreeSet<usize>,
+    failed_commands: u64,
+    last_start: Option<Instant>,
+    next_kill_check: Instant,
+    /// Whether a thread is waiting to send [`Event::WorthTaking`].
+    is_watching: bool,
+    /// False once the run only waits for its running jobs.
+    is_taking: bool,
+    was_interrupted: bool,
+    /// The first thing that went wrong with the run itself.
+    failure: Option<CommandError>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(plan: Plan<'a>, queue: &'a UntypedQueue, events: &'a Events) -> Result<Self> {
+        if queue.stats()?.paused {
+            note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
+        }
+        let max_running = plan.flags.jobs.or_else(|| std::thread::available_parallelism().ok());
+        Ok(Self {
+            queue,
+            events,
+            runners: Runners::new(events.sender.clone()),
+            progress: Reporter::new(!plan.flags.no_progress),
+            in_order: plan.printing.keep_order.then(|| InOrder::new(events.sender.clone())).transpose()?,
+            plan,
+            attempts: HashMap::new(),
+            max_running: max_running.map_or(1, NonZeroUsize::get),
+            running: 0,
+            free_slots: BTreeSet::new(),
+            failed_commands: 0,
+            last_start: None,
+            next_kill_check: Instant::now() + KILL_CHECK,
+            is_watching: false,
+            is_taking: true,
+            was_interrupted: false,
+            failure: None,
+        })
+    }
+
+    pub fn run(mut self) -> Summary {
+        loop {
+            let next_start =
+                self.look_for_kills().and_then(|()| self.start_jobs()).unwrap_or_else(|failure| {
+                    self.wind_down(failure);
+                    None
+                });
+            self.print_in_order();
+            if !self.is_taking && self.attempts.is_empty() {
+                return self.progress.finish(self.was_interrupted, self.failure);
+            }
+            let (now, events) = (Instant::now(), &self.events.receiver);
+            let kill_check = (self.running > 0).then_some(self.next_kill_check);
+            let alarms = self.attempts.values_mut().filter(|attempt| attempt.slot.is_some());
+            let event = match alarms
+                .filter_map(|attempt| attempt.enforce(now))
+                .chain(next_start)
+                .chain(kill_check)
+                .min()
+            {
+                Some(deadline) => events.recv_deadline(deadline).ok(),
+                None => events.recv().ok(),
+            };
+            // All that has happened comes first, so that no job starts after an interrupt.
+            for event in Vec::from_iter(event.into_iter().chain(events.try_iter())) {
+                self.handle(event).unwrap_or_else(|failure| self.wind_down(failure));
+            }
+        }
+    }
+
+    fn look_for_kills(&mut self) -> Result<()> {
+        if Instant::now() >= self.next_kill_check {
+            self.next_kill_check = Instant::now() + KILL_CHECK;
+            for attempt in self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()) {
+                attempt.abort_if_killed(self.queue.store())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills the free slots. Returns when to try again, if it is the rate that holds it up.
+    fn start_jobs(&mut self) -> Result<Option<Instant>> {
+        let mut next_start = None;
+        while self.is_taking
+            && self.running < self.max_running
+            && self.attempts.len() < self.max_running.saturating_add(MAX_WAITING)
+        {
+            let pause = self.pause_for_rate();
+            if !pause.is_zero() {
+                // The end of the queue must not wait for a start that no job needs.
+                self.is_taking = !self.is_finished()?;
+                next_start = Instant::now().checked_add(pause);
+                break;
+            }
+            let job = self.take()?;
+            if let Some(in_order) = &mut self.in_order {
+                in_order.forget_turns_through(job.as_ref().map_or(i64::MAX, Claim::score));
+            }
+            match job {
+                Some(job) => self.start(job)?,
+                None if self.queue.has_ended() || self.is_finished()? => self.is_taking = false,
+                None => {
+                    self.watch()?;
+                    break;
+                }
+            }
+        }
+        if !self.progress.bar.is_hidden() && self.failure.is_none() {
+            self.progress.show(self.queue.stats()?.counts.unfinished(), self.running);
+        }
+        Ok(next_start)
+    }
+
+    fn is_finished(&self) -> Result<bool> {
+        Ok(self.plan.until == Until::Finished && self.queue.stats()?.counts.unfinished() == 0)
+    }
+
+    fn pause_for_rate(&self) -> Duration {
+        let rate = self.plan.flags.start_interval.zip(self.last_start);
+        rate.map_or(Duration::ZERO, |(interval, last)| interval.saturating_sub(last.elapsed()))
+    }
+
+    fn take(&self) -> sledq::Result<Option<Claim<AnyPayload>>> {
+        if self.plan.run.is_some() { self.queue.try_hold_blameless() } else { self.queue.try_hold() }
+    }
+
+    /// `first` and the jobs that share its command.
+    fn take_rest(&self, first: Claim<AnyPayload>) -> Result<Vec<Claim<AnyPayload>>> {
+        let (score, mut jobs) = (first.score(), vec![first]);
+        while jobs.len() < self.plan.run.map_or(1, |rules| rules.inputs_per_command.get()) {
+            let Some(job) = self.take()? else { break };
+            if job.score() != score {
+                job.release()?;
+                break;
+            }
+            jobs.push(job);
+        }
+        Ok(jobs)
+    }
+
+    fn start(&mut self, job: Claim<AnyPayload>) -> Result<()> {
+        if let Some(attempt) = self.attempts.values_mut().find(|attempt| attempt.has(job.id())) {
+            attempt.renew(job);
+            return Ok(());
+        }
+        let (id, plan) = (job.id(), &self.plan);
+        let number = if plan.run.is_some() { job.score() } else { u64::from(id).cast_signed() };
+        let jobs = self.take_rest(job)?;
+        let inputs = self
+            .runners
+            .grow_to(self.running + 1)
+            .and_then(|()| jobs.iter().map(|job| Input::of_job(job.id(), job)).collect::<Result<Vec<_>>>());
+        let inputs = match inputs {
+            Ok(inputs) => inputs,
+            Err(failure) => {
+                return jobs.into_iter().try_for_each(Claim::release).map_err(Into::into).and(Err(failure));
+            }
+        };
+        self.running += 1;
+        let slot = self.free_slots.pop_first().unwrap_or(self.running);
+        let (attempt, context) =
+            (Attempt::new(jobs, number, slot, plan.flags), Context { inputs: &inputs, number, slot });
+        let tag = plan.printing.tag.then(|| format!("{}\t", escape(&plan.template.tag(&context))));
+        let kept_bytes = plan.run.map_or(0, |rules| rules.kept_bytes);
+        self.runners.assign(Task {
+            invocation: Invocation {
+                words: plan.template.fill(&context),
+                payload_names_program: plan.template.takes_program_from_input(),
+                stdin: plan.feeds_stdin.then(|| [inputs[0].whole().as_encoded_bytes(), b"\n"].concat()),
+                id,
+                attempt: attempt.number,
+            },
+            process_group: attempt.process_group.clone(),
+            capture: Capture::new(tag, plan.printing.line_buffer, kept_bytes, self.progress.bar.clone()),
+            prints: self.in_order.is_none(),
+        });
+        self.last_start = Some(Instant::now());
+        self.attempts.insert(id, attempt);
+        Ok(())
+    }
+
+    fn watch(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_watching, true) {
+            let wait = match self.plan.until {
+                Until::Finished => UntypedQueue::wait_for_work_or_end,
+                Until::Interrupted | Until::FedAndFinished => UntypedQueue::wait_for_work,
+            };
+            let (queue, events) = (self.queue.clone(), self.events.sender.clone());
+            spawn(move || Event::WorthTaking(wait(&queue, Duration::MAX)).send(&events))?;
+        }
+        Ok(())
+    }
+
+    fn print_in_order(&mut self) {
+        let Some(in_order) = &mut self.in_order else { return };
+        if !self.is_taking {
+            in_order.forget_turns_through(i64::MAX);
+        }
+        let running = self.attempts.values().filter(|attempt| attempt.slot.is_some());
+        in_order.print_due(running.map(|attempt| attempt.command_number).min());
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Ended(report) => self.end(report)?,
+            Event::Printed(report) => self.settle(report)?,
+            Event::WorthTaking(waited) => {
+                self.is_watching = false;
+                waited?;
+            }
+            // The thread that is watching would sleep through the queue's end, so another is needed.
+            Event::Fed => (self.plan.until, self.is_watching) = (Until::Finished, false),
+            Event::Interrupted if self.was_interrupted => {
+                self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()).for_each(Attempt::abort);
+            }
+            Event::Interrupted => {
+                (self.was_interrupted, self.is_taking) = (true, false);
+                if self.running > 0 {
+                    let jobs = count(self.running as u64, "running job");
+                    self.progress.note(format_args!("finishing {jobs}; press Ctrl-C again to stop now"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the command's slot, and settles it unless it must first wait to print.
+    fn end(&mut self, report: Report) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(&report.id) else { return Ok(()) };
+        self.free_slots.extend(attempt.slot.take());
+        self.running -= 1;
+        let number = attempt.command_number;
+        let outcome = report.ending.as_ref().map(|ending| attempt.outcome(ending, "", self.plan.flags));
+        if let Ok(Outcome::Failed { .. }) = outcome {
+            self.count_failure();
+        }
+        match (outcome, &mut self.in_order) {
+            (Ok(Outcome::Completed | Outcome::Failed { .. }), Some(in_order)) => {
+                in_order.add(number, report);
+                return Ok(());
+            }
+            (Ok(Outcome::Retried { .. }), Some(in_order)) => in_order.keep_turn(number),
+            _ => {}
+        }
+        self.settle(report)
+    }
+
+    fn count_failure(&mut self) {
+        self.failed_commands += 1;
+        if self
+            .plan
+            .run
+            .and_then(|rules| rules.halt_after)
+            .is_some_and(|max| max.get() == self.failed_commands)
+        {
+            self.is_taking = false;
+            self.progress.note(format_args!("halting after {}", count(self.failed_commands, "failure")));
+        }
+    }
+
+    fn settle(&mut self, Report { id, mut ending, record, mut capture }: Report) -> Result<()> {
+        let Some(mut attempt) = self.attempts.remove(&id) else { return Ok(()) };
+        match capture.unwritable.take().map(CommandError::unwritable) {
+            // A command that ran to its end has an outcome, even if nobody reads its output any more.
+            Some(CommandError::ClosedPipe)
+                if !self.plan.printing.line_buffer || record.exit_code == Some(0) =>
+            {
+                self.wind_down(CommandError::ClosedPipe);
+            }
+            Some(failure) => ending = ending.and(Err(failure)),
+            None => {}
+        }
+        let outcome = match ending {
+            Ok(ending) => attempt.outcome(&ending, &capture.stderr_tail(), self.plan.flags),
+            Err(failure) => {
+                self.wind_down(failure);
+                Outcome::Released
+            }
+        };
+        let jobs = attempt.jobs();
+        let lost = attempt.settle(&outcome, self.plan.run.map(|_| &*record))?;
+        for id in &lost {
+            self.progress.note(format_args!(
+                "job {id} was cancelled or released while it ran, so its outcome is not stored"
+            ));
+        }
+        self.progress.record(&attempt, &outcome, jobs - lost.len() as u64);
+        Ok(())
+    }
+
+    fn wind_down(&mut self, failure: CommandError) {
+        self.is_taking = false;
+        if matches!(self.failure, None | Some(CommandError::ClosedPipe)) {
+            self.failure = Some(failure);
+        }
+    }
+}

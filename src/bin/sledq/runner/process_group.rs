@@ -1,0 +1,86 @@
+//! Signalling the jobs' process groups from other threads.
+
+use std::io;
+use std::process::{Child, Command, ExitStatus};
+
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+
+/// Leaders that are not reaped, so that their numbers cannot be another's.
+static LEADERS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+/// Held for reading to start or reap a leader.
+static GATE: RwLock<()> = RwLock::new(());
+
+/// While it lives no job starts, and none is seen to end. So a job that dies with us is not counted as failed.
+pub struct AllGroups {
+    _gate: RwLockWriteGuard<'static, ()>,
+}
+
+impl AllGroups {
+    pub fn freeze() -> Self {
+        Self { _gate: GATE.write() }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        LEADERS.lock().iter().for_each(|&leader| send(leader, signal));
+    }
+}
+
+#[derive(Default)]
+pub struct ProcessGroup(Mutex<GroupState>);
+
+#[derive(Default)]
+struct GroupState {
+    /// Set only while it is not reaped.
+    leader: Option<Pid>,
+    last_signal: Option<Signal>,
+    /// The leader had exited before the first signal, which was only for what it left behind.
+    had_exited: bool,
+}
+
+impl ProcessGroup {
+    /// `None` if the job was stopped before it could start. `command` must lead its own group.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Option<Child>> {
+        let (_gate, mut state) = (GATE.read(), self.0.lock());
+        let child = state.last_signal.is_none().then(|| command.spawn()).transpose()?;
+        state.leader = child.as_ref().map(Pid::from_child);
+        LEADERS.lock().extend(state.leader);
+        Ok(child)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let mut state = self.0.lock();
+        let is_first = state.last_signal.replace(signal).is_none();
+        let Some(leader) = state.leader else { return };
+        if is_first {
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
+            state.had_exited = matches!(waitid(WaitId::Pid(leader), options), Ok(Some(_)));
+        }
+        send(leader, signal);
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.0.lock().last_signal == Some(Signal::KILL)
+    }
+
+    /// `None` if the child was told to stop, whatever it then exited with.
+    pub fn wait(&self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
+        let (leader, options) = (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        let exited = retry_on_intr(|| waitid(WaitId::Pid(leader), options));
+        let (_gate, mut state) = (GATE.read(), self.0.lock());
+        if state.last_signal.is_some() {
+            // For any process that outlived its leader.
+            send(leader, Signal::KILL);
+        }
+        state.leader = None;
+        LEADERS.lock().retain(|&other| other != leader);
+        exited?;
+        child.wait().map(|status| Some(status).filter(|_| state.last_signal.is_none() || state.had_exited))
+    }
+}
+
+fn send(group: Pid, signal: Signal) {
+    // It fails only if no process is left that we may signal.
+    let _ = kill_process_group(group, signal);
+}

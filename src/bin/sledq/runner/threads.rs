@@ -1,0 +1,84 @@
+//! The threads that run commands. They are started as they are needed, and then reused.
+
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use sledq::JobId;
+
+use super::capture::{Capture, Stream};
+use super::child::{Ending, Invocation};
+use super::events::Event;
+use super::process_group::ProcessGroup;
+use super::record::Record;
+use crate::exit::{CommandError, Result};
+
+pub struct Task {
+    pub invocation: Invocation,
+    pub process_group: Arc<ProcessGroup>,
+    pub capture: Capture,
+    /// False if the output must wait for its turn.
+    pub prints: bool,
+}
+
+pub struct Report {
+    /// Of the command's first job.
+    pub id: JobId,
+    /// An error ends the run, and costs the job nothing.
+    pub ending: Result<Ending>,
+    pub record: Box<Record>,
+    pub capture: Box<Capture>,
+}
+
+/// Its threads end when it is dropped.
+pub struct Runners {
+    tasks: (Sender<Task>, Receiver<Task>),
+    events: Sender<Event>,
+    size: usize,
+}
+
+impl Runners {
+    pub fn new(events: Sender<Event>) -> Self {
+        Self { tasks: crossbeam_channel::unbounded(), events, size: 0 }
+    }
+
+    pub fn grow_to(&mut self, size: usize) -> Result<()> {
+        while self.size < size {
+            let (tasks, events) = (self.tasks.1.clone(), self.events.clone());
+            spawn(move || tasks.iter().for_each(|task| Event::Ended(perform(task)).send(&events)))?;
+            self.size += 1;
+        }
+        Ok(())
+    }
+
+    pub fn assign(&self, task: Task) {
+        // `self` holds a receiver, so this cannot fail.
+        let _ = self.tasks.0.send(task);
+    }
+}
+
+pub fn spawn(body: impl FnOnce() + Send + 'static) -> Result<()> {
+    let spawned = thread::Builder::new().spawn(body);
+    spawned.map(drop).map_err(|cause| CommandError::new(format!("cannot start a thread: {cause}; lower -j")))
+}
+
+fn perform(Task { invocation, process_group, mut capture, prints }: Task) -> Report {
+    let (started, stopwatch) = (jiff::Timestamp::now(), Instant::now());
+    let ending = invocation.run(&process_group, &mut capture).map_err(CommandError::new);
+    let status = if let Ok(Ending::Exited(status)) = ending { Some(status) } else { None };
+    let record = Box::new(Record {
+        started: format!("{started:.9}"),
+        seconds: stopwatch.elapsed().as_secs_f64(),
+        exit_code: status.and_then(|status| status.code()),
+        signal: status.and_then(|status| status.signal()),
+        stdout: capture.kept(Stream::Stdout),
+        stderr: capture.kept(Stream::Stderr),
+        output_in: None,
+    });
+    if prints {
+        capture.pass_on_all();
+    }
+    Report { id: invocation.id, ending, record, capture: Box::new(capture) }
+}

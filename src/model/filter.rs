@@ -1,0 +1,104 @@
+use std::time::Duration;
+
+use super::content::Content;
+use super::job::Job;
+use super::state::State;
+use super::time::Timestamp;
+
+/// Which jobs [`PersistentQueue::find`](crate::PersistentQueue::find) gives: those that meet every condition.
+///
+/// ```
+/// use sledq::{Filter, State};
+///
+/// let mail = sledq::Store::temporary()?.queue::<String>("mail")?;
+/// mail.push_batch(&["to acme".to_owned(), "to initech".to_owned()])?;
+/// mail.claim_batch(2)?.into_iter().try_for_each(|claim| claim.fail("a timeout"))?;
+///
+/// let filter = Filter::new().state(State::Failed).payload_contains("acme").error_contains("timeout");
+/// assert_eq!(mail.find(filter.clone()).count(), 1);
+/// assert_eq!(mail.find(filter).retry()?, 1);
+/// # Ok::<(), sledq::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Filter {
+    states: Vec<State>,
+    payload: Option<String>,
+    error: Option<String>,
+    group: Option<String>,
+    batch: Option<String>,
+    older_than: Duration,
+    newer_than: Option<Duration>,
+    pub(crate) is_reversed: bool,
+}
+
+impl Filter {
+    /// Matches every job.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// In this state, or any other that was named.
+    pub fn state(mut self, state: State) -> Self {
+        self.states.push(state);
+        self
+    }
+
+    /// Its payload holds `text`, in the same letter case. A string is searched as it is, any other value as JSON,
+    /// and one without a shape as its bytes.
+    pub fn payload_contains(self, text: impl Into<String>) -> Self {
+        Self { payload: Some(text.into()), ..self }
+    }
+
+    /// Its last error holds `text`, in the same letter case.
+    pub fn error_contains(self, text: impl Into<String>) -> Self {
+        Self { error: Some(text.into()), ..self }
+    }
+
+    /// In this group. Jobs without one are in the group `""`.
+    pub fn group(self, name: impl Into<String>) -> Self {
+        Self { group: Some(name.into()), ..self }
+    }
+
+    /// A member of the batch of that name.
+    pub fn batch(self, name: impl Into<String>) -> Self {
+        Self { batch: Some(name.into()), ..self }
+    }
+
+    /// It has been in its state for at least `age`.
+    pub fn older_than(self, age: Duration) -> Self {
+        Self { older_than: age, ..self }
+    }
+
+    /// It has been in its state for less than `age`.
+    pub fn newer_than(self, age: Duration) -> Self {
+        Self { newer_than: Some(age), ..self }
+    }
+
+    /// Lists each state [from its end](crate::PersistentQueue::jobs): the job that finished last, or that is last in line.
+    pub fn newest_first(self) -> Self {
+        Self { is_reversed: true, ..self }
+    }
+
+    pub(crate) fn states(&self) -> impl Iterator<Item = State> {
+        State::ALL.iter().copied().filter(|state| self.states.is_empty() || self.states.contains(state))
+    }
+
+    /// For a job in one of its states.
+    pub(crate) fn matches(&self, job: &Job, now: Timestamp) -> bool {
+        let age = now.since(job.record.updated);
+        let payload_holds = |text: &str| match Content::of(&job.encoding, job.payload_bytes()).text() {
+            Some(payload) => payload.contains(text),
+            None => memchr::memmem::find(job.payload_bytes(), text.as_bytes()).is_some(),
+        };
+        age >= self.older_than
+            && self.newer_than.is_none_or(|limit| age < limit)
+            && self.group.as_deref().is_none_or(|group| job.group().unwrap_or_default() == group)
+            && self.batch.as_deref().is_none_or(|batch| job.batch() == Some(batch))
+            && self
+                .error
+                .as_deref()
+                .is_none_or(|text| job.last_error().is_some_and(|error| error.contains(text)))
+            && self.payload.as_deref().is_none_or(payload_holds)
+    }
+}

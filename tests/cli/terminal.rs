@@ -1,0 +1,99 @@
+//! What the terminal and the parent process do to `work` and its jobs.
+
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+
+use crate::sandbox::*;
+
+/// `sledq` is `$0` in the script.
+fn in_shell(sandbox: &Sandbox, script: &str) -> Running {
+    let mut shell = Command::new("bash");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_sledq")]).current_dir(sandbox.path(""));
+    Running(shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+}
+
+fn with_one_job() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a --attempts 1");
+    sandbox.make_gate();
+    sandbox
+}
+
+/// Waits for a job to write to the gate.
+fn hear(sandbox: &Sandbox) -> String {
+    std::fs::read_to_string(sandbox.path("gate")).unwrap()
+}
+
+#[test]
+fn a_hangup_or_quit_reaches_the_jobs_and_fails_none() {
+    for (signal, name) in [(Signal::HUP, "HUP"), (Signal::QUIT, "QUIT")] {
+        let sandbox = with_one_job();
+        let job = format!(
+            "exec 2>&-; trap 'echo {name} >gate; kill $!; exit 1' {name}; sleep 60 & echo >gate; wait # {{}}"
+        );
+        let work = sandbox.feed("a", &format!("run s $ {job}"));
+        hear(&sandbox);
+        work.signal(signal);
+        assert_eq!((hear(&sandbox).trim(), work.finish().code), (name, None));
+        assert_eq!(sandbox.json("stats s run")[0]["counts"]["ready"], 1);
+    }
+}
+
+#[test]
+fn ctrl_z_and_fg_reach_the_jobs() {
+    let sandbox = with_one_job();
+    let job = "trap 'echo stop >gate' TSTP; trap 'echo go >gate; kill $!; exit 0' CONT; (trap '' TSTP; echo >gate; exec sleep 60) & while :; do wait; done";
+    let work = sandbox.start(&format!("work s q --until-finished $ {job}"));
+    hear(&sandbox);
+    work.signal(Signal::TSTP);
+    assert_eq!(hear(&sandbox), "stop\n");
+    assert!(waitpid(Some(Pid::from_child(&work.0)), WaitOptions::UNTRACED).unwrap().unwrap().1.stopped());
+    work.signal(Signal::CONT);
+    assert_eq!(hear(&sandbox), "go\n");
+    work.finish().ends(0, "1 job completed");
+}
+
+#[test]
+fn it_works_under_nohup_and_with_sigchld_ignored() {
+    let sandbox = with_one_job();
+    let work = in_shell(
+        &sandbox,
+        "trap '' HUP CHLD; exec $0 work s q --until-finished -- sh -c 'kill -HUP $PPID $$'",
+    );
+    work.finish().ends(0, "1 job completed");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_job_that_reads_the_terminal_fails_at_once() {
+    let sandbox = with_one_job();
+    let work = format!(
+        "{} work s q --until-finished -- sh -c 'stty sane </dev/tty; head -n 1 /dev/tty'",
+        env!("CARGO_BIN_EXE_sledq")
+    );
+    let mut work = in_shell(&sandbox, &format!("exec timeout 60 script -qec \"{work}\" /dev/null"));
+    let _keys = work.0.stdin.take();
+    assert_eq!(work.finish().code, Some(3));
+    assert!(sandbox.ok("show s 1").contains("/dev/tty"));
+}
+
+#[test]
+fn a_job_that_exits_and_leaves_a_child_with_its_output_is_completed_once() {
+    let ran = with_one_job().run("work s q --until-finished --time-limit 1s $ echo once; sleep 60 &");
+    ran.ends(0, "1 job completed, 0 failed, 0 retried");
+    assert_eq!(ran.stdout, "once\n");
+}
+
+#[test]
+fn cancel_with_kill_ends_the_process() {
+    let sandbox = with_one_job();
+    let work = sandbox.start(
+        "work s q --until-finished $ trap 'echo ended >gate; exit' TERM; sleep 600 & echo >gate; wait",
+    );
+    hear(&sandbox);
+    sandbox.run("cancel s q --state running --kill").ends(0, "cancelled 1 job");
+    assert_eq!(hear(&sandbox), "ended\n");
+    work.finish().ends(0, "job 1 was cancelled");
+    assert_eq!(sandbox.count("cancelled"), 1);
+}
