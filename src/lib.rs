@@ -117,6 +117,12 @@ pub use crate::tasks::{
     pool::{AsyncPool, AsyncPoolBuilder},
     work::AsyncWork,
 };
+#[cfg(feature = "web")]
+pub mod web;
+// The dashboard names the library as any other user does.
+#[cfg(feature = "web")]
+extern crate self as sledq;
+
 #[cfg(feature = "untyped")]
 pub use crate::untyped::{
     payload::AnyPayload,
@@ -131,9 +137,10 @@ pub use crate::{
     maintenance::repair::{Repaired, repair},
     model::{
         Backoff, BatchStatus, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Filter,
-        Hold, Job, JobError, JobEvent, JobId, JobOptions, Limits, ManualClock, Missed, MissedSlots,
-        PendingJob, Priority, Progress, Pushed, QueueOptions, Result, Retention, Schedule, ScheduleInfo,
-        Settings, State, Stats, Totals, Verified, When,
+        GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency, Limits,
+        ManualClock, Missed, MissedSlots, PendingJob, Priority, Progress, Pushed, QueueOptions, Result,
+        Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Timing, Totals, Verified, When,
+        log::on_warning,
     },
     queue::{
         claim::Claim,

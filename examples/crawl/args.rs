@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Parser, value_parser};
 use url::Url;
 
@@ -17,6 +18,7 @@ pub struct Args {
     #[arg(value_name = "URL", value_parser = start_url, required_unless_present = "seed_file")]
     urls: Vec<Url>,
     /// Where to keep the progress: a new directory, or that of an earlier run from the same first URL
+    #[arg(value_parser = PathBufValueParser::new().try_map(not_a_url))]
     pub state: PathBuf,
 
     /// Also start from the URLs in this file, one a line
@@ -102,6 +104,14 @@ impl Args {
 fn path(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(&format!("http://host{text}")).ok().filter(|_| text.starts_with('/'));
     url.map(|url| url.path().trim_end_matches('/').to_owned()).ok_or("write it as /docs")
+}
+
+fn not_a_url(state: PathBuf) -> Result<PathBuf, &'static str> {
+    if state.to_string_lossy().contains("://") {
+        Err("the last argument is a directory for the progress; add one")
+    } else {
+        Ok(state)
+    }
 }
 
 fn start_url(text: &str) -> Result<Url, String> {

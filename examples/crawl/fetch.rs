@@ -128,9 +128,8 @@ impl Fetcher {
         let (content_type, is_html) = (response.content_type(), response.is_html());
         let mut text = String::new();
         if is_html || link.depth == 0 && sitemap::may_be_at(&link.url, &response) {
-            let body = response
-                .read(self.max_page_bytes)
-                .and_then(|body| sitemap::unpack(body, self.max_page_bytes));
+            let max_bytes = if is_html { self.max_page_bytes } else { sitemap::MAX_BYTES };
+            let body = response.read(max_bytes).and_then(|body| sitemap::unpack(body, max_bytes));
             let body = body.map_err(|error| self.setback(error, work))?;
             text = html::decode(&body, content_type.as_ref());
             if let Some(file) = file.filter(|_| is_html && !Document::parse(&text).tells_robots("noindex")) {

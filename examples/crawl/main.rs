@@ -78,9 +78,14 @@ fn run(args: &Args) -> Result<ExitCode> {
     })?;
 
     let fetched = report::print(&frontier, &pages)?;
-    store.close()?;
     if fetched == 0 {
-        return Err("nothing was fetched; check the URL and its robots.txt, then use a new STATE".into());
+        let advice = if links.counts().failed > 0 {
+            "see above"
+        } else {
+            "check the URL and its robots.txt, then use a new STATE"
+        };
+        return Err(format!("nothing was fetched; {advice}").into());
     }
+    store.close()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,6 +10,9 @@ use url::Url;
 
 use crate::http::Response;
 
+/// The protocol's limit.
+pub const MAX_BYTES: u64 = 50 << 20;
+
 #[derive(Deserialize)]
 pub struct Sitemap {
     #[serde(default, rename = "url")]
@@ -20,7 +23,8 @@ pub struct Sitemap {
 
 #[derive(Deserialize)]
 pub struct Entry {
-    #[serde(rename = "loc")]
+    /// Empty if it is missing, which leads back to the sitemap itself.
+    #[serde(default, rename = "loc")]
     pub url: String,
 }
 

@@ -7,6 +7,8 @@
 //! curl localhost:3000/reports --json '{"primes_below": 5000000}'
 //! curl localhost:3000/reports/1
 //! ```
+//!
+//! With `--features async,web`, the server also has the dashboard under `/queues`.
 
 mod report;
 mod web;

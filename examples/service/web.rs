@@ -30,6 +30,12 @@ pub async fn serve(
     })?;
     println!("listening on http://{}", listener.local_addr()?);
     let routes = Router::new().route("/reports", post(order)).route("/reports/{id}", get(status));
+    #[cfg(feature = "web")]
+    let routes = {
+        let dashboard = sledq::web::Dashboard::new(reports.store())?.mounted_at("/queues")?;
+        println!("the dashboard is at {}", dashboard.url(listener.local_addr()?));
+        routes.nest_service("/queues", dashboard)
+    };
     let stopped = stopped.shared();
     tokio::select! {
     served = axum::serve(listener, routes.with_state(reports)).with_graceful_shutdown(stopped.clone()) => served,

@@ -8,11 +8,11 @@ use crossbeam_channel::Receiver;
 use super::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Error, Event, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId,
-    PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
-    QueueSettings, QueueSignal, QueueStatus, Result, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJob,
-    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
+    NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId,
+    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Sample, Schedule, ScheduleInfo,
+    SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -63,6 +63,12 @@ pub(crate) trait Backend: Send + Sync {
     fn stats(&self, queue: QueueId) -> Result<Stats>;
     /// In order of their names.
     fn all_stats(&self) -> Result<Vec<Stats>>;
+    fn history(&self, request: HistoryRequest) -> Result<Vec<Sample>>;
+    fn latency(&self, queue: QueueId) -> Result<Latency>;
+    fn groups(&self, queue: QueueId, max: usize) -> Result<Vec<GroupStatus>>;
+    /// The id may be that of a batch.
+    fn dependents(&self, of: JobId, max: usize) -> Result<Vec<JobId>>;
+    fn schedule_payload(&self, queue: QueueId, name: &str) -> Result<Option<Encoded>>;
 
     // Waiting without a thread.
 

@@ -10,19 +10,20 @@ use crossbeam_channel::{Receiver, Sender};
 use super::interface::Backend;
 use super::watches::{Probe, Watches};
 use crate::engine::jobs::{
-    batches, bulk, by_id, channel, listing, owners, pools, push, queues, schedules, settle, signals, steps,
-    take, watch,
+    batches, bulk, by_id, channel, history, listing, owners, pools, push, queues, schedules, settle, signals,
+    steps, take, watch,
 };
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Encoded, Event, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId,
-    PoolSource, PoolStanding, PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo,
-    QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo, SendMode,
-    SendOutcome, SessionId, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
+    NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Probed, Progress,
+    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring,
+    Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Settlement, Shape,
+    SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic,
+    UniqueKey, Verified, Wait,
 };
 
 /// Clones share one store.
@@ -279,6 +280,26 @@ impl Backend for Local {
 
     fn run_schedule(&self, queue: QueueId, name: &str) -> Result<Option<JobId>> {
         schedules::run_now(&self.engine, queue, name)
+    }
+
+    fn history(&self, request: HistoryRequest) -> Result<Vec<Sample>> {
+        history::history(&self.engine, request)
+    }
+
+    fn latency(&self, queue: QueueId) -> Result<Latency> {
+        history::latency(&self.engine, queue)
+    }
+
+    fn groups(&self, queue: QueueId, max: usize) -> Result<Vec<GroupStatus>> {
+        listing::groups(&self.engine, queue, max)
+    }
+
+    fn dependents(&self, of: JobId, max: usize) -> Result<Vec<JobId>> {
+        steps::dependents(&self.engine, of, max)
+    }
+
+    fn schedule_payload(&self, queue: QueueId, name: &str) -> Result<Option<Encoded>> {
+        schedules::payload(&self.engine, queue, name)
     }
 
     fn step_names(&self, job: JobId) -> Result<Vec<String>> {

@@ -3,7 +3,9 @@
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
+use super::jobs::history;
 use super::jobs::sessions;
 use super::jobs::settle::settle_running;
 use super::policy::groups::load_groups;
@@ -17,6 +19,7 @@ use super::timer_thread;
 use crate::engine::jobs::news;
 use crate::engine::policy::flows::load_flows;
 use crate::engine::policy::shapes::load_shapes;
+use crate::model::log::trace;
 use crate::model::{
     Caller, Clock, ClockListener, Durability, Error, Now, QueueId, Record, Result, SessionId, Settlement,
     StoreConfig,
@@ -34,7 +37,7 @@ impl OpenEngine {
         living_sessions: impl FnOnce() -> Result<Vec<SessionId>>,
     ) -> Result<Self> {
         config.size_limits.check()?;
-        let clock = Clock::new(config.clock.clone());
+        let (clock, began) = (Clock::new(config.clock.clone()), Instant::now());
         let database =
             Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
         let open = Self(Arc::new(Engine {
@@ -54,6 +57,12 @@ impl OpenEngine {
             let _ = open.close();
             return Err(error);
         }
+        trace!(
+            INFO,
+            path = &*path.to_string_lossy(),
+            seconds = began.elapsed().as_secs_f64(),
+            "opened the store"
+        );
         Ok(open)
     }
 
@@ -74,10 +83,28 @@ impl OpenEngine {
     pub fn close(&self) -> Result<()> {
         // Under one guard, so that no job is claimed between the release and the halt.
         let mut guard = self.database.lock();
-        let released = self.release_all_claims(&mut guard);
+        let released = self.release_all_claims(&mut guard).and_then(|()| self.store_history(&mut guard));
         guard.halt(released.err().unwrap_or(Error::StoreClosed));
         drop(guard);
         self.database.close()
+    }
+
+    /// A full disk must not fail a close for this.
+    fn store_history(&self, guard: &mut EngineGuard) -> Result<()> {
+        guard.live()?.state.events.activity.begin_storing();
+        loop {
+            match self.step_once(
+                guard.live()?,
+                &Now::new(&self.clock),
+                &Fetched::default(),
+                false,
+                history::store_next,
+            ) {
+                Ok(false) => {}
+                Err(error) if !error.is_shortage() => return Err(error),
+                _ => return Ok(()),
+            }
+        }
     }
 
     /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out. Those

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use super::jobs::due::remove_expired;
 use super::jobs::due_budget::DueBudget;
+use super::jobs::history;
 use super::jobs::schedules::fire_due;
 use super::jobs::{batches, owners};
 use super::runtime::engine::Engine;
 use super::runtime::engine_state::EngineState;
 use super::runtime::step::Step;
+use super::state::activity::MINUTE;
 use super::state::alarm::Alarm;
 use crate::model::{ClockListener, Now, Result, Wait, lesser};
 use crate::storage::{Companion, Locked, Room};
@@ -25,13 +27,19 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) fn run(engine: &Engine) {
     let (mut not_before, mut is_failing) = (Instant::now(), false);
     let mut guard = engine.database.lock();
-    while let Ok(Locked { state: EngineState { timers, flows, .. }, .. }) = guard.live() {
+    while let Ok(Locked { state: EngineState { timers, flows, events, .. }, .. }) = guard.live() {
         let now = Now::new(&engine.clock);
         let sync_at = timers.unsynced_since.map(|since| since + SYNC_INTERVAL);
         let timer = lesser(timers.iter().next().map(|(time, _)| time), flows.timer());
         let timer_is_due = timer.is_some_and(|time| time <= now.wall());
-        if sync_at.is_some_and(|time| time <= Instant::now()) {
+        let store_at = events.activity.unstored_since.map(|since| since + MINUTE);
+        if store_at.is_some_and(|time| time <= Instant::now()) {
+            // If this fails, it is tried again in a minute.
+            events.activity.unstored_since = Some(Instant::now());
+            guard.unlocked(|| store_history(engine));
+        } else if sync_at.is_some_and(|time| time <= Instant::now()) {
             timers.unsynced_since = None;
+            guard.unlocked(|| engine.in_memory(history::sample));
             // A failure halts the store, which tells every caller.
             let _ = guard.unlocked(|| engine.database.sync());
             if let Err(error) = guard.unlocked(|| owners::sweep_if_worthwhile(engine))
@@ -57,8 +65,19 @@ pub(super) fn run(engine: &Engine) {
             let alarm = Alarm { wall: timer, tick: None };
             let timer_at = if timer_is_due { Some(not_before) } else { engine.real_time_of(alarm, &now) };
             let changed = timers.changed.clone();
-            guard.sleep(&changed, lesser(sync_at, timer_at));
+            guard.sleep(&changed, lesser(lesser(sync_at, store_at), timer_at));
         }
+    }
+}
+
+fn store_history(engine: &Engine) {
+    engine.in_memory(|_, state| state.events.activity.begin_storing());
+    let stored = engine.run(Wait::Never, |step| history::store_next(step).map(Step::until));
+    if let Err(error) = stored
+        && !error.is_disk_full()
+        && engine.database.lock().live().is_ok()
+    {
+        error.report("storing the history");
     }
 }
 
@@ -97,6 +116,7 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
 
 impl ClockListener for Engine {
     fn clock_moved(&self) {
+        self.in_memory(history::sample);
         // If this fails, the timer thread, woken next, meets the same error and reports it.
         let _ = run_due_timers(self);
         self.in_memory(|_, state| state.wake_all());

@@ -139,6 +139,11 @@ impl Batch {
         self.members(None)
     }
 
+    /// Like [`Store::dependents`], for the jobs that wait for it.
+    pub fn dependents(&self, max: usize) -> Result<Vec<JobId>> {
+        self.store.dependents(JobId(self.id.0), max)
+    }
+
     fn members(&self, state: Option<State>) -> Members {
         Members {
             _store: Some(self.store.clone()),

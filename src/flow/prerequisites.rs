@@ -40,6 +40,11 @@ pub struct Awaited {
 }
 
 impl Store {
+    /// The first `max` jobs that were told to wait for this one and have not completed, and at most 256.
+    pub fn dependents(&self, job: JobId, max: usize) -> Result<Vec<JobId>> {
+        self.backend().dependents(job, max)
+    }
+
     /// The prerequisites of a job that has not completed.
     pub fn awaited_by(&self, job: JobId) -> Result<Awaited> {
         let (mut awaited, mut after) = (Awaited::default(), None);

@@ -275,13 +275,13 @@ enum Round {
 }
 
 impl Round {
-    /// `None` for the indexes that a restore builds again.
+    /// `None` for the indexes that a restore builds again, and the history, which no copy has.
     fn of(tree: TreeId) -> Option<Self> {
         match TreeKind::of_tree(tree) {
             _ if tree == QUEUES => Some(Self::Queues),
             Some(TreeKind::Shapes) => Some(Self::Shapes),
             Some(TreeKind::Keys) => Some(Self::Keys),
-            None | Some(TreeKind::Groups | TreeKind::KeyExpiries) => None,
+            None | Some(TreeKind::Groups | TreeKind::KeyExpiries | TreeKind::History) => None,
             Some(_) => Some(Self::Contents),
         }
     }

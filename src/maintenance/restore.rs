@@ -48,7 +48,10 @@ impl<'a> Restorer<'a> {
         let holds_data = |tree| {
             FLOW_TREES.contains(&tree)
                 || TreeKind::of_tree(tree).is_some_and(|kind| {
-                    !matches!(kind, TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes)
+                    !matches!(
+                        kind,
+                        TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes | TreeKind::History
+                    )
                 })
         };
         engine.read(|storage, state| {

@@ -10,7 +10,7 @@ use super::verify_flows::FlowCheck;
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::policy::owners;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, RECEIPTS, TreeKind};
+use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, RECEIPTS, STORE_HISTORY, TreeKind};
 use crate::model::{
     Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
 };
@@ -24,7 +24,9 @@ pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     let spaces: HashSet<_> = queues.iter().map(|(id, _)| id.space()).collect();
     let belongs = |tree: TreeId| TreeKind::of_tree(tree).is_some() && spaces.contains(&tree.space);
     if trees.tree_ids().any(|tree| {
-        ![QUEUES, OWNERS, RECEIPTS].contains(&tree) && !FLOW_TREES.contains(&tree) && !belongs(tree)
+        ![QUEUES, OWNERS, RECEIPTS, STORE_HISTORY].contains(&tree)
+            && !FLOW_TREES.contains(&tree)
+            && !belongs(tree)
     }) || trees.len(QUEUES) != queues.len() as u64
     {
         return Err(trees.corrupt("its trees do not match its queues"));

@@ -292,12 +292,9 @@ impl Error {
 
     /// The last resort for an error that has no caller to go to.
     pub(crate) fn report(&self, context: &str) {
-        use io::Write;
         // A child that drops what it inherited has done nothing wrong.
-        if matches!(self, Self::Forked) {
-            return;
+        if !matches!(self, Self::Forked) {
+            super::log::warn(&format!("{context}: {self}"));
         }
-        // Unlike `eprintln!`, this cannot panic inside a destructor.
-        let _ = writeln!(io::stderr(), "sledq: {context}: {self}");
     }
 }

@@ -1,8 +1,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
 
 use super::id::JobId;
+use super::time::Timestamp;
 
 /// What a listener from [`Store::events`](crate::Store::events) receives.
 #[derive(Debug)]
@@ -20,6 +22,10 @@ pub struct JobEvent {
     pub(crate) kind: EventKind,
     pub(crate) queue: Arc<str>,
     pub(crate) id: JobId,
+    pub(crate) at: Timestamp,
+    pub(crate) attempt: u32,
+    pub(crate) duration: Option<Duration>,
+    pub(crate) error: Option<Arc<str>>,
 }
 
 impl JobEvent {
@@ -36,6 +42,43 @@ impl JobEvent {
     /// The job.
     pub fn id(&self) -> JobId {
         self.id
+    }
+
+    /// When it happened.
+    pub fn at(&self) -> SystemTime {
+        self.at.into()
+    }
+
+    /// The attempt that it began or ended, from 1. `None` if it did neither.
+    pub fn attempt(&self) -> Option<u32> {
+        Some(self.attempt).filter(|&attempt| attempt > 0)
+    }
+
+    /// How long the attempt that it ended had run, or for a claim how long the job had been ready.
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration
+    }
+
+    /// Why the attempt or the job failed, or was cancelled, cut to 2 KiB.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    /// For a failure or a lost lease.
+    #[cfg(feature = "tracing")]
+    pub(crate) fn log(&self) {
+        let (queue, id, attempt, error) = (self.queue(), self.id.0, self.attempt, self.error());
+        let seconds = self.duration.map(|duration| duration.as_secs_f64());
+        macro_rules! log {
+    ($level:ident, $message:literal) => {
+        tracing::event!(target: "sledq", tracing::Level::$level, queue, id, attempt, seconds, error, $message)
+    };
+}
+        match self.kind {
+            EventKind::Retried => log!(WARN, "an attempt failed"),
+            EventKind::LeaseLost => log!(WARN, "a lease was lost"),
+            _ => log!(ERROR, "a job failed for good"),
+        }
     }
 }
 

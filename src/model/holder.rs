@@ -1,5 +1,7 @@
 //! Who holds a running job, and how.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 /// The claim on a running job, as it is stored for the store's next owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Holder {
@@ -43,4 +45,10 @@ pub(crate) enum TakeMode {
     UntilSettled,
     /// Like `UntilSettled`, but the death of its session costs no attempt.
     Blameless,
+}
+
+/// This process, as [`Job::worker`](crate::Job::worker) gives it.
+pub(crate) fn worker_name() -> Arc<str> {
+    let path = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    format!("{} (process {})", path.file_name().unwrap_or_default().display(), std::process::id()).into()
 }

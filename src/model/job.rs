@@ -22,6 +22,7 @@ pub struct Job {
     pub(crate) cursor: Cursor,
     pub(crate) max_attempts: u32,
     pub(crate) batch: Option<Arc<str>>,
+    pub(crate) worker: Option<Arc<str>>,
     pub(crate) record: Record,
     /// The payload, then the result.
     pub(crate) body: Arc<[u8]>,
@@ -76,6 +77,20 @@ impl Job {
     /// When it entered its state.
     pub fn updated(&self) -> SystemTime {
         self.record.updated.into()
+    }
+
+    /// When its last attempt started, if it has had one.
+    pub fn started(&self) -> Option<SystemTime> {
+        if self.state() == State::Running {
+            Some(self.updated())
+        } else {
+            self.record.details.started.map(Into::into)
+        }
+    }
+
+    /// Who is running it, for people to read: a program and its process id.
+    pub fn worker(&self) -> Option<&str> {
+        self.worker.as_deref()
     }
 
     /// When it becomes ready, if it is scheduled.

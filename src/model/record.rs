@@ -11,6 +11,10 @@ use super::time::Timestamp;
 const MAX_ERRORS: usize = 5;
 const MAX_ERROR_BYTES: usize = 2 << 10;
 
+pub(crate) fn cut_error(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_ERROR_BYTES)]
+}
+
 /// Its field names are part of the export format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -53,7 +57,7 @@ impl Record {
         if self.details.errors.len() >= MAX_ERRORS {
             self.details.errors.remove(0);
         }
-        let message = message[..message.floor_char_boundary(MAX_ERROR_BYTES)].to_owned();
+        let message = cut_error(message).to_owned();
         self.details.errors.push(JobError { attempt: self.attempts, at, message });
     }
 

@@ -117,6 +117,12 @@ pub struct Stats {
     pub totals: Totals,
     /// How long the next job has been ready or due. `None` if there is none.
     pub next_waited: Option<Duration>,
+    /// How long the oldest running job has run. `None` if there is none.
+    #[serde(default)]
+    pub oldest_running: Option<Duration>,
+    /// How many schedules it has.
+    #[serde(default)]
+    pub schedules: u64,
 }
 
 /// Unlike the derived traits of [`Totals`], this refuses unknown fields.

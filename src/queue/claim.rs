@@ -100,6 +100,12 @@ impl<T> Claim<T> {
         self.score
     }
 
+    /// A span with its queue, id and attempt, to enter while it is worked. A pool does that for its handlers.
+    #[cfg(feature = "tracing")]
+    pub fn span(&self) -> tracing::Span {
+        crate::model::log::attempt_span(&self.guard.queue, self.id(), self.attempt)
+    }
+
     /// False once the lease has run out or the job was cancelled.
     pub fn is_held(&self) -> bool {
         self.guard.store.backend().is_held(self.guard.token)
@@ -182,6 +188,8 @@ pub(crate) struct ClaimGuard {
     pub store: Store,
     pub token: LeaseToken,
     codec: Codec,
+    #[cfg(feature = "tracing")]
+    queue: Arc<str>,
     pub settled: bool,
     /// Dropping it must not block.
     #[cfg(feature = "async")]
@@ -195,6 +203,8 @@ impl ClaimGuard {
             store: queue.store.clone(),
             token: job.token,
             codec: queue.info.codec,
+            #[cfg(feature = "tracing")]
+            queue: queue.info.name.clone(),
             settled: false,
             #[cfg(feature = "async")]
             is_of_a_task: false,

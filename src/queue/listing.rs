@@ -32,11 +32,11 @@ pub struct Jobs {
     max_looks: u64,
 }
 
-/// The jobs whose last errors begin with the same line, from [`Jobs::by_error`].
+/// The jobs whose last errors have the same first and last line, from [`Jobs::by_error`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ErrorGroup {
-    /// That line. `None` stands for all errors beyond the first 1,000 different ones.
+    /// Those lines. `None` stands for all errors beyond the first 1,000 different ones.
     pub error: Option<String>,
     /// How many there are.
     pub jobs: u64,
@@ -94,13 +94,15 @@ impl Jobs {
         self.after
     }
 
-    /// Counts the jobs that have an error by the first line of their last one, the most frequent first.
+    /// Counts the jobs that have an error by the first and the last line of their last one, the most frequent first.
     pub fn by_error(&mut self) -> Result<Vec<ErrorGroup>> {
         let mut groups = BTreeMap::<Option<String>, (u64, JobId)>::new();
         for job in self {
             let job = job?;
             if let Some(error) = job.last_error() {
-                let line = Some(error.lines().next().unwrap_or_default().to_owned());
+                let mut lines = error.lines();
+                let line =
+                    Some(Vec::from_iter(lines.next().into_iter().chain(lines.next_back())).join(" … "));
                 let has_room = groups.len() < MAX_ERROR_GROUPS || groups.contains_key(&line);
                 groups.entry(line.filter(|_| has_room)).or_insert((0, job.id())).0 += 1;
             }

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
 use crate::model::{
-    BulkChange, Filter, GroupChange, JobId, Limits, Result, ScheduleInfo, SettingChange, Settings, State,
-    UniqueKey,
+    BulkChange, Filter, GroupChange, GroupStatus, HistoryRequest, JobId, Latency, Limits, Result, Sample,
+    ScheduleInfo, SettingChange, Settings, State, UniqueKey,
 };
 
 /// # Listing and bulk changes
@@ -125,6 +125,12 @@ impl<T> PersistentQueue<T> {
         Ok(self.backend().group_rule(self.info.id, group)?.limits)
     }
 
+    /// Up to `max` of its groups, and at most 1,024: first those that are paused or have limits of their own, then those
+    /// that are running or throttled, and then the next in turn.
+    pub fn groups(&self, max: usize) -> Result<Vec<GroupStatus>> {
+        self.backend().groups(self.info.id, max)
+    }
+
     /// When the group's pause ends, if it is paused.
     pub fn group_paused_until(&self, group: &str) -> Result<Option<SystemTime>> {
         let until = self.backend().group_rule(self.info.id, group)?.paused_until;
@@ -157,5 +163,35 @@ impl<T> PersistentQueue<T> {
     /// Removes a schedule and leaves the jobs that it pushed. Returns whether there was one.
     pub fn remove_schedule(&self, name: &str) -> Result<bool> {
         self.backend().remove_schedule(self.info.id, name)
+    }
+}
+
+/// # Latency and history
+///
+/// They are stored each minute and at a close, so a kill loses up to a minute of them. An export, a backup or a repair leaves them out.
+impl<T> PersistentQueue<T> {
+    /// Histograms of how long its jobs have waited and run.
+    ///
+    /// ```
+    /// let queue = sledq::Store::temporary()?.queue::<u32>("jobs")?;
+    /// queue.push(&1)?;
+    /// queue.claim()?.unwrap().ack()?;
+    /// let running = queue.latency()?.running;
+    /// println!("nine in ten ran within {:?}", running.quantile(0.9));
+    /// assert_eq!(running.timing().count, 1);
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn latency(&self) -> Result<Latency> {
+        self.backend().latency(self.info.id)
+    }
+
+    /// Like [`Store::history`](crate::Store::history), for this queue.
+    pub fn history(&self, span: Duration) -> Result<Vec<Sample>> {
+        self.backend().history(HistoryRequest::Minutes(Some(self.info.id), span))
+    }
+
+    /// Like [`Store::prometheus`](crate::Store::prometheus), for this queue.
+    pub fn prometheus(&self) -> Result<String> {
+        Ok(crate::store::prometheus::metrics(&[(self.stats()?, self.latency()?)]))
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::backend::interface::Backend;
 use crate::backend::open::OpenStore;
-use crate::model::{Error, Event, Job, JobChange, JobId, QueueInfo, Result, Stats};
+use crate::model::{Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats};
 
 /// A directory of named queues. One process owns it, and others can [share](crate::StoreOptions::shared) it.
 ///
@@ -54,6 +54,17 @@ impl Store {
     /// The statistics of every queue, sorted by name.
     pub fn stats(&self) -> Result<Vec<Stats>> {
         self.backend().all_stats()
+    }
+
+    /// What all queues have done over the last `span`, of at most a day: a sample for each minute in which anything
+    /// happened, oldest first. It survives a restart.
+    pub fn history(&self, span: Duration) -> Result<Vec<Sample>> {
+        self.backend().history(HistoryRequest::Minutes(None, span))
+    }
+
+    /// Like [`history`](Self::history), for each five seconds of the last ten minutes. It is kept only in the owner's memory.
+    pub fn recent_history(&self) -> Result<Vec<Sample>> {
+        self.backend().history(HistoryRequest::Recent)
     }
 
     /// Closes these queues once all of them are finished at the same instant. That is how a

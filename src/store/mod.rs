@@ -3,3 +3,4 @@
 pub(crate) mod handle;
 mod maintenance;
 pub(crate) mod options;
+pub(crate) mod prometheus;

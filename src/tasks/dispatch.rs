@@ -15,7 +15,7 @@ use crate::backend::errands::{Errand, Errands};
 use crate::backend::in_hand::InHand;
 use crate::backend::watches::{Awaiter, Listener};
 use crate::model::{
-    Codec, Deadline, Ending, PoolTake, QueueId, Result, Settlement, TakenJob, Topic, Wait, catch_panic,
+    Deadline, Ending, PoolTake, QueueId, QueueInfo, Result, Settlement, TakenJob, Topic, Wait, catch_panic,
 };
 use crate::worker::failure::Failure;
 use crate::worker::plan::OnError;
@@ -33,7 +33,7 @@ pub(super) type Handler =
 pub(super) struct Dispatcher {
     pub shared: Arc<PoolShared>,
     pub errands: Errands,
-    pub handlers: FxHashMap<QueueId, (Codec, Handler)>,
+    pub handlers: FxHashMap<QueueId, (QueueInfo, Handler)>,
     pub on_error: OnError,
 }
 
@@ -122,7 +122,13 @@ impl Dispatcher {
         let (queue, shared, errands) = (job.token.queue, self.shared.clone(), self.errands.clone());
         shared.note_start(worker, &job);
         let (served, deadline) = (self.handlers.get(&queue), shared.deadline_of(&job));
-        let codec = served.map(|(codec, _)| *codec).unwrap_or_default();
+        let codec = served.map(|(queue, _)| queue.codec).unwrap_or_default();
+        #[cfg(feature = "tracing")]
+        let span = crate::model::log::attempt_span(
+            served.map_or("", |(queue, _)| &queue.name),
+            job.id(),
+            job.record.attempts,
+        );
         let mut unfinished = Unfinished(Some(Arc::new(Attempt {
             shared,
             errands,
@@ -132,7 +138,7 @@ impl Dispatcher {
             deadline,
             outputs: Default::default(),
         })));
-        Box::pin(async move {
+        let run = async move {
             if let Some(((_, handler), attempt)) = served.zip(unfinished.0.clone()) {
                 let verdict = self.handle(handler, &attempt).await;
                 unfinished.0.take();
@@ -144,7 +150,10 @@ impl Dispatcher {
             }
             self.shared.note_end(worker);
             (worker, queue)
-        })
+        };
+        #[cfg(feature = "tracing")]
+        let run = tracing::Instrument::instrument(run, span);
+        Box::pin(run)
     }
 
     async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Verdict {

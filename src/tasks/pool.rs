@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::dispatch::{Dispatcher, Handler};
 use super::work::AsyncWork;
-use crate::model::{Codec, Error, QueueId, Result};
+use crate::model::{Error, QueueId, QueueInfo, Result};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 use crate::worker::failure::Failure;
@@ -26,7 +26,7 @@ const MAX_WORKERS: usize = 1 << 20;
 #[must_use = "nothing runs until `start`"]
 pub struct AsyncPoolBuilder {
     plan: Plan,
-    handlers: FxHashMap<QueueId, (Codec, Handler)>,
+    handlers: FxHashMap<QueueId, (QueueInfo, Handler)>,
 }
 
 /// Runs async handlers by the rules of a [`Pool`](crate::Pool), with no thread for any of them.
@@ -87,7 +87,7 @@ impl AsyncPoolBuilder {
             let payload = &work.0.job.payload;
             Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work).boxed())
         });
-        self.handlers.insert(queue.info.id, (queue.info.codec, handler));
+        self.handlers.insert(queue.info.id, (queue.info.clone(), handler));
         self.plan.add(queue, options);
         self
     }

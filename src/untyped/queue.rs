@@ -72,6 +72,11 @@ impl UntypedQueue {
         self.backend().set_schedule(name, &schedule, &self.prepare(None, payload, options)?)
     }
 
+    /// What a schedule pushes. `None` if there is no such schedule.
+    pub fn schedule_payload(&self, name: &str) -> Result<Option<AnyPayload>> {
+        Ok(self.backend().schedule_payload(self.info.id, name)?.map(AnyPayload))
+    }
+
     /// Claims the next job for as long as this process lives, as a pool does. `None` if none can start now.
     pub fn try_hold(&self) -> Result<Option<Claim<AnyPayload>>> {
         self.try_take(TakeMode::UntilSettled)

@@ -50,7 +50,7 @@ impl PoolBuilder {
         let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
             Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work))
         });
-        self.queues.insert(queue.info.id, Served { codec: queue.info.codec, handler });
+        self.queues.insert(queue.info.id, Served { queue: queue.info.clone(), handler });
         self.plan.add(queue, options);
         self
     }

@@ -6,12 +6,12 @@ use super::plan::OnError;
 use super::shared::PoolShared;
 use super::verdict::{Handled, Verdict};
 use super::work::Work;
-use crate::model::{Codec, Encoded, Ending, PoolTake, QueueId, Result, Wait, catch_panic};
+use crate::model::{Encoded, Ending, PoolTake, QueueId, QueueInfo, Result, Wait, catch_panic};
 
 type Handler = Box<dyn Fn(&Encoded, &mut Work) -> Handled + Send + Sync>;
 
 pub(super) struct Served {
-    pub codec: Codec,
+    pub queue: QueueInfo,
     pub handler: Handler,
 }
 
@@ -33,7 +33,11 @@ impl Handlers {
             let job = &jobs[0];
             shared.note_start(worker, job);
             if let Some(served) = self.queues.get(&job.token.queue) {
-                let mut work = Work::new(shared, worker, served.codec, job, shared.deadline_of(job));
+                #[cfg(feature = "tracing")]
+                let _span =
+                    crate::model::log::attempt_span(&served.queue.name, job.id(), job.record.attempts)
+                        .entered();
+                let mut work = Work::new(shared, worker, served.queue.codec, job, shared.deadline_of(job));
                 let verdict = Verdict::of(
                     catch_panic(|| (served.handler)(&job.payload, &mut work)),
                     work,

@@ -86,7 +86,7 @@ fn no_url_escapes_the_directory_or_overwrites_another() -> Outcome {
 #[test]
 fn seeds_and_sitemaps_add_pages_and_a_path_limits_them() -> Outcome {
     let mut packed = GzEncoder::new(Vec::new(), Default::default());
-    packed.write_all(b"<?xml version='1.0'?><urlset xmlns='x'><url><loc> /docs/a?b&amp;c </loc></url><url><loc>/blog</loc></url></urlset>")?;
+    packed.write_all(b"<?xml version='1.0'?><urlset xmlns='x'><url><loc> /docs/a?b&amp;c </loc></url><url></url><url><loc>/blog</loc></url></urlset>")?;
     let packed = packed.finish()?;
     let site = Site::serve(move |path, _| match path {
         "/robots.txt" => status(404),

@@ -66,10 +66,11 @@ fn fields_of_json_keep_their_spelling() {
 fn a_placeholder_that_finds_nothing_is_refused_before_anything_runs() {
     let sandbox = Sandbox::new();
     for (command, cause) in [
-        ("awk {print}", "write {{print}}"),
+        ("awk {print}", "double each one"),
         ("echo {2}", "{2} is past the last"),
         ("echo {", "never closed"),
         ("echo {0}", "no {0}"),
+        ("echo ::: a :::+ b", "is not supported"),
     ] {
         sandbox.pipe("a\n", &format!("run s -- {command}")).ends(1, cause);
     }

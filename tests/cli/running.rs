@@ -104,7 +104,7 @@ fn a_closed_pipe_ends_a_job_that_prints_for_ever() {
 #[test]
 fn it_halts_after_so_many_failures_and_can_go_on() {
     let sandbox = Sandbox::new();
-    sandbox.run("run s --queue q -j 1 --halt 2 -- false ::: a b c d e").ends(3, "halting after 2 failures");
+    sandbox.run("run s --queue q -j 1 --halt 2 -- false ::: a b c d e").ends(3, "halted after 2 failures");
     assert_eq!(sandbox.count("failed"), 2);
     sandbox.run("run s --queue q -- false ::: a b c d e").ends(3, "holds 5 failed jobs");
 }
@@ -184,4 +184,23 @@ fn more_than_a_thousand_finished_jobs_are_remembered() {
         (Sandbox::new(), String::from_iter((0..1100).map(|number| format!("{number}\n"))));
     assert_eq!(sandbox.pipe(&inputs, "run s -k -j 8 -- echo").ok(), inputs);
     assert_eq!((sandbox.pipe(&inputs, "run s -- echo").ok().len(), sandbox.json("log s").len()), (0, 1100));
+}
+
+#[test]
+fn inputs_that_are_cancelled_forgotten_purged_or_dropped_count_as_the_manual_says() {
+    let (sandbox, line) = (Sandbox::new(), "run s -j 1 --halt 1 --then uname -- test -e ::: a b");
+    sandbox.run(line).ends(3, "1 input left");
+    sandbox.ok("forget s run a");
+    sandbox.ok("cancel s run 2");
+    ["a", "b"].map(|name| std::fs::write(sandbox.path(name), "")).into_iter().for_each(Result::unwrap);
+    sandbox.run(line).ends(
+        3,
+        "1 job completed, 0 failed, 0 retried; 1 input known from before\nthe queue holds 1 cancelled job",
+    );
+    for (change, final_steps) in
+        [("retry s run 2", 1), ("purge s run --state completed --yes", 0), ("drop s run --yes", 1)]
+    {
+        sandbox.ok(change);
+        assert_eq!(sandbox.ok(line).lines().count(), final_steps, "{change}");
+    }
 }

@@ -100,7 +100,7 @@ fn stalled_clients_hold_up_neither_commands_nor_the_close() {
 #[test]
 fn random_calls_leave_the_store_sound() {
     /// All but the last, a backup, which would write wherever it is told.
-    const VERBS: u8 = 55;
+    const VERBS: u8 = 60;
     let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(1));
     let (store, session) = (sandbox.serve(), Session::start(&sandbox));
     sandbox.ok("push s q a b c --batch b");

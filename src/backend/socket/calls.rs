@@ -12,11 +12,12 @@ use super::connection::Outgoing;
 use super::wire::{Get, In, Out, Put, fields, variants};
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Encoding, GroupChange,
-    GroupRule, Job, JobChange, JobEvent, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement,
-    PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId,
-    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule,
-    ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Shape, Standing, State, Stats,
-    TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobEvent, JobId, Latency, LeaseToken, LostClaims,
+    Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite,
+    Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus,
+    RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange,
+    Shape, Standing, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey,
+    Verified, Wait,
 };
 
 pub enum Opening {
@@ -111,6 +112,11 @@ macro_rules! with_plain_calls {
             fn change_listed(queue: by_value QueueId, jobs: by_ref [Cursor], change: by_ref JobChange) -> u64;
             fn run_schedule(queue: by_value QueueId, name: by_ref str) -> Option<JobId>;
             fn step_names(job: by_value JobId) -> Vec<String>;
+            fn history(request: by_value HistoryRequest) -> Vec<Sample>;
+            fn latency(queue: by_value QueueId) -> Latency;
+            fn groups(queue: by_value QueueId, max: by_value usize) -> Vec<GroupStatus>;
+            fn dependents(of: by_value JobId, max: by_value usize) -> Vec<JobId>;
+            fn schedule_payload(queue: by_value QueueId, name: by_ref str) -> Option<Encoded>;
             fn key_holder(queue: by_value QueueId, key: by_ref UniqueKey) -> Option<JobId>;
             fn forget_key(queue: by_value QueueId, key: by_ref UniqueKey) -> bool;
             fn remove_schedule(queue: by_value QueueId, name: by_ref str) -> bool;

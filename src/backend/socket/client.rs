@@ -18,11 +18,12 @@ use crate::backend::interface::Backend;
 use crate::backend::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Ending, Error, Event,
-    GroupChange, GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, PageRequest,
-    PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Progress, PushResults, QueueId,
-    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring, Schedule, ScheduleInfo,
-    SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake,
+    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
+    QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
+    Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
+    Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 pub(crate) struct Client {
@@ -290,6 +291,15 @@ impl Backend for Client {
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
         if !self.has_any(claims.iter().map(|(token, _)| token)) {
             return Ok(LostClaims(claims.len()));
+        }
+        // The owner logs it too, and with more details, but not where the one who ran the job would look.
+        #[cfg(feature = "tracing")]
+        for (token, settlement) in claims {
+            if let Settlement::Retry { error, .. } | Settlement::Fail { error } = *settlement
+                && self.caller.route.has_owner_elsewhere()
+            {
+                crate::model::log::trace!(WARN, id = token.id.0, error = error, "an attempt failed");
+            }
         }
         let claims = Vec::from_iter(claims.iter().map(|(token, settlement)| (*token, settlement.owned())));
         let settled = self.call(|calls| calls.settle(&claims));

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
     ChannelSide, LeaseToken, PoolId, PoolStanding, QueueId, QueueSignal, QueueStatus, Standing, Tick,
+    worker_name,
 };
 
 #[derive(Default)]
@@ -58,6 +59,7 @@ impl Ledger {
             ends: self.ends.keys().copied().collect(),
             stopped: self.stopped.iter().copied().collect(),
             pools: self.pools.values().map(pool).collect(),
+            name: worker_name(),
         }
     }
 }

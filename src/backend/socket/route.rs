@@ -215,6 +215,15 @@ impl Route {
         }
     }
 
+    #[cfg(feature = "tracing")]
+    pub fn has_owner_elsewhere(&self) -> bool {
+        self.state
+            .lock()
+            .link
+            .as_ref()
+            .is_some_and(|link| matches!(link.end, super::link::FarEnd::There { .. }))
+    }
+
     pub fn ring(&self, ring: Ring) {
         // Nobody waits once the store is closed.
         let _ = self.rings.send(ring);

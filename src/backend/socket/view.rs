@@ -13,11 +13,11 @@ use crate::backend::interface::Backend;
 use crate::backend::local::Local;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Error, GroupChange,
-    GroupRule, Job, JobChange, JobId, LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest,
-    PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo,
-    QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Schedule, ScheduleInfo,
-    SendMode, SendOutcome, SettingChange, Shape, State, Stats, TakeMode, TakeOutcome, TakeRequest, TakenJobs,
-    ToMigrate, Topic, UniqueKey, Verified, Wait, check_name,
+    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
+    NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress,
+    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId,
+    Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange, Shape, State, Stats,
+    TakeMode, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait, check_name,
 };
 
 pub struct View<'a> {

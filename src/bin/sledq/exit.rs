@@ -73,6 +73,9 @@ impl CommandError {
 
 impl From<Error> for CommandError {
     fn from(error: Error) -> Self {
+        if matches!(error, Error::QueueDeleted) {
+            return Self::new("the queue was dropped while this command was using it");
+        }
         let status = match error {
             Error::Locked { .. } | Error::Unreachable { .. } => Status::Busy,
             Error::Corrupt { .. } => Status::Damaged,

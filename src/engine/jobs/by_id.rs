@@ -105,13 +105,14 @@ pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> R
         return Ok(false);
     }
     let mut job = moves::leave(edit, found.kind, found.key)?;
-    if let JobChange::CancelFor(reason) = change {
+    let reason = if let JobChange::CancelFor(reason) = change { Some(reason.as_str()) } else { None };
+    if let Some(reason) = reason {
         job.record.add_error(edit.now.wall(), reason);
     }
     match *change {
         JobChange::Purge => drop(moves::discard(edit, job, State::Cancelled)?),
         JobChange::Cancel | JobChange::CancelFor(_) => {
-            moves::record_event(edit, EventKind::Cancelled, job.id);
+            moves::record_end(edit, EventKind::Cancelled, &job, reason);
             moves::finish(edit, job, TreeKind::Cancelled, None)?
         }
         JobChange::Retry => moves::revive(edit, job)?,
@@ -163,12 +164,6 @@ pub(super) fn find_among(
 
 pub(super) fn read_job(trees: &mut Trees, state: &EngineState, found: Found) -> Result<Option<UnreadJob>> {
     let Some(value) = trees.get(found.queue.tree(found.kind), found.key)? else { return Ok(None) };
-    listing::view(
-        state.queues.get(found.queue)?,
-        &state.flows,
-        trees,
-        cursor_at(found.state, found.key),
-        &value,
-    )
-    .map(Some)
+    listing::view(state.queues.get(found.queue)?, state, trees, cursor_at(found.state, found.key), &value)
+        .map(Some)
 }

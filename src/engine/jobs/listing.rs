@@ -2,11 +2,12 @@
 
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
-use crate::engine::state::flows::Flows;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{decode_record, record_at};
-use crate::model::{Cursor, Error, Job, PageRequest, QueueId, QueueStatus, Result, Stats, Timestamp};
+use crate::model::{
+    Cursor, Error, GroupStatus, Job, Now, PageRequest, QueueId, QueueStatus, Result, State, Stats, Timestamp,
+};
 use crate::storage::{Key, PinnedBody, Trees, Value};
 
 const MAX_PAGE_JOBS: usize = 1024;
@@ -37,6 +38,8 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
             counts: queue.counts(trees),
             totals: totals_from(trees.counters(id.space())),
             next_waited: next_ready_since(queue, trees, now)?.map(|since| now.since(since)),
+            oldest_running: queue.leases.oldest_start().map(|start| now.since(start)),
+            schedules: queue.count(trees, TreeKind::Schedules),
         })
     })
 }
@@ -48,11 +51,23 @@ pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
     all.filter(|stats| !matches!(stats, Err(Error::QueueDeleted))).collect()
 }
 
+/// At most `max`: first those with a rule of their own, then those that are running or throttled, then the next in turn.
+pub(crate) fn groups(engine: &Engine, id: QueueId, max: usize) -> Result<Vec<GroupStatus>> {
+    engine.read(|_, state| {
+        let (queue, now) = (state.queues.get(id)?, Now::new(&engine.clock));
+        Ok(queue
+            .groups
+            .as_ref()
+            .map(|groups| groups.statuses(queue.leases.lanes(), max.min(MAX_PAGE_JOBS), &now))
+            .unwrap_or_default())
+    })
+}
+
 /// The next few jobs of one state. Only the end gives none.
 pub(crate) fn page(engine: &Engine, id: QueueId, request: PageRequest) -> Result<Vec<Job>> {
     let (state, after, max) = (request.state, request.after.map(key_at), request.max.clamp(1, MAX_PAGE_JOBS));
     let order = |a: &Key, b: &Key| if request.is_reversed { b.cmp(a) } else { a.cmp(b) };
-    let unread = engine.read(|storage, EngineState { queues, flows, .. }| {
+    let unread = engine.read(|storage, engine_state| {
         let (mut entries, mut ends) = (Vec::new(), Vec::new());
         for &kind in TreeKind::holding(state) {
             let page = match request.is_reversed {
@@ -67,10 +82,10 @@ pub(crate) fn page(engine: &Engine, id: QueueId, request: PageRequest) -> Result
         let end = ends.into_iter().min_by(order);
         entries.retain(|(key, _)| end.is_some_and(|end| order(key, &end).is_le()));
         entries.sort_by(|(a, _), (b, _)| order(a, b));
-        let queue = queues.get(id)?;
+        let queue = engine_state.queues.get(id)?;
         entries
             .iter()
-            .map(|(key, value)| view(queue, flows, storage.trees(), cursor_at(state, *key), value))
+            .map(|(key, value)| view(queue, engine_state, storage.trees(), cursor_at(state, *key), value))
             .collect::<Result<Vec<_>>>()
     })?;
     // A page ends before a job that cannot be read, so that only the call that starts at it fails.
@@ -92,7 +107,7 @@ impl UnreadJob {
 /// A stored job as its users see it.
 pub(super) fn view(
     queue: &QueueState,
-    flows: &Flows,
+    EngineState { flows, sessions, .. }: &EngineState,
     trees: &Trees,
     cursor: Cursor,
     value: &Value,
@@ -104,6 +119,7 @@ pub(super) fn view(
         result_encoding: queue.encoding(record.details.result_shape),
         cursor,
         batch: flows.batch_of(&record.details.flow).map(|batch| batch.settings.name.clone()),
+        worker: (cursor.state == State::Running).then(|| sessions.worker(&record)).flatten(),
         max_attempts: queue.max_attempts(&record),
         record,
         body: Default::default(),

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::tally;
 use crate::engine::policy::flows;
 use crate::engine::policy::owners;
 use crate::engine::policy::retention;
@@ -10,7 +11,7 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::flow_layout::{Member, News, Outcome};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::{decode_record, encode_record};
-use crate::model::{BatchId, EventKind, JobEvent, JobId, Record, Result, State, Timestamp};
+use crate::model::{BatchId, EventKind, JobId, Record, Result, State, Timestamp};
 use crate::storage::{Body, Detached, Key};
 
 /// A job between two states.
@@ -51,6 +52,9 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
     let entry = edit.commit.detach(edit.tree(kind), key)?;
     let (id, mut record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
     record.forget_holder();
+    if kind == TreeKind::Running {
+        record.details.started = Some(record.updated);
+    }
     if kind == TreeKind::Running
         && let Some(lane) = edit.queue.leases.end(id)
         && let Some(groups) = &mut edit.queue.groups
@@ -143,7 +147,7 @@ pub(super) fn finish(
 /// Makes a job wait for its prerequisites.
 pub(super) fn wait(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
     (job.record.updated, job.record.due, job.record.details.flow.blocked) = (edit.now.wall(), None, false);
-    record_event(edit, EventKind::Waited, job.id);
+    tally::event(edit, EventKind::Waited, job.id);
     enter(edit, job, TreeKind::Waiting, None)
 }
 
@@ -221,9 +225,8 @@ pub(super) fn evict_one(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
     edit.commit.remove(tree, oldest).map(|()| true)
 }
 
-/// Counts an event in the queue's totals, and posts it to listeners.
+/// Tells of a move that ends the job, or its attempt if it was running.
 #[inline]
-pub(super) fn record_event(edit: &mut QueueEdit, kind: EventKind, id: JobId) {
-    edit.commit.count(edit.queue.id.space(), kind as u8, 1);
-    edit.events.post(|| JobEvent { kind, queue: edit.queue.settings.name.clone(), id });
+pub(super) fn record_end(edit: &mut QueueEdit, kind: EventKind, job: &MovingJob, error: Option<&str>) {
+    tally::end(edit, kind, job.id, Some(&job.record).filter(|_| job.from == Some(State::Running)), error);
 }

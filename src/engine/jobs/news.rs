@@ -9,6 +9,7 @@
 
 use super::moves;
 use super::prefetch::{self, Goal};
+use super::tally;
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{
     Edge, EdgeState, Member, News, Node, NodeId, Outcome, decode, neighbours, read,
@@ -273,7 +274,7 @@ impl Slice<'_, '_> {
     fn release(&mut self, id: NodeId, parked: &Parked) -> Result<()> {
         let mut edit = self.changes.queue(parked.queue)?;
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
-        moves::record_event(&mut edit, EventKind::Released, JobId(id.0));
+        tally::event(&mut edit, EventKind::Released, JobId(id.0));
         let due = job.record.details.flow.not_before.take();
         moves::enqueue(&mut edit, job, due)
     }
@@ -291,7 +292,7 @@ impl Slice<'_, '_> {
         };
         let mut edit = self.changes.queue(parked.queue)?;
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
-        moves::record_event(&mut edit, EventKind::Cancelled, JobId(id.0));
+        moves::record_end(&mut edit, EventKind::Cancelled, &job, Some(&reason));
         job.record.add_error(edit.now.wall(), &reason);
         job.record.details.flow.blocked = true;
         moves::finish(&mut edit, job, TreeKind::Cancelled, None)

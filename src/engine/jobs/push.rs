@@ -10,6 +10,7 @@ use super::links::LinkPlan;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::complete;
+use super::tally;
 use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
@@ -169,7 +170,7 @@ pub(super) fn add_job(
     if !flow.is_none() {
         record.details.flow = FlowMarks { not_before: due.filter(|_| flow.prerequisites > 0), ..flow };
     }
-    moves::record_event(edit, EventKind::Pushed, id);
+    tally::event(edit, EventKind::Pushed, id);
     let job = MovingJob::new(id, record, payload);
     if flow.prerequisites > 0 {
         moves::wait(edit, job)?

@@ -11,8 +11,8 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
-    Error, FlowMarks, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo, ShapeNo,
-    ShapeRole, Timestamp,
+    Encoded, Error, FlowMarks, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo,
+    ShapeNo, ShapeRole, Timestamp,
 };
 use crate::storage::{Room, Trees};
 
@@ -109,6 +109,17 @@ pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option
 }
 
 /// In order of their names.
+pub(crate) fn payload(engine: &Engine, id: QueueId, name: &str) -> Result<Option<Encoded>> {
+    engine.read(|storage, state| {
+        let queue = state.queues.get(id)?;
+        let Some(schedule) = queue.schedules.get(name) else { return Ok(None) };
+        Ok(Some(Encoded {
+            bytes: stored_payload(storage.reader(), id, schedule)?,
+            encoding: queue.encoding(schedule.info.shape),
+        }))
+    })
+}
+
 pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
     engine.read(|_, state| Ok(state.queues.get(queue)?.schedules.infos()))
 }

@@ -1,6 +1,7 @@
 //! Sessions coming and going, and the running jobs that they keep from one owner to the next.
 
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 
 use super::settle::{extend, settle, settle_running};
 use super::take::{first_expiry, suspicion};
@@ -11,7 +12,9 @@ use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::runtime::receipts::session_of;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::layout::RECEIPTS;
-use crate::engine::state::leases::Lease;
+use crate::engine::state::leases::{AttemptStart, Lease};
+use crate::engine::state::sessions::SessionState;
+use crate::model::log::trace;
 use crate::model::{
     ChannelSide, Error, Holder, JobId, LeaseToken, QueueId, QueueSignal, Record, Result, SessionId,
     Settlement, Standing, TakeMode, Wait,
@@ -24,6 +27,7 @@ const SIDES: [ChannelSide; 2] = [ChannelSide::Sender, ChannelSide::Receiver];
 /// For an open. The jobs that were running stay with the sessions that are `alive`, and the others are ready again.
 pub(crate) fn recover(engine: &Engine, alive: &[SessionId]) -> Result<()> {
     let queues = engine.read(|_, state| Ok(Vec::from_iter(state.queues.iter().map(|queue| queue.id))))?;
+    let returned = Cell::new(0_u64);
     for &queue in &queues {
         let mut from = Key::MIN;
         let fate = |edit: &mut QueueEdit, id, record: &Record| match record.details.holder {
@@ -31,9 +35,19 @@ pub(crate) fn recover(engine: &Engine, alive: &[SessionId]) -> Result<()> {
                 resume(edit, id, record, holder);
                 None
             }
-            holder => Some(after_death(holder)),
+            holder => {
+                returned.set(returned.get() + 1);
+                Some(after_death(holder))
+            }
         };
         engine.run(Wait::Never, |step| settle_running(step, queue, &mut from, fate).map(Step::until))?;
+    }
+    if returned.get() > 0 {
+        trace!(
+            WARN,
+            jobs = returned.get(),
+            "recovered the jobs of a process that ended without closing the store"
+        );
     }
     if !alive.is_empty() {
         engine.in_memory(|_, state| {
@@ -55,11 +69,12 @@ fn resume(edit: &mut QueueEdit, id: JobId, record: &Record, holder: Holder) {
     let (group, now) = (record.details.group.as_ref(), edit.now);
     let has_groups = group.is_some() || edit.queue.groups.is_some();
     let lane = if has_groups { edit.groups().groups.job_resumed(group, now) } else { Lane(0) };
+    let start = AttemptStart { at: record.updated, number: record.attempts, waited: None };
     let (expiry, suspicion) =
         (first_expiry(edit, holder.mode), suspicion(edit.queue, record, record.attempts));
     edit.queue
         .leases
-        .grant(id, Lease { number: holder.lease, holder: Some(holder), expiry, lane, suspicion });
+        .grant(id, Lease { number: holder.lease, holder: Some(holder), expiry, lane, suspicion, start });
 }
 
 fn after_death(holder: Option<Holder>) -> Settlement<'static> {
@@ -84,7 +99,10 @@ pub(crate) fn remove_stand_ins(engine: &Engine) {
 pub(crate) fn attach(engine: &Engine, session: SessionId, standing: &Standing) -> Result<()> {
     engine.read(|storage, state| {
         withdraw(state, session);
-        state.sessions.by_id.insert(session, Default::default());
+        state
+            .sessions
+            .by_id
+            .insert(session, SessionState { name: standing.name.clone(), ..SessionState::default() });
         let ends = standing.ends.iter().map(|&(queue, side)| (queue, QueueSignal::Attach(side)));
         let closed = standing.closed.iter().map(|&queue| (queue, QueueSignal::Close));
         let stopped = standing.stopped.iter().map(|&queue| (queue, QueueSignal::Stop));

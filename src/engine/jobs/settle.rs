@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
+use super::tally;
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
@@ -100,7 +101,9 @@ pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
         tokens.iter().try_for_each(|token| step.queue(token.queue).map(drop))?;
         step.commit(Room::to_drain(tokens.len() * SETTLEMENT_BYTES), |changes| {
             for token in tokens {
-                moves::record_event(&mut changes.queue(token.queue)?, EventKind::Claimed, token.id);
+                let mut edit = changes.queue(token.queue)?;
+                let start = edit.queue.leases.start_of(token.id);
+                tally::claim(&mut edit, token.id, start);
             }
             changes.keep_answer(true).map(drop)
         })
@@ -124,7 +127,8 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
 #[inline]
 pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8]>, ShapeNo)>) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
-    moves::record_event(edit, EventKind::Completed, id);
+    tally::run(edit, &job.record);
+    moves::record_end(edit, EventKind::Completed, &job, None);
     match result {
         Some((result, shape)) => {
             job.record.details.result_shape = shape;
@@ -148,13 +152,19 @@ pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8
 pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     let has_attempts_left = job.record.attempts < edit.queue.max_attempts(&job.record);
+    if matches!(
+        settlement,
+        Settlement::Retry { .. } | Settlement::Fail { .. } | Settlement::Lost { crashed: false }
+    ) {
+        tally::run(edit, &job.record);
+    }
     match settlement {
         Settlement::Pop => {
-            moves::record_event(edit, EventKind::Popped, id);
+            tally::event(edit, EventKind::Popped, id);
             moves::discard(edit, job, State::Completed).map(drop)
         }
         Settlement::Retry { error, after } if has_attempts_left => {
-            moves::record_event(edit, EventKind::Retried, id);
+            moves::record_end(edit, EventKind::Retried, &job, Some(error));
             let backoff = job.record.details.backoff.unwrap_or(edit.queue.settings.backoff);
             let due = edit.now.wall().plus(after.unwrap_or_else(|| backoff.delay(job.record.attempts)));
             job.record.add_error(edit.now.wall(), error);
@@ -165,10 +175,10 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
         Settlement::Release => give_back(edit, job, Duration::ZERO),
         Settlement::Snooze(delay) => give_back(edit, job, delay),
         Settlement::Lost { crashed } => {
-            moves::record_event(edit, EventKind::LeaseLost, id);
             job.record.details.crashed |= crashed;
             let error =
                 if crashed { "the process ended while the job was running" } else { "the lease ran out" };
+            moves::record_end(edit, EventKind::LeaseLost, &job, Some(error));
             if !has_attempts_left {
                 return fail_job(edit, job, error);
             }
@@ -179,7 +189,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
 }
 
 pub(super) fn fail_job(edit: &mut QueueEdit, mut job: MovingJob, error: &str) -> Result<()> {
-    moves::record_event(edit, EventKind::Failed, job.id);
+    moves::record_end(edit, EventKind::Failed, &job, Some(error));
     job.record.add_error(edit.now.wall(), error);
     moves::finish(edit, job, TreeKind::Failed, None)
 }

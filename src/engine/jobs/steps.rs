@@ -6,7 +6,7 @@ use super::moves;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::flow_layout::{Node, NodeId, encode_step, neighbours, parse_step, step_key};
-use crate::engine::state::layout::{PREREQUISITES, STEPS, TreeKind, blob_bytes};
+use crate::engine::state::layout::{DEPENDENTS, PREREQUISITES, STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result, Wait};
 use crate::storage::{Commit, Head, Key, Room};
@@ -117,5 +117,14 @@ pub(crate) fn prerequisites(
             }
         };
         Ok(page.into_iter().map(|(id, _)| name(id)).collect())
+    })
+}
+
+/// The first few jobs that wait for a job or a batch, in order of their ids.
+pub(crate) fn dependents(engine: &Engine, of: JobId, max: usize) -> Result<Vec<JobId>> {
+    engine.read(|storage, _| {
+        let page =
+            neighbours(storage.reader(), DEPENDENTS, of.into(), NodeId(0), max.clamp(1, PAGE_PREREQUISITES))?;
+        Ok(page.into_iter().take(max).map(|(NodeId(id), _)| JobId(id)).collect())
     })
 }

@@ -6,13 +6,14 @@ use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::fail_job;
 use super::taken::Taken;
+use super::tally;
 use crate::engine::policy::groups::NextJob;
 use crate::engine::policy::{owners, retention};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::layout::TreeKind;
-use crate::engine::state::leases::{Lease, Suspicion};
+use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
@@ -213,8 +214,9 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     if let Some(groups) = &mut edit.queue.groups {
         groups.job_started(key, mode != TakeMode::Pop, edit.now);
     }
+    let waited = tally::wait(edit, &job.record);
     if mode == TakeMode::Pop {
-        moves::record_event(edit, EventKind::Popped, id);
+        tally::event(edit, EventKind::Popped, id);
         let token = LeaseToken { queue, id, lease: LeaseNo::NONE };
         taken.push(
             TakenJob { token, record: moves::discard(edit, job, State::Completed)?, max_attempts, payload },
@@ -238,11 +240,12 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
         job.record.details.holder = holder;
     }
     moves::enter(edit, job, TreeKind::Running, None)?;
+    let start = AttemptStart { at: record.updated, number: record.attempts, waited: Some(waited) };
     if matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless) {
-        moves::record_event(edit, EventKind::Claimed, id);
+        tally::claim(edit, id, Some(start));
     }
     let (expiry, suspicion) = (first_expiry(edit, mode), suspicion(edit.queue, &record, record.attempts));
-    edit.queue.leases.grant(id, Lease { number, holder, expiry, lane: key.lane, suspicion });
+    edit.queue.leases.grant(id, Lease { number, holder, expiry, lane: key.lane, suspicion, start });
     taken.push(
         TakenJob { token: LeaseToken { queue, id, lease: number }, record, max_attempts, payload },
         blob,

@@ -68,12 +68,16 @@ impl Engine {
             let now = Now::new(&self.clock);
             let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| !deadline.has_come(now.tick()));
             let mut stepped = self.step_once(locked, &now, &fetched, may_sleep, |context| step(context));
-            if locked.state.flows.has_news {
+            let has_news = locked.state.flows.has_news;
+            #[cfg(feature = "tracing")]
+            if !locked.state.events.to_log.is_empty() {
+                let events = std::mem::take(&mut locked.state.events.to_log);
+                guard.unlocked(|| events.iter().for_each(crate::model::JobEvent::log));
+                stepped = stepped.map(Step::without_sleep);
+            }
+            if has_news {
                 self.spread_or_abandon(&mut guard, deadline.and_then(|deadline| deadline.real));
-                // What it was going to sleep for may have happened meanwhile.
-                if matches!(stepped, Ok(Step::Sleep(_))) {
-                    stepped = Ok(Step::Again);
-                }
+                stepped = stepped.map(Step::without_sleep);
             }
             match stepped {
                 Ok(Step::Done(value)) => break Ok(value),

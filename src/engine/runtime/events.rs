@@ -6,6 +6,7 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
+use crate::engine::state::activity::Activity;
 use crate::model::{Bell, Event, JobEvent, JobId, Missed, Topic};
 
 /// The channel allocates all its places at once.
@@ -13,6 +14,10 @@ const MAX_CAPACITY: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Events {
+    pub activity: Activity,
+    /// Failures that wait for the mutex to be released.
+    #[cfg(feature = "tracing")]
+    pub to_log: Vec<JobEvent>,
     listeners: Vec<Listener>,
     /// Held back until their commit is in the journal.
     pending: Vec<JobEvent>,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use crate::model::{GroupRule, Limits, Now, Tick, Timestamp};
+use crate::model::{GroupRule, GroupStatus, Limits, Now, Tick, Timestamp};
 use crate::storage::{Key, Lane};
 
 /// Names come from outside, as hosts do, so they get the standard library's keyed hash.
@@ -214,6 +214,32 @@ impl Groups {
     /// A group whose pause is over, though its rule still names it.
     pub fn pause_to_end(&self, now: &Now) -> Option<Arc<str>> {
         self.pauses.first().filter(|(until, _)| *until <= now.wall()).map(|(_, name)| name.clone())
+    }
+
+    pub fn statuses(&self, running: impl Iterator<Item = Lane>, max: usize, now: &Now) -> Vec<GroupStatus> {
+        let lanes = running
+            .chain(self.throttled.iter().map(|(_, lane)| *lane))
+            .chain(self.allowed.iter().map(|(_, _, lane)| *lane));
+        let paused = self.pauses.iter().map(|(_, name)| &**name);
+        let names =
+            paused.chain(self.rules.keys().map(|name| &**name)).chain(lanes.map(|lane| self.name(lane)));
+        let mut seen = std::collections::HashSet::new();
+        let status = |name: &str| {
+            let (group, rule) =
+                (self.lanes.get(name).and_then(|lane| self.groups.get(lane)), self.rule(name).1);
+            let throttled_for = group.and_then(|group| match group.eligibility {
+                Eligibility::Throttled { until } if until > now.tick() => Some(until.since(now.tick())),
+                _ => None,
+            });
+            GroupStatus {
+                name: name.to_owned(),
+                running: group.map_or(0, |group| group.running),
+                limits: rule.limits.or(self.default_limits),
+                throttled_for,
+                paused_until: rule.paused_until.filter(|until| *until > now.wall()),
+            }
+        };
+        names.filter(|name| seen.insert(*name)).take(max).map(status).collect()
     }
 
     pub fn alarm(&self) -> Alarm {

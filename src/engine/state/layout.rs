@@ -12,6 +12,8 @@
 //! | groups | - / lane / - | least score, name | |
 //! | group rules, schedules | - / number / - | JSON | a schedule's payload |
 //! | shapes | - / number / - | | JSON |
+//! | history, also in space 0 | - / start of a minute / - | sample | |
+//! | history | - / the greatest rank / - | histograms in JSON | |
 //! | queues (space 0) | - / queue / - | JSON | |
 //! | owners (space 0) | - / block of ids / job | queue | |
 //! | receipts (space 0) | - / session and slot / - | request number | answer |
@@ -35,6 +37,8 @@ pub(crate) const BATCHES_MADE: u8 = 2;
 /// The last answer to each slot of each session.
 pub(crate) const RECEIPTS: TreeId = TreeId { space: STORE_SPACE, kind: 26 };
 
+/// That of all queues together.
+pub(crate) const STORE_HISTORY: TreeId = TreeId { space: STORE_SPACE, kind: TreeKind::History as u8 };
 // The trees of flows, which `flow_layout` describes.
 pub(crate) const BATCHES: TreeId = TreeId { space: STORE_SPACE, kind: 19 };
 pub(crate) const MEMBERS: TreeId = TreeId { space: STORE_SPACE, kind: 20 };
@@ -67,6 +71,7 @@ pub(crate) enum TreeKind {
     HeldCompleted = 16,
     HeldFailed = 17,
     HeldCancelled = 18,
+    History = 27,
 }
 
 /// The names of the trees in sled.
@@ -98,6 +103,7 @@ pub(crate) const SCHEMA: Schema = &[
     KindName { kind: STEPS.kind, name: "steps", has_lanes: true },
     KindName { kind: NEWS.kind, name: "news", has_lanes: false },
     KindName { kind: RECEIPTS.kind, name: "receipts", has_lanes: false },
+    TreeKind::History.named("history"),
 ];
 
 impl TreeKind {
@@ -119,8 +125,15 @@ impl TreeKind {
         [Self::Running, Self::Waiting, Self::HeldCompleted, Self::HeldFailed, Self::HeldCancelled];
     /// Those that retention applies to.
     pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
-    const OTHERS: [Self; 6] =
-        [Self::Keys, Self::KeyExpiries, Self::Groups, Self::GroupRules, Self::Schedules, Self::Shapes];
+    const OTHERS: [Self; 7] = [
+        Self::Keys,
+        Self::KeyExpiries,
+        Self::Groups,
+        Self::GroupRules,
+        Self::Schedules,
+        Self::Shapes,
+        Self::History,
+    ];
 
     const fn named(self, name: &'static str) -> KindName {
         KindName { kind: self as u8, name, has_lanes: false }

@@ -1,7 +1,7 @@
 //! Who holds each running job, and until when. A reopen ends all leases but those of living sessions.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,15 @@ pub(crate) struct Lease {
     pub expiry: Option<Tick>,
     pub lane: Lane,
     pub suspicion: Option<Suspicion>,
+    pub start: AttemptStart,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct AttemptStart {
+    pub at: Timestamp,
+    pub number: u32,
+    /// How long the job had been ready. `None` if that was under an earlier owner.
+    pub waited: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -53,6 +62,18 @@ impl Leases {
         self.suspects.extend(lease.suspicion.map(|suspicion| (suspicion, id)));
         self.expiries.extend(lease.expiry.map(|expiry| (expiry, id)));
         self.by_job.insert(id, lease);
+    }
+
+    pub fn start_of(&self, id: JobId) -> Option<AttemptStart> {
+        self.by_job.get(&id).map(|lease| lease.start)
+    }
+
+    pub fn oldest_start(&self) -> Option<Timestamp> {
+        self.by_job.values().map(|lease| lease.start.at).min()
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.by_job.values().map(|lease| lease.lane)
     }
 
     pub fn holders(&self) -> impl Iterator<Item = (JobId, Holder)> {

@@ -1,5 +1,6 @@
 //! What the engine knows: its queues in memory, and how jobs are laid out in the trees.
 
+pub(crate) mod activity;
 pub(crate) mod alarm;
 pub(crate) mod flow_layout;
 pub(crate) mod flows;

@@ -1,5 +1,6 @@
 //! What the engine keeps in memory for one queue.
 
+use super::activity::QueueActivity;
 use super::alarm::Alarm;
 use super::groups::Groups;
 use super::layout::TreeKind;
@@ -39,6 +40,7 @@ pub(crate) struct QueueState {
     pub may_have_timers: bool,
     /// Its entry in the timer queue.
     pub timer_at: Option<Timestamp>,
+    pub activity: Option<Box<QueueActivity>>,
 }
 
 impl QueueState {
@@ -61,6 +63,7 @@ impl QueueState {
             waiters: Waiters::default(),
             may_have_timers: true,
             timer_at: None,
+            activity: None,
         }
     }
 

@@ -36,6 +36,7 @@ const LINKED: u16 = 1 << 3;
 const NOT_BEFORE: u16 = 1 << 4;
 const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
+const STARTED: u16 = 1 << 7;
 
 /// By the number that a holder stores. A job that is popped at once has no holder.
 const HOLDING_MODES: [TakeMode; 5] = [
@@ -142,6 +143,7 @@ fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
         head.u64(holder.lease.0);
         head.u8(HOLDING_MODES.iter().position(|&mode| mode == holder.mode).unwrap_or(0) as u8);
     });
+    more.put(STARTED, details.started.map(|time| time.0), Head::i64);
     if more.present != 0 {
         out.out.u16(more.present);
         out.out.bytes(&more.out);
@@ -186,6 +188,7 @@ fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
                 mode: *HOLDING_MODES.get(usize::from(input.u8()?))?,
             })
         })?;
+        details.started = fields.get(STARTED, Reader::i64)?.map(Timestamp);
     }
     Some(details.into())
 }

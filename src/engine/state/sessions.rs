@@ -1,8 +1,9 @@
 //! What the owner keeps in memory for each session, to undo when that ends.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
 
-use crate::model::{ChannelSide, PoolId, QueueId, SessionId};
+use crate::model::{ChannelSide, PoolId, QueueId, Record, SessionId, worker_name};
 
 #[derive(Default)]
 pub(crate) struct Sessions {
@@ -19,4 +20,15 @@ pub(crate) struct SessionState {
     pub pools: FxHashSet<PoolId>,
     /// Its pools take nothing from these.
     pub stopped: FxHashSet<QueueId>,
+    pub name: Arc<str>,
+}
+
+impl Sessions {
+    /// Who is running the job with this record. `None` while that process is absent.
+    pub fn worker(&self, record: &Record) -> Option<Arc<str>> {
+        match record.details.holder {
+            Some(holder) => self.by_id.get(&holder.session).map(|session| session.name.clone()),
+            None => Some(worker_name()),
+        }
+    }
 }

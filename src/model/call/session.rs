@@ -46,6 +46,8 @@ pub(crate) struct Standing {
     pub ends: Vec<(QueueId, ChannelSide)>,
     pub stopped: Vec<QueueId>,
     pub pools: Vec<PoolStanding>,
+    /// Its process, for people to read.
+    pub name: std::sync::Arc<str>,
 }
 
 #[derive(Clone)]

@@ -72,6 +72,26 @@ impl Schedule {
         Self { skip_if_unfinished: skip, ..self }
     }
 
+    /// What [`every`](Self::every) was given.
+    pub fn get_interval(&self) -> Option<Duration> {
+        if let Rule::Every(interval) = self.rule { Some(interval) } else { None }
+    }
+
+    /// The expression and the zone of a cron schedule.
+    pub fn get_cron(&self) -> Option<(&str, &str)> {
+        if let Rule::Cron { expression, zone } = &self.rule { Some((expression, zone)) } else { None }
+    }
+
+    /// What [`missed`](Self::missed) set.
+    pub fn get_missed(&self) -> MissedSlots {
+        self.missed
+    }
+
+    /// What [`skip_if_unfinished`](Self::skip_if_unfinished) set.
+    pub fn get_skip_if_unfinished(&self) -> bool {
+        self.skip_if_unfinished
+    }
+
     /// Fails where registering it would.
     pub fn check(&self) -> Result<()> {
         match self.missed {
@@ -114,6 +134,11 @@ impl ScheduleInfo {
     /// Its rule.
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
+    }
+
+    /// What its jobs are pushed with.
+    pub fn options(&self) -> &JobOptions {
+        &self.options
     }
 
     /// Its next slot, which is in the past if it was missed and is not dealt with yet.

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::cut::Cut;
 use super::index_keeper::IndexKeeper;
 use super::reclaim::Reclaimer;
+use crate::model::log::trace;
 use crate::model::{Error, FanIn, Result, StorageConfig};
 use crate::storage::data::appender::Appender;
 use crate::storage::directory::Directory;
@@ -23,6 +25,9 @@ use crate::storage::runs::pack::Packer;
 use crate::storage::runs::rewrite::Rewrite;
 use crate::storage::space::admission::{Footprint, INDEX_HEADROOM_BYTES, SLACK_BYTES};
 use crate::storage::state::{Need, Storage};
+
+/// A checkpoint that takes this long is worth a warning.
+const SLOW_SECONDS: f64 = 2.0;
 
 /// More than a new journal needs, and than the headers of a checkpoint's runs do.
 const MARGIN_BYTES: u64 = 256 << 10;
@@ -78,7 +83,15 @@ impl Checkpointer {
     /// descriptors, or a failed read of the index, refuses pushes until a later run succeeds. Any
     /// other error halts the store.
     pub fn run<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        let began = Instant::now();
         let outcome = self.try_run(lock);
+        let seconds = began.elapsed().as_secs_f64();
+        match &outcome {
+            Err(Error::StoreClosed) => {}
+            Err(error) => trace!(WARN, error = error.to_string(), "a checkpoint failed"),
+            Ok(()) if seconds >= SLOW_SECONDS => trace!(WARN, seconds = seconds, "a checkpoint was slow"),
+            Ok(()) => trace!(DEBUG, seconds = seconds, "wrote a checkpoint"),
+        }
         let outcome = self.files.disk.check_present().and(outcome);
         let mut guard = lock.lock();
         match outcome {

@@ -5,12 +5,15 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backoff::{LockBackoff, LockTraffic};
+use crate::model::log::trace;
 use crate::model::{Error, HomeProcess, Result};
 use crate::storage::state::Storage;
 
 /// How long a call that must not wait is held back when the checkpoint is too far behind. That
 /// slows its thread enough to bound the backlog, and lets it go on if the disk hangs.
 const SHORTEST_STALL: Duration = Duration::from_millis(10);
+/// A writer that outruns the disk stalls briefly at each checkpoint, which is not worth a warning.
+const LONG_STALL_SECONDS: f64 = 0.25;
 
 /// What the layer above keeps under the same mutex, so that it changes together with the trees.
 pub(crate) trait Companion: Send + 'static {
@@ -92,7 +95,14 @@ impl<S: Companion> StoreGuard<'_, S> {
         time_left: impl FnOnce() -> Option<Duration>,
     ) -> Result<&mut Locked<S>> {
         if self.live()?.storage.is_far_ahead() {
+            let began = Instant::now();
             self.stall(time_left())?;
+            let seconds = began.elapsed().as_secs_f64();
+            if cfg!(feature = "tracing") && seconds >= LONG_STALL_SECONDS {
+                self.unlocked(|| {
+                    trace!(WARN, seconds = seconds, "a call stalled until a checkpoint had caught up")
+                });
+            }
         }
         self.live()
     }

@@ -4,13 +4,14 @@ use super::codec::{Get, In, Out, Put, fields, plain, variants};
 use crate::engine::state::record_layout::{encode_record, parse_record};
 use crate::model::{
     Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, ChannelSide, Codec, Condition, Counts,
-    Cursor, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule, Hold, Job, JobChange,
-    JobEvent, JobId, JobOptions, LeaseNo, LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch,
-    NewJob, OwnedSettlement, PageRequest, PendingJob, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake,
-    Prerequisite, Priority, Progress, Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    QueueStatus, Record, RequestId, Retention, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
-    SettingChange, SizeLimits, Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest,
-    TakenJob, TakenJobs, Ticket, Timestamp, Topic, UniqueKey, Verified, Wait, When, Writer,
+    Cursor, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule, GroupStatus,
+    HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo, LeaseToken, Limits,
+    LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest, PendingJob, PoolEnd,
+    PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress, Pushed, QueueId, QueueInfo,
+    QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record, RequestId, Retention, Sample, Schedule,
+    ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, SizeLimits, Standing, Start, State, Stats,
+    StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Timestamp, Timing, Topic,
+    UniqueKey, Verified, Wait, When, Writer,
 };
 
 fields! {
@@ -41,15 +42,18 @@ fields! {
     TakenJob { token, record, max_attempts, payload }
     Cursor { state, lane, rank, id }
     PageRequest { state, after, is_reversed, max }
-    Job { queue, encoding, result_encoding, cursor, max_attempts, batch, record, body }
-    JobEvent { kind, queue, id }
+    Job { queue, encoding, result_encoding, cursor, max_attempts, batch, worker, record, body }
+    JobEvent { kind, queue, id, at, attempt, duration, error }
+    GroupStatus { name, running, limits, throttled_for, paused_until }
+    Timing { count, total }
+    Sample { start, pushed, done, retried, failed, leases_lost, backlog, waiting, running }
     Counts { ready, scheduled, running, completed, failed, cancelled, waiting }
     QueueInfo { id, name, codec }
     QueueOptions { codec, lease, max_attempts, backoff, keep_completed, keep_results, keep_failed, keep_cancelled, version, description }
     QueueStatus { counts, bound, is_closed, is_stopped, is_paused, num_waiting }
     PoolSource { queue, weight, max_workers, feeds }
     PoolStanding { id, sources, busy, ends_when_finished }
-    Standing { claims, bounds, closed, closing_sets, ends, stopped, pools }
+    Standing { claims, bounds, closed, closing_sets, ends, stopped, pools, name }
 }
 
 variants! {
@@ -68,6 +72,7 @@ variants! {
     SendOutcome { 0 Stored(id), 1 NobodyWaiting, 2 Disconnected }
     TakeMode { 0 Pop, 1 DeferredPop, 2 Lease, 3 UnconfirmedLease, 4 UntilSettled, 5 Blameless }
     TakeOutcome<TakenJobs> { 0 Taken(jobs), 1 Nothing, 2 Ended }
+    HistoryRequest { 0 Recent, 1 Minutes(queue, span) }
     Ending { 0 Finished, 1 Stopped }
     PoolEnd { 0 Now, 1 WhenFinished }
     PoolTake { 0 Taken(jobs), 1 Nothing, 2 Ended(ending) }
@@ -98,6 +103,7 @@ plain! {
     GroupRule: |rule, out| out.json(rule), |input| input.json();
     Stats: |stats, out| out.json(stats), |input| input.json();
     BatchStatus: |status, out| out.json(status), |input| input.json();
+    Latency: |latency, out| out.json(latency), |input| input.json();
     Verified: |verified, out| out.json(verified), |input| input.json();
     Schedule: |schedule, out| out.json(&StoredJson(schedule.clone())), |input| input.json().map(|StoredJson(schedule)| schedule);
     ScheduleInfo: |info, out| out.json(&StoredJson(info.clone())), |input| input.json().map(|StoredJson(info)| info);

@@ -150,7 +150,7 @@ impl Config {
             ("keep_cancelled", rule(settings.keep_cancelled())),
         ];
         let mut add = |running, rate, limits: Limits| {
-            let interval = limits.get_min_interval().map(|interval| format!("1/{}", time(interval)));
+            let interval = limits.get_min_interval().map(rate_of);
             all.extend([(running, json!(limits.get_max_running())), (rate, json!(interval))]);
         };
         add("max_running", "rate", settings.limits());
@@ -176,11 +176,27 @@ fn time(time: Duration) -> String {
     format_duration(time).to_string().replace(' ', "")
 }
 
+/// As a whole number of starts a second or a minute, if it is one to the nanosecond.
+fn rate_of(interval: Duration) -> String {
+    let in_period = |(unit, seconds): (&str, u64)| {
+        let period = Duration::from_secs(seconds);
+        let starts = period.div_duration_f64(interval).round() as u32;
+        (period.checked_div(starts)?.abs_diff(interval).as_nanos() <= 1).then(|| format!("{starts}/{unit}"))
+    };
+    [("s", 1), ("m", 60)].into_iter().find_map(in_period).unwrap_or_else(|| format!("1/{}", time(interval)))
+}
+
+/// In the largest unit that loses nothing.
+fn size(bytes: u64) -> String {
+    let power = (bytes.trailing_zeros() / 10).min(3);
+    format!("{}{}", bytes >> (10 * power), ["B", "KiB", "MiB", "GiB"][power as usize])
+}
+
 fn rule(retention: Retention) -> Value {
     let parts = [
         retention.get_max_count().map(|count| count.to_string()),
         retention.get_max_age().map(time),
-        retention.get_max_bytes().map(|bytes| format!("{bytes}B")),
+        retention.get_max_bytes().map(size),
     ];
     json!(if retention == Retention::all() {
         "all".to_owned()

@@ -7,7 +7,7 @@ use sledq::{Event, EventKind};
 
 use crate::args::{self, StoreArgs};
 use crate::exit::{Result, Status, stop_requests};
-use crate::output::{escape, json_line, moment, note, print};
+use crate::output::{escape, json_line, moment, note, print, shorten};
 
 /// How many may wait for a slow reader before some are dropped.
 const CAPACITY: usize = 1 << 16;
@@ -51,19 +51,30 @@ impl Follow {
     fn line(&self, event: &Event, time: &str) -> Result<String> {
         let (json, text) = match event {
             Event::Job(event) if self.queue.as_ref().is_none_or(|queue| queue == event.queue()) => {
-                let (name, queue, id) = (name(event.kind()), event.queue(), event.id());
+                let (time, name, queue, id) =
+                    (moment(event.at()), name(event.kind()), event.queue(), event.id());
+                let (attempt, seconds, error) =
+                    (event.attempt(), event.duration().map(|time| time.as_secs_f64()), event.error());
+                let details = [
+                    attempt.map(|attempt| format!("  attempt {attempt}")),
+                    seconds.map(|seconds| format!("  {seconds:.3}s")),
+                    error.map(|error| format!("  {}", shorten(error))),
+                ];
                 (
-                    json!({ "at": time, "event": name, "queue": queue, "id": id }),
-                    format!("{name:<10}  {}  {id}", escape(queue)),
+                    json!({ "at": time, "event": name, "queue": queue, "id": id, "attempt": attempt, "seconds": seconds, "error": error }),
+                    format!(
+                        "{time}  {name:<10}  {queue}  {id}{}",
+                        String::from_iter(details.into_iter().flatten())
+                    ),
                 )
             }
             Event::Missed(missed) => (
                 json!({ "at": time, "event": "missed", "count": missed.count() }),
-                format!("missed      {}", missed.count()),
+                format!("{time}  missed      {}", missed.count()),
             ),
             _ => return Ok(String::new()),
         };
-        if self.json { json_line(&json) } else { Ok(format!("{time}  {text}\n")) }
+        if self.json { json_line(&json) } else { Ok(format!("{}\n", escape(&text))) }
     }
 }
 

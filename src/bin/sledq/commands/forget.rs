@@ -1,6 +1,7 @@
 use clap::Args;
 use serde_json::json;
 
+use super::run::is_of_run;
 use crate::args::QueueArgs;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count};
@@ -8,7 +9,7 @@ use crate::output::{conclude, count};
 /// Free unique keys, so that their jobs can be pushed again
 #[derive(Args)]
 #[command(after_help = "\
-The key of an input of `run` is its text, so this makes `run` do it again.
+In a queue of `run`, a line or word is its own key. Its job goes too, and `run` does it again.
 
 Example:
   sledq forget jobs images photo.png")]
@@ -27,7 +28,12 @@ impl Forget {
     pub fn run(self) -> Result {
         let (mut forgotten, mut status) = (0, Status::Done);
         self.target.with(|queue| {
+            let is_of_run = is_of_run(queue)?;
             for key in &self.keys {
+                // Its old job would otherwise count as failed for ever, or be retried beside the new one.
+                if let Some(id) = queue.key_holder(key)?.filter(|_| is_of_run) {
+                    queue.store().purge(id)?;
+                }
                 if queue.forget_key(key)? {
                     forgotten += 1;
                 } else {

@@ -33,7 +33,7 @@ pub struct List {
     /// List each state from its end: the job that finished last, or that is last in line
     #[arg(long, conflicts_with = "ids")]
     newest_first: bool,
-    /// Count the jobs by the first line of their last error
+    /// Count the jobs by the first and last line of their last error
     #[arg(long, conflicts_with = "ids")]
     by_error: bool,
     /// Print only their ids

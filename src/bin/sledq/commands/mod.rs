@@ -30,6 +30,7 @@ mod show;
 mod stats;
 mod verify;
 mod wait;
+mod web;
 mod work;
 
 use clap::Subcommand;
@@ -62,6 +63,7 @@ pub enum Command {
     Schedule(schedule::Schedule),
     #[command(subcommand)]
     Batch(batch::Batch),
+    Web(web::Web),
     Serve(serve::Serve),
     Export(export::Export),
     Import(import::Import),
@@ -99,6 +101,7 @@ impl Command {
             Self::Resume(resume) => resume.run(),
             Self::Schedule(schedule) => schedule.run(),
             Self::Batch(batch) => batch.run(),
+            Self::Web(web) => web.run(),
             Self::Serve(serve) => serve.run(),
             Self::Export(export) => export.run(),
             Self::Import(import) => import.run(),

@@ -49,6 +49,8 @@ fn describe(job: &Job, JobJson { after, after_batches, steps, .. }: &JobJson) ->
         ("attempts", Some(format!("{} of {}", job.attempts(), job.max_attempts()))),
         ("created", Some(moment(job.created()))),
         ("updated", Some(moment(job.updated()))),
+        ("started", job.started().map(moment)),
+        ("worker", job.worker().map(str::to_owned)),
         ("due", job.due().map(moment)),
         ("progress", job.progress().map(|progress| format!("{} of {}", progress.done, progress.total))),
         ("steps", (!steps.is_empty()).then(|| steps.join(", "))),

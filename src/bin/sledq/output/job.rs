@@ -21,6 +21,10 @@ pub struct JobJson<'a> {
     created: String,
     updated: String,
     due: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<&'a str>,
     progress: Option<Progress>,
     errors: Vec<ErrorJson<'a>>,
     payload: AnyPayload,
@@ -60,6 +64,8 @@ impl<'a> JobJson<'a> {
             created: moment(job.created()),
             updated: moment(job.updated()),
             due: job.due().map(moment),
+            started: job.started().map(moment),
+            worker: job.worker(),
             progress: job.progress(),
             errors: errors.collect(),
             payload: job.any_payload(),

@@ -1,16 +1,19 @@
 //! Data goes to standard output, and messages to standard error.
 
+/// Metrics escape names by the same rule.
+#[path = "../../../model/escape.rs"]
+mod escape;
 pub mod job;
 mod listing;
 mod table;
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
 use serde::Serialize;
 
+pub use self::escape::escape;
 pub use self::listing::Listing;
 pub use self::table::{Align, Table};
 use crate::exit::{CommandError, Result, Status};
@@ -43,19 +46,6 @@ pub fn conclude(json: bool, data: &impl Serialize, message: impl Display) -> Res
         note(message);
     }
     Ok(Status::Done)
-}
-
-/// Keeps text on one line, and keeps it from steering the terminal or reordering what is around it.
-pub fn escape(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if steers(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    escaped.into()
 }
 
 /// "1 job" or "2 jobs".

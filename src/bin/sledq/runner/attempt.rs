@@ -9,7 +9,7 @@ use sledq::{AnyPayload, Claim, JobId, State, Store};
 
 use super::RunnerArgs;
 use super::child::Ending;
-use super::process_group::ProcessGroup;
+use super::process_group::{ProcessGroup, job_time};
 use super::record::Record;
 use super::signals::KILL_REASON;
 
@@ -52,7 +52,7 @@ impl Attempt {
     pub fn new(claims: Vec<Claim<AnyPayload>>, command_number: i64, slot: usize, flags: &RunnerArgs) -> Self {
         let first = &claims[0];
         let time_limit = first.time_limit().or(flags.time_limit);
-        let deadline = time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let deadline = time_limit.and_then(|limit| job_time().checked_add(limit));
         Self {
             id: first.id(),
             command_number,
@@ -83,12 +83,12 @@ impl Attempt {
         }
     }
 
-    /// Sends the signal that is due, and returns when the next one is.
-    pub fn enforce(&mut self, now: Instant) -> Option<Instant> {
+    /// Sends the signal that is due, and returns how long it is until the next.
+    pub fn enforce(&mut self, now: Instant) -> Option<Duration> {
         if let Some((_, signal)) = self.alarm.take_if(|(due, _)| *due <= now) {
             self.stop(Stop::TimeLimit, signal);
         }
-        self.alarm.map(|(due, _)| due)
+        self.alarm.map(|(due, _)| due.saturating_duration_since(now))
     }
 
     /// Asks the command to stop, or kills it if it was asked before.
@@ -117,7 +117,7 @@ impl Attempt {
     fn stop(&mut self, reason: Stop, signal: Signal) {
         self.stopped_by.get_or_insert(reason);
         self.process_group.signal(signal);
-        self.alarm = (signal == Signal::TERM).then(|| (Instant::now() + GRACE, Signal::KILL));
+        self.alarm = (signal == Signal::TERM).then(|| (job_time() + GRACE, Signal::KILL));
     }
 
     pub fn outcome(&self, ending: &Ending, stderr_tail: &str, flags: &RunnerArgs) -> Outcome {

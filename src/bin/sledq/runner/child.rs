@@ -73,9 +73,12 @@ impl Invocation {
     /// Why a start failed: `Ok` if the payload is at fault.
     fn blame(&self, program: &OsString, cause: &io::Error) -> Result<String, String> {
         match Errno::from_io_error(cause) {
-            Some(Errno::TOOBIG) => Ok("the payload is too long for an argument; leave out {}".to_owned()),
+            Some(Errno::TOOBIG) => {
+                Ok("the payload is too long for an argument; pass fewer with -n, or use `work --stdin`"
+                    .to_owned())
+            }
             None if cause.kind() == ErrorKind::InvalidInput => {
-                Ok("an argument cannot hold the payload's NUL; leave out {}".to_owned())
+                Ok("an argument cannot hold the payload's NUL; use `work --stdin`".to_owned())
             }
             Some(
                 Errno::NOENT
@@ -85,6 +88,12 @@ impl Invocation {
                 | Errno::NAMETOOLONG
                 | Errno::LOOP,
             ) if self.payload_names_program => Ok(format!("cannot start {program:?}: {cause}")),
+            Some(Errno::NOENT) if program.as_encoded_bytes().contains(&b' ') => Err(format!(
+                "cannot start {program:?}: {cause}; no shell reads the command, so give its words one by one, or use `sh -c`"
+            )),
+            Some(Errno::NOENT | Errno::ACCESS) => {
+                Err(format!("cannot start {program:?}: {cause}; check the command"))
+            }
             _ => Err(format!("cannot start {program:?}: {cause}; check the command, or lower -j")),
         }
     }

@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::child::Invocation;
 use super::events::{Event, Events};
 use super::in_order::{InOrder, MAX_WAITING};
+use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::threads::{Report, Runners, Task, spawn};
 use super::{Plan, Until};
@@ -42,6 +43,7 @@ pub struct Dispatcher<'a> {
     /// False once the run only waits for its running jobs.
     is_taking: bool,
     was_interrupted: bool,
+    has_halted: bool,
     /// The first thing that went wrong with the run itself.
     failure: Option<CommandError>,
 }
@@ -69,6 +71,7 @@ impl<'a> Dispatcher<'a> {
             is_watching: false,
             is_taking: true,
             was_interrupted: false,
+            has_halted: false,
             failure: None,
         })
     }
@@ -82,13 +85,17 @@ impl<'a> Dispatcher<'a> {
                 });
             self.print_in_order();
             if !self.is_taking && self.attempts.is_empty() {
+                if self.has_halted {
+                    self.progress
+                        .note(format_args!("halted after {}", count(self.failed_commands, "failure")));
+                }
                 return self.progress.finish(self.was_interrupted, self.failure);
             }
-            let (now, events) = (Instant::now(), &self.events.receiver);
+            let (now, events) = (job_time(), &self.events.receiver);
             let kill_check = (self.running > 0).then_some(self.next_kill_check);
             let alarms = self.attempts.values_mut().filter(|attempt| attempt.slot.is_some());
             let event = match alarms
-                .filter_map(|attempt| attempt.enforce(now))
+                .filter_map(|attempt| Instant::now().checked_add(attempt.enforce(now)?))
                 .chain(next_start)
                 .chain(kill_check)
                 .min()
@@ -288,8 +295,7 @@ impl<'a> Dispatcher<'a> {
             .and_then(|rules| rules.halt_after)
             .is_some_and(|max| max.get() == self.failed_commands)
         {
-            self.is_taking = false;
-            self.progress.note(format_args!("halting after {}", count(self.failed_commands, "failure")));
+            (self.is_taking, self.has_halted) = (false, true);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use rustix::io::retry_on_intr;
@@ -9,21 +10,34 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 
 /// Leaders that are not reaped, so that their numbers cannot be another's.
 static LEADERS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
-/// Held for reading to start or reap a leader.
-static GATE: RwLock<()> = RwLock::new(());
+/// Held for reading to start or reap a leader. It keeps how long all groups have been frozen.
+static GATE: RwLock<Duration> = RwLock::new(Duration::ZERO);
+
+/// The clock of time limits, which stands still between Ctrl-Z and `fg`.
+pub fn job_time() -> Instant {
+    let frozen = GATE.read();
+    Instant::now() - *frozen
+}
 
 /// While it lives no job starts, and none is seen to end. So a job that dies with us is not counted as failed.
 pub struct AllGroups {
-    _gate: RwLockWriteGuard<'static, ()>,
+    frozen: RwLockWriteGuard<'static, Duration>,
+    since: Instant,
 }
 
 impl AllGroups {
     pub fn freeze() -> Self {
-        Self { _gate: GATE.write() }
+        Self { frozen: GATE.write(), since: Instant::now() }
     }
 
     pub fn signal(&self, signal: Signal) {
         LEADERS.lock().iter().for_each(|&leader| send(leader, signal));
+    }
+}
+
+impl Drop for AllGroups {
+    fn drop(&mut self) {
+        *self.frozen += self.since.elapsed();
     }
 }
 

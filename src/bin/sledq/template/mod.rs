@@ -158,6 +158,8 @@ impl Template {
             Layout::Columns => format!("the header, which must come before any title or row, has {names:?}"),
             _ => format!("the fields are {names:?}"),
         };
-        Err(format!("the input has no {{{name}}}: {known}; to pass the braces on, write {{{{{name}}}}}"))
+        Err(format!(
+            "the input has no {{{name}}}: {known}; to pass braces on, double each one, as in {{{{x}}}}"
+        ))
     }
 }

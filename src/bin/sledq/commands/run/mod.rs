@@ -13,12 +13,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueHint, value_parser};
-use sledq::{Backoff, Codec, QueueOptions, State, Store, UntypedQueue};
+use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue};
 
 use self::inputs::{Arrivals, InputArgs};
 use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
+use crate::output::{count, note};
 use crate::runner::{Dispatcher, Event, Events, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn};
 use crate::template::Template;
 
@@ -88,6 +89,14 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result {
+        if let Some(word) =
+            self.command.iter().find(|word| ["::::", ":::+", "::::+"].iter().any(|other| word == other))
+        {
+            return Err(CommandError::new(format!(
+                "GNU parallel's {} is not supported; use --from for a file, and --csv for inputs that belong together",
+                word.display()
+            )));
+        }
         let mut parts = self.command.split(|word| word == ":::");
         let words = parts.next().filter(|words| !words.is_empty());
         let words =
@@ -101,15 +110,13 @@ impl Run {
             return dry_run::print_commands(&self, &template, &description, arrivals);
         }
         self.store.create(|store| {
-            ownership::check(store, &self.queue, &description, self.new_command)?;
+            if ownership::check(store, &self.queue, &description, self.new_command)?.is_none() {
+                then::forget(store, &self.queue)?;
+            }
             let (queue, events) = (self.open_queue(store, &self.queue, description)?, Events::listen()?);
             let summary = self.feed_and_work(&queue, &template, arrivals, &events)?;
             let is_whole = summary.failure.is_none();
-            let status = summary.conclude(
-                &queue,
-                self.inputs.json,
-                "see `sledq log --failed`, and run again with --retry-failed",
-            )?;
+            let status = self.conclude(summary, &queue)?;
             match &self.then {
                 Some(step) if is_whole && status != Status::Interrupted => {
                     step.run_if_due(&self, &queue, &events)
@@ -119,8 +126,27 @@ impl Run {
         })
     }
 
+    fn conclude(&self, summary: Summary, queue: &UntypedQueue) -> Result {
+        let flag =
+            if self.queue == DEFAULT_QUEUE { String::new() } else { format!(" --queue {}", self.queue) };
+        let advice = format!("see `sledq log --failed{flag}`, and run again with --retry-failed");
+        let (status, counts) = (summary.conclude(queue, self.inputs.json, &advice)?, queue.stats()?.counts);
+        if counts.unfinished() > 0 {
+            note(format_args!("{} left; run it again to go on", count(counts.unfinished(), "input")));
+        }
+        if counts.cancelled == 0 || status == Status::Interrupted {
+            return Ok(status);
+        }
+        note(format_args!(
+            "the queue holds {}; see `sledq retry --state cancelled` and `sledq purge`",
+            count(counts.cancelled, "cancelled job")
+        ));
+        Ok(Status::JobsFailed)
+    }
+
     fn open_queue(&self, store: &Store, name: &str, description: String) -> Result<UntypedQueue> {
-        let options = QueueOptions::new().codec(Codec::Json).description(description);
+        let options =
+            QueueOptions::new().codec(Codec::Json).description(description).keep_cancelled(Retention::all());
         let queue = store.untyped_queue_with(
             name,
             options.max_attempts(self.attempts).backoff(Backoff::fixed(Duration::ZERO)),

@@ -1,6 +1,6 @@
 //! `run --then`. The final step is a job too, in a queue beside the inputs, so it is logged and runs only once.
 
-use sledq::{Hold, JobOptions, UntypedQueue};
+use sledq::{Hold, JobOptions, Store, UntypedQueue};
 
 use super::{Run, ownership};
 use crate::exit::{CommandError, Result, Status};
@@ -8,6 +8,7 @@ use crate::output::note;
 use crate::runner::{Dispatcher, Events, Printing, Until};
 use crate::template::{Layout, Template};
 
+const DESCRIPTION: &str = "sledq run --then";
 const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>"];
 
 #[derive(Clone)]
@@ -35,14 +36,11 @@ impl FinalStep {
             note("the final step waits until every input has succeeded");
             return Ok(Status::JobsFailed);
         }
-        let (name, description) = (format!("{}-then", inputs.name()), "sledq run --then".to_owned());
+        let (name, description) = (queue_name(inputs.name()), DESCRIPTION.to_owned());
         ownership::check(store, &name, &description, false)?;
         let queue = run.open_queue(store, &name, description)?;
-        // The id tells a queue that was dropped and filled again from the one before.
-        let newest = inputs.find(sledq::Filter::new().newest_first()).next().transpose()?.map(|job| job.id());
-        let key = ownership::digest(
-            serde_json::json!([self.words, stats.totals.completed, newest]).to_string().as_bytes(),
-        );
+        let key =
+            ownership::digest(serde_json::json!([self.words, stats.totals.completed]).to_string().as_bytes());
         if queue.key_holder(&key)?.is_none() {
             // An earlier step that failed or was cut short is out of date.
             queue.clear()?;
@@ -65,4 +63,19 @@ impl FinalStep {
             None => Ok(Status::Done),
         }
     }
+}
+
+fn queue_name(inputs: &str) -> String {
+    format!("{inputs}-then")
+}
+
+/// For a queue of inputs that is new. The final step of an earlier one of that name does not count for it.
+pub fn forget(store: &Store, inputs: &str) -> Result<()> {
+    let name = queue_name(inputs);
+    if store.queue_names()?.contains(&name)
+        && store.untyped_queue(&name)?.settings()?.description() == DESCRIPTION
+    {
+        store.delete_queue(&name)?;
+    }
+    Ok(())
 }

@@ -1,4 +1,3 @@
-mod prometheus;
 mod watch;
 
 use std::time::Duration;
@@ -46,16 +45,26 @@ struct StatsJson<'a> {
     counts: Counts,
     totals: Totals,
     next_waited_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oldest_running_seconds: Option<f64>,
 }
 
 impl Stats {
     pub fn run(self) -> Result {
+        if self.prometheus {
+            let metrics = self.store.look(|store| {
+                Ok(match &self.queue {
+                    Some(queue) => store.untyped_queue(queue)?.prometheus()?,
+                    None => store.prometheus()?,
+                })
+            })?;
+            return print(&metrics).map(|()| Status::Done);
+        }
         let mut watch = self.watch.then(watch::Watch::default);
         loop {
             let queues = self.look()?;
             print(&match &mut watch {
                 _ if self.json => json_lines(&queues)?,
-                _ if self.prometheus => prometheus::metrics(&queues),
                 Some(watch) => watch.frame(&queues),
                 None => {
                     let headings = headings(&queues);
@@ -126,6 +135,7 @@ fn json_lines(queues: &[sledq::Stats]) -> Result<String> {
             counts: stats.counts,
             totals: stats.totals,
             next_waited_seconds: stats.next_waited.map(|waited| waited.as_secs_f64()),
+            oldest_running_seconds: stats.oldest_running.map(|time| time.as_secs_f64()),
         })
     };
     queues.iter().map(line).collect()

@@ -1,0 +1,145 @@
+//! Changing the jobs that are selected, or all that match a search.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use sledq::{JobId, State};
+
+use super::super::format::jobs;
+use super::super::params::Params;
+use super::super::problem::{Problem, Result};
+use super::super::selection::{CONDITIONS, Search, next_slice};
+use super::super::visit::Visit;
+use super::{Destination, Question};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobChange {
+    Retry,
+    Cancel,
+    Purge,
+}
+
+impl JobChange {
+    pub const ALL: [Self; 3] = [Self::Retry, Self::Cancel, Self::Purge];
+
+    pub fn name(self) -> &'static str {
+        ["retry", "cancel", "purge"][self as usize]
+    }
+
+    pub fn verb(self) -> &'static str {
+        ["Retry", "Cancel", "Purge"][self as usize]
+    }
+
+    pub fn applies_to(self, state: State) -> bool {
+        match self {
+            Self::Retry => matches!(state, State::Failed | State::Cancelled),
+            Self::Cancel => !state.is_finished(),
+            Self::Purge => state != State::Running,
+        }
+    }
+
+    fn of(params: &Params) -> Result<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|change| params.get("do") == Some(change.name()))
+            .ok_or(Problem::bad_input("There is no such action."))
+    }
+}
+
+/// `None` for all that match. Selecting nothing must never mean that.
+fn selected(params: &Params) -> Result<Option<Vec<JobId>>> {
+    match params.parse_all("id")? {
+        _ if params.has("all") => Ok(None),
+        ids if ids.is_empty() => Err(Problem::bad_input("Select some jobs first.")),
+        ids => Ok(Some(ids)),
+    }
+}
+
+/// It leaves out the jobs that entered their state after the question was first put, which its number does not count.
+fn search(visit: &Visit) -> Result<Search> {
+    let asked_at = visit.params.parse("asked_at")?.map(Duration::from_micros);
+    Search::of(visit, asked_at.map_or(Duration::ZERO, |asked_at| since_1970().saturating_sub(asked_at)))
+}
+
+fn since_1970() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+pub fn ask(visit: &Visit) -> Result<Option<Question>> {
+    let (params, change) = (&visit.params, JobChange::of(&visit.params)?);
+    let consequence = match change {
+        JobChange::Retry => "They become ready, with all their attempts.",
+        JobChange::Cancel => "Running ones go on, but their outcome is not stored. A retry brings them back.",
+        JobChange::Purge => "They are removed for good. This cannot be undone.",
+    };
+    let question = |number| {
+        Question::new(visit, format!("{} {}?", change.verb(), jobs(number)), consequence, change.verb())
+    };
+    if let Some(ids) = selected(params)? {
+        let states = ids
+            .iter()
+            .map(|&id| Ok(visit.store().job(id)?.map(|job| job.state())))
+            .collect::<Result<Vec<_>>>()?;
+        let touched = states.into_iter().flatten().filter(|&state| change.applies_to(state)).count();
+        return Ok((change != JobChange::Retry).then(|| question(touched as u64)));
+    }
+    let form = if params.has("asked_at") {
+        params.clone()
+    } else {
+        params.with("asked_at", since_1970().as_micros())
+    };
+    let (queue, search) = (visit.queue()?, search(visit)?);
+    let counts = queue.stats()?.counts;
+    if !search.has_conditions {
+        let states = State::ALL
+            .iter()
+            .filter(|&&state| change.applies_to(state) && search.state.is_none_or(|wanted| wanted == state));
+        return Ok(Some(Question { form, ..question(states.map(|&state| counts.of(state)).sum()) }));
+    }
+    let (mut slice, mut found) = (search.slice(&queue, params)?, params.parse("found")?.unwrap_or(0_u64));
+    for job in &mut slice {
+        found = found.saturating_add(change.applies_to(job?.state()).into());
+    }
+    let counting = next_slice(&slice, &form.with("found", found))?
+        .map(|(next, looked_at)| (next, looked_at, search.among(counts)));
+    Ok(Some(Question {
+        form: form.without(&["after", "looked_at", "found", "slice"]),
+        counting,
+        ..question(found)
+    }))
+}
+
+pub fn change(visit: &Visit) -> Result<Destination> {
+    let (params, store, change) = (&visit.params, visit.store(), JobChange::of(&visit.params)?);
+    let changed = match selected(params)? {
+        Some(ids) => {
+            let change = |id| match change {
+                JobChange::Retry => store.retry(id),
+                JobChange::Cancel => store.cancel(id),
+                JobChange::Purge => store.purge(id),
+            };
+            ids.into_iter().map(|id| change(id).map(u64::from)).sum()
+        }
+        None => {
+            let mut matching = visit.queue()?.find(search(visit)?.filter);
+            match change {
+                JobChange::Retry => matching.retry(),
+                JobChange::Cancel => matching.cancel(),
+                JobChange::Purge => matching.purge(),
+            }
+        }
+    }?;
+    Ok(match params.has("stay") {
+        true => ("job", params.only(&["id"]).with("n", changed)),
+        false => ("queue", params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()).with("n", changed)),
+    })
+}
+
+pub fn run_now(visit: &Visit) -> Result<Destination> {
+    let id = visit.job()?.id();
+    Ok(("job", Params::of("id", id).with("n", u8::from(visit.store().reschedule(id, SystemTime::now())?))))
+}
+
+pub fn set_score(visit: &Visit) -> Result<Destination> {
+    let (id, score) = (visit.job()?.id(), visit.params.parse_required("score")?);
+    Ok(("job", Params::of("id", id).with("n", u8::from(visit.store().set_score(id, score)?))))
+}

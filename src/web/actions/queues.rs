@@ -1,0 +1,124 @@
+//! Changing a queue or one of its groups, and pushing to it.
+
+use std::time::{Duration, SystemTime};
+
+use sledq::{AnyPayload, Backoff, JobOptions, Limits, QueueOptions, Retention, State};
+
+use super::super::format::jobs;
+use super::super::params::Params;
+use super::super::problem::{Problem, Result};
+use super::super::retention::{RETENTIONS, RetentionKind};
+use super::super::visit::Visit;
+use super::{Destination, Question};
+
+/// A pause without an end lasts this long.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// Of the form's `payload`, which is text or JSON as its `format` says.
+pub fn payload(visit: &Visit) -> Result<AnyPayload> {
+    let rules = visit.store().payload_rules(visit.params.require("queue")?)?;
+    // A browser sends each line break of a text area as CRLF.
+    let text = visit.params.require("payload")?.replace("\r\n", "\n");
+    let payload =
+        if visit.params.get("format") == Some("text") { rules.text(&text) } else { rules.json(&text) };
+    payload.map_err(|error| Problem::bad_input(error.to_string().replace("drop --json", "choose Text")))
+}
+
+pub fn push(visit: &Visit) -> Result<Destination> {
+    let (params, queue) = (&visit.params, visit.queue()?);
+    let mut options = params.get("group").into_iter().fold(JobOptions::new(), JobOptions::group);
+    options = params.parse("score")?.into_iter().fold(options, JobOptions::score);
+    options = params.parse("attempts")?.into_iter().fold(options, JobOptions::max_attempts);
+    options = params.duration("delay")?.into_iter().fold(options, JobOptions::delay);
+    let pushed = queue.try_push_all(&[(payload(visit)?, None)], &options)?;
+    Ok(("job", pushed.iter().fold(Params::default(), |params, pushed| params.with("id", pushed.id()))))
+}
+
+pub fn pause(visit: &Visit) -> Result<Destination> {
+    let (queue, time) = (visit.queue()?, visit.params.duration("time")?.unwrap_or(CENTURY).min(CENTURY));
+    visit
+        .params
+        .get("group")
+        .map_or_else(|| queue.pause(), |group| queue.pause_group(group, SystemTime::now() + time))?;
+    Ok(back(visit, "queue"))
+}
+
+pub fn resume(visit: &Visit) -> Result<Destination> {
+    let queue = visit.queue()?;
+    visit.params.get("group").map_or_else(|| queue.resume(), |group| queue.resume_group(group))?;
+    Ok(back(visit, "queue"))
+}
+
+pub fn set_limits(visit: &Visit) -> Result<Destination> {
+    let (params, queue) = (&visit.params, visit.queue()?);
+    let limits = params.parse("max_running")?.into_iter().fold(Limits::new(), Limits::max_running);
+    let limits = params.duration("interval")?.into_iter().fold(limits, Limits::min_interval);
+    match params.require("scope")? {
+        "group" => queue.set_group_limits(params.require("group")?, limits)?,
+        "each_group" => queue.set_default_group_limits(limits)?,
+        _ => queue.set_limits(limits)?,
+    }
+    Ok(back(visit, "settings"))
+}
+
+pub fn set_retries(visit: &Visit) -> Result<Destination> {
+    let (params, first) = (&visit.params, visit.params.duration("first_wait")?.unwrap_or_default());
+    let backoff = match params.duration("longest_wait")? {
+        Some(cap) if cap < first => {
+            return Err(Problem::bad_input("The longest wait cannot be shorter than the first."));
+        }
+        cap => cap.map_or(Backoff::fixed(first), |cap| Backoff::exponential(first, cap)),
+    };
+    let options = QueueOptions::new().max_attempts(params.parse_required("attempts")?).backoff(backoff);
+    store_options(visit, params.duration("lease")?.into_iter().fold(options, QueueOptions::lease))
+}
+
+fn retention(params: &Params, kind: &str) -> Result<Retention> {
+    let retention = params.parse(&format!("{kind}_count"))?.map_or(Retention::all(), Retention::newest);
+    let retention = params.duration(&format!("{kind}_age"))?.into_iter().fold(retention, Retention::max_age);
+    Ok(params.parse(&format!("{kind}_bytes"))?.into_iter().fold(retention, Retention::max_bytes))
+}
+
+pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
+    let queue = visit.queue()?;
+    let (settings, counts, mut at_risk) = (queue.settings()?, queue.stats()?.counts, [0; State::ALL.len()]);
+    for kind in RETENTIONS {
+        let (old, new, held) =
+            ((kind.get)(&settings), retention(&visit.params, kind.name)?, counts.of(kind.state));
+        let may_remove_any = is_tighter(new.get_max_age(), old.get_max_age())
+            || is_tighter(new.get_max_bytes(), old.get_max_bytes());
+        let surplus = new
+            .get_max_count()
+            .filter(|_| is_tighter(new.get_max_count(), old.get_max_count()))
+            .map_or(0, |max| held.saturating_sub(max));
+        // Jobs with and without a result are counted together.
+        let at_risk = &mut at_risk[kind.state as usize];
+        *at_risk = held.min(*at_risk + if may_remove_any { held } else { surplus });
+    }
+    let text = |at_risk| format!("Remove up to {}?", jobs(at_risk));
+    let consequence = "The new retention applies at once, and what it does not keep is removed for good.";
+    Ok(Some(at_risk.iter().sum())
+        .filter(|&at_risk| at_risk > 0)
+        .map(|at_risk| Question::new(visit, text(at_risk), consequence, "Save and remove")))
+}
+
+fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
+    new.is_some_and(|new| old.is_none_or(|old| new < old))
+}
+
+pub fn set_retention(visit: &Visit) -> Result<Destination> {
+    let set = |options, kind: &RetentionKind| {
+        Ok::<_, Problem>((kind.set)(options, retention(&visit.params, kind.name)?))
+    };
+    store_options(visit, RETENTIONS.iter().try_fold(QueueOptions::new(), set)?)
+}
+
+fn store_options(visit: &Visit, options: QueueOptions) -> Result<Destination> {
+    visit.store().untyped_queue_with(visit.queue()?.name(), options)?;
+    Ok(back(visit, "settings"))
+}
+
+/// `page` of the queue, or its groups if the change was to one of those.
+fn back(visit: &Visit, page: &'static str) -> Destination {
+    (if visit.params.has("group") { "groups" } else { page }, visit.params.only(&["queue", "state"]))
+}

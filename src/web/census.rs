@@ -1,0 +1,103 @@
+//! The statistics of all queues. With thousands of them, pages use a recent copy, so that they stay fast and the
+//! store spends little time on being watched.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sledq::{State, Stats, Store};
+
+/// A census that takes less is made for each page.
+const QUICK: Duration = Duration::from_millis(2);
+/// A slower one is kept for this many times as long as it took.
+const REST_FACTOR: u32 = 50;
+/// Ready jobs that nothing has taken for this long point to a worker that is down.
+const UNATTENDED_AFTER: Duration = Duration::from_secs(60);
+const BEHIND_AFTER: Duration = Duration::from_secs(10 * 60);
+const STUCK_AFTER: Duration = Duration::from_secs(3600);
+
+pub struct Census {
+    /// Sorted by name.
+    pub queues: Vec<Stats>,
+    /// Each with the index of its queue, the gravest first.
+    pub troubles: Vec<(Trouble, usize)>,
+    began: Instant,
+    took: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Failed(u64),
+    Unattended(Duration),
+    Stuck(Duration),
+    Behind(Duration),
+    Paused,
+}
+
+impl Trouble {
+    pub fn of(stats: &Stats) -> impl Iterator<Item = Self> {
+        let waited = |limit| stats.next_waited.filter(|waited| *waited >= limit && !stats.paused);
+        let delay = if stats.counts.running == 0 {
+            waited(UNATTENDED_AFTER).map(Self::Unattended)
+        } else {
+            waited(BEHIND_AFTER).map(Self::Behind)
+        };
+        let stuck = stats.oldest_running.filter(|time| *time >= STUCK_AFTER).map(Self::Stuck);
+        let failed = (stats.counts.failed > 0).then_some(Self::Failed(stats.counts.failed));
+        [failed, delay, stuck, stats.paused.then_some(Self::Paused)].into_iter().flatten()
+    }
+}
+
+impl Census {
+    fn take(store: &Store) -> sledq::Result<Arc<Self>> {
+        let (began, queues) = (Instant::now(), store.stats()?);
+        let troubles = queues
+            .iter()
+            .enumerate()
+            .flat_map(|(index, stats)| Trouble::of(stats).map(move |trouble| (trouble, index)));
+        let mut troubles = Vec::from_iter(troubles);
+        troubles.sort_by_key(|&(trouble, index)| match trouble {
+            Trouble::Failed(jobs) => (Trouble::Failed(u64::MAX - jobs), index),
+            other => (other, index),
+        });
+        Ok(Arc::new(Self { queues, troubles, began, took: began.elapsed() }))
+    }
+
+    pub fn count(&self, state: State) -> u64 {
+        self.queues.iter().map(|stats| stats.counts.of(state)).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct CensusCache(Mutex<Cached>);
+
+#[derive(Default)]
+struct Cached {
+    last: Option<Arc<Census>>,
+    is_renewing: bool,
+}
+
+impl CensusCache {
+    pub fn get(self: &Arc<Self>, store: &Store) -> sledq::Result<Arc<Census>> {
+        /// A store with fewer is counted afresh even if that was once slow, so that a change shows at once.
+        const MANY_QUEUES: usize = 200;
+        let mut cached = self.0.lock();
+        let Some(last) =
+            cached.last.clone().filter(|last| last.took > QUICK && last.queues.len() >= MANY_QUEUES)
+        else {
+            drop(cached);
+            return Census::take(store).inspect(|census| self.0.lock().last = Some(census.clone()));
+        };
+        if last.began.elapsed() > last.took * REST_FACTOR && !std::mem::replace(&mut cached.is_renewing, true)
+        {
+            let (cache, store) = (self.clone(), store.clone());
+            blocking::unblock(move || {
+                // After an error there is no copy, so the next page meets that error itself.
+                let last = Census::take(&store).ok();
+                *cache.0.lock() = Cached { last, is_renewing: false };
+            })
+            .detach();
+        }
+        Ok(last)
+    }
+}

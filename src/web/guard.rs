@@ -1,0 +1,122 @@
+//! Who may ask for what. Every request passes [`Guard::admit`], and only a POST can change anything.
+
+use std::net::IpAddr;
+
+use http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderName, Method, StatusCode};
+use siphasher::sip::SipHasher;
+use subtle::ConstantTimeEq;
+
+use super::params::Params;
+use super::problem::{Problem, Result};
+
+/// They go with every answer.
+pub const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    // With `no-referrer`, a browser would hide the origin of our own forms.
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(Clone)]
+pub struct Guard {
+    pub token: String,
+    /// Without a slash at its end.
+    pub base: String,
+    pub hosts: Vec<String>,
+    pub is_read_only: bool,
+}
+
+pub enum Admitted {
+    /// The token is in the URL, from where it must move to a cookie.
+    ByLink,
+    ByHeader,
+}
+
+impl Guard {
+    pub fn new(token: String) -> Self {
+        Self { token, base: String::new(), hosts: Vec::new(), is_read_only: false }
+    }
+
+    pub fn admit(&self, request: &Parts) -> Result<Admitted> {
+        let host =
+            header(request, HOST).or(request.uri.authority().map(Authority::as_str)).unwrap_or_default();
+        self.check_host(host)?;
+        let is_script = header(request, AUTHORIZATION)
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .is_some_and(|token| self.is_token(token));
+        let is_read = matches!(request.method, Method::GET | Method::HEAD);
+        if is_read && Params::of_query(&request.uri)?.get("token").is_some_and(|token| self.is_token(token)) {
+            return Ok(Admitted::ByLink);
+        } else if !is_script && !self.has_cookie(request) {
+            let advice = "Open the whole address that the program printed, with its token. Each start makes a new one.";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, advice));
+        }
+        // A browser names the origin of each write. Only a script, which has no cookie to be abused, may name none.
+        let is_ours = |origin: &str| {
+            origin.split_once("://").is_some_and(|(_, origin)| origin.eq_ignore_ascii_case(host))
+        };
+        match request.method {
+            _ if is_read => Ok(Admitted::ByHeader),
+            Method::POST if self.is_read_only => {
+                Err(Problem::new(StatusCode::FORBIDDEN, "This dashboard is read-only."))
+            }
+            Method::POST if header(request, ORIGIN).map_or(is_script, is_ours) => Ok(Admitted::ByHeader),
+            Method::POST => Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "This change was asked for by another site, and was not made.",
+            )),
+            _ => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Use GET or POST.")),
+        }
+    }
+
+    /// Any site can point its own name at the loopback address, and would then count as our origin.
+    fn check_host(&self, host: &str) -> Result<()> {
+        let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
+        let name = authority.as_ref().map_or("", Authority::host).trim_matches(['[', ']']);
+        let mut allowed = self.hosts.iter().map(|host| host.trim_matches(['[', ']'])).chain(["localhost"]);
+        if name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+            || !name.is_empty() && allowed.any(|host| host.eq_ignore_ascii_case(name))
+        {
+            return Ok(());
+        }
+        Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "This dashboard does not answer to that host name. Use localhost, or start it with --allow-host.",
+        ))
+    }
+
+    fn is_token(&self, given: &str) -> bool {
+        given.as_bytes().ct_eq(self.token.as_bytes()).into()
+    }
+
+    fn has_cookie(&self, request: &Parts) -> bool {
+        let (name, lines) = (self.cookie_name(), request.headers.get_all(COOKIE).into_iter());
+        let lines = Vec::from_iter(lines.map(|line| String::from_utf8_lossy(line.as_bytes())));
+        let mut cookies =
+            lines.iter().flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+        cookies.any(|(key, token)| key == name && self.is_token(token))
+    }
+
+    pub fn cookie(&self) -> String {
+        let path = if self.base.is_empty() { "/" } else { &self.base };
+        format!("{}={}; Path={path}; HttpOnly; SameSite=Lax", self.cookie_name(), self.token)
+    }
+
+    /// Cookies do not tell ports apart, so two dashboards on one host need two names.
+    fn cookie_name(&self) -> String {
+        format!("sledq-{:04x}", SipHasher::new().hash(self.token.as_bytes()) as u16)
+    }
+}
+
+fn header(request: &Parts, name: HeaderName) -> Option<&str> {
+    request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

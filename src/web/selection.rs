@@ -1,0 +1,72 @@
+//! The search that a URL describes, and doing it a slice for each request.
+
+use std::time::Duration;
+
+use sledq::{Counts, Filter, Jobs, State, UntypedQueue};
+
+use super::params::Params;
+use super::problem::{Problem, Result};
+use super::visit::Visit;
+
+/// The fields that narrow a state down.
+pub const CONDITIONS: [&str; 6] = ["payload", "error", "group", "batch", "older_than", "newer_than"];
+/// A page's own slice is small, so that it comes at once. Its script asks for larger ones.
+const FIRST_SLICE_JOBS: u64 = 1000;
+const MAX_SLICE_JOBS: u64 = 50_000;
+
+pub struct Search {
+    /// `None` for all.
+    pub state: Option<State>,
+    pub filter: Filter,
+    pub has_conditions: bool,
+}
+
+impl Search {
+    /// Only jobs that have been in their state for `min_age` match, whatever the URL says.
+    pub fn of(visit: &Visit, min_age: Duration) -> Result<Self> {
+        let params = &visit.params;
+        if params.has("payload") && !visit.shows_payloads() {
+            return Err(Problem::bad_input("Payloads are hidden here, so they cannot be searched."));
+        }
+        let state = params.parse("state")?;
+        let mut filter = state.into_iter().fold(Filter::new(), Filter::state);
+        filter = params.get("payload").into_iter().fold(filter, Filter::payload_contains);
+        filter = params.get("error").into_iter().fold(filter, Filter::error_contains);
+        filter = params.get("group").into_iter().fold(filter, Filter::group);
+        filter = params.get("batch").into_iter().fold(filter, Filter::batch);
+        filter = params.duration("newer_than")?.into_iter().fold(filter, Filter::newer_than);
+        filter = filter.older_than(params.duration("older_than")?.unwrap_or_default().max(min_age));
+        // Unfinished jobs are wanted in the order in which they will run.
+        if state.is_some_and(State::is_finished) {
+            filter = filter.newest_first();
+        }
+        Ok(Self { state, filter, has_conditions: CONDITIONS.iter().any(|name| params.has(name)) })
+    }
+
+    /// How many jobs it has to look at in all.
+    pub fn among(&self, counts: Counts) -> u64 {
+        State::ALL
+            .iter()
+            .filter(|&&state| self.state.is_none_or(|wanted| wanted == state))
+            .map(|&state| counts.of(state))
+            .sum()
+    }
+
+    /// The slice that `params` asks for.
+    pub fn slice(&self, queue: &UntypedQueue, params: &Params) -> Result<Jobs> {
+        let size = params.parse("slice")?.unwrap_or(FIRST_SLICE_JOBS).clamp(1, MAX_SLICE_JOBS);
+        Ok(params
+            .parse("after")?
+            .into_iter()
+            .fold(queue.find(self.filter.clone()), Jobs::after)
+            .look_at_most(size))
+    }
+}
+
+/// What asks for the slice after `jobs`, with the count of all that were looked at. `None` at the end.
+pub fn next_slice(jobs: &Jobs, params: &Params) -> Result<Option<(Params, u64)>> {
+    let looked_at = params.parse("looked_at")?.unwrap_or(0_u64).saturating_add(jobs.looked_at());
+    Ok(jobs.place().map(|place| {
+        (params.without(&["slice"]).with("after", place).with("looked_at", looked_at), looked_at)
+    }))
+}

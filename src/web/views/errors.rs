@@ -1,0 +1,61 @@
+//! A queue's failures, grouped by their error.
+
+use maud::html;
+use sledq::{Filter, State};
+
+use super::super::format;
+use super::super::params::Params;
+use super::super::problem::Result;
+use super::super::visit::Visit;
+use super::frame::Page;
+use super::parts::{PAGE_ROWS, count_cell, empty, job_link};
+use super::queue_head::queue_page;
+
+const FIRST_JOBS: u64 = 1000;
+const MAX_JOBS: u64 = 1_000_000;
+/// What `by_error` puts between an error's first and last line.
+const OMISSION: &str = " … ";
+
+pub fn page(visit: &Visit) -> Result<Page> {
+    let queue = visit.queue()?;
+    let (stats, limit) =
+        (queue.stats()?, visit.params.parse("among")?.unwrap_or(FIRST_JOBS).clamp(1, MAX_JOBS));
+    let groups =
+        queue.find(Filter::new().state(State::Failed).newest_first()).look_at_most(limit).by_error()?;
+    let failed = Params::of("queue", queue.name()).with("state", State::Failed);
+    let with_error = |error: &str| {
+        failed.with(
+            "error",
+            error.rsplit(OMISSION).next().unwrap_or_default().chars().take(300).collect::<String>(),
+        )
+    };
+    let body = html! {
+        div #errors .card.flush data-live[limit <= FIRST_JOBS] {
+            @if groups.is_empty() {
+                (empty("No job has failed for good", "Those that will be tried again are under Scheduled, with their last errors."))
+            } @else {
+                table {
+                    thead { tr { th.num { "Jobs" } th { "Error" } th.optional { "Newest" } } }
+                    tbody {
+                        @for group in groups.iter().take(PAGE_ROWS) {
+                            @let url = group.error.as_deref().map_or(failed.clone(), with_error).url("queue");
+                            tr {
+                                (count_cell(group.jobs, &url, "error"))
+                                td.wide.wrap { a.plain href=(url) { code { (format::cut(group.error.as_deref().unwrap_or("All other errors"), 400)) } } }
+                                td.optional { (job_link(group.example)) }
+                            }
+                        }
+                    }
+                }
+                nav.pager aria-label="More" {
+                    @if groups.len() > PAGE_ROWS { span.muted { "The " (PAGE_ROWS) " most frequent of " (format::number(groups.len() as u64)) " errors." } }
+                    @if stats.counts.failed > limit {
+                        span.muted { "Among the newest " (format::number(limit)) " of " (format::jobs(stats.counts.failed)) "." }
+                        @if limit < MAX_JOBS { a.button href=(visit.params.with("among", limit * 10).url("errors")) { "Look at more" } }
+                    }
+                }
+            }
+        }
+    };
+    Ok(queue_page(visit, &stats, "errors", &body))
+}

@@ -1,0 +1,87 @@
+//! What is around every page.
+
+use maud::{DOCTYPE, Markup, html};
+
+use super::super::actions;
+use super::super::format;
+use super::super::problem::Problem;
+use super::super::visit::Visit;
+
+const SECTIONS: [(&str, &str); 5] = [
+    ("overview", "Queues"),
+    ("flows", "Flows"),
+    ("groups", "Groups"),
+    ("schedules", "Schedules"),
+    ("workers", "Workers"),
+];
+
+pub struct Page {
+    pub title: String,
+    /// The page of the top bar that it belongs to.
+    pub section: &'static str,
+    pub body: Markup,
+}
+
+pub fn frame(visit: &Visit, page: &Page) -> Markup {
+    let jobs = format::jobs(visit.params.parse("n").ok().flatten().unwrap_or(0));
+    let notice = visit.params.get("done").and_then(actions::notice).map(|notice| notice.replace("{}", &jobs));
+    let store = visit.store().path();
+    document(
+        &page.title,
+        &html! {
+            a.skip href="#main" { "Skip to the content" }
+            header.bar {
+                a.brand href="overview" { img src="icon.svg" alt=""; "sledq" }
+                span.store title=(store.display()) { (store.file_name().unwrap_or_default().display()) }
+                @if !visit.may_change() { span.badge { "read-only" } }
+                nav aria-label="Sections" {
+                    @for (name, label) in SECTIONS {
+                        a href=(name) aria-current=[(name == page.section).then_some("page")] { (label) }
+                    }
+                }
+                form action="job" role="search" {
+                    input #find name="id" inputmode="numeric" placeholder="Go to job id" aria-label="Go to job id" required;
+                }
+            }
+            p #offline .notice.bad role="status" hidden {}
+            main #main {
+                @if let Some(notice) = notice { p.notice.good role="status" { (notice) } }
+                (page.body)
+            }
+        },
+    )
+}
+
+/// It shows nothing of the store, since a stranger may get it.
+pub fn problem(problem: &Problem) -> Markup {
+    let title = problem.status.canonical_reason().unwrap_or("Error");
+    document(
+        title,
+        &html! {
+            main.narrow {
+                section.card {
+                    h1 { (title) }
+                    p #problem { (problem.message) }
+                    p { a href="overview" { "Go to the overview" } }
+                }
+            }
+        },
+    )
+}
+
+fn document(title: &str, body: &Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · sledq" }
+                link rel="icon" href="icon.svg";
+                link rel="stylesheet" href="style.css";
+                script src="script.js" defer {}
+            }
+            body { (body) }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A queue's jobs: listing, searching and selecting them.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use sledq::{Job, State, Stats};
+
+use super::super::actions::JobChange;
+use super::super::format;
+use super::super::params::Params;
+use super::super::problem::Result;
+use super::super::selection::{CONDITIONS, Search, next_slice};
+use super::super::visit::Visit;
+use super::frame::Page;
+use super::parts::{
+    PAGE_ROWS, empty, field, hidden_fields, job_link, moment, payload_cell, search_progress, state_badge,
+};
+use super::queue_head::queue_page;
+
+const STATES: [State; 7] = [
+    State::Ready,
+    State::Scheduled,
+    State::Waiting,
+    State::Running,
+    State::Completed,
+    State::Failed,
+    State::Cancelled,
+];
+
+pub fn page(visit: &Visit) -> Result<Page> {
+    let (params, queue, search) = (&visit.params, visit.queue()?, Search::of(visit, Duration::ZERO)?);
+    let (stats, asked) = (queue.stats()?, params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()));
+    let mut slice = search.slice(&queue, params)?;
+    let wanted = params.parse("rows")?.unwrap_or(PAGE_ROWS).clamp(1, PAGE_ROWS);
+    let (jobs, next) = match params.parse("id")? {
+        Some(id) => (Vec::from_iter(visit.store().job(id)?.filter(|job| job.queue() == queue.name())), None),
+        None => (
+            slice.by_ref().take(wanted).collect::<sledq::Result<_>>()?,
+            next_slice(&slice, &params.without(&["done", "n", "rows"]))?,
+        ),
+    };
+    let among = search.among(stats.counts);
+    // A search would start over at each update, and lose what its later slices had found.
+    let is_live = !search.has_conditions;
+    let body = html! {
+        (states(&stats, &search, &asked))
+        (search_form(visit))
+        form #selection method="post" action="act" {
+            (hidden_fields(&asked))
+            div.card.flush {
+                @if visit.may_change() && !params.has("id") { (toolbar(&search)) }
+                div #jobs data-live[is_live] {
+                    table hidden[jobs.is_empty()] {
+                        thead {
+                            tr {
+                                @if visit.may_change() { th.pick { input #all type="checkbox" aria-label="Select all on this page"; } }
+                                th { "Id" } th { "Payload and last error" } th.optional { "Group" } th.num.optional { "Attempts" } th { "State" } th.optional { "When" }
+                            }
+                        }
+                        tbody { @for job in &jobs { (row(visit, job)) } }
+                    }
+                    div #tail {
+                        @match &next {
+                            Some((next, looked_at)) if jobs.len() < wanted => (search_progress(&next.url("queue"), *looked_at, among)),
+                            None if jobs.is_empty() => (nothing(search.has_conditions || params.has("id") || params.has("after"))),
+                            _ => {},
+                        }
+                        nav.pager aria-label="Pages" {
+                            @if params.has("after") && !params.has("slice") { a.button href=(asked.url("queue")) { "First page" } }
+                            @if let Some((next, looked_at)) = &next {
+                                @if jobs.len() == wanted && *looked_at != among { a.button href=(next.url("queue")) rel="next" { "Next" } }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    Ok(queue_page(visit, &stats, "queue", &body))
+}
+
+fn nothing(has_looked: bool) -> Markup {
+    match has_looked {
+        true => empty(
+            "No more jobs match",
+            "Text is compared in the same letter case. Try another state, or fewer conditions.",
+        ),
+        false => empty(
+            "No jobs here",
+            "They appear as they reach this state, for as long as the queue's retention keeps them.",
+        ),
+    }
+}
+
+fn states(stats: &Stats, search: &Search, asked: &Params) -> Markup {
+    let all: u64 = STATES.iter().map(|&state| stats.counts.of(state)).sum();
+    html! {
+        nav #states .states aria-label="States" data-live {
+            a href=(asked.without(&["state"]).url("queue")) aria-current=[search.state.is_none().then_some("true")] { "all" b { (format::number(all)) } }
+            @for state in STATES {
+                a class=(state) href=(asked.with("state", state).url("queue")) aria-current=[(search.state == Some(state)).then_some("true")] {
+                    (state) b { (format::number(stats.counts.of(state))) }
+                }
+            }
+        }
+    }
+}
+
+fn search_form(visit: &Visit) -> Markup {
+    let params = &visit.params;
+    let condition = |label, name, hint| field(label, name, params.get(name), hint);
+    html! {
+        form.search action="queue" role="search" {
+            (hidden_fields(&params.only(&["queue", "state", "batch"])))
+            @if visit.shows_payloads() { (condition("Payload holds", "payload", "")) }
+            (condition("Error holds", "error", ""))
+            (condition("Group", "group", ""))
+            (condition("Id", "id", ""))
+            (condition("Older than", "older_than", "such as 2h"))
+            (condition("Newer than", "newer_than", "such as 10m"))
+            button { "Search" }
+            @if CONDITIONS.iter().chain(&["id"]).any(|name| params.has(name)) { a href=(params.only(&["queue", "state"]).url("queue")) { "Clear" } }
+        }
+    }
+}
+
+fn toolbar(search: &Search) -> Markup {
+    html! {
+        div.toolbar {
+            label.check { input #matching type="checkbox" name="all" value="1"; "All that match, on every page" }
+            span #picked .muted role="status" {}
+            @for change in JobChange::ALL.into_iter().filter(|change| search.state.is_none_or(|state| change.applies_to(state))) {
+                button.danger[change == JobChange::Purge] name="do" value=(change.name()) { (change.verb()) }
+            }
+        }
+    }
+}
+
+fn row(visit: &Visit, job: &Job) -> Markup {
+    html! {
+        tr {
+            @if visit.may_change() { td.pick { input type="checkbox" name="id" value=(job.id()) aria-label={ "Select job " (job.id()) }; } }
+            td { (job_link(job.id())) }
+            (payload_cell(visit, job))
+            td.optional.name { bdi { (job.group().unwrap_or_default()) } }
+            td.num.optional { (job.attempts()) " / " (job.max_attempts()) }
+            td { (state_badge(job.state())) }
+            td.optional.muted { (moment(job.due().unwrap_or(job.updated()))) }
+        }
+    }
+}

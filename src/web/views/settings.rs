@@ -1,0 +1,53 @@
+use maud::{Markup, html};
+use sledq::Limits;
+
+use super::super::format;
+use super::super::params::Params;
+use super::super::problem::Result;
+use super::super::retention::RETENTIONS;
+use super::super::visit::Visit;
+use super::frame::Page;
+use super::parts::{field, form};
+use super::queue_head::queue_page;
+
+pub fn page(visit: &Visit) -> Result<Page> {
+    let queue = visit.queue()?;
+    let (settings, this) = (queue.settings()?, Params::of("queue", queue.name()));
+    let limits =
+        |scope, limits| form(visit, "limit", &this.with("scope", scope), &limit_fields(limits), "Save");
+    let retries = html! {
+        (field("Attempts", "attempts", Some(settings.max_attempts()), ""))
+        (field("First wait", "first_wait", Some(format::exact(settings.backoff().get_first())), ""))
+        (field("Doubling up to", "longest_wait", settings.backoff().get_cap().map(format::exact), "no doubling"))
+        (field("Lease", "lease", Some(format::exact(settings.lease())), ""))
+    };
+    let retention = html! {
+        @for kind in RETENTIONS {
+            @let kept = (kind.get)(&settings);
+            fieldset.fields.full {
+                legend { (kind.label) }
+                (field("Newest jobs", &format!("{}_count", kind.name), kept.get_max_count(), "all"))
+                (field("For", &format!("{}_age", kind.name), kept.get_max_age().map(format::exact), "ever"))
+                (field("Bytes", &format!("{}_bytes", kind.name), kept.get_max_bytes(), "no limit"))
+            }
+        }
+    };
+    let body = html! {
+        @if !settings.description().is_empty() { p { bdi { (settings.description()) } } }
+        p.muted { "These are stored and take effect at once. A program that names one when it opens the queue sets it back." }
+        div.columns {
+            section.card { h2 { "Limits of the queue" } (limits("queue", settings.limits())) }
+            section.card { h2 { "Limits of each group" } (limits("each_group", settings.default_group_limits())) }
+        }
+        section.card { h2 { "Retries" } (form(visit, "retries", &this, &retries, "Save")) }
+        section.card { h2 { "Which finished jobs are kept" } (form(visit, "retain", &this, &retention, "Save")) }
+    };
+    Ok(queue_page(visit, &queue.stats()?, "settings", &body))
+}
+
+pub fn limit_fields(limits: Limits) -> Markup {
+    html! {
+        (field("Running at once", "max_running", limits.get_max_running(), "no limit"))
+        (field("Time between starts", "interval", limits.get_min_interval().map(format::exact), "none"))
+    }
+}
