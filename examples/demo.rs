@@ -27,6 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let dir = tempfile::tempdir()?;
     let store = Store::open(dir.path().join("demo"))?;
     let options = QueueOptions::new()
+        .codec(sledq::Codec::Json)
         .max_attempts(3)
         .backoff(Backoff::fixed(Duration::from_secs(4)))
         .keep_results(Retention::newest(1000));

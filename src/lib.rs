@@ -182,6 +182,8 @@ pub mod internal {
 #[doc = include_str!("../docs/payloads.md")]
 #[doc = include_str!("../docs/workers.md")]
 #[doc = include_str!("../docs/flows.md")]
+#[doc = include_str!("../docs/observing.md")]
+#[cfg_attr(feature = "web", doc = include_str!("../docs/dashboard.md"))]
 #[doc = include_str!("../docs/crawling.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]
 #[cfg_attr(feature = "async", doc = include_str!("../docs/async.md"))]

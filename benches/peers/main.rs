@@ -7,6 +7,7 @@
 //! system's temporary one, and the trials take turns so that drift hits all alike.
 
 mod chart;
+mod dashboard;
 mod engines;
 mod files;
 mod flows;

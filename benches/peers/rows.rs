@@ -8,7 +8,8 @@ use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{
-    engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs, threads,
+    dashboard, engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs,
+    threads,
 };
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
@@ -74,6 +75,11 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "4 on sqlite" => processes::four(&trial.times(0.05), "sqlite"),
         #[cfg(unix)]
         "redis socket" => servers::redis_on_its_socket(&trial.times(0.02)),
+        "no pages" => dashboard::slowest_page(trial, 0),
+        "pages of 10 million" => dashboard::slowest_page(&trial.times(10.0), 1),
+        "pages of many queues" => dashboard::slowest_page(&trial.times(0.1), trial.jobs / 100),
+        "watched" => dashboard::work(trial, true),
+        "unwatched" => dashboard::work(trial, false),
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.01)),
@@ -104,7 +110,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
 }
 
 pub fn is_long(name: &str) -> bool {
-    ["10 million", "urls", "idle", "N "].iter().any(|word| name.contains(word))
+    ["10 million", "urls", "idle", "N ", "pages of"].iter().any(|word| name.contains(word))
 }
 
 #[derive(Clone, Copy)]
@@ -212,6 +218,15 @@ pub fn all() -> Vec<Row> {
             unit: " MiB",
             ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
         },
+        page("dashboard: slowest page, 10 million jobs", "pages of 10 million"),
+        page("dashboard: slowest page, 10,000 queues", "pages of many queues"),
+        speed(
+            "dashboard: push, claim, ack while open",
+            "watched",
+            "no page open",
+            "unwatched",
+            AtLeast(0.95),
+        ),
         growth("growth: a job from 1,000 blocked pushers", COST, ["N pushers", "10N pushers"], "100"),
         growth("growth: first claim of a million due", COST, ["N due", "10N due"], "100,000"),
         growth(
@@ -274,4 +289,12 @@ pub fn all() -> Vec<Row> {
         alone("one system call", "system call", "ns", " ns", None),
         alone("idle store: processor", "idle", "cpu %", "%", None),
     ]
+}
+
+fn page(name: &'static str, trial: &'static str) -> Row {
+    Row {
+        figure: dashboard::PAGE,
+        unit: " ms",
+        ..speed(name, trial, "an empty store", "no pages", AtMost(50.0))
+    }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use crate::ours::{self, Scores};
 use crate::trial::{Figures, Outcome, Trial};
 
-fn sledq() -> Option<Command> {
+pub fn sledq() -> Option<Command> {
     option_env!("CARGO_BIN_EXE_sledq").filter(|_| cfg!(feature = "cli")).map(Command::new)
 }
 

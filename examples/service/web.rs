@@ -28,7 +28,6 @@ pub async fn serve(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
         io::Error::other(format!("cannot listen on port {port}: {error}; choose another with --port"))
     })?;
-    println!("listening on http://{}", listener.local_addr()?);
     let routes = Router::new().route("/reports", post(order)).route("/reports/{id}", get(status));
     #[cfg(feature = "web")]
     let routes = {
@@ -36,6 +35,7 @@ pub async fn serve(
         println!("the dashboard is at {}", dashboard.url(listener.local_addr()?));
         routes.nest_service("/queues", dashboard)
     };
+    println!("listening on http://{}", listener.local_addr()?);
     let stopped = stopped.shared();
     tokio::select! {
     served = axum::serve(listener, routes.with_state(reports)).with_graceful_shutdown(stopped.clone()) => served,

@@ -255,3 +255,20 @@ fn a_deleted_batch_is_not_taken_for_a_job() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_retry_releases_no_job_whose_prerequisite_is_about_to_wait_again() -> Outcome {
+    let store = Fixture::new();
+    let (batch, queue) = (store.batch("b")?, store.numbers());
+    let first = queue.push_with(&1, JobOptions::new().in_batch(&batch))?;
+    let between = queue.push_with(&2, JobOptions::new().after(&[first]))?;
+    let last =
+        queue.push_with(&3, JobOptions::new().in_batch(&batch).after(&[between]).when(When::Finished))?;
+    batch.cancel()?;
+    batch.retry()?;
+    assert_eq!(
+        [first, between, last].map(|id| store.stored(id).state()),
+        [State::Ready, State::Waiting, State::Waiting]
+    );
+    Ok(())
+}

@@ -133,14 +133,14 @@ fn a_summary_of_errors_is_bounded() -> Outcome {
     let queue = store.numbers();
     queue.push_batch(&Vec::from_iter(0..1100))?;
     for claim in queue.claim_batch(1100)? {
-        let error = format!("error {}\n{}", (*claim).max(1), *claim);
+        let error = format!("error\n{}\n{}", *claim, (*claim).max(1));
         claim.fail(error)?;
     }
     let groups = queue.all_jobs().by_error()?;
     assert_eq!(groups.len(), 1001);
     assert_eq!(
         [0, 1].map(|index| (groups[index].error.as_deref(), groups[index].jobs)),
-        [(None, 99), (Some("error 1"), 2)]
+        [(None, 99), (Some("error … 1"), 2)]
     );
     Ok(())
 }

@@ -40,6 +40,7 @@ mod many_queues;
 mod many_threads;
 mod migration;
 mod named_queues;
+mod observing;
 mod opening;
 mod ordering;
 mod payloads;

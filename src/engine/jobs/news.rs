@@ -258,6 +258,11 @@ impl Slice<'_, '_> {
             node.pins > 0 || flow.blocked && node.dead == 0 || self.changes.flows.batch_of(&flow).is_some();
         match state {
             State::Waiting if node.is_blocked() => self.block(id, node.cause, &parked),
+            // One of its prerequisites may be about to wait again, so it is looked at once that is known.
+            State::Waiting if node.pending == 0 && self.has_revivals_ahead() => {
+                self.changes.flows().post(id, News::Recount);
+                Ok(())
+            }
             State::Waiting if node.pending == 0 => self.release(id, &parked),
             State::Cancelled if flow.blocked && !node.is_blocked() => self.unblock(id, &parked),
             // If the outcomes differ, news of the job are still to come.
@@ -269,6 +274,14 @@ impl Slice<'_, '_> {
             }
             _ => Ok(()),
         }
+    }
+
+    fn has_revivals_ahead(&self) -> bool {
+        self.changes
+            .commit
+            .trees()
+            .first(NEWS)
+            .is_some_and(|current| current.rank < self.changes.flows.last_revival)
     }
 
     fn release(&mut self, id: NodeId, parked: &Parked) -> Result<()> {

@@ -24,7 +24,7 @@ pub(crate) fn load_flows(trees: &mut Trees) -> Result<Flows> {
         Ok::<_, Error>(())
     })?;
     trees.for_each(NEWS, |_, key, _| {
-        (flows.last_news, flows.has_abandoned_news) = (key.rank, true);
+        (flows.last_news, flows.last_revival, flows.has_abandoned_news) = (key.rank, key.rank, true);
         Ok::<_, Error>(())
     })?;
     Ok(flows)
@@ -120,6 +120,9 @@ impl FlowsEdit<'_, '_> {
     pub fn post(&mut self, node: NodeId, news: News) {
         self.flows.last_news += 1;
         self.flows.has_news = true;
+        if matches!(news, News::Is(Outcome::Pending)) {
+            self.flows.last_revival = self.flows.last_news;
+        }
         self.commit.put(NEWS, Key::ranked(self.flows.last_news, node.0), news.encode(), Arc::default());
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Flows {
     /// When each finished batch may leave. One that is still needed by then is taken out.
     pub expiries: BTreeSet<(Timestamp, BatchId)>,
     pub last_news: i64,
+    /// No news after this one says that a job or batch is unfinished again.
+    pub last_revival: i64,
     /// The dependent that the oldest news goes to next. After a crash it starts over, which does no harm.
     pub next_dependent: NodeId,
     /// The current step has stored news, which its call is to spread.

@@ -8,7 +8,7 @@ use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{PAGE_ROWS, count_cell, empty, job_link};
+use super::parts::{PAGE_ROWS, count_link, empty, job_link};
 use super::queue_head::queue_page;
 
 const FIRST_JOBS: u64 = 1000;
@@ -40,7 +40,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
                         @for group in groups.iter().take(PAGE_ROWS) {
                             @let url = group.error.as_deref().map_or(failed.clone(), with_error).url("queue");
                             tr {
-                                (count_cell(group.jobs, &url, "error"))
+                                td.num { (count_link(group.jobs, &url, true)) }
                                 td.wide.wrap { a.plain href=(url) { code { (format::cut(group.error.as_deref().unwrap_or("All other errors"), 400)) } } }
                                 td.optional { (job_link(group.example)) }
                             }

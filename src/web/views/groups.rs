@@ -67,7 +67,7 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
             (empty("No group is at work", NO_GROUPS))
         } @else {
             table {
-                thead { tr { th { "Group" } th.optional { "Queue" } th { "Status" } th.num { "Running" } th.num.optional { "Between starts" } th { span.unseen { "Actions" } } } }
+                thead { tr { th { "Group" } th.optional { "Queue" } th { "Status" } th.num.optional { "Running" } th.num.optional { "Between starts" } th { span.unseen { "Actions" } } } }
                 tbody {
                     @for (queue, group) in groups {
                         @let this = Params::of("queue", queue).with("group", &group.name);
@@ -75,7 +75,7 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
                             th.name scope="row" { a href=(this.url("queue")) { bdi { (group.name) } } }
                             td.optional.name { (queue_link(queue)) }
                             td { (status(group)) }
-                            td.num { (group.running) @if let Some(max) = group.limits.get_max_running() { " of " (max) } }
+                            td.num.optional { (group.running) @if let Some(max) = group.limits.get_max_running() { " of " (max) } }
                             td.num.optional { (group.limits.get_min_interval().map_or("–".to_owned(), format::duration)) }
                             td.num { @if group.paused_until().is_some() { (button(visit, "resume", &this, "Resume")) } @else { (button(visit, "pause", &this, "Pause")) } }
                         }

@@ -8,7 +8,7 @@ use super::super::problem::Result;
 use super::super::visit::Visit;
 use super::charts;
 use super::frame::Page;
-use super::parts::{count_cell, empty, hidden_fields, paged, queue_link, queue_url};
+use super::parts::{count_link, empty, hidden_fields, paged, queue_link, queue_url};
 
 const MAX_TROUBLES: usize = 5;
 const COLUMNS: [State; 5] = [State::Ready, State::Scheduled, State::Waiting, State::Running, State::Failed];
@@ -42,7 +42,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 (empty("No queue has such a name", "Names are compared in the same letter case."))
             } @else {
                 table {
-                    thead { tr { th { "Queue" } @for state in COLUMNS { th.num { (state) } } th.num { "Done" } th.num { "Next has waited" } } }
+                    thead { tr { th { "Queue" } @for state in COLUMNS { th.num.optional[is_minor(state)] { (state) } } th.num.optional { "Done" } th.num.optional { "Next has waited" } } }
                     tbody { @for stats in queues { (row(stats)) } }
                 }
             }
@@ -50,6 +50,11 @@ pub fn page(visit: &Visit) -> Result<Page> {
         }
     };
     Ok(Page { title: "Overview".to_owned(), section: "overview", body })
+}
+
+/// A phone has no room for its column.
+fn is_minor(state: State) -> bool {
+    matches!(state, State::Scheduled | State::Waiting)
 }
 
 fn done(stats: &Stats) -> u64 {
@@ -64,9 +69,11 @@ fn row(stats: &Stats) -> Markup {
     html! {
         tr {
             th.name scope="row" { (queue_link(&stats.name)) @if stats.paused { " " span.badge.scheduled { "paused" } } }
-            @for state in COLUMNS { (count_cell(stats.counts.of(state), &state_url(stats, state), if state == State::Failed { "error" } else { "plain" })) }
-            (count_cell(done(stats), &state_url(stats, State::Completed), "plain"))
-            td.num.muted { (stats.next_waited.map_or("–".to_owned(), format::duration)) }
+            @for state in COLUMNS {
+                td.num.optional[is_minor(state)] { (count_link(stats.counts.of(state), &state_url(stats, state), state == State::Failed)) }
+            }
+            td.num.optional { (count_link(done(stats), &state_url(stats, State::Completed), false)) }
+            td.num.muted.optional { (stats.next_waited.map_or("–".to_owned(), format::duration)) }
         }
     }
 }

@@ -41,8 +41,14 @@ pub fn moment(time: SystemTime) -> Markup {
     html! { time datetime=(exact) title=(exact) { (in_words) } }
 }
 
-pub fn count_cell(count: u64, url: &str, class: &str) -> Markup {
-    html! { @if count == 0 { td.num.zero { "0" } } @else { td.num { a class=(class) href=(url) { (format::number(count)) } } } }
+pub fn count_link(count: u64, url: &str, is_bad: bool) -> Markup {
+    html! {
+        @if count == 0 {
+            span.zero { "0" }
+        } @else {
+            a class=(if is_bad { "error" } else { "plain" }) href=(url) { (format::number(count)) }
+        }
+    }
 }
 
 pub fn payload_cell(visit: &Visit, job: &Job) -> Markup {

@@ -14,7 +14,7 @@ const TABS: [(&str, &str); 6] = [
     ("charts", "Charts"),
     ("groups", "Groups"),
     ("settings", "Settings"),
-    ("push", "Push a job"),
+    ("push", "Push"),
 ];
 
 pub fn queue_page(visit: &Visit, stats: &Stats, tab: &str, body: &Markup) -> Page {

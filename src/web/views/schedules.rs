@@ -35,17 +35,17 @@ pub fn list(visit: &Visit) -> Result<Page> {
                 (empty("There are no schedules", "A schedule pushes a job at an interval or by a cron expression, while any process has the store open."))
             } @else {
                 table {
-                    thead { tr { th { "Name" } th.optional { "Queue" } th { "Rule" } th { "Next" } th.optional { "Last job" } th { span.unseen { "Actions" } } } }
+                    thead { tr { th { "Name" } th.optional { "Queue" } th.optional { "Rule" } th { "Next" } th.optional { "Last job" } th { span.unseen { "Actions" } } } }
                     tbody {
                         @for (queue, info) in &schedules {
                             @let this = Params::of("queue", queue).with("name", info.name());
                             tr {
                                 th.name scope="row" { a href=(this.url("schedule")) { bdi { (info.name()) } } }
                                 td.optional.name { (queue_link(queue)) }
-                                td { code { (rule(info.schedule())) } }
+                                td.optional { code { (rule(info.schedule())) } }
                                 td { @if let Some(next) = info.next_slot() { (moment(next)) } @else { "never" } }
                                 td.optional { @if let Some(id) = info.last_job() { (job_link(id)) } @else { "–" } }
-                                td.num { (button(visit, "run_schedule", &this, "Run now")) " " (button(visit, "remove_schedule", &this, "Remove")) }
+                                td.num.actions { (button(visit, "run_schedule", &this, "Run now")) " " (button(visit, "remove_schedule", &this, "Remove")) }
                             }
                         }
                     }

@@ -43,12 +43,12 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 div.heading { h2 { bdi { (worker) } } span.muted { (format::jobs(jobs.len() as u64)) } }
                 div.card.flush {
                     table {
-                        thead { tr { th { "Id" } th { "Queue" } th { "Payload and last error" } th.optional { "Progress" } th.num { "Running for" } } }
+                        thead { tr { th { "Id" } th.optional { "Queue" } th { "Payload" } th.optional { "Progress" } th.num { "Running for" } } }
                         tbody {
                             @for job in jobs {
                                 tr {
                                     td { (job_link(job.id())) }
-                                    td.name { (queue_link(job.queue())) }
+                                    td.name.optional { (queue_link(job.queue())) }
                                     (payload_cell(visit, job))
                                     td.optional { @if let Some(progress) = job.progress() { progress value=(progress.done) max=(progress.total.max(1)) {} } }
                                     td.num { (format::duration(job.updated().elapsed().unwrap_or_default())) }

@@ -1,0 +1,169 @@
+//! The dashboard is closed by default, and what it shows stays text.
+
+use std::collections::BTreeSet;
+
+use sledq::Store;
+use sledq::web::Dashboard;
+
+use crate::client::*;
+
+/// Every page that links lead to from the overview.
+fn every_page(client: &Client) -> Vec<(String, Answer)> {
+    let (mut seen, mut to_visit, mut pages) = (BTreeSet::new(), vec!["overview".to_owned()], Vec::new());
+    while let Some(url) = to_visit.pop() {
+        let page = client.get(&url);
+        assert_eq!(page.status, 200, "{url}: {}", page.text);
+        to_visit.extend(
+            page.attributes("a", "href")
+                .into_iter()
+                .filter(|link| !link.starts_with('#') && seen.insert(link.clone())),
+        );
+        pages.push((url, page));
+    }
+    pages
+}
+
+fn sample() -> Store {
+    let store = Store::temporary().unwrap();
+    fill(&store).unwrap();
+    store
+}
+
+#[test]
+fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
+    let store = sample();
+    let dashboard = Dashboard::new(&store).unwrap().mounted_at("/admin/queues/").unwrap();
+    assert_ne!(
+        dashboard.url("x"),
+        Dashboard::new(&store).unwrap().mounted_at("/admin/queues").unwrap().url("x")
+    );
+    let (url, client, host) = (dashboard.url("localhost:1"), Client(dashboard), ("host", "localhost:1"));
+    let welcome = client.send("GET", url.strip_prefix("http://localhost:1").unwrap(), &[host], "");
+    assert_eq!((welcome.status, welcome.header("location")), (303, "/admin/queues/overview"));
+    let (cookie, flags) = welcome.header("set-cookie").split_once(';').unwrap();
+    assert_eq!(flags, " Path=/admin/queues; HttpOnly; SameSite=Lax");
+
+    for path in ["/admin/queues/overview", "/overview"] {
+        assert_eq!(
+            client.send("GET", path, &[host, ("cookie", &format!("other=é; {cookie}"))], "").status,
+            200
+        );
+    }
+    for path in ["/overview", "/metrics", "/overview?token=wrong", "/job?id=1&token=", "/nothing"] {
+        let refused = client.send(
+            "GET",
+            path,
+            &[host, ("cookie", &cookie[..cookie.len() - 1]), ("authorization", "Bearer ")],
+            "",
+        );
+        assert_eq!((refused.status, refused.text.contains("alert")), (401, false), "{path}");
+        assert!(refused.header("content-security-policy").starts_with("default-src 'none'"));
+    }
+}
+
+#[test]
+fn only_known_hosts_are_answered_and_only_our_own_pages_may_write() {
+    let (store, bearer) = (Store::temporary().unwrap(), format!("Bearer {TOKEN}"));
+    let (queue, client) = (json_queue(&store, "q"), Client(Client::new(&store).0.allow_host("jobs.example")));
+    for (host, status) in [
+        ("127.0.0.1:9", 200),
+        ("[::1]", 200),
+        ("JOBS.example:443", 200),
+        ("localhost.other.example", 403),
+        ("a@localhost", 403),
+        ("", 403),
+    ] {
+        assert_eq!(
+            client.send("GET", "/overview", &[("host", host), ("authorization", &bearer)], "").status,
+            status,
+            "{host}"
+        );
+    }
+    let welcome = client.send("GET", &format!("/?token={TOKEN}"), &[("host", "localhost:1")], "");
+    let known =
+        [("host", "localhost:1"), ("cookie", welcome.header("set-cookie").split(';').next().unwrap())];
+    let pause = |origin: Option<&str>| {
+        client
+            .send(
+                "POST",
+                "/act",
+                &Vec::from_iter(known.into_iter().chain(origin.map(|origin| ("origin", origin)))),
+                "do=pause&queue=q",
+            )
+            .status
+    };
+    assert_eq!(
+        [None, Some("null"), Some("http://localhost:2"), Some("https://other.example")].map(pause),
+        [403; 4]
+    );
+    assert_eq!(
+        (client.send("GET", "/act?do=pause&queue=q", &known, "").status, queue.is_paused()),
+        (404, false)
+    );
+    assert_eq!((pause(Some("http://localhost:1")), queue.is_paused()), (303, true));
+}
+
+#[test]
+fn names_payloads_and_errors_stay_text_on_every_page() {
+    let pages = every_page(&Client::new(&sample()));
+    let kinds = BTreeSet::from_iter(pages.iter().map(|(url, _)| url.split('?').next().unwrap()));
+    assert_eq!(kinds.len(), 13, "{kinds:?}");
+    for (url, page) in &pages {
+        assert_eq!(page.attributes("script", "src"), ["script.js"], "{url}");
+        assert!(!page.text.contains("<script>") && page.texts("[style], style").is_empty(), "{url}");
+    }
+    assert!(pages.iter().any(|(_, page)| page.texts("h1").concat().contains(MARKUP)));
+}
+
+#[test]
+fn a_read_only_dashboard_refuses_every_change_and_offers_none() {
+    let store = sample();
+    let (client, before) = (Client(Client::new(&store).0.read_only(true)), store.stats().unwrap()[0].counts);
+    assert_eq!(client.post("do=purge&id=2&confirmed=1").status, 403);
+    for (url, page) in every_page(&client) {
+        assert_eq!(page.texts("form[method=post] button[name=do]"), [""; 0], "{url}");
+    }
+    assert_eq!(store.stats().unwrap()[0].counts, before);
+}
+
+#[test]
+fn hidden_payloads_are_on_no_page_and_cannot_be_searched() {
+    let store = sample();
+    let shows =
+        |client: &Client| every_page(client).iter().filter(|(_, page)| page.text.contains("secret")).count();
+    let client = Client(Client::new(&store).0.hide_payloads(true));
+    assert_eq!((shows(&Client::new(&store)) > 10, shows(&client)), (true, 0));
+    json_queue(&store, "q");
+    assert_eq!(
+        [
+            client.get("queue?queue=q&payload=a").status,
+            client.post("do=purge&queue=q&all=1&payload=a").status
+        ],
+        [400; 2]
+    );
+}
+
+#[test]
+fn no_value_of_any_field_is_more_than_an_error() {
+    let store = Store::temporary().unwrap();
+    json_queue(&store, "q").push(&1.into()).unwrap();
+    let client = Client::new(&store);
+    let fields = "from after slice rows looked_at found asked_at among range state id n done older_than newer_than time delay score attempts \
+        max_running interval lease first_wait longest_wait failed_age failed_count most_jobs cron zone group";
+    for value in ["-1", "0", "18446744073709551615", "500000000000y", "%FF%00", &"9".repeat(400)] {
+        for field in fields.split_whitespace() {
+            let form = format!("{field}={value}&queue=q&name=n&payload=1&all=1&scope=queue");
+            for page in
+                ["overview", "queue", "errors", "charts", "job", "flows", "groups", "schedules", "confirm"]
+            {
+                assert!(client.get(&format!("{page}?{form}&do=retry")).status < 500, "{page} {form}");
+            }
+            for action in ["push", "pause", "limit", "retries", "retain", "save_schedule"] {
+                assert!(client.post(&format!("do={action}&{form}")).status < 500, "{action} {form}");
+            }
+        }
+    }
+    assert_eq!(client.get(&format!("queue?queue=q&error={}", "a".repeat(9000))).status, 414);
+    assert_eq!(client.post(&format!("do=push&queue=q&payload={}", "1".repeat(1 << 20))).status, 413);
+    assert_eq!(client.post(&format!("do=retry{}", "&id=1".repeat(400))).status, 400);
+}

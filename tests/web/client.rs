@@ -1,0 +1,105 @@
+//! Asking a dashboard without a server.
+
+use http::{Request, Response};
+use serde_json::{Value, json};
+use sledq::web::Dashboard;
+use sledq::{JobOptions, PersistentQueue, QueueOptions, Schedule, Store};
+
+pub const TOKEN: &str = "a-token-for-the-tests";
+/// It is in every name, payload and error of the sample.
+pub const MARKUP: &str = "<script>alert(1)</script>\"'&";
+
+pub struct Client(pub Dashboard);
+
+pub struct Answer {
+    pub status: u16,
+    pub text: String,
+    pub head: Response<()>,
+}
+
+impl Client {
+    pub fn new(store: &Store) -> Self {
+        Self(Dashboard::new(store).unwrap().token(TOKEN).unwrap())
+    }
+
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+        let request =
+            headers.iter().fold(Request::builder().method(method).uri(path), |request, (name, value)| {
+                request.header(*name, *value)
+            });
+        let (head, body) = self.0.respond(request.body(body.into()).unwrap()).into_parts();
+        Answer {
+            status: head.status.as_u16(),
+            text: String::from_utf8(body).unwrap(),
+            head: Response::from_parts(head, ()),
+        }
+    }
+
+    fn as_script(&self, method: &str, path: &str, body: &str) -> Answer {
+        self.send(
+            method,
+            path,
+            &[("host", "localhost:1"), ("authorization", &format!("Bearer {TOKEN}"))],
+            body,
+        )
+    }
+
+    pub fn get(&self, page: &str) -> Answer {
+        self.as_script("GET", &format!("/{}", page.trim_start_matches('/')), "")
+    }
+
+    /// Follows the redirect, as a browser would.
+    pub fn post(&self, form: &str) -> Answer {
+        let answer = self.as_script("POST", "/act", form);
+        if answer.status == 303 { self.get(answer.header("location")) } else { answer }
+    }
+}
+
+impl Answer {
+    pub fn header(&self, name: &str) -> &str {
+        self.head.headers()[name].to_str().unwrap()
+    }
+
+    /// The text of each element that the selector finds.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        self.each(selector, |element| Some(element.text().collect()))
+    }
+
+    pub fn attributes(&self, selector: &str, name: &str) -> Vec<String> {
+        self.each(selector, |element| element.attr(name).map(str::to_owned))
+    }
+
+    /// The hidden fields of the page's form, ready to post.
+    pub fn form(&self) -> String {
+        let [names, values] =
+            ["name", "value"].map(|attribute| self.attributes("main input[type=hidden]", attribute));
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(names.iter().zip(values)).finish()
+    }
+
+    fn each(&self, selector: &str, read: impl Fn(scraper::ElementRef) -> Option<String>) -> Vec<String> {
+        scraper::Html::parse_document(&self.text)
+            .select(&scraper::Selector::parse(selector).unwrap())
+            .filter_map(read)
+            .collect()
+    }
+}
+
+pub fn json_queue(store: &Store, name: &str) -> PersistentQueue<Value> {
+    store.queue_with(name, QueueOptions::new().codec(sledq::Codec::Json)).unwrap()
+}
+
+/// A job in each state, and a flow, a group and a schedule. The word `secret` is only in payloads, results and steps.
+pub fn fill(store: &Store) -> sledq::Result<()> {
+    let (queue, batch) = (json_queue(store, &format!("../{MARKUP}")), store.batch(MARKUP)?);
+    let (payload, member) = (json!({ "secret": MARKUP }), JobOptions::new().group(MARKUP).in_batch(&batch));
+    let ids = (0..5).map(|_| queue.push_with(&payload, member.clone())).collect::<sledq::Result<Vec<_>>>()?;
+    queue.claim()?.unwrap().ack_with(&payload)?;
+    let failing = queue.claim()?.unwrap();
+    failing.save_step(MARKUP, &payload)?;
+    failing.fail(MARKUP)?;
+    std::mem::forget(queue.claim()?);
+    store.cancel_for(ids[3], MARKUP)?;
+    queue.push_with(&payload, JobOptions::new().after_batch(&batch).after(&ids[4..]))?;
+    queue.push_with(&payload, JobOptions::new().delay(std::time::Duration::from_secs(3600)))?;
+    queue.schedule(MARKUP, Schedule::cron("0 0 29 2 *", "UTC")?, &payload)
+}
