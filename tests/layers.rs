@@ -88,11 +88,12 @@ fn read_folder(folder: &Path, module: &[String], files: &mut Vec<Imports>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
         let inner = if name == "mod" { module.to_vec() } else { [module, &[name]].concat() };
-        if inner == ["lib"] || inner == ["bin"] {
+        // The command and the dashboard use the library from outside.
+        if inner == ["lib"] || inner == ["bin"] || inner == ["web"] {
             continue;
         } else if path.is_dir() {
             read_folder(&path, &inner, files);
-        } else {
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
             files.push(Imports::of(&inner, &fs::read_to_string(path).unwrap()));
         }
     }

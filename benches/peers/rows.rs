@@ -151,6 +151,11 @@ pub fn all() -> Vec<Row> {
     let alone =
         |name, trial, figure, unit, target| Row { name, trial, figure, unit, beside: Option::None, target };
     let memory = |name, trial, limit| alone(name, trial, PEAK_MIB, " MiB", AtMost(limit));
+    let page = |name, trial| Row {
+        figure: dashboard::PAGE,
+        unit: " ms",
+        ..speed(name, trial, "an empty store", "no pages", AtMost(50.0))
+    };
     let growth = |name, figure, [small, large]: [_; 2], peer| Row {
         figure,
         unit: " µs",
@@ -289,12 +294,4 @@ pub fn all() -> Vec<Row> {
         alone("one system call", "system call", "ns", " ns", None),
         alone("idle store: processor", "idle", "cpu %", "%", None),
     ]
-}
-
-fn page(name: &'static str, trial: &'static str) -> Row {
-    Row {
-        figure: dashboard::PAGE,
-        unit: " ms",
-        ..speed(name, trial, "an empty store", "no pages", AtMost(50.0))
-    }
 }

@@ -25,6 +25,7 @@ pub struct Filter {
     states: Vec<State>,
     payload: Option<String>,
     error: Option<String>,
+    error_summary: Option<String>,
     group: Option<String>,
     batch: Option<String>,
     older_than: Duration,
@@ -53,6 +54,11 @@ impl Filter {
     /// Its last error holds `text`, in the same letter case.
     pub fn error_contains(self, text: impl Into<String>) -> Self {
         Self { error: Some(text.into()), ..self }
+    }
+
+    /// Its last error has exactly this [summary](crate::Jobs::by_error).
+    pub fn error_like(self, summary: impl Into<String>) -> Self {
+        Self { error_summary: Some(summary.into()), ..self }
     }
 
     /// In this group. Jobs without one are in the group `""`.
@@ -99,6 +105,26 @@ impl Filter {
                 .error
                 .as_deref()
                 .is_none_or(|text| job.last_error().is_some_and(|error| error.contains(text)))
+            && self
+                .error_summary
+                .as_deref()
+                .is_none_or(|summary| job.last_error().is_some_and(|error| error_summary(error) == summary))
             && self.payload.as_deref().is_none_or(payload_holds)
     }
+}
+
+pub(crate) fn error_summary(error: &str) -> String {
+    let mut lines = error.lines();
+    Vec::from_iter(lines.next().into_iter().chain(lines.next_back()).map(without_ids)).join(" … ")
+}
+
+fn without_ids(line: &str) -> String {
+    let (line, mut summary) = (Vec::from_iter(line.chars().take(200)), String::new());
+    for run in line.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        match run[0].is_ascii_digit() && (run.len() >= 5 || summary.ends_with(char::is_alphabetic)) {
+            true => summary.push('#'),
+            false => summary.extend(run),
+        }
+    }
+    summary
 }

@@ -79,7 +79,7 @@ impl Job {
         self.record.updated.into()
     }
 
-    /// When its last attempt started, if it has had one.
+    /// When its last attempt started, if it has had one that did not end in a kill.
     pub fn started(&self) -> Option<SystemTime> {
         if self.state() == State::Running {
             Some(self.updated())

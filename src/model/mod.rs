@@ -73,6 +73,7 @@ pub use self::error::{Error, Result};
 pub(crate) use self::escape::escape;
 pub use self::event::{Event, EventKind, JobEvent, Missed};
 pub use self::filter::Filter;
+pub(crate) use self::filter::error_summary;
 pub(crate) use self::flow::{
     BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
 };

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::handle::PersistentQueue;
-use crate::model::{Cursor, Filter, Job, JobChange, JobId, PageRequest, QueueId, Result, State, Timestamp};
+use crate::model::{
+    Cursor, Filter, Job, JobChange, JobId, PageRequest, QueueId, Result, State, Timestamp, error_summary,
+};
 use crate::store::handle::Store;
 
 /// Pages double from this size, so that a short listing reads little.
@@ -32,11 +34,11 @@ pub struct Jobs {
     max_looks: u64,
 }
 
-/// The jobs whose last errors have the same first and last line, from [`Jobs::by_error`].
+/// The jobs whose last errors are alike, from [`Jobs::by_error`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ErrorGroup {
-    /// Those lines. `None` stands for all errors beyond the first 1,000 different ones.
+    /// Their summary, which [`Filter::error_like`] takes. `None` stands for all errors beyond the first 1,000 different ones.
     pub error: Option<String>,
     /// How many there are.
     pub jobs: u64,
@@ -94,15 +96,16 @@ impl Jobs {
         self.after
     }
 
-    /// Counts the jobs that have an error by the first and the last line of their last one, the most frequent first.
+    /// Counts the jobs that have an error by a summary of their last one, the most frequent first.
+    ///
+    /// The summary has up to 200 characters each of the first and the last line. A number that looks like an id,
+    /// because it follows a letter or has five digits or more, is written as `#`.
     pub fn by_error(&mut self) -> Result<Vec<ErrorGroup>> {
         let mut groups = BTreeMap::<Option<String>, (u64, JobId)>::new();
         for job in self {
             let job = job?;
             if let Some(error) = job.last_error() {
-                let mut lines = error.lines();
-                let line =
-                    Some(Vec::from_iter(lines.next().into_iter().chain(lines.next_back())).join(" … "));
+                let line = Some(error_summary(error));
                 let has_room = groups.len() < MAX_ERROR_GROUPS || groups.contains_key(&line);
                 groups.entry(line.filter(|_| has_room)).or_insert((0, job.id())).0 += 1;
             }

@@ -142,9 +142,15 @@ impl Dispatcher {
             if let Some(((_, handler), attempt)) = served.zip(unfinished.0.clone()) {
                 let verdict = self.handle(handler, &attempt).await;
                 unfinished.0.take();
+                #[cfg(feature = "tracing")]
+                let span = tracing::Span::current();
                 let stored = self
                     .errands
-                    .call(move |backend| verdict.store(backend, &attempt.shared, &attempt.job))
+                    .call(move |backend| {
+                        #[cfg(feature = "tracing")]
+                        let _entered = span.enter();
+                        verdict.store(backend, &attempt.shared, &attempt.job)
+                    })
                     .await;
                 stored.unwrap_or_else(Some).iter().for_each(|error| self.on_error.report(error));
             }

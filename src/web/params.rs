@@ -62,7 +62,9 @@ impl Params {
     }
 
     pub fn parse_all<T: FromStr>(&self, name: &str) -> Result<Vec<T>> {
-        let unreadable = |_| Problem::bad_input(format_args!("That is no valid {}.", label(name)));
+        let unreadable = |_| {
+            Problem::bad_input(format_args!("The field \"{}\" has a value that it cannot take.", label(name)))
+        };
         self.iter()
             .filter(|(key, _)| *key == name)
             .map(|(_, value)| value.trim().parse().map_err(unreadable))
@@ -77,7 +79,7 @@ impl Params {
     pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
         let advice = |_| {
             Problem::bad_input(format_args!(
-                "Write the {} with its unit, such as 500ms, 90s, 1h30m or 7d.",
+                "Write \"{}\" with its unit, such as 500ms, 90s, 1h30m or 7d.",
                 label(name)
             ))
         };

@@ -9,7 +9,8 @@ use super::problem::{Problem, Result};
 use super::visit::Visit;
 
 /// The fields that narrow a state down.
-pub const CONDITIONS: [&str; 6] = ["payload", "error", "group", "batch", "older_than", "newer_than"];
+pub const CONDITIONS: [&str; 7] =
+    ["payload", "error", "error_like", "group", "batch", "older_than", "newer_than"];
 /// A page's own slice is small, so that it comes at once. Its script asks for larger ones.
 const FIRST_SLICE_JOBS: u64 = 1000;
 const MAX_SLICE_JOBS: u64 = 50_000;
@@ -25,13 +26,16 @@ impl Search {
     /// Only jobs that have been in their state for `min_age` match, whatever the URL says.
     pub fn of(visit: &Visit, min_age: Duration) -> Result<Self> {
         let params = &visit.params;
-        if params.has("payload") && !visit.shows_payloads() {
-            return Err(Problem::bad_input("Payloads are hidden here, so they cannot be searched."));
+        if !visit.shows_payloads() && ["payload", "error", "error_like"].iter().any(|name| params.has(name)) {
+            return Err(Problem::bad_input(
+                "Payloads and whole errors are hidden here, so they cannot be searched.",
+            ));
         }
         let state = params.parse("state")?;
         let mut filter = state.into_iter().fold(Filter::new(), Filter::state);
         filter = params.get("payload").into_iter().fold(filter, Filter::payload_contains);
         filter = params.get("error").into_iter().fold(filter, Filter::error_contains);
+        filter = params.get("error_like").into_iter().fold(filter, Filter::error_like);
         filter = params.get("group").into_iter().fold(filter, Filter::group);
         filter = params.get("batch").into_iter().fold(filter, Filter::batch);
         filter = params.duration("newer_than")?.into_iter().fold(filter, Filter::newer_than);

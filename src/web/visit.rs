@@ -46,4 +46,9 @@ impl Visit<'_> {
             Problem::missing(format_args!("There is no job {id}. It was popped, purged or never pushed, or is past its queue's retention."))
         })
     }
+
+    /// Below its first line, a command's error has the end of its output.
+    pub fn reveal_error<'e>(&self, error: &'e str) -> &'e str {
+        if self.shows_payloads() { error } else { error.lines().next().unwrap_or_default() }
+    }
 }

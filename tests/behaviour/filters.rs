@@ -128,6 +128,27 @@ fn a_job_that_has_moved_since_it_was_listed_is_not_purged() -> Outcome {
 }
 
 #[test]
+fn errors_that_differ_in_an_id_are_one_group_and_a_filter_finds_just_its_jobs() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.numbers();
+    for error in
+        ["550 no user7", "550 no user12", "order 123456", "order 99999", "exit code 1", "exit code 12"]
+    {
+        queue.push(&0)?;
+        claim_now(&queue).fail(error)?;
+    }
+    let found = |group: sledq::ErrorGroup| {
+        let summary = group.error.unwrap();
+        format!("{summary}: {} {}", group.jobs, queue.find(Filter::new().error_like(&summary)).count())
+    };
+    assert_eq!(
+        Vec::from_iter(queue.all_jobs().by_error()?.into_iter().map(found)),
+        ["550 no user#: 2 2", "order #: 2 2", "exit code 1: 1 1", "exit code 12: 1 1"]
+    );
+    Ok(())
+}
+
+#[test]
 fn a_summary_of_errors_is_bounded() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();

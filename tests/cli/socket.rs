@@ -33,8 +33,8 @@ impl Session {
     fn start(sandbox: &Sandbox) -> Self {
         let presence = File::create(sandbox.path("s/session-0000000000000100")).unwrap();
         presence.lock().unwrap();
-        // Three flags and seven empty lists follow.
-        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 31]].concat()]));
+        // Three flags and seven empty lists follow, and an empty name.
+        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 35]].concat()]));
         (0..2).for_each(|_| drop(read_frame(&link).unwrap()));
         Self { _presence: presence, _link: link }
     }

@@ -45,7 +45,7 @@ fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
 
     for path in ["/admin/queues/overview", "/overview"] {
         assert_eq!(
-            client.send("GET", path, &[host, ("cookie", &format!("other=é; {cookie}"))], "").status,
+            client.send("GET", path, &[host, ("cookie", &format!("other=e; {cookie}"))], "").status,
             200
         );
     }

@@ -63,7 +63,24 @@ impl Browser {
             Command::new("chromedriver").arg("--port=0").env("TMPDIR", dir.path()),
             "started successfully on port ",
         )?;
-        let options = json!({ "goog:chromeOptions": { "args": ["--headless", "--no-sandbox", "--no-proxy-server", "--disable-dev-shm-usage"] } });
+        let mut args = vec![
+            "--headless",
+            "--no-proxy-server",
+            "--disable-dev-shm-usage",
+            "--disable-gpu",
+            "--no-first-run",
+        ];
+        args.extend([
+            "--disable-quic",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+        ]);
+        // Chromium does not start as root with its sandbox.
+        args.extend(
+            (std::os::unix::fs::MetadataExt::uid(&dir.path().metadata()?) == 0).then_some("--no-sandbox"),
+        );
+        let options = json!({ "goog:chromeOptions": { "args": args } });
         let page = ClientBuilder::new(HttpConnector::new())
             .capabilities(serde_json::from_value(options)?)
             .connect(&format!("http://127.0.0.1:{}", port.trim_end_matches('.')))

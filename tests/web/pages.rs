@@ -62,6 +62,16 @@ fn pages_and_slices_lead_through_every_job_that_matches_once() -> Outcome {
 }
 
 #[test]
+fn selected_jobs_that_have_left_their_list_are_spared() -> Outcome {
+    let (store, client) = with_jobs()?;
+    store.cancel(2.into())?;
+    client.post("do=purge&queue=q&state=ready&id=2&id=3&confirmed=1");
+    assert_eq!((store.job(2.into())?.is_some(), store.job(3.into())?.is_some()), (true, false));
+    assert!(client.get("queue?queue=q&state=completed&id=1").texts("#jobs .id").is_empty());
+    Ok(())
+}
+
+#[test]
 fn a_group_of_errors_leads_to_its_jobs() -> Outcome {
     let (_store, client) = with_jobs()?;
     let page = client.get("errors?queue=q");

@@ -108,7 +108,6 @@ pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option
     Ok(pushed.first().map(|pushed| pushed.id()))
 }
 
-/// In order of their names.
 pub(crate) fn payload(engine: &Engine, id: QueueId, name: &str) -> Result<Option<Encoded>> {
     engine.read(|storage, state| {
         let queue = state.queues.get(id)?;
@@ -120,6 +119,7 @@ pub(crate) fn payload(engine: &Engine, id: QueueId, name: &str) -> Result<Option
     })
 }
 
+/// In order of their names.
 pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
     engine.read(|_, state| Ok(state.queues.get(queue)?.schedules.infos()))
 }

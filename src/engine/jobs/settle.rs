@@ -176,6 +176,8 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
         Settlement::Snooze(delay) => give_back(edit, job, delay),
         Settlement::Lost { crashed } => {
             job.record.details.crashed |= crashed;
+            // When a killed attempt ended is not known, so its start would suggest a wrong duration.
+            job.record.details.started.take_if(|_| crashed);
             let error =
                 if crashed { "the process ended while the job was running" } else { "the lease ran out" };
             moves::record_end(edit, EventKind::LeaseLost, &job, Some(error));

@@ -23,7 +23,7 @@ impl ZonedCron {
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let cron = parser.parse(expression).map_err(|error| {
-            Error::invalid(format!("{expression:?} is not a cron expression: {error}; the fields are [second] minute hour day month weekday"))
+            Error::invalid(format!("{expression:?} is not a cron expression: {}; the fields are [second] minute hour day month weekday", error.to_string().trim_end_matches('.')))
         })?;
         let zone = find_zone(jiff::tz::db(), zone)?;
         let parsed = Self { cron, zone };

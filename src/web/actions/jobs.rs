@@ -45,13 +45,21 @@ impl JobChange {
     }
 }
 
+/// Those that `change` applies to, and that are still in the state whose list they were picked from.
 /// `None` for all that match. Selecting nothing must never mean that.
-fn selected(params: &Params) -> Result<Option<Vec<JobId>>> {
-    match params.parse_all("id")? {
-        _ if params.has("all") => Ok(None),
-        ids if ids.is_empty() => Err(Problem::bad_input("Select some jobs first.")),
-        ids => Ok(Some(ids)),
+fn selected(visit: &Visit, change: JobChange) -> Result<Option<Vec<JobId>>> {
+    let (ids, listed) = (visit.params.parse_all("id")?, visit.params.parse::<State>("state")?);
+    if visit.params.has("all") {
+        return Ok(None);
+    } else if ids.is_empty() {
+        return Err(Problem::bad_input("Select some jobs first."));
     }
+    let fits = |state| change.applies_to(state) && listed.is_none_or(|listed| listed == state);
+    let jobs = ids
+        .into_iter()
+        .filter_map(|id| visit.store().job(id).transpose())
+        .collect::<sledq::Result<Vec<_>>>()?;
+    Ok(Some(jobs.iter().filter(|job| fits(job.state())).map(sledq::Job::id).collect()))
 }
 
 /// It leaves out the jobs that entered their state after the question was first put, which its number does not count.
@@ -68,19 +76,18 @@ pub fn ask(visit: &Visit) -> Result<Option<Question>> {
     let (params, change) = (&visit.params, JobChange::of(&visit.params)?);
     let consequence = match change {
         JobChange::Retry => "They become ready, with all their attempts.",
-        JobChange::Cancel => "Running ones go on, but their outcome is not stored. A retry brings them back.",
-        JobChange::Purge => "They are removed for good. This cannot be undone.",
+        JobChange::Cancel => {
+            "Running ones go on, but their outcome is not stored. Jobs that need them to succeed are cancelled too. A retry brings all back."
+        }
+        JobChange::Purge => {
+            "They are removed for good, and jobs that need them to succeed are cancelled. This cannot be undone."
+        }
     };
     let question = |number| {
         Question::new(visit, format!("{} {}?", change.verb(), jobs(number)), consequence, change.verb())
     };
-    if let Some(ids) = selected(params)? {
-        let states = ids
-            .iter()
-            .map(|&id| Ok(visit.store().job(id)?.map(|job| job.state())))
-            .collect::<Result<Vec<_>>>()?;
-        let touched = states.into_iter().flatten().filter(|&state| change.applies_to(state)).count();
-        return Ok((change != JobChange::Retry).then(|| question(touched as u64)));
+    if let Some(ids) = selected(visit, change)? {
+        return Ok((change != JobChange::Retry).then(|| question(ids.len() as u64)));
     }
     let form = if params.has("asked_at") {
         params.clone()
@@ -110,7 +117,7 @@ pub fn ask(visit: &Visit) -> Result<Option<Question>> {
 
 pub fn change(visit: &Visit) -> Result<Destination> {
     let (params, store, change) = (&visit.params, visit.store(), JobChange::of(&visit.params)?);
-    let changed = match selected(params)? {
+    let changed = match selected(visit, change)? {
         Some(ids) => {
             let change = |id| match change {
                 JobChange::Retry => store.retry(id),

@@ -11,7 +11,7 @@ const byId = (id, root = document) => root.getElementById(id);
 // Gives the parsed page, or throws its problem.
 async function load(url, options) {
   const response = await fetch(url, options).catch(() => {
-    throw new Error("The dashboard's server does not answer.");
+    throw new Error("the dashboard's server does not answer.");
   });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok) throw new Error(byId("problem", page)?.textContent ?? response.statusText);
@@ -20,7 +20,7 @@ async function load(url, options) {
 
 function showOffline(message) {
   byId("offline").hidden = !message;
-  byId("offline").textContent = message ? `This page is out of date. ${message}` : "";
+  byId("offline").textContent = message ? `This page is out of date: ${message}` : "";
 }
 
 // Live updates
@@ -32,7 +32,7 @@ for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (i
 function isInUse(region) {
   const text = getSelection();
   const hasSelectedText = !text.isCollapsed && text.containsNode(region, true);
-  return isPointerDown || hasSelectedText || region.querySelector("input:checked, [role=alert], [aria-busy]");
+  return isPointerDown || hasSelectedText || region.querySelector("input:checked:not(#all), [role=alert], [aria-busy]");
 }
 
 // What finds an element again in the next version of its region.
@@ -45,13 +45,13 @@ function replace(region, fresh) {
   if (region.isEqualNode(fresh)) return;
   const focused = region.contains(document.activeElement) && identity(document.activeElement);
   const successor = focused && all("a, button, input, [tabindex]", fresh).find((other) => identity(other) === focused);
-  // Someone on the keyboard must not lose their place.
-  if (focused && !successor && document.activeElement.matches(":focus-visible")) return;
-  const scrollable = (root) => [root, ...all("pre, .graph, .flush, .states", root)];
+    const scrollable = (root) => [root, ...all("pre, .graph, .flush, .states", root)];
   const offsets = scrollable(region).map((element) => [element.scrollLeft, element.scrollTop]);
   region.replaceWith(fresh);
   scrollable(fresh).forEach((element, index) => offsets[index] && element.scrollTo(...offsets[index]));
-  if (successor) successor.focus({ preventScroll: true });
+  // Someone on the keyboard must not lose their place.
+  if (focused && !successor) fresh.tabIndex = -1;
+  if (focused) (successor ?? fresh).focus({ preventScroll: true });
 }
 
 async function update() {
@@ -116,7 +116,8 @@ function showSelection() {
   if (!byId("picked")) return;
   const picked = all("input[name=id]:checked").length;
   const isAll = byId("matching").checked;
-  byId("picked").textContent = picked && !isAll ? `${picked} selected; the list holds still` : "";
+  byId("picked").textContent = isAll ? "Rows that are not ticked count too" : picked ? `${picked} selected; the list holds still` : "";
+  if (byId("all") && !picked) byId("all").checked = false;
   all(".toolbar button").forEach((button) => (button.disabled = !picked && !isAll));
 }
 
@@ -129,14 +130,14 @@ addEventListener("change", ({ target }) => {
 
 addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.method !== "post") return;
-  event.preventDefault();
+    event.preventDefault();
   if (form.ariaBusy) return;
   const body = new URLSearchParams(new FormData(form, event.submitter));
+  const request = form.method === "post" ? ["act", { method: "POST", body }] : [`${form.getAttribute("action")}?${body}`];
   form.querySelector("[role=alert]")?.remove();
   form.ariaBusy = "true";
   try {
-    location.assign((await load("act", { method: "POST", body })).url);
+    location.assign((await load(...request)).url);
   } catch (error) {
     const alert = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert" });
     alert.textContent = error.message;
@@ -154,7 +155,7 @@ addEventListener("click", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.target.matches("input, textarea, select")) {
+  if (event.key === "/" && !event.target.matches("input:not([type=checkbox]), textarea, select")) {
     event.preventDefault();
     (document.querySelector("main [role=search] input:not([type=hidden])") ?? byId("find"))?.focus();
   }

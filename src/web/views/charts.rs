@@ -51,12 +51,15 @@ pub fn of_queue(visit: &Visit) -> Result<Page> {
 /// Of `queue`, or of the whole store. `backlog` is the present one.
 pub fn history(visit: &Visit, queue: Option<&UntypedQueue>, backlog: u64) -> Result<Markup> {
     let (ranges, page) = if queue.is_some() { (&RANGES[1..], "charts") } else { (&RANGES[..], "overview") };
+    // Only a running owner has the last seconds. Without them, an empty chart would say that nothing happened.
+    let recent = if queue.is_none() { visit.store().recent_history()? } else { Vec::new() };
+    let ranges = if queue.is_none() && recent.is_empty() { &ranges[1..] } else { ranges };
     let range =
         ranges.iter().find(|range| visit.params.get("range") == Some(range.name)).unwrap_or(&ranges[0]);
     let span = Duration::from_secs(range.bin_seconds * range.bins);
     let samples = match queue {
         Some(queue) => queue.history(span)?,
-        None if range.bin_seconds < 60 => visit.store().recent_history()?,
+        None if range.bin_seconds < 60 => recent,
         None => visit.store().history(span)?,
     };
     let bins = Bins::new(range, &samples);

@@ -27,6 +27,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
             } @else {
                 h1 { (question.text) }
                 dl.facts { @for (name, value) in scope.iter() { dt { (name.replace('_', " ")) } dd { bdi { (value) } } } }
+                @if params.has("id") && !params.has("all") { p.muted { "Selected: " (Vec::from_iter(params.only(&["id"]).iter().map(|(_, id)| id)).join(", ")) } }
                 p { (question.consequence) }
                 form.buttons method="post" action="act" {
                     (hidden_fields(&question.form.with("confirmed", 1)))

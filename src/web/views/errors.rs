@@ -23,11 +23,15 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let groups =
         queue.find(Filter::new().state(State::Failed).newest_first()).look_at_most(limit).by_error()?;
     let failed = Params::of("queue", queue.name()).with("state", State::Failed);
-    let with_error = |error: &str| {
-        failed.with(
-            "error",
-            error.rsplit(OMISSION).next().unwrap_or_default().chars().take(300).collect::<String>(),
-        )
+    // Where errors are hidden, a link must not give their last line away.
+    let with_error =
+        |error: &str| if visit.shows_payloads() { failed.with("error_like", error) } else { failed.clone() };
+    let shown = |error: &'_ str| {
+        error
+            .split(OMISSION)
+            .take(if visit.shows_payloads() { usize::MAX } else { 1 })
+            .collect::<Vec<_>>()
+            .join(OMISSION)
     };
     let body = html! {
         div #errors .card.flush data-live[limit <= FIRST_JOBS] {
@@ -41,7 +45,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
                             @let url = group.error.as_deref().map_or(failed.clone(), with_error).url("queue");
                             tr {
                                 td.num { (count_link(group.jobs, &url, true)) }
-                                td.wide.wrap { a.plain href=(url) { code { (format::cut(group.error.as_deref().unwrap_or("All other errors"), 400)) } } }
+                                td.wide.wrap { a.plain href=(url) { code { (shown(group.error.as_deref().unwrap_or("All other errors"))) } } }
                                 td.optional { (job_link(group.example)) }
                             }
                         }

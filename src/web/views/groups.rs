@@ -15,6 +15,8 @@ use super::settings::limit_fields;
 const MAX_GROUPS: usize = 200;
 /// On the page of all queues.
 const MAX_GROUPS_EACH: usize = 10;
+/// A pause that ends later than this is meant to last until it is resumed.
+const NO_END: std::time::Duration = std::time::Duration::from_secs(50 * 365 * 86_400);
 const NO_GROUPS: &str = "Jobs that are pushed with a group, such as a host or a tenant, take turns. A group is listed while it has work or limits.";
 
 pub fn page(visit: &Visit) -> Result<Page> {
@@ -89,7 +91,8 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
 fn status(group: &GroupStatus) -> Markup {
     html! {
         @if let Some(until) = group.paused_until() {
-            span.badge.failed { "paused" } span.muted.optional { " ends " (moment(until)) }
+            span.badge.failed { "paused" }
+            @if until < std::time::SystemTime::now() + NO_END { span.muted.optional { " ends " (moment(until)) } }
         } @else if group.limits.get_max_running().is_some_and(|max| group.running >= max) {
             span.badge.scheduled { "at its limit" }
         } @else if let Some(time) = group.throttled_for {

@@ -42,7 +42,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 (empty("No queue has such a name", "Names are compared in the same letter case."))
             } @else {
                 table {
-                    thead { tr { th { "Queue" } @for state in COLUMNS { th.num.optional[is_minor(state)] { (state) } } th.num.optional { "Done" } th.num.optional { "Next has waited" } } }
+                    thead { tr { th { "Queue" } @for state in COLUMNS { th.num.optional[is_minor(state)] { (state) } } th.num.optional { "Done in all" } th.num.optional { "Next has waited" } } }
                     tbody { @for stats in queues { (row(stats)) } }
                 }
             }

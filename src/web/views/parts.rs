@@ -58,7 +58,7 @@ pub fn payload_cell(visit: &Visit, job: &Job) -> Markup {
                 Some(payload) => code.line { (format::cut(&payload, CELL_CHARS)) },
                 None => span.muted { "hidden" },
             }
-            @if let Some(error) = job.last_error() { span.line.error { (format::cut(error, CELL_CHARS)) } }
+            @if let Some(error) = job.last_error() { span.line.error { (format::cut(visit.reveal_error(error), CELL_CHARS)) } }
         }
     }
 }
@@ -69,7 +69,7 @@ pub fn text_block(text: Option<&str>) -> Markup {
     let shown = format::cut(text, BLOCK_CHARS);
     html! {
         pre tabindex="0" { code { (format::indented(&shown)) } }
-        @if shown != text { p.muted { "This is the start of " (format::number(text.len() as u64)) " bytes. `sledq show` prints all." } }
+        @if shown != text { p.muted { "This is the start of " (format::number(text.len() as u64)) " bytes. " code { "sledq show" } " prints all." } }
     }
 }
 

@@ -33,7 +33,12 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let mut slice = search.slice(&queue, params)?;
     let wanted = params.parse("rows")?.unwrap_or(PAGE_ROWS).clamp(1, PAGE_ROWS);
     let (jobs, next) = match params.parse("id")? {
-        Some(id) => (Vec::from_iter(visit.store().job(id)?.filter(|job| job.queue() == queue.name())), None),
+        Some(id) => (
+            Vec::from_iter(visit.store().job(id)?.filter(|job| {
+                job.queue() == queue.name() && search.state.is_none_or(|state| state == job.state())
+            })),
+            None,
+        ),
         None => (
             slice.by_ref().take(wanted).collect::<sledq::Result<_>>()?,
             next_slice(&slice, &params.without(&["done", "n", "rows"]))?,
@@ -48,7 +53,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
         form #selection method="post" action="act" {
             (hidden_fields(&asked))
             div.card.flush {
-                @if visit.may_change() && !params.has("id") { (toolbar(&search)) }
+                @if visit.may_change() { (toolbar(&search, !params.has("id"))) }
                 div #jobs data-live[is_live] {
                     table hidden[jobs.is_empty()] {
                         thead {
@@ -82,7 +87,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
 fn nothing(has_looked: bool) -> Markup {
     match has_looked {
         true => empty(
-            "No more jobs match",
+            "No job matches",
             "Text is compared in the same letter case. Try another state, or fewer conditions.",
         ),
         false => empty(
@@ -111,9 +116,10 @@ fn search_form(visit: &Visit) -> Markup {
     let condition = |label, name, hint| field(label, name, params.get(name), hint);
     html! {
         form.search action="queue" role="search" {
-            (hidden_fields(&params.only(&["queue", "state", "batch"])))
-            @if visit.shows_payloads() { (condition("Payload holds", "payload", "")) }
-            (condition("Error holds", "error", ""))
+            (hidden_fields(&params.only(&["queue", "state"])))
+            @if visit.shows_payloads() { (condition("Payload holds", "payload", "")) (condition("Error holds", "error", "")) }
+            @if params.has("error_like") { (condition("Error is", "error_like", "")) }
+            @if params.has("batch") { (condition("Batch", "batch", "")) }
             (condition("Group", "group", ""))
             (condition("Id", "id", ""))
             (condition("Older than", "older_than", "such as 2h"))
@@ -124,10 +130,12 @@ fn search_form(visit: &Visit) -> Markup {
     }
 }
 
-fn toolbar(search: &Search) -> Markup {
+fn toolbar(search: &Search, offers_all: bool) -> Markup {
     html! {
         div.toolbar {
-            label.check { input #matching type="checkbox" name="all" value="1"; "All that match, on every page" }
+            // Enter presses a form's first button, unless that is disabled.
+            input type="submit" disabled hidden;
+            label.check hidden[!offers_all] { input #matching type="checkbox" name="all" value="1"; "All that match, on every page" }
             span #picked .muted role="status" {}
             @for change in JobChange::ALL.into_iter().filter(|change| search.state.is_none_or(|state| change.applies_to(state))) {
                 button.danger[change == JobChange::Purge] name="do" value=(change.name()) { (change.verb()) }
@@ -144,7 +152,7 @@ fn row(visit: &Visit, job: &Job) -> Markup {
             (payload_cell(visit, job))
             td.optional.name { bdi { (job.group().unwrap_or_default()) } }
             td.num.optional { (job.attempts()) " / " (job.max_attempts()) }
-            td { (state_badge(job.state())) }
+            td { (state_badge(job.state())) @if job.due().is_some_and(|due| due <= std::time::SystemTime::now()) { span.muted { " due" } } }
             td.optional.muted { (moment(job.due().unwrap_or(job.updated()))) }
         }
     }

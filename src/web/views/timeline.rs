@@ -65,7 +65,7 @@ pub fn timeline(visit: &Visit, job: &Job, runs: &[CommandRun]) -> Markup {
             job.state() == State::Cancelled && error.at() == job.updated() || error.attempt() == 0;
         let title =
             if is_cancel { "Reason".to_owned() } else { format!("Attempt {} failed", error.attempt()) };
-        entries.push((error.at(), State::Failed, html! { b { (title) } (took(job, error.at())) pre.error tabindex="0" { code { (error.message()) } } }));
+        entries.push((error.at(), State::Failed, html! { b { (title) } (took(job, error.at())) pre.error tabindex="0" { code { (visit.reveal_error(error.message())) } } }));
     }
     entries.extend(present(job));
     entries.sort_by_key(|(time, ..)| *time);
