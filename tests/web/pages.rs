@@ -64,9 +64,9 @@ fn pages_and_slices_lead_through_every_job_that_matches_once() -> Outcome {
 #[test]
 fn selected_jobs_that_have_left_their_list_are_spared() -> Outcome {
     let (store, client) = with_jobs()?;
-    store.cancel(2.into())?;
+    store.cancel("2".parse()?)?;
     client.post("do=purge&queue=q&state=ready&id=2&id=3&confirmed=1");
-    assert_eq!((store.job(2.into())?.is_some(), store.job(3.into())?.is_some()), (true, false));
+    assert_eq!((store.job("2".parse()?)?.is_some(), store.job("3".parse()?)?.is_some()), (true, false));
     assert!(client.get("queue?queue=q&state=completed&id=1").texts("#jobs .id").is_empty());
     Ok(())
 }
