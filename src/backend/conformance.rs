@@ -45,11 +45,10 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
 }
 
 fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject, [JobId; 3])) {
-        let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
-        let subject = Subject { backend: store.backend.clone(), queue, clock };
-        let pushed =
-            subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
-        test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
+    let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+    let subject = Subject { backend: store.backend.clone(), queue, clock };
+    let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
+    test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
 }
 
 impl Subject {

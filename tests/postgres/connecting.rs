@@ -159,7 +159,7 @@ fn it_works_through_transaction_pooling() -> Outcome {
         users.display()
     );
     let _pooler =
-        server.keep(Command::new(program("pgbouncer")).arg(server.write("pgbouncer.ini", &settings)));
+        server.keep(Command::new(program("pgbouncer")).arg(server.write("pgbouncer.ini", &settings)), "KILL");
     let url = format!("postgres://sledq@127.0.0.1:{port}/postgres");
     server.await_answer(&url);
     let [here, there] =

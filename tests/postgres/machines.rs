@@ -78,9 +78,8 @@ fn a_bound_and_a_unique_key_hold_against_pushers_that_race() -> Outcome {
     let _bounded = stores[0].sized_queue::<u32>("bounded", 10)?;
     let push = |store: &Store| {
         let (bounded, keyed) = (store.queue::<u32>("bounded").unwrap(), store.queue::<u32>("keyed").unwrap());
-        let is_new = |number: &u32| {
-            keyed.push_unique(&number.to_string(), number, JobOptions::new()).unwrap().is_new()
-        };
+        let is_new =
+            |number: &u32| keyed.push_unique(number.to_string(), number, JobOptions::new()).unwrap().is_new();
         ((0..20).filter(|number| bounded.try_push(number).is_ok()).count(), (0..50).filter(is_new).count())
     };
     let pushed = thread::scope(|scope| {

@@ -12,8 +12,7 @@ use std::time::{Duration, Instant};
 
 const NOBODY: u32 = 65534;
 /// Runs a server until its standard input says so or is closed, so that it cannot outlive the test.
-const KEEPER: &str =
-    r#"dir=$1; shift; "$@" & read -r word; kill -QUIT $!; wait; [ "$word" = keep ] || rm -rf "$dir""#;
+const KEEPER: &str = r#"dir=$1 signal=$2; shift 2; "$@" & read -r word; kill -"$signal" $!; wait; [ "$word" = keep ] || rm -rf "$dir""#;
 /// The tests crash the server, never the machine.
 pub const FOR_TESTS: [&str; 2] = ["fsync=off", "max_connections=400"];
 
@@ -77,7 +76,7 @@ impl Server {
         let mut command = Command::new(program("postgres"));
         command.args(["-D", "data", "-h", "127.0.0.1", "-p", &self.port.to_string(), "-k"]).arg(&self.dir);
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
-        self.running = Some(self.keep(&command));
+        self.running = Some(self.keep(&command, "QUIT"));
         self.await_answer(&self.url());
     }
 
@@ -106,11 +105,16 @@ impl Server {
         path
     }
 
-    /// Runs a program as the server's user and in its directory.
-    pub fn keep(&self, program: &Command) -> Keeper {
+    /// Runs a program as the server's user and in its directory. `signal` ends it at once.
+    pub fn keep(&self, program: &Command, signal: &str) -> Keeper {
         let log = std::fs::File::options().create(true).append(true).open(self.dir.join("log")).unwrap();
         let mut command = self.command("sh");
-        command.args(["-c", KEEPER, "sh"]).arg(&self.dir).arg(program.get_program()).args(program.get_args());
+        command
+            .args(["-c", KEEPER, "sh"])
+            .arg(&self.dir)
+            .arg(signal)
+            .arg(program.get_program())
+            .args(program.get_args());
         Keeper(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).spawn().unwrap())
     }
 

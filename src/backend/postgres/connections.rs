@@ -38,7 +38,7 @@ pub struct Connections {
     returned: Condvar,
 }
 
-pub struct Lent<'a>(Option<Connection>, &'a Connections);
+pub struct Lent<'a>(Connection, &'a Connections);
 
 impl Dialer {
     pub fn new(address: Address) -> Result<Arc<Self>> {
@@ -139,7 +139,7 @@ impl Connections {
     pub fn lend(&self, until: Instant) -> Option<Lent<'_>> {
         let mut idle = self.idle.lock();
         self.returned.wait_while_until(&mut idle, |idle| idle.is_empty(), until);
-        idle.pop().map(|connection| Lent(Some(connection), self))
+        idle.pop().map(|connection| Lent(connection, self))
     }
 }
 
@@ -153,19 +153,20 @@ impl Deref for Lent<'_> {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        self.0.as_ref().expect("it is there until the drop")
+        &self.0
     }
 }
 
 impl DerefMut for Lent<'_> {
     fn deref_mut(&mut self) -> &mut Connection {
-        self.0.as_mut().expect("it is there until the drop")
+        &mut self.0
     }
 }
 
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
-        self.1.idle.lock().extend(self.0.take());
+        let unopened = Connection::new(&self.0.dialer, self.0.slot);
+        self.1.idle.lock().push(std::mem::replace(&mut self.0, unopened));
         self.1.returned.notify_one();
     }
 }

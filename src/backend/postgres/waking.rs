@@ -139,14 +139,13 @@ impl Remote {
                     || condition == Condition::WorkOrFinished && outlook.is_finished;
                 return Ok((outlook.has_work || is_over, outlook.alarm));
             }
-            Topic::Room(queue, jobs, ticket) => {
-                let (outlook, wanted) = (
-                    self.outlook(queue)?,
-                    jobs.saturating_add(self.waking.room_to_leave(queue, Some(ticket))),
-                );
+            // Only the first in line asks the server. When it leaves, the next does.
+            Topic::Room(queue, _, ticket) if self.waking.room_to_leave(queue, Some(ticket)) > 0 => false,
+            Topic::Room(queue, jobs, _) => {
+                let outlook = self.outlook(queue)?;
                 outlook.is_closed
                     || outlook.bound.is_some_and(|max| jobs > max)
-                    || outlook.room.is_none_or(|room| wanted <= room)
+                    || outlook.room.is_none_or(|room| jobs <= room)
             }
             Topic::End(id) => self.read(call!("has_ended", id))?,
             Topic::Handover(queue, message) => self.read(call!("is_handed_over", queue, message))?,
