@@ -15,7 +15,8 @@ use crate::backend::errands::{Errand, Errands};
 use crate::backend::in_hand::InHand;
 use crate::backend::watches::{Awaiter, Listener};
 use crate::model::{
-    Deadline, Ending, PoolTake, QueueId, QueueInfo, Result, Settlement, TakenJob, Topic, Wait, catch_panic,
+    Deadline, Ending, Error, PoolTake, QueueId, QueueInfo, Result, Settlement, TakenJob, Topic, Wait,
+    catch_panic,
 };
 use crate::worker::failure::Failure;
 use crate::worker::plan::OnError;
@@ -48,7 +49,9 @@ impl Dispatcher {
         let (mut running, _stops) = (FuturesUnordered::new(), StopOnDrop(self));
         let ending = match select(pin!(self.serve(&mut running)), pin!(until_stopping(&self.shared))).await {
             Either::Left((ending, _)) => ending,
-            Either::Right(_) => Ok(Ending::Stopped),
+            Either::Right(_) if self.shared.is_stopping() => Ok(Ending::Stopped),
+            // That wait also ends when the store closes, and a take under way may not have heard yet.
+            Either::Right(_) => Err(Error::StoreClosed),
         };
         let (shared, reason) = (self.shared.clone(), *ending.as_ref().unwrap_or(&Ending::Stopped));
         self.errands.start(move |_| shared.end(reason)).await;

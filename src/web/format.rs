@@ -5,7 +5,7 @@ use std::time::Duration;
 /// With all its digits, in groups of three.
 pub fn number(number: u64) -> String {
     let digits = number.to_string();
-    let with_comma = |(index, digit)| {
+    let with_comma = |(index, digit): (usize, char)| {
         [(index > 0 && (digits.len() - index).is_multiple_of(3)).then_some(','), Some(digit)]
     };
     digits.char_indices().flat_map(with_comma).flatten().collect()
