@@ -15,8 +15,6 @@ mod frontier;
 mod growth;
 mod neighbours;
 mod ours;
-#[cfg(feature = "postgres")]
-mod postgres;
 mod processes;
 mod report;
 mod rows;

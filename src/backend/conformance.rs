@@ -20,11 +20,7 @@ struct Subject {
     clock: ManualClock,
 }
 
-#[cfg(all(unix, feature = "postgres"))]
-#[path = "../../tests/postgres/server.rs"]
-mod server;
-
-/// Runs `test` on a queue with three jobs, once for each backend. With `SLEDQ_BACKEND=postgres`, a server is one.
+/// Runs `test` on a queue with three jobs, once for each backend.
 fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
     let ways: &[_] =
         if cfg!(unix) { &[Sharing::Always, Sharing::WhenFree, Sharing::Never] } else { &[Sharing::Always] };
@@ -34,21 +30,13 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
         let open = |config| OpenStore::open(dir.path(), &config).unwrap();
         let _owner =
             (sharing == Sharing::Never).then(|| open(StoreConfig { control_socket: true, ..config.clone() }));
-        with_three_jobs(&open(StoreConfig { sharing, ..config }), clock, &test);
+        let store = open(StoreConfig { sharing, ..config });
+        let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+        let subject = Subject { backend: store.backend.clone(), queue, clock };
+        let pushed =
+            subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
+        test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
     }
-    #[cfg(all(unix, feature = "postgres"))]
-    if std::env::var_os("SLEDQ_BACKEND").is_some_and(|backend| backend == "postgres") {
-        let (url, clock) = (server::Server::shared().new_url(), ManualClock::new(UNIX_EPOCH));
-        let config = StoreConfig { clock: Some(clock.clone()), ..StoreConfig::default() };
-        with_three_jobs(&OpenStore::connect_postgres(&url, &config).unwrap(), clock, &test);
-    }
-}
-
-fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject, [JobId; 3])) {
-    let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
-    let subject = Subject { backend: store.backend.clone(), queue, clock };
-    let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
-    test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
 }
 
 impl Subject {

@@ -3,20 +3,11 @@
 use std::io::{self, BufWriter, Write};
 
 use super::line::{EXPORT_VERSION, Line};
-use super::snapshot::{Piece, Show, Snapshot};
+use super::snapshot::{Piece, Snapshot};
 use crate::engine::runtime::engine::Engine;
 use crate::model::{Error, Result};
 
 pub(crate) fn export(engine: &Engine, out: impl Write) -> Result<()> {
-    let snapshot = Snapshot::of(engine)?;
-    of_pieces(out, snapshot.next_id, |show| snapshot.for_each(show))
-}
-
-pub(crate) fn of_pieces(
-    out: impl Write,
-    next_id: u64,
-    for_each: impl FnOnce(Show) -> Result<()>,
-) -> Result<()> {
     let failed = |cause: io::Error| Error::Stream { action: "write the export", cause: cause.into() };
     let mut out = BufWriter::with_capacity(64 << 10, out);
     let mut write = |line: Line| {
@@ -26,8 +17,9 @@ pub(crate) fn of_pieces(
             .map_err(failed)
     };
 
-    write(Line::Store { format: EXPORT_VERSION, next_id })?;
-    for_each(&mut |piece| {
+    let snapshot = Snapshot::of(engine)?;
+    write(Line::Store { format: EXPORT_VERSION, next_id: snapshot.next_id })?;
+    snapshot.for_each(|piece| {
         write(match piece {
             Piece::Of(queue, item) => Line::from_item(queue, item),
             Piece::Flow(item) => Line::from_flow_item(item),

@@ -45,7 +45,9 @@ macro_rules! trace {
         #[cfg(feature = "tracing")]
         tracing::event!(target: "sledq", tracing::Level::$level, $($field = $value,)* $message);
         #[cfg(not(feature = "tracing"))]
-        let _ = || ($($value,)*);
+        let _ = || {
+            $(let _ = &$value;)*
+        };
     }};
 }
 pub(crate) use trace;

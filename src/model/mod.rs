@@ -33,7 +33,6 @@ mod parse;
 mod payload;
 mod queue_options;
 mod record;
-mod refusals;
 mod schedule;
 mod settings;
 mod shape;
@@ -60,11 +59,7 @@ pub use self::clock::ManualClock;
 pub(crate) use self::clock::{Clock, ClockListener, Deadline, Now};
 pub use self::codec::Codec;
 pub use self::config::Durability;
-#[cfg(feature = "postgres")]
-pub(crate) use self::config::is_postgres_url;
-pub(crate) use self::config::{
-    FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig, check_is_no_url,
-};
+pub(crate) use self::config::{FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig};
 #[cfg(feature = "untyped")]
 pub(crate) use self::content::{Content, ShownPayload};
 pub use self::cursor::Cursor;
@@ -97,7 +92,7 @@ pub(crate) use self::limits::GroupRule;
 pub use self::limits::Limits;
 pub(crate) use self::lines::{BadLine, Lines, Next, Separator};
 pub(crate) use self::migration::{Migrated, ToMigrate};
-#[cfg(any(unix, feature = "postgres"))]
+#[cfg(unix)]
 pub(crate) use self::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::options::check_key;

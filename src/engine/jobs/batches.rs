@@ -14,6 +14,7 @@ use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{BATCHES, MEMBERS, TreeKind};
 use crate::model::{
     BatchChange, BatchId, BatchSettings, BatchStatus, Error, Job, JobChange, JobId, Result, State, Wait,
+    check_name,
 };
 use crate::storage::{Key, Room, Trees};
 
@@ -23,7 +24,10 @@ const PAGE_BYTES: usize = 1 << 20;
 
 /// The batch of that name, made if need be.
 pub(crate) fn open(engine: &Engine, name: &str) -> Result<BatchId> {
-    BatchSettings::check_name(name)?;
+    if name.is_empty() {
+        return Err(Error::invalid("a batch's name cannot be empty; give it one"));
+    }
+    check_name("batch name", name)?;
     engine.step(|step| match step.state.flows.named(name) {
         Some(id) => Ok(id),
         None if step.state.is_importing => Err(Error::Importing),
@@ -171,10 +175,14 @@ fn change_members(engine: &Engine, id: BatchId, kinds: &[TreeKind], change: JobC
 }
 
 fn delete(step: &mut StepContext, id: BatchId, unfinished: u64) -> Result<()> {
-    if unfinished == 0 && Node::require(step.storage.reader(), id.into())?.pins == 0 {
+    let problem = if unfinished > 0 {
+        "has unfinished members; cancel it first"
+    } else if Node::require(step.storage.reader(), id.into())?.pins > 0 {
+        "is a prerequisite of jobs that may still run; let them complete, or cancel and purge them"
+    } else {
         return remove(step, id);
-    }
-    Err(Error::batch_in_use(&step.state.flows.require_batch(id)?.settings.name, unfinished > 0))
+    };
+    Err(Error::invalid(format!("batch {:?} {problem}", step.state.flows.require_batch(id)?.settings.name)))
 }
 
 fn remove(step: &mut StepContext, id: BatchId) -> Result<()> {

@@ -130,7 +130,9 @@ impl LinkPlan {
         pushes: impl Iterator<Item = JobRef>,
     ) -> Result<()> {
         if trees.head(STEPS, step_key(token.id, &step))?.is_some() {
-            return Err(Error::step_taken(&step));
+            return Err(Error::invalid(format!(
+                "the job has a step named {step:?} already; give each its own name"
+            )));
         }
         self.name(trees, JobRef::Stored(token.id))?;
         let mut parent = Parent { token, step, children: Vec::new(), unlinked: BTreeSet::new() };

@@ -9,7 +9,7 @@ use super::queue_head::queue_page;
 pub fn page(visit: &Visit) -> Result<Page> {
     let queue = visit.queue()?;
     let fields = html! {
-        (payload_fields(None, visit.store().payload_rules(queue.name())?.check_text("text").is_ok(), "It must fit the type of the queue's other jobs."))
+        (payload_fields(None, false, "It must fit the type of the queue's other jobs."))
         (blank_field("Score, lowest first", "score", "0"))
         (blank_field("Delay", "delay", "such as 10m"))
         (blank_field("Group", "group", "none"))

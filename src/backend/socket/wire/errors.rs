@@ -53,7 +53,6 @@ variants! {
         26 CodecMismatch { queue, stored, requested },
         27 TooLarge { what, bytes, limit, advice },
         28 Invalid { reason },
-        29 Server { path, reason },
     }
 }
 
