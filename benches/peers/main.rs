@@ -15,6 +15,8 @@ mod frontier;
 mod growth;
 mod neighbours;
 mod ours;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod processes;
 mod report;
 mod rows;

@@ -105,12 +105,14 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "sqlite urls" => frontier::sqlite_urls(trial),
         "beanstalkd" => servers::beanstalkd(&trial.times(0.02)),
         "redis" => servers::redis(&trial.times(0.02)),
+        #[cfg(feature = "postgres")]
+        _ if let Some(figures) = crate::postgres::run(name, trial) => figures,
         _ => Err(format!("there is no trial named {name:?}").into()),
     }
 }
 
 pub fn is_long(name: &str) -> bool {
-    ["10 million", "urls", "idle", "N ", "pages of"].iter().any(|word| name.contains(word))
+    ["10 million", "urls", "idle", "N ", "pages of", "a million"].iter().any(|word| name.contains(word))
 }
 
 #[derive(Clone, Copy)]
@@ -155,6 +157,12 @@ pub fn all() -> Vec<Row> {
         figure: dashboard::PAGE,
         unit: " ms",
         ..speed(name, trial, "an empty store", "no pages", AtMost(50.0))
+    };
+    #[cfg(feature = "postgres")]
+    let claim_on_server = |name, trial| Row {
+        figure: crate::postgres::CLAIM,
+        unit: " µs",
+        ..speed(name, trial, "a new store", "new server", AtMost(2.0))
     };
     let growth = |name, figure, [small, large]: [_; 2], peer| Row {
         figure,
@@ -223,6 +231,26 @@ pub fn all() -> Vec<Row> {
             unit: " MiB",
             ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
         },
+        #[cfg(feature = "postgres")]
+        speed(
+            "PostgreSQL: push, claim, ack",
+            "server",
+            "a hand-written loop",
+            "server by hand",
+            AtLeast(0.7),
+        ),
+        #[cfg(feature = "postgres")]
+        speed(
+            "PostgreSQL: a pool of 16",
+            "server pool",
+            "a hand-written loop",
+            "server by hand",
+            AtLeast(3.0),
+        ),
+        #[cfg(feature = "postgres")]
+        claim_on_server("PostgreSQL: a claim with a million queued", "server with a million"),
+        #[cfg(feature = "postgres")]
+        claim_on_server("PostgreSQL: a claim after a million", "server after a million"),
         page("dashboard: slowest page, 10 million jobs", "pages of 10 million"),
         page("dashboard: slowest page, 10,000 queues", "pages of many queues"),
         speed(

@@ -20,7 +20,11 @@ struct Subject {
     clock: ManualClock,
 }
 
-/// Runs `test` on a queue with three jobs, once for each backend.
+#[cfg(all(unix, feature = "postgres"))]
+#[path = "../../tests/postgres/server.rs"]
+mod server;
+
+/// Runs `test` on a queue with three jobs, once for each backend. With `SLEDQ_BACKEND=postgres`, a server is one.
 fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
     let ways: &[_] =
         if cfg!(unix) { &[Sharing::Always, Sharing::WhenFree, Sharing::Never] } else { &[Sharing::Always] };
@@ -30,13 +34,21 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
         let open = |config| OpenStore::open(dir.path(), &config).unwrap();
         let _owner =
             (sharing == Sharing::Never).then(|| open(StoreConfig { control_socket: true, ..config.clone() }));
-        let store = open(StoreConfig { sharing, ..config });
-        let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
-        let subject = Subject { backend: store.backend.clone(), queue, clock };
-        let pushed =
-            subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
-        test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
+        with_three_jobs(&open(StoreConfig { sharing, ..config }), clock, &test);
     }
+    #[cfg(all(unix, feature = "postgres"))]
+    if std::env::var_os("SLEDQ_BACKEND").is_some_and(|backend| backend == "postgres") {
+        let (url, clock) = (server::Server::shared().new_url(), ManualClock::new(UNIX_EPOCH));
+        let config = StoreConfig { clock: Some(clock.clone()), ..StoreConfig::default() };
+        with_three_jobs(&OpenStore::connect_postgres(&url, &config).unwrap(), clock, &test);
+    }
+}
+
+fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject, [JobId; 3])) {
+    let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+    let subject = Subject { backend: store.backend.clone(), queue, clock };
+    let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
+    test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
 }
 
 impl Subject {
@@ -68,22 +80,22 @@ fn a_batch_of_settlements_passes_over_lost_claims() {
         assert!(subject.backend.change_job(ids[1], &JobChange::Cancel).unwrap());
         let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
         let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
-        assert_eq!(lost, LostClaims(1));
+        assert_eq!(lost, LostClaims(vec![ids[1]]));
         assert_eq!(subject.states(&ids), [None, Some(State::Cancelled), Some(State::Failed)]);
     });
 }
 
 #[test]
 fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
-    for_each_backend(|subject, _| {
+    for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert_eq!(subject.backend.extend(&claims[..2], 2 * LEASE).unwrap(), LostClaims(0));
+        assert_eq!(subject.backend.extend(&claims[..2], 2 * LEASE).unwrap(), LostClaims::default());
         subject.clock.advance(LEASE);
         assert_eq!(
             Vec::from_iter(claims.iter().map(|claim| subject.backend.is_held(*claim))),
             [true, true, false]
         );
-        assert_eq!(subject.backend.extend(&claims, LEASE).unwrap(), LostClaims(1));
+        assert_eq!(subject.backend.extend(&claims, LEASE).unwrap(), LostClaims(vec![ids[2]]));
     });
 }
 

@@ -63,17 +63,15 @@ impl Errands {
 
     /// Like [`call`](Self::call), for a caller that cannot wait for the answer.
     pub fn leave(&self, context: &'static str, call: impl Fn(&dyn Backend) -> Result<()> + Send + 'static) {
-        let report = move |answer: Result<()>| {
-            answer
-                .err()
-                .filter(|error| !error.is_job_gone())
-                .into_iter()
-                .for_each(|error| error.report(context))
-        };
         match self.try_now(&call) {
-            Some(answer) => report(answer),
-            None => drop(self.start(move |backend| report(call(backend)))),
+            Some(answer) => report(context, answer),
+            None => drop(self.start_reporting(context, call)),
         }
+    }
+
+    /// Like [`start`](Self::start), for a call whose error nobody could act on.
+    pub fn start_reporting(&self, context: &'static str, call: impl FnOnce(&dyn Backend) -> Result<()> + Send + 'static) -> Errand<()> {
+        self.start(move |backend| report(context, call(backend)))
     }
 
     /// `call` must not hold a `Store`, since a close waits for it.
@@ -90,6 +88,10 @@ impl Errands {
     pub fn finish(&self) {
         self.0.all_done.wait_while(&mut self.0.under_way.lock(), |under_way| *under_way > 0);
     }
+}
+
+fn report(context: &'static str, answer: Result<()>) {
+    answer.err().filter(|error| !error.is_job_gone()).inspect(|error| error.report(context));
 }
 
 struct UnderWay(Arc<Shared>);

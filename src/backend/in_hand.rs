@@ -45,39 +45,60 @@ impl Drop for InHand {
     #[inline]
     fn drop(&mut self) {
         if let Some(errands) = self.errands.as_ref().filter(|_| !self.jobs.is_empty()) {
-            let claims = Vec::from_iter(self.jobs.iter().map(|job| (job.token, Settlement::Release)));
-            errands.leave("returning the jobs of a dropped future", move |backend| {
-                backend.settle(&claims).map(drop)
-            });
+            errands.leave("returning the jobs of a dropped future", release(&self.jobs));
         }
     }
+}
+
+fn release(jobs: &TakenJobs) -> impl Fn(&dyn Backend) -> Result<()> + use<> {
+    let claims = Vec::from_iter(jobs.iter().map(|job| (job.token, Settlement::Release)));
+    move |backend| backend.settle(&claims).map(drop)
 }
 
 type Taken = Result<TakeOutcome<InHand>>;
 
 /// What a helper thread has taken. Its jobs are given back unless it is opened in time.
 struct Parcel {
-    taken: Arc<Mutex<Option<Taken>>>,
+    content: Arc<Mutex<Option<Content>>>,
     _timer: Option<Listener>,
+}
+
+enum Content {
+    Taken(Taken),
+    /// Another take must wait for this, or it would pass those jobs over.
+    GivingBack(Errand<()>),
 }
 
 impl Parcel {
     fn new(taken: Taken, backend: &dyn Backend, time: Duration) -> Self {
         let has_jobs = matches!(taken, Ok(TakeOutcome::Taken(_)));
-        let (taken, watches) = (Arc::new(Mutex::new(Some(taken))), backend.watches());
+        let (content, watches) = (Arc::new(Mutex::new(Some(Content::Taken(taken)))), backend.watches());
         let start_timer = || {
-            let taken = Arc::downgrade(&taken);
-            let give_back = waker_from(move || drop(taken.upgrade().and_then(|taken| taken.lock().take())));
+            let content = Arc::downgrade(&content);
+            let give_back = waker_from(move || content.upgrade().into_iter().for_each(|content| give_back(&mut content.lock())));
             // Without a timer, the jobs wait for as long as the future lives.
             watches
                 .listen(Topic::Time, Awaiter::Relay, Some(Deadline::after(time, &watches.clock)), give_back)
                 .ok()
         };
-        Self { _timer: has_jobs.then(start_timer).flatten(), taken }
+        Self { _timer: has_jobs.then(start_timer).flatten(), content }
     }
 
-    fn open(self) -> Option<Taken> {
-        self.taken.lock().take()
+    /// `None` if its jobs are back in their queue.
+    async fn open(self) -> Option<Taken> {
+        let content = self.content.lock().take();
+        match content? {
+            Content::Taken(taken) => return Some(taken),
+            Content::GivingBack(errand) => errand.await,
+        }
+        None
+    }
+}
+
+fn give_back(content: &mut Option<Content>) {
+    if let Some(Content::Taken(Ok(TakeOutcome::Taken(InHand { jobs, errands: Some(errands) })))) = content {
+        let errand = errands.start_reporting("returning the jobs of an idle future", release(&std::mem::take(jobs)));
+        *content = Some(Content::GivingBack(errand));
     }
 }
 
@@ -101,7 +122,7 @@ impl Takes {
     pub async fn take(&self, errands: &Errands, request: TakeRequest) -> Taken {
         if let Some(errand) = self.adopt(request)
             && let Some(taken @ (Ok(TakeOutcome::Taken(_)) | Err(_))) =
-                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await
+                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await
         {
             return taken;
         }
@@ -119,7 +140,7 @@ impl Takes {
                 let taken = backend.take(TakeRequest { mode, ..request });
                 Parcel::new(taken.map(|taken| taken.map(|jobs| InHand::new(jobs, &guard))), backend, time)
             });
-            if let Some(taken) = (Adoptable { takes: self, errands, request, errand: Some(errand) }).await {
+            if let Some(taken) = (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await {
                 return taken;
             }
             time = time.saturating_mul(2);
@@ -151,13 +172,13 @@ struct Adoptable<'a> {
 }
 
 impl Future for Adoptable<'_> {
-    type Output = Option<Taken>;
+    type Output = Parcel;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Taken>> {
-        let taken =
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Parcel> {
+        let parcel =
             ready!(self.errand.as_mut().map_or(Poll::Pending, |errand| Pin::new(errand).poll(context)));
         self.errand = None;
-        Poll::Ready(taken.open())
+        Poll::Ready(parcel)
     }
 }
 

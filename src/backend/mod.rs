@@ -5,6 +5,8 @@
 //!                  ^
 //! the command --> Client --(this process owns the store)--> Session
 //!                        '-(another does)--> sledq.sock ----'
+//!
+//! handles --> dyn Backend --> PostgresClient --> a server
 //! ```
 
 #[cfg(test)]
@@ -16,6 +18,8 @@ pub(crate) mod in_hand;
 pub(crate) mod interface;
 mod local;
 pub(crate) mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod readiness;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;

@@ -9,7 +9,7 @@ use super::interface::Backend;
 use super::readiness::Readiness;
 use super::socket::client::Client;
 use super::socket::owner::Owner;
-use crate::model::{Error, HomeProcess, Result, Sharing, StoreConfig};
+use crate::model::{Error, HomeProcess, Result, Sharing, StoreConfig, check_is_no_url};
 
 /// A store that this process has open. Dropping it closes the store, even if some thread still holds
 /// the backend.
@@ -29,6 +29,7 @@ pub(crate) struct OpenStore {
 
 impl OpenStore {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
+        check_is_no_url(path)?;
         let (backend, owner): (Arc<dyn Backend>, _) =
             if config.sharing == Sharing::Always && !config.only_looks {
                 let owner = Owner::open_for_good(path, config)?;
@@ -36,7 +37,16 @@ impl OpenStore {
             } else {
                 (Arc::new(Client::open(path, config)?), None)
             };
-        Ok(Self {
+        Ok(Self::of(backend, owner))
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn connect_postgres(url: &str, config: &StoreConfig) -> Result<Self> {
+        Ok(Self::of(Arc::new(super::postgres::client::PostgresClient::connect(url, config)?), None))
+    }
+
+    fn of(backend: Arc<dyn Backend>, owner: Option<Owner>) -> Self {
+        Self {
             #[cfg(feature = "async")]
             errands: super::errands::Errands::new(backend.clone()),
             #[cfg(feature = "async")]
@@ -46,7 +56,7 @@ impl OpenStore {
             owner,
             home: HomeProcess::current(),
             directory: None,
-        })
+        }
     }
 
     pub fn close(&self) -> Result<()> {

@@ -104,7 +104,7 @@ impl Watches {
             let this = self.clone();
             let spawned =
                 std::thread::Builder::new().name("sledq-watches".to_owned()).spawn(move || this.run());
-            spawned.map_err(|cause| Error::Stream { action: "start a thread", cause: cause.into() })?;
+            spawned.map_err(Error::no_thread)?;
             lists.has_thread = true;
         }
         lists.last_waiter += 1;
@@ -137,6 +137,11 @@ impl Watches {
             .flat_map(|list| list.in_turn.values().chain(list.together.values()))
             .filter(|waiter| waiter.awaiter == Awaiter::Caller)
             .count()
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn num_awaiting(&self, topic: Topic) -> usize {
+        self.lists.lock().by_topic.get(&topic).map_or(0, |list| list.in_turn.len() + list.together.len())
     }
 
     /// Wakes all, and ends the thread. That is not joined, since a waker may be what closes the store.

@@ -3,16 +3,25 @@
 use std::path::Path;
 
 use super::restore::Restorer;
-use super::snapshot::{Piece, Snapshot};
+use super::snapshot::{Piece, Show, Snapshot};
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::runtime::engine::Engine;
-use crate::model::{ManualClock, Result, StoreConfig};
+use crate::model::{ManualClock, Result, SizeLimits, StoreConfig};
 use crate::storage::Staging;
 
 pub(crate) fn backup(engine: &Engine, path: &Path) -> Result<()> {
     let snapshot = Snapshot::of(engine)?;
-    build_store(engine.database.path(), path, snapshot.next_id, |restorer| {
-        snapshot.for_each(|piece| match piece {
+    of_pieces(engine.database.path(), path, snapshot.next_id, |show| snapshot.for_each(show))
+}
+
+pub(crate) fn of_pieces(
+    source: &Path,
+    path: &Path,
+    next_id: u64,
+    for_each: impl FnOnce(Show) -> Result<()>,
+) -> Result<()> {
+    build_store(source, path, next_id, |restorer| {
+        for_each(&mut |piece| match piece {
             Piece::Of(queue, item) => restorer.restore(&queue.name, item),
             Piece::Flow(item) => restorer.restore_flow(&item),
         })
@@ -26,15 +35,18 @@ pub(super) fn build_store(
     next_id: u64,
     fill: impl FnOnce(&mut Restorer) -> Result<()>,
 ) -> Result<()> {
+    crate::model::check_is_no_url(path)?;
     let staging = Staging::new(source, path)?;
-    // With time standing still, nothing expires or fires while the copy is made.
-    let clock = Some(ManualClock::new(std::time::UNIX_EPOCH));
-    let engine = OpenEngine::open(&staging.path(), &StoreConfig { clock, ..StoreConfig::default() }, || {
-        Ok(Vec::new())
-    })?;
+    let engine = open_still(&staging.path(), SizeLimits::default())?;
     let mut restorer = Restorer::new(&engine, next_id)?;
     fill(&mut restorer)?;
     restorer.finish()?;
     engine.close()?;
     staging.publish()
+}
+
+/// With time standing still, nothing expires or fires while a copy is made.
+pub(super) fn open_still(path: &Path, size_limits: SizeLimits) -> Result<OpenEngine> {
+    let clock = Some(ManualClock::new(std::time::UNIX_EPOCH));
+    OpenEngine::open(path, &StoreConfig { clock, size_limits, ..StoreConfig::default() }, || Ok(Vec::new()))
 }

@@ -3,11 +3,20 @@
 use std::io::{self, BufWriter, Write};
 
 use super::line::{EXPORT_VERSION, Line};
-use super::snapshot::{Piece, Snapshot};
+use super::snapshot::{Piece, Show, Snapshot};
 use crate::engine::runtime::engine::Engine;
 use crate::model::{Error, Result};
 
 pub(crate) fn export(engine: &Engine, out: impl Write) -> Result<()> {
+    let snapshot = Snapshot::of(engine)?;
+    of_pieces(out, snapshot.next_id, |show| snapshot.for_each(show))
+}
+
+pub(crate) fn of_pieces(
+    out: impl Write,
+    next_id: u64,
+    for_each: impl FnOnce(Show) -> Result<()>,
+) -> Result<()> {
     let failed = |cause: io::Error| Error::Stream { action: "write the export", cause: cause.into() };
     let mut out = BufWriter::with_capacity(64 << 10, out);
     let mut write = |line: Line| {
@@ -17,9 +26,8 @@ pub(crate) fn export(engine: &Engine, out: impl Write) -> Result<()> {
             .map_err(failed)
     };
 
-    let snapshot = Snapshot::of(engine)?;
-    write(Line::Store { format: EXPORT_VERSION, next_id: snapshot.next_id })?;
-    snapshot.for_each(|piece| {
+    write(Line::Store { format: EXPORT_VERSION, next_id })?;
+    for_each(&mut |piece| {
         write(match piece {
             Piece::Of(queue, item) => Line::from_item(queue, item),
             Piece::Flow(item) => Line::from_flow_item(item),

@@ -12,7 +12,7 @@ pub(super) const BEFORE_JOBS: [TreeId; 1] = [BATCHES];
 /// Their items come after all jobs, in this order.
 pub(super) const AFTER_JOBS: [TreeId; 4] = [NODES, NEWS, DEPENDENTS, STEPS];
 
-pub(super) enum FlowItem {
+pub(crate) enum FlowItem {
     Batch {
         id: BatchId,
         settings: BatchSettings,

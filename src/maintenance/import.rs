@@ -22,6 +22,23 @@ pub(crate) fn import(engine: &Engine, input: impl BufRead) -> Result<u64> {
     }
 }
 
+/// Checks an export by importing it into a temporary store, and shows the pieces of that. Returns the number of
+/// jobs, and the next id.
+#[cfg(feature = "postgres")]
+pub(crate) fn stage(
+    input: impl BufRead,
+    limits: crate::model::SizeLimits,
+    show: super::snapshot::Show,
+) -> Result<(u64, u64)> {
+    let directory = tempfile::tempdir()
+        .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
+    let engine = super::backup::open_still(directory.path(), limits)?;
+    let jobs = import(&engine, input)?;
+    let snapshot = super::snapshot::Snapshot::of(&engine)?;
+    let next_id = snapshot.next_id;
+    snapshot.for_each(show).and(engine.close()).map(|()| (jobs, next_id))
+}
+
 fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {
     let (mut codecs, mut jobs) = (HashMap::new(), 0);
     loop {

@@ -14,7 +14,7 @@ use crate::storage::Key;
 
 /// One thing that a queue holds.
 #[allow(clippy::large_enum_variant, reason = "nearly all items are jobs, and each lives briefly")]
-pub(super) enum Item {
+pub(crate) enum Item {
     /// Comes before the rest of its queue.
     Queue {
         settings: QueueSettings,

@@ -18,7 +18,7 @@ use crate::storage::{Key, TreesSnapshot};
 const SLICE_JOBS: usize = 512;
 const SLICE_BYTES: usize = 256 << 10;
 
-type Convert<'a> = &'a mut dyn FnMut(ToMigrate) -> Result<Migrated>;
+pub(crate) type Convert<'a> = &'a mut dyn FnMut(ToMigrate) -> Result<Migrated>;
 
 /// Returns how many jobs were converted.
 pub(crate) fn migrate(engine: &Engine, name: &str, options: &QueueOptions, convert: Convert) -> Result<u64> {
@@ -33,9 +33,100 @@ pub(crate) fn migrate(engine: &Engine, name: &str, options: &QueueOptions, conve
             let queue = state.queues.get(migration.queue)?;
             Ok((TreesSnapshot::of(storage), queue.shapes.clone(), queue.settings.clone()))
         })?;
-        let max_bytes = engine.size_limits.payload_bytes;
-        let mut round = Round {
-            migration: &migration,
+        let mut round =
+            Round::new(&migration, convert, shapes, settings, engine.size_limits.payload_bytes, is_first);
+        round.read(&mut trees)?;
+        let (jobs, has_met_old) = round.finish()?;
+        (converted, is_first) = (converted + jobs, false);
+        if !has_met_old {
+            return migration.finish().map(|()| converted);
+        }
+    }
+}
+
+/// Where a round stores what it has converted.
+pub(crate) trait Rewriting {
+    /// How it finds a job again.
+    type Place;
+
+    /// Says for each whether it was stored. One whose job has changed or gone is passed over.
+    fn replace_jobs(&self, replacements: &[Replacement<Self::Place>]) -> Result<Vec<bool>>;
+    /// Does nothing if the schedule was registered again since it had the shape `old`.
+    fn replace_schedule(&self, name: &str, old: ShapeNo, payload: &Encoded) -> Result<()>;
+}
+
+impl Rewriting for Migration<'_> {
+    type Place = (TreeKind, Key);
+
+    fn replace_jobs(&self, replacements: &[Replacement]) -> Result<Vec<bool>> {
+        Migration::replace_jobs(self, replacements)
+    }
+
+    fn replace_schedule(&self, name: &str, old: ShapeNo, payload: &Encoded) -> Result<()> {
+        Migration::replace_schedule(self, name, old, payload)
+    }
+}
+
+pub(crate) struct Round<'a, M: Rewriting> {
+    migration: &'a M,
+    convert: Convert<'a>,
+    pub shapes: Shapes,
+    settings: QueueSettings,
+    max_bytes: usize,
+    /// The first also looks at what is not old. After an interruption, the old program may have
+    /// run again and pushed it.
+    is_first: bool,
+    has_met_old: bool,
+    slice: Slice<M::Place>,
+    converted: u64,
+}
+
+struct Slice<Place> {
+    replacements: Vec<Replacement<Place>>,
+    /// One for each replacement.
+    is_converted: Vec<bool>,
+    bytes: usize,
+}
+
+impl<Place> Default for Slice<Place> {
+    fn default() -> Self {
+        Self { replacements: Vec::new(), is_converted: Vec::new(), bytes: 0 }
+    }
+}
+
+impl Round<'_, Migration<'_>> {
+    fn read(&mut self, trees: &mut TreesSnapshot) -> Result<()> {
+        // Schedules come first, since they make more of what they hold.
+        for kind in [TreeKind::Schedules].into_iter().chain(TreeKind::JOBS) {
+            trees.for_each(self.migration.queue.tree(kind), |trees, key, value| {
+                let body = trees.load(&value.body).map_err(|error| error.about_job(JobId(key.id)))?;
+                match decode_item(kind, key, &value.head, body) {
+                    Some(Item::Schedule { info, payload }) => self.schedule(&info, &payload),
+                    Some(Item::Job { id, state, record, body }) => {
+                        self.job((kind, key), id, state, record, &body)
+                    }
+                    _ => {
+                        Err(trees
+                            .corrupt(format!("an entry of queue {:?} makes no sense", self.settings.name)))
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a, M: Rewriting> Round<'a, M> {
+    pub fn new(
+        migration: &'a M,
+        convert: Convert<'a>,
+        shapes: Shapes,
+        settings: QueueSettings,
+        max_bytes: usize,
+        is_first: bool,
+    ) -> Self {
+        Self {
+            migration,
             convert,
             shapes,
             settings,
@@ -44,54 +135,12 @@ pub(crate) fn migrate(engine: &Engine, name: &str, options: &QueueOptions, conve
             has_met_old: false,
             slice: Slice::default(),
             converted: 0,
-        };
-        round.run(&mut trees)?;
-        (converted, is_first) = (converted + round.converted, false);
-        if !round.has_met_old {
-            return migration.finish().map(|()| converted);
         }
     }
-}
 
-struct Round<'a> {
-    migration: &'a Migration<'a>,
-    convert: Convert<'a>,
-    shapes: Shapes,
-    settings: QueueSettings,
-    max_bytes: usize,
-    /// The first also looks at what is not old. After an interruption, the old program may have
-    /// run again and pushed it.
-    is_first: bool,
-    has_met_old: bool,
-    slice: Slice,
-    converted: u64,
-}
-
-#[derive(Default)]
-struct Slice {
-    replacements: Vec<Replacement>,
-    /// One for each replacement.
-    is_converted: Vec<bool>,
-    bytes: usize,
-}
-
-impl Round<'_> {
-    fn run(&mut self, trees: &mut TreesSnapshot) -> Result<()> {
-        // Schedules come first, since they make more of what they hold.
-        for kind in [TreeKind::Schedules].into_iter().chain(TreeKind::JOBS) {
-            trees.for_each(self.migration.queue.tree(kind), |trees, key, value| {
-                let body = trees.load(&value.body).map_err(|error| error.about_job(JobId(key.id)))?;
-                match decode_item(kind, key, &value.head, body) {
-                    Some(Item::Schedule { info, payload }) => self.schedule(&info, &payload),
-                    Some(Item::Job { record, body, .. }) => self.job(kind, key, record, &body),
-                    _ => {
-                        Err(trees
-                            .corrupt(format!("an entry of queue {:?} makes no sense", self.settings.name)))
-                    }
-                }
-            })?;
-        }
-        self.store_slice()
+    /// Returns how many jobs it converted, and whether it met anything old.
+    pub fn finish(mut self) -> Result<(u64, bool)> {
+        self.store_slice().map(|()| (self.converted, self.has_met_old))
     }
 
     fn convert(&mut self, shape: ShapeNo, bytes: &[u8]) -> Result<Migrated> {
@@ -110,7 +159,7 @@ impl Round<'_> {
         })
     }
 
-    fn schedule(&mut self, info: &ScheduleInfo, payload: &[u8]) -> Result<()> {
+    pub fn schedule(&mut self, info: &ScheduleInfo, payload: &[u8]) -> Result<()> {
         match self.convert(info.shape, payload)? {
             Migrated::Converted(new) | Migrated::Rewritten(new) => {
                 self.migration.replace_schedule(&info.name, info.shape, &new)
@@ -123,20 +172,20 @@ impl Round<'_> {
         }
     }
 
-    fn job(&mut self, kind: TreeKind, key: Key, old: Record, body: &[u8]) -> Result<()> {
+    pub fn job(&mut self, place: M::Place, id: JobId, state: State, old: Record, body: &[u8]) -> Result<()> {
         let (payload, result) = old.split_body(body).unwrap_or((body, None));
         let migrated = self.convert(old.shape, payload)?;
         let (is_converted, stored) =
             (matches!(migrated, Migrated::Converted(_)), self.shapes.encoding(old.shape, &self.settings));
         let (Encoded { bytes, encoding }, role) = match migrated {
             Migrated::Converted(new) | Migrated::Rewritten(new) => (new, ShapeRole::Pushed),
-            Migrated::Unreadable(reason) if !kind.state().is_some_and(State::is_finished) => {
+            Migrated::Unreadable(reason) if !state.is_finished() => {
                 // So that what was converted is not converted again.
                 self.store_slice()?;
                 let reason = format!(
                     "{reason}, and the migration stops here; make `Old` fit it, or cancel the job if it is not wanted"
                 );
-                return Err(Error::Decode { id: JobId(key.id), codec: stored.codec(), reason });
+                return Err(Error::Decode { id, codec: stored.codec(), reason });
             }
             // It stays as it is, under a shape that outlives the migration.
             Migrated::Unreadable(_) if self.shapes.is_retired(old.shape) => {
@@ -148,7 +197,7 @@ impl Round<'_> {
         let result_encoding = result.map(|_| self.shapes.encoding(old.details.result_shape, &self.settings));
         self.slice.bytes += body.len();
         self.slice.is_converted.push(is_converted);
-        self.slice.replacements.push(Replacement { kind, key, old, body, encoding, role, result_encoding });
+        self.slice.replacements.push(Replacement { place, old, body, encoding, role, result_encoding });
         if self.slice.replacements.len() == SLICE_JOBS || self.slice.bytes >= SLICE_BYTES {
             self.store_slice()
         } else {

@@ -16,4 +16,10 @@ mod snapshot;
 pub(crate) mod verify;
 mod verify_flows;
 
+#[cfg(feature = "postgres")]
+pub(crate) use self::{
+    flow_item::FlowItem,
+    item::Item,
+    snapshot::{Piece, Show},
+};
 pub(crate) use crate::storage::needs_upgrade;

@@ -52,6 +52,7 @@ pub struct Repaired {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repaired> {
+    crate::model::check_is_no_url(damaged.as_ref())?;
     let mut salvage = Salvage::open(damaged.as_ref(), SCHEMA)?;
     let mut repair = Repair::default();
     build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {

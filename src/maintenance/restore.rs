@@ -56,9 +56,7 @@ impl<'a> Restorer<'a> {
         };
         engine.read(|storage, state| {
             if storage.trees().tree_ids().any(holds_data) {
-                return Err(Error::invalid(
-                    "the store already holds jobs, keys or schedules, or batches; import into a new one",
-                ));
+                return Err(Error::not_empty());
             } else if std::mem::replace(&mut state.is_importing, true) {
                 return Err(Error::Importing);
             }

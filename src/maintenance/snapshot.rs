@@ -21,10 +21,12 @@ pub(super) struct Snapshot {
 
 /// An item, with the settings of its queue if it has one.
 #[allow(clippy::large_enum_variant, reason = "nearly all are jobs, and each lives briefly")]
-pub(super) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     Of(&'a QueueSettings, Item),
     Flow(FlowItem),
 }
+
+pub(crate) type Show<'a> = &'a mut dyn FnMut(Piece) -> Result<()>;
 
 impl Snapshot {
     pub fn of(engine: &Engine) -> Result<Self> {

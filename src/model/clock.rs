@@ -94,7 +94,15 @@ impl fmt::Debug for ManualClock {
 
 #[derive(Clone)]
 pub(crate) enum Clock {
-    System { started: Instant },
+    System {
+        started: Instant,
+    },
+    /// The system's, with how many nanoseconds the server's is ahead of it.
+    #[cfg(feature = "postgres")]
+    Server {
+        started: Instant,
+        lead: Arc<std::sync::atomic::AtomicI64>,
+    },
     Manual(ManualClock),
 }
 
@@ -106,6 +114,12 @@ impl Clock {
     pub fn wall(&self) -> Timestamp {
         match self {
             Self::System { .. } => SystemTime::now().into(),
+            #[cfg(feature = "postgres")]
+            Self::Server { lead, .. } => Timestamp(
+                Timestamp::from(SystemTime::now())
+                    .0
+                    .saturating_add(lead.load(std::sync::atomic::Ordering::Relaxed)),
+            ),
             Self::Manual(clock) => clock.0.lock().wall,
         }
     }
@@ -113,7 +127,23 @@ impl Clock {
     pub fn tick(&self) -> Tick {
         match self {
             Self::System { started } => Tick::default().plus(started.elapsed()),
+            #[cfg(feature = "postgres")]
+            Self::Server { started, .. } => Tick::default().plus(started.elapsed()),
             Self::Manual(clock) => clock.0.lock().tick,
+        }
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl Clock {
+    pub fn of_server() -> Self {
+        Self::Server { started: Instant::now(), lead: Arc::default() }
+    }
+
+    /// The server said `theirs` when asked at `ours`. This errs ahead, so that nothing it has done seems yet to come.
+    pub fn agree(&self, ours: Timestamp, theirs: Timestamp) {
+        if let Self::Server { lead, .. } = self {
+            lead.store(theirs.0.saturating_sub(ours.0), std::sync::atomic::Ordering::Relaxed);
         }
     }
 }

@@ -165,3 +165,16 @@ impl SizeLimits {
         Error::check_size("commit", bytes, self.commit_bytes, "split it, or raise `max_commit_bytes`")
     }
 }
+
+pub(crate) fn is_postgres_url(text: &str) -> bool {
+    text.starts_with("postgres://") || text.starts_with("postgresql://")
+}
+
+/// A directory of that name would surprise, and the messages about it would show the password.
+pub(crate) fn check_is_no_url(path: &std::path::Path) -> Result<()> {
+    if path.to_str().is_some_and(is_postgres_url) {
+        let reason = "that is a PostgreSQL URL where a directory is needed; to use a server, build sledq with the feature `postgres`, and in a program call `Store::connect_postgres`";
+        return Err(Error::Unsupported { reason: reason.to_owned() });
+    }
+    Ok(())
+}

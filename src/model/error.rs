@@ -26,11 +26,18 @@ pub enum Error {
     #[non_exhaustive]
     Locked { path: PathBuf, pid: Option<u32> },
 
-    /// No owner of the store answers on its socket. If one left during the call, that call may or may not have
-    /// taken effect. The claims of this process are lost, and a later call tries again.
-    #[error("cannot reach the owner of the store at {path:?}: {reason}")]
+    /// Neither an owner of the store nor its server answers. If it left during the call, that call may or may not have
+    /// taken effect. The claims of this process may be lost, and a later call tries again.
+    #[error("cannot reach the store at {path:?}: {reason}")]
     #[non_exhaustive]
     Unreachable { path: PathBuf, reason: String },
+
+    /// The store's PostgreSQL server refused, as for a wrong password or a missing right.
+    #[error(
+        "the server of the store at {path:?} refused: {reason}; check the URL, the role's rights and the server's log"
+    )]
+    #[non_exhaustive]
+    Server { path: PathBuf, reason: String },
 
     /// The store cannot do that, as it was opened or on this system.
     #[error("{reason}")]

@@ -116,6 +116,13 @@ pub(crate) struct BatchSettings {
 }
 
 impl BatchSettings {
+    pub fn check_name(name: &str) -> super::error::Result<()> {
+        if name.is_empty() {
+            return Err(super::error::Error::invalid("a batch's name cannot be empty; give it one"));
+        }
+        super::options::check_name("batch name", name)
+    }
+
     pub fn new(name: &str) -> Self {
         const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
         Self { name: name.into(), sealed: false, cancelled: false, keep_for: WEEK, finished_at: None }

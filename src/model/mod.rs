@@ -33,6 +33,7 @@ mod parse;
 mod payload;
 mod queue_options;
 mod record;
+mod refusals;
 mod schedule;
 mod settings;
 mod shape;
@@ -59,7 +60,11 @@ pub use self::clock::ManualClock;
 pub(crate) use self::clock::{Clock, ClockListener, Deadline, Now};
 pub use self::codec::Codec;
 pub use self::config::Durability;
-pub(crate) use self::config::{FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig};
+#[cfg(feature = "postgres")]
+pub(crate) use self::config::is_postgres_url;
+pub(crate) use self::config::{
+    FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig, check_is_no_url,
+};
 #[cfg(feature = "untyped")]
 pub(crate) use self::content::{Content, ShownPayload};
 pub use self::cursor::Cursor;
@@ -92,7 +97,7 @@ pub(crate) use self::limits::GroupRule;
 pub use self::limits::Limits;
 pub(crate) use self::lines::{BadLine, Lines, Next, Separator};
 pub(crate) use self::migration::{Migrated, ToMigrate};
-#[cfg(unix)]
+#[cfg(any(unix, feature = "postgres"))]
 pub(crate) use self::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::options::check_key;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::handle::PersistentQueue;
-use crate::model::{
+use crate::model::{LostClaims, 
     Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob, check_name,
 };
 use crate::store::handle::Store;
@@ -231,11 +231,11 @@ impl ClaimGuard {
     pub fn settle_all<'a>(
         mut claims: Vec<Self>,
         settlement_of: impl Fn(usize) -> Settlement<'a>,
-    ) -> Result<()> {
+    ) -> Result<LostClaims> {
         claims.iter_mut().for_each(|guard| guard.settled = true);
         let settlements: Vec<_> =
             claims.iter().enumerate().map(|(index, guard)| (guard.token, settlement_of(index))).collect();
-        claims.first().map_or(Ok(()), |guard| guard.store.backend().settle(&settlements).map(drop))
+        claims.first().map_or(Ok(LostClaims::default()), |guard| guard.store.backend().settle(&settlements))
     }
 }
 

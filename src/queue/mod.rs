@@ -1,6 +1,7 @@
 //! Typed handles to queues: they encode, call the backend, and decode.
 
 pub(crate) mod claim;
+mod forward;
 pub(crate) mod handle;
 pub(crate) mod iter;
 pub(crate) mod listing;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
@@ -36,11 +37,19 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for one job, and removes up to `max` that can start now. It is empty where
     /// [`pop`](Self::pop) gives `None`.
     pub fn pop_batch(&self, max: usize) -> Result<Vec<T>> {
-        // They are removed only once they are decoded, so that a bad one costs none behind it.
-        let (values, guards): (Vec<_>, Vec<_>) =
-            self.claim_many(TakeMode::DeferredPop, max)?.into_iter().map(Claim::into_parts).unzip();
-        ClaimGuard::settle_all(guards, |_| Settlement::Pop)?;
-        Ok(values)
+        loop {
+            // They are removed only once they are decoded, so that a bad one costs none behind it.
+            let (values, guards): (Vec<_>, Vec<_>) =
+                self.claim_many(TakeMode::DeferredPop, max)?.into_iter().map(Claim::into_parts).unzip();
+            let ids = Vec::from_iter(guards.iter().map(|guard| guard.token.id));
+            let lost = FxHashSet::from_iter(ClaimGuard::settle_all(guards, |_| Settlement::Pop)?.0);
+            if lost.is_empty() {
+                return Ok(values);
+            } else if lost.len() < ids.len() {
+                let popped = ids.iter().zip(values).filter(|(id, _)| !lost.contains(id));
+                return Ok(popped.map(|(_, value)| value).collect());
+            }
+        }
     }
 
     /// Waits for the next job and claims it. `None` once the queue is closed and finished, or stopped.
@@ -73,17 +82,24 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     #[inline]
     pub(crate) fn pop_one(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<T>> {
-        self.take_one(TakeMode::Pop, wait, as_receiver, |job| {
-            let settle = |settlement: Settlement| self.backend().settle(&[(job.token, settlement)]).map(drop);
-            match (self.decode(job), job.is_removed()) {
-                (Ok(value), true) => Ok(value),
-                (Ok(value), false) => settle(Settlement::Pop).map(|()| value),
-                (Err(error), true) => {
-                    self.backend().restore_as_failed(job, &error.to_string()).and(Err(error))
-                }
-                (Err(error), false) => settle(Settlement::Fail { error: &error.to_string() }).and(Err(error)),
+        loop {
+            match self.take_one(TakeMode::Pop, wait, as_receiver, |job| self.finish_pop(job)) {
+                // Before its removal the job was cancelled, or given to another since this process seemed dead.
+                Err(Error::LeaseLost) => {}
+                popped => return popped,
             }
-        })
+        }
+    }
+
+    #[inline]
+    fn finish_pop(&self, job: &TakenJob) -> Result<T> {
+        let settle = |settlement: Settlement| self.backend().settle_one(job.token, settlement);
+        match (self.decode(job), job.is_removed()) {
+            (Ok(value), true) => Ok(value),
+            (Ok(value), false) => settle(Settlement::Pop).map(|()| value),
+            (Err(error), true) => self.backend().restore_as_failed(job, &error.to_string()).and(Err(error)),
+            (Err(error), false) => settle(Settlement::Fail { error: &error.to_string() }).and(Err(error)),
+        }
     }
 
     #[inline]

@@ -61,6 +61,24 @@ impl Store {
         Self::options().connect(path)
     }
 
+    /// Uses the store in a schema of a PostgreSQL database, and makes it if there is none. Any number of
+    /// machines can do so at once. `docs/postgres.md` explains the URL, and what differs from a local store.
+    ///
+    /// ```no_run
+    /// let store = sledq::Store::connect_postgres("postgres://worker@localhost/app")?;
+    /// store.queue("mail")?.push(&7)?;
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Unreachable`](crate::Error::Unreachable) if the server does not answer or its certificate is not trusted, and
+    /// [`Server`](crate::Error::Server) if it refuses.
+    #[cfg(feature = "postgres")]
+    pub fn connect_postgres(url: &str) -> Result<Self> {
+        Self::options().connect_postgres(url)
+    }
+
     /// Makes a store in a new directory under the system's temporary one, which is removed when the
     /// last handle is dropped.
     ///
@@ -225,6 +243,13 @@ impl StoreOptions {
     /// Connects to the owner of the store at `path`. See [`Store::connect`].
     pub fn connect(&self, path: impl AsRef<Path>) -> Result<Store> {
         Self(StoreConfig { sharing: Sharing::Never, ..self.0.clone() }).open(path)
+    }
+
+    /// Connects to a store on a server. See [`Store::connect_postgres`]. The options about files, memory
+    /// and sharing mean nothing there, and [`lock_wait`](Self::lock_wait) is how long a call waits for a server that is away.
+    #[cfg(feature = "postgres")]
+    pub fn connect_postgres(&self, url: &str) -> Result<Store> {
+        Ok(Store(Arc::new(OpenStore::connect_postgres(url, &self.0)?)))
     }
 
     /// Makes a [temporary](Store::temporary) store with these options, such as a manual clock.

@@ -83,7 +83,7 @@ impl UntypedQueue {
     }
 
     /// Like [`try_hold`](Self::try_hold), but if this process dies the job gets its attempt back. That is for a job which
-    /// runs in another process, and so cannot be what killed this one. It needs a shared or connected store.
+    /// runs in another process, and so cannot be what killed this one.
     pub fn try_hold_blameless(&self) -> Result<Option<Claim<AnyPayload>>> {
         self.try_take(TakeMode::Blameless)
     }

@@ -5,6 +5,9 @@
 
 #[macro_use]
 mod support;
+#[cfg(all(unix, feature = "postgres"))]
+#[path = "../postgres/server.rs"]
+mod server;
 
 #[cfg(feature = "async")]
 mod async_calls;

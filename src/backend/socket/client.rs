@@ -290,7 +290,7 @@ impl Backend for Client {
 
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
         if !self.has_any(claims.iter().map(|(token, _)| token)) {
-            return Ok(LostClaims(claims.len()));
+            return Ok(LostClaims(claims.iter().map(|(token, _)| token.id).collect()));
         }
         // The owner logs it too, and with more details, but not where the one who ran the job would look.
         #[cfg(feature = "tracing")]

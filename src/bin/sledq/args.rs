@@ -1,6 +1,6 @@
 //! Arguments that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
@@ -16,10 +16,10 @@ pub const ALL_STATES: &[&str] =
 
 #[derive(Args)]
 pub struct StoreArgs {
-    /// The store's directory
+    /// The store's directory, or a postgres:// URL
     #[arg(value_name = "STORE", value_hint = ValueHint::DirPath)]
     pub path: PathBuf,
-    /// How long to wait for an owner of the store that has no control socket
+    /// How long to wait for an owner of the store that has no control socket, or for a server that has gone away
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, display_order = 100)]
     lock_wait: Duration,
 }
@@ -32,25 +32,36 @@ impl StoreArgs {
 
     /// For a command that changes nothing.
     pub fn look<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(self.options().only_looks(true).open(&self.path), work)
+        use_and_close(open(&self.options().only_looks(true), &self.path), work)
     }
 
     /// `None` if there is no store yet. It creates nothing, so that bad input leaves no empty store behind.
     pub fn look_if_made<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<Option<T>> {
-        match self.options().only_looks(true).open(&self.path) {
+        match open(&self.options().only_looks(true), &self.path) {
             Err(sledq::Error::NotAStore { .. }) => Ok(None),
             opened => use_and_close(opened, work).map(Some),
         }
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(self.options().open(&self.path), work)
+        use_and_close(open(&self.options(), &self.path), work)
     }
 
     /// Makes the store if there is none.
     pub fn create<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(self.options().create(true).open(&self.path), work)
+        use_and_close(open(&self.options().create(true), &self.path), work)
     }
+}
+
+/// A directory or a URL.
+pub fn open(options: &StoreOptions, store: &Path) -> sledq::Result<Store> {
+    #[cfg(feature = "postgres")]
+    if let Some(url) =
+        store.to_str().filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
+    {
+        return options.connect_postgres(url);
+    }
+    options.open(store)
 }
 
 /// Closes the store whatever `work` gives, and reports a close that fails.

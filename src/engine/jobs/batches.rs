@@ -14,7 +14,6 @@ use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{BATCHES, MEMBERS, TreeKind};
 use crate::model::{
     BatchChange, BatchId, BatchSettings, BatchStatus, Error, Job, JobChange, JobId, Result, State, Wait,
-    check_name,
 };
 use crate::storage::{Key, Room, Trees};
 
@@ -24,10 +23,7 @@ const PAGE_BYTES: usize = 1 << 20;
 
 /// The batch of that name, made if need be.
 pub(crate) fn open(engine: &Engine, name: &str) -> Result<BatchId> {
-    if name.is_empty() {
-        return Err(Error::invalid("a batch's name cannot be empty; give it one"));
-    }
-    check_name("batch name", name)?;
+    BatchSettings::check_name(name)?;
     engine.step(|step| match step.state.flows.named(name) {
         Some(id) => Ok(id),
         None if step.state.is_importing => Err(Error::Importing),
@@ -175,14 +171,10 @@ fn change_members(engine: &Engine, id: BatchId, kinds: &[TreeKind], change: JobC
 }
 
 fn delete(step: &mut StepContext, id: BatchId, unfinished: u64) -> Result<()> {
-    let problem = if unfinished > 0 {
-        "has unfinished members; cancel it first"
-    } else if Node::require(step.storage.reader(), id.into())?.pins > 0 {
-        "is a prerequisite of jobs that may still run; let them complete, or cancel and purge them"
-    } else {
+    if unfinished == 0 && Node::require(step.storage.reader(), id.into())?.pins == 0 {
         return remove(step, id);
-    };
-    Err(Error::invalid(format!("batch {:?} {problem}", step.state.flows.require_batch(id)?.settings.name)))
+    }
+    Err(Error::batch_in_use(&step.state.flows.require_batch(id)?.settings.name, unfinished > 0))
 }
 
 fn remove(step: &mut StepContext, id: BatchId) -> Result<()> {

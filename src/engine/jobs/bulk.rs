@@ -10,13 +10,14 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::decode_record;
-use crate::model::{BulkChange, Error, JobChange, QueueId, Result, State, Timestamp, Wait};
+use crate::model::{BulkChange, QueueId, Result, State, Timestamp, Wait};
 use crate::storage::{Key, Room};
 
 const SLICE_JOBS: usize = 512;
 
 /// Returns how many jobs were changed.
 pub(crate) fn change_all(engine: &Engine, queue: QueueId, change: BulkChange) -> Result<u64> {
+    change.check()?;
     // An age of zero means all, also if the wall clock has gone back since.
     let cutoff = |age: Duration| if age.is_zero() { Timestamp::MAX } else { engine.clock.wall().minus(age) };
     match change {
@@ -25,19 +26,13 @@ pub(crate) fn change_all(engine: &Engine, queue: QueueId, change: BulkChange) ->
             // Scheduled first, so that a job promoted meanwhile is still met.
             None => sweep(engine, queue, &[TreeKind::Scheduled, TreeKind::Ready], Timestamp::MAX, remove_job),
         },
-        BulkChange::Purge { state: State::Running, .. } => {
-            Err(Error::invalid("running jobs cannot be purged; cancel them first"))
-        }
         BulkChange::Purge { state, min_age } => {
             // Held jobs first, since removing one job can move others out of their tree.
             let kinds = Vec::from_iter(TreeKind::holding(state).iter().rev().copied());
             sweep(engine, queue, &kinds, cutoff(min_age), remove_job)
         }
-        BulkChange::Retry { state, min_age } if JobChange::Retry.applies_to(state) => {
+        BulkChange::Retry { state, min_age } => {
             sweep(engine, queue, TreeKind::holding(state), cutoff(min_age), moves::revive)
-        }
-        BulkChange::Retry { state, .. } => {
-            Err(Error::invalid(format!("{state} jobs cannot be retried; only failed and cancelled ones can")))
         }
     }
 }

@@ -44,9 +44,7 @@ impl NewWaits {
                 stored_waiters(trees, id.into(), &mut waiters)?;
             }
             if waiters.contains(&start) {
-                return Err(Error::invalid(
-                    "a job would wait for itself or for its own batch, directly or through others; leave it out of that batch, or drop the prerequisite",
-                ));
+                return Err(Error::circle());
             }
             to_visit.extend(waiters.into_iter().filter(|waiter| seen.insert(*waiter)));
         }

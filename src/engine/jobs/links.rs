@@ -130,9 +130,7 @@ impl LinkPlan {
         pushes: impl Iterator<Item = JobRef>,
     ) -> Result<()> {
         if trees.head(STEPS, step_key(token.id, &step))?.is_some() {
-            return Err(Error::invalid(format!(
-                "the job has a step named {step:?} already; give each its own name"
-            )));
+            return Err(Error::step_taken(&step));
         }
         self.name(trees, JobRef::Stored(token.id))?;
         let mut parent = Parent { token, step, children: Vec::new(), unlinked: BTreeSet::new() };

@@ -22,9 +22,8 @@ pub(crate) struct Migration<'a> {
 }
 
 /// A job's new body, and the job as it was when that was made.
-pub(crate) struct Replacement {
-    pub kind: TreeKind,
-    pub key: Key,
+pub(crate) struct Replacement<Place = (TreeKind, Key)> {
+    pub place: Place,
     pub old: Record,
     /// The payload, then the result.
     pub body: Arc<[u8]>,
@@ -42,9 +41,7 @@ impl<'a> Migration<'a> {
             if step.state.is_importing {
                 return Err(Error::Importing);
             } else if queue.is_migrating {
-                return Err(Error::invalid(format!(
-                    "queue {name:?} is being migrated; wait until that call returns"
-                )));
+                return Err(Error::migrating(name));
             }
             let (id, is_resumed) = (queue.id, queue.settings.migrating_from.is_some());
             let Some(settings) = options.apply_to_migrate(&queue.settings)? else { return Ok(None) };
@@ -68,7 +65,7 @@ impl<'a> Migration<'a> {
         self.engine.database.reclaiming_space(true, || {
             self.engine.step(|step| {
                 let mut found = Vec::new();
-                prefetch::each(replacements.iter(), |Replacement { kind, key, old, .. }| {
+                prefetch::each(replacements.iter(), |Replacement { place: (kind, key), old, .. }| {
                     let trees = step.storage.reader();
                     let place = match record_at(trees, queue.tree(*kind), *key)? {
                         Some(_) => Some((*kind, *key)),

@@ -12,7 +12,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
     Encoded, Error, FlowMarks, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo,
-    ShapeNo, ShapeRole, Timestamp,
+    ShapeRole, Timestamp,
 };
 use crate::storage::{Room, Trees};
 
@@ -24,15 +24,7 @@ const JOB_OVERHEAD_BYTES: usize = 512;
 /// Adds a schedule that pushes `job`, or replaces the one of that name.
 pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()> {
     let timetable = schedule.rule.compile()?;
-    let wanted = ScheduleInfo {
-        name: name.to_owned(),
-        schedule: schedule.clone(),
-        options: job.options.clone(),
-        next: Timestamp::MAX,
-        last_job: None,
-        shape: ShapeNo::PLAIN,
-    };
-    wanted.check()?;
+    let wanted = ScheduleInfo::new(name, schedule, &job.options)?;
     engine.step(|step| {
         if step.state.is_importing {
             return Err(Error::Importing);
@@ -57,12 +49,7 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
                     fire_if_due(edit, name).map(drop).or_else(ignore_full_disk)
                 });
             }
-            // An edit catches up on nothing. If the rule is the same, so are the slots to come.
-            info.last_job = old.info.last_job;
-            if old.info.schedule.rule == schedule.rule {
-                info.next =
-                    if old.info.next > now { old.info.next } else { timetable.after(now, old.info.next) };
-            }
+            info.follow(&old.info, &timetable, now);
         }
         step.edit(job.queue, Room::to_grow(job.payload.bytes.len()), |edit| {
             edit.schedules().store(info, Some(timetable.clone()), job.payload.bytes.clone())

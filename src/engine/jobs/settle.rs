@@ -48,7 +48,7 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
                 if edit.queue.leases.is_held(token, || edit.now.tick()) {
                     settle_job(&mut edit, token.id, settlement)?;
                 } else {
-                    lost.0 += 1;
+                    lost.0.push(token.id);
                 }
             }
             changes.keep_answer(lost)
@@ -80,7 +80,7 @@ pub(crate) fn extend(engine: &Engine, tokens: &[LeaseToken], duration: Duration)
                 let leases = &mut step.state.queues.touch(token.queue)?.leases;
                 leases.change_expiry(token.id, |expiry| Some(expiry?.max(until)));
             } else {
-                lost.0 += 1;
+                lost.0.push(token.id);
             }
         }
         Ok(lost)

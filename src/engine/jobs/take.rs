@@ -17,8 +17,8 @@ use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    Encoded, Error, EventKind, Holder, LeaseNo, LeaseToken, Record, Result, ShapeRole, State, TakeMode,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
+    Encoded, Error, EventKind, Holder, LeaseNo, LeaseToken, Record, Result, SessionId, ShapeRole, State,
+    TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
 };
 use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
 
@@ -236,8 +236,14 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
     }
     let (record, number) = (job.record.clone(), edit.queue.leases.next_number());
     let holder = edit.caller.session.map(|session| Holder { session, lease: number, mode });
-    if holder.is_some() {
-        job.record.details.holder = holder;
+    // Without a session, it is only stored so that the next open knows to give the attempt back.
+    let stored = holder.or((mode == TakeMode::Blameless).then_some(Holder {
+        session: SessionId(0),
+        lease: number,
+        mode,
+    }));
+    if stored.is_some() {
+        job.record.details.holder = stored;
     }
     moves::enter(edit, job, TreeKind::Running, None)?;
     let start = AttemptStart { at: record.updated, number: record.attempts, waited: Some(waited) };

@@ -1,14 +1,9 @@
 //! Shapes in the trees, and which entry a new value gets.
 
-use std::sync::Arc;
-
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::shapes::Shapes;
-use crate::model::{Encoding, Error, Graft, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole};
+use crate::model::{Encoding, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole};
 use crate::storage::{Commit, Head, Room, TreeId, Trees};
-
-/// For each role.
-const MAX_SHAPES: usize = 1024;
 
 /// Reads a queue's stored shapes.
 pub(crate) fn load_shapes(trees: &mut Trees, queue: QueueId) -> Result<Shapes> {
@@ -30,44 +25,10 @@ pub(crate) struct ShapesEdit<'a, 's> {
 impl ShapesEdit<'_, '_> {
     /// The entry that describes values with this encoding, which is grown or added if need be.
     pub fn admit(&mut self, role: ShapeRole, encoding: &Encoding) -> Result<ShapeNo> {
-        let number = match self.find(role, encoding) {
-            Some((number, None)) => number,
-            Some((number, Some(encoding))) => {
-                self.store(number, ShapeEntry { role, retired: false, encoding }).map(|()| number)?
-            }
-            None => {
-                let number =
-                    self.shapes.free_number().filter(|_| self.shapes.in_use(role).count() < MAX_SHAPES);
-                let number = number.ok_or_else(|| Error::invalid(format!(
-                    "the queue has stored {MAX_SHAPES} versions of its types, which is the limit; bring its jobs to one with `Store::migrate`"
-                )))?;
-                self.store(number, ShapeEntry { role, retired: false, encoding: encoding.clone() })
-                    .map(|()| number)?
-            }
-        };
+        let (number, entry) = self.shapes.plan(role, encoding)?;
+        entry.map_or(Ok(()), |entry| self.store(number, entry))?;
         encoding.shape().into_iter().for_each(|shape| self.shapes.remember(role, shape, number));
         Ok(number)
-    }
-
-    /// An entry that fits, and what it must grow into first.
-    fn find(&self, role: ShapeRole, encoding: &Encoding) -> Option<(ShapeNo, Option<Encoding>)> {
-        let mut grown = None;
-        for (number, stored) in
-            self.shapes.in_use(role).filter(|(_, stored)| stored.codec() == encoding.codec())
-        {
-            match (stored.shape(), encoding.shape()) {
-                (None, None) => return Some((number, None)),
-                (Some(stored), Some(shape)) => match stored.graft(shape) {
-                    Graft::Covers => return Some((number, None)),
-                    Graft::Grown(shape) => {
-                        grown = grown.or(Some((number, Some(Encoding::Bincode(Some(Arc::new(shape)))))))
-                    }
-                    Graft::Conflicts => {}
-                },
-                _ => {}
-            }
-        }
-        grown
     }
 
     /// Stores an entry as it is given, in place of any with that number.
@@ -91,17 +52,10 @@ impl ShapesEdit<'_, '_> {
         Ok(())
     }
 
-    /// For the end of a migration. The highest number stays taken, so that the next is higher, and
-    /// so does the only shape that tells what the queue is for.
+    /// For the end of a migration.
     pub fn remove_retired(&mut self) -> Result<()> {
-        let newest = self.shapes.newest_pushed().map(|(number, _)| number);
-        for (number, _) in self
-            .read_all()?
-            .into_iter()
-            .rev()
-            .skip(1)
-            .filter(|(number, entry)| entry.retired && Some(*number) != newest)
-        {
+        self.read_all()?;
+        for number in self.shapes.obsolete() {
             self.commit.remove(self.tree(), numbered(number.0))?;
             self.shapes.remove(number);
         }

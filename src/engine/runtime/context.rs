@@ -44,7 +44,7 @@ impl StepContext<'_> {
     #[inline]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
         if self.caller.only_looks {
-            return Err(refuse_change());
+            return Err(Error::only_looks());
         } else if self.caller.is_prompt && !self.storage.has_at_hand(room) {
             return Err(Error::NeedsDisk);
         }
@@ -82,13 +82,6 @@ impl StepContext<'_> {
             Some(number) => Ok(number),
             None => self.edit(id, Room::NONE, |edit| edit.shapes().admit(role, encoding)),
         }
-    }
-}
-
-#[cold]
-fn refuse_change() -> Error {
-    Error::Unsupported {
-        reason: "the store was opened with `only_looks`; open it without that to change it".to_owned(),
     }
 }
 

@@ -75,11 +75,11 @@ impl Answer for bool {
 
 impl Answer for LostClaims {
     fn write(&self, out: &mut Vec<u8>) {
-        out.u32(self.0 as u32);
+        self.0.iter().for_each(|id| out.u64(id.0));
     }
 
     fn read(input: &mut Reader) -> Option<Self> {
-        Some(Self(input.u32()? as usize))
+        std::iter::from_fn(|| (!input.is_empty()).then(|| input.u64().map(JobId))).collect::<Option<_>>().map(Self)
     }
 }
 

@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Encoding, QueueSettings, Shape, ShapeEntry, ShapeNo, ShapeRole, ShapeSerial};
+use crate::model::{
+    Encoding, Error, Graft, QueueSettings, Result, Shape, ShapeEntry, ShapeNo, ShapeRole, ShapeSerial,
+};
 
+/// For each role.
+const MAX_SHAPES: usize = 1024;
 /// Each thread that pushes brings shapes with serials of its own, and threads may come and go.
 const MAX_REMEMBERED: usize = 4096;
 
@@ -66,6 +70,47 @@ impl Shapes {
             None => (encoding.codec() == settings.codec && settings.migrating_from.is_none())
                 .then_some(ShapeNo::PLAIN),
         }
+    }
+
+    /// The number for values with this encoding, and the entry to store under it first if one must grow or be added.
+    pub fn plan(&self, role: ShapeRole, encoding: &Encoding) -> Result<(ShapeNo, Option<ShapeEntry>)> {
+        let add = || {
+            self.free_number()
+                .filter(|_| self.in_use(role).count() < MAX_SHAPES)
+                .map(|number| (number, Some(encoding.clone())))
+        };
+        let (number, encoding) = self.find(role, encoding).or_else(add).ok_or_else(|| Error::invalid(format!(
+            "the queue has stored {MAX_SHAPES} versions of its types, which is the limit; bring its jobs to one with `Store::migrate`"
+        )))?;
+        Ok((number, encoding.map(|encoding| ShapeEntry { role, retired: false, encoding })))
+    }
+
+    /// An entry that fits, and what it must grow into first.
+    fn find(&self, role: ShapeRole, encoding: &Encoding) -> Option<(ShapeNo, Option<Encoding>)> {
+        let mut grown = None;
+        for (number, stored) in self.in_use(role).filter(|(_, stored)| stored.codec() == encoding.codec()) {
+            match (stored.shape(), encoding.shape()) {
+                (None, None) => return Some((number, None)),
+                (Some(stored), Some(shape)) => match stored.graft(shape) {
+                    Graft::Covers => return Some((number, None)),
+                    Graft::Grown(shape) => {
+                        grown = grown.or(Some((number, Some(Encoding::Bincode(Some(Arc::new(shape)))))))
+                    }
+                    Graft::Conflicts => {}
+                },
+                _ => {}
+            }
+        }
+        grown
+    }
+
+    /// The entries that go at the end of a migration. The highest number stays taken, so that the next is higher,
+    /// and so does the only shape that tells what the queue is for.
+    pub fn obsolete(&self) -> Vec<ShapeNo> {
+        let newest = self.newest_pushed().map(|(number, _)| number);
+        let retired =
+            self.iter().rev().skip(1).filter(|(number, entry)| entry.retired && Some(*number) != newest);
+        retired.map(|(number, _)| number).collect()
     }
 
     pub fn remember(&mut self, role: ShapeRole, shape: &Shape, number: ShapeNo) {

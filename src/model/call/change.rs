@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::push::ChannelSide;
+use crate::model::error::{Error, Result};
 use crate::model::limits::{GroupRule, Limits};
 use crate::model::queue_options::QueueSettings;
 use crate::model::state::State;
@@ -44,6 +45,20 @@ pub(crate) enum BulkChange {
         state: State,
         min_age: Duration,
     },
+}
+
+impl BulkChange {
+    pub fn check(self) -> Result<()> {
+        match self {
+            Self::Purge { state: State::Running, .. } => {
+                Err(Error::invalid("running jobs cannot be purged; cancel them first"))
+            }
+            Self::Retry { state, .. } if !JobChange::Retry.applies_to(state) => Err(Error::invalid(format!(
+                "{state} jobs cannot be retried; only failed and cancelled ones can"
+            ))),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A change to a queue's stored settings.

@@ -65,14 +65,14 @@ impl Settlement<'_> {
     pub const DROPPED: Self = Self::Retry { error: "the claim was dropped", after: None };
 }
 
-/// How many of the claims in a batch had lost their jobs already, and were passed over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct LostClaims(pub usize);
+/// The jobs that claims in a batch had lost already. Those claims were passed over.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LostClaims(pub Vec<JobId>);
 
 impl LostClaims {
     /// For a caller to whom a lost claim is an error.
     #[inline]
     pub fn into_result(self) -> Result<()> {
-        if self.0 == 0 { Ok(()) } else { Err(Error::LeaseLost) }
+        if self.0.is_empty() { Ok(()) } else { Err(Error::LeaseLost) }
     }
 }

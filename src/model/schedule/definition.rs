@@ -151,6 +151,22 @@ impl ScheduleInfo {
         self.last_job
     }
 
+    /// With no slot and no shape yet.
+    pub(crate) fn new(name: &str, schedule: &Schedule, options: &JobOptions) -> Result<Self> {
+        let (name, schedule, options) = (name.to_owned(), schedule.clone(), options.clone());
+        let info =
+            Self { name, schedule, options, next: Timestamp::MAX, last_job: None, shape: ShapeNo::PLAIN };
+        info.check().map(|()| info)
+    }
+
+    /// For an edit of `old`, which catches up on nothing. If the rule is the same, so are the slots to come.
+    pub(crate) fn follow(&mut self, old: &Self, timetable: &Timetable, now: Timestamp) {
+        self.last_job = old.last_job;
+        if old.schedule.rule == self.schedule.rule {
+            self.next = if old.next > now { old.next } else { timetable.after(now, old.next) };
+        }
+    }
+
     /// A stored rule may need a feature or a zone that is missing here. It is kept all the same.
     pub(crate) fn timetable_or_warn(&self) -> Option<Timetable> {
         let warn = |error: &Error| error.report(&format!("schedule {:?} will not fire", self.name));

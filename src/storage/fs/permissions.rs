@@ -63,7 +63,8 @@ pub(super) fn hide_like(path: &Path, directory: &Path, file: &Path) -> io::Resul
         // To the model, the members of another group are just others.
         if model.gid() != copy.gid() && classes & OTHERS != 0 { GROUP | OTHERS } else { classes }
     };
-    let kept_out = kept_out(&fs::metadata(directory)?, 0o111)
+    // A store on a server has no directory, and its copy is private.
+    let kept_out = fs::metadata(directory).map_or(GROUP | OTHERS, |directory| kept_out(&directory, 0o111))
         | fs::metadata(file).map_or(GROUP | OTHERS, |file| kept_out(&file, 0o444));
     fs::set_permissions(path, Permissions::from_mode(copy.mode() & !kept_out))
 }

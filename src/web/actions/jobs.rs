@@ -86,8 +86,10 @@ pub fn ask(visit: &Visit) -> Result<Option<Question>> {
     let question = |number| {
         Question::new(visit, format!("{} {}?", change.verb(), jobs(number)), consequence, change.verb())
     };
-    if let Some(ids) = selected(visit, change)? {
-        return Ok((change != JobChange::Retry).then(|| question(ids.len() as u64)));
+    if change == JobChange::Retry && !params.has("all") {
+        return Ok(None);
+    } else if let Some(ids) = selected(visit, change)? {
+        return Ok(Some(question(ids.len() as u64)));
     }
     let form = if params.has("asked_at") {
         params.clone()

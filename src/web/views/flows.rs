@@ -75,7 +75,7 @@ pub fn batch(visit: &Visit) -> Result<Page> {
             div.heading {
                 h1 { bdi { (status.name) } " " (badge(&status)) }
                 div.buttons {
-                    @if !status.sealed { (button(visit, "seal_batch", &this, "Seal")) }
+                    @if !status.sealed && !status.cancelled { (button(visit, "seal_batch", &this, "Seal")) }
                     @if status.cancelled || counts.failed + counts.cancelled > 0 { (button(visit, "retry_batch", &this, "Retry")) }
                     @if status.is_finished() { (button(visit, "delete_batch", &this, "Delete")) } @else { (button(visit, "cancel_batch", &this, "Cancel")) }
                 }

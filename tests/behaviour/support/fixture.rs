@@ -70,7 +70,17 @@ fn open(options: &StoreOptions, path: &Path) -> (Store, Option<Store>) {
             let owner = options.clone().control_socket(true).open(path).unwrap();
             (options.connect(path).unwrap(), Some(owner))
         }
-        other => panic!("SLEDQ_BACKEND is local, shared or socket, not {other}"),
+        #[cfg(all(unix, feature = "postgres"))]
+        "postgres" => {
+            let schema = path.file_name().unwrap().display();
+            (
+                options
+                    .connect_postgres(&format!("{}&schema={schema}", crate::server::Server::shared().url()))
+                    .unwrap(),
+                None,
+            )
+        }
+        other => panic!("SLEDQ_BACKEND is local, shared, socket or postgres, not {other}"),
     }
 }
 

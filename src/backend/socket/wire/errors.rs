@@ -53,6 +53,7 @@ variants! {
         26 CodecMismatch { queue, stored, requested },
         27 TooLarge { what, bytes, limit, advice },
         28 Invalid { reason },
+        29 Server { path, reason },
     }
 }
 

@@ -11,6 +11,7 @@ mod drop_queue;
 mod events;
 mod export;
 mod forget;
+mod forward;
 mod import;
 mod list;
 mod log;
@@ -65,6 +66,7 @@ pub enum Command {
     Batch(batch::Batch),
     Web(web::Web),
     Serve(serve::Serve),
+    Forward(forward::Forward),
     Export(export::Export),
     Import(import::Import),
     Verify(verify::Verify),
@@ -103,6 +105,7 @@ impl Command {
             Self::Batch(batch) => batch.run(),
             Self::Web(web) => web.run(),
             Self::Serve(serve) => serve.run(),
+            Self::Forward(forward) => forward.run(),
             Self::Export(export) => export.run(),
             Self::Import(import) => import.run(),
             Self::Verify(verify) => verify.run(),

@@ -1,0 +1,112 @@
+//! sledq on PostgreSQL, beside a hand-written queue there. Each trial starts a private server with the default settings.
+
+#[path = "../../tests/postgres/server.rs"]
+mod server;
+
+use std::time::Instant;
+
+use sledq::{PersistentQueue, Store};
+
+use self::server::Server;
+use crate::trial::{Outcome, Trial, figures};
+
+pub const CLAIM: &str = "claim µs";
+const WORKERS: usize = 16;
+const JOBS_PER_PUSH: usize = 1000;
+const TIMED_CLAIMS: usize = 1000;
+
+pub fn run(name: &str, trial: &Trial) -> Option<Outcome> {
+    Some(match name {
+        "server" => one_at_a_time(&trial.times(0.003)),
+        "server by hand" => by_hand(&trial.times(0.003)),
+        "server pool" => pool(&trial.times(0.02)),
+        "new server" => claim_time(trial, 0, 0),
+        "server with a million" => claim_time(trial, trial.jobs, 0),
+        "server after a million" => claim_time(trial, 0, trial.jobs),
+        _ => return None,
+    })
+}
+
+fn open(server: &Server) -> Outcome<PersistentQueue<String>> {
+    Ok(Store::connect_postgres(&server.url())?.queue("jobs")?)
+}
+
+fn fill(trial: &Trial, queue: &PersistentQueue<String>, jobs: usize) -> Outcome<()> {
+    let batch = vec![trial.payload.clone(); JOBS_PER_PUSH];
+    (0..jobs)
+        .step_by(JOBS_PER_PUSH)
+        .try_for_each(|from| Ok(queue.push_batch(&batch[..JOBS_PER_PUSH.min(jobs - from)]).map(drop)?))
+}
+
+/// Each of its three steps is a prepared statement and a commit.
+fn by_hand(trial: &Trial) -> Outcome {
+    let server = Server::new(&[]);
+    let mut client = server.client();
+    client.batch_execute(
+        "CREATE TABLE jobs (id bigserial PRIMARY KEY, score bigint NOT NULL DEFAULT 0, attempts integer NOT NULL DEFAULT 0,
+            leased_until timestamptz, payload bytea NOT NULL);
+        CREATE INDEX ON jobs (score, id) WHERE leased_until IS NULL",
+    )?;
+    let push = client.prepare("INSERT INTO jobs (payload) VALUES ($1)")?;
+    let claim = client.prepare(
+        "UPDATE jobs SET leased_until = now() + interval '5 minutes', attempts = attempts + 1 WHERE id = (
+            SELECT id FROM jobs WHERE leased_until IS NULL ORDER BY score, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+        RETURNING id, payload",
+    )?;
+    let ack = client.prepare("DELETE FROM jobs WHERE id = $1")?;
+    trial.rate(|| {
+        (0..trial.jobs).try_for_each(|_| client.execute(&push, &[&trial.payload.as_bytes()]).map(drop))?;
+        (0..trial.jobs).try_for_each(|_| {
+            let job = client.query_one(&claim, &[])?;
+            trial.check(Some(job.get::<_, &[u8]>(1)))?;
+            Ok(client.execute(&ack, &[&job.get::<_, i64>(0)]).map(drop)?)
+        })
+    })
+}
+
+fn one_at_a_time(trial: &Trial) -> Outcome {
+    let server = Server::new(&[]);
+    let queue = open(&server)?;
+    trial.rate(|| {
+        (0..trial.jobs).try_for_each(|_| queue.push(&trial.payload).map(drop))?;
+        (0..trial.jobs).try_for_each(|_| {
+            let claim = queue.try_claim()?.ok_or("a job is missing")?;
+            trial.check(Some(&*claim))?;
+            Ok(claim.ack()?)
+        })
+    })
+}
+
+/// Its pushes are timed too, as the loop's are.
+fn pool(trial: &Trial) -> Outcome {
+    let server = Server::new(&[]);
+    let queue = open(&server)?;
+    let rate = trial.rate(|| {
+        fill(trial, &queue, trial.jobs)?;
+        Ok(queue
+            .store()
+            .pool(WORKERS)
+            .serve(&queue, |_, _| Ok(()))
+            .start()?
+            .wait_until_finished()
+            .map(drop)?)
+    });
+    if queue.stats()?.totals.completed != trial.jobs as u64 { Err("a job is missing".into()) } else { rate }
+}
+
+/// The time of a claim with `queued` more jobs behind it, after `passed` have gone through.
+fn claim_time(trial: &Trial, queued: usize, passed: usize) -> Outcome {
+    let server = Server::new(&[]);
+    let queue = open(&server)?;
+    for _ in 0..passed / JOBS_PER_PUSH {
+        fill(trial, &queue, JOBS_PER_PUSH)?;
+        queue.pop_batch(JOBS_PER_PUSH)?;
+    }
+    fill(trial, &queue, queued + TIMED_CLAIMS)?;
+    let started = Instant::now();
+    let claims = (0..TIMED_CLAIMS)
+        .map(|_| queue.try_claim()?.ok_or("a job is missing".into()))
+        .collect::<Outcome<Vec<_>>>()?;
+    let seconds = started.elapsed().as_secs_f64() / claims.len() as f64;
+    Ok(figures([(CLAIM, seconds * 1e6)]))
+}

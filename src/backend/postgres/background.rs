@@ -1,0 +1,162 @@
+//! The three threads of a session. Each has its own, so that a slow vacuum cannot stop the heartbeat.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use postgres::fallible_iterator::FallibleIterator;
+use serde::de::IgnoredAny;
+
+use super::link::call::call;
+use super::link::connections::{Connection, NO_SLOT};
+use super::link::failure::Failure;
+use super::remote::{Form, Remote};
+use crate::model::{ClockListener, Error, Result};
+
+/// Waiters look again this often, since a notification may be lost, or its sender killed before it is sent.
+const POLL: Duration = Duration::from_secs(1);
+const POLL_WITHOUT_LISTEN: Duration = Duration::from_millis(250);
+/// The changes of this long share one NOTIFY.
+const ANNOUNCEMENT_SPACING: Duration = Duration::from_millis(20);
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// Autovacuum waits a minute, and for a fifth of a table to be dead. A claim would wade through those rows.
+const MOVES_PER_VACUUM: i64 = 50_000;
+
+/// They end by themselves once the store is closed. None is joined, since it may be waiting for a server that is gone.
+pub fn start(remote: &Arc<Remote>, connection: Connection) -> Result<()> {
+    let spawn = |name: &str, work: Box<dyn FnOnce(&Remote) + Send>| {
+        let remote = remote.clone();
+        std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || work(&remote))
+            .map(drop)
+            .map_err(Error::no_thread)
+    };
+    spawn("sledq-heartbeat", Box::new(|remote| remote.beat(connection)))?;
+    spawn("sledq-upkeep", Box::new(Remote::keep_up))?;
+    if remote.dialer.address.is_pooled { Ok(()) } else { spawn("sledq-listen", Box::new(Remote::listen)) }
+}
+
+impl Remote {
+    /// A failure is left for the calls to meet. Here it only means trying again.
+    fn beat(&self, mut connection: Connection) {
+        let address = &self.dialer.address;
+        let interval =
+            if address.is_pooled { POLL_WITHOUT_LISTEN } else { POLL }.min(address.session_timeout / 4);
+        let mut next = Instant::now() + interval;
+        loop {
+            self.waking.heartbeat.sleep_until(next);
+            // A close waits for this, so that no heartbeat brings the session back after it.
+            let Some(beating) = self.beating() else { return };
+            if Instant::now() >= next {
+                next = Instant::now() + interval;
+                _ = self.heartbeat(&mut connection);
+                self.waking.look_again();
+            }
+            if self.waking.take_unannounced() {
+                _ = self.announce(&mut connection);
+                drop(beating);
+                self.note_events();
+                std::thread::sleep(ANNOUNCEMENT_SPACING);
+            }
+        }
+    }
+
+    pub fn announce(&self, connection: &mut Connection) -> Result<(), Failure> {
+        self.ask::<IgnoredAny>(
+            connection,
+            &call!("announce", self.dialer.address.schema.as_str()),
+            Form::Read,
+        )
+        .map(drop)
+    }
+
+    fn note_events(&self) {
+        if self.session.wants_events() {
+            self.waking.upkeep.ring();
+        }
+    }
+
+    fn listen(&self) {
+        let (mut connection, own) = (Connection::new(&self.dialer, NO_SLOT), self.session.id.to_string());
+        while self.check_open().is_ok() {
+            let listened = connection.with_client(|client| {
+                client.batch_execute(&format!("LISTEN {}", self.dialer.address.quoted_schema()))?;
+                // A close is announced too, which ends this wait.
+                while self.check_open().is_ok() && !client.is_closed() {
+                    if client
+                        .notifications()
+                        .timeout_iter(POLL)
+                        .next()?
+                        .is_some_and(|heard| heard.payload() != own)
+                    {
+                        self.waking.look_again();
+                        self.note_events();
+                    }
+                }
+                Ok(())
+            });
+            if listened.is_err() {
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+
+    fn keep_up(&self) {
+        let (mut is_failing, mut next) = (false, Instant::now() + UPKEEP_INTERVAL);
+        loop {
+            self.waking.upkeep.sleep_until(next);
+            next = Instant::now() + UPKEEP_INTERVAL;
+            match self.do_upkeep() {
+                Ok(next_slot) => {
+                    (is_failing, next) = (
+                        false,
+                        next_slot.map_or(next, |wait| next.min(Instant::now() + wait.min(UPKEEP_INTERVAL))),
+                    )
+                }
+                Err(_) if self.check_open().is_err() => return,
+                Err(Error::Importing) => {}
+                Err(error) if !std::mem::replace(&mut is_failing, true) => {
+                    error.report("keeping the store up; trying again every second")
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Returns how long it is to the next slot of a schedule.
+    fn do_upkeep(&self) -> Result<Option<Duration>> {
+        self.check_open()?;
+        if self.only_looks {
+            // Events reach their listeners only as moves are folded.
+            return if self.session.wants_events() {
+                self.tidy_now().and_then(|()| self.deliver_events())
+            } else {
+                Ok(())
+            }
+            .map(|()| None);
+        }
+        self.make_amends()?;
+        if self.upkeep(call!("reap_sessions"))? {
+            self.waking.note_change();
+        }
+        let next_slot = self.fire_due_schedules()?;
+        self.tidy_now()?;
+        self.deliver_events()?;
+        self.upkeep::<bool>(call!("clear_dropped_queues"))?;
+        if self.moves_folded.load(Relaxed) >= MOVES_PER_VACUUM {
+            self.vacuum()?;
+        }
+        Ok(next_slot)
+    }
+}
+
+impl ClockListener for Remote {
+    fn clock_moved(&self) {
+        if self.check_may_write().is_ok() {
+            self.is_untidy.store(true, Relaxed);
+            self.fire_due_schedules().err().inspect(|error| error.report("firing schedules"));
+            self.waking.look_again();
+        }
+    }
+}

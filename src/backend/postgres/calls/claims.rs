@@ -1,0 +1,122 @@
+//! Taking jobs, and ending claims.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::backend::postgres::link::call::call;
+use crate::backend::postgres::link::rows::{Fate, Text};
+use crate::backend::postgres::remote::Remote;
+use crate::model::{
+    Encoded, Error, JobId, LeaseNo, LeaseToken, LostClaims, QueueId, Result, Settlement, TakeMode, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs, Wait, cut_error,
+};
+
+impl Remote {
+    /// One try.
+    pub fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+        self.check_open()?;
+        if self.session.is_stopped(request.queue) {
+            return Ok(TakeOutcome::Ended);
+        }
+        let mode = match request.mode {
+            // A job that was removed at once would be lost with the answer.
+            TakeMode::Pop | TakeMode::DeferredPop => "pop",
+            TakeMode::Lease => "lease",
+            TakeMode::UnconfirmedLease => "unconfirmed",
+            TakeMode::UntilSettled => "held",
+            TakeMode::Blameless => "blameless",
+        };
+        let jobs = self.start_jobs(request.queue, mode, request.max, request.wait)?;
+        Ok(match jobs.is_empty() {
+            false => TakeOutcome::Taken(jobs),
+            true if self.outlook(request.queue)?.gives_no_more(request.as_receiver) => TakeOutcome::Ended,
+            true => TakeOutcome::Nothing,
+        })
+    }
+
+    pub fn start_jobs(&self, queue: QueueId, mode: &str, max: usize, limit: Wait) -> Result<TakenJobs> {
+        self.arm_schedules(queue)?;
+        let shown =
+            self.take_jobs(call!("take", queue, mode, max, self.size_limits.commit_bytes).within(limit))?;
+        let tokens = Vec::from_iter(shown.iter().map(|job| LeaseToken {
+            queue,
+            id: job.row.id,
+            lease: LeaseNo(job.row.lease.unwrap_or(0)),
+        }));
+        let mut taken = TakenJobs::new();
+        for (job, &token) in shown.into_iter().zip(&tokens) {
+            let defined = self
+                .with_definition(job)
+                .inspect_err(|_| self.session.lapse_later(tokens.iter().copied()))?;
+            taken.extend(defined.map(|(job, definition)| TakenJob {
+                token,
+                max_attempts: job.record.details.max_attempts.unwrap_or(definition.settings.max_attempts),
+                payload: Encoded { bytes: job.body, encoding: definition.encoding(job.record.shape) },
+                record: job.record,
+            }));
+        }
+        Ok(taken)
+    }
+
+    pub fn complete(&self, claim: LeaseToken) -> Result<()> {
+        self.end_claims([claim.id], vec![settlement_row(claim, "complete", None, None)])?.into_result()
+    }
+
+    pub fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
+        self.check_open()?;
+        let row = |&(claim, settlement): &(LeaseToken, Settlement)| {
+            let (how, error, delay) = match settlement {
+                Settlement::Pop => ("pop", None, None),
+                Settlement::Retry { error, after } => ("retry", Some(error), after),
+                Settlement::Fail { error } => ("fail", Some(error), None),
+                Settlement::Release => ("release", None, None),
+                Settlement::Snooze(delay) => ("release", None, Some(delay)),
+                Settlement::Lost { crashed } => (if crashed { "crash" } else { "lapse" }, None, None),
+            };
+            if let Some(error) = error {
+                crate::model::log::trace!(WARN, id = claim.id.0, error = error, "an attempt failed");
+            }
+            settlement_row(claim, how, error, delay)
+        };
+        self.end_claims(claims.iter().map(|(claim, _)| claim.id), claims.iter().map(row).collect())
+            .inspect_err(|_| self.session.lapse_later(claims.iter().map(|(claim, _)| *claim)))
+    }
+
+    pub fn lapse(&self, claims: &[LeaseToken]) -> Result<()> {
+        let rows = Value::from_iter(claims.iter().map(|&claim| settlement_row(claim, "lapse", None, None)));
+        if claims.is_empty() { Ok(()) } else { self.run(call!("settle", rows).briefly()) }
+    }
+
+    /// Workers that end their claims at the same time share a commit.
+    fn end_claims(&self, jobs: impl IntoIterator<Item = JobId>, rows: Vec<Value>) -> Result<LostClaims> {
+        self.check_open()?;
+        let fates = self.settlements.run(rows, |callers| {
+            let sizes = Vec::from_iter(callers.iter().map(Vec::len));
+            let mut fates = self
+                .write::<Vec<Fate>>(call!("settle", Value::from_iter(callers.into_iter().flatten())))
+                .map(Vec::into_iter);
+            let share =
+                |size| fates.as_mut().map(|fates| fates.take(size).collect()).map_err(|error| error.clone());
+            sizes.into_iter().map(share).collect()
+        })?;
+        if fates.contains(&Fate::QueueDeleted) {
+            return Err(Error::QueueDeleted);
+        }
+        Ok(LostClaims(jobs.into_iter().zip(fates).filter(|(_, fate)| *fate == Fate::Lost).map(|(id, _)| id).collect()))
+    }
+}
+
+/// The type `settlement` of `sql/settle.sql`.
+fn settlement_row(claim: LeaseToken, how: &str, error: Option<&str>, delay: Option<Duration>) -> Value {
+    let reason = error.map(cut_error).map(Text::from);
+    json!({ "queue": claim.queue.0, "id": claim.id, "lease": claim.lease.0, "how": how, "reason": reason, "delay": delay })
+}
+
+/// For the functions that only need to know which claims are meant.
+pub fn claim_rows(claims: &[LeaseToken]) -> Value {
+    claims
+        .iter()
+        .map(|claim| json!({ "queue": claim.queue.0, "id": claim.id, "lease": claim.lease.0 }))
+        .collect()
+}

@@ -1,0 +1,126 @@
+//! What it means when a statement fails.
+
+use std::error::Error as _;
+use std::io;
+use std::path::Path;
+
+use postgres::error::{DbError, Severity, SqlState};
+use serde::Deserialize;
+
+use super::rows::Text;
+use crate::model::{Error, JobId, QueueId, RoomWanted};
+
+pub enum Failure {
+    /// The connection is gone, and the statement may or may not have committed.
+    Lost(String),
+    /// It was undone because of other transactions, and is worth another try.
+    Contended(String),
+    /// The session's heartbeat was not heard for too long. It must join again.
+    SessionEnded,
+    Refused(Error),
+}
+
+/// What `refuse` in `sql/calls.sql` says.
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Refusal {
+    SessionEnded,
+    QueueDeleted,
+    LeaseLost,
+    Importing,
+    Isolation,
+    NotEmpty,
+    Circle,
+    Closed { queue: Text },
+    Full { id: u32, queue: Text, jobs: usize, max: usize },
+    Migrating { queue: Text },
+    NoSuchJob { id: i64 },
+    NoSuchBatch { id: u64 },
+    BatchSealed { batch: Text },
+    BatchInUse { batch: Text, is_unfinished: bool },
+    StepTaken { step: Text },
+}
+
+impl Failure {
+    pub fn of(error: &postgres::Error, store: &Path) -> Self {
+        let Some(said) = error.as_db_error() else {
+            let reason = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
+            return match error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>()) {
+                true => Self::Lost(reason),
+                false => Self::Refused(Error::Server { path: store.to_owned(), reason }),
+            };
+        };
+        let (path, reason) = (store.to_owned(), said.message().to_owned());
+        match said.code().clone() {
+            _ if let Some(refusal) = Refusal::of(said) => refusal.into(),
+            SqlState::T_R_DEADLOCK_DETECTED | SqlState::LOCK_NOT_AVAILABLE => Self::Contended(reason),
+            SqlState::DISK_FULL => Self::Refused(Error::DiskFull {
+                path,
+                cause: io::Error::new(io::ErrorKind::StorageFull, reason).into(),
+            }),
+            // A wrong password or database ends the connection too, and would on every try.
+            code if code.code().starts_with("28") || code == SqlState::INVALID_CATALOG_NAME => {
+                Self::Refused(Error::Server { path, reason })
+            }
+            code if code.code().starts_with("08")
+                || matches!(said.parsed_severity(), Some(Severity::Fatal | Severity::Panic)) =>
+            {
+                Self::Lost(reason)
+            }
+            _ => Self::Refused(Error::Server { path, reason }),
+        }
+    }
+
+    /// For once there is to be no other try.
+    pub fn into_error(self, store: &Path) -> Error {
+        let path = store.to_owned();
+        match self {
+            Self::Lost(reason) => {
+                Error::Unreachable { path, reason: format!("{reason}; check the server and the URL") }
+            }
+            Self::Contended(reason) => Error::Server { path, reason },
+            Self::SessionEnded => Error::Server {
+                path,
+                reason: "it keeps ending this session; raise session_timeout".to_owned(),
+            },
+            Self::Refused(error) => error,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl Refusal {
+    fn of(said: &DbError) -> Option<Self> {
+        serde_json::from_str(said.detail().filter(|_| said.code().code() == "SQ001")?).ok()
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(match refusal {
+            Refusal::SessionEnded => return Self::SessionEnded,
+            Refusal::QueueDeleted => Error::QueueDeleted,
+            Refusal::LeaseLost => Error::LeaseLost,
+            Refusal::Importing => Error::Importing,
+            Refusal::Isolation => Error::Unsupported {
+                reason: "sledq needs the isolation level `read committed`; set default_transaction_isolation to that for its role".to_owned(),
+            },
+            Refusal::NotEmpty => Error::not_empty(),
+            Refusal::Circle => Error::circle(),
+            Refusal::Closed { queue } => Error::Closed { queue: queue.0 },
+            Refusal::Full { queue, jobs, max, .. } if jobs > max => Error::BatchTooLarge { queue: queue.0, jobs, max },
+            Refusal::Full { id, queue, jobs, max } => Error::Full { queue: queue.0, max, wanted: RoomWanted { queue: QueueId(id), jobs } },
+            Refusal::Migrating { queue } => Error::migrating(&queue.0),
+            Refusal::NoSuchJob { id } => Error::NoSuchJob { id: JobId(id as u64) },
+            Refusal::NoSuchBatch { id } => Error::NoSuchBatch { batch: format!("#{id}") },
+            Refusal::BatchSealed { batch } => Error::BatchSealed { batch: batch.0 },
+            Refusal::BatchInUse { batch, is_unfinished } => Error::batch_in_use(&batch.0, is_unfinished),
+            Refusal::StepTaken { step } => Error::step_taken(&step.0),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Reaching the server, and the forms in which values travel.
+
+pub mod address;
+pub mod call;
+pub mod connections;
+pub mod failure;
+pub mod rows;
+pub mod schema;
+mod tls;

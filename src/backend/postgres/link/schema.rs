@@ -1,0 +1,88 @@
+//! Making the schema on first use, and checking its version.
+
+use postgres::types::Type;
+
+use super::address::Address;
+use super::connections::Connection;
+use crate::model::{Error, Result};
+
+/// Stored in the table `store`. A change to any file below needs a new one, and an upgrade from this.
+const FORMAT: i32 = 1;
+/// In the order in which they need each other.
+const FILES: [&str; 17] = [
+    include_str!("../sql/tables.sql"),
+    include_str!("../sql/calls.sql"),
+    include_str!("../sql/moves.sql"),
+    include_str!("../sql/counts.sql"),
+    include_str!("../sql/flows.sql"),
+    include_str!("../sql/push.sql"),
+    include_str!("../sql/settle.sql"),
+    include_str!("../sql/groups.sql"),
+    include_str!("../sql/take.sql"),
+    include_str!("../sql/listing.sql"),
+    include_str!("../sql/changes.sql"),
+    include_str!("../sql/batches.sql"),
+    include_str!("../sql/queues.sql"),
+    include_str!("../sql/schedules.sql"),
+    include_str!("../sql/sessions.sql"),
+    include_str!("../sql/tidy.sql"),
+    include_str!("../sql/transfer.sql"),
+];
+/// Those in which rows come and go with every job.
+pub const BUSY_TABLES: [&str; 8] = ["moves", "jobs", "bodies", "keys", "arrivals", "groups", "news", "edges"];
+
+enum Found {
+    Store { format: i32 },
+    Nothing,
+    OtherTables,
+    OldServer,
+}
+
+pub fn prepare(connection: &mut Connection, address: &Address, may_create: bool) -> Result<()> {
+    let (name, quoted, path) =
+        ([(&address.schema as _, Type::TEXT)], address.quoted_schema(), address.shown.clone());
+    let found = connection.with_client(|client| {
+        let mut transaction = client.build_transaction().isolation_level(postgres::IsolationLevel::ReadCommitted).start()?;
+        // Of two first users, the second waits here and then finds the store.
+        transaction.query_typed("SELECT pg_advisory_xact_lock(hashtextextended('sledq ' || $1, 0))", &name)?;
+        let facts = transaction.query_typed(
+            "SELECT current_setting('server_version_num')::integer >= 140000, count(n.oid) > 0, count(c.oid) > 0,
+                count(*) FILTER (WHERE c.relname IN ('store', 'dropped_queues')) = 2
+            FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid WHERE n.nspname = $1",
+            &name,
+        )?;
+        let [is_recent, has_schema, has_tables, is_store] = [0, 1, 2, 3].map(|column| facts[0].get::<_, bool>(column));
+        let found = if is_store {
+            let formats = transaction.query_typed(&format!("SELECT coalesce(max(format), 0) FROM {quoted}.store"), &[])?;
+            Found::Store { format: formats[0].try_get(0)? }
+        } else if !is_recent {
+            Found::OldServer
+        } else if has_tables {
+            Found::OtherTables
+        } else if !may_create {
+            Found::Nothing
+        } else {
+            // A role may own a schema and have no right to make one.
+            if !has_schema {
+                transaction.batch_execute(&format!("CREATE SCHEMA {quoted}"))?;
+            }
+            transaction.batch_execute(&format!("SET LOCAL search_path = {quoted}; {} INSERT INTO store VALUES ({FORMAT})", FILES.concat()))?;
+            Found::Store { format: FORMAT }
+        };
+        transaction.commit().map(|()| found)
+    });
+    let not_a_store = |reason: &str| Err(Error::NotAStore { path: path.clone(), reason: reason.to_owned() });
+    match found.map_err(|failure| failure.into_error(&path))? {
+        Found::Store { format: FORMAT } => Ok(()),
+        Found::Store { format } if format > FORMAT => {
+            Err(Error::NewerFormat { path, found: format as u32, supported: FORMAT as u32 })
+        }
+        Found::Nothing => not_a_store("the database has no such schema, or an empty one"),
+        Found::Store { .. } | Found::OtherTables => {
+            not_a_store("the schema holds other tables; name another with ?schema=NAME")
+        }
+        Found::OldServer => Err(Error::Unsupported {
+            reason: "sledq needs PostgreSQL 14 or later; upgrade the server".to_owned(),
+        }),
+    }
+}

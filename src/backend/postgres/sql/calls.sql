@@ -1,0 +1,108 @@
+-- What every call goes through, and small helpers.
+
+-- The first argument of every call. `now` is the wall clock, and `tick` the one for leases and intervals.
+CREATE TYPE caller AS (session bigint, request bigint, now bigint, tick bigint);
+
+CREATE FUNCTION lock_key(purpose text, queue bigint DEFAULT 0) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN hashtextextended(purpose, ('store'::regclass::oid::bigint << 32) | queue);
+
+-- Until the call ends. One that needs several takes 'store', 'tidy' or 'flows', and then those of queues by their id.
+CREATE FUNCTION lock_for(purpose text, queue bigint DEFAULT 0) RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(lock_key(purpose, queue));
+
+-- Undoes the call. The client turns this into one of its errors.
+CREATE FUNCTION refuse(kind text, about jsonb DEFAULT '{}') RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION USING ERRCODE = 'SQ001', MESSAGE = kind, DETAIL = (about || jsonb_build_object('kind', kind))::text;
+END $$;
+
+-- Its settings last for the transaction, so they also hold behind a pooler. Times are NULL but for a test's clock.
+CREATE FUNCTION begin_call(
+    schema_name text, access text, session bigint, request bigint, manual_now bigint, manual_tick bigint
+) RETURNS caller LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text;
+    server_now bigint;
+BEGIN
+    -- A queue's size changes faster than its statistics do, and a plan must not depend on them.
+    ignored := set_config('search_path', schema_name, true) || set_config('plan_cache_mode', 'force_generic_plan', true)
+        || set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
+        || set_config('enable_sort', 'off', true) || set_config('jit', 'off', true)
+        || set_config('bytea_output', 'hex', true) || set_config('lock_timeout', '10s', true);
+    IF access <> 'read' THEN
+        IF current_setting('transaction_isolation') <> 'read committed' THEN
+            PERFORM refuse('isolation');
+        ELSIF current_setting('synchronous_commit') = 'off' THEN
+            ignored := set_config('synchronous_commit', 'local', true);
+        END IF;
+        IF access = 'alone' OR NOT pg_try_advisory_xact_lock_shared(lock_key('store')) THEN
+            IF NOT pg_try_advisory_xact_lock_shared(lock_key('import')) THEN
+                PERFORM refuse('importing');
+            ELSIF access = 'alone' THEN
+                PERFORM lock_for('store');
+            ELSE
+                PERFORM pg_advisory_xact_lock_shared(lock_key('store'));
+            END IF;
+        END IF;
+    END IF;
+    server_now := extract(epoch FROM clock_timestamp()) * 1000000000;
+    RETURN (session, request, coalesce(manual_now, server_now), coalesce(manual_tick, server_now));
+END $$;
+
+-- For work that would only be done again if a crash of the server undid it.
+CREATE FUNCTION commit_lazily() RETURNS text LANGUAGE sql RETURN set_config('synchronous_commit', 'off', true);
+
+-- Commits the answer with the write, for a client that loses its connection before it hears.
+CREATE FUNCTION keep_answer(of_session bigint, of_slot bigint, to_request bigint, the_answer jsonb)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
+        INSERT INTO receipts AS r VALUES (of_session, of_slot, to_request, coalesce(the_answer, 'null'), now())
+        ON CONFLICT (session, slot) DO UPDATE SET request = to_request, answer = excluded.answer, written_at = now()
+        WHERE r.request < to_request;
+        IF NOT FOUND THEN
+            RAISE EXCEPTION 'the client has given this request up';
+        END IF;
+    END IF;
+    RETURN coalesce(the_answer, 'null');
+END $$;
+
+-- The answer to the caller's request, or NULL if that has not committed. It then never will.
+CREATE FUNCTION recall(c caller, of_slot bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO receipts AS r VALUES (c.session, of_slot, c.request, NULL, now())
+    ON CONFLICT (session, slot) DO UPDATE SET request = c.request, answer = NULL, written_at = now()
+    WHERE r.request < c.request;
+    RETURN (SELECT answer FROM receipts WHERE (session, slot, request) = (c.session, of_slot, c.request));
+END $$;
+
+CREATE FUNCTION nanos(duration jsonb) RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN (duration->>'secs')::numeric * 1000000000 + (duration->>'nanos')::numeric;
+
+CREATE FUNCTION as_duration(nanos numeric) RETURNS jsonb LANGUAGE sql STABLE STRICT
+RETURN jsonb_build_object('secs', div(greatest(nanos, 0), 1000000000), 'nanos', mod(greatest(nanos, 0), 1000000000));
+
+-- It saturates, as a `Timestamp` does.
+CREATE FUNCTION plus(moment bigint, nanos numeric) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN moment + nanos > 9223372036854775807 THEN 9223372036854775807 ELSE moment + nanos END;
+
+CREATE FUNCTION span(earlier bigint, later bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN plus(0, greatest(later::numeric - earlier, 0));
+
+CREATE FUNCTION outcome_of(s state) RETURNS outcome LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN s = 'completed' THEN 'succeeded' WHEN s IN ('failed', 'cancelled') THEN 'failed'
+    ELSE 'pending'::outcome END;
+
+CREATE FUNCTION lane_of(group_name bytea) RETURNS bigint LANGUAGE sql STABLE
+RETURN CASE WHEN group_name = '' THEN 0 ELSE ('x' || left(encode(sha256(group_name), 'hex'), 8))::bit(32)::bigint | 1 END;
+
+CREATE FUNCTION require_queue(queue_id bigint) RETURNS queues LANGUAGE plpgsql AS $$
+DECLARE
+    q queues;
+BEGIN
+    SELECT * INTO q FROM queues WHERE id = queue_id;
+    IF NOT FOUND THEN
+        PERFORM refuse('queue_deleted');
+    END IF;
+    RETURN q;
+END $$;

@@ -1,0 +1,98 @@
+-- Changing stored jobs: one by its id, those that a listing found, a slice of a state, or a batch's members.
+
+-- Its `how` is 'cancel', 'purge', 'retry', 'reschedule' or 'score'. Returns whether it applies to the job's state.
+CREATE FUNCTION apply_change(c caller, was jobs, change jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs := was;
+    how text := change->>'how';
+BEGIN
+    IF how = 'cancel' AND j.shelf = 'none' THEN
+        j.started := CASE WHEN j.state = 'running' THEN j.updated ELSE j.started END;
+        PERFORM finish(c, was, j, 'cancelled', (change->>'reason')::bytea);
+    ELSIF how = 'purge' AND j.state <> 'running' THEN
+        PERFORM discard(c, was, 'cancelled');
+    ELSIF how = 'retry' AND j.state IN ('failed', 'cancelled') THEN
+        j.attempts := 0;
+        j.batch := (SELECT id FROM batches WHERE id = j.batch);
+        PERFORM revive(c, was, j);
+    ELSIF how = 'reschedule' AND j.state IN ('ready', 'scheduled') THEN
+        PERFORM enqueue(c, was, j, (change->>'to')::bigint);
+    ELSIF how = 'score' AND j.state IN ('ready', 'scheduled', 'waiting') THEN
+        j.score := change->>'to';
+        PERFORM place(c, was, j);
+    ELSE
+        RETURN false;
+    END IF;
+    RETURN true;
+END $$;
+
+CREATE FUNCTION change_job(c caller, job_id bigint, change jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+BEGIN
+    SELECT * INTO j FROM jobs WHERE id = job_id AND EXISTS (SELECT FROM queues WHERE queues.id = queue) FOR UPDATE;
+    RETURN FOUND AND apply_change(c, j, change);
+END $$;
+
+-- The calls below lock many jobs. Like `spread_news`, they take 'flows' first, and so cannot deadlock with it.
+
+CREATE FUNCTION change_listed(c caller, queue_id bigint, places jsonb, change jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    listed record;
+    j jobs;
+    changed bigint := 0;
+BEGIN
+    PERFORM require_queue(queue_id), lock_for('flows');
+    FOR listed IN SELECT * FROM jsonb_to_recordset(places) p (state state, rank bigint, id bigint) LOOP
+        SELECT * INTO j FROM jobs WHERE id = listed.id FOR UPDATE;
+        IF (j.queue, j.state, j.rank) = (queue_id, listed.state, listed.rank) THEN
+            changed := changed + apply_change(c, j, change)::integer;
+        END IF;
+    END LOOP;
+    RETURN changed;
+END $$;
+
+CREATE FUNCTION next_id(c caller) RETURNS bigint LANGUAGE sql RETURN (SELECT last_value + is_called::integer FROM ids);
+
+-- Changes the next jobs that entered their state by `cutoff`. Returns how many, and the place of the last.
+CREATE FUNCTION change_slice(
+    c caller, queue_id bigint, of_state text, at_lane bigint, at_rank bigint, at_id bigint, cutoff bigint,
+    first_new_id bigint, change jsonb
+) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    wanted state := of_state;
+    j jobs;
+    changed bigint := 0;
+BEGIN
+    PERFORM require_queue(queue_id), lock_for('flows');
+    FOR j IN SELECT * FROM jobs
+        WHERE queue = queue_id AND state = wanted AND (lane, rank, id) > (at_lane, at_rank, at_id)
+            AND updated <= cutoff AND id + 0 < first_new_id
+        ORDER BY lane, rank, id LIMIT 1024 FOR UPDATE
+    LOOP
+        changed := changed + apply_change(c, j, change)::integer;
+    END LOOP;
+    RETURN CASE WHEN FOUND THEN jsonb_build_array(changed, jsonb_build_array(j.lane, j.rank, j.id)) END;
+END $$;
+
+-- Returns the last member that it looked at.
+CREATE FUNCTION change_members(c caller, batch_id bigint, after_id bigint, change jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+BEGIN
+    PERFORM lock_for('flows');
+    FOR j IN SELECT * FROM jobs WHERE batch = batch_id AND id > after_id ORDER BY id LIMIT 1024 FOR UPDATE LOOP
+        PERFORM apply_change(c, j, change);
+    END LOOP;
+    RETURN j.id;
+END $$;
+
+CREATE FUNCTION holder_of_key(c caller, queue_id bigint, the_key bytea) RETURNS bigint LANGUAGE sql
+RETURN key_holder(c, (require_queue(queue_id)).id, the_key);
+
+CREATE FUNCTION forget_key(c caller, queue_id bigint, the_key bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_queue(queue_id);
+    DELETE FROM keys WHERE (queue, digest) = (queue_id, sha256(the_key)) AND (expiry > c.now) IS NOT FALSE;
+    RETURN FOUND;
+END $$;

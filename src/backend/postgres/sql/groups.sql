@@ -1,0 +1,104 @@
+-- Whose turn it is among a queue's groups. Whoever changes `groups` has the queue's lock 'take'.
+
+CREATE FUNCTION limits_of(q queues, g groups) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN q.settings->'group_limits' || jsonb_strip_nulls(coalesce(g.limits, '{}'));
+
+CREATE FUNCTION throttle_end(q queues, g groups) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN plus(g.last_start, nanos(limits_of(q, g)->'min_interval'));
+
+CREATE FUNCTION running_in(g groups) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM jobs WHERE (queue, state, lane, group_name) = (g.queue, 'running', lane_of(g.name), g.name));
+END $$;
+
+CREATE FUNCTION group_may_start(c caller, q queues, g groups) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most bigint := limits_of(q, g)->>'max_running';
+BEGIN
+    RETURN (g.paused_until > c.now OR throttle_end(q, g) > c.tick) IS NOT TRUE AND (most IS NULL OR running_in(g) < most);
+END $$;
+
+CREATE FUNCTION first_in_group(queue_id bigint, the_group bytea) RETURNS jobs LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT j FROM jobs j WHERE (queue, state, lane, group_name) = (queue_id, 'ready', lane_of(the_group), the_group)
+        ORDER BY rank, id LIMIT 1);
+END $$;
+
+-- Lowers the floors to the jobs that have arrived. A group that was empty joins the back of the line.
+CREATE FUNCTION admit_arrivals(queue_id bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- Jobs without a group leave no arrivals, so that plain queues pay nothing.
+    plain jobs := first_in_group(queue_id, '');
+BEGIN
+    WITH arrived AS (DELETE FROM arrivals WHERE queue = queue_id RETURNING name, score, job),
+    by_group AS (
+        SELECT name, min(score) AS score FROM (
+            TABLE arrived UNION ALL SELECT '', plain.score, plain.id WHERE plain.id IS NOT NULL) everything
+        GROUP BY name ORDER BY min(job))
+    INSERT INTO groups AS g (queue, name, floor, turn)
+    SELECT queue_id, name, score, nextval('serials') FROM by_group
+    WHERE NOT EXISTS (SELECT FROM groups known WHERE (known.queue, known.name) = (queue_id, by_group.name)
+        AND known.floor <= by_group.score OFFSET 0)
+    ON CONFLICT (queue, name) DO UPDATE
+    SET floor = excluded.floor, turn = CASE WHEN g.floor IS NULL THEN excluded.turn ELSE g.turn END;
+END $$;
+
+-- A floor may be too low. That is put right when its group's turn comes, so removing a job needs no bookkeeping.
+CREATE FUNCTION next_in_turn(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
+DECLARE
+    g groups;
+    j jobs;
+BEGIN
+    PERFORM admit_arrivals(q.id);
+    LOOP
+        SELECT * INTO g FROM groups x WHERE queue = q.id AND floor IS NOT NULL AND group_may_start(c, q, x)
+        ORDER BY floor, turn LIMIT 1;
+        IF NOT FOUND THEN
+            RETURN NULL;
+        END IF;
+        j := first_in_group(q.id, g.name);
+        IF j.score = g.floor THEN
+            RETURN j;
+        END IF;
+        UPDATE groups SET floor = j.score WHERE (queue, name) = (q.id, g.name);
+    END LOOP;
+END $$;
+
+-- It keeps what is not named: `change` has 'limits' or 'paused_until'.
+CREATE FUNCTION change_group(c caller, queue_id bigint, the_group bytea, change jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_queue(queue_id), lock_for('take', queue_id);
+    UPDATE queues SET has_groups = true WHERE id = queue_id AND NOT has_groups;
+    INSERT INTO groups (queue, name) VALUES (queue_id, the_group) ON CONFLICT DO NOTHING;
+    UPDATE groups SET
+        limits = CASE WHEN change ? 'limits' THEN nullif(jsonb_strip_nulls(change->'limits'), '{}') ELSE limits END,
+        paused_until = CASE WHEN change ? 'paused_until' THEN (change->>'paused_until')::bigint ELSE paused_until END
+    WHERE (queue, name) = (queue_id, the_group);
+END $$;
+
+CREATE FUNCTION rule_of(g groups) RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object('name', g.name, 'limits', coalesce(g.limits, '{}'), 'paused_until', g.paused_until);
+
+CREATE FUNCTION group_rule(c caller, queue_id bigint, the_group bytea) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_queue(queue_id);
+    RETURN (SELECT rule_of(g) FROM groups g WHERE (queue, name) = (queue_id, the_group));
+END $$;
+
+-- First those with a rule of their own, then those that are running or throttled, then the next in turn.
+CREATE FUNCTION group_statuses(c caller, queue_id bigint, most bigint) RETURNS jsonb[] LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := require_queue(queue_id);
+BEGIN
+    RETURN ARRAY(
+        SELECT jsonb_build_object(
+            'name', (g).name, 'running', running, 'limits', limits_of(q, g),
+            'throttled_for', CASE WHEN is_throttled THEN as_duration(throttle_end(q, g)::numeric - c.tick) END,
+            'paused_until', CASE WHEN is_paused THEN (g).paused_until END)
+        FROM (
+            SELECT g, running_in(g) AS running, coalesce(throttle_end(q, g) > c.tick, false) AS is_throttled,
+                coalesce(g.paused_until > c.now, false) AS is_paused
+            FROM groups g WHERE queue = q.id) known
+        WHERE is_paused OR (g).limits IS NOT NULL OR running > 0 OR is_throttled OR (g).floor IS NOT NULL
+        ORDER BY is_paused DESC, (g).limits IS NULL, running = 0, is_throttled DESC, (g).floor, (g).turn LIMIT most);
+END $$;

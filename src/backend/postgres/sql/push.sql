@@ -1,0 +1,248 @@
+-- Pushes and acks, in any number and in one commit.
+
+CREATE TYPE push AS (
+    queue bigint, shape integer, score bigint, delay jsonb, run_at bigint, max_attempts bigint, backoff jsonb,
+    time_limit jsonb, group_name bytea,
+    -- The hold is 'unfinished', 'until_started', 'for' or 'forever'.
+    key bytea, hold text, hold_for jsonb,
+    -- `after_pushes` counts from 1 within the commit.
+    batch bigint, after_jobs bigint[], after_batches bigint[], after_pushes integer[], needs_success boolean
+);
+-- With a step's name, the job is not completed but waits for the commit's pushes.
+CREATE TYPE ack AS (queue bigint, id bigint, lease bigint, shape integer, waits_as bytea, step_encoding bytea);
+
+CREATE FUNCTION has_prerequisites(p push) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN p.after_jobs IS NOT NULL OR p.after_batches IS NOT NULL OR p.after_pushes IS NOT NULL;
+
+-- Locks the job of a claim. Refuses if the claim is lost.
+CREATE FUNCTION require_claim(c caller, queue_id bigint, job_id bigint, the_lease bigint) RETURNS jobs LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+BEGIN
+    PERFORM require_queue(queue_id);
+    SELECT * INTO j FROM jobs WHERE id = job_id AND lease = the_lease AND (expiry > c.tick) IS NOT FALSE FOR UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse('lease_lost');
+    END IF;
+    RETURN j;
+END $$;
+
+-- Its key is taken, and its `awaited` edges are made.
+CREATE FUNCTION add_job(c caller, job_id bigint, p push, payload bytea, awaited bigint DEFAULT 0)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+    run_at bigint := coalesce(p.run_at, plus(c.now, nanos(p.delay)));
+BEGIN
+    j.id := job_id;
+    j.queue := p.queue;
+    j.score := p.score;
+    j.created := c.now;
+    j.attempts := 0;
+    j.max_attempts := p.max_attempts;
+    j.backoff := p.backoff;
+    j.time_limit := p.time_limit;
+    j.group_name := coalesce(p.group_name, '');
+    j.key := CASE WHEN p.hold IN ('unfinished', 'until_started') THEN p.key END;
+    j.key_until_start := j.key IS NOT NULL AND p.hold = 'until_started';
+    j.errors := '{}';
+    j.crashed := false;
+    j.shape := p.shape;
+    j.bytes := length(payload);
+    j.batch := p.batch;
+    j.linked := awaited > 0;
+    j.prerequisites := awaited;
+    j.blocked := false;
+    INSERT INTO bodies VALUES (job_id, payload);
+    IF p.group_name IS NOT NULL THEN
+        UPDATE queues SET has_groups = true WHERE id = p.queue AND NOT has_groups;
+    END IF;
+    IF awaited = 0 THEN
+        PERFORM enqueue(c, NULL, j, run_at, 'pushed');
+    ELSE
+        j.not_before := CASE WHEN run_at > c.now THEN run_at END;
+        PERFORM note(c, j, 'pushed');
+        PERFORM make_wait(c, NULL, j);
+        PERFORM post_news(job_id, false, false);
+    END IF;
+    RETURN job_id;
+END $$;
+
+-- Returns how many edges it made.
+CREATE FUNCTION link_push(c caller, job_id bigint, p push, earlier bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    from_id bigint;
+BEGIN
+    FOR from_id IN SELECT unnest(p.after_jobs) UNION SELECT earlier[i] FROM unnest(p.after_pushes) i LOOP
+        IF NOT link_to_job(c, from_id, job_id, p.needs_success) THEN
+            PERFORM refuse('no_such_job', jsonb_build_object('id', from_id));
+        END IF;
+    END LOOP;
+    INSERT INTO edges
+    SELECT job_id, b.id, true, p.needs_success, edge_state_for(batch_outcome(b), p.needs_success, false)
+    FROM batches b WHERE b.id = ANY (p.after_batches);
+    RETURN (SELECT count(*) FROM edges WHERE dependent = job_id);
+END $$;
+
+-- A batch that is not open takes members only together with the ack of one.
+CREATE FUNCTION check_batches(p push, batches_acked bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM refuse('no_such_batch', jsonb_build_object('id', named))
+    FROM unnest(p.after_batches || p.batch) named
+    WHERE named IS NOT NULL AND NOT EXISTS (SELECT FROM batches WHERE id = named);
+    PERFORM refuse('batch_sealed', jsonb_build_object('batch', name)) FROM batches
+    WHERE id = p.batch AND (sealed OR cancelled) AND array_position(batches_acked, id) IS NULL;
+END $$;
+
+-- The caller has the queue's lock 'push'. `reserved` is the room that it must leave to pushers before it in line.
+CREATE FUNCTION check_room(c caller, q queues, pushes push[], bound bigint, reserved numeric)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    wanted bigint := (
+        SELECT count(*) FILTER (WHERE p.key IS NULL) + count(DISTINCT p.key) FROM unnest(pushes) p
+        WHERE p.queue = q.id AND NOT has_prerequisites(p) AND (p.key IS NULL OR key_holder(c, q.id, p.key) IS NULL));
+BEGIN
+    IF wanted > 0 AND backlog_of(q.id) + reserved + wanted > bound THEN
+        PERFORM refuse('full', jsonb_build_object('id', q.id, 'queue', q.name, 'jobs', wanted, 'max', bound));
+    END IF;
+END $$;
+
+CREATE FUNCTION wait_for_children(c caller, a ack, children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    was jobs;
+    j jobs;
+    child bigint;
+    is_new boolean;
+    awaited bigint[] := '{}';
+    edges_made bigint := 0;
+BEGIN
+    IF EXISTS (SELECT FROM steps WHERE (job, name) = (a.id, a.waits_as)) THEN
+        PERFORM refuse('step_taken', jsonb_build_object('step', a.waits_as));
+    END IF;
+    FOREACH child IN ARRAY children LOOP
+        is_new := link_to_job(c, child, a.id, false);
+        -- Its key may be taken by a job that is gone, and then there is nothing to wait for.
+        CONTINUE WHEN NOT is_new;
+        awaited := awaited || child;
+        edges_made := edges_made + coalesce(is_new::integer, 0);
+    END LOOP;
+    PERFORM refuse_circle(a.id);
+    INSERT INTO steps VALUES (a.id, a.waits_as, a.step_encoding, convert_to(to_json(awaited)::text, 'UTF8'));
+    SELECT * INTO was FROM jobs WHERE id = a.id;
+    j := was;
+    j.started := j.updated;
+    j.attempts := greatest(j.attempts - 1, 0);
+    j.linked := true;
+    j.prerequisites := j.prerequisites + edges_made;
+    PERFORM make_wait(c, was, j);
+    PERFORM post_news(a.id, false, false);
+END $$;
+
+CREATE FUNCTION complete(c caller, was jobs, the_result bytea DEFAULT NULL, its_shape integer DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs := was;
+BEGIN
+    IF the_result IS NOT NULL THEN
+        UPDATE bodies SET result = the_result WHERE job = j.id;
+        j.result_shape := its_shape;
+        j.bytes := j.bytes + length(the_result);
+    END IF;
+    j.started := j.updated;
+    PERFORM finish(c, was, j, 'completed');
+END $$;
+
+-- Returns each push's job, negated for a duplicate. Returns NULL, having done nothing, if the version of a queue
+-- in `uses` is out of date. `flows` is 'none', 'members' or 'edges'.
+CREATE FUNCTION commit_jobs(
+    c caller, uses jsonb, flows text, push_list jsonb, payloads bytea[], ack_list jsonb, results bytea[]
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    pushes push[] := ARRAY(SELECT p FROM jsonb_populate_recordset(NULL::push, push_list) p);
+    has_acks boolean := ack_list <> '[]';
+    used record;
+    q queues;
+    p push;
+    a ack;
+    j jobs;
+    bound bigint;
+    job_id bigint;
+    holder_id bigint;
+    batches_acked bigint[] := '{}';
+    ids bigint[] := '{}';
+    answers bigint[] := '{}';
+    n integer := 0;
+BEGIN
+    IF flows = 'edges' THEN
+        PERFORM lock_for('flows');
+    ELSIF flows = 'members' THEN
+        PERFORM pg_advisory_xact_lock_shared(lock_key('flows'));
+    END IF;
+    FOR used IN SELECT * FROM jsonb_to_recordset(uses) u (queue bigint, version bigint, jobs bigint, keys bigint, reserved numeric)
+    LOOP
+        q := require_queue(used.queue);
+        IF q.version <> used.version THEN
+            RETURN NULL;
+        END IF;
+        CONTINUE WHEN used.jobs = 0;
+        bound := NULL;
+        IF EXISTS (SELECT FROM signals WHERE queue = q.id) THEN
+            PERFORM refuse('closed', jsonb_build_object('queue', q.name)) WHERE is_closed(q.id);
+            -- A commit with an ack never waits for room, since its worker may be the one to make it.
+            bound := CASE WHEN NOT has_acks THEN bound_of(q.id) END;
+        END IF;
+        -- Two commits that took the same keys in different orders would deadlock.
+        IF bound IS NOT NULL OR used.keys > 1 THEN
+            PERFORM lock_for('push', q.id);
+        END IF;
+        IF bound IS NOT NULL THEN
+            PERFORM check_room(c, q, pushes, bound, used.reserved);
+        END IF;
+    END LOOP;
+    IF has_acks THEN
+        FOR a IN SELECT * FROM jsonb_populate_recordset(NULL::ack, ack_list) ORDER BY id LOOP
+            batches_acked := batches_acked || (require_claim(c, a.queue, a.id, a.lease)).batch;
+        END LOOP;
+    END IF;
+
+    FOREACH p IN ARRAY pushes LOOP
+        n := n + 1;
+        job_id := NULL;
+        holder_id := NULL;
+        WHILE job_id IS NULL AND holder_id IS NULL LOOP
+            holder_id := CASE WHEN p.key IS NOT NULL THEN key_holder(c, p.queue, p.key) END;
+            job_id := CASE WHEN holder_id IS NULL THEN nextval('ids') END;
+            -- It fails if another commit has taken the key since that look.
+            IF job_id IS NOT NULL AND p.key IS NOT NULL
+                AND NOT take_key(c, p.queue, p.key, job_id, plus(c.now, nanos(p.hold_for)), p.hold = 'forever') THEN
+                job_id := NULL;
+            END IF;
+        END LOOP;
+        ids[n] := coalesce(job_id, holder_id);
+        answers[n] := coalesce(job_id, -holder_id);
+        CONTINUE WHEN job_id IS NULL;
+        IF p.batch IS NOT NULL OR p.after_batches IS NOT NULL THEN
+            PERFORM check_batches(p, batches_acked);
+        END IF;
+        job_id := add_job(c, job_id, p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, job_id, p, ids) ELSE 0 END);
+    END LOOP;
+    IF flows = 'edges' THEN
+        PERFORM refuse_circle(batch) FROM (
+            SELECT DISTINCT x.batch FROM unnest(pushes) x WHERE x.batch IS NOT NULL AND has_prerequisites(x)) gaining;
+    END IF;
+
+    IF has_acks THEN
+        n := 0;
+        FOR a IN SELECT * FROM jsonb_populate_recordset(NULL::ack, ack_list) LOOP
+            n := n + 1;
+            IF a.waits_as IS NOT NULL THEN
+                PERFORM wait_for_children(c, a, ids);
+            ELSE
+                -- Read again, since a push may have linked it.
+                j := require_claim(c, a.queue, a.id, a.lease);
+                PERFORM complete(c, j, results[n], a.shape);
+            END IF;
+        END LOOP;
+    END IF;
+    RETURN answers;
+END $$;

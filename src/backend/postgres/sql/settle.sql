@@ -1,0 +1,126 @@
+-- The ways a claim ends, and what its holder can do before that.
+
+-- `how` is 'complete', 'pop', 'retry', 'fail', 'release', 'lapse' or 'crash'.
+CREATE TYPE settlement AS (queue bigint, id bigint, lease bigint, how text, reason bytea, delay jsonb);
+
+-- As `Backoff::delay`.
+CREATE FUNCTION backoff_delay(backoff jsonb, attempt bigint) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    whole numeric := least(nanos(backoff->'first') * 2::numeric ^ least(greatest(attempt - 1, 0), 64), nanos(backoff->'cap'));
+BEGIN
+    RETURN CASE WHEN nanos(backoff->'cap') IS NULL THEN nanos(backoff->'first')
+        ELSE whole - trunc(whole / 4 * random()::numeric, -3) END;
+END $$;
+
+CREATE FUNCTION attempts_allowed(q queues, j jobs) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN coalesce(j.max_attempts, (q.settings->>'max_attempts')::bigint);
+
+CREATE FUNCTION settle_job(c caller, q queues, was jobs, how text, why bytea DEFAULT NULL, delay jsonb DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs := was;
+    may_run_again boolean := j.attempts < attempts_allowed(q, j);
+BEGIN
+    -- When a killed attempt ended is not known, so its start would suggest a wrong duration.
+    j.started := CASE WHEN how <> 'crash' THEN j.updated END;
+    IF how = 'complete' THEN
+        PERFORM complete(c, was);
+    ELSIF how = 'pop' THEN
+        PERFORM discard(c, was, 'completed', 'popped');
+    ELSIF how = 'release' THEN
+        j.attempts := greatest(j.attempts - 1, 0);
+        PERFORM enqueue(c, was, j, plus(c.now, nanos(delay)));
+    ELSIF how = 'retry' AND may_run_again THEN
+        j.errors := with_error(c, j, why);
+        j.crashed := false;
+        PERFORM enqueue(c, was, j, plus(c.now, coalesce(
+            nanos(delay), backoff_delay(coalesce(j.backoff, q.settings->'backoff'), j.attempts))), 'retried', why);
+    ELSIF how IN ('retry', 'fail') THEN
+        PERFORM finish(c, was, j, 'failed', why);
+    ELSE
+        j.crashed := j.crashed OR how = 'crash';
+        why := CASE WHEN how = 'crash' THEN 'the process ended while the job was running' ELSE 'the lease ran out'::bytea END;
+        IF may_run_again THEN
+            j.errors := with_error(c, j, why);
+            PERFORM enqueue(c, was, j, NULL, 'leases_lost', why);
+        ELSE
+            PERFORM note(c, was, 'leases_lost', span(was.updated, c.now), why);
+            PERFORM finish(c, was, j, 'failed', why);
+        END IF;
+    END IF;
+END $$;
+
+-- Returns 'settled', 'lost' or 'queue_deleted' for each. They may come from several threads, so none refuses the rest.
+CREATE FUNCTION settle(c caller, settlements jsonb) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    fates text[] := array_fill('lost'::text, ARRAY[jsonb_array_length(settlements)]);
+    s record;
+    q queues;
+    j jobs;
+BEGIN
+    FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::settlement, settlements) WITH ORDINALITY ORDER BY id LOOP
+        IF q.id IS DISTINCT FROM s.queue THEN
+            SELECT * INTO q FROM queues WHERE id = s.queue;
+        END IF;
+        SELECT * INTO j FROM jobs WHERE id = s.id AND lease = s.lease AND (expiry > c.tick) IS NOT FALSE FOR UPDATE;
+        IF q.id IS NULL THEN
+            fates[s.ordinality] := 'queue_deleted';
+        ELSIF FOUND THEN
+            PERFORM settle_job(c, q, j, s.how, s.reason, s.delay);
+            fates[s.ordinality] := 'settled';
+        END IF;
+    END LOOP;
+    RETURN fates;
+END $$;
+
+-- Returns the jobs of the claims that are lost.
+CREATE FUNCTION extend(c caller, claims jsonb, duration jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    s settlement;
+    lost bigint[] := '{}';
+BEGIN
+    FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::settlement, claims) ORDER BY id LOOP
+        PERFORM require_queue(s.queue);
+        UPDATE jobs SET expiry = CASE WHEN expiry IS NOT NULL THEN greatest(expiry, plus(c.tick, nanos(duration))) END
+        WHERE id = s.id AND lease = s.lease AND (expiry > c.tick) IS NOT FALSE;
+        lost := CASE WHEN FOUND THEN lost ELSE lost || s.id END;
+    END LOOP;
+    RETURN lost;
+END $$;
+
+CREATE FUNCTION confirm(c caller, claims jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM commit_lazily();
+    INSERT INTO moves (queue, job, at, event, attempt, took)
+    SELECT (require_queue(s.queue)).id, s.id, c.now, 'claimed', j.attempts, j.waited
+    FROM jsonb_populate_recordset(NULL::settlement, claims) s
+    LEFT JOIN LATERAL (SELECT * FROM jobs WHERE id = s.id OFFSET 0) j ON true;
+END $$;
+
+CREATE FUNCTION is_held(c caller, queue_id bigint, job_id bigint, the_lease bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_queue(queue_id);
+    RETURN EXISTS (SELECT FROM jobs WHERE id = job_id AND lease = the_lease AND (expiry > c.tick) IS NOT FALSE);
+END $$;
+
+CREATE FUNCTION report_progress(c caller, queue_id bigint, job_id bigint, the_lease bigint, so_far jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM commit_lazily(), require_claim(c, queue_id, job_id, the_lease);
+    UPDATE jobs SET progress = so_far WHERE id = job_id;
+END $$;
+
+CREATE FUNCTION save_step(
+    c caller, queue_id bigint, job_id bigint, the_lease bigint, step bytea, its_encoding bytea, its_result bytea
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_claim(c, queue_id, job_id, the_lease);
+    INSERT INTO steps VALUES (job_id, step, its_encoding, its_result) ON CONFLICT DO NOTHING;
+    UPDATE jobs SET linked = true WHERE id = job_id AND NOT linked;
+END $$;
+
+CREATE FUNCTION load_step(c caller, job_id bigint, step bytea) RETURNS steps LANGUAGE sql
+RETURN (SELECT s FROM steps s WHERE (job, name) = (job_id, step));
+
+CREATE FUNCTION step_names(c caller, job_id bigint) RETURNS bytea[] LANGUAGE sql
+RETURN ARRAY(SELECT name FROM steps WHERE job = job_id ORDER BY name);

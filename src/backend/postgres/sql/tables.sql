@@ -1,0 +1,265 @@
+-- Times are nanoseconds since 1970. Durations are JSON, as an export writes them. Names and errors are
+-- bytea, since they may hold a NUL.
+
+CREATE TABLE store (format integer NOT NULL);
+
+CREATE TYPE state AS ENUM ('ready', 'scheduled', 'running', 'completed', 'failed', 'cancelled', 'waiting');
+CREATE TYPE outcome AS ENUM ('pending', 'succeeded', 'failed');
+-- Named and ordered as the fields of `Totals`.
+CREATE TYPE event AS ENUM (
+    'pushed', 'popped', 'claimed', 'completed', 'retried', 'failed', 'cancelled', 'leases_lost', 'waited', 'released');
+-- The retention that a finished job is under. Each but 'held', where a flow keeps it, names a setting.
+CREATE TYPE shelf AS ENUM ('none', 'held', 'keep_completed', 'keep_results', 'keep_failed', 'keep_cancelled');
+CREATE TYPE job_error AS (attempt bigint, at bigint, message bytea);
+
+-- For jobs and batches.
+CREATE SEQUENCE ids;
+-- For whatever needs only an order.
+CREATE SEQUENCE serials;
+
+CREATE TABLE queues (
+    id bigint GENERATED ALWAYS AS IDENTITY (MAXVALUE 4294967295) PRIMARY KEY,
+    name bytea NOT NULL UNIQUE,
+    -- Rises with each change of its definition, which clients cache.
+    version bigint NOT NULL DEFAULT 1,
+    -- A copy of those in its definition, without their text.
+    settings jsonb NOT NULL,
+    has_groups boolean NOT NULL DEFAULT false,
+    has_max_age boolean NOT NULL DEFAULT false,
+    last_start bigint
+);
+CREATE INDEX ON queues (id) WHERE has_max_age;
+-- Its settings and shapes, which only clients read.
+CREATE TABLE definitions (queue bigint PRIMARY KEY REFERENCES queues ON DELETE CASCADE, body bytea NOT NULL);
+-- Deleted queues whose jobs and keys are still being removed.
+CREATE TABLE dropped_queues (id bigint PRIMARY KEY);
+
+CREATE TABLE jobs (
+    id bigint PRIMARY KEY,
+    queue bigint NOT NULL,
+    state state NOT NULL,
+    -- Its place within its state. The lane is a hash of its group, and the rank a score or a time.
+    lane bigint NOT NULL,
+    rank bigint NOT NULL,
+    shelf shelf NOT NULL,
+    score bigint NOT NULL,
+    created bigint NOT NULL,
+    updated bigint NOT NULL,
+    due bigint,
+    started bigint,
+    attempts bigint NOT NULL,
+    max_attempts bigint,
+    backoff jsonb,
+    time_limit jsonb,
+    group_name bytea NOT NULL,
+    -- A failed or cancelled job remembers the key that it held, to take it again if it is retried.
+    key bytea,
+    key_until_start boolean NOT NULL,
+    progress jsonb,
+    errors job_error[] NOT NULL,
+    crashed boolean NOT NULL,
+    shape integer NOT NULL,
+    result_shape integer,
+    -- Of its payload and result.
+    bytes bigint NOT NULL,
+    -- While it runs. A claim without an expiry lasts as long as the session that holds it.
+    lease bigint,
+    holder bigint,
+    expiry bigint,
+    is_blameless boolean,
+    waited bigint,
+    -- Its part in a flow, as in `FlowMarks`.
+    batch bigint,
+    linked boolean NOT NULL,
+    prerequisites bigint NOT NULL,
+    not_before bigint,
+    blocked boolean NOT NULL
+);
+CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
+CREATE INDEX jobs_by_expiry ON jobs (queue, expiry) WHERE lease IS NOT NULL;
+CREATE INDEX jobs_by_shelf ON jobs (queue, shelf, updated, id) WHERE shelf > 'held';
+CREATE INDEX members ON jobs (batch, id) WHERE batch IS NOT NULL;
+CREATE INDEX unfinished_members ON jobs (batch) WHERE batch IS NOT NULL AND shelf = 'none';
+-- Apart from their jobs, so that a move does not write them again.
+CREATE TABLE bodies (job bigint PRIMARY KEY, payload bytea NOT NULL, result bytea);
+
+CREATE TABLE keys (
+    queue bigint,
+    -- A key may be too long for an index.
+    digest bytea,
+    key bytea NOT NULL,
+    job bigint NOT NULL,
+    -- NULL while it is held for its unfinished job.
+    expiry bigint,
+    is_forever boolean NOT NULL,
+    PRIMARY KEY (queue, digest)
+);
+CREATE INDEX ON keys (expiry) WHERE expiry IS NOT NULL;
+
+CREATE TABLE groups (
+    queue bigint REFERENCES queues ON DELETE CASCADE,
+    name bytea,
+    -- None of its ready jobs has a lower score. NULL if it has none.
+    floor bigint,
+    turn bigint NOT NULL DEFAULT 0,
+    last_start bigint,
+    limits jsonb,
+    paused_until bigint,
+    PRIMARY KEY (queue, name)
+);
+CREATE INDEX ON groups (queue, floor, turn);
+-- Jobs that have become ready since the floors were last lowered. It spares pushers the takers' lock.
+CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint NOT NULL, job bigint NOT NULL);
+CREATE INDEX ON arrivals (queue);
+
+CREATE TABLE schedules (
+    queue bigint REFERENCES queues ON DELETE CASCADE,
+    name bytea,
+    revision bigint NOT NULL,
+    -- Its rule and options, which only clients read. The next three columns overrule it.
+    entry bytea NOT NULL,
+    next_slot bigint NOT NULL,
+    last_job bigint,
+    shape integer NOT NULL,
+    push jsonb NOT NULL,
+    payload bytea NOT NULL,
+    PRIMARY KEY (queue, name)
+);
+CREATE INDEX ON schedules (next_slot);
+
+CREATE TABLE batches (
+    id bigint PRIMARY KEY,
+    name bytea NOT NULL UNIQUE,
+    sealed boolean NOT NULL DEFAULT false,
+    cancelled boolean NOT NULL DEFAULT false,
+    keep_for jsonb NOT NULL,
+    finished_at bigint,
+    expiry bigint
+);
+CREATE INDEX ON batches (expiry) WHERE expiry IS NOT NULL;
+-- A 'broken' edge leads from a failure that may yet be retried, and a 'dead' one from one that will not be.
+CREATE TYPE edge_state AS ENUM ('pending', 'met', 'broken', 'dead');
+CREATE TABLE edges (
+    dependent bigint,
+    prerequisite bigint,
+    is_from_batch boolean NOT NULL,
+    needs_success boolean NOT NULL,
+    state edge_state NOT NULL,
+    -- Set once the prerequisite has left the store.
+    gone_as outcome,
+    PRIMARY KEY (dependent, prerequisite)
+);
+CREATE INDEX ON edges (dependent, state);
+CREATE INDEX ON edges (prerequisite, state);
+-- Jobs and batches that flows must look at again.
+CREATE TABLE news (
+    serial bigint NOT NULL DEFAULT nextval('serials'),
+    node bigint NOT NULL,
+    -- Whether its outcome has changed, so that its dependents must hear.
+    has_changed boolean NOT NULL,
+    -- Whether it comes of something being unfinished again. No job is released while there are such.
+    is_revival boolean NOT NULL,
+    gone_as outcome
+);
+CREATE INDEX ON news (is_revival DESC, serial);
+CREATE TABLE steps (job bigint, name bytea, encoding bytea NOT NULL, result bytea NOT NULL, PRIMARY KEY (job, name));
+
+-- Calls only append here, so none waits for another's counter. `tidy` folds it into the tables below.
+CREATE TABLE moves (
+    serial bigint NOT NULL DEFAULT nextval('serials'),
+    queue bigint NOT NULL,
+    job bigint,
+    batch bigint,
+    at bigint,
+    from_state state,
+    from_shelf shelf,
+    from_bytes bigint,
+    to_state state,
+    to_shelf shelf,
+    to_bytes bigint,
+    -- What its batch counts a removed job as.
+    gone_as state,
+    event event,
+    attempt bigint,
+    took bigint,
+    reason bytea
+);
+CREATE INDEX ON moves (queue);
+CREATE INDEX ON moves (batch) WHERE batch IS NOT NULL;
+CREATE TABLE counts (
+    queue bigint REFERENCES queues ON DELETE CASCADE,
+    state state,
+    shelf shelf,
+    jobs bigint NOT NULL,
+    bytes bigint NOT NULL,
+    PRIMARY KEY (queue, state, shelf)
+);
+CREATE TABLE member_counts (
+    batch bigint REFERENCES batches ON DELETE CASCADE,
+    state state,
+    jobs bigint NOT NULL,
+    gone bigint NOT NULL,
+    PRIMARY KEY (batch, state)
+);
+CREATE TABLE totals (
+    queue bigint REFERENCES queues ON DELETE CASCADE,
+    event event,
+    total numeric NOT NULL,
+    PRIMARY KEY (queue, event)
+);
+CREATE TABLE latencies (
+    queue bigint REFERENCES queues ON DELETE CASCADE,
+    is_of_runs boolean,
+    bucket integer,
+    times bigint NOT NULL,
+    total numeric NOT NULL,
+    PRIMARY KEY (queue, is_of_runs, bucket)
+);
+-- Queue 0 is the whole store.
+CREATE TABLE history (
+    queue bigint,
+    period bigint,
+    start bigint,
+    pushed bigint NOT NULL,
+    done bigint NOT NULL,
+    retried bigint NOT NULL,
+    failed bigint NOT NULL,
+    leases_lost bigint NOT NULL,
+    backlog bigint NOT NULL,
+    waits bigint NOT NULL,
+    waited numeric NOT NULL,
+    runs bigint NOT NULL,
+    ran numeric NOT NULL,
+    PRIMARY KEY (queue, period, start)
+);
+CREATE INDEX ON history (period, start);
+
+-- A session is one process's use of the store. It ends when its heartbeat stops.
+CREATE TABLE sessions (
+    id bigint PRIMARY KEY,
+    name bytea NOT NULL,
+    heard_at timestamptz NOT NULL,
+    timeout interval NOT NULL,
+    wants_events boolean NOT NULL
+);
+CREATE TYPE signal_kind AS ENUM ('bound', 'closed', 'closing', 'sender', 'receiver', 'migrating');
+-- What a session says of a queue for as long as it lasts. The value is a bound, or names a set that closes together.
+CREATE TABLE signals (
+    queue bigint,
+    kind signal_kind,
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    value bigint,
+    PRIMARY KEY (queue, kind, session, value)
+);
+CREATE INDEX ON signals (session, value);
+CREATE TABLE inbox (session bigint NOT NULL, serial bigint NOT NULL, event jsonb NOT NULL);
+CREATE INDEX ON inbox (session, serial);
+-- The last write on each of a session's connections. Without an answer, it never happened and now never will.
+CREATE TABLE receipts (
+    session bigint,
+    slot bigint,
+    request bigint NOT NULL,
+    answer jsonb,
+    written_at timestamptz NOT NULL,
+    PRIMARY KEY (session, slot)
+) WITH (fillfactor = 20);

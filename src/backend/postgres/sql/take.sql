@@ -1,0 +1,192 @@
+-- Pops and claims, and looking whether one would get a job.
+
+-- Applies a slice of what time has changed. Every take does this first, so nothing polls for it.
+CREATE FUNCTION apply_due(c caller, q queues) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    was jobs;
+    j jobs;
+BEGIN
+    IF NOT (EXISTS (SELECT FROM jobs WHERE queue = q.id AND lease IS NOT NULL AND expiry <= c.tick)
+        OR EXISTS (SELECT FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now)) THEN
+        RETURN;
+    END IF;
+    -- Or a second taker would pass these jobs over, and find the queue empty.
+    PERFORM lock_for('take', q.id);
+    FOR was IN SELECT * FROM jobs WHERE queue = q.id AND lease IS NOT NULL AND expiry <= c.tick
+        ORDER BY expiry LIMIT 4096 FOR UPDATE SKIP LOCKED
+    LOOP
+        PERFORM settle_job(c, q, was, 'lapse');
+    END LOOP;
+    FOR was IN SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now
+        ORDER BY rank, id LIMIT 4096 FOR UPDATE SKIP LOCKED
+    LOOP
+        j := was;
+        j.state := 'ready';
+        -- It has been ready since it was due, however late a taker noticed.
+        j.updated := j.due;
+        j.due := NULL;
+        PERFORM place(c, was, j);
+    END LOOP;
+END $$;
+
+-- Whether its takers must go one at a time, for turns and limits to hold across machines.
+CREATE FUNCTION is_limited(q queues) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN q.has_groups OR q.settings->'limits' <> '{"max_running": null, "min_interval": null}';
+
+CREATE FUNCTION next_start(q queues) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN plus(q.last_start, nanos(q.settings->'limits'->'min_interval'));
+
+-- The job that may start now. It is not locked.
+CREATE FUNCTION next_job(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
+DECLARE
+    most bigint := q.settings->'limits'->>'max_running';
+BEGIN
+    IF is_limited(q) THEN
+        PERFORM lock_for('take', q.id);
+        q := require_queue(q.id);
+    END IF;
+    IF (q.settings->'paused')::boolean OR next_start(q) > c.tick THEN
+        RETURN NULL;
+    ELSIF most IS NOT NULL THEN
+        IF most <= (SELECT count(*) FROM jobs WHERE queue = q.id AND lease IS NOT NULL) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    RETURN CASE WHEN q.has_groups THEN next_in_turn(c, q) ELSE first_in_group(q.id, '') END;
+END $$;
+
+-- Of the jobs that were running in a crash, a pool runs one that is on its last attempt apart from the others,
+-- so that only the guilty one fails.
+CREATE FUNCTION must_run_apart(q queues, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM jobs other WHERE other.queue = q.id AND other.lease IS NOT NULL AND other.crashed
+        AND (j.attempts + 1 >= attempts_allowed(q, j) OR other.attempts >= attempts_allowed(q, other)));
+END $$;
+
+-- Locks some of the next jobs: many of a plain queue, and one of a limited one.
+CREATE FUNCTION lock_next_jobs(c caller, q queues, most bigint) RETURNS SETOF jobs LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+BEGIN
+    IF is_limited(q) THEN
+        j := next_job(c, q);
+        RETURN QUERY SELECT * FROM jobs WHERE id = j.id AND state = 'ready' FOR UPDATE SKIP LOCKED;
+    ELSIF NOT (q.settings->'paused')::boolean THEN
+        RETURN QUERY SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'ready', 0)
+        ORDER BY rank, id LIMIT least(most, 256) FOR UPDATE SKIP LOCKED;
+    END IF;
+END $$;
+
+CREATE FUNCTION start_job(c caller, q queues, was jobs, mode text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs := was;
+BEGIN
+    j.state := 'running';
+    j.attempts := least(j.attempts + 1, 4294967295);
+    j.waited := span(j.updated, c.now);
+    j.updated := c.now;
+    j.progress := NULL;
+    j.lease := c.request;
+    j.holder := c.session;
+    j.expiry := CASE WHEN mode IN ('lease', 'unconfirmed') THEN plus(c.tick, nanos(q.settings->'lease')) END;
+    -- A pop hands its job out only once that is removed.
+    j.is_blameless := mode IN ('blameless', 'pop');
+    IF j.key_until_start THEN
+        PERFORM release_key(j);
+        j.key := NULL;
+        j.key_until_start := false;
+    END IF;
+    PERFORM place(c, was, j, CASE WHEN mode NOT IN ('pop', 'unconfirmed') THEN 'claimed'::event END);
+    IF q.has_groups THEN
+        UPDATE groups SET turn = nextval('serials'), last_start = c.tick WHERE (queue, name) = (q.id, j.group_name);
+    END IF;
+    IF q.settings->'limits'->'min_interval' <> 'null' THEN
+        UPDATE queues SET last_start = c.tick WHERE id = q.id;
+    END IF;
+END $$;
+
+-- Returns the ids of the jobs that it started. `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless' or 'pool'.
+CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := require_queue(queue_id);
+    j jobs;
+    taken bigint[] := '{}';
+BEGIN
+    IF NOT EXISTS (SELECT FROM sessions WHERE id = c.session) THEN
+        PERFORM refuse('session_ended');
+    END IF;
+    PERFORM apply_due(c, q);
+    <<filling>>
+    LOOP
+        FOR j IN SELECT * FROM lock_next_jobs(c, q, most - cardinality(taken)) LOOP
+            -- A job that was running in a crash goes alone, so that if it kills again it costs no other an attempt.
+            EXIT filling WHEN j.crashed AND (taken <> '{}' OR mode = 'pool' AND must_run_apart(q, j));
+            PERFORM start_job(c, q, j, mode);
+            taken := taken || j.id;
+            most_bytes := most_bytes - j.bytes;
+            EXIT filling WHEN j.crashed OR cardinality(taken) = most OR most_bytes < 0;
+        END LOOP;
+        EXIT WHEN NOT FOUND;
+    END LOOP;
+    RETURN taken;
+END $$;
+
+-- In how many nanoseconds time alone could let a job start.
+CREATE FUNCTION next_alarm(c caller, q queues) RETURNS numeric LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN least(
+        (SELECT min(rank) FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0))::numeric - c.now,
+        (SELECT min(expiry) FROM jobs WHERE queue = q.id AND lease IS NOT NULL)::numeric - c.tick,
+        CASE WHEN next_start(q) > c.tick THEN next_start(q)::numeric - c.tick END,
+        (SELECT min(nullif(greatest(throttle_end(q, g)::numeric - c.tick, g.paused_until::numeric - c.now, 0), 0))
+            FROM groups g WHERE g.queue = q.id AND g.floor IS NOT NULL));
+END $$;
+
+-- What a waiter needs to know of each of these queues that still exists.
+CREATE FUNCTION outlooks(c caller, queue_ids bigint[], for_pool boolean) RETURNS jsonb[] LANGUAGE plpgsql AS $$
+DECLARE
+    q queues;
+    j jobs;
+    with_work bigint[] := '{}';
+BEGIN
+    PERFORM commit_lazily();
+    FOR q IN SELECT * FROM queues WHERE id = ANY (queue_ids) ORDER BY id LOOP
+        PERFORM apply_due(c, q);
+        j := next_job(c, q);
+        IF j.id IS NOT NULL AND NOT (for_pool AND j.crashed AND must_run_apart(q, j)) THEN
+            with_work := with_work || q.id;
+        END IF;
+    END LOOP;
+    -- One statement, so that queues which feed each other are not seen finished one after the other.
+    RETURN ARRAY(
+        SELECT jsonb_build_object(
+            'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id),
+            'is_closed', is_closed(x.id), 'has_senders', has_signal(x.id, 'sender'),
+            'has_receivers', has_signal(x.id, 'receiver'), 'bound', bound,
+            'room', CASE WHEN bound IS NOT NULL THEN greatest(bound - backlog_of(x.id), 0) END,
+            'alarm', CASE WHEN NOT has_work THEN as_duration(next_alarm(c, x)) END)
+        FROM queues x, LATERAL (SELECT x.id = ANY (with_work), bound_of(x.id) OFFSET 0) known (has_work, bound)
+        WHERE x.id = ANY (queue_ids));
+END $$;
+
+-- 'received', 'waiting' or 'disconnected', for the message of a rendezvous. With `gives_up`, or once no receiver
+-- is left, it removes one that was not received.
+CREATE FUNCTION hand_over(c caller, queue_id bigint, job_id bigint, gives_up boolean) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+    has_receivers boolean := has_signal((require_queue(queue_id)).id, 'receiver');
+BEGIN
+    SELECT * INTO j FROM jobs WHERE id = job_id AND state = 'ready' AND attempts = 0 FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN 'received';
+    ELSIF gives_up OR NOT has_receivers THEN
+        PERFORM discard(c, j, 'cancelled');
+    END IF;
+    RETURN CASE WHEN has_receivers THEN 'waiting' ELSE 'disconnected' END;
+END $$;
+
+CREATE FUNCTION is_handed_over(c caller, queue_id bigint, job_id bigint) RETURNS boolean LANGUAGE sql
+RETURN NOT (has_signal(queue_id, 'receiver')
+    AND EXISTS (SELECT FROM jobs WHERE id = job_id AND state = 'ready' AND attempts = 0));

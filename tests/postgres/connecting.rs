@@ -1,0 +1,184 @@
+//! URLs, passwords, certificates, schemas and poolers.
+
+use std::process::Command;
+use std::thread;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use sledq::{Error, Store};
+
+use crate::server::{FOR_TESTS, Server, free_port, program};
+use crate::{Outcome, WATCHDOG, drain};
+
+#[test]
+fn a_bad_url_is_refused_without_its_password() {
+    for url in [
+        "postgres://me:hunter2@x@127.0.0.1/db",
+        "postgres://me:hunter2@127.0.0.1:port/db",
+        "postgres://me:hunter2@/db",
+        "postgres://me:hunter2@127.0.0.1/db?sslmode=hunter2",
+        "postgres://me@127.0.0.1/db?password=hunter2&schema=",
+        "postgres://me:hunter2@127.0.0.1/db?connections=0",
+        "postgres://me:hunter2@127.0.0.1/db?sslrootcert=/no/such/file",
+        "host=127.0.0.1 password=hunter2",
+    ] {
+        let error = Store::connect_postgres(url).unwrap_err();
+        assert!(
+            matches!(error, Error::Invalid { .. }) && !format!("{error:?}").contains("hunter2"),
+            "{url}: {error:?}"
+        );
+    }
+    let url = "postgres://me:hunter2@127.0.0.1/db";
+    for error in [Store::open(url).unwrap_err(), sledq::repair(url, "unused").unwrap_err()] {
+        assert!(
+            matches!(error, Error::Unsupported { .. }) && !format!("{error:?}").contains("hunter2"),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_role_with_only_a_schema_gets_in_and_its_password_is_never_shown() -> Outcome {
+    let server = Server::shared();
+    server
+        .client()
+        .batch_execute("CREATE ROLE app LOGIN PASSWORD 'hunter2?&'; CREATE SCHEMA app AUTHORIZATION app")?;
+    let url = |password: &str, schema: &str| {
+        format!("postgres://app:{password}@127.0.0.1:{}/postgres?schema={schema}", server.port)
+    };
+    let store = Store::connect_postgres(&url("hunter2?&", "app"))?;
+    store.queue("q")?.push(&1)?;
+    assert_eq!(
+        store.path().to_str().unwrap(),
+        format!("postgres://app@127.0.0.1:{}/postgres?schema=app", server.port)
+    );
+    assert!(!format!("{store:?}").contains("hunter"));
+    for (refused, reason) in [
+        (url("hunter3", "app"), "password authentication failed"),
+        (url("hunter2?&", "other"), "permission denied"),
+    ] {
+        let error = Store::connect_postgres(&refused).unwrap_err();
+        assert!(matches!(&error, Error::Server { reason: said, .. } if said.contains(reason)), "{error}");
+        assert!(!format!("{error:?}").contains("hunter"));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_certificate_is_checked_as_far_as_the_url_asks() -> Outcome {
+    let mut server = Server::new(&FOR_TESTS);
+    let issuer = |name: &str| {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    };
+    let (ours, other, key) = (issuer("ours"), issuer("other"), KeyPair::generate()?);
+    server.write(
+        "data/server.crt",
+        &CertificateParams::new(["localhost".to_owned()])?.signed_by(&key, &ours)?.pem(),
+    );
+    server.write("data/server.key", &key.serialize_pem());
+    let [ours, other] = [("ours.pem", ours), ("other.pem", other)]
+        .map(|(name, issuer)| server.write(name, &issuer.pem()).display().to_string());
+    server.client().batch_execute("ALTER ROLE sledq PASSWORD 'x'")?;
+    let port = server.port;
+    let connects = |host: &str, query: &str| match Store::connect_postgres(&format!(
+        "postgres://sledq:x@{host}:{port}/postgres?{query}"
+    )) {
+        Ok(_) => true,
+        Err(Error::Unreachable { reason, .. } | Error::Server { reason, .. }) if reason.contains("TLS") => {
+            false
+        }
+        Err(error) => panic!("{error}"),
+    };
+    assert_eq!([connects("localhost", ""), connects("localhost", "sslmode=require")], [true, false]);
+    server.restart_with(&["ssl=on"]);
+    for (host, query, expected) in [
+        ("127.0.0.1", "sslmode=require".to_owned(), true),
+        ("localhost", format!("sslmode=verify-full&sslrootcert={ours}"), true),
+        ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={ours}"), false),
+        ("127.0.0.1", format!("sslrootcert={ours}"), false),
+        ("127.0.0.1", format!("sslmode=verify-ca&sslrootcert={ours}"), true),
+        ("localhost", format!("sslmode=verify-ca&sslrootcert={other}"), false),
+        ("localhost", format!("sslmode=require&sslrootcert={other}"), false),
+    ] {
+        assert_eq!(connects(host, &query), expected, "{host} {query}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn first_users_at_once_share_one_store_whatever_its_names_hold() -> Outcome {
+    let url = format!("{}&schema=a%22b%3B%20%24%24'", Server::shared().url());
+    let push = |number| Store::connect_postgres(&url)?.queue("a\0'b")?.push(&number);
+    thread::scope(|scope| {
+        [1_u32, 2, 3, 4]
+            .map(|number| scope.spawn(move || push(number)))
+            .map(|thread| thread.join().unwrap().unwrap())
+    });
+    let store = Store::connect_postgres(&url)?;
+    let queue = store.queue::<u32>("a\0'b")?;
+    let claim = queue.try_claim()?.unwrap();
+    let id = claim.id();
+    claim.fail("x\0'); --")?;
+    assert_eq!((store.job(id)?.unwrap().last_error(), drain(&queue).len()), (Some("x\0'); --"), 3));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_schema_that_is_missing_foreign_or_newer_is_left_alone() -> Outcome {
+    let server = Server::shared();
+    let url = |schema: &str| format!("{}&schema={schema}", server.url());
+    Store::connect_postgres(&url("newer"))?.close()?;
+    server.client().batch_execute(
+        "UPDATE newer.store SET format = 9; CREATE SCHEMA theirs; CREATE TABLE theirs.store (x text)",
+    )?;
+    assert!(matches!(Store::connect_postgres(&url("newer")), Err(Error::NewerFormat { found: 9, .. })));
+    assert!(matches!(Store::connect_postgres(&url("theirs")), Err(Error::NotAStore { .. })));
+    assert!(matches!(
+        Store::options().create(false).connect_postgres(&url("none")),
+        Err(Error::NotAStore { .. })
+    ));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn it_works_through_transaction_pooling() -> Outcome {
+    let (server, port) = (Server::shared(), free_port());
+    let (socket, users) = (server.socket(), server.write("users", "\"sledq\" \"\"\n"));
+    let settings = format!(
+        "[databases]\npostgres = host={} port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+        auth_type = trust\nauth_file = {}\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+        socket.parent().unwrap().display(),
+        server.port,
+        users.display()
+    );
+    let _pooler =
+        server.keep(Command::new(program("pgbouncer")).arg(server.write("pgbouncer.ini", &settings)), "KILL");
+    let url = format!("postgres://sledq@127.0.0.1:{port}/postgres");
+    server.await_answer(&url);
+    let [here, there] =
+        [(); 2].map(|()| Store::connect_postgres(&format!("{url}?pgbouncer=true&schema=pooled")).unwrap());
+    let (numbers, squares) = (there.queue::<u32>("numbers")?, there.queue::<u32>("squares")?);
+    let pool = there
+        .pool(4)
+        .serve(&numbers, move |number, work| Ok(work.push(&squares, &(number * number)).map(drop)?))
+        .start()?;
+    let batch = here.batch("all")?;
+    (0..50).try_for_each(|number| {
+        here.queue::<u32>("numbers")?.push_with(&number, sledq::JobOptions::new().in_batch(&batch)).map(drop)
+    })?;
+    let squares = here.queue::<u32>("squares")?;
+    let sum =
+        (0..50).map(|_| squares.pop_timeout(WATCHDOG).map(Option::unwrap)).sum::<sledq::Result<u32>>()?;
+    batch.seal()?;
+    assert_eq!((sum, batch.wait(WATCHDOG)?, here.verify()?.queues), (40_425, true, 2));
+    pool.shutdown()?;
+    here.export(std::io::sink())?;
+    Ok(here.close().and(there.close())?)
+}

@@ -1,0 +1,34 @@
+//! What is particular to a store on a server. The behaviour that it shares with the other backends is
+//! tried by `SLEDQ_BACKEND=postgres`. All of these need PostgreSQL installed, and are ignored without `--ignored`.
+#![cfg(all(unix, feature = "postgres"))]
+
+mod campaign;
+#[cfg(feature = "cli")]
+mod command;
+mod connecting;
+mod machines;
+mod moving;
+mod outages;
+mod relay;
+mod server;
+
+use std::time::{Duration, Instant};
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// Only a hang takes this long.
+const WATCHDOG: Duration = Duration::from_secs(60);
+
+#[track_caller]
+fn wait_until(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < WATCHDOG, "the condition never came true");
+        // Each look is a query, which would starve what is being waited for.
+        std::thread::park_timeout(Duration::from_millis(5));
+    }
+}
+
+fn drain(queue: &sledq::PersistentQueue<u32>) -> Vec<u32> {
+    std::iter::from_fn(|| (!queue.is_empty()).then(|| queue.pop_batch(500).unwrap())).flatten().collect()
+}

@@ -1,0 +1,79 @@
+//! Carrying a store to a server and back, and forwarding to one.
+
+use std::time::Duration;
+
+use sledq::{Error, Store};
+
+use crate::server::{FOR_TESTS, Server};
+use crate::{Outcome, WATCHDOG};
+
+/// Sorted, since the order of groups and keys is the backend's own.
+fn lines_of(store: &Store) -> Vec<String> {
+    let mut text = Vec::new();
+    store.export(&mut text).unwrap();
+    let mut lines = Vec::from_iter(String::from_utf8(text).unwrap().lines().map(str::to_owned));
+    lines.sort();
+    lines
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_released_exports_go_there_and_back_whole() -> Outcome {
+    for name in ["format-1", "format-1-two-volumes", "format-2", "format-2-flows"] {
+        let export = std::fs::read(format!("{}/tests/fixtures/{name}.jsonl", env!("CARGO_MANIFEST_DIR")))?;
+        // Before any of their times, so that nothing expires or fires.
+        let options = Store::options().clock(sledq::ManualClock::new(std::time::UNIX_EPOCH));
+        let (local, remote, back) = (
+            options.open_temporary()?,
+            options.connect_postgres(&Server::shared().new_url())?,
+            options.open_temporary()?,
+        );
+        assert_eq!(remote.import(&export[..])?, local.import(&export[..])?);
+        assert_eq!(remote.verify()?, local.verify()?);
+        let mut again = Vec::new();
+        remote.export(&mut again)?;
+        back.import(&again[..])?;
+        let dir = tempfile::tempdir()?;
+        remote.backup(dir.path())?;
+        for copy in [back, options.open(dir.path())?] {
+            let (expected, found) = (lines_of(&local), lines_of(&copy));
+            assert_eq!(expected.iter().zip(&found).find(|(a, b)| a != b), None, "{name}");
+            assert_eq!(expected.len(), found.len(), "{name}");
+        }
+        assert!(matches!(remote.import(&export[..]), Err(Error::Invalid { .. })));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_import_that_fails_leaves_nothing() -> Outcome {
+    let export = std::fs::read(format!("{}/tests/fixtures/format-1.jsonl", env!("CARGO_MANIFEST_DIR")))?;
+    let store = Store::connect_postgres(&Server::shared().new_url())?;
+    assert!(matches!(store.import(&export[..export.len() - 4]), Err(Error::Invalid { .. })));
+    assert!(store.queue_names()?.is_empty());
+    assert!(store.import(&export[..])? > 0);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_machine_takes_work_while_the_server_is_away() -> Outcome {
+    let mut server = Server::new(&FOR_TESTS);
+    let outbox = Store::temporary()?.queue::<u32>("q")?;
+    let central =
+        Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?.queue::<u32>("q")?;
+    server.crash();
+    outbox.push_batch(&[1, 2])?;
+    assert!(matches!(outbox.try_forward(&central), Err(Error::Unreachable { .. })));
+    assert_eq!(outbox.len(), 2);
+    std::thread::scope(|scope| {
+        let forwarder = scope.spawn(|| outbox.forward(&central));
+        outbox.push(&3)?;
+        server.start();
+        assert_eq!([(); 3].map(|()| central.pop_timeout(WATCHDOG).unwrap()), [1, 2, 3].map(Some));
+        outbox.close();
+        assert_eq!(forwarder.join().unwrap()?, 3);
+        Ok(())
+    })
+}

@@ -1,0 +1,77 @@
+//! A relay to the server that cuts connections, before a request arrives or before its answer does.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use crate::server::Server;
+
+pub struct Relay {
+    dir: TempDir,
+    faults: Arc<Faults>,
+}
+
+struct Faults {
+    /// One in so many messages is the last. 0 for none.
+    odds: AtomicU32,
+    cuts: AtomicU32,
+    random: Mutex<fastrand::Rng>,
+}
+
+impl Relay {
+    pub fn to(server: &Server, seed: u64) -> Self {
+        let (dir, socket) = (TempDir::new().unwrap(), server.socket());
+        let listener = UnixListener::bind(dir.path().join(".s.PGSQL.5432")).unwrap();
+        let faults = Arc::new(Faults {
+            odds: 0.into(),
+            cuts: 0.into(),
+            random: fastrand::Rng::with_seed(seed).into(),
+        });
+        let shared = faults.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().map_while(Result::ok) {
+                let Ok(server) = UnixStream::connect(&socket) else { continue };
+                for (from, to) in [(&client, &server), (&server, &client)] {
+                    let (from, to, faults) =
+                        (from.try_clone().unwrap(), to.try_clone().unwrap(), shared.clone());
+                    thread::spawn(move || faults.pass_on(from, to));
+                }
+            }
+        });
+        Self { dir, faults }
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://sledq@/postgres?host={}", self.dir.path().display())
+    }
+
+    pub fn cut_one_in(&self, messages: u32) {
+        self.faults.odds.store(messages, Relaxed);
+    }
+
+    pub fn cuts(&self) -> u32 {
+        self.faults.cuts.load(Relaxed)
+    }
+}
+
+impl Faults {
+    fn pass_on(&self, mut from: UnixStream, mut to: UnixStream) {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let odds = self.odds.load(Relaxed);
+            if odds > 0 && self.random.lock().u32(..odds) == 0 {
+                self.cuts.fetch_add(1, Relaxed);
+                break;
+            } else if to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        [from, to].iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+    }
+}
