@@ -87,9 +87,21 @@
 //! The `sledq` command lists, retries and exports jobs. With
 //! [`control_socket`](StoreOptions::control_socket), it does so while your program runs.
 //!
+//! # Features
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `cron`, the default | schedules by cron rules, with time zones |
+//! | `async` | the calls' forms for tasks, and the pool of futures |
+//! | `postgres` | `Store::connect_postgres`: the same API on a server, for several machines |
+//! | `tracing` | a span for each attempt, and events for failures and stalls |
+//! | `untyped` | queues without their payload's type, for tools |
+//! | `web` | the dashboard, to mount in your own server |
+//! | `cli` | the `sledq` command |
+//!
 //! # What survives
 //!
-//! Every call that returned survives `kill -9`. For power cuts, see [`Durability`]. For damaged
+//! Every push and ack that returned survives `kill -9`. For power cuts, see [`Durability`]. For damaged
 //! files, see [`Store::verify`], [`Store::backup`] and [`repair`].
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
@@ -132,13 +144,13 @@ pub use crate::untyped::{
 pub use crate::{
     flow::{
         batch::{Batch, Members},
-        prerequisites::{Awaited, Prerequisites},
+        prerequisites::{PrerequisiteIds, Prerequisites},
     },
     maintenance::repair::{Repaired, repair},
     model::{
         Backoff, BatchStatus, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Filter,
         GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency, Limits,
-        ManualClock, Missed, MissedSlots, PendingJob, Priority, Progress, Pushed, QueueOptions, Result,
+        ManualClock, Missed, MissedSlots, PendingPush, Priority, Progress, Pushed, QueueOptions, Result,
         Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Timing, Totals, Verified, When,
         log::on_warning,
     },
@@ -187,5 +199,6 @@ pub mod internal {
 #[doc = include_str!("../docs/crawling.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]
 #[cfg_attr(feature = "async", doc = include_str!("../docs/async.md"))]
+#[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
 #[cfg_attr(unix, doc = include_str!("../docs/processes.md"))]
 struct Manual;

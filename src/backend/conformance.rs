@@ -34,7 +34,15 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
         let open = |config| OpenStore::open(dir.path(), &config).unwrap();
         let _owner =
             (sharing == Sharing::Never).then(|| open(StoreConfig { control_socket: true, ..config.clone() }));
-        with_three_jobs(&open(StoreConfig { sharing, ..config }), clock, &test);
+        with_three_jobs(
+            &open(StoreConfig {
+                is_shared: sharing == Sharing::WhenFree,
+                only_connects: sharing == Sharing::Never,
+                ..config
+            }),
+            clock,
+            &test,
+        );
     }
     #[cfg(all(unix, feature = "postgres"))]
     if std::env::var_os("SLEDQ_BACKEND").is_some_and(|backend| backend == "postgres") {

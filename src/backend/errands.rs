@@ -70,7 +70,11 @@ impl Errands {
     }
 
     /// Like [`start`](Self::start), for a call whose error nobody could act on.
-    pub fn start_reporting(&self, context: &'static str, call: impl FnOnce(&dyn Backend) -> Result<()> + Send + 'static) -> Errand<()> {
+    pub fn start_reporting(
+        &self,
+        context: &'static str,
+        call: impl FnOnce(&dyn Backend) -> Result<()> + Send + 'static,
+    ) -> Errand<()> {
         self.start(move |backend| report(context, call(backend)))
     }
 

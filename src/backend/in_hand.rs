@@ -75,7 +75,9 @@ impl Parcel {
         let (content, watches) = (Arc::new(Mutex::new(Some(Content::Taken(taken)))), backend.watches());
         let start_timer = || {
             let content = Arc::downgrade(&content);
-            let give_back = waker_from(move || content.upgrade().into_iter().for_each(|content| give_back(&mut content.lock())));
+            let give_back = waker_from(move || {
+                content.upgrade().into_iter().for_each(|content| give_back(&mut content.lock()))
+            });
             // Without a timer, the jobs wait for as long as the future lives.
             watches
                 .listen(Topic::Time, Awaiter::Relay, Some(Deadline::after(time, &watches.clock)), give_back)
@@ -97,7 +99,8 @@ impl Parcel {
 
 fn give_back(content: &mut Option<Content>) {
     if let Some(Content::Taken(Ok(TakeOutcome::Taken(InHand { jobs, errands: Some(errands) })))) = content {
-        let errand = errands.start_reporting("returning the jobs of an idle future", release(&std::mem::take(jobs)));
+        let errand =
+            errands.start_reporting("returning the jobs of an idle future", release(&std::mem::take(jobs)));
         *content = Some(Content::GivingBack(errand));
     }
 }
@@ -140,7 +143,9 @@ impl Takes {
                 let taken = backend.take(TakeRequest { mode, ..request });
                 Parcel::new(taken.map(|taken| taken.map(|jobs| InHand::new(jobs, &guard))), backend, time)
             });
-            if let Some(taken) = (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await {
+            if let Some(taken) =
+                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await
+            {
                 return taken;
             }
             time = time.saturating_mul(2);

@@ -31,7 +31,7 @@ impl OpenStore {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
         check_is_no_url(path)?;
         let (backend, owner): (Arc<dyn Backend>, _) =
-            if config.sharing == Sharing::Always && !config.only_looks {
+            if config.sharing() == Sharing::Always && !config.read_only {
                 let owner = Owner::open_for_good(path, config)?;
                 (Arc::new(owner.backend().clone()), Some(owner))
             } else {

@@ -163,8 +163,8 @@ impl Batch {
         self.change(BatchChange::Retry)
     }
 
-    /// How long it stays after it has finished, and at least until its dependents complete. A week by default.
-    pub fn keep_for(&self, time: Duration) -> Result<()> {
+    /// How long it stays after it has finished, and longer while a dependent may still run. A week by default.
+    pub fn set_retention(&self, time: Duration) -> Result<()> {
         self.change(BatchChange::KeepFor(time)).map(drop)
     }
 

@@ -29,10 +29,10 @@ impl<T> Claim<T> {
     }
 }
 
-/// What a job was told to wait for, from [`Store::awaited_by`].
+/// What a job was told to wait for, from [`Store::prerequisites_of`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Awaited {
+pub struct PrerequisiteIds {
     /// Jobs, by id.
     pub jobs: Vec<JobId>,
     /// Batches that are still there, by name.
@@ -46,8 +46,8 @@ impl Store {
     }
 
     /// The prerequisites of a job that has not completed.
-    pub fn awaited_by(&self, job: JobId) -> Result<Awaited> {
-        let (mut awaited, mut after) = (Awaited::default(), None);
+    pub fn prerequisites_of(&self, job: JobId) -> Result<PrerequisiteIds> {
+        let (mut awaited, mut after) = (PrerequisiteIds::default(), None);
         while let page = self.backend().prerequisites(job, after)?
             && !page.is_empty()
         {

@@ -40,16 +40,28 @@ pub(crate) struct StoreConfig {
     pub clock: Option<ManualClock>,
     pub size_limits: SizeLimits,
     pub control_socket: bool,
-    pub sharing: Sharing,
-    pub only_looks: bool,
+    pub is_shared: bool,
+    pub is_guest: bool,
+    pub only_connects: bool,
+    pub read_only: bool,
     /// How long to wait for an owner to leave or to come, if that was chosen.
     pub owner_wait: Option<Duration>,
 }
 
+impl StoreConfig {
+    pub fn sharing(&self) -> Sharing {
+        match self {
+            Self { only_connects: true, .. } => Sharing::Never,
+            Self { is_guest: true, .. } => Sharing::AsGuest,
+            Self { is_shared: true, .. } => Sharing::WhenFree,
+            _ => Sharing::Always,
+        }
+    }
+}
+
 /// When a process is the owner of its store.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sharing {
-    #[default]
     Always,
     /// While no other does.
     WhenFree,

@@ -97,8 +97,10 @@ pub enum EventKind {
     Failed = 5,
     Cancelled = 6,
     LeaseLost = 7,
+    /// It began to wait for prerequisites or children.
     Waited = 8,
-    Released = 9,
+    /// Its prerequisites or children have ended, and it is ready or scheduled.
+    Unblocked = 9,
 }
 
 /// A gap in a listener's events.

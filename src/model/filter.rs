@@ -56,8 +56,8 @@ impl Filter {
         Self { error: Some(text.into()), ..self }
     }
 
-    /// Its last error has exactly this [summary](crate::Jobs::by_error).
-    pub fn error_like(self, summary: impl Into<String>) -> Self {
+    /// Its last error has exactly this [summary](crate::Jobs::count_by_error).
+    pub fn error_summary(self, summary: impl Into<String>) -> Self {
         Self { error_summary: Some(summary.into()), ..self }
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct BatchId(pub u64);
 /// A push that is not committed yet, for a later one in the same commit to wait for. It comes from
 /// [`Transaction::last_push`](crate::Transaction::last_push) or [`Work::last_push`](crate::Work::last_push).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PendingJob {
+pub struct PendingPush {
     /// Tells the commits of this process apart.
     pub(crate) commit: u64,
     pub(crate) index: usize,
@@ -37,7 +37,7 @@ pub struct PendingJob {
 pub(crate) enum Prerequisite {
     Job(JobId),
     Batch(BatchId),
-    Pending(PendingJob),
+    Pending(PendingPush),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

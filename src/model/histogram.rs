@@ -58,7 +58,7 @@ impl Histogram {
     }
 
     /// A time that at least this fraction did not exceed: the end of a bucket, so up to twice the true one.
-    /// `None` if it is empty.
+    /// Beyond the last bound, about 18 hours, it is `Duration::MAX`. `None` if it is empty.
     pub fn quantile(&self, fraction: f64) -> Option<Duration> {
         let (wanted, mut seen) = ((self.timing().count as f64 * fraction.clamp(0.0, 1.0)).max(1.0), 0.0);
         self.buckets().find_map(|(bound, count)| {
@@ -87,7 +87,7 @@ impl Histogram {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Latency {
-    /// From becoming ready to each pop or claim.
+    /// From becoming ready to each pop or claim. Time in [`State::Waiting`](crate::State::Waiting) does not count.
     pub waiting: Histogram,
     /// From each claim to its ack, its error or the loss of its lease.
     pub running: Histogram,

@@ -20,11 +20,11 @@ pub struct Sample {
     pub failed: u64,
     /// Claims that ran out, or whose process died.
     pub leases_lost: u64,
-    /// The ready and scheduled jobs after the last of these.
+    /// How many jobs were ready or scheduled after its last event.
     pub backlog: u64,
-    /// Of the jobs that were taken.
+    /// How long the jobs that were taken had been ready.
     pub waiting: Timing,
-    /// Of the attempts that ended.
+    /// How long the attempts that ended had run.
     pub running: Timing,
 }
 

@@ -82,7 +82,7 @@ pub(crate) use self::filter::error_summary;
 pub(crate) use self::flow::{
     BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
 };
-pub use self::flow::{BatchStatus, PendingJob, When};
+pub use self::flow::{BatchStatus, PendingPush, When};
 pub(crate) use self::fork::HomeProcess;
 pub use self::group_status::GroupStatus;
 pub use self::histogram::{Histogram, Latency, Timing};

@@ -7,7 +7,7 @@ use super::backoff::Backoff;
 use super::error::{Error, Result};
 use super::stored_json::stored_json;
 use super::time::Timestamp;
-use super::{BatchId, FlowOptions, JobId, Membership, PendingJob, Prerequisite, When};
+use super::{BatchId, FlowOptions, JobId, Membership, PendingPush, Prerequisite, When};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_KEY_BYTES: usize = 8 << 10;
@@ -151,7 +151,7 @@ impl JobOptions {
     }
 
     /// Like [`after`](Self::after), for earlier pushes of the same commit.
-    pub fn after_pending(self, jobs: &[PendingJob]) -> Self {
+    pub fn after_pending(self, jobs: &[PendingPush]) -> Self {
         self.in_flow(|flow| flow.prerequisites.extend(jobs.iter().copied().map(Prerequisite::Pending)))
     }
 

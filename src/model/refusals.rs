@@ -8,9 +8,9 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn only_looks() -> Self {
+    pub(crate) fn read_only() -> Self {
         Self::Unsupported {
-            reason: "the store was opened with `only_looks`; open it without that to change it".to_owned(),
+            reason: "the store was opened with `read_only`; open it without that to change it".to_owned(),
         }
     }
 

@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 ///                                                    |--retry, drop, snooze--> scheduled
 /// any unfinished job --cancel--> cancelled           '--release, lease over, reopen--> ready
 ///
-/// push after others, or a handler's wait for children --> waiting --released--> ready or scheduled
+/// push after others, or a handler's wait for children --> waiting --unblocked--> ready or scheduled
 /// waiting --a prerequisite fails--> cancelled --it is retried--> waiting
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
-    /// Waiting for a consumer.
+    /// A consumer can take it.
     Ready,
-    /// Waiting for its time: delayed, snoozed, or backing off.
+    /// Its time has not come: it is delayed, snoozed, or backing off.
     Scheduled,
     /// Claimed.
     Running,

@@ -81,7 +81,7 @@ pub struct Totals {
     /// Times that a job began to wait for prerequisites.
     pub waited: u64,
     /// Times that a waiting job became ready or scheduled.
-    pub released: u64,
+    pub unblocked: u64,
 }
 
 impl Totals {
@@ -96,7 +96,7 @@ impl Totals {
             (EventKind::Cancelled, &mut self.cancelled),
             (EventKind::LeaseLost, &mut self.leases_lost),
             (EventKind::Waited, &mut self.waited),
-            (EventKind::Released, &mut self.released),
+            (EventKind::Unblocked, &mut self.unblocked),
         ]
     }
 }
@@ -140,7 +140,7 @@ struct TotalsJson {
     #[serde(skip_serializing_if = "is_zero")]
     waited: u64,
     #[serde(skip_serializing_if = "is_zero")]
-    released: u64,
+    unblocked: u64,
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::handle::PersistentQueue;
-use crate::model::{LostClaims, 
-    Ack, Codec, Encoded, JobId, LeaseToken, Progress, Result, Settlement, TakenJob, check_name,
+use crate::model::{
+    Ack, Codec, Encoded, JobId, LeaseToken, LostClaims, Progress, Result, Settlement, TakenJob, check_name,
 };
 use crate::store::handle::Store;
 
@@ -111,7 +111,8 @@ impl<T> Claim<T> {
         self.guard.store.backend().is_held(self.guard.token)
     }
 
-    /// Stores `result` with the job at once, unless it has a [step](crate::Work::step) of that name.
+    /// Stores `result` with the job at once, as a [step](crate::Work::step). If it has one of that name, that stays.
+    /// [`Store::step_result`] reads it back.
     pub fn save_step<R: Serialize + ?Sized>(&self, name: &str, result: &R) -> Result<()> {
         check_name("step name", name)?;
         self.guard.store.backend().save_step(self.guard.token, name, &self.guard.encode_result(result)?)

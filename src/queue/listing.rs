@@ -34,12 +34,12 @@ pub struct Jobs {
     max_looks: u64,
 }
 
-/// The jobs whose last errors are alike, from [`Jobs::by_error`].
+/// The jobs whose last errors are alike, from [`Jobs::count_by_error`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ErrorGroup {
-    /// Their summary, which [`Filter::error_like`] takes. `None` stands for all errors beyond the first 1,000 different ones.
-    pub error: Option<String>,
+    /// What [`Filter::error_summary`] takes. `None` stands for all errors beyond the first 1,000 different ones.
+    pub summary: Option<String>,
     /// How many there are.
     pub jobs: u64,
     /// The first that was listed.
@@ -81,7 +81,7 @@ impl Jobs {
     }
 
     /// Ends once it has looked at this many jobs, whether they match or not. Go on [after](Self::after) its
-    /// [`place`](Self::place), to do a long search in slices.
+    /// [`cursor`](Self::cursor), to do a long search in slices.
     pub fn look_at_most(self, jobs: u64) -> Self {
         Self { max_looks: jobs, ..self }
     }
@@ -92,7 +92,7 @@ impl Jobs {
     }
 
     /// The last job that it has looked at. `None` before the first, and once it has found that there are no more.
-    pub fn place(&self) -> Option<Cursor> {
+    pub fn cursor(&self) -> Option<Cursor> {
         self.after
     }
 
@@ -100,7 +100,7 @@ impl Jobs {
     ///
     /// The summary has up to 200 characters each of the first and the last line. A number that looks like an id,
     /// because it follows a letter or has five digits or more, is written as `#`.
-    pub fn by_error(&mut self) -> Result<Vec<ErrorGroup>> {
+    pub fn count_by_error(&mut self) -> Result<Vec<ErrorGroup>> {
         let mut groups = BTreeMap::<Option<String>, (u64, JobId)>::new();
         for job in self {
             let job = job?;
@@ -110,8 +110,8 @@ impl Jobs {
                 groups.entry(line.filter(|_| has_room)).or_insert((0, job.id())).0 += 1;
             }
         }
-        let mut groups = Vec::from_iter(groups.into_iter().map(|(error, (jobs, example))| ErrorGroup {
-            error,
+        let mut groups = Vec::from_iter(groups.into_iter().map(|(summary, (jobs, example))| ErrorGroup {
+            summary,
             jobs,
             example,
         }));
@@ -119,8 +119,8 @@ impl Jobs {
         Ok(groups)
     }
 
-    /// [Retries](Store::retry) the failed and cancelled jobs among them, and returns how many. Like the calls
-    /// below, it commits in slices, and passes over a job that has moved since the listing began.
+    /// [Retries](Store::retry) the failed and cancelled jobs among them, and returns how many. Like `cancel`
+    /// and `purge`, it commits in slices, and passes over a job that has moved since the listing began.
     pub fn retry(&mut self) -> Result<u64> {
         self.change(&JobChange::Retry)
     }
@@ -131,11 +131,11 @@ impl Jobs {
     }
 
     /// Like [`cancel`](Self::cancel), and keeps `reason` as their last error.
-    pub fn cancel_for(&mut self, reason: impl std::fmt::Display) -> Result<u64> {
-        self.change(&JobChange::CancelFor(reason.to_string()))
+    pub fn cancel_with(&mut self, reason: impl std::fmt::Display) -> Result<u64> {
+        self.change(&JobChange::CancelWith(reason.to_string()))
     }
 
-    /// Removes those that are not running for good, and returns how many.
+    /// Removes for good those that are not running, and returns how many.
     pub fn purge(&mut self) -> Result<u64> {
         self.change(&JobChange::Purge)
     }

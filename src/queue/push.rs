@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
 use crate::model::{
-    Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingJob, Prerequisite, Pushed, Result, Schedule,
+    Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed, Result, Schedule,
     UniqueKey, Wait,
 };
 
@@ -205,14 +205,14 @@ impl Pushes {
         &self.jobs
     }
 
-    pub fn last(&mut self) -> Result<PendingJob> {
+    pub fn last(&mut self) -> Result<PendingPush> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let index = self
             .jobs
             .len()
             .checked_sub(1)
             .ok_or_else(|| Error::invalid("there is no last push; add one first"))?;
-        Ok(PendingJob { commit: *self.serial.get_or_insert_with(|| MADE.fetch_add(1, Relaxed)), index })
+        Ok(PendingPush { commit: *self.serial.get_or_insert_with(|| MADE.fetch_add(1, Relaxed)), index })
     }
 
     pub fn commit_bytes(&self) -> usize {

@@ -69,6 +69,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         ClaimGuard::settle_all(guards, |index| match error {
             Some(error) if index == 0 => Settlement::Fail { error },
             _ => Settlement::Release,
-        }).map(drop)
+        })
+        .map(drop)
     }
 }

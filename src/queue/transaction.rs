@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use super::push::Pushes;
-use crate::model::{Ack, Encoded, JobOptions, PendingJob, Pushed, Result, Wait};
+use crate::model::{Ack, Encoded, JobOptions, PendingPush, Pushed, Result, Wait};
 use crate::store::handle::Store;
 
 /// Pushes and acks, over any queues of one store, that commit together or not at all.
@@ -94,7 +94,7 @@ impl Transaction {
     /// assert_eq!((steps.counts().ready, steps.counts().waiting), (1, 1));
     /// # Ok::<(), sledq::Error>(())
     /// ```
-    pub fn last_push(&mut self) -> Result<PendingJob> {
+    pub fn last_push(&mut self) -> Result<PendingPush> {
         self.pushes.last()
     }
 

@@ -10,7 +10,7 @@ use crate::backend::interface::Backend;
 use crate::backend::open::OpenStore;
 use crate::model::{Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats};
 
-/// A directory of named queues. One process owns it, and others can [share](crate::StoreOptions::shared) it.
+/// A directory of named queues, or their tables on a PostgreSQL server. One process owns it, and others can [share](crate::StoreOptions::shared) it.
 ///
 /// Clones, and all handles made from them, share one open store. It closes when the last of
 /// them is dropped, or at [`close`](Self::close).
@@ -33,7 +33,7 @@ impl UnwindSafe for Store {}
 impl RefUnwindSafe for Store {}
 
 impl Store {
-    /// The store's directory, as an absolute path.
+    /// The store's directory, as an absolute path. For a store on PostgreSQL, its URL without the password.
     pub fn path(&self) -> &Path {
         self.backend().path()
     }
@@ -62,7 +62,7 @@ impl Store {
         self.backend().history(HistoryRequest::Minutes(None, span))
     }
 
-    /// Like [`history`](Self::history), for each five seconds of the last ten minutes. It is kept only in the owner's memory.
+    /// Like [`history`](Self::history), for each five seconds of the last ten minutes. A local store keeps it only in memory.
     pub fn recent_history(&self) -> Result<Vec<Sample>> {
         self.backend().history(HistoryRequest::Recent)
     }
@@ -111,8 +111,8 @@ impl Store {
     }
 
     /// Like [`cancel`](Self::cancel), and keeps `reason` as the job's last error.
-    pub fn cancel_for(&self, id: JobId, reason: impl fmt::Display) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::CancelFor(reason.to_string()))
+    pub fn cancel_with(&self, id: JobId, reason: impl fmt::Display) -> Result<bool> {
+        self.backend().change_job(id, &JobChange::CancelWith(reason.to_string()))
     }
 
     /// Removes a job for good unless it is running, and returns whether there was one.
@@ -125,8 +125,8 @@ impl Store {
         self.backend().step_names(id)
     }
 
-    /// The result of one of them. As `serde_json::Value`, that needs no knowledge of its type.
-    pub fn step<R: serde::de::DeserializeOwned>(&self, id: JobId, name: &str) -> Result<Option<R>> {
+    /// The stored result of the job's step `name`. As `serde_json::Value`, that needs no knowledge of its type.
+    pub fn step_result<R: serde::de::DeserializeOwned>(&self, id: JobId, name: &str) -> Result<Option<R>> {
         self.backend()
             .load_step(id, name)?
             .map(|step| step.encoding.decode_result(id, &step.bytes))

@@ -11,7 +11,7 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`Corrupt`](crate::Error::Corrupt) names the first damage found.
+    /// [`Corrupt`](crate::Error::Corrupt) names the first damage found. On PostgreSQL, checksums are left to the server.
     pub fn verify(&self) -> Result<Verified> {
         self.backend().verify()
     }
@@ -19,7 +19,7 @@ impl Store {
     /// Gives back all the disk space of removed jobs, by copying the rest. The store stays in
     /// use meanwhile, and a kill at any point loses nothing.
     ///
-    /// A store does this by itself once about half of it is garbage.
+    /// A store does this by itself once about half of it is garbage. On PostgreSQL it is a `VACUUM`.
     pub fn compact(&self) -> Result<()> {
         self.backend().compact()
     }

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::handle::Store;
 use crate::backend::open::OpenStore;
-use crate::model::{
-    DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, Sharing, StoreConfig,
-};
+use crate::model::{DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, StoreConfig};
 
 /// How to open a [`Store`]. None of it is stored.
 ///
@@ -199,22 +197,22 @@ impl StoreOptions {
     /// # Ok::<(), sledq::Error>(())
     /// ```
     pub fn shared(mut self, shared: bool) -> Self {
-        self.0.sharing = if shared { Sharing::WhenFree } else { Sharing::Always };
+        self.0.is_shared = shared;
         self
     }
 
     /// Like [`shared`](Self::shared), for a tool that must keep no program out. While it owns the store, a plain
     /// [`Store::open`] elsewhere makes it hand the store over and go on as a client. Off by default.
     pub fn guest(mut self, guest: bool) -> Self {
-        self.0.sharing = if guest { Sharing::AsGuest } else { Sharing::Always };
+        self.0.is_guest = guest;
         self
     }
 
     /// Refuses changes with [`Unsupported`](crate::Error::Unsupported). In return it opens a store that cannot be
-    /// written to, and leaves one of an older format as it is, by working on a temporary copy. Off by default,
-    /// and only on Unix.
-    pub fn only_looks(mut self, only_looks: bool) -> Self {
-        self.0.only_looks = only_looks;
+    /// written to, and leaves one of an older format as it is, by working on a temporary copy. Off by default.
+    /// A local store has it only on Unix.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.0.read_only = read_only;
         self
     }
 
@@ -242,11 +240,12 @@ impl StoreOptions {
 
     /// Connects to the owner of the store at `path`. See [`Store::connect`].
     pub fn connect(&self, path: impl AsRef<Path>) -> Result<Store> {
-        Self(StoreConfig { sharing: Sharing::Never, ..self.0.clone() }).open(path)
+        Self(StoreConfig { only_connects: true, ..self.0.clone() }).open(path)
     }
 
     /// Connects to a store on a server. See [`Store::connect_postgres`]. The options about files, memory
-    /// and sharing mean nothing there, and [`lock_wait`](Self::lock_wait) is how long a call waits for a server that is away.
+    /// and sharing mean nothing there, nor does [`Durability`]: every push and ack is synced.
+    /// [`lock_wait`](Self::lock_wait) is how long a call waits for a server that is away.
     #[cfg(feature = "postgres")]
     pub fn connect_postgres(&self, url: &str) -> Result<Store> {
         Ok(Store(Arc::new(OpenStore::connect_postgres(url, &self.0)?)))
@@ -274,7 +273,7 @@ impl fmt::Debug for StoreOptions {
             .field("max_payload_bytes", &self.0.size_limits.payload_bytes)
             .field("max_commit_bytes", &self.0.size_limits.commit_bytes)
             .field("control_socket", &self.0.control_socket)
-            .field("sharing", &self.0.sharing)
+            .field("sharing", &self.0.sharing())
             .finish_non_exhaustive()
     }
 }

@@ -17,7 +17,7 @@ const COUNTERS: [Counter; 10] = [
     ("cancelled", "Jobs cancelled.", |totals| totals.cancelled),
     ("leases_lost", "Attempts whose lease ran out or whose process died.", |totals| totals.leases_lost),
     ("waited", "Times that a job began to wait for prerequisites.", |totals| totals.waited),
-    ("released", "Times that a waiting job was released.", |totals| totals.released),
+    ("unblocked", "Times that a job stopped waiting for its prerequisites.", |totals| totals.unblocked),
 ];
 
 impl Store {

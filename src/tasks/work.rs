@@ -15,7 +15,7 @@ use crate::backend::errands::Errands;
 use crate::backend::watches::Awaiter;
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{
-    Codec, Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingJob, Progress, Result, TakenJob,
+    Codec, Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingPush, Progress, Result, TakenJob,
     Tick, Topic, Wait, check_name,
 };
 use crate::queue::handle::PersistentQueue;
@@ -116,7 +116,7 @@ impl AsyncWork {
         }
     }
 
-    /// Whether that has happened.
+    /// Whether this attempt is past the job's time limit.
     pub fn is_timed_out(&self) -> bool {
         self.0.look().is_timed_out()
     }
@@ -130,8 +130,9 @@ impl AsyncWork {
         select(pin!(stopped), pin!(until_stopping(&self.0.shared))).await;
     }
 
-    /// Ends with the first of the three above.
-    pub async fn should_stop(&self) {
+    /// Ends with the first of [`cancelled`](Self::cancelled), [`timed_out`](Self::timed_out) and
+    /// [`shutting_down`](Self::shutting_down). It is the future of [`Work::should_stop`].
+    pub async fn stop_requested(&self) {
         select(select(pin!(self.shutting_down()), pin!(self.timed_out())), pin!(self.cancelled())).await;
     }
 
@@ -179,7 +180,7 @@ impl AsyncWork {
     }
 
     /// See [`Work::last_push`].
-    pub fn last_push(&self) -> Result<PendingJob> {
+    pub fn last_push(&self) -> Result<PendingPush> {
         self.0.with(|work| work.last_push())
     }
 

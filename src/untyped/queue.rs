@@ -20,9 +20,9 @@ use crate::store::handle::Store;
 /// store.queue("sizes")?.push(&(640_u32, 480_u32))?;
 ///
 /// let payload = store.payload_rules("sizes")?.json("[800, 600]")?;
-/// let sizes = store.untyped_queue("sizes")?;
-/// sizes.push_all(&[(payload, None)], &JobOptions::new())?;
-/// assert_eq!(sizes.try_hold()?.unwrap().text().unwrap(), "[640,480]");
+/// let sizes = store.existing_untyped_queue("sizes")?;
+/// sizes.push_batch([(None, &payload)], JobOptions::new())?;
+/// assert_eq!(sizes.try_claim_unleased()?.unwrap().text().unwrap(), "[640,480]");
 /// assert_eq!(store.queue("sizes")?.pop()?, Some((800_u32, 600_u32)));
 /// # Ok::<(), sledq::Error>(())
 /// ```
@@ -32,7 +32,7 @@ pub struct UntypedQueue(PersistentQueue<AnyPayload>);
 /// # Queues of any type
 impl Store {
     /// The queue of that name, or [`NoSuchQueue`](crate::Error::NoSuchQueue).
-    pub fn untyped_queue(&self, name: &str) -> Result<UntypedQueue> {
+    pub fn existing_untyped_queue(&self, name: &str) -> Result<UntypedQueue> {
         Ok(UntypedQueue(PersistentQueue::new(self.clone(), self.find_queue(name)?)))
     }
 
@@ -44,21 +44,21 @@ impl Store {
 
 impl UntypedQueue {
     /// Adds all of the jobs or none, each with its unique key if it has one. It waits for room.
-    pub fn push_all(
+    pub fn push_batch<'a>(
         &self,
-        jobs: &[(AnyPayload, Option<String>)],
-        options: &JobOptions,
+        jobs: impl IntoIterator<Item = (Option<&'a str>, &'a AnyPayload)>,
+        options: JobOptions,
     ) -> Result<Vec<Pushed>> {
-        self.commit(jobs, options, Wait::Forever)
+        self.commit(jobs, &options, Wait::Forever)
     }
 
-    /// Like [`push_all`](Self::push_all), but a full queue gives [`Full`](crate::Error::Full) at once.
-    pub fn try_push_all(
+    /// Like [`push_batch`](Self::push_batch), but a full queue gives [`Full`](crate::Error::Full) at once.
+    pub fn try_push_batch<'a>(
         &self,
-        jobs: &[(AnyPayload, Option<String>)],
-        options: &JobOptions,
+        jobs: impl IntoIterator<Item = (Option<&'a str>, &'a AnyPayload)>,
+        options: JobOptions,
     ) -> Result<Vec<Pushed>> {
-        self.commit(jobs, options, Wait::Elsewhere(None))
+        self.commit(jobs, &options, Wait::Elsewhere(None))
     }
 
     /// See [`PersistentQueue::schedule_with`].
@@ -78,13 +78,13 @@ impl UntypedQueue {
     }
 
     /// Claims the next job for as long as this process lives, as a pool does. `None` if none can start now.
-    pub fn try_hold(&self) -> Result<Option<Claim<AnyPayload>>> {
+    pub fn try_claim_unleased(&self) -> Result<Option<Claim<AnyPayload>>> {
         self.try_take(TakeMode::UntilSettled)
     }
 
-    /// Like [`try_hold`](Self::try_hold), but if this process dies the job gets its attempt back. That is for a job which
+    /// Like [`try_claim_unleased`](Self::try_claim_unleased), but if this process dies the job gets its attempt back. That is for a job which
     /// runs in another process, and so cannot be what killed this one.
-    pub fn try_hold_blameless(&self) -> Result<Option<Claim<AnyPayload>>> {
+    pub fn try_claim_blameless(&self) -> Result<Option<Claim<AnyPayload>>> {
         self.try_take(TakeMode::Blameless)
     }
 
@@ -108,7 +108,7 @@ impl UntypedQueue {
     }
 
     /// Like [`wait_for_work`](Self::wait_for_work), or until the queue is finished.
-    pub fn wait_for_work_or_end(&self, timeout: Duration) -> Result<bool> {
+    pub fn wait_for_work_or_finished(&self, timeout: Duration) -> Result<bool> {
         self.backend().wait_until(Topic::Queue(self.info.id, Condition::WorkOrFinished), Wait::For(timeout))
     }
 
@@ -128,15 +128,15 @@ impl UntypedQueue {
         )
     }
 
-    fn commit(
+    fn commit<'a>(
         &self,
-        jobs: &[(AnyPayload, Option<String>)],
+        jobs: impl IntoIterator<Item = (Option<&'a str>, &'a AnyPayload)>,
         options: &JobOptions,
         wait: Wait,
     ) -> Result<Vec<Pushed>> {
         let mut pushes = Pushes::default();
-        for (payload, key) in jobs {
-            pushes.add_prepared(self, self.prepare(key.as_deref(), payload, options.clone())?)?;
+        for (key, payload) in jobs {
+            pushes.add_prepared(self, self.prepare(key, payload, options.clone())?)?;
         }
         Ok(self.backend().commit(pushes.jobs(), &[], wait)?.into_vec())
     }

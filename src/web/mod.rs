@@ -33,6 +33,9 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use sledq::Store;
 
+/// The crate whose requests and responses [`Dashboard`] takes and gives.
+pub use http;
+
 use self::census::CensusCache;
 use self::guard::Guard;
 

@@ -10,7 +10,7 @@ use super::visit::Visit;
 
 /// The fields that narrow a state down.
 pub const CONDITIONS: [&str; 7] =
-    ["payload", "error", "error_like", "group", "batch", "older_than", "newer_than"];
+    ["payload", "error", "error_summary", "group", "batch", "older_than", "newer_than"];
 /// A page's own slice is small, so that it comes at once. Its script asks for larger ones.
 const FIRST_SLICE_JOBS: u64 = 1000;
 const MAX_SLICE_JOBS: u64 = 50_000;
@@ -26,7 +26,9 @@ impl Search {
     /// Only jobs that have been in their state for `min_age` match, whatever the URL says.
     pub fn of(visit: &Visit, min_age: Duration) -> Result<Self> {
         let params = &visit.params;
-        if !visit.shows_payloads() && ["payload", "error", "error_like"].iter().any(|name| params.has(name)) {
+        if !visit.shows_payloads()
+            && ["payload", "error", "error_summary"].iter().any(|name| params.has(name))
+        {
             return Err(Problem::bad_input(
                 "Payloads and whole errors are hidden here, so they cannot be searched.",
             ));
@@ -35,7 +37,7 @@ impl Search {
         let mut filter = state.into_iter().fold(Filter::new(), Filter::state);
         filter = params.get("payload").into_iter().fold(filter, Filter::payload_contains);
         filter = params.get("error").into_iter().fold(filter, Filter::error_contains);
-        filter = params.get("error_like").into_iter().fold(filter, Filter::error_like);
+        filter = params.get("error_summary").into_iter().fold(filter, Filter::error_summary);
         filter = params.get("group").into_iter().fold(filter, Filter::group);
         filter = params.get("batch").into_iter().fold(filter, Filter::batch);
         filter = params.duration("newer_than")?.into_iter().fold(filter, Filter::newer_than);
@@ -70,7 +72,7 @@ impl Search {
 /// What asks for the slice after `jobs`, with the count of all that were looked at. `None` at the end.
 pub fn next_slice(jobs: &Jobs, params: &Params) -> Result<Option<(Params, u64)>> {
     let looked_at = params.parse("looked_at")?.unwrap_or(0_u64).saturating_add(jobs.looked_at());
-    Ok(jobs.place().map(|place| {
+    Ok(jobs.cursor().map(|place| {
         (params.without(&["slice"]).with("after", place).with("looked_at", looked_at), looked_at)
     }))
 }

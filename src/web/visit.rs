@@ -37,7 +37,7 @@ impl Visit<'_> {
     }
 
     pub fn queue(&self) -> Result<UntypedQueue> {
-        Ok(self.store().untyped_queue(self.params.require("queue")?)?)
+        Ok(self.store().existing_untyped_queue(self.params.require("queue")?)?)
     }
 
     pub fn job(&self) -> Result<Job> {

@@ -61,8 +61,8 @@ impl PoolBuilder {
         self
     }
 
-    /// Is told when a job cannot be decoded or its outcome cannot be stored. By default these go
-    /// to standard error. A handler's own errors are stored with its job instead.
+    /// Is told when a job cannot be decoded or its outcome cannot be stored. By default these are
+    /// [warnings](crate::on_warning). A handler's own errors are stored with its job instead.
     pub fn on_error(mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         self.plan.on_error = OnError(Box::new(report));
         self

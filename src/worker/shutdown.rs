@@ -34,7 +34,7 @@ impl Shutdown {
 
     /// The jobs whose handlers had not returned by the timeout. Their threads go on, and can
     /// still commit while the store is open; otherwise the jobs run again after a reopen.
-    /// [`Store::close`](crate::Store::close) gives them their attempt back.
+    /// [`Store::close`](crate::Store::close) gives them their attempt back. An async pool has dropped their handlers, and done that already.
     pub fn unfinished(&self) -> &[JobId] {
         &self.unfinished
     }

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use super::shared::PoolShared;
 use super::staged::Staged;
 use crate::model::{
-    Codec, Encoded, JobId, JobOptions, Membership, PendingJob, Prerequisite, Progress, Result, TakenJob, Tick,
+    Codec, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
+    Tick,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -189,7 +190,7 @@ impl<'a> Work<'a> {
     }
 
     /// The follow-up that was added last, for a later one to [wait for](JobOptions::after_pending).
-    pub fn last_push(&mut self) -> Result<PendingJob> {
+    pub fn last_push(&mut self) -> Result<PendingPush> {
         self.follow_ups.last()
     }
 

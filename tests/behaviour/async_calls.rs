@@ -267,3 +267,26 @@ fn a_stream_that_is_kept_but_not_polled_holds_no_job() -> Outcome {
     assert_eq!(*futures_executor::block_on(claims.next()).unwrap()?, 0);
     Ok(())
 }
+
+#[test]
+fn a_future_that_is_polled_late_still_gets_the_first_job() -> Outcome {
+    let [_, store] = both_durabilities();
+    let queue = store.numbers();
+    queue.push_batch(&Vec::from_iter(0..200))?;
+    for number in 0..100 {
+        let mut task = Task::new(queue.claim_async());
+        let claim = match task.poll() {
+            Poll::Ready(claim) => claim,
+            Poll::Pending => {
+                task.await_wake();
+                // Its job is given back, while it goes for another.
+                store.clock.advance(SECOND);
+                task.finish()
+            }
+        };
+        let claim = claim?.unwrap();
+        assert_eq!((*claim, claim.attempt()), (number, 1));
+        claim.ack()?;
+    }
+    Ok(())
+}

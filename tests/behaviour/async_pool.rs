@@ -49,7 +49,7 @@ fn ten_thousand_handlers_run_at_once_on_one_thread() -> Outcome {
         async move {
             tokio::select! {
                 _ = all_there.wait() => Ok(()),
-                () = work.should_stop() => Err(Failure::permanent("stopped")),
+                () = work.stop_requested() => Err(Failure::permanent("stopped")),
             }
         }
     });

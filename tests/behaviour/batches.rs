@@ -102,7 +102,7 @@ fn a_member_that_runs_twice_counts_once() -> Outcome {
     assert_eq!((batch.counts()?.completed, census(&merges).as_str()), (1, "1 waiting"));
 
     claim_now(&numbers).ack()?;
-    assert_eq!((batch.counts()?.completed, merges.stats()?.totals.released), (2, 1));
+    assert_eq!((batch.counts()?.completed, merges.stats()?.totals.unblocked), (2, 1));
     Ok(())
 }
 
@@ -113,7 +113,7 @@ fn the_final_step_reads_every_result_whatever_the_retention() -> Outcome {
         store.queue_with::<u64>("numbers", QueueOptions::new().keep_results(Retention::newest(10)))?;
     let batch = store.batch("b")?;
     (0..5000).try_for_each(|number| numbers.push_with(&number, member(&batch)).map(drop))?;
-    batch.seal().and(batch.keep_for(NO_TIME))?;
+    batch.seal().and(batch.set_retention(NO_TIME))?;
     let (merges, _) = final_step(&store, &batch);
     finish(store.pool(2).serve(&numbers, |number, work| Ok(work.set_result(&(2 * number))?)).start()?);
     store.clock.advance(DAY);

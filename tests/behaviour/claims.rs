@@ -1,8 +1,10 @@
 //! The ways in which a claim can end.
 
+use std::cell::RefCell;
 use std::thread;
 
-use sledq::{Backoff, JobOptions, State};
+use serde::{Deserialize, Serialize};
+use sledq::{Backoff, JobOptions, State, Store};
 
 use crate::support::*;
 
@@ -134,5 +136,34 @@ fn claims_of_one_batch_end_each_in_their_own_way() -> Outcome {
     first.fail("broken")?;
     second.snooze(HOUR)?;
     assert_eq!(census(&queue), "1 ready, 1 scheduled, 1 completed, 1 failed");
+    Ok(())
+}
+
+#[test]
+fn a_job_is_never_both_cancelled_and_popped() -> Outcome {
+    thread_local!(static WHILE_DECODING: RefCell<Option<Box<dyn FnOnce()>>> = const { RefCell::new(None) });
+    #[derive(Serialize, Deserialize)]
+    #[serde(from = "u32")]
+    struct Number(u32);
+    impl From<u32> for Number {
+        fn from(number: u32) -> Self {
+            WHILE_DECODING.take().into_iter().for_each(|interfere| interfere());
+            Self(number)
+        }
+    }
+
+    let store = Fixture::new();
+    let queue = store.queue::<Number>("numbers")?;
+    for (jobs, is_batch) in [(2, false), (1, true), (3, true)] {
+        let first = store.numbers().push_batch(&Vec::from_iter(0..=jobs))?[0];
+        let other = Store::clone(&store);
+        WHILE_DECODING.set(Some(Box::new(move || _ = other.cancel(first).unwrap())));
+        let popped = if is_batch { queue.pop_batch(jobs as usize)? } else { Vec::from_iter(queue.pop()?) };
+        // A local pop of one job has removed it before it is decoded.
+        let was_cancelled = store.job(first)?.is_some();
+        assert!(was_cancelled || !is_batch);
+        assert_eq!(popped[0].0, u32::from(was_cancelled));
+        queue.clear()?;
+    }
     Ok(())
 }

@@ -65,7 +65,7 @@ fn a_failed_prerequisite_cancels_its_dependents_until_it_is_retried() -> Outcome
     store.retry(three[1])?;
     assert_eq!(census(&later), "2 waiting");
     claim_now(&numbers).ack()?;
-    assert_eq!((drain(&later), later.stats()?.totals.released), (vec![4, 5], 2));
+    assert_eq!((drain(&later), later.stats()?.totals.unblocked), (vec![4, 5], 2));
     Ok(())
 }
 
@@ -219,7 +219,7 @@ fn listeners_hear_of_the_wait_and_the_release() -> Outcome {
         Event::Job(event) if event.id() == second => Some(event.kind()),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(kinds), [EventKind::Pushed, EventKind::Waited, EventKind::Released]);
+    assert_eq!(Vec::from_iter(kinds), [EventKind::Pushed, EventKind::Waited, EventKind::Unblocked]);
     Ok(())
 }
 

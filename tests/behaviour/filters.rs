@@ -78,7 +78,7 @@ fn a_search_in_slices_finds_what_a_whole_one_does() -> Outcome {
         loop {
             numbers.extend(slice.by_ref().map(|job| job.unwrap().payload::<u32>().unwrap()));
             assert!(slice.looked_at() <= 100);
-            let Some(place) = slice.place() else { break };
+            let Some(place) = slice.cursor() else { break };
             slice = queue.find(filter.clone()).after(place).look_at_most(100);
         }
         assert_eq!((numbers.len(), numbers), (19, found(&queue, filter)));
@@ -95,14 +95,14 @@ fn only_what_matches_is_cancelled_retried_or_purged() -> Outcome {
     let with = |text: &str| queue.find(Filter::new().payload_contains(text));
     let ones = with("1").count() as u64;
     assert_eq!((with("1").retry()?, with("1000").purge()?), (0, 0));
-    assert_eq!(with("1").cancel_for("not wanted")?, ones);
+    assert_eq!(with("1").cancel_with("not wanted")?, ones);
     assert!(!running.is_held());
     assert_eq!(
         queue
             .all_jobs()
-            .by_error()?
+            .count_by_error()?
             .iter()
-            .map(|group| (group.error.as_deref(), group.jobs))
+            .map(|group| (group.summary.as_deref(), group.jobs))
             .collect::<Vec<_>>(),
         [(Some("not wanted"), ones)]
     );
@@ -138,11 +138,11 @@ fn errors_that_differ_in_an_id_are_one_group_and_a_filter_finds_just_its_jobs() 
         claim_now(&queue).fail(error)?;
     }
     let found = |group: sledq::ErrorGroup| {
-        let summary = group.error.unwrap();
-        format!("{summary}: {} {}", group.jobs, queue.find(Filter::new().error_like(&summary)).count())
+        let summary = group.summary.unwrap();
+        format!("{summary}: {} {}", group.jobs, queue.find(Filter::new().error_summary(&summary)).count())
     };
     assert_eq!(
-        Vec::from_iter(queue.all_jobs().by_error()?.into_iter().map(found)),
+        Vec::from_iter(queue.all_jobs().count_by_error()?.into_iter().map(found)),
         ["550 no user#: 2 2", "order #: 2 2", "exit code 1: 1 1", "exit code 12: 1 1"]
     );
     Ok(())
@@ -157,10 +157,10 @@ fn a_summary_of_errors_is_bounded() -> Outcome {
         let error = format!("error\n{}\n{}", *claim, (*claim).max(1));
         claim.fail(error)?;
     }
-    let groups = queue.all_jobs().by_error()?;
+    let groups = queue.all_jobs().count_by_error()?;
     assert_eq!(groups.len(), 1001);
     assert_eq!(
-        [0, 1].map(|index| (groups[index].error.as_deref(), groups[index].jobs)),
+        [0, 1].map(|index| (groups[index].summary.as_deref(), groups[index].jobs)),
         [(None, 99), (Some("error … 1"), 2)]
     );
     Ok(())
@@ -179,6 +179,6 @@ fn a_schedule_can_be_run_out_of_turn_and_steps_can_be_read() -> Outcome {
     let claim = claim_now(&queue);
     ["b", "a"].into_iter().try_for_each(|name| claim.save_step(name, name))?;
     assert_eq!((*claim, store.step_names(id)?), (7, vec!["a".to_owned(), "b".to_owned()]));
-    assert_eq!(store.step::<String>(id, "b")?.unwrap(), "b");
+    assert_eq!(store.step_result::<String>(id, "b")?.unwrap(), "b");
     Ok(())
 }

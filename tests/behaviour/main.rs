@@ -34,6 +34,7 @@ mod directory;
 mod durability;
 mod events;
 mod filters;
+mod forwarding;
 mod groups;
 #[cfg(target_os = "linux")]
 mod large_backlogs;

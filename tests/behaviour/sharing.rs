@@ -183,7 +183,7 @@ fn a_client_does_not_go_on_with_another_store_at_the_same_path() -> Outcome {
 fn one_that_only_looks_changes_nothing() -> Outcome {
     let dir = tempdir()?;
     share(&dir).queue("q")?.push(&1_u32)?;
-    let queue = Store::options().only_looks(true).open(&dir)?.queue::<u32>("q")?;
+    let queue = Store::options().read_only(true).open(&dir)?.queue::<u32>("q")?;
     assert_fails!(queue.try_pop(), Error::Unsupported { .. });
     assert_fails!(queue.push(&2), Error::Unsupported { .. });
     assert_eq!(listed(&queue, State::Ready), [1]);
@@ -202,6 +202,17 @@ fn no_push_slips_past_another_clients_bound_or_close_during_a_takeover() -> Outc
         first.close()?;
         assert_fails!(full.try_push(&2), Error::Full { .. });
         assert_fails!(closed.try_push(&2), Error::Closed { .. });
+    }
+    Ok(())
+}
+
+#[test]
+fn turning_one_way_of_sharing_off_leaves_the_other_on() -> Outcome {
+    let dir = tempfile::tempdir().unwrap();
+    for options in [Store::options().shared(true).guest(false), Store::options().guest(true).shared(false)] {
+        let (first, second) = (options.open(&dir)?, options.open(&dir)?);
+        first.queue("q")?.push(&7_u32)?;
+        assert_eq!(second.queue("q")?.try_pop()?, Some(7_u32));
     }
     Ok(())
 }

@@ -88,7 +88,7 @@ fn check(files: &Files, tally: &mut Tally) {
     let totals = || queues(&store).map(|queue| queue.stats().unwrap().totals);
     let succeeded = store.batches().unwrap().iter().filter(|batch| batch.has_succeeded()).count() as u64;
     let [_, _, merges, mails] = totals();
-    assert_eq!((merges.released, mails.released), (succeeded, merges.completed * DEPENDENTS));
+    assert_eq!((merges.unblocked, mails.unblocked), (succeeded, merges.completed * DEPENDENTS));
     tally.add(format!("with {succeeded} batches done"), 1);
 
     run_program(&store, || {});
@@ -97,7 +97,10 @@ fn check(files: &Files, tally: &mut Tally) {
     }
     let expected = [MEMBERS, MEMBERS, 1, DEPENDENTS].map(|jobs| (ROUNDS * jobs, ROUNDS * jobs));
     assert_eq!(totals().map(|totals| (totals.pushed, totals.completed)), expected);
-    assert_eq!(totals().map(|totals| totals.released), [MEMBERS, 0, 1, DEPENDENTS].map(|jobs| ROUNDS * jobs));
+    assert_eq!(
+        totals().map(|totals| totals.unblocked),
+        [MEMBERS, 0, 1, DEPENDENTS].map(|jobs| ROUNDS * jobs)
+    );
     store.verify().unwrap();
     tally.add("crashes", 1);
 }

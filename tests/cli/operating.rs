@@ -108,7 +108,7 @@ fn settings_are_changed_one_at_a_time_and_shown_as_they_are_written() {
         [&json!("1m30s"), &json!("1s..1m"), &json!("2,7days,1KiB"), &json!(null)]
     );
     assert_eq!(&sandbox.json("config s q --lease 1m30s --keep-failed 2,7days,1KiB")[0], shown);
-    let queue = sandbox.serve().untyped_queue("q").unwrap();
+    let queue = sandbox.serve().existing_untyped_queue("q").unwrap();
     let settings = queue.settings().unwrap();
     assert_eq!(
         settings.keep_failed(),

@@ -1,5 +1,6 @@
 //! What a release stored opens, whole, in every later one. Never change a fixture: add another.
 
+use std::any::Any;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,19 @@ fn the_flows_of_a_killed_store_of_format_2_open_whole() {
     let store = sample::options().open(dir.path()).unwrap();
     assert_eq!(export(&store), fs::read_to_string(fixture("format-2-flows.jsonl")).unwrap());
     crate::flows::assert_they_go_on(&store);
+}
+
+#[test]
+fn a_killed_shared_store_of_format_2_opens_with_its_shapes_and_history() {
+    let dir = copy_of("format-2-shared");
+    let store = sample::options().open(dir.path()).unwrap();
+    assert!(export(&store) == fs::read_to_string(fixture("format-2-shared.jsonl")).unwrap());
+    let pages = store.queue::<sample::Page>("pages").unwrap();
+    assert_eq!((store.verify().unwrap().jobs, pages.latency().unwrap().running.timing().count), (8, 2));
+    assert_eq!(pages.history(sample::HOUR).unwrap()[0].done, 2);
+    assert!(pages.all_jobs().all(|job| store.job(job.unwrap().id()).unwrap().is_some()));
+    let interrupted = pages.try_claim().unwrap().unwrap();
+    assert_eq!((interrupted.url.as_str(), interrupted.attempt()), ("migrated", 2));
 }
 
 #[test]
@@ -152,17 +166,29 @@ fn a_snapshot_that_sled_never_finished_does_not_stop_an_open() {
 }
 
 /// Writes the sample as a kill would leave it, and its export, to the path in `SLEDQ_FIXTURE`. One that
-/// ends in `flows` gets the sample of flows.
+/// ends in `flows` or `shared` gets that sample.
 #[test]
 #[ignore = "makes the fixture for a new format version"]
 fn write_fixture() {
     let Some(target) = std::env::var_os("SLEDQ_FIXTURE").map(PathBuf::from) else { return };
     let dir = tempfile::tempdir().unwrap();
-    let store = sample::options().open(dir.path()).unwrap();
-    let has_flows = target.to_string_lossy().ends_with("flows");
-    let _running =
-        if has_flows { sample::fill_flows(&store).map(|()| None) } else { sample::fill(&store).map(Some) }
-            .unwrap();
+    let is = |kind| target.to_string_lossy().ends_with(kind);
+    let mut store = sample::options().open(dir.path()).unwrap();
+    let _running: Box<dyn Any> = if is("flows") {
+        Box::new(sample::fill_flows(&store).unwrap())
+    } else if is("shared") {
+        store.close().unwrap();
+        let owner = sample::options().shared(true).open(dir.path()).unwrap();
+        store = sample::options().shared(true).open(dir.path()).unwrap();
+        // An owner stores the history as it closes, and the client then takes over.
+        Box::new(
+            sample::fill_as_client(&store)
+                .and_then(|claim| owner.close().and(claim.report_progress(1, 2)).map(|()| claim))
+                .unwrap(),
+        )
+    } else {
+        Box::new(sample::fill(&store).unwrap())
+    };
     let mut files = files(dir.path());
     files.retain(|(path, _)| !["reserve", "sledq.lock"].contains(&path.to_str().unwrap()));
     for (_, journal) in files.iter_mut().filter(|(path, _)| path.to_string_lossy().starts_with("journal-")) {

@@ -95,6 +95,7 @@ pub fn files(root: &Path) -> Vec<(PathBuf, Vec<u8>)> {
             true => {
                 found.extend(files(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)))
             }
+            false if !entry.path().is_file() => {}
             false => found.push((name, fs::read(entry.path()).unwrap())),
         }
     }
@@ -141,4 +142,31 @@ pub fn fill_flows(store: &Store) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Page {
+    pub url: String,
+    pub depth: Option<u8>,
+}
+
+/// Adds what the other two samples lack, through a client of a shared store: shapes, a migration, history, the index
+/// of ids, receipts and a session. Returns its running claim.
+pub fn fill_as_client(store: &Store) -> Result<Claim<Page>> {
+    (0..33).try_for_each(|number| store.queue::<()>(&format!("empty {number}")).map(drop))?;
+    store.queue::<String>("pages")?.push(&"migrated".to_owned())?;
+    let options = QueueOptions::new().version(1).keep_results(Retention::newest(9).max_bytes(1 << 20));
+    store.migrate("pages", options, |url| Page { url, depth: None })?;
+    let pages = store.queue::<Page>("pages")?;
+    for round in ["sealed", "journaled"] {
+        let page = Page { url: round.to_owned(), depth: Some(3) };
+        let done = pages.push_with(&page, JobOptions::new().score(-1))?;
+        pages.push_with(&page, JobOptions::new().after(&[done]))?;
+        pages.try_claim()?.unwrap().ack_with(&page)?;
+        pages.push_unique(round, &page, JobOptions::new().hold_key(Hold::UntilStarted))?;
+        if round == "sealed" {
+            store.queue::<String>("padding")?.push(&"x".repeat(200_000)).and(store.compact())?;
+        }
+    }
+    Ok(pages.try_claim()?.unwrap())
 }

@@ -19,7 +19,7 @@ fn lines_of(store: &Store) -> Vec<String> {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_released_exports_go_there_and_back_whole() -> Outcome {
-    for name in ["format-1", "format-1-two-volumes", "format-2", "format-2-flows"] {
+    for name in ["format-1", "format-1-two-volumes", "format-2", "format-2-flows", "format-2-shared"] {
         let export = std::fs::read(format!("{}/tests/fixtures/{name}.jsonl", env!("CARGO_MANIFEST_DIR")))?;
         // Before any of their times, so that nothing expires or fires.
         let options = Store::options().clock(sledq::ManualClock::new(std::time::UNIX_EPOCH));

@@ -1,12 +1,13 @@
 //! Connections that are cut, and a server that is away.
 
+use std::thread;
 use std::time::Duration;
 
 use sledq::{Error, Store};
 
 use crate::relay::Relay;
 use crate::server::{FOR_TESTS, Server};
-use crate::{Outcome, WATCHDOG, drain};
+use crate::{Outcome, WATCHDOG, drain, wait_until};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -49,5 +50,57 @@ fn calls_fail_while_the_server_is_away_and_claims_outlast_its_crash() -> Outcome
     // The one that could not be released comes back long before its lease is over.
     assert_eq!(queue.pop_timeout(WATCHDOG)?.unwrap() + queue.pop_timeout(WATCHDOG)?.unwrap(), 5);
     assert_eq!((drain(&queue), store.verify()?.jobs), (vec![], 1));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn calls_with_a_timeout_leave_a_silent_server_and_lose_nothing() -> Outcome {
+    let relay = Relay::to(Server::shared(), 1);
+    // This patience would outlast the watchdog.
+    let store = Store::options()
+        .lock_wait(10 * WATCHDOG)
+        .connect_postgres(&format!("{}&schema=silent", relay.url()))?;
+    let (queue, idle) = (store.queue::<u32>("q")?, store.queue::<u32>("idle")?);
+    let (id, moment) = (queue.push(&1)?, Duration::from_secs(1));
+    assert_eq!(queue.len(), 1);
+    let waiter = idle.clone();
+    let waiter = thread::spawn(move || waiter.pop_timeout(3 * moment));
+    wait_until(|| idle.num_waiting() == 1 || waiter.is_finished());
+
+    let frozen = relay.freeze();
+    let (other, to_claim) = (store.clone(), queue.clone());
+    let calls = thread::spawn(move || {
+        [
+            to_claim.claim_timeout(moment).err(),
+            other.wait_for_job(id, moment).err(),
+            to_claim.push_timeout(&2, moment).err(),
+        ]
+    });
+    wait_until(|| calls.is_finished() && waiter.is_finished());
+    assert!(calls.join().unwrap().iter().all(|error| matches!(error, Some(Error::Unreachable { .. }))));
+    assert!(matches!(waiter.join().unwrap(), Err(Error::Unreachable { .. }) | Ok(None)));
+    assert_eq!(queue.len(), 1);
+
+    // The claim that nobody waits for any more may now arrive, and must then be undone.
+    drop(frozen);
+    let claim = queue.claim_timeout(WATCHDOG)?.unwrap();
+    assert_eq!((*claim, claim.attempt()), (1, 1));
+    Ok(claim.ack()?)
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_waiter_keeps_its_deadline_when_the_server_goes_away() -> Outcome {
+    let mut server = Server::new(&FOR_TESTS);
+    let queue =
+        Store::options().lock_wait(10 * WATCHDOG).connect_postgres(&server.url())?.queue::<u32>("q")?;
+    let waiter = queue.clone();
+    let waiter = thread::spawn(move || waiter.pop_timeout(Duration::from_secs(3)));
+    wait_until(|| queue.num_waiting() == 1 || waiter.is_finished());
+    server.crash();
+    wait_until(|| waiter.is_finished());
+    assert!(matches!(waiter.join().unwrap(), Err(Error::Unreachable { .. }) | Ok(None)));
+    server.start();
     Ok(())
 }

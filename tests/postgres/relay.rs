@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tempfile::TempDir;
 
 use crate::server::Server;
@@ -21,6 +21,8 @@ struct Faults {
     /// One in so many messages is the last. 0 for none.
     odds: AtomicU32,
     cuts: AtomicU32,
+    /// Written while nothing is to pass.
+    gate: RwLock<()>,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -31,6 +33,7 @@ impl Relay {
         let faults = Arc::new(Faults {
             odds: 0.into(),
             cuts: 0.into(),
+            gate: RwLock::default(),
             random: fastrand::Rng::with_seed(seed).into(),
         });
         let shared = faults.clone();
@@ -55,6 +58,11 @@ impl Relay {
         self.faults.odds.store(messages, Relaxed);
     }
 
+    /// Until that is dropped, all connections stay open and carry nothing, as with a frozen server or a dead network.
+    pub fn freeze(&self) -> impl Drop {
+        self.faults.gate.write()
+    }
+
     pub fn cuts(&self) -> u32 {
         self.faults.cuts.load(Relaxed)
     }
@@ -64,6 +72,7 @@ impl Faults {
     fn pass_on(&self, mut from: UnixStream, mut to: UnixStream) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            drop(self.gate.read());
             let odds = self.odds.load(Relaxed);
             if odds > 0 && self.random.lock().u32(..odds) == 0 {
                 self.cuts.fetch_add(1, Relaxed);

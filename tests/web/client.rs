@@ -98,7 +98,7 @@ pub fn fill(store: &Store) -> sledq::Result<()> {
     failing.save_step(MARKUP, &payload)?;
     failing.fail(MARKUP)?;
     std::mem::forget(queue.claim()?);
-    store.cancel_for(ids[3], MARKUP)?;
+    store.cancel_with(ids[3], MARKUP)?;
     queue.push_with(&payload, JobOptions::new().after_batch(&batch).after(&ids[4..]))?;
     queue.push_with(&payload, JobOptions::new().delay(std::time::Duration::from_secs(3600)))?;
     queue.schedule(MARKUP, Schedule::cron("0 0 29 2 *", "UTC")?, &payload)

@@ -78,28 +78,29 @@ impl Remote {
     }
 
     fn listen(&self) {
-        let (mut connection, own) = (Connection::new(&self.dialer, NO_SLOT), self.session.id.to_string());
+        let mut connection = Connection::new(&self.dialer, NO_SLOT);
         while self.check_open().is_ok() {
-            let listened = connection.with_client(|client| {
-                client.batch_execute(&format!("LISTEN {}", self.dialer.address.quoted_schema()))?;
-                // A close is announced too, which ends this wait.
-                while self.check_open().is_ok() && !client.is_closed() {
-                    if client
-                        .notifications()
-                        .timeout_iter(POLL)
-                        .next()?
-                        .is_some_and(|heard| heard.payload() != own)
-                    {
-                        self.waking.look_again();
-                        self.note_events();
-                    }
-                }
-                Ok(())
-            });
-            if listened.is_err() {
+            if self.listen_on(&mut connection).is_err() {
                 std::thread::sleep(POLL);
             }
         }
+    }
+
+    fn listen_on(&self, connection: &mut Connection) -> Result<(), Failure> {
+        connection.execute(format!("LISTEN {}", self.dialer.address.quoted_schema()))?;
+        // A close is announced too, which ends this wait.
+        while self.check_open().is_ok() {
+            let heard = connection.with_client(|client| {
+                let heard = client.notifications().timeout_iter(POLL).next()?;
+                // A connection that was closed only gives nothing, and an empty statement then fails.
+                if client.is_closed() { client.batch_execute("").map(|()| None) } else { Ok(heard) }
+            })?;
+            if heard.is_some_and(|heard| heard.payload() != self.session.id.to_string()) {
+                self.waking.look_again();
+                self.note_events();
+            }
+        }
+        Ok(())
     }
 
     fn keep_up(&self) {
@@ -127,7 +128,7 @@ impl Remote {
     /// Returns how long it is to the next slot of a schedule.
     fn do_upkeep(&self) -> Result<Option<Duration>> {
         self.check_open()?;
-        if self.only_looks {
+        if self.read_only {
             // Events reach their listeners only as moves are folded.
             return if self.session.wants_events() {
                 self.tidy_now().and_then(|()| self.deliver_events())

@@ -3,7 +3,7 @@
 use std::io::{BufRead, Write};
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
@@ -21,6 +21,7 @@ use super::link::failure::Failure;
 use super::link::rows::{RuleRow, Text};
 use super::link::schema;
 use super::remote::{Form, Remote};
+use super::state::time_limit::TimeLimit;
 use crate::backend::interface::Backend;
 use crate::backend::watches::Watches;
 use crate::maintenance::{backup, export};
@@ -34,6 +35,9 @@ use crate::model::{
     ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
+/// How long opening and closing wait for an answer. No heartbeat tells them whether the server is only slow.
+const TIME_ALONE: Duration = Duration::from_secs(15);
+
 pub(crate) struct PostgresClient {
     remote: Arc<Remote>,
     watches: Arc<Watches>,
@@ -46,12 +50,14 @@ impl PostgresClient {
         config.size_limits.check()?;
         let remote = Arc::new(Remote::new(Address::parse(url)?, config)?);
         let mut connection = Connection::new(&remote.dialer, NO_SLOT);
+        connection.until = Some(Instant::now() + TIME_ALONE);
         schema::prepare(
             &mut connection,
             &remote.dialer.address,
-            config.storage.mode == OpenMode::Create && !config.only_looks,
+            config.storage.mode == OpenMode::Create && !config.read_only,
         )?;
         remote.heartbeat(&mut connection).map_err(|failure| failure.into_error(remote.path()))?;
+        connection.until = None;
         remote.firing.since.get_or_init(|| remote.clock.wall());
         if let Clock::Manual(clock) = &remote.clock {
             clock.add_listener(Arc::downgrade(&remote) as Weak<dyn ClockListener>);
@@ -62,12 +68,26 @@ impl PostgresClient {
         Ok(client)
     }
 
+    /// Waiting for the server counts against `wait` too.
+    fn block_until<T>(
+        &self,
+        wait: Wait,
+        awaits: impl Fn(&T) -> Option<Topic>,
+        attempt: impl FnMut(Wait) -> Result<T>,
+    ) -> Result<T> {
+        let _limit = TimeLimit::of(wait);
+        self.watches.block_until(wait, awaits, attempt)
+    }
+
     /// Releases this session's claims, and leaves the store tidy for whoever comes next.
     fn leave(&self, connection: &mut Connection) -> Result<(), Failure> {
         let remote = &self.remote;
-        if remote.session.wants_events() {
+        connection.until = Some(Instant::now() + TIME_ALONE);
+        if remote.dialer.health.is_silent() {
+            return Err(Failure::silence());
+        } else if remote.session.wants_events() {
             remote.tidy_on(connection).and_then(|()| remote.deliver_events_on(connection))?;
-        } else if remote.only_looks {
+        } else if remote.read_only {
             return Ok(());
         }
         remote.ask::<IgnoredAny>(connection, &call!("leave_store"), Form::Read)?;
@@ -234,7 +254,7 @@ impl Backend for PostgresClient {
     }
 
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
-        self.watches.block_until(wait, |_| None, |turn| self.remote.commit(jobs, acks, turn, wait))
+        self.block_until(wait, |_| None, |turn| self.remote.commit(jobs, acks, turn))
     }
 
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
@@ -249,11 +269,11 @@ impl Backend for PostgresClient {
             true if mode == SendMode::TryRendezvous && !has_idle_receiver()? => {
                 Ok(SendOutcome::NobodyWaiting)
             }
-            true => Ok(SendOutcome::Stored(
-                self.remote.commit(std::slice::from_ref(job), &[], turn, wait)?[0].id(),
-            )),
+            true => {
+                Ok(SendOutcome::Stored(self.remote.commit(std::slice::from_ref(job), &[], turn)?[0].id()))
+            }
         };
-        self.watches.block_until(wait, |_| None, send)
+        self.block_until(wait, |_| None, send)
     }
 
     fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome> {
@@ -276,6 +296,7 @@ impl Backend for PostgresClient {
                 },
             )
         };
+        let _limit = TimeLimit::of(wait);
         match self.watches.block_until(wait, awaits, ask)? {
             SendOutcome::NobodyWaiting if matches!(wait, Wait::For(_)) => ask(Wait::Never),
             sent => Ok(sent),
@@ -284,7 +305,7 @@ impl Backend for PostgresClient {
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
         let awaits = |taken: &TakeOutcome<_>| matches!(taken, TakeOutcome::Nothing).then(|| request.topic());
-        self.watches.block_until(request.wait, awaits, |_| self.remote.take(request))
+        self.block_until(request.wait, awaits, |_| self.remote.take(request))
     }
 
     /// No job is removed as it is taken.
@@ -305,6 +326,7 @@ impl Backend for PostgresClient {
     }
 
     fn is_held(&self, claim: LeaseToken) -> bool {
+        let _limit = TimeLimit::brief();
         self.holds(Topic::Lost(claim)).map_or_else(|error| !error.is_job_gone(), |is_lost| !is_lost)
     }
 
@@ -325,7 +347,7 @@ impl Backend for PostgresClient {
         let finished = |_| {
             Ok(Some(self.job(id)?.ok_or(Error::NoSuchJob { id })?).filter(|job| job.state().is_finished()))
         };
-        self.watches.block_until(
+        self.block_until(
             Wait::For(timeout),
             |job: &Option<Job>| job.is_none().then_some(Topic::End(id)),
             finished,
@@ -350,7 +372,7 @@ impl Backend for PostgresClient {
 
     fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus> {
         let awaits = |status: &BatchStatus| (!status.is_finished()).then_some(Topic::End(JobId(batch.0)));
-        self.watches.block_until(Wait::For(timeout), awaits, |_| self.remote.batch_status(batch))
+        self.block_until(Wait::For(timeout), awaits, |_| self.remote.batch_status(batch))
     }
 
     fn members(

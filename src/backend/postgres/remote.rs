@@ -11,20 +11,21 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use postgres::Row;
-use postgres::types::{FromSql, Json, ToSql, Type};
+use postgres::types::{FromSql, Json};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::link::address::Address;
-use super::link::call::{Call, call};
-use super::link::connections::{Connection, Connections, Dialer, Lent};
+use super::link::address::{Address, SETTINGS};
+use super::link::call::{Argument, Call, call};
+use super::link::connections::{Connection, Connections, Dialer, Lent, NO_SLOT};
 use super::link::failure::Failure;
-use super::link::rows::{Fate, ShownJob};
+use super::link::rows::{ClaimEnd, Fate, JobContext, ShownJob};
 use super::state::combiner::Combiner;
 use super::state::definitions::Definitions;
 use super::state::firing::Firing;
 use super::state::pools::Pools;
-use super::state::session::Session;
+use super::state::session::{Session, SessionState};
+use super::state::time_limit::TimeLimit;
 use super::state::waking::Waking;
 use crate::model::{
     Clock, Error, HomeProcess, Result, SizeLimits, StoreConfig, Tick, nanos, unique_number, worker_name,
@@ -42,7 +43,7 @@ pub struct Remote {
     quoted_schema: String,
     pub clock: Clock,
     pub size_limits: SizeLimits,
-    pub only_looks: bool,
+    pub read_only: bool,
     patience: Duration,
     home: HomeProcess,
     is_closed: AtomicBool,
@@ -58,7 +59,7 @@ pub struct Remote {
     pub definitions: Definitions,
     pub waking: Waking,
     pub pools: Pools,
-    pub settlements: Combiner<Vec<Value>, Result<Vec<Fate>>>,
+    pub settlements: Combiner<Vec<ClaimEnd>, Result<Vec<Fate>>>,
     pub firing: Firing,
 }
 
@@ -70,9 +71,9 @@ pub enum Form {
     /// It changes the store, and needs no receipt since doing it twice does no harm.
     Upkeep,
     Write,
+    /// A write that gives jobs, and keeps its receipt itself.
     Take,
     Recall,
-    RecallTake,
 }
 
 impl Remote {
@@ -84,7 +85,7 @@ impl Remote {
             quoted_schema,
             clock: config.clock.clone().map_or_else(Clock::of_server, Clock::Manual),
             size_limits: config.size_limits,
-            only_looks: config.only_looks,
+            read_only: config.read_only,
             patience: config.owner_wait.unwrap_or(USUAL_PATIENCE).min(Duration::from_secs(u32::MAX.into())),
             home: HomeProcess::current(),
             is_closed: false.into(),
@@ -117,7 +118,7 @@ impl Remote {
 
     pub fn check_may_write(&self) -> Result<()> {
         self.check_open()?;
-        if self.only_looks { Err(Error::only_looks()) } else { Ok(()) }
+        if self.read_only { Err(Error::read_only()) } else { Ok(()) }
     }
 
     /// `None` once the store is closed.
@@ -128,25 +129,27 @@ impl Remote {
     /// Fails every call from now on, and returns the connections once those under way have ended.
     pub fn refuse_calls(&self) -> Vec<Lent<'_>> {
         self.is_closed.store(true, Relaxed);
-        let until = Instant::now() + self.patience.max(LEAST_PATIENCE);
+        let patience = if self.dialer.health.is_silent() { Duration::ZERO } else { self.patience };
+        let until = Instant::now() + patience.max(LEAST_PATIENCE);
         drop(self.beating.try_lock_until(until));
         (0..self.dialer.address.connections).map_while(|_| self.connections.lend(until)).collect()
     }
 
     pub fn read<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        self.persist(call.patience, |connection| self.ask(connection, &call, Form::Read))
+        self.persist(|connection| self.ask(connection, &call, Form::Read))
     }
 
     pub fn read_jobs(&self, call: Call) -> Result<Vec<ShownJob>> {
-        self.persist(call.patience, |connection| self.ask_for_jobs(connection, &call))
+        self.persist(|connection| self.ask_for_jobs(connection, &call))
     }
 
     pub fn upkeep<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        self.persist(call.patience, |connection| self.ask(connection, &call, Form::Upkeep))
+        self.persist(|connection| self.ask(connection, &call, Form::Upkeep))
     }
 
     pub fn write<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        let answer = self.write_once(&call, [Form::Write, Form::Recall], |rows| self.answer(&rows))?;
+        let answer =
+            self.write_once(&call, Form::Write, (call!("recall"), Form::Recall), |rows| self.answer(&rows))?;
         self.waking.note_change();
         Ok(answer)
     }
@@ -157,7 +160,8 @@ impl Remote {
     }
 
     pub fn take_jobs(&self, call: Call) -> Result<Vec<ShownJob>> {
-        let jobs = self.write_once(&call, [Form::Take, Form::RecallTake], |rows| self.jobs(&rows))?;
+        let jobs =
+            self.write_once(&call, Form::Take, (call!("recall_take"), Form::Take), |rows| self.jobs(&rows))?;
         if !jobs.is_empty() {
             self.waking.note_change();
         }
@@ -167,15 +171,18 @@ impl Remote {
     fn write_once<T>(
         &self,
         call: &Call,
-        [form, recall]: [Form; 2],
+        form: Form,
+        recall: (Call, Form),
         decode: impl Fn(Vec<Row>) -> Result<T>,
     ) -> Result<T> {
         self.check_may_write()?;
-        // The slot and the number of a request whose answer was lost.
-        let mut in_doubt = None;
-        let done = self.persist(call.patience, |connection| {
-            if let Some((slot, request)) = in_doubt {
-                let rows = self.send(connection, &call!("recall", slot), recall, request)?;
+        // The number of a request whose answer was lost.
+        let (mut in_doubt, mut slot) = (None, NO_SLOT);
+        let done = self.persist(|connection| {
+            // These are the calls whose speed counts, and one with no timeout can wait for its socket to fail.
+            connection.until = connection.until.filter(|_| TimeLimit::end().is_some());
+            if let Some(request) = in_doubt {
+                let rows = self.send(connection, &recall.0, recall.1, request)?;
                 in_doubt = None;
                 if !rows.is_empty() {
                     return Ok(decode(rows)?);
@@ -185,32 +192,47 @@ impl Remote {
             connection.connect()?;
             let request = self.last_request.fetch_add(1, Relaxed) + 1;
             let sent = self.send(connection, call, form, request);
-            in_doubt = matches!(sent, Err(Failure::Lost(_))).then_some((connection.slot, request));
+            (in_doubt, slot) = (matches!(sent, Err(Failure::Lost(_))).then_some(request), connection.slot);
             Ok(decode(sent?)?)
         });
         self.is_untidy.store(true, Relaxed);
-        in_doubt.into_iter().for_each(|(slot, request)| self.session.give_up_later(slot, request));
+        in_doubt.into_iter().for_each(|request| self.session.give_up_later(slot, request));
         done
     }
 
+    fn end_of_patience(&self) -> Instant {
+        let now = Instant::now();
+        TimeLimit::end().into_iter().fold(now + self.patience, Instant::min).max(now + LEAST_PATIENCE)
+    }
+
+    /// For a lock whose holder may be waiting for the server, with more patience than this caller has.
+    pub fn lock_in_time<'l>(&self, lock: &'l Mutex<()>) -> Result<MutexGuard<'l, ()>> {
+        self.wait_for(self.end_of_patience(), |look| lock.try_lock_for(look))
+    }
+
+    /// For what other calls are using. While the server answers them, this one's turn will come.
+    fn wait_for<T>(&self, until: Instant, get: impl FnMut(Duration) -> Option<T>) -> Result<T> {
+        self.dialer
+            .health
+            .wait_for(Some(until), get)
+            .ok_or_else(|| Failure::silence().into_error(self.path()))
+    }
+
     /// Tries until it works or its time is over. It keeps one connection, so nobody replaces its receipt meanwhile.
-    pub fn persist<T>(
-        &self,
-        patience: Option<Duration>,
-        mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>,
-    ) -> Result<T> {
+    pub fn persist<T>(&self, mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
         self.check_open()?;
-        let until = Instant::now() + patience.unwrap_or(self.patience).min(self.patience).max(LEAST_PATIENCE);
-        let all_in_use = || {
-            Failure::Lost("all connections to it are waiting for an answer".to_owned())
-                .into_error(self.path())
-        };
+        let until = self.end_of_patience();
         let (mut connection, mut pause) =
-            (self.connections.lend(until).ok_or_else(all_in_use)?, Duration::ZERO);
+            (self.wait_for(until, |look| self.connections.lend(Instant::now() + look))?, Duration::ZERO);
         // A close may have come first.
         self.check_open()?;
         loop {
-            let failure = match attempt(&mut connection) {
+            connection.until = Some(until);
+            let failure = match if self.dialer.health.is_silent() {
+                Err(Failure::silence())
+            } else {
+                attempt(&mut connection)
+            } {
                 Ok(answer) => {
                     self.spread_news(&mut connection);
                     return Ok(answer);
@@ -222,6 +244,9 @@ impl Remote {
                 Err(failure) => failure,
             };
             if Instant::now() + pause >= until || self.check_open().is_err() {
+                if matches!(failure, Failure::Lost(_)) {
+                    self.dialer.health.note_absence();
+                }
                 return Err(failure.into_error(self.path()));
             }
             std::thread::sleep(pause.mul_f64(fastrand::f64()));
@@ -231,18 +256,26 @@ impl Remote {
 
     pub fn join(&self, connection: &mut Connection) -> Result<(), Failure> {
         let (name, timeout) = (worker_name(), self.dialer.address.session_timeout);
-        let mut state = self.session.state.lock();
-        let join = call!("join_store", name.as_bytes(), timeout, state.wants_events, json!(state.signals));
-        state.must_join = false;
-        drop(state);
-        let joined = self.ask::<IgnoredAny>(connection, &join, Form::Read);
-        self.session.state.lock().must_join |= joined.is_err();
-        joined.map(drop)
+        let to_say = |state: &SessionState| (state.wants_events, json!(state.signals));
+        loop {
+            let mut state = self.session.state.lock();
+            let said = to_say(&state);
+            state.must_join = false;
+            drop(state);
+            let join = call!("join_store", name.as_bytes(), timeout, said.0, said.1.clone());
+            let joined = self.ask::<IgnoredAny>(connection, &join, Form::Read);
+            let mut state = self.session.state.lock();
+            state.must_join |= joined.is_err();
+            // It may have overwritten what another thread has said meanwhile.
+            if joined.is_err() || to_say(&state) == said {
+                return joined.map(drop);
+            }
+        }
     }
 
     /// The call that left them has committed, so a failure here is not its own. The next upkeep tries again.
     pub fn spread_news(&self, connection: &mut Connection) {
-        if connection.take_news() && !self.only_looks {
+        if connection.take_news() && !self.read_only {
             let spread = loop {
                 match self.ask(connection, &call!("spread_news"), Form::Upkeep) {
                     Ok(false) => self.waking.note_change(),
@@ -288,33 +321,29 @@ impl Remote {
         let now = manual.then(|| self.clock.wall().0);
         let tick =
             manual.then(|| nanos(self.clock.tick().since(Tick::default())).min(i64::MAX as u64) as i64);
-        let slot = connection.slot;
-        let mut arguments: Vec<(&(dyn ToSql + Sync), Type)> = vec![
-            (&self.quoted_schema, Type::TEXT),
-            (&access, Type::TEXT),
-            (&self.session.id, Type::INT8),
-            (&request, Type::INT8),
-            (&now, Type::INT8),
-            (&tick, Type::INT8),
-            (&slot, Type::INT8),
-        ];
         let (schema, function) = (&self.quoted_schema, call.function);
-        let mut invocation = format!("{schema}.{function}({schema}.begin_call($1, $2, $3, $4, $5, $6)");
-        for (value, kind) in &call.arguments {
-            arguments.push((&**value, kind.clone()));
-            _ = write!(invocation, ", ${}", arguments.len());
-        }
+        let caller = [
+            schema.as_str().bind(),
+            SETTINGS.bind(),
+            access.bind(),
+            self.session.id.bind(),
+            connection.slot.bind(),
+            request.bind(),
+            now.bind(),
+            tick.bind(),
+        ];
+        let arguments = [&caller[..], &call.arguments].concat();
+        let mut invocation =
+            format!("{schema}.{function}({schema}.begin_call($1, $2, $3, $4, $5, $6, $7, $8)");
+        (caller.len()..arguments.len()).for_each(|index| _ = write!(invocation, ", ${}", index + 1));
         invocation.push(')');
-        let kept = || format!("{schema}.keep_answer($3, $7, $4, to_jsonb({invocation}))");
         let sql = match form {
             Form::Read | Form::Upkeep => format!("SELECT coalesce(to_jsonb({invocation}), 'null')"),
-            Form::ReadJobs => format!("SELECT * FROM {invocation}"),
-            Form::Write => format!("SELECT {}", kept()),
-            Form::Take => format!("SELECT * FROM {schema}.jobs_taken($4, {})", kept()),
+            Form::ReadJobs | Form::Take => format!("SELECT * FROM {invocation}"),
+            Form::Write => format!("SELECT {schema}.keep_answer($4, $5, $6, to_jsonb({invocation}))"),
             Form::Recall => format!("SELECT * FROM {invocation} answer WHERE answer IS NOT NULL"),
-            Form::RecallTake => format!("SELECT * FROM {schema}.jobs_taken($4, {invocation})"),
         };
-        connection.query(&sql, &arguments)
+        connection.query(sql, arguments)
     }
 
     fn answer<T: DeserializeOwned>(&self, rows: &[Row]) -> Result<T> {
@@ -324,7 +353,18 @@ impl Remote {
 
     fn jobs(&self, rows: &[Row]) -> Result<Vec<ShownJob>> {
         let job = |row| {
-            Ok(ShownJob::new(self.column::<Json<_>>(row, 0)?.0, self.column(row, 1)?, self.column(row, 2)?))
+            let name = |column| {
+                self.column::<Option<_>>(row, column)
+                    .map(|name| name.map(|name| String::from_utf8_lossy(name).into()))
+            };
+            let context =
+                JobContext { version: self.column(row, 3)?, batch_name: name(4)?, worker: name(5)? };
+            Ok(ShownJob::new(
+                self.column::<Json<_>>(row, 0)?.0,
+                self.column(row, 1)?,
+                self.column(row, 2)?,
+                context,
+            ))
         };
         rows.iter().map(job).collect()
     }

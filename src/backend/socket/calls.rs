@@ -36,7 +36,7 @@ pub struct Hello {
     pub session: SessionId,
     pub link: LinkNo,
     pub is_durable: bool,
-    pub only_looks: bool,
+    pub read_only: bool,
     pub wants_events: bool,
     pub standing: Standing,
 }
@@ -76,7 +76,7 @@ pub struct Unmigrated {
 }
 
 fields! {
-    Hello { session, link, is_durable, only_looks, wants_events, standing }
+    Hello { session, link, is_durable, read_only, wants_events, standing }
     Unmigrated { bytes, encoding, is_old, target, max_bytes }
 }
 

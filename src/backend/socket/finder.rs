@@ -34,10 +34,10 @@ pub fn find(
     config: &StoreConfig,
     on_step_down: impl Fn() + Send + Sync + 'static,
 ) -> Result<Found> {
-    let unreachable = match (config.sharing != Sharing::Always).then(|| Connection::to_owner(path)) {
+    let unreachable = match (config.sharing() != Sharing::Always).then(|| Connection::to_owner(path)) {
         Some(Ok(connection)) => return Ok(Found::There(Box::new(connection))),
         Some(Err(error))
-            if config.sharing == Sharing::Never || !matches!(error, Error::Unreachable { .. }) =>
+            if config.sharing() == Sharing::Never || !matches!(error, Error::Unreachable { .. }) =>
         {
             return Err(error);
         }
@@ -45,7 +45,7 @@ pub fn find(
     };
     // Where the file cannot be made there is no store yet, or one that cannot be written or has no room.
     let as_guest = || {
-        (config.sharing == Sharing::AsGuest && path.join("sledq.manifest").exists())
+        (config.sharing() == Sharing::AsGuest && path.join("sledq.manifest").exists())
             .then(|| Part::Guest.take(path).ok())
             .flatten()
     };
@@ -66,9 +66,9 @@ pub fn find(
         is_scratch,
         _as_guest: if is_scratch { None } else { guest.or_else(as_guest) },
     };
-    if !is_scratch && (config.sharing != Sharing::Always || config.control_socket) {
+    if !is_scratch && (config.sharing() != Sharing::Always || config.control_socket) {
         let (is_over, is_guest, local) =
-            (tenure.is_over.clone(), config.sharing == Sharing::AsGuest, tenure.owner.backend().clone());
+            (tenure.is_over.clone(), config.sharing() == Sharing::AsGuest, tenure.owner.backend().clone());
         let listening = tenure.owner.listen(move || {
             // The next owner would find half of an import. It asks again.
             if is_guest && local.engine().in_memory(|_, state| state.is_importing) == Some(false) {
@@ -93,12 +93,12 @@ fn open(path: &Path, config: &StoreConfig) -> Result<(Owner, bool)> {
         Owner::open(path, &config).map(|owner| (owner, true))
     };
     // An upgrade would lock out the program that owns the store, if that is still the old release.
-    if config.only_looks && needs_upgrade(path) {
+    if config.read_only && needs_upgrade(path) {
         return scratch();
     }
     match Owner::open(path, config) {
         Err(Error::Io { cause, .. })
-            if config.only_looks
+            if config.read_only
                 && matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) =>
         {
             scratch()

@@ -74,7 +74,7 @@ impl Host {
         let caller = Caller {
             session: Some(hello.session),
             is_durable: hello.is_durable,
-            only_looks: hello.only_looks,
+            read_only: hello.read_only,
             ..Caller::default()
         };
         let (attachment, notices) =

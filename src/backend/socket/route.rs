@@ -84,7 +84,7 @@ impl Route {
 
     /// Makes the first link. Each new owner gets the whole wait, since others may be taking their turns first.
     pub fn open(self: &Arc<Self>) -> Result<Keeper> {
-        let may_own_later = matches!(self.config.sharing, Sharing::WhenFree | Sharing::AsGuest);
+        let may_own_later = matches!(self.config.sharing(), Sharing::WhenFree | Sharing::AsGuest);
         let wait =
             self.config.owner_wait.unwrap_or(if may_own_later { OPENING_WAIT } else { Duration::ZERO });
         let (mut keeper, mut since, mut owner, mut pause) =
@@ -179,7 +179,7 @@ impl Route {
                     .map_or_else(|| SessionId::of_number(unique_number()), |presence| presence.id),
                 link: state.last_link,
                 is_durable: config.storage.durability == Durability::PowerLoss,
-                only_looks: config.only_looks,
+                read_only: config.read_only,
                 wants_events: state.events.has_listeners(),
                 standing: state.ledger.standing(self.clock.tick()),
             },

@@ -32,12 +32,12 @@ impl StoreArgs {
 
     /// For a command that changes nothing.
     pub fn look<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(open(&self.options().only_looks(true), &self.path), work)
+        use_and_close(open(&self.options().read_only(true), &self.path), work)
     }
 
     /// `None` if there is no store yet. It creates nothing, so that bad input leaves no empty store behind.
     pub fn look_if_made<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<Option<T>> {
-        match open(&self.options().only_looks(true), &self.path) {
+        match open(&self.options().read_only(true), &self.path) {
             Err(sledq::Error::NotAStore { .. }) => Ok(None),
             opened => use_and_close(opened, work).map(Some),
         }
@@ -86,11 +86,11 @@ pub struct QueueArgs {
 
 impl QueueArgs {
     pub fn look<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
-        self.store.look(|store| work(&store.untyped_queue(&self.queue)?))
+        self.store.look(|store| work(&store.existing_untyped_queue(&self.queue)?))
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
-        self.store.with(|store| work(&store.untyped_queue(&self.queue)?))
+        self.store.with(|store| work(&store.existing_untyped_queue(&self.queue)?))
     }
 }
 

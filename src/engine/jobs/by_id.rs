@@ -96,7 +96,7 @@ pub(crate) fn change_listed(
 
 /// Returns false if the commit must end first.
 pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> Result<bool> {
-    let goal = if matches!(change, JobChange::Cancel | JobChange::CancelFor(_)) {
+    let goal = if matches!(change, JobChange::Cancel | JobChange::CancelWith(_)) {
         Goal::Finished(TreeKind::Cancelled)
     } else {
         Goal::Requeued
@@ -105,13 +105,13 @@ pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> R
         return Ok(false);
     }
     let mut job = moves::leave(edit, found.kind, found.key)?;
-    let reason = if let JobChange::CancelFor(reason) = change { Some(reason.as_str()) } else { None };
+    let reason = if let JobChange::CancelWith(reason) = change { Some(reason.as_str()) } else { None };
     if let Some(reason) = reason {
         job.record.add_error(edit.now.wall(), reason);
     }
     match *change {
         JobChange::Purge => drop(moves::discard(edit, job, State::Cancelled)?),
-        JobChange::Cancel | JobChange::CancelFor(_) => {
+        JobChange::Cancel | JobChange::CancelWith(_) => {
             moves::record_end(edit, EventKind::Cancelled, &job, reason);
             moves::finish(edit, job, TreeKind::Cancelled, None)?
         }

@@ -287,7 +287,7 @@ impl Slice<'_, '_> {
     fn release(&mut self, id: NodeId, parked: &Parked) -> Result<()> {
         let mut edit = self.changes.queue(parked.queue)?;
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
-        tally::event(&mut edit, EventKind::Released, JobId(id.0));
+        tally::event(&mut edit, EventKind::Unblocked, JobId(id.0));
         let due = job.record.details.flow.not_before.take();
         moves::enqueue(&mut edit, job, due)
     }

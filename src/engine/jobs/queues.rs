@@ -24,14 +24,14 @@ pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Resul
             .state
             .queues
             .named(name)
-            .filter(|queue| engine.caller.only_looks && queue.settings == settings)
+            .filter(|queue| engine.caller.read_only && queue.settings == settings)
         {
             return Ok(queue.info());
         }
         let id = step.commit(Room::NONE, |changes| store_settings(changes, settings))?;
         Ok(step.queue(id)?.info())
     })?;
-    if engine.caller.only_looks {
+    if engine.caller.read_only {
         return Ok(info);
     }
     // So that a tighter retention has taken effect when this returns.

@@ -43,8 +43,8 @@ impl StepContext<'_> {
     /// that can refuse the call must come before that.
     #[inline]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
-        if self.caller.only_looks {
-            return Err(Error::only_looks());
+        if self.caller.read_only {
+            return Err(Error::read_only());
         } else if self.caller.is_prompt && !self.storage.has_at_hand(room) {
             return Err(Error::NeedsDisk);
         }

@@ -79,7 +79,9 @@ impl Answer for LostClaims {
     }
 
     fn read(input: &mut Reader) -> Option<Self> {
-        std::iter::from_fn(|| (!input.is_empty()).then(|| input.u64().map(JobId))).collect::<Option<_>>().map(Self)
+        std::iter::from_fn(|| (!input.is_empty()).then(|| input.u64().map(JobId)))
+            .collect::<Option<_>>()
+            .map(Self)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::time::Timestamp;
 pub(crate) enum JobChange {
     Cancel,
     /// With a reason to keep among its errors.
-    CancelFor(String),
+    CancelWith(String),
     Purge,
     Retry,
     Reschedule(Timestamp),
@@ -23,7 +23,7 @@ impl JobChange {
     /// A job in any other state is left as it is.
     pub fn applies_to(&self, state: State) -> bool {
         match self {
-            Self::Cancel | Self::CancelFor(_) => !state.is_finished(),
+            Self::Cancel | Self::CancelWith(_) => !state.is_finished(),
             Self::Purge => state != State::Running,
             Self::Retry => matches!(state, State::Failed | State::Cancelled),
             Self::Reschedule(_) => matches!(state, State::Ready | State::Scheduled),

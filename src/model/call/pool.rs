@@ -24,7 +24,7 @@ pub(crate) enum PoolEnd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ending {
-    /// No job of its queues was ready, scheduled or running. Some may have failed.
+    /// No job of its queues was unfinished. Some may have failed.
     Finished,
     /// It was told to stop, or one of its queues was stopped or deleted. Jobs may be left.
     Stopped,

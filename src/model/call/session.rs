@@ -32,7 +32,7 @@ pub(crate) struct Caller {
     pub is_prompt: bool,
     /// It returns only once what it wrote or saw is synced.
     pub is_durable: bool,
-    pub only_looks: bool,
+    pub read_only: bool,
 }
 
 /// What a session has that only an owner's memory would hold. It tells each new owner.

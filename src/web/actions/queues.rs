@@ -30,7 +30,7 @@ pub fn push(visit: &Visit) -> Result<Destination> {
     options = params.parse("score")?.into_iter().fold(options, JobOptions::score);
     options = params.parse("attempts")?.into_iter().fold(options, JobOptions::max_attempts);
     options = params.duration("delay")?.into_iter().fold(options, JobOptions::delay);
-    let pushed = queue.try_push_all(&[(payload(visit)?, None)], &options)?;
+    let pushed = queue.try_push_batch([(None, &payload(visit)?)], options)?;
     Ok(("job", pushed.iter().fold(Params::default(), |params, pushed| params.with("id", pushed.id()))))
 }
 

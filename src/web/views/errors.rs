@@ -13,7 +13,7 @@ use super::queue_head::queue_page;
 
 const FIRST_JOBS: u64 = 1000;
 const MAX_JOBS: u64 = 1_000_000;
-/// What `by_error` puts between an error's first and last line.
+/// What `count_by_error` puts between an error's first and last line.
 const OMISSION: &str = " … ";
 
 pub fn page(visit: &Visit) -> Result<Page> {
@@ -21,11 +21,12 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let (stats, limit) =
         (queue.stats()?, visit.params.parse("among")?.unwrap_or(FIRST_JOBS).clamp(1, MAX_JOBS));
     let groups =
-        queue.find(Filter::new().state(State::Failed).newest_first()).look_at_most(limit).by_error()?;
+        queue.find(Filter::new().state(State::Failed).newest_first()).look_at_most(limit).count_by_error()?;
     let failed = Params::of("queue", queue.name()).with("state", State::Failed);
     // Where errors are hidden, a link must not give their last line away.
-    let with_error =
-        |error: &str| if visit.shows_payloads() { failed.with("error_like", error) } else { failed.clone() };
+    let with_error = |error: &str| {
+        if visit.shows_payloads() { failed.with("error_summary", error) } else { failed.clone() }
+    };
     let shown = |error: &'_ str| {
         error
             .split(OMISSION)
@@ -42,10 +43,10 @@ pub fn page(visit: &Visit) -> Result<Page> {
                     thead { tr { th.num { "Jobs" } th { "Error" } th.optional { "Newest" } } }
                     tbody {
                         @for group in groups.iter().take(PAGE_ROWS) {
-                            @let url = group.error.as_deref().map_or(failed.clone(), with_error).url("queue");
+                            @let url = group.summary.as_deref().map_or(failed.clone(), with_error).url("queue");
                             tr {
                                 td.num { (count_link(group.jobs, &url, true)) }
-                                td.wide.wrap { a.plain href=(url) { code { (shown(group.error.as_deref().unwrap_or("All other errors"))) } } }
+                                td.wide.wrap { a.plain href=(url) { code { (shown(group.summary.as_deref().unwrap_or("All other errors"))) } } }
                                 td.optional { (job_link(group.example)) }
                             }
                         }

@@ -51,7 +51,7 @@ fn around(store: &Store, centre: Node) -> Result<Option<Markup>> {
 
 fn prerequisites(store: &Store, node: &Node) -> Result<Vec<Node>> {
     let Node::Job(id) = node else { return Ok(Vec::new()) };
-    let awaited = store.awaited_by(*id)?;
+    let awaited = store.prerequisites_of(*id)?;
     Ok(awaited
         .batches
         .into_iter()

@@ -27,7 +27,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let busy = Vec::from_iter(census.queues.iter().filter(|stats| stats.counts.unfinished() > 0));
     let (queues, pager) = paged(visit, "groups", &busy)?;
     for stats in queues {
-        groups.extend(named_groups(&visit.store().untyped_queue(&stats.name)?, MAX_GROUPS_EACH)?);
+        groups.extend(named_groups(&visit.store().existing_untyped_queue(&stats.name)?, MAX_GROUPS_EACH)?);
     }
     let body = html! {
         h1 { "Groups" }

@@ -21,7 +21,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
     for name in &names[names.len().saturating_sub(MAX_STEPS)..] {
         // A step that JSON cannot hold must not cost the whole page.
         let result = store
-            .step::<serde_json::Value>(job.id(), name)
+            .step_result::<serde_json::Value>(job.id(), name)
             .map_or_else(|error| error.to_string(), |result| result.unwrap_or_default().to_string());
         match CommandRun::parse(&result) {
             Some(run) => runs.push(run),

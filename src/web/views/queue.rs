@@ -118,7 +118,7 @@ fn search_form(visit: &Visit) -> Markup {
         form.search action="queue" role="search" {
             (hidden_fields(&params.only(&["queue", "state"])))
             @if visit.shows_payloads() { (condition("Payload holds", "payload", "")) (condition("Error holds", "error", "")) }
-            @if params.has("error_like") { (condition("Error is", "error_like", "")) }
+            @if params.has("error_summary") { (condition("Error is", "error_summary", "")) }
             @if params.has("batch") { (condition("Batch", "batch", "")) }
             (condition("Group", "group", ""))
             (condition("Id", "id", ""))

@@ -25,7 +25,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
     let (places, pager) = paged(visit, "schedules", &places)?;
     for of_queue in places.chunk_by(|(a, _), (b, _)| a == b) {
         let (queue, first) = of_queue[0];
-        let all = visit.store().untyped_queue(queue)?.schedules()?;
+        let all = visit.store().existing_untyped_queue(queue)?.schedules()?;
         schedules.extend(all.into_iter().skip(first).take(of_queue.len()).map(|info| (queue, info)));
     }
     let body = html! {

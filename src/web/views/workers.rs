@@ -23,7 +23,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
         jobs.extend(
             visit
                 .store()
-                .untyped_queue(&stats.name)?
+                .existing_untyped_queue(&stats.name)?
                 .jobs(State::Running)
                 .take(room)
                 .collect::<sledq::Result<Vec<_>>>()?,

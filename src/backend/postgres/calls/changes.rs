@@ -114,7 +114,7 @@ impl Remote {
 fn change_row(change: &JobChange) -> Value {
     match change {
         JobChange::Cancel => json!({ "how": "cancel" }),
-        JobChange::CancelFor(reason) => json!({ "how": "cancel", "reason": Text::from(cut_error(reason)) }),
+        JobChange::CancelWith(reason) => json!({ "how": "cancel", "reason": Text::from(cut_error(reason)) }),
         JobChange::Purge => json!({ "how": "purge" }),
         JobChange::Retry => json!({ "how": "retry" }),
         JobChange::Reschedule(time) => json!({ "how": "reschedule", "to": time.0 }),

@@ -1,15 +1,13 @@
 //! Taking jobs, and ending claims.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use crate::backend::postgres::link::call::call;
-use crate::backend::postgres::link::rows::{Fate, Text};
+use crate::backend::postgres::link::rows::{ClaimEnd, Fate};
 use crate::backend::postgres::remote::Remote;
 use crate::model::{
-    Encoded, Error, JobId, LeaseNo, LeaseToken, LostClaims, QueueId, Result, Settlement, TakeMode, TakeOutcome,
-    TakeRequest, TakenJob, TakenJobs, Wait, cut_error,
+    Encoded, Error, LeaseNo, LeaseToken, LostClaims, QueueId, Result, Settlement, TakeMode, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs,
 };
 
 impl Remote {
@@ -27,7 +25,7 @@ impl Remote {
             TakeMode::UntilSettled => "held",
             TakeMode::Blameless => "blameless",
         };
-        let jobs = self.start_jobs(request.queue, mode, request.max, request.wait)?;
+        let jobs = self.start_jobs(request.queue, mode, request.max)?;
         Ok(match jobs.is_empty() {
             false => TakeOutcome::Taken(jobs),
             true if self.outlook(request.queue)?.gives_no_more(request.as_receiver) => TakeOutcome::Ended,
@@ -35,10 +33,9 @@ impl Remote {
         })
     }
 
-    pub fn start_jobs(&self, queue: QueueId, mode: &str, max: usize, limit: Wait) -> Result<TakenJobs> {
+    pub fn start_jobs(&self, queue: QueueId, mode: &str, max: usize) -> Result<TakenJobs> {
         self.arm_schedules(queue)?;
-        let shown =
-            self.take_jobs(call!("take", queue, mode, max, self.size_limits.commit_bytes).within(limit))?;
+        let shown = self.take_jobs(call!("take", queue, mode, max, self.size_limits.commit_bytes))?;
         let tokens = Vec::from_iter(shown.iter().map(|job| LeaseToken {
             queue,
             id: job.row.id,
@@ -60,7 +57,7 @@ impl Remote {
     }
 
     pub fn complete(&self, claim: LeaseToken) -> Result<()> {
-        self.end_claims([claim.id], vec![settlement_row(claim, "complete", None, None)])?.into_result()
+        self.end_claims(vec![ClaimEnd::new(claim, "complete", None, None)])?.into_result()
     }
 
     pub fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
@@ -77,25 +74,24 @@ impl Remote {
             if let Some(error) = error {
                 crate::model::log::trace!(WARN, id = claim.id.0, error = error, "an attempt failed");
             }
-            settlement_row(claim, how, error, delay)
+            ClaimEnd::new(claim, how, error, delay)
         };
-        self.end_claims(claims.iter().map(|(claim, _)| claim.id), claims.iter().map(row).collect())
+        self.end_claims(claims.iter().map(row).collect())
             .inspect_err(|_| self.session.lapse_later(claims.iter().map(|(claim, _)| *claim)))
     }
 
     pub fn lapse(&self, claims: &[LeaseToken]) -> Result<()> {
-        let rows = Value::from_iter(claims.iter().map(|&claim| settlement_row(claim, "lapse", None, None)));
-        if claims.is_empty() { Ok(()) } else { self.run(call!("settle", rows).briefly()) }
+        let ends = Vec::from_iter(claims.iter().map(|&claim| ClaimEnd::new(claim, "lapse", None, None)));
+        if ends.is_empty() { Ok(()) } else { self.send_ends(ends).map(drop) }
     }
 
     /// Workers that end their claims at the same time share a commit.
-    fn end_claims(&self, jobs: impl IntoIterator<Item = JobId>, rows: Vec<Value>) -> Result<LostClaims> {
+    fn end_claims(&self, ends: Vec<ClaimEnd>) -> Result<LostClaims> {
         self.check_open()?;
-        let fates = self.settlements.run(rows, |callers| {
+        let jobs = Vec::from_iter(ends.iter().map(|end| end.claim.id));
+        let fates = self.settlements.run(ends, |callers| {
             let sizes = Vec::from_iter(callers.iter().map(Vec::len));
-            let mut fates = self
-                .write::<Vec<Fate>>(call!("settle", Value::from_iter(callers.into_iter().flatten())))
-                .map(Vec::into_iter);
+            let mut fates = self.send_ends(callers.into_iter().flatten().collect()).map(Vec::into_iter);
             let share =
                 |size| fates.as_mut().map(|fates| fates.take(size).collect()).map_err(|error| error.clone());
             sizes.into_iter().map(share).collect()
@@ -103,14 +99,28 @@ impl Remote {
         if fates.contains(&Fate::QueueDeleted) {
             return Err(Error::QueueDeleted);
         }
-        Ok(LostClaims(jobs.into_iter().zip(fates).filter(|(_, fate)| *fate == Fate::Lost).map(|(id, _)| id).collect()))
+        Ok(LostClaims(
+            jobs.into_iter().zip(fates).filter(|(_, fate)| *fate == Fate::Lost).map(|(id, _)| id).collect(),
+        ))
     }
-}
 
-/// The type `settlement` of `sql/settle.sql`.
-fn settlement_row(claim: LeaseToken, how: &str, error: Option<&str>, delay: Option<Duration>) -> Value {
-    let reason = error.map(cut_error).map(Text::from);
-    json!({ "queue": claim.queue.0, "id": claim.id, "lease": claim.lease.0, "how": how, "reason": reason, "delay": delay })
+    /// The server gets them in the order of their ids, in which it locks them.
+    fn send_ends(&self, ends: Vec<ClaimEnd>) -> Result<Vec<Fate>> {
+        let mut ends = Vec::from_iter(ends.into_iter().enumerate());
+        ends.sort_by_key(|(_, end)| end.claim.id);
+        let column =
+            |of: fn(&LeaseToken) -> u64| Vec::from_iter(ends.iter().map(|(_, end)| of(&end.claim) as i64));
+        let fates: Vec<Fate> = self.write(call!(
+            "settle",
+            column(|claim| claim.queue.0.into()),
+            column(|claim| claim.id.0),
+            column(|claim| claim.lease.0),
+            json!(Vec::from_iter(ends.iter().map(|(_, end)| end)))
+        ))?;
+        let mut fates = Vec::from_iter(ends.iter().map(|(index, _)| *index).zip(fates));
+        fates.sort_by_key(|(index, _)| *index);
+        Ok(fates.into_iter().map(|(_, fate)| fate).collect())
+    }
 }
 
 /// For the functions that only need to know which claims are meant.

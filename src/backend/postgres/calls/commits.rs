@@ -9,8 +9,8 @@ use crate::backend::postgres::link::call::call;
 use crate::backend::postgres::link::rows::{Bytes, Text};
 use crate::backend::postgres::remote::Remote;
 use crate::model::{
-    Ack, Encoding, Error, Hold, JobId, NewJob, Prerequisite, PushResults, Pushed, QueueId, Result, ShapeNo,
-    ShapeRole, Start, StoredJson, Wait, When,
+    Ack, Encoding, Error, Hold, JobId, JobOptions, NewJob, Prerequisite, PushResults, Pushed, QueueId,
+    Result, ShapeNo, ShapeRole, Start, StoredJson, Wait, When,
 };
 
 /// What a commit does to one queue.
@@ -25,8 +25,8 @@ struct Use {
 }
 
 impl Remote {
-    /// One try, which fails if a queue is full. `wait` says where in line it is, and `limit` how long its caller has.
-    pub fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait, limit: Wait) -> Result<PushResults> {
+    /// One try, which fails if a queue is full. `wait` says where in line it is.
+    pub fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
         if jobs.is_empty()
             && let [Ack { token, result: None, waits_as: None }] = acks
         {
@@ -65,19 +65,41 @@ impl Remote {
                     (used.jobs, used.keys) = (used.jobs + 1, used.keys + usize::from(job.key.is_some()))
                 });
             }
+            let payloads = Vec::from_iter(jobs.iter().map(|job| &*job.payload.bytes));
+            if let ([used], [shape, others @ ..]) = (&Vec::from_iter(uses.values())[..], shapes)
+                && acks.is_empty()
+                && jobs.iter().all(is_plain)
+                && others.iter().all(|other| other == shape)
+            {
+                let scores = Vec::from_iter(jobs.iter().map(|job| job.options.effective_score()));
+                return self.write(call!(
+                    "push_plain",
+                    QueueId(used.queue),
+                    used.version,
+                    used.reserved,
+                    *shape,
+                    scores,
+                    payloads
+                ));
+            }
             let mut shapes = shapes.iter().copied();
             let pushes =
                 Value::from_iter(jobs.iter().zip(&mut shapes).map(|(job, shape)| push_row(job, shape)));
             let ack_rows = Value::from_iter(
                 acks.iter().map(|ack| ack_row(ack, ack.result.as_ref().and_then(|_| shapes.next()))),
             );
-            let payloads = Vec::from_iter(jobs.iter().map(|job| &*job.payload.bytes));
             let results =
                 Vec::from_iter(acks.iter().map(|ack| ack.result.as_ref().map(|result| &*result.bytes)));
             let uses = json!(Vec::from_iter(uses.values()));
-            self.write::<Option<Vec<i64>>>(
-                call!("commit_jobs", uses, flows, pushes, payloads, ack_rows, results).within(limit),
-            )
+            self.write::<Option<Vec<i64>>>(call!(
+                "commit_jobs",
+                uses,
+                flows,
+                pushes,
+                payloads,
+                ack_rows,
+                results
+            ))
         });
         let answer = |id: i64| if id > 0 { Pushed::New } else { Pushed::Duplicate }(JobId(id.unsigned_abs()));
         match committed {
@@ -102,6 +124,13 @@ impl Remote {
             Err(error) => Err(error),
         }
     }
+}
+
+/// Whether it has no option but its score.
+fn is_plain(job: &NewJob) -> bool {
+    job.key.is_none()
+        && job.options
+            == JobOptions { score: job.options.score, priority: job.options.priority, ..JobOptions::new() }
 }
 
 /// The type `push` of `sql/push.sql`. What is left out is NULL.

@@ -10,6 +10,7 @@ use crate::backend::postgres::link::connections::Connection;
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::link::rows::Text;
 use crate::backend::postgres::remote::{Form, Remote};
+use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::model::{Event, JobEvent, JobId, Result, Timestamp, Totals};
 
 #[derive(Deserialize)]
@@ -32,7 +33,7 @@ impl Remote {
         let caught_up = self.tidy_now().and_then(|()| self.deliver_events());
         let events = self.session.events.lock().listen(capacity);
         self.session.state.lock().wants_events = true;
-        if caught_up.and_then(|()| self.persist(None, |connection| self.join(connection))).is_err() {
+        if caught_up.and_then(|()| self.persist(|connection| self.join(connection))).is_err() {
             self.session.state.lock().must_join = true;
             self.session.events.lock().miss(1);
         }
@@ -43,8 +44,9 @@ impl Remote {
         if !self.session.wants_events() {
             return Ok(());
         }
+        let _limit = TimeLimit::brief();
         // Its connection first, as the heartbeat has when it takes this lock.
-        self.persist(Some(Duration::ZERO), |connection| self.deliver_events_on(connection))
+        self.persist(|connection| self.deliver_events_on(connection))
     }
 
     pub fn deliver_events_on(&self, connection: &mut Connection) -> Result<(), Failure> {

@@ -65,7 +65,7 @@ impl<'a> Transaction<'a> {
 
     pub fn execute(&mut self, statement: &str) -> Result<()> {
         self.connection
-            .with_client(|client| client.batch_execute(statement))
+            .execute(statement.to_owned())
             .map_err(|failure| failure.into_error(self.remote.path()))
     }
 
@@ -149,7 +149,7 @@ impl<'a> Transaction<'a> {
     fn show_jobs(&mut self, queue: QueueId, show: &mut dyn FnMut(Item) -> Result<()>) -> Result<()> {
         let place = |job: &ShownJob| (job.row.lane, job.record.score, job.row.id);
         let mut show =
-            |ShownJob { row, record, body }, state| show(Item::Job { id: row.id, state, record, body });
+            |ShownJob { row, record, body, .. }, state| show(Item::Job { id: row.id, state, record, body });
         // A claim means nothing in a copy, so there a running job is ready, as after a close.
         let mut running = BTreeMap::new();
         self.for_each_job(queue, State::Running, |mut job| {

@@ -72,7 +72,7 @@ impl<'a> Migration<'a> {
         {
             // Unlike a snapshot, a later page may have shapes that are newer than the round.
             (after, round.shapes) =
-                (last.row.id, remote.definition_since(queue, last.row.version)?.shapes.clone());
+                (last.row.id, remote.definition_since(queue, last.context.version)?.shapes.clone());
             page.into_iter().try_for_each(|job| {
                 round.job(job.row.id, job.row.id, job.row.state, job.record, &job.body)
             })?;

@@ -10,7 +10,7 @@ use super::waiting::{Outlook, Sighting};
 use crate::backend::postgres::remote::Remote;
 use crate::backend::postgres::state::combiner::Combiner;
 use crate::backend::postgres::state::pools::{Pool, stride};
-use crate::model::{Ending, Error, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, TakenJobs, Wait};
+use crate::model::{Ending, Error, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, TakenJobs};
 
 type Outlooks = FxHashMap<QueueId, Outlook>;
 
@@ -77,7 +77,7 @@ impl Remote {
             let (mut spent, mut pass) = (Vec::new(), 0);
             for (index, share) in shares {
                 let (source, queue) = (open[index], open[index].queue);
-                let taken = match self.start_jobs(queue, "pool", share, Wait::Forever) {
+                let taken = match self.start_jobs(queue, "pool", share) {
                     Err(Error::QueueDeleted) => TakenJobs::new(),
                     taken => taken?,
                 };

@@ -9,6 +9,7 @@ use crate::backend::postgres::link::call::{Call, call};
 use crate::backend::postgres::link::rows::{AFTER_ALL, BEFORE_ALL, Bytes, ShownJob, Text};
 use crate::backend::postgres::remote::Remote;
 use crate::backend::postgres::state::definitions::Definition;
+use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT_SPAN};
 use crate::model::{
     BatchId, BatchStatus, Counts, Cursor, Encoded, Error, GroupStatus, HistoryRequest, Job, JobId, Limits,
@@ -60,8 +61,8 @@ impl Remote {
     /// The job with the definition that its shapes are numbered by. `None` if it has gone since it was read.
     pub fn with_definition(&self, mut job: ShownJob) -> Result<Option<(ShownJob, Arc<Definition>)>> {
         loop {
-            let definition = self.definition_since(job.queue(), job.row.version)?;
-            if definition.version == job.row.version {
+            let definition = self.definition_since(job.queue(), job.context.version)?;
+            if definition.version == job.context.version {
                 return Ok(Some((job, definition)));
             }
             // A migration may have come between the two.
@@ -79,14 +80,14 @@ impl Remote {
                 rank: shown.row.rank,
                 id: shown.row.id,
             };
-            Ok(self.with_definition(shown)?.map(|(ShownJob { row, record, body }, definition)| Job {
+            Ok(self.with_definition(shown)?.map(|(ShownJob { record, body, context, .. }, definition)| Job {
                 queue: definition.settings.name.clone(),
                 encoding: definition.encoding(record.shape),
                 result_encoding: definition.encoding(record.details.result_shape),
                 cursor,
                 max_attempts: record.details.max_attempts.unwrap_or(definition.settings.max_attempts),
-                batch: row.batch_name.map(|name| name.0.into()),
-                worker: row.worker.map(|name| name.0.into()),
+                batch: context.batch_name,
+                worker: context.worker,
                 record,
                 body,
             }))
@@ -113,9 +114,9 @@ impl Remote {
     }
 
     pub fn status(&self, queue: QueueId) -> Result<QueueStatus> {
-        self.tidy_within(Some(Duration::ZERO))?;
-        let StatusRow { counts, bound, is_closed, is_paused } =
-            self.read(call!("status", queue).briefly())?;
+        let _limit = TimeLimit::brief();
+        self.tidy()?;
+        let StatusRow { counts, bound, is_closed, is_paused } = self.read(call!("status", queue))?;
         Ok(QueueStatus { counts, bound, is_closed, is_paused, ..QueueStatus::default() })
     }
 

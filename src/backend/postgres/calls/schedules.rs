@@ -33,13 +33,13 @@ pub struct StoredSchedule {
 }
 
 /// `revision` is that of the one that it replaces.
-pub fn store_call<'a>(
+pub fn store_call(
     queue: QueueId,
     version: i64,
     revision: Option<i64>,
-    info: &'a ScheduleInfo,
-    payload: &'a [u8],
-) -> Call<'a> {
+    info: &ScheduleInfo,
+    payload: &[u8],
+) -> Call {
     let no_payload = Encoded { bytes: Default::default(), encoding: Encoding::Json };
     let push = push_row(
         &NewJob { queue, payload: no_payload, options: info.options.clone(), key: None },

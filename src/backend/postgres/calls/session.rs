@@ -10,13 +10,14 @@ use crate::backend::postgres::link::connections::Connection;
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::remote::{Form, Remote};
 use crate::backend::postgres::state::session::{Signal, SignalKind};
+use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::model::{Error, QueueId, QueueSignal, Result, Timestamp, check_bound};
 
 impl Remote {
     /// Keeps the session alive, and this process's idea of the time with the server's.
     pub fn heartbeat(&self, connection: &mut Connection) -> Result<(), Failure> {
         let asked = std::time::SystemTime::now();
-        let (is_known, now) = match self.only_looks && !self.session.wants_events() {
+        let (is_known, now) = match self.read_only && !self.session.wants_events() {
             true => (true, self.ask(connection, &call!("server_time"), Form::Read)?),
             false => self.ask(connection, &call!("heartbeat"), Form::Read)?,
         };
@@ -51,10 +52,11 @@ impl Remote {
             state.signals.extend(is_on.then_some(*signal));
         }
         drop(state);
-        if self.only_looks {
+        if self.read_only {
             return Ok(());
         }
-        let sent = self.read::<IgnoredAny>(call!("set_signals", json!(signals), is_on).briefly());
+        let _limit = TimeLimit::brief();
+        let sent = self.read::<IgnoredAny>(call!("set_signals", json!(signals), is_on));
         self.session.state.lock().must_join |= sent.is_err();
         self.is_untidy.store(true, std::sync::atomic::Ordering::Relaxed);
         self.waking.note_change();
@@ -101,9 +103,9 @@ impl Remote {
 
     /// Gives back the jobs of calls that failed while the server was away.
     pub fn make_amends(&self) -> Result<()> {
-        let state = || self.session.state.lock();
+        let (state, _limit) = (|| self.session.state.lock(), TimeLimit::brief());
         while let Some((slot, request)) = { state().doubts.last().copied() } {
-            self.upkeep::<IgnoredAny>(call!("give_up", slot, request).briefly())?;
+            self.upkeep::<IgnoredAny>(call!("give_up", slot, request))?;
             state().doubts.retain(|doubt| *doubt != (slot, request));
         }
         let unsettled = std::mem::take(&mut state().unsettled);

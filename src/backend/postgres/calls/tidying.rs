@@ -1,30 +1,22 @@
 //! Folding moves, applying retention and vacuuming.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use crate::backend::postgres::link::call::call;
 use crate::backend::postgres::link::connections::{Connection, NO_SLOT};
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::link::schema::BUSY_TABLES;
 use crate::backend::postgres::remote::{Form, Remote};
+use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::model::{Error, Result};
 
 impl Remote {
     /// So that a read shows the retention that this process's writes call for.
     pub fn tidy(&self) -> Result<()> {
-        self.tidy_within(None)
-    }
-
-    pub fn tidy_within(&self, patience: Option<Duration>) -> Result<()> {
         self.check_open()?;
         // The flag is cleared before the work, so a second reader must wait for the first to finish it.
-        let _tidying = self.tidying.lock();
-        match self
-            .is_untidy
-            .load(Relaxed)
-            .then(|| self.persist(patience, |connection| self.tidy_on(connection)))
-        {
+        let _tidying = self.lock_in_time(&self.tidying)?;
+        match self.is_untidy.load(Relaxed).then(|| self.persist(|connection| self.tidy_on(connection))) {
             None | Some(Err(Error::Importing)) => Ok(()),
             Some(tidied) => tidied,
         }
@@ -32,7 +24,8 @@ impl Remote {
 
     pub fn tidy_now(&self) -> Result<()> {
         self.is_untidy.store(true, Relaxed);
-        self.tidy_within(Some(Duration::ZERO))
+        let _limit = TimeLimit::brief();
+        self.tidy()
     }
 
     pub fn tidy_on(&self, connection: &mut Connection) -> Result<(), Failure> {
@@ -55,7 +48,7 @@ impl Remote {
         let tables = BUSY_TABLES.map(|table| format!("{schema}.{table}")).join(", ");
         // Truncating would take a lock that stops all calls.
         let vacuum = format!("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON, TRUNCATE OFF) {tables}");
-        let done = Connection::new(&self.dialer, NO_SLOT).with_client(|client| client.batch_execute(&vacuum));
+        let done = Connection::new(&self.dialer, NO_SLOT).execute(vacuum);
         done.map_err(|failure| failure.into_error(self.path()))
     }
 }

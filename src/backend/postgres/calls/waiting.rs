@@ -7,7 +7,9 @@ use crossbeam_channel::Sender;
 use serde::Deserialize;
 
 use crate::backend::postgres::link::call::call;
+use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::remote::Remote;
+use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::backend::watches::Probe;
 use crate::model::{Clock, Condition, Error, Probed, QueueId, Result, Ring, Topic};
 
@@ -72,9 +74,7 @@ impl Remote {
             }
             Topic::End(id) => self.read(call!("has_ended", id))?,
             Topic::Handover(queue, message) => self.read(call!("is_handed_over", queue, message))?,
-            Topic::Lost(claim) => {
-                !self.read::<bool>(call!("is_held", claim.queue, claim.id, claim.lease).briefly())?
-            }
+            Topic::Lost(claim) => !self.read::<bool>(call!("is_held", claim.queue, claim.id, claim.lease))?,
             Topic::Pool(pool) => return self.look_for_pool(pool),
             Topic::Shutdown(_) | Topic::Time => false,
         };
@@ -86,7 +86,13 @@ impl Probe for Remote {
     fn probe(&self, topic: Topic, _bells: &Sender<Ring>) -> Probed {
         // Before the look, so that a change during it is not missed.
         self.waking.arm(topic);
-        match self.look(topic) {
+        // One thread looks for all waiters and keeps their deadlines, so it leaves it to them to wait for the server.
+        let _limit = TimeLimit::brief();
+        match if self.dialer.health.is_away() {
+            Err(Failure::silence().into_error(self.path()))
+        } else {
+            self.look(topic)
+        } {
             // A manual clock says when it moves.
             Ok((false, alarm)) => {
                 let alarm = alarm.filter(|_| !matches!(self.clock, Clock::Manual(_)));

@@ -15,6 +15,17 @@ const MAX_SCHEMA_BYTES: usize = 63;
 /// How long the network may say nothing before a connection counts as lost.
 const SILENCE: Duration = Duration::from_secs(10);
 
+/// What the schema's functions need. A queue's size changes faster than its statistics do, so no plan may depend on them.
+pub const SETTINGS: &[&str] = &[
+    "plan_cache_mode=force_generic_plan",
+    "enable_seqscan=off",
+    "enable_bitmapscan=off",
+    "enable_sort=off",
+    "jit=off",
+    "bytea_output=hex",
+    "lock_timeout=10s",
+];
+
 /// It has no `Debug`, since it holds the password.
 pub struct Address {
     pub config: Config,
@@ -70,7 +81,20 @@ impl Address {
             })?;
         fill_in(config.ssl_mode(ssl_mode));
         let shown = show(&config, &schema)?.into();
-        Ok(Self { config, schema, trust, is_pooled, connections, session_timeout, shown })
+        let mut address = Self { config, schema, trust, is_pooled, connections, session_timeout, shown };
+        if !is_pooled {
+            address.config.options(&address.startup_options());
+        }
+        Ok(address)
+    }
+
+    /// They spare each call the work of making these settings.
+    fn startup_options(&self) -> String {
+        let escape =
+            |c: char| (c == '\\' || c.is_ascii() && c.is_whitespace()).then_some('\\').into_iter().chain([c]);
+        let search_path = String::from_iter(self.quoted_schema().chars().flat_map(escape));
+        let given = self.config.get_options().unwrap_or_default();
+        format!("{given} -c search_path={search_path} -c {}", SETTINGS.join(" -c "))
     }
 
     /// The only name that is ever written into a statement.

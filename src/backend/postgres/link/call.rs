@@ -1,20 +1,20 @@
 //! A call of one of the schema's functions, with its bound arguments.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use postgres::types::{ToSql, Type};
 use serde_json::{Value, json};
 
-use crate::model::{BatchId, JobId, LeaseNo, QueueId, State, Timestamp, Wait};
+use crate::model::{BatchId, JobId, LeaseNo, QueueId, ShapeNo, State, Timestamp};
 
-pub type Bound<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
+/// It owns its value, since the thread that sends it may outlast the caller.
+pub type Bound = (Arc<dyn ToSql + Send + Sync>, Type);
 
-pub struct Call<'a> {
+pub struct Call {
     pub function: &'static str,
     /// Those after the caller.
-    pub arguments: Vec<Bound<'a>>,
-    /// How long to go on trying while the server is away, if less than the store's usual time.
-    pub patience: Option<Duration>,
+    pub arguments: Vec<Bound>,
     /// No other write may be under way.
     pub is_alone: bool,
 }
@@ -24,39 +24,29 @@ macro_rules! call {
         $crate::backend::postgres::link::call::Call {
             function: $function,
             arguments: vec![$($crate::backend::postgres::link::call::Argument::bind($argument)),*],
-            patience: None,
             is_alone: false,
         }
     };
 }
 pub(crate) use call;
 
-impl Call<'_> {
+impl Call {
     pub fn alone(self) -> Self {
         Self { is_alone: true, ..self }
-    }
-
-    /// For a caller that can do without the answer.
-    pub fn briefly(self) -> Self {
-        Self { patience: Some(Duration::ZERO), ..self }
-    }
-
-    pub fn within(self, wait: Wait) -> Self {
-        Self { patience: if let Wait::For(timeout) = wait { Some(timeout) } else { None }, ..self }
     }
 }
 
 /// Each names its type, since behind a pooler there is no prepared statement to ask.
-pub trait Argument<'a> {
-    fn bind(self) -> Bound<'a>;
+pub trait Argument {
+    fn bind(self) -> Bound;
 }
 
 macro_rules! arguments {
     ($($sql:ident: $rust:ty => |$value:pat_param| $bound:expr;)*) => {$(
-        impl<'a> Argument<'a> for $rust {
-            fn bind(self) -> Bound<'a> {
+        impl Argument for $rust {
+            fn bind(self) -> Bound {
                 let $value = self;
-                (Box::new($bound), Type::$sql)
+                (Arc::new($bound), Type::$sql)
             }
         }
     )*};
@@ -72,16 +62,18 @@ arguments! {
     INT8: JobId => |JobId(id)| id as i64;
     INT8: BatchId => |BatchId(id)| id as i64;
     INT8: LeaseNo => |LeaseNo(number)| number as i64;
+    INT8: ShapeNo => |ShapeNo(number)| i64::from(number);
     INT8: Timestamp => |Timestamp(time)| time;
     INT8_ARRAY: Vec<i64> => |numbers| numbers;
     INT8_ARRAY: &[QueueId] => |ids| Vec::from_iter(ids.iter().map(|id| i64::from(id.0)));
-    TEXT: &'a str => |word| word;
+    TEXT: &str => |word| word.to_owned();
     TEXT: State => |state| state.to_string();
     TEXT: Option<State> => |state| state.map(|state| state.to_string());
-    BYTEA: &'a [u8] => |bytes| bytes;
+    BYTEA: &[u8] => |bytes| bytes.to_vec();
     BYTEA: Vec<u8> => |bytes| bytes;
-    BYTEA_ARRAY: Vec<&'a [u8]> => |list| list;
-    BYTEA_ARRAY: Vec<Option<&'a [u8]>> => |list| list;
+    BYTEA_ARRAY: Vec<&[u8]> => |list| Vec::from_iter(list.into_iter().map(<[u8]>::to_vec));
+    BYTEA_ARRAY: Vec<Option<&[u8]>> => |list| Vec::from_iter(list.into_iter().map(|bytes| bytes.map(<[u8]>::to_vec)));
+    TEXT_ARRAY: &'static [&'static str] => |words| words;
     JSONB: Value => |value| value;
     JSONB: Duration => |duration| json!(duration);
 }

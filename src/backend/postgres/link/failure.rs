@@ -71,6 +71,10 @@ impl Failure {
         }
     }
 
+    pub fn silence() -> Self {
+        Self::Lost("it has stopped answering".to_owned())
+    }
+
     /// For once there is to be no other try.
     pub fn into_error(self, store: &Path) -> Error {
         let path = store.to_owned();

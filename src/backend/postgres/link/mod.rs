@@ -4,6 +4,7 @@ pub mod address;
 pub mod call;
 pub mod connections;
 pub mod failure;
+pub mod health;
 pub mod rows;
 pub mod schema;
 mod tls;

@@ -7,8 +7,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{
-    Backoff, BatchId, Details, FlowMarks, GroupRule, JobError, JobId, KeyLink, Limits, Progress, QueueId,
-    Record, ShapeNo, State, StoredJson, Timestamp, UniqueKey,
+    Backoff, BatchId, Details, FlowMarks, GroupRule, JobError, JobId, KeyLink, LeaseToken, Limits, Progress,
+    QueueId, Record, ShapeNo, State, StoredJson, Timestamp, UniqueKey, cut_error,
 };
 
 /// A `bytea`, which JSON has in hexadecimal.
@@ -84,10 +84,6 @@ pub struct JobRow {
     prerequisites: u32,
     not_before: Option<i64>,
     blocked: bool,
-    /// Of its queue's definition. This and the rest come from other tables.
-    pub version: i64,
-    pub batch_name: Option<Text>,
-    pub worker: Option<Text>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,10 +98,19 @@ pub struct ShownJob {
     pub record: Record,
     /// The payload, then the result.
     pub body: Arc<[u8]>,
+    pub context: JobContext,
+}
+
+/// What other tables say about a job.
+pub struct JobContext {
+    /// Of its queue's definition.
+    pub version: i64,
+    pub batch_name: Option<Arc<str>>,
+    pub worker: Option<Arc<str>>,
 }
 
 impl ShownJob {
-    pub fn new(row: JobRow, payload: &[u8], result: Option<&[u8]>) -> Self {
+    pub fn new(row: JobRow, payload: &[u8], result: Option<&[u8]>, context: JobContext) -> Self {
         let key = row.key.as_ref().and_then(|Text(key)| match row.state.is_finished() {
             true => Some(KeyLink::Released(key.as_str().into())),
             false => UniqueKey::new(key).ok().map(|key| KeyLink::Held(key.hash())),
@@ -149,6 +154,7 @@ impl ShownJob {
         Self {
             row,
             record,
+            context,
             body: result.map_or_else(|| payload.into(), |result| [payload, result].concat().into()),
         }
     }
@@ -200,9 +206,6 @@ impl JobRow {
             prerequisites: details.flow.prerequisites,
             not_before: details.flow.not_before.map(|time| time.0),
             blocked: details.flow.blocked,
-            version: 0,
-            batch_name: None,
-            worker: None,
         }
     }
 }
@@ -224,6 +227,24 @@ impl From<RuleRow> for GroupRule {
 pub type Place = (i64, i64, i64);
 pub const BEFORE_ALL: Place = (-1, 0, 0);
 pub const AFTER_ALL: Place = (i64::MAX, 0, 0);
+
+/// How a claim is to end, as `settle` in `sql/settle.sql` takes it.
+#[derive(Serialize)]
+pub struct ClaimEnd {
+    #[serde(skip)]
+    pub claim: LeaseToken,
+    how: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay: Option<Duration>,
+}
+
+impl ClaimEnd {
+    pub fn new(claim: LeaseToken, how: &'static str, error: Option<&str>, delay: Option<Duration>) -> Self {
+        Self { claim, how, reason: error.map(cut_error).map(Text::from), delay }
+    }
+}
 
 /// What became of a claim in `settle`.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]

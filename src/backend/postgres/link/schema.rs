@@ -9,17 +9,18 @@ use crate::model::{Error, Result};
 /// Stored in the table `store`. A change to any file below needs a new one, and an upgrade from this.
 const FORMAT: i32 = 1;
 /// In the order in which they need each other.
-const FILES: [&str; 17] = [
+const FILES: [&str; 18] = [
     include_str!("../sql/tables.sql"),
     include_str!("../sql/calls.sql"),
     include_str!("../sql/moves.sql"),
+    include_str!("../sql/plain.sql"),
     include_str!("../sql/counts.sql"),
     include_str!("../sql/flows.sql"),
     include_str!("../sql/push.sql"),
     include_str!("../sql/settle.sql"),
     include_str!("../sql/groups.sql"),
-    include_str!("../sql/take.sql"),
     include_str!("../sql/listing.sql"),
+    include_str!("../sql/take.sql"),
     include_str!("../sql/changes.sql"),
     include_str!("../sql/batches.sql"),
     include_str!("../sql/queues.sql"),
@@ -39,9 +40,9 @@ enum Found {
 }
 
 pub fn prepare(connection: &mut Connection, address: &Address, may_create: bool) -> Result<()> {
-    let (name, quoted, path) =
-        ([(&address.schema as _, Type::TEXT)], address.quoted_schema(), address.shown.clone());
-    let found = connection.with_client(|client| {
+    let (schema, quoted, path) = (address.schema.clone(), address.quoted_schema(), address.shown.clone());
+    let found = connection.with_client(move |client| {
+        let name = [(&schema as _, Type::TEXT)];
         let mut transaction = client.build_transaction().isolation_level(postgres::IsolationLevel::ReadCommitted).start()?;
         // Of two first users, the second waits here and then finds the store.
         transaction.query_typed("SELECT pg_advisory_xact_lock(hashtextextended('sledq ' || $1, 0))", &name)?;

@@ -1,7 +1,7 @@
 -- What every call goes through, and small helpers.
 
 -- The first argument of every call. `now` is the wall clock, and `tick` the one for leases and intervals.
-CREATE TYPE caller AS (session bigint, request bigint, now bigint, tick bigint);
+CREATE TYPE caller AS (session bigint, slot bigint, request bigint, now bigint, tick bigint);
 
 CREATE FUNCTION lock_key(purpose text, queue bigint DEFAULT 0) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN hashtextextended(purpose, ('store'::regclass::oid::bigint << 32) | queue);
@@ -16,37 +16,42 @@ BEGIN
     RAISE EXCEPTION USING ERRCODE = 'SQ001', MESSAGE = kind, DETAIL = (about || jsonb_build_object('kind', kind))::text;
 END $$;
 
--- Its settings last for the transaction, so they also hold behind a pooler. Times are NULL but for a test's clock.
+-- Times are NULL but for a test's clock. `settings` are those that the connection was to get at its start.
 CREATE FUNCTION begin_call(
-    schema_name text, access text, session bigint, request bigint, manual_now bigint, manual_tick bigint
+    schema_name text, settings text[], access text, session bigint, slot bigint, request bigint, manual_now bigint,
+    manual_tick bigint
 ) RETURNS caller LANGUAGE plpgsql AS $$
 DECLARE
-    ignored text;
     server_now bigint;
 BEGIN
-    -- A queue's size changes faster than its statistics do, and a plan must not depend on them.
-    ignored := set_config('search_path', schema_name, true) || set_config('plan_cache_mode', 'force_generic_plan', true)
-        || set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
-        || set_config('enable_sort', 'off', true) || set_config('jit', 'off', true)
-        || set_config('bytea_output', 'hex', true) || set_config('lock_timeout', '10s', true);
-    IF access <> 'read' THEN
-        IF current_setting('transaction_isolation') <> 'read committed' THEN
-            PERFORM refuse('isolation');
-        ELSIF current_setting('synchronous_commit') = 'off' THEN
-            ignored := set_config('synchronous_commit', 'local', true);
-        END IF;
-        IF access = 'alone' OR NOT pg_try_advisory_xact_lock_shared(lock_key('store')) THEN
-            IF NOT pg_try_advisory_xact_lock_shared(lock_key('import')) THEN
-                PERFORM refuse('importing');
-            ELSIF access = 'alone' THEN
-                PERFORM lock_for('store');
-            ELSE
-                PERFORM pg_advisory_xact_lock_shared(lock_key('store'));
-            END IF;
-        END IF;
+    -- A pooler does not pass them on. Set here they last for this transaction, and so reach none of its other clients.
+    IF current_setting('search_path') <> schema_name OR current_setting('plan_cache_mode') = 'auto' THEN
+        PERFORM set_config('search_path', schema_name, true);
+        PERFORM set_config(split_part(setting, '=', 1), split_part(setting, '=', 2), true) FROM unnest(settings) setting;
+    END IF;
+    IF access <> 'read' AND (access = 'alone' OR current_setting('transaction_isolation') <> 'read committed'
+        OR current_setting('synchronous_commit') = 'off' OR NOT pg_try_advisory_xact_lock_shared(lock_key('store'))) THEN
+        PERFORM begin_write(access = 'alone');
     END IF;
     server_now := extract(epoch FROM clock_timestamp()) * 1000000000;
-    RETURN (session, request, coalesce(manual_now, server_now), coalesce(manual_tick, server_now));
+    RETURN (session, slot, request, coalesce(manual_now, server_now), coalesce(manual_tick, server_now));
+END $$;
+
+-- The part that most writes can skip.
+CREATE FUNCTION begin_write(is_alone boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        PERFORM refuse('isolation');
+    ELSIF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'local', true);
+    END IF;
+    IF NOT pg_try_advisory_xact_lock_shared(lock_key('import')) THEN
+        PERFORM refuse('importing');
+    ELSIF is_alone THEN
+        PERFORM lock_for('store');
+    ELSE
+        PERFORM pg_advisory_xact_lock_shared(lock_key('store'));
+    END IF;
 END $$;
 
 -- For work that would only be done again if a crash of the server undid it.
@@ -68,12 +73,12 @@ BEGIN
 END $$;
 
 -- The answer to the caller's request, or NULL if that has not committed. It then never will.
-CREATE FUNCTION recall(c caller, of_slot bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION recall(c caller) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO receipts AS r VALUES (c.session, of_slot, c.request, NULL, now())
+    INSERT INTO receipts AS r VALUES (c.session, c.slot, c.request, NULL, now())
     ON CONFLICT (session, slot) DO UPDATE SET request = c.request, answer = NULL, written_at = now()
     WHERE r.request < c.request;
-    RETURN (SELECT answer FROM receipts WHERE (session, slot, request) = (c.session, of_slot, c.request));
+    RETURN (SELECT answer FROM receipts WHERE (session, slot, request) = (c.session, c.slot, c.request));
 END $$;
 
 CREATE FUNCTION nanos(duration jsonb) RETURNS numeric LANGUAGE sql IMMUTABLE
@@ -84,10 +89,10 @@ RETURN jsonb_build_object('secs', div(greatest(nanos, 0), 1000000000), 'nanos', 
 
 -- It saturates, as a `Timestamp` does.
 CREATE FUNCTION plus(moment bigint, nanos numeric) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN moment + nanos > 9223372036854775807 THEN 9223372036854775807 ELSE moment + nanos END;
+RETURN numeric_smaller(moment + nanos, 9223372036854775807);
 
 CREATE FUNCTION span(earlier bigint, later bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN plus(0, greatest(later::numeric - earlier, 0));
+RETURN least(greatest(later::numeric - earlier, 0), 9223372036854775807);
 
 CREATE FUNCTION outcome_of(s state) RETURNS outcome LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN s = 'completed' THEN 'succeeded' WHEN s IN ('failed', 'cancelled') THEN 'failed'

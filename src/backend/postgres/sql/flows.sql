@@ -118,7 +118,7 @@ BEGIN
             PERFORM post_news(j.id, false, false);
         ELSE
             j.not_before := NULL;
-            PERFORM enqueue(c, was, j, was.not_before, 'released');
+            PERFORM enqueue(c, was, j, was.not_before, 'unblocked');
         END IF;
     ELSIF j.blocked AND cause.state IS NULL THEN
         PERFORM revive(c, was, j);

@@ -1,15 +1,14 @@
 -- Reading jobs and statistics.
 
-CREATE TYPE shown_job AS (job jsonb, payload bytea, result bytea);
+-- `version` is that of its queue's definition.
+CREATE TYPE shown_job AS (job json, payload bytea, result bytea, version bigint, batch_name bytea, worker bytea);
 
 -- Nothing for a job whose queue is deleted.
 CREATE FUNCTION shown(j jobs) RETURNS SETOF shown_job LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT jsonb_strip_nulls(to_jsonb(j)) || jsonb_build_object(
-        'version', q.version,
-        'batch_name', CASE WHEN j.batch IS NOT NULL THEN (SELECT name FROM batches WHERE id = j.batch) END,
-        'worker', CASE WHEN j.holder IS NOT NULL THEN (SELECT name FROM sessions WHERE id = j.holder) END
-    ), b.payload, b.result FROM queues q, bodies b WHERE q.id = j.queue AND b.job = j.id;
+    RETURN QUERY SELECT row_to_json(j), b.payload, b.result, q.version,
+        (SELECT name FROM batches WHERE id = j.batch), (SELECT name FROM sessions WHERE id = j.holder)
+    FROM queues q, bodies b WHERE q.id = j.queue AND b.job = j.id;
 END $$;
 
 -- As many of them as fit a page, and at least one.
@@ -23,13 +22,6 @@ BEGIN
         room := room - j.bytes;
         EXIT WHEN room < 0;
     END LOOP;
-END $$;
-
--- For the answer of a `take`.
-CREATE FUNCTION jobs_taken(the_lease bigint, job_ids jsonb) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY SELECT s.* FROM jsonb_array_elements_text(job_ids) job_id,
-        LATERAL (SELECT j FROM jobs j WHERE id = job_id::bigint AND lease = the_lease OFFSET 0) held, shown(held.j) s;
 END $$;
 
 CREATE FUNCTION job_by_id(c caller, job_id bigint) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$

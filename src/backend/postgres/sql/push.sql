@@ -94,17 +94,46 @@ BEGIN
     WHERE id = p.batch AND (sealed OR cancelled) AND array_position(batches_acked, id) IS NULL;
 END $$;
 
--- The caller has the queue's lock 'push'. `reserved` is the room that it must leave to pushers before it in line.
-CREATE FUNCTION check_room(c caller, q queues, pushes push[], bound bigint, reserved numeric)
-RETURNS void LANGUAGE plpgsql AS $$
+-- Refuses if the queue is closed. Returns its bound, if it has one and `is_bounded`, and then has its lock 'push'.
+CREATE FUNCTION admit_pushes(q queues, is_bounded boolean) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    wanted bigint := (
-        SELECT count(*) FILTER (WHERE p.key IS NULL) + count(DISTINCT p.key) FROM unnest(pushes) p
-        WHERE p.queue = q.id AND NOT has_prerequisites(p) AND (p.key IS NULL OR key_holder(c, q.id, p.key) IS NULL));
+    bound bigint := CASE WHEN is_bounded THEN bound_of(q.id) END;
+BEGIN
+    IF is_closed(q.id) THEN
+        PERFORM refuse('closed', jsonb_build_object('queue', q.name));
+    ELSIF bound IS NOT NULL THEN
+        PERFORM lock_for('push', q.id);
+    END IF;
+    RETURN bound;
+END $$;
+
+-- `reserved` is the room that the caller must leave to pushers before it in line.
+CREATE FUNCTION check_room(q queues, wanted bigint, bound bigint, reserved numeric) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF wanted > 0 AND backlog_of(q.id) + reserved + wanted > bound THEN
         PERFORM refuse('full', jsonb_build_object('id', q.id, 'queue', q.name, 'jobs', wanted, 'max', bound));
     END IF;
+END $$;
+
+-- `commit_jobs` for pushes to one queue that have no option but a score.
+CREATE FUNCTION push_plain(
+    c caller, queue_id bigint, known_version bigint, reserved bigint, its_shape bigint, scores bigint[], payloads bytea[]
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    q queues;
+    bound bigint;
+BEGIN
+    PERFORM FROM queues WHERE id = queue_id AND version = known_version
+        AND NOT EXISTS (SELECT FROM signals WHERE queue = queue_id AND kind <= 'closing');
+    IF NOT FOUND THEN
+        q := require_queue(queue_id);
+        IF q.version <> known_version THEN
+            RETURN NULL;
+        END IF;
+        bound := admit_pushes(q, true);
+        PERFORM check_room(q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
+    END IF;
+    RETURN add_plain(c, queue_id, its_shape::integer, scores, payloads);
 END $$;
 
 CREATE FUNCTION wait_for_children(c caller, a ack, children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -185,18 +214,16 @@ BEGIN
             RETURN NULL;
         END IF;
         CONTINUE WHEN used.jobs = 0;
-        bound := NULL;
-        IF EXISTS (SELECT FROM signals WHERE queue = q.id) THEN
-            PERFORM refuse('closed', jsonb_build_object('queue', q.name)) WHERE is_closed(q.id);
-            -- A commit with an ack never waits for room, since its worker may be the one to make it.
-            bound := CASE WHEN NOT has_acks THEN bound_of(q.id) END;
-        END IF;
+        -- A commit with an ack never waits for room, since its worker may be the one to make it.
+        bound := CASE WHEN EXISTS (SELECT FROM signals WHERE queue = q.id AND kind <= 'closing') THEN admit_pushes(q, NOT has_acks) END;
         -- Two commits that took the same keys in different orders would deadlock.
-        IF bound IS NOT NULL OR used.keys > 1 THEN
+        IF used.keys > 1 THEN
             PERFORM lock_for('push', q.id);
         END IF;
         IF bound IS NOT NULL THEN
-            PERFORM check_room(c, q, pushes, bound, used.reserved);
+            PERFORM check_room(q, count(*) FILTER (WHERE x.key IS NULL) + count(DISTINCT x.key), bound, used.reserved)
+            FROM unnest(pushes) x
+            WHERE x.queue = q.id AND NOT has_prerequisites(x) AND (x.key IS NULL OR key_holder(c, q.id, x.key) IS NULL);
         END IF;
     END LOOP;
     IF has_acks THEN

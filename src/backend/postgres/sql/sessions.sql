@@ -53,8 +53,9 @@ END $$;
 -- For a request whose answer the client never got. If it was a take, nobody is working its jobs.
 CREATE FUNCTION give_up(c caller, of_slot bigint, the_request bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    c.slot := of_slot;
     c.request := the_request;
-    PERFORM recall(c, of_slot);
+    PERFORM recall(c);
     PERFORM release_jobs(c, the_request);
 END $$;
 

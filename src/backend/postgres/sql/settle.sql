@@ -1,7 +1,6 @@
 -- The ways a claim ends, and what its holder can do before that.
 
--- `how` is 'complete', 'pop', 'retry', 'fail', 'release', 'lapse' or 'crash'.
-CREATE TYPE settlement AS (queue bigint, id bigint, lease bigint, how text, reason bytea, delay jsonb);
+CREATE TYPE claim AS (queue bigint, id bigint, lease bigint);
 
 -- As `Backoff::delay`.
 CREATE FUNCTION backoff_delay(backoff jsonb, attempt bigint) RETURNS numeric LANGUAGE plpgsql AS $$
@@ -15,6 +14,7 @@ END $$;
 CREATE FUNCTION attempts_allowed(q queues, j jobs) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN coalesce(j.max_attempts, (q.settings->>'max_attempts')::bigint);
 
+-- `how` is 'complete', 'pop', 'retry', 'fail', 'release', 'lapse' or 'crash'.
 CREATE FUNCTION settle_job(c caller, q queues, was jobs, how text, why bytea DEFAULT NULL, delay jsonb DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -50,24 +50,32 @@ BEGIN
     END IF;
 END $$;
 
--- Returns 'settled', 'lost' or 'queue_deleted' for each. They may come from several threads, so none refuses the rest.
-CREATE FUNCTION settle(c caller, settlements jsonb) RETURNS text[] LANGUAGE plpgsql AS $$
+-- Returns 'settled', 'lost' or 'queue_deleted' for each claim. They may come from several threads, so none refuses
+-- the rest. The arrays are in the order of the ids. Each of `endings` has `how`, `reason` and `delay`.
+CREATE FUNCTION settle(c caller, queue_ids bigint[], job_ids bigint[], leases bigint[], endings jsonb)
+RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    fates text[] := array_fill('lost'::text, ARRAY[jsonb_array_length(settlements)]);
-    s record;
+    ended integer[] := CASE WHEN endings <@ '[{"how": "complete"}]' THEN complete_plain(c, job_ids, leases)
+        WHEN endings <@ '[{"how": "pop"}]' THEN pop_plain(c, job_ids, leases) END;
+    fates text[] := array_fill('settled'::text, ARRAY[cardinality(job_ids)]);
+    n integer;
     q queues;
     j jobs;
 BEGIN
-    FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::settlement, settlements) WITH ORDINALITY ORDER BY id LOOP
-        IF q.id IS DISTINCT FROM s.queue THEN
-            SELECT * INTO q FROM queues WHERE id = s.queue;
+    IF cardinality(ended) = cardinality(job_ids) THEN
+        RETURN fates;
+    END IF;
+    FOR n IN SELECT generate_subscripts(job_ids, 1) EXCEPT SELECT unnest(ended) ORDER BY 1 LOOP
+        IF q.id IS DISTINCT FROM queue_ids[n] THEN
+            SELECT * INTO q FROM queues WHERE id = queue_ids[n];
         END IF;
-        SELECT * INTO j FROM jobs WHERE id = s.id AND lease = s.lease AND (expiry > c.tick) IS NOT FALSE FOR UPDATE;
+        SELECT * INTO j FROM jobs WHERE id = job_ids[n] FOR UPDATE;
         IF q.id IS NULL THEN
-            fates[s.ordinality] := 'queue_deleted';
-        ELSIF FOUND THEN
-            PERFORM settle_job(c, q, j, s.how, s.reason, s.delay);
-            fates[s.ordinality] := 'settled';
+            fates[n] := 'queue_deleted';
+        ELSIF j.lease IS DISTINCT FROM leases[n] OR j.expiry <= c.tick THEN
+            fates[n] := 'lost';
+        ELSE
+            PERFORM settle_job(c, q, j, ending->>'how', (ending->>'reason')::bytea, ending->'delay') FROM jsonb_array_element(endings, n - 1) ending;
         END IF;
     END LOOP;
     RETURN fates;
@@ -76,10 +84,10 @@ END $$;
 -- Returns the jobs of the claims that are lost.
 CREATE FUNCTION extend(c caller, claims jsonb, duration jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    s settlement;
+    s claim;
     lost bigint[] := '{}';
 BEGIN
-    FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::settlement, claims) ORDER BY id LOOP
+    FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::claim, claims) ORDER BY id LOOP
         PERFORM require_queue(s.queue);
         UPDATE jobs SET expiry = CASE WHEN expiry IS NOT NULL THEN greatest(expiry, plus(c.tick, nanos(duration))) END
         WHERE id = s.id AND lease = s.lease AND (expiry > c.tick) IS NOT FALSE;
@@ -93,7 +101,7 @@ BEGIN
     PERFORM commit_lazily();
     INSERT INTO moves (queue, job, at, event, attempt, took)
     SELECT (require_queue(s.queue)).id, s.id, c.now, 'claimed', j.attempts, j.waited
-    FROM jsonb_populate_recordset(NULL::settlement, claims) s
+    FROM jsonb_populate_recordset(NULL::claim, claims) s
     LEFT JOIN LATERAL (SELECT * FROM jobs WHERE id = s.id OFFSET 0) j ON true;
 END $$;
 

@@ -7,7 +7,7 @@ CREATE TYPE state AS ENUM ('ready', 'scheduled', 'running', 'completed', 'failed
 CREATE TYPE outcome AS ENUM ('pending', 'succeeded', 'failed');
 -- Named and ordered as the fields of `Totals`.
 CREATE TYPE event AS ENUM (
-    'pushed', 'popped', 'claimed', 'completed', 'retried', 'failed', 'cancelled', 'leases_lost', 'waited', 'released');
+    'pushed', 'popped', 'claimed', 'completed', 'retried', 'failed', 'cancelled', 'leases_lost', 'waited', 'unblocked');
 -- The retention that a finished job is under. Each but 'held', where a flow keeps it, names a setting.
 CREATE TYPE shelf AS ENUM ('none', 'held', 'keep_completed', 'keep_results', 'keep_failed', 'keep_cancelled');
 CREATE TYPE job_error AS (attempt bigint, at bigint, message bytea);
@@ -25,6 +25,10 @@ CREATE TABLE queues (
     -- A copy of those in its definition, without their text.
     settings jsonb NOT NULL,
     has_groups boolean NOT NULL DEFAULT false,
+    -- Whether its takers must go one at a time, for turns and limits to hold across machines.
+    is_limited boolean GENERATED ALWAYS AS (has_groups OR settings->'limits' <> '{"max_running": null, "min_interval": null}') STORED,
+    is_paused boolean GENERATED ALWAYS AS ((settings->'paused')::boolean) STORED,
+    lease numeric GENERATED ALWAYS AS ((settings#>>'{lease,secs}')::numeric * 1000000000 + (settings#>>'{lease,nanos}')::numeric) STORED,
     has_max_age boolean NOT NULL DEFAULT false,
     last_start bigint
 );
@@ -242,6 +246,7 @@ CREATE TABLE sessions (
     timeout interval NOT NULL,
     wants_events boolean NOT NULL
 );
+-- The first three can refuse a push.
 CREATE TYPE signal_kind AS ENUM ('bound', 'closed', 'closing', 'sender', 'receiver', 'migrating');
 -- What a session says of a queue for as long as it lasts. The value is a bound, or names a set that closes together.
 CREATE TABLE signals (

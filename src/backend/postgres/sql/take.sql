@@ -1,13 +1,18 @@
 -- Pops and claims, and looking whether one would get a job.
 
+-- Jobs whose lease has run out, or whose time has come.
+CREATE FUNCTION due_jobs(c caller, queue_id bigint) RETURNS SETOF bigint LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT id FROM jobs WHERE queue = queue_id AND lease IS NOT NULL AND expiry <= c.tick
+    UNION ALL SELECT id FROM jobs WHERE (queue, state, lane) = (queue_id, 'scheduled', 0) AND rank <= c.now;
+END;
+
 -- Applies a slice of what time has changed. Every take does this first, so nothing polls for it.
 CREATE FUNCTION apply_due(c caller, q queues) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     was jobs;
     j jobs;
 BEGIN
-    IF NOT (EXISTS (SELECT FROM jobs WHERE queue = q.id AND lease IS NOT NULL AND expiry <= c.tick)
-        OR EXISTS (SELECT FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now)) THEN
+    IF NOT EXISTS (SELECT FROM due_jobs(c, q.id)) THEN
         RETURN;
     END IF;
     -- Or a second taker would pass these jobs over, and find the queue empty.
@@ -29,10 +34,6 @@ BEGIN
     END LOOP;
 END $$;
 
--- Whether its takers must go one at a time, for turns and limits to hold across machines.
-CREATE FUNCTION is_limited(q queues) RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN q.has_groups OR q.settings->'limits' <> '{"max_running": null, "min_interval": null}';
-
 CREATE FUNCTION next_start(q queues) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN plus(q.last_start, nanos(q.settings->'limits'->'min_interval'));
 
@@ -41,11 +42,11 @@ CREATE FUNCTION next_job(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
 DECLARE
     most bigint := q.settings->'limits'->>'max_running';
 BEGIN
-    IF is_limited(q) THEN
+    IF q.is_limited THEN
         PERFORM lock_for('take', q.id);
         q := require_queue(q.id);
     END IF;
-    IF (q.settings->'paused')::boolean OR next_start(q) > c.tick THEN
+    IF q.is_paused OR next_start(q) > c.tick THEN
         RETURN NULL;
     ELSIF most IS NOT NULL THEN
         IF most <= (SELECT count(*) FROM jobs WHERE queue = q.id AND lease IS NOT NULL) THEN
@@ -69,14 +70,23 @@ CREATE FUNCTION lock_next_jobs(c caller, q queues, most bigint) RETURNS SETOF jo
 DECLARE
     j jobs;
 BEGIN
-    IF is_limited(q) THEN
+    IF q.is_limited THEN
         j := next_job(c, q);
         RETURN QUERY SELECT * FROM jobs WHERE id = j.id AND state = 'ready' FOR UPDATE SKIP LOCKED;
-    ELSIF NOT (q.settings->'paused')::boolean THEN
+    ELSIF NOT q.is_paused THEN
         RETURN QUERY SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'ready', 0)
         ORDER BY rank, id LIMIT least(most, 256) FOR UPDATE SKIP LOCKED;
     END IF;
 END $$;
+
+-- The next three say what a take's `mode` means. A pop hands its job out only once that is removed, so it is blameless.
+CREATE FUNCTION is_blameless(mode text) RETURNS boolean LANGUAGE sql IMMUTABLE RETURN mode = 'blameless' OR mode = 'pop';
+
+CREATE FUNCTION start_event(mode text) RETURNS event LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN mode <> 'pop' AND mode <> 'unconfirmed' THEN 'claimed'::event END;
+
+CREATE FUNCTION lease_end(c caller, lease numeric, mode text) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN mode = 'lease' OR mode = 'unconfirmed' THEN plus(c.tick, lease) END;
 
 CREATE FUNCTION start_job(c caller, q queues, was jobs, mode text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -89,15 +99,14 @@ BEGIN
     j.progress := NULL;
     j.lease := c.request;
     j.holder := c.session;
-    j.expiry := CASE WHEN mode IN ('lease', 'unconfirmed') THEN plus(c.tick, nanos(q.settings->'lease')) END;
-    -- A pop hands its job out only once that is removed.
-    j.is_blameless := mode IN ('blameless', 'pop');
+    j.expiry := lease_end(c, q.lease, mode);
+    j.is_blameless := is_blameless(mode);
     IF j.key_until_start THEN
         PERFORM release_key(j);
         j.key := NULL;
         j.key_until_start := false;
     END IF;
-    PERFORM place(c, was, j, CASE WHEN mode NOT IN ('pop', 'unconfirmed') THEN 'claimed'::event END);
+    PERFORM place(c, was, j, start_event(mode));
     IF q.has_groups THEN
         UPDATE groups SET turn = nextval('serials'), last_start = c.tick WHERE (queue, name) = (q.id, j.group_name);
     END IF;
@@ -106,8 +115,8 @@ BEGIN
     END IF;
 END $$;
 
--- Returns the ids of the jobs that it started. `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless' or 'pool'.
-CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
+-- Returns the ids of the jobs that it started.
+CREATE FUNCTION start_jobs(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     q queues := require_queue(queue_id);
@@ -131,6 +140,57 @@ BEGIN
         EXIT WHEN NOT FOUND;
     END LOOP;
     RETURN taken;
+END $$;
+
+-- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless' or 'pool'.
+CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
+RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+DECLARE
+    answer jsonb;
+BEGIN
+    -- The common case in one statement, as in `plain.sql`. It starts no job unless `start_jobs` would start just these.
+    RETURN QUERY WITH q AS (
+        SELECT version, lease_end(c, lease, mode) AS lease_end FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
+            AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM due_jobs(c, queue_id))),
+    started AS (
+        UPDATE jobs j SET state = 'running', rank = 0, attempts = least(attempts + 1, 4294967295), waited = span(updated, c.now),
+            updated = c.now, progress = NULL, lease = c.request, holder = c.session, expiry = (SELECT lease_end FROM q),
+            is_blameless = is_blameless(mode)
+        WHERE id = ANY ((
+            SELECT array_agg(id) FROM (
+                SELECT id, bytes, crashed OR key_until_start AS is_special FROM jobs
+                WHERE (queue, state, lane) = (queue_id, 'ready', 0) AND EXISTS (SELECT FROM q)
+                ORDER BY rank, id LIMIT most FOR UPDATE SKIP LOCKED) next_jobs
+            HAVING NOT bool_or(is_special) AND sum(bytes) <= most_bytes)::bigint[])
+        RETURNING id, score, batch, bytes, attempts, waited, row_to_json(j) AS job),
+    moved AS (
+        INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
+        SELECT queue_id, id, batch, c.now, 'ready', 'none', bytes, 'running', 'none', bytes, start_event(mode), attempts, waited
+        FROM started)
+    SELECT job, (SELECT payload FROM bodies b WHERE b.job = id), NULL::bytea, (SELECT version FROM q), NULL::bytea, NULL::bytea
+    FROM started ORDER BY score, id;
+    IF FOUND THEN
+        answer := keep_answer(c.session, c.slot, c.request, 'true');
+    ELSE
+        answer := keep_answer(c.session, c.slot, c.request, to_jsonb(start_jobs(c, queue_id, mode, most, most_bytes)));
+        RETURN QUERY SELECT * FROM jobs_taken(c, answer);
+    END IF;
+END $$;
+
+-- The jobs of a take whose answer was lost, in their order. One of the common case has not listed them.
+CREATE FUNCTION recall_take(c caller) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+DECLARE
+    answer jsonb := recall(c);
+BEGIN
+    RETURN QUERY SELECT * FROM jobs_taken(c, CASE WHEN answer = 'true'
+        THEN to_jsonb(ARRAY(SELECT id FROM jobs WHERE lease = c.request AND holder = c.session ORDER BY score, id)) ELSE answer END);
+END $$;
+
+CREATE FUNCTION jobs_taken(c caller, job_ids jsonb) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT s.* FROM jsonb_array_elements_text(job_ids) job_id,
+        LATERAL (SELECT j FROM jobs j WHERE id = job_id::bigint OFFSET 0) held, shown(held.j) s
+    WHERE (held.j).lease = c.request;
 END $$;
 
 -- In how many nanoseconds time alone could let a job start.

@@ -6,29 +6,40 @@ CREATE FUNCTION apply_retention(c caller, q queues) RETURNS boolean LANGUAGE plp
 DECLARE
     most CONSTANT integer := 2048;
     kept record;
-    j jobs;
-    removed integer := 0;
+    oldest record;
+    excess_jobs numeric;
+    excess_bytes numeric;
+    cutoff numeric;
+    expired bigint[] := '{}';
+    locked record;
+    plain_rows tid[] := '{}';
 BEGIN
     FOR kept IN SELECT shelf, sum(jobs) AS jobs, sum(bytes) AS bytes, q.settings->(shelf::text) AS rule
         FROM queue_counts WHERE queue = q.id AND shelf > 'held' GROUP BY shelf
     LOOP
-        FOR j IN SELECT * FROM jobs WHERE queue = q.id AND shelf > 'held' AND shelf = kept.shelf ORDER BY updated, id LOOP
-            EXIT WHEN (kept.jobs > (kept.rule->>'max_count')::numeric OR kept.bytes > (kept.rule->>'max_bytes')::numeric
-                OR plus(j.updated, nanos(kept.rule->'max_age')) <= c.now) IS NOT TRUE;
-            kept.jobs := kept.jobs - 1;
-            kept.bytes := kept.bytes - j.bytes;
-            -- Locked only now, since the loop reads ahead of what is to go.
-            SELECT * INTO j FROM jobs WHERE id = j.id FOR UPDATE SKIP LOCKED;
-            IF j.shelf = kept.shelf THEN
-                PERFORM discard(c, j, 'cancelled');
-            END IF;
-            removed := removed + 1;
-            IF removed = most THEN
-                RETURN false;
-            END IF;
+        excess_jobs := kept.jobs - (kept.rule->>'max_count')::numeric;
+        excess_bytes := kept.bytes - (kept.rule->>'max_bytes')::numeric;
+        cutoff := c.now - nanos(kept.rule->'max_age');
+        FOR oldest IN SELECT id, updated, bytes FROM jobs WHERE queue = q.id AND shelf > 'held' AND shelf = kept.shelf
+            ORDER BY updated, id LIMIT most - cardinality(expired)
+        LOOP
+            EXIT WHEN (excess_jobs > 0 OR excess_bytes > 0 OR oldest.updated <= cutoff) IS NOT TRUE;
+            excess_jobs := excess_jobs - 1;
+            excess_bytes := excess_bytes - oldest.bytes;
+            expired[cardinality(expired) + 1] := oldest.id;
         END LOOP;
     END LOOP;
-    RETURN true;
+    -- Locked only now, since the loop reads ahead of what is to go.
+    FOR locked IN SELECT ctid AS row_id, j FROM jobs j WHERE id = ANY (expired) FOR UPDATE SKIP LOCKED LOOP
+        CONTINUE WHEN (locked.j).shelf <= 'held';
+        IF (locked.j).linked OR (locked.j).batch IS NOT NULL THEN
+            PERFORM discard(c, locked.j, 'cancelled');
+        ELSE
+            plain_rows[cardinality(plain_rows) + 1] := locked.row_id;
+        END IF;
+    END LOOP;
+    PERFORM discard_plain(c, plain_rows);
+    RETURN cardinality(expired) < most;
 END $$;
 
 CREATE FUNCTION tidy_groups(c caller, q queues) RETURNS void LANGUAGE plpgsql AS $$

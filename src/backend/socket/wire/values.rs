@@ -6,7 +6,7 @@ use crate::model::{
     Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, ChannelSide, Codec, Condition, Counts,
     Cursor, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule, GroupStatus,
     HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo, LeaseToken, Limits,
-    LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest, PendingJob, PoolEnd,
+    LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest, PendingPush, PoolEnd,
     PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress, Pushed, QueueId, QueueInfo,
     QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record, RequestId, Retention, Sample, Schedule,
     ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, SizeLimits, Standing, Start, State, Stats,
@@ -32,7 +32,7 @@ fields! {
     Limits { max_running, min_interval }
     Retention { max_count, max_age, max_bytes }
     Progress { done, total }
-    PendingJob { index; commit }
+    PendingPush { index; commit }
     FlowOptions { membership, prerequisites, when, named }
     NamedBatch { id, name; store }
     JobOptions { score, priority, start, max_attempts, backoff, time_limit, group, hold, flow }
@@ -60,7 +60,7 @@ variants! {
     Codec { 0 Bincode, 1 Json }
     Encoding { 0 Bincode(shape), 1 Json }
     State { 0 Ready, 1 Scheduled, 2 Running, 3 Completed, 4 Failed, 5 Cancelled, 6 Waiting }
-    EventKind { 0 Pushed, 1 Popped, 2 Claimed, 3 Completed, 4 Retried, 5 Failed, 6 Cancelled, 7 LeaseLost, 8 Waited, 9 Released }
+    EventKind { 0 Pushed, 1 Popped, 2 Claimed, 3 Completed, 4 Retried, 5 Failed, 6 Cancelled, 7 LeaseLost, 8 Waited, 9 Unblocked }
     Priority { 0 High, 1 Normal, 2 Low }
     Start { 0 Now, 1 After(delay), 2 At(time) }
     Hold { 0 Unfinished, 1 For(time), 2 Forever, 3 UntilStarted }
@@ -80,7 +80,7 @@ variants! {
     QueueSignal { 0 Close, 1 Stop, 2 Attach(side), 3 Detach(side) }
     SettingChange { 0 Paused(paused), 1 Limits(limits), 2 DefaultGroupLimits(limits) }
     GroupChange { 0 Limits(limits), 1 PausedUntil(time) }
-    JobChange { 0 Cancel, 1 Retry, 2 Reschedule(time), 3 SetScore(score), 4 Purge, 5 CancelFor(reason) }
+    JobChange { 0 Cancel, 1 Retry, 2 Reschedule(time), 3 SetScore(score), 4 Purge, 5 CancelWith(reason) }
     BulkChange { 0 Clear, 1 Purge { state, min_age }, 2 Retry { state, min_age } }
     BatchChange { 0 Seal, 1 KeepFor(time), 2 Cancel, 3 Retry, 4 Delete }
     Migrated { 0 Converted(payload), 1 Rewritten(payload), 2 Unchanged, 3 Unreadable(reason) }

@@ -57,7 +57,7 @@ pub struct OneJob {
 impl OneJob {
     pub fn find(&self, store: &Store) -> Result<Job> {
         match &self.queue {
-            Some(queue) => find(&store.untyped_queue(queue)?, self.id)?,
+            Some(queue) => find(&store.existing_untyped_queue(queue)?, self.id)?,
             None => store.job(self.id)?.ok_or_else(|| no_such_job(self.id)),
         }
     }

@@ -46,10 +46,10 @@ impl Cancel {
                 .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &UNFINISHED, "cancelled"));
         }
         let cancel =
-            |store: &Store, id| if self.kill { store.cancel_for(id, KILL_REASON) } else { store.cancel(id) };
+            |store: &Store, id| if self.kill { store.cancel_with(id, KILL_REASON) } else { store.cancel(id) };
         let cancelled = self.target.with(|queue| match &ids {
             Some(ids) => change_each(queue, ids, "is finished, so there is nothing to cancel", cancel),
-            None if self.kill => Ok((queue.find(filter).cancel_for(KILL_REASON)?, Status::Done)),
+            None if self.kill => Ok((queue.find(filter).cancel_with(KILL_REASON)?, Status::Done)),
             None => Ok((queue.find(filter).cancel()?, Status::Done)),
         })?;
         self.change.conclude("cancelled", cancelled)

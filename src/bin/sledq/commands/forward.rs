@@ -43,7 +43,7 @@ impl Forward {
         let moved = self.from.with(|from| {
             let Some(store) = self.reach(&stop)? else { return Ok(0) };
             let name = self.to_queue.as_deref().unwrap_or(from.name());
-            let to = match store.untyped_queue(name) {
+            let to = match store.existing_untyped_queue(name) {
                 Err(Error::NoSuchQueue { .. }) => {
                     store.untyped_queue_with(name, QueueOptions::new().codec(from.settings()?.codec()))
                 }

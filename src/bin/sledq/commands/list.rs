@@ -52,7 +52,7 @@ impl List {
         let filter = if self.newest_first { filter.newest_first() } else { filter };
         self.target.look(|queue| match &ids {
             Some(ids) => self.print(named(queue, ids, &mut status)),
-            None if self.by_error => self.print_errors(&queue.find(filter).by_error()?),
+            None if self.by_error => self.print_errors(&queue.find(filter).count_by_error()?),
             None => self.print(queue.find(filter).map(|job| Ok(job?))),
         })?;
         Ok(status)
@@ -76,7 +76,7 @@ impl List {
             &[("JOBS", Align::Right), ("EXAMPLE", Align::Right), ("ERROR", Align::Left)],
             |listing| {
                 groups.iter().take(self.limit.unwrap_or(usize::MAX)).try_for_each(
-                    |ErrorGroup { error, jobs, example, .. }| {
+                    |ErrorGroup { summary: error, jobs, example, .. }| {
                         listing.add(
                             || json!({ "jobs": jobs, "example": example, "error": error }),
                             || {

@@ -108,7 +108,7 @@ impl Log {
 }
 
 fn logged_queue(store: &Store, name: &str) -> Result<UntypedQueue> {
-    let queue = store.untyped_queue(name)?;
+    let queue = store.existing_untyped_queue(name)?;
     if !is_of_run(&queue)? {
         return Err(CommandError::new(format!(
             "queue {name:?} was not made by `sledq run`, so it has no log; see `sledq list`"

@@ -131,7 +131,7 @@ impl List {
                 None => store.queue_names()?,
             };
             for queue in queues {
-                rows.extend(store.untyped_queue(&queue)?.schedules()?.iter().map(|info| Row {
+                rows.extend(store.existing_untyped_queue(&queue)?.schedules()?.iter().map(|info| Row {
                     queue: queue.clone(),
                     name: info.name().to_owned(),
                     rule: info.schedule().to_string(),

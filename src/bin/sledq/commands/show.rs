@@ -20,10 +20,9 @@ pub struct Show {
 impl Show {
     pub fn run(self) -> Result {
         let id = self.target.id;
-        let (job, awaited, steps) = self
-            .target
-            .store
-            .look(|store| Ok((self.target.find(store)?, store.awaited_by(id)?, store.step_names(id)?)))?;
+        let (job, awaited, steps) = self.target.store.look(|store| {
+            Ok((self.target.find(store)?, store.prerequisites_of(id)?, store.step_names(id)?))
+        })?;
         let mut json = JobJson::new(&job);
         (json.after, json.after_batches, json.steps) = (awaited.jobs, awaited.batches, steps);
         print(&if self.json { json_line(&json)? } else { describe(&job, &json) })?;

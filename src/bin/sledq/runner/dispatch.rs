@@ -163,7 +163,11 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn take(&self) -> sledq::Result<Option<Claim<AnyPayload>>> {
-        if self.plan.run.is_some() { self.queue.try_hold_blameless() } else { self.queue.try_hold() }
+        if self.plan.run.is_some() {
+            self.queue.try_claim_blameless()
+        } else {
+            self.queue.try_claim_unleased()
+        }
     }
 
     /// `first` and the jobs that share its command.
@@ -224,7 +228,7 @@ impl<'a> Dispatcher<'a> {
     fn watch(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.is_watching, true) {
             let wait = match self.plan.until {
-                Until::Finished => UntypedQueue::wait_for_work_or_end,
+                Until::Finished => UntypedQueue::wait_for_work_or_finished,
                 Until::Interrupted | Until::FedAndFinished => UntypedQueue::wait_for_work,
             };
             let (queue, events) = (self.queue.clone(), self.events.sender.clone());

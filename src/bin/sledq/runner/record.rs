@@ -74,6 +74,6 @@ impl Record {
             return Ok(job.result()?);
         }
         let Some(last) = store.step_names(job.id())?.pop() else { return Ok(None) };
-        Ok(store.step(job.id(), &last)?)
+        Ok(store.step_result(job.id(), &last)?)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sledq::{AnyPayload, Error, JobId, JobOptions, Pushed, UntypedQueue};
+use sledq::{AnyPayload, Error, JobId, JobOptions, UntypedQueue};
 
 use crate::exit::Result;
 use crate::output::{count, note};
@@ -88,7 +88,7 @@ impl<'a> Committer<'a> {
 
     fn push_all(&mut self) -> Result<()> {
         let target = self.target.take().map_or_else(self.open, Ok)?;
-        let pushed = match self.push(&target, 0..self.entries.len(), UntypedQueue::try_push_all) {
+        let pushed = match self.push(&target, 0..self.entries.len(), WhenFull::Fail) {
             // Too many at once, but some may fit.
             Err(Error::Full { .. } | Error::BatchTooLarge { .. } | Error::TooLarge { .. }) => {
                 (0..self.entries.len()).try_for_each(|index| self.push_one(&target, index))
@@ -101,7 +101,7 @@ impl<'a> Committer<'a> {
 
     fn push_one(&mut self, target: &(UntypedQueue, JobOptions), index: usize) -> sledq::Result<()> {
         if !self.has_waited {
-            match self.push(target, index..index + 1, UntypedQueue::try_push_all) {
+            match self.push(target, index..index + 1, WhenFull::Fail) {
                 Err(Error::Full { queue, .. }) => {
                     note(format_args!("queue {queue:?} is at its bound; waiting for room"))
                 }
@@ -109,17 +109,21 @@ impl<'a> Committer<'a> {
             }
             self.has_waited = true;
         }
-        self.push(target, index..index + 1, UntypedQueue::push_all)
+        self.push(target, index..index + 1, WhenFull::Wait)
     }
 
     fn push(
         &mut self,
         (queue, options): &(UntypedQueue, JobOptions),
         entries: Range<usize>,
-        push: fn(&UntypedQueue, &[Entry], &JobOptions) -> sledq::Result<Vec<Pushed>>,
+        when_full: WhenFull,
     ) -> sledq::Result<()> {
-        let (last, pushed) =
-            (self.numbers[entries.clone()].last().copied(), push(queue, &self.entries[entries], options));
+        let last = self.numbers[entries.clone()].last().copied();
+        let jobs = self.entries[entries].iter().map(|(payload, key)| (key.as_deref(), payload));
+        let pushed = match when_full {
+            WhenFull::Wait => queue.push_batch(jobs, options.clone()),
+            WhenFull::Fail => queue.try_push_batch(jobs, options.clone()),
+        };
         if matches!(pushed, Err(Error::Unreachable { .. })) {
             self.unsure_through = last;
         }
@@ -142,4 +146,9 @@ impl<'a> Committer<'a> {
             }
         }
     }
+}
+
+enum WhenFull {
+    Wait,
+    Fail,
 }

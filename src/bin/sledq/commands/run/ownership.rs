@@ -43,7 +43,7 @@ pub fn is_of_run(queue: &UntypedQueue) -> Result<bool> {
 
 /// Returns the queue if it exists.
 pub fn check(store: &Store, name: &str, description: &str, may_change: bool) -> Result<Option<UntypedQueue>> {
-    let queue = match store.untyped_queue(name) {
+    let queue = match store.existing_untyped_queue(name) {
         Err(sledq::Error::NoSuchQueue { .. }) => return Ok(None),
         queue => queue?,
     };

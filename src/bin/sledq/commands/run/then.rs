@@ -73,7 +73,7 @@ fn queue_name(inputs: &str) -> String {
 pub fn forget(store: &Store, inputs: &str) -> Result<()> {
     let name = queue_name(inputs);
     if store.queue_names()?.contains(&name)
-        && store.untyped_queue(&name)?.settings()?.description() == DESCRIPTION
+        && store.existing_untyped_queue(&name)?.settings()?.description() == DESCRIPTION
     {
         store.delete_queue(&name)?;
     }

@@ -54,7 +54,7 @@ impl Stats {
         if self.prometheus {
             let metrics = self.store.look(|store| {
                 Ok(match &self.queue {
-                    Some(queue) => store.untyped_queue(queue)?.prometheus()?,
+                    Some(queue) => store.existing_untyped_queue(queue)?.prometheus()?,
                     None => store.prometheus()?,
                 })
             })?;
@@ -83,7 +83,7 @@ impl Stats {
     /// Lets go of the store each time, since a copy of one that cannot be written would never change.
     fn look(&self) -> Result<Vec<sledq::Stats>> {
         self.store.look(|store| match &self.queue {
-            Some(queue) => Ok(vec![store.untyped_queue(queue)?.stats()?]),
+            Some(queue) => Ok(vec![store.existing_untyped_queue(queue)?.stats()?]),
             None => Ok(store.stats()?),
         })
     }
