@@ -23,7 +23,7 @@ BEGIN
 END $$;
 
 -- The next two end those of the claims that are held and plain, and return their places in the arrays. `job_ids` is
--- sorted, which makes `width_bucket` a binary search. An `=` on the lease would let a plan scan all running jobs.
+-- sorted, which makes `width_bucket` a binary search.
 
 CREATE FUNCTION complete_plain(c caller, job_ids bigint[], leases bigint[]) RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE

@@ -20,7 +20,7 @@ DECLARE
     j jobs;
 BEGIN
     PERFORM require_queue(queue_id);
-    SELECT * INTO j FROM jobs WHERE id = job_id AND lease = the_lease AND (expiry > c.tick) IS NOT FALSE FOR UPDATE;
+    SELECT * INTO j FROM jobs WHERE id = job_id AND lease IS NOT DISTINCT FROM the_lease AND (expiry > c.tick) IS NOT FALSE FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM refuse('lease_lost');
     END IF;

@@ -69,10 +69,12 @@ BEGIN
         IF q.id IS DISTINCT FROM queue_ids[n] THEN
             SELECT * INTO q FROM queues WHERE id = queue_ids[n];
         END IF;
-        SELECT * INTO j FROM jobs WHERE id = job_ids[n] FOR UPDATE;
+        -- A job whose lease is over stays unlocked, or a taker would pass it over.
+        SELECT * INTO j FROM jobs WHERE id = job_ids[n] AND lease IS NOT DISTINCT FROM leases[n] AND (expiry > c.tick) IS NOT FALSE
+        FOR UPDATE;
         IF q.id IS NULL THEN
             fates[n] := 'queue_deleted';
-        ELSIF j.lease IS DISTINCT FROM leases[n] OR j.expiry <= c.tick THEN
+        ELSIF NOT FOUND THEN
             fates[n] := 'lost';
         ELSE
             PERFORM settle_job(c, q, j, ending->>'how', (ending->>'reason')::bytea, ending->'delay') FROM jsonb_array_element(endings, n - 1) ending;
@@ -90,7 +92,7 @@ BEGIN
     FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::claim, claims) ORDER BY id LOOP
         PERFORM require_queue(s.queue);
         UPDATE jobs SET expiry = CASE WHEN expiry IS NOT NULL THEN greatest(expiry, plus(c.tick, nanos(duration))) END
-        WHERE id = s.id AND lease = s.lease AND (expiry > c.tick) IS NOT FALSE;
+        WHERE id = s.id AND lease IS NOT DISTINCT FROM s.lease AND (expiry > c.tick) IS NOT FALSE;
         lost := CASE WHEN FOUND THEN lost ELSE lost || s.id END;
     END LOOP;
     RETURN lost;
@@ -108,7 +110,7 @@ END $$;
 CREATE FUNCTION is_held(c caller, queue_id bigint, job_id bigint, the_lease bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM require_queue(queue_id);
-    RETURN EXISTS (SELECT FROM jobs WHERE id = job_id AND lease = the_lease AND (expiry > c.tick) IS NOT FALSE);
+    RETURN EXISTS (SELECT FROM jobs WHERE id = job_id AND lease IS NOT DISTINCT FROM the_lease AND (expiry > c.tick) IS NOT FALSE);
 END $$;
 
 CREATE FUNCTION report_progress(c caller, queue_id bigint, job_id bigint, the_lease bigint, so_far jsonb)

@@ -80,6 +80,7 @@ CREATE TABLE jobs (
     blocked boolean NOT NULL
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
+-- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.
 CREATE INDEX jobs_by_expiry ON jobs (queue, expiry) WHERE lease IS NOT NULL;
 CREATE INDEX jobs_by_shelf ON jobs (queue, shelf, updated, id) WHERE shelf > 'held';
 CREATE INDEX members ON jobs (batch, id) WHERE batch IS NOT NULL;

@@ -18,12 +18,12 @@ BEGIN
     -- Or a second taker would pass these jobs over, and find the queue empty.
     PERFORM lock_for('take', q.id);
     FOR was IN SELECT * FROM jobs WHERE queue = q.id AND lease IS NOT NULL AND expiry <= c.tick
-        ORDER BY expiry LIMIT 4096 FOR UPDATE SKIP LOCKED
+        ORDER BY expiry LIMIT 8192 FOR UPDATE SKIP LOCKED
     LOOP
         PERFORM settle_job(c, q, was, 'lapse');
     END LOOP;
     FOR was IN SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now
-        ORDER BY rank, id LIMIT 4096 FOR UPDATE SKIP LOCKED
+        ORDER BY rank, id LIMIT 8192 FOR UPDATE SKIP LOCKED
     LOOP
         j := was;
         j.state := 'ready';
