@@ -376,8 +376,7 @@ impl Backend for Local {
     }
 
     fn compact(&self) -> Result<()> {
-        owners::sweep(&self.engine)?;
-        self.engine.database.compact()
+        owners::sweep_before(&self.engine, || self.engine.database.compact())
     }
 
     fn disk_bytes(&self) -> Result<u64> {

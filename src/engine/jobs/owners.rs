@@ -14,15 +14,24 @@ const SLICE_ENTRIES: usize = 1024;
 
 /// A sweep reads every listed job, so it waits until there are more entries than that to gain.
 pub(crate) fn sweep_if_worthwhile(engine: &Engine) -> Result<()> {
-    let is_worthwhile = engine.in_memory(|trees, state| {
+    let due = engine.in_memory(|trees, state| {
         let entries = trees.len(OWNERS);
-        entries >= 2 * state.owner_sweeps.entries_left + MIN_GROWTH
-            && entries > listed_trees(trees).map(|tree| trees.len(tree)).sum()
+        let is_worthwhile = entries >= 2 * state.owner_sweeps.entries_left + MIN_GROWTH
+            && entries > listed_trees(trees).map(|tree| trees.len(tree)).sum();
+        is_worthwhile.then(|| state.owner_sweeps.under_way.clone())
     });
-    if is_worthwhile == Some(true) { sweep(engine) } else { Ok(()) }
+    let Some(under_way) = due.flatten() else { return Ok(()) };
+    under_way.try_lock().map_or(Ok(()), |_sweeping| sweep(engine))
 }
 
-pub(crate) fn sweep(engine: &Engine) -> Result<()> {
+/// Sweeps, and lets no other sweep begin until `compact` has returned.
+pub(crate) fn sweep_before(engine: &Engine, compact: impl FnOnce() -> Result<()>) -> Result<()> {
+    let under_way = engine.in_memory(|_, state| state.owner_sweeps.under_way.clone());
+    let _sweeping = under_way.as_ref().map(|under_way| under_way.lock());
+    sweep(engine).and_then(|()| compact())
+}
+
+fn sweep(engine: &Engine) -> Result<()> {
     let moment = engine.read(|storage, state| {
         // Also if this sweep fails, so that the next is not tried at once.
         state.owner_sweeps.entries_left = storage.trees().len(OWNERS);

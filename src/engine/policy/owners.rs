@@ -7,6 +7,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::engine::state::layout::{OWNERS, OWNERS_FROM, QUEUES_MADE, STORE_SPACE, TreeKind};
 use crate::engine::state::queue::QueueState;
 use crate::model::{JobId, QueueId, Reader, Result};
@@ -21,6 +23,8 @@ pub(crate) struct OwnerSweeps {
     pub entries_left: u64,
     /// How often a job came with an id that is not new. A sweep under way may have missed it.
     pub old_ids: u64,
+    /// Locked during a sweep, whose snapshot keeps every data file from being emptied.
+    pub under_way: Arc<Mutex<()>>,
 }
 
 impl OwnerSweeps {
