@@ -28,8 +28,12 @@ use crate::model::{
 pub(crate) trait Backend: Send + Sync {
     // The store.
 
-    /// Its directory, as an absolute path.
+    /// Its directory as an absolute path, or its URL.
     fn path(&self) -> &Path;
+    /// Equal for two backends only if they have one store.
+    fn canonical_name(&self) -> &Path {
+        self.path()
+    }
     fn size_limits(&self) -> SizeLimits;
     fn clock(&self) -> &Clock;
     /// Whether it is neither halted nor closed.

@@ -178,14 +178,16 @@ impl SizeLimits {
     }
 }
 
-pub(crate) fn is_postgres_url(text: &str) -> bool {
-    text.starts_with("postgres://") || text.starts_with("postgresql://")
-}
-
-/// A directory of that name would surprise, and the messages about it would show the password.
+/// A directory named like a URL, even a misspelt one, would surprise. And the messages about it would show the password.
 pub(crate) fn check_is_no_url(path: &std::path::Path) -> Result<()> {
-    if path.to_str().is_some_and(is_postgres_url) {
-        let reason = "that is a PostgreSQL URL where a directory is needed; to use a server, build sledq with the feature `postgres`, and in a program call `Store::connect_postgres`";
+    let text = path.to_string_lossy().to_lowercase();
+    let is_url = text.split_once(":/").is_some_and(|(scheme, rest)| {
+        scheme.len() > 1
+            && !scheme.contains(['/', '\\'])
+            && (scheme.starts_with("postgres") || rest.contains('@'))
+    });
+    if (is_url || text.starts_with("host=") && text.contains(' ')) && !path.exists() {
+        let reason = "that looks like a server's address, and a directory is needed here; a store on a server is written postgres://USER@HOST/DATABASE, needs the feature `postgres`, and is opened by `Store::connect_postgres`";
         return Err(Error::Unsupported { reason: reason.to_owned() });
     }
     Ok(())

@@ -60,8 +60,6 @@ pub use self::clock::ManualClock;
 pub(crate) use self::clock::{Clock, ClockListener, Deadline, Now};
 pub use self::codec::Codec;
 pub use self::config::Durability;
-#[cfg(feature = "postgres")]
-pub(crate) use self::config::is_postgres_url;
 pub(crate) use self::config::{
     FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig, check_is_no_url,
 };

@@ -12,6 +12,8 @@ use crate::model::{
 };
 
 const JOBS_PER_COMMIT: usize = 256;
+/// More than a copy has in its key, group and record.
+const BYTES_BESIDE_PAYLOAD: usize = 2048;
 /// A forwarder that was killed must be back within this time, or its last jobs may arrive twice.
 const KEY_HOLD: Duration = Duration::from_secs(30 * 24 * 3600);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -60,7 +62,7 @@ impl<T> PersistentQueue<T> {
 
     /// `None` if there was no job.
     fn forward_some(&self, to: &Self, wait: Wait) -> Result<Option<u64>> {
-        if self.info.id == to.info.id && self.backend().path() == to.backend().path() {
+        if self.info.id == to.info.id && self.backend().canonical_name() == to.backend().canonical_name() {
             return Err(Error::invalid("a queue cannot be forwarded to itself; name another"));
         }
         let there = to.status();
@@ -78,13 +80,22 @@ impl<T> PersistentQueue<T> {
             );
         }
         // The copies must survive a power cut before the jobs go from here.
-        let pushed = to.backend().commit(&copies, &[], Wait::Never).and_then(|_| to.backend().sync());
+        let pushed = to.push_copies(&copies).and_then(|()| to.backend().sync());
         let ends = Vec::from_iter(jobs.iter().zip(&refusals).map(|(job, refusal)| match refusal {
             Some(error) => (job.token, Settlement::Fail { error }),
             None => (job.token, if pushed.is_ok() { Settlement::Pop } else { Settlement::Release }),
         }));
         let settled = self.backend().settle(&ends);
         pushed.and(settled).map(|_| Some(copies.len() as u64))
+    }
+
+    /// In several commits if need be. Should only some succeed, their keys turn those away the next time.
+    fn push_copies(&self, copies: &[NewJob]) -> Result<()> {
+        let largest = copies.iter().map(|copy| copy.payload.bytes.len()).max().unwrap_or(0);
+        let jobs = self.backend().size_limits().commit_bytes / (largest + BYTES_BESIDE_PAYLOAD);
+        copies
+            .chunks(jobs.max(1))
+            .try_for_each(|copies| self.backend().commit(copies, &[], Wait::Never).map(drop))
     }
 
     fn copy_for(&self, to: &Self, job: &TakenJob) -> Result<NewJob> {

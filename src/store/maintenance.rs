@@ -2,7 +2,7 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 
 use super::handle::Store;
-use crate::model::{Result, Verified};
+use crate::model::{Result, Verified, check_is_no_url};
 
 /// # Maintenance
 impl Store {
@@ -33,6 +33,7 @@ impl Store {
     /// directory. The store stays in use meanwhile, and the copy appears only when it is whole
     /// and synced. In the copy, running jobs are ready.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
+        check_is_no_url(path.as_ref())?;
         self.backend().backup(path.as_ref())
     }
 

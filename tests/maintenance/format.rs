@@ -175,7 +175,7 @@ fn write_fixture() {
     let is = |kind| target.to_string_lossy().ends_with(kind);
     let mut store = sample::options().open(dir.path()).unwrap();
     let _running: Box<dyn Any> = if is("flows") {
-        Box::new(sample::fill_flows(&store).unwrap())
+        Box::new(sample::fill_flows(&store).map(Some).unwrap())
     } else if is("shared") {
         store.close().unwrap();
         let owner = sample::options().shared(true).open(dir.path()).unwrap();

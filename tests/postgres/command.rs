@@ -29,6 +29,9 @@ fn the_command_and_the_dashboard_take_a_url() -> Outcome {
     assert_eq!(output_of(&["work", &url, "q", "--until-finished", "-j", "1", "--", "echo", "{}"]), "b\nc\n");
     assert_eq!(output_of(&["list", &url, "q", "--state", "completed", "--ids"]), "2\n3\n");
 
+    let misplaced = sledq(&["import", &url, &url]).output()?;
+    assert!(!misplaced.status.success() && !String::from_utf8(misplaced.stderr)?.contains("hunter2"));
+
     let dashboard = sledq::web::Dashboard::new(&Store::connect_postgres(&url)?)?;
     let token = dashboard.url("localhost").rsplit('=').next().unwrap().to_owned();
     for page in [

@@ -19,6 +19,7 @@ fn a_bad_url_is_refused_without_its_password() {
         "postgres://me@127.0.0.1/db?password=hunter2&schema=",
         "postgres://me:hunter2@127.0.0.1/db?connections=0",
         "postgres://me:hunter2@127.0.0.1/db?sslrootcert=/no/such/file",
+        "postgres://127.0.0.1:1/db?password=x@127.0.0.1:hunter2",
         "host=127.0.0.1 password=hunter2",
     ] {
         let error = Store::connect_postgres(url).unwrap_err();
@@ -27,12 +28,18 @@ fn a_bad_url_is_refused_without_its_password() {
             "{url}: {error:?}"
         );
     }
-    let url = "postgres://me:hunter2@127.0.0.1/db";
-    for error in [Store::open(url).unwrap_err(), sledq::repair(url, "unused").unwrap_err()] {
-        assert!(
-            matches!(error, Error::Unsupported { .. }) && !format!("{error:?}").contains("hunter2"),
-            "{error:?}"
-        );
+    let (store, rest) = (Store::temporary().unwrap(), "me:hunter2@127.0.0.1/db");
+    for start in
+        ["postgres://", "Postgres://", "postgress://", "potsgres://", "postgres:/", "host=x password="]
+    {
+        let url = format!("{start}{rest}");
+        for error in [Store::open(&url).err(), sledq::repair(&url, "unused").err(), store.backup(&url).err()]
+        {
+            assert!(
+                matches!(error, Some(Error::Unsupported { .. })) && !format!("{error:?}").contains("hunter2"),
+                "{error:?}"
+            );
+        }
     }
 }
 
@@ -162,6 +169,11 @@ fn it_works_through_transaction_pooling() -> Outcome {
         server.keep(Command::new(program("pgbouncer")).arg(server.write("pgbouncer.ini", &settings)), "KILL");
     let url = format!("postgres://sledq@127.0.0.1:{port}/postgres");
     server.await_answer(&url);
+    let refusal = Store::connect_postgres(&url).unwrap_err();
+    assert!(
+        matches!(&refusal, Error::Server { reason, .. } if reason.contains("pgbouncer=true")),
+        "{refusal}"
+    );
     let [here, there] =
         [(); 2].map(|()| Store::connect_postgres(&format!("{url}?pgbouncer=true&schema=pooled")).unwrap());
     let (numbers, squares) = (there.queue::<u32>("numbers")?, there.queue::<u32>("squares")?);

@@ -9,6 +9,7 @@ mod connecting;
 mod machines;
 mod moving;
 mod outages;
+mod races;
 mod relay;
 mod server;
 
@@ -31,4 +32,8 @@ fn wait_until(mut condition: impl FnMut() -> bool) {
 
 fn drain(queue: &sledq::PersistentQueue<u32>) -> Vec<u32> {
     std::iter::from_fn(|| (!queue.is_empty()).then(|| queue.pop_batch(500).unwrap())).flatten().collect()
+}
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use sledq::{Error, Store};
 
+use crate::relay::Relay;
 use crate::server::{FOR_TESTS, Server};
-use crate::{Outcome, WATCHDOG};
+use crate::{Outcome, WATCHDOG, fixture};
 
 /// Sorted, since the order of groups and keys is the backend's own.
 fn lines_of(store: &Store) -> Vec<String> {
@@ -20,7 +21,7 @@ fn lines_of(store: &Store) -> Vec<String> {
 #[ignore = "needs PostgreSQL"]
 fn the_released_exports_go_there_and_back_whole() -> Outcome {
     for name in ["format-1", "format-1-two-volumes", "format-2", "format-2-flows", "format-2-shared"] {
-        let export = std::fs::read(format!("{}/tests/fixtures/{name}.jsonl", env!("CARGO_MANIFEST_DIR")))?;
+        let export = fixture(&format!("{name}.jsonl")).into_bytes();
         // Before any of their times, so that nothing expires or fires.
         let options = Store::options().clock(sledq::ManualClock::new(std::time::UNIX_EPOCH));
         let (local, remote, back) = (
@@ -48,7 +49,7 @@ fn the_released_exports_go_there_and_back_whole() -> Outcome {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn an_import_that_fails_leaves_nothing() -> Outcome {
-    let export = std::fs::read(format!("{}/tests/fixtures/format-1.jsonl", env!("CARGO_MANIFEST_DIR")))?;
+    let export = fixture("format-1.jsonl").into_bytes();
     let store = Store::connect_postgres(&Server::shared().new_url())?;
     assert!(matches!(store.import(&export[..export.len() - 4]), Err(Error::Invalid { .. })));
     assert!(store.queue_names()?.is_empty());
@@ -76,4 +77,33 @@ fn a_machine_takes_work_while_the_server_is_away() -> Outcome {
         assert_eq!(forwarder.join().unwrap()?, 3);
         Ok(())
     })
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_queue_is_not_forwarded_to_itself_under_another_address() -> Outcome {
+    let (server, relay) = (Server::shared(), Relay::to(Server::shared(), 1));
+    let [here, there] = [server.url(), relay.url()].map(|url| {
+        Store::connect_postgres(&format!("{url}&schema=itself")).unwrap().queue::<u32>("q").unwrap()
+    });
+    assert!(matches!(here.try_forward(&there), Err(Error::Invalid { .. })));
+    Ok(())
+}
+
+/// The fixture is a `pg_dump`, with the functions of that release. Never change it: add another.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_schema_of_format_1_opens_whole_and_goes_on() -> Outcome {
+    let server = Server::shared();
+    server.client().batch_execute(&fixture("postgres-1.sql"))?;
+    let options = Store::options().clock(sledq::ManualClock::new(std::time::UNIX_EPOCH));
+    let store = options.connect_postgres(&format!("{}&schema=released", server.url()))?;
+    let mut export = Vec::new();
+    store.export(&mut export)?;
+    assert!(export == fixture("postgres-1.jsonl").as_bytes());
+
+    let (parts, merges) = (store.queue::<String>("parts")?, store.queue::<String>("merges")?);
+    parts.try_claim()?.unwrap().ack()?;
+    assert_eq!((merges.try_pop()?.as_deref(), store.verify()?.batches), (Some("all"), 1));
+    Ok(())
 }

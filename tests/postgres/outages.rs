@@ -104,3 +104,20 @@ fn a_waiter_keeps_its_deadline_when_the_server_goes_away() -> Outcome {
     server.start();
     Ok(())
 }
+
+#[cfg(feature = "untyped")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_pop_that_could_not_be_finished_costs_no_attempt() -> Outcome {
+    let mut server = Server::new(&FOR_TESTS);
+    let store = Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?;
+    let queue = store.queue_with::<u32>("q", sledq::QueueOptions::new().max_attempts(1))?;
+    queue.push(&7)?;
+    let pop = store.existing_untyped_queue("q")?.try_begin_pop()?.unwrap();
+    server.crash();
+    assert!(matches!(pop.finish(), Err(Error::Unreachable { .. })));
+    server.start();
+    wait_until(|| store.stats().is_ok_and(|stats| stats[0].counts.running == 0));
+    assert_eq!(queue.try_pop()?, Some(7));
+    Ok(())
+}

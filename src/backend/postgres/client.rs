@@ -1,7 +1,7 @@
 //! The backend's calls, with their waiting. The server holds nothing for a caller that waits.
 
 use std::io::{BufRead, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,7 @@ const TIME_ALONE: Duration = Duration::from_secs(15);
 
 pub(crate) struct PostgresClient {
     remote: Arc<Remote>,
+    canonical_name: PathBuf,
     watches: Arc<Watches>,
     /// Locked for the whole of a close, so that a second caller returns only when it is done.
     closing: Mutex<()>,
@@ -57,15 +58,28 @@ impl PostgresClient {
             config.storage.mode == OpenMode::Create && !config.read_only,
         )?;
         remote.heartbeat(&mut connection).map_err(|failure| failure.into_error(remote.path()))?;
+        let canonical_name = Self::look_around(&remote, &mut connection)
+            .map_err(|failure| failure.into_error(remote.path()))?;
         connection.until = None;
         remote.firing.since.get_or_init(|| remote.clock.wall());
         if let Clock::Manual(clock) = &remote.clock {
             clock.add_listener(Arc::downgrade(&remote) as Weak<dyn ClockListener>);
         }
         let watches = Watches::new(remote.clock.clone(), remote.clone(), remote.waking.rings.clone());
-        let client = Self { remote, watches, closing: Mutex::default() };
+        let client = Self { remote, canonical_name, watches, closing: Mutex::default() };
         background::start(&client.remote, connection).inspect_err(|_| _ = client.close())?;
         Ok(client)
+    }
+
+    /// Returns the store's canonical name. A process may end before its first upkeep, so it looks for dead sessions here.
+    fn look_around(remote: &Remote, connection: &mut Connection) -> Result<PathBuf, Failure> {
+        match (!remote.read_only)
+            .then(|| remote.ask::<IgnoredAny>(connection, &call!("reap_sessions"), Form::Upkeep))
+        {
+            None | Some(Ok(_) | Err(Failure::Refused(Error::Importing))) => {}
+            Some(Err(failure)) => return Err(failure),
+        }
+        remote.ask(connection, &call!("canonical_name"), Form::Read)
     }
 
     /// Waiting for the server counts against `wait` too.
@@ -142,6 +156,10 @@ impl Backend for PostgresClient {
 
     fn path(&self) -> &Path {
         self.remote.path()
+    }
+
+    fn canonical_name(&self) -> &Path {
+        &self.canonical_name
     }
 
     fn size_limits(&self) -> SizeLimits {

@@ -66,9 +66,20 @@ impl CommandError {
 
     pub fn report(self) -> Status {
         let Self::Error { status, message } = self else { return Status::Done };
-        note(format_args!("sledq: {message}"));
+        note(format_args!("sledq: {}", without_urls(message)));
         status
     }
+}
+
+/// A URL in the place of a file or a name would be quoted with its password.
+pub fn without_urls(message: String) -> String {
+    let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());
+    let urls = arguments.filter(|text| text.starts_with("postgres") && text.contains("://"));
+    let has_password = |url: &String| {
+        url.contains("password=")
+            || url.split_once('@').is_some_and(|(user, _)| user.matches(':').count() > 1)
+    };
+    urls.filter(has_password).fold(message, |message, url| message.replace(&url, "postgres://..."))
 }
 
 impl From<Error> for CommandError {

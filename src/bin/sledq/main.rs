@@ -42,6 +42,14 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let status = Cli::parse().command.run().unwrap_or_else(exit::CommandError::report);
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if exit::without_urls(error.to_string()) == error.to_string() => error.exit(),
+        Err(error) => {
+            exit::without_urls(error.to_string()).lines().for_each(output::note);
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
+    let status = cli.command.run().unwrap_or_else(exit::CommandError::report);
     ExitCode::from(status as u8)
 }

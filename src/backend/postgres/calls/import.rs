@@ -47,7 +47,7 @@ impl Remote {
         let no_queue = (QueueId(0), Definition::new(Default::default()));
         let mut import =
             Import { transaction, queue: no_queue, gone: FxHashMap::default(), slice: Slice::default() };
-        import.run(call!("begin_import").alone())?;
+        import.run(call!("begin_import"))?;
         let (jobs, next_id) = stage(input, self.size_limits, &mut |piece| import.add(piece))?;
         import.store_slice()?;
         import.run(call!("finish_import", next_id as i64))?;

@@ -9,7 +9,7 @@ use postgres::Config;
 use postgres::config::{Host, SslMode};
 
 use super::tls::Trust;
-use crate::model::{Error, Result, is_postgres_url};
+use crate::model::{Error, Result};
 
 const MAX_SCHEMA_BYTES: usize = 63;
 /// How long the network may say nothing before a connection counts as lost.
@@ -41,13 +41,17 @@ pub struct Address {
 
 impl Address {
     pub fn parse(url: &str) -> Result<Self> {
-        // With a second `@`, a part of the password would be taken for the host, and be shown.
-        if !is_postgres_url(url) || url.matches('@').count() > 1 {
+        // With an `@` anywhere else, a part of the password would be taken for the host, and be shown.
+        let host_at = url.find('@').unwrap_or(0);
+        let is_in_query = url[..host_at].matches('/').count() > 2 || url[..host_at].contains("password=");
+        if !(url.starts_with("postgres://") || url.starts_with("postgresql://"))
+            || url.matches('@').count() > 1
+            || is_in_query
+        {
             return Err(bad_url(
-                "write it as postgres://USER:PASSWORD@HOST/DATABASE, with any other @ as %40",
+                "write it as postgres://USER:PASSWORD@HOST/DATABASE, with any other @ as %40, and a / in the password as %2F",
             ));
         }
-        let host_at = url.find('@').unwrap_or(0);
         let query_at = url[host_at..].find('?').map_or(url.len(), |at| host_at + at);
         let mut query = Query(url[query_at..].split(['?', '&']).filter(|field| !field.is_empty()).collect());
 

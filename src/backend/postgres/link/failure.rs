@@ -59,9 +59,21 @@ impl Failure {
                 cause: io::Error::new(io::ErrorKind::StorageFull, reason).into(),
             }),
             // A wrong password or database ends the connection too, and would on every try.
-            code if code.code().starts_with("28") || code == SqlState::INVALID_CATALOG_NAME => {
+            // PgBouncer has one code for all that it says.
+            code if code.code().starts_with("28")
+                || code == SqlState::INVALID_CATALOG_NAME
+                || reason.ends_with("authentication failed") =>
+            {
                 Self::Refused(Error::Server { path, reason })
             }
+            SqlState::PROTOCOL_VIOLATION if reason.starts_with("unsupported startup parameter") => {
+                Self::Refused(Error::Server {
+                    path,
+                    reason: format!("{reason}; behind a pooler, add pgbouncer=true to the URL"),
+                })
+            }
+            // After a failover, a new connection may reach the primary.
+            SqlState::READ_ONLY_SQL_TRANSACTION => Self::Lost(reason),
             code if code.code().starts_with("08")
                 || matches!(said.parsed_severity(), Some(Severity::Fatal | Severity::Panic)) =>
             {
@@ -82,7 +94,10 @@ impl Failure {
             Self::Lost(reason) => {
                 Error::Unreachable { path, reason: format!("{reason}; check the server and the URL") }
             }
-            Self::Contended(reason) => Error::Server { path, reason },
+            Self::Contended(reason) => Error::Unreachable {
+                path,
+                reason: format!("{reason}; another client holds a lock, so try again"),
+            },
             Self::SessionEnded => Error::Server {
                 path,
                 reason: "it keeps ending this session; raise session_timeout".to_owned(),

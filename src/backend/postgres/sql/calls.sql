@@ -1,7 +1,7 @@
 -- What every call goes through, and small helpers.
 
 -- The first argument of every call. `now` is the wall clock, and `tick` the one for leases and intervals.
-CREATE TYPE caller AS (session bigint, slot bigint, request bigint, now bigint, tick bigint);
+CREATE TYPE caller AS (session bigint, slot bigint, request bigint, now bigint, tick bigint, is_manual boolean);
 
 CREATE FUNCTION lock_key(purpose text, queue bigint DEFAULT 0) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN hashtextextended(purpose, ('store'::regclass::oid::bigint << 32) | queue);
@@ -34,7 +34,17 @@ BEGIN
         PERFORM begin_write(access = 'alone');
     END IF;
     server_now := extract(epoch FROM clock_timestamp()) * 1000000000;
-    RETURN (session, slot, request, coalesce(manual_now, server_now), coalesce(manual_tick, server_now));
+    RETURN (session, slot, request, coalesce(manual_now, server_now), coalesce(manual_tick, server_now), manual_now IS NOT NULL);
+END $$;
+
+-- For after a wait for a lock.
+CREATE FUNCTION with_time_now(c caller) RETURNS caller LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT c.is_manual THEN
+        c.now := extract(epoch FROM clock_timestamp()) * 1000000000;
+        c.tick := c.now;
+    END IF;
+    RETURN c;
 END $$;
 
 -- The part that most writes can skip.

@@ -41,14 +41,16 @@ BEGIN
     IF (require_queue(queue_id)).version <> known_version THEN
         RETURN NULL;
     END IF;
-    DELETE FROM schedules WHERE (queue, name, revision) = (queue_id, its_name, old_revision);
-    IF NOT FOUND AND old_revision IS NOT NULL THEN
-        RETURN false;
+    IF old_revision IS NULL THEN
+        INSERT INTO schedules VALUES (
+            queue_id, its_name, nextval('serials'), new_entry, new_next_slot, new_last_job, (new_push->>'shape')::integer,
+            new_push, new_payload)
+        ON CONFLICT DO NOTHING;
+    ELSE
+        UPDATE schedules SET revision = nextval('serials'), entry = new_entry, next_slot = new_next_slot, last_job = new_last_job,
+            shape = (new_push->>'shape')::integer, push = new_push, payload = new_payload
+        WHERE (queue, name, revision) = (queue_id, its_name, old_revision);
     END IF;
-    INSERT INTO schedules VALUES (
-        queue_id, its_name, nextval('serials'), new_entry, new_next_slot, new_last_job, (new_push->>'shape')::integer,
-        new_push, new_payload)
-    ON CONFLICT DO NOTHING;
     RETURN FOUND;
 END $$;
 

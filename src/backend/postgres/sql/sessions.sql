@@ -4,11 +4,14 @@
 CREATE FUNCTION heartbeat(c caller) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM commit_lazily();
-    UPDATE sessions SET heard_at = clock_timestamp() WHERE id = c.session;
+    UPDATE sessions SET heard_at = clock_timestamp(), missed_at = NULL WHERE id = c.session;
     RETURN jsonb_build_array(FOUND, c.now);
 END $$;
 
 CREATE FUNCTION server_time(c caller) RETURNS bigint LANGUAGE sql RETURN c.now;
+
+-- The same under any address. A restored dump is another store, and has other object ids.
+CREATE FUNCTION canonical_name(c caller) RETURNS text LANGUAGE sql RETURN (SELECT id || ' ' || tableoid FROM store);
 
 CREATE FUNCTION set_signal(c caller, queue_id bigint, of_kind text, its_value bigint, is_on boolean)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -32,7 +35,7 @@ CREATE FUNCTION join_store(c caller, its_name bytea, its_timeout jsonb, listens 
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO sessions VALUES (c.session, its_name, clock_timestamp(), make_interval(secs => nanos(its_timeout) / 1e9), listens)
-    ON CONFLICT (id) DO UPDATE SET heard_at = excluded.heard_at, wants_events = listens;
+    ON CONFLICT (id) DO UPDATE SET heard_at = excluded.heard_at, missed_at = NULL, wants_events = listens;
     DELETE FROM signals WHERE session = c.session;
     PERFORM set_signals(c, its_signals, true);
 END $$;
@@ -77,8 +80,11 @@ BEGIN
         RETURN false;
     END IF;
     PERFORM commit_lazily();
-    -- After a restart of the server, each gets its whole timeout to come back.
-    DELETE FROM sessions WHERE greatest(heard_at, pg_postmaster_start_time()) + timeout < clock_timestamp();
+    -- In two steps, so that after an outage which silenced all, the first one back leaves the others time to follow.
+    UPDATE sessions SET missed_at = clock_timestamp()
+    WHERE missed_at IS NULL AND id <> c.session AND heard_at + timeout / 2 < clock_timestamp();
+    DELETE FROM sessions WHERE missed_at IS NOT NULL AND id <> c.session
+        AND greatest(missed_at, pg_postmaster_start_time()) + timeout / 2 < clock_timestamp();
     has_reaped := FOUND;
     IF has_reaped THEN
         DELETE FROM inbox WHERE NOT EXISTS (SELECT FROM sessions WHERE id = session);
@@ -89,7 +95,7 @@ BEGIN
         WHERE j.lease IS NOT NULL AND j.expiry IS NULL AND NOT EXISTS (SELECT FROM sessions WHERE id = j.holder)
         FOR UPDATE OF j SKIP LOCKED
     LOOP
-        PERFORM settle_job(c, held.q, held.j, CASE WHEN (held.j).is_blameless THEN 'release' ELSE 'crash' END);
+        PERFORM settle_job(c, held.q, held.j, 'crash');
         has_reaped := true;
     END LOOP;
     RETURN has_reaped;

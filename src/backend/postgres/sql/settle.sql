@@ -21,6 +21,7 @@ DECLARE
     j jobs := was;
     may_run_again boolean := j.attempts < attempts_allowed(q, j);
 BEGIN
+    how := CASE WHEN j.is_blameless AND how IN ('lapse', 'crash') THEN 'release' ELSE how END;
     -- When a killed attempt ended is not known, so its start would suggest a wrong duration.
     j.started := CASE WHEN how <> 'crash' THEN j.updated END;
     IF how = 'complete' THEN

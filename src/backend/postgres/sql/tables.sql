@@ -1,7 +1,7 @@
 -- Times are nanoseconds since 1970. Durations are JSON, as an export writes them. Names and errors are
 -- bytea, since they may hold a NUL.
 
-CREATE TABLE store (format integer NOT NULL);
+CREATE TABLE store (format integer NOT NULL, id uuid NOT NULL DEFAULT gen_random_uuid());
 
 CREATE TYPE state AS ENUM ('ready', 'scheduled', 'running', 'completed', 'failed', 'cancelled', 'waiting');
 CREATE TYPE outcome AS ENUM ('pending', 'succeeded', 'failed');
@@ -245,7 +245,9 @@ CREATE TABLE sessions (
     name bytea NOT NULL,
     heard_at timestamptz NOT NULL,
     timeout interval NOT NULL,
-    wants_events boolean NOT NULL
+    wants_events boolean NOT NULL,
+    -- When another session found it silent for half of its timeout.
+    missed_at timestamptz
 );
 -- The first three can refuse a push.
 CREATE TYPE signal_kind AS ENUM ('bound', 'closed', 'closing', 'sender', 'receiver', 'migrating');

@@ -56,12 +56,12 @@ BEGIN
     RETURN CASE WHEN q.has_groups THEN next_in_turn(c, q) ELSE first_in_group(q.id, '') END;
 END $$;
 
--- Of the jobs that were running in a crash, a pool runs one that is on its last attempt apart from the others,
+-- Of the jobs that were running in a crash, a pool runs one that is on its last attempt apart from the others in its process,
 -- so that only the guilty one fails.
-CREATE FUNCTION must_run_apart(q queues, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION must_run_apart(c caller, q queues, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM jobs other WHERE other.queue = q.id AND other.lease IS NOT NULL AND other.crashed
+        SELECT FROM jobs other WHERE other.queue = q.id AND other.lease IS NOT NULL AND other.crashed AND other.holder = c.session
         AND (j.attempts + 1 >= attempts_allowed(q, j) OR other.attempts >= attempts_allowed(q, other)));
 END $$;
 
@@ -71,8 +71,12 @@ DECLARE
     j jobs;
 BEGIN
     IF q.is_limited THEN
-        j := next_job(c, q);
-        RETURN QUERY SELECT * FROM jobs WHERE id = j.id AND state = 'ready' FOR UPDATE SKIP LOCKED;
+        -- No other taker is about, so a lock on this job is that of a change to it, which is soon over.
+        LOOP
+            j := next_job(c, q);
+            RETURN QUERY SELECT * FROM jobs WHERE id = j.id AND state = 'ready' FOR UPDATE;
+            EXIT WHEN FOUND OR j.id IS NULL;
+        END LOOP;
     ELSIF NOT q.is_paused THEN
         RETURN QUERY SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'ready', 0)
         ORDER BY rank, id LIMIT least(most, 256) FOR UPDATE SKIP LOCKED;
@@ -127,11 +131,15 @@ BEGIN
         PERFORM refuse('session_ended');
     END IF;
     PERFORM apply_due(c, q);
+    IF q.is_limited THEN
+        PERFORM lock_for('take', q.id);
+    END IF;
+    c := with_time_now(c);
     <<filling>>
-    LOOP
+    WHILE cardinality(taken) < most LOOP
         FOR j IN SELECT * FROM lock_next_jobs(c, q, most - cardinality(taken)) LOOP
             -- A job that was running in a crash goes alone, so that if it kills again it costs no other an attempt.
-            EXIT filling WHEN j.crashed AND (taken <> '{}' OR mode = 'pool' AND must_run_apart(q, j));
+            EXIT filling WHEN j.crashed AND (taken <> '{}' OR mode = 'pool' AND must_run_apart(c, q, j));
             PERFORM start_job(c, q, j, mode);
             taken := taken || j.id;
             most_bytes := most_bytes - j.bytes;
@@ -215,7 +223,7 @@ BEGIN
     FOR q IN SELECT * FROM queues WHERE id = ANY (queue_ids) ORDER BY id LOOP
         PERFORM apply_due(c, q);
         j := next_job(c, q);
-        IF j.id IS NOT NULL AND NOT (for_pool AND j.crashed AND must_run_apart(q, j)) THEN
+        IF j.id IS NOT NULL AND NOT (for_pool AND j.crashed AND must_run_apart(c, q, j)) THEN
             with_work := with_work || q.id;
         END IF;
     END LOOP;

@@ -27,12 +27,13 @@ RETURN ARRAY(
 CREATE FUNCTION export_steps(c caller, after_job bigint, after_name bytea) RETURNS steps[] LANGUAGE sql
 RETURN ARRAY(SELECT s FROM steps s WHERE (job, name) > (after_job, after_name) ORDER BY job, name LIMIT 1);
 
--- The caller is alone. Ids are kept, so the store must have none that could collide.
+-- It makes the caller alone, and has other writes refused. Ids are kept, so the store must have none that could collide.
 CREATE FUNCTION begin_import(c caller) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT pg_try_advisory_xact_lock(lock_key('import')) THEN
+    IF NOT pg_try_advisory_xact_lock(lock_key('importer')) THEN
         PERFORM refuse('importing');
     END IF;
+    PERFORM lock_for('import'), begin_write(true);
     PERFORM refuse('not_empty')
     WHERE EXISTS (SELECT FROM jobs) OR EXISTS (SELECT FROM keys) OR EXISTS (SELECT FROM schedules) OR EXISTS (SELECT FROM batches);
 END $$;

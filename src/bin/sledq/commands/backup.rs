@@ -26,7 +26,7 @@ impl Backup {
         let path = std::path::absolute(&self.new).map_err(|cause| {
             CommandError::new(format!("cannot resolve {:?}: {cause}; give an absolute path", self.new))
         })?;
-        self.store.look(|store| Ok(store.backup(&path)?))?;
+        self.store.look(|store| Ok(store.backup(&self.new)?))?;
         conclude(self.json, &json!({ "path": path.to_string_lossy() }), format_args!("backed up to {path:?}"))
     }
 }

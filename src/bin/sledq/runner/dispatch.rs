@@ -326,7 +326,7 @@ impl<'a> Dispatcher<'a> {
         let lost = attempt.settle(&outcome, self.plan.run.map(|_| &*record))?;
         for id in &lost {
             self.progress.note(format_args!(
-                "job {id} was cancelled or released while it ran, so its outcome is not stored"
+                "job {id} was cancelled while it ran, or given back since this process seemed dead, so its outcome is not stored"
             ));
         }
         self.progress.record(&attempt, &outcome, jobs - lost.len() as u64);
