@@ -94,9 +94,11 @@ impl Model {
         }
     }
 
+    /// Jobs that wait again come first, since they may hold back one that would be released.
     fn settle(&mut self) {
-        while let Some((id, state)) =
-            self.jobs.iter().find_map(|(id, job)| Some((*id, self.next_state(job)?)))
+        while let Some((id, state)) = (self.jobs.iter())
+            .filter_map(|(id, job)| Some((*id, self.next_state(job)?)))
+            .min_by_key(|(_, state)| (*state != State::Waiting, *state == State::Ready))
         {
             self.set(id, state).is_blocked = state == State::Cancelled;
         }
