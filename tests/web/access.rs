@@ -167,3 +167,15 @@ fn no_value_of_any_field_is_more_than_an_error() {
     assert_eq!(client.post(&format!("do=push&queue=q&payload={}", "1".repeat(1 << 20))).status, 413);
     assert_eq!(client.post(&format!("do=retry{}", "&id=1".repeat(400))).status, 400);
 }
+
+#[test]
+fn with_payloads_hidden_only_the_first_line_of_an_error_shows() {
+    let store = Store::temporary().unwrap();
+    let (queue, client) = (json_queue(&store, "q"), Client(Client::new(&store).0.hide_payloads(true)));
+    queue.push(&1.into()).and_then(|_| queue.try_claim()?.unwrap().fail("exit code 1\nsecret")).unwrap();
+    for page in ["job?id=1", "queue?queue=q&state=failed", "errors?queue=q"] {
+        let text = client.get(page).text;
+        assert!(text.contains("exit code 1") && !text.contains("secret"), "{page}: {text}");
+    }
+    assert_eq!(client.get("queue?queue=q&error=secret").status, 400);
+}

@@ -191,3 +191,15 @@ fn editing_a_schedule_keeps_what_the_form_does_not_show() -> Outcome {
     assert_eq!(queue.schedules()?, []);
     Ok(())
 }
+
+#[test]
+fn the_push_form_offers_text_only_where_that_is_what_the_queue_holds() {
+    let store = Store::temporary().unwrap();
+    store.queue("texts").unwrap().push(&"a".to_owned()).unwrap();
+    store.queue("numbers").unwrap().push(&1_u32).unwrap();
+    json_queue(&store, "json");
+    let client = Client::new(&store);
+    let offers_text =
+        |queue| client.get(&format!("push?queue={queue}")).text.contains(r#"value="text" selected"#);
+    assert_eq!(["texts", "numbers", "json"].map(offers_text), [true, false, false]);
+}

@@ -8,8 +8,11 @@ use super::queue_head::queue_page;
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let queue = visit.queue()?;
+    // A queue of JSON takes text too, and would store what was meant as an object as a string.
+    let rules = visit.store().payload_rules(queue.name())?;
+    let is_text = rules.codec() == sledq::Codec::Bincode && rules.check_text("text").is_ok();
     let fields = html! {
-        (payload_fields(None, false, "It must fit the type of the queue's other jobs."))
+        (payload_fields(None, is_text, "It must fit the type of the queue's other jobs."))
         (blank_field("Score, lowest first", "score", "0"))
         (blank_field("Delay", "delay", "such as 10m"))
         (blank_field("Group", "group", "none"))
