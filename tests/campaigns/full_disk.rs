@@ -134,6 +134,30 @@ fn a_store_at_its_quota_refuses_pushes_drains_and_takes_jobs_again() {
     assert_eq!(queue.store().verify().unwrap().jobs, 1);
 }
 
+/// Stands for a checkpoint that takes the space which the store has just freed for its journal.
+struct Rival(AtomicU64);
+
+impl DiskObserver for Rival {
+    fn before(&self, step: DiskStep, path: &Path) -> io::Result<()> {
+        let is_journal = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("journal-"));
+        let takes_it = step == DiskStep::Allocate
+            && is_journal
+            && self.0.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        if takes_it { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+}
+
+#[test]
+fn a_drain_spends_more_of_the_reserve_if_what_it_freed_is_taken() {
+    let (dir, rival) = (tempfile::tempdir().unwrap(), Arc::new(Rival(AtomicU64::new(0))));
+    let queue = Store::options().observe_disk(rival.clone()).open(dir.path()).unwrap().queue("jobs").unwrap();
+    queue.push_batch(&vec![payload(0, 50); 10_000]).unwrap();
+    rival.0.store(2, SeqCst);
+    while rival.0.load(SeqCst) > 0 {
+        queue.try_claim().unwrap().unwrap().release().unwrap();
+    }
+}
+
 struct Mount(PathBuf);
 
 fn system(command: &mut Command) {

@@ -116,11 +116,14 @@ pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>>
 ///
 /// A full disk must not stop a taker from draining. The slots then stay due, and the timer thread reports it.
 pub(super) fn fire_due_for_taker(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
-    let were_overdue = edit.queue.schedules.arm_overdue();
-    if !were_overdue && edit.first(TreeKind::Ready).is_some() {
+    edit.queue.schedules.arm_overdue();
+    if !edit.queue.schedules.is_catching_up && edit.first(TreeKind::Ready).is_some() {
         return Ok(true);
     }
-    fire_due(edit, edit.now.wall(), budget).or_else(|error| ignore_full_disk(error).map(|()| true))
+    let is_done =
+        fire_due(edit, edit.now.wall(), budget).or_else(|error| ignore_full_disk(error).map(|()| true))?;
+    edit.queue.schedules.is_catching_up &= !is_done;
+    Ok(is_done)
 }
 
 /// Fires a slice of the schedules that were due by `until`, and returns whether that was all of them. After

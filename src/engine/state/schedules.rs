@@ -13,6 +13,8 @@ pub(crate) struct Schedules {
     /// Those that missed a slot while the store was closed. The first taker arms them, so that a
     /// program can first edit or remove them, and looking into a store fires nothing.
     overdue: Vec<String>,
+    /// From then until they have fired, which may take that taker several steps.
+    pub is_catching_up: bool,
     last_number: i64,
 }
 
@@ -71,10 +73,9 @@ impl Schedules {
         }
     }
 
-    /// Returns whether there were any.
-    pub fn arm_overdue(&mut self) -> bool {
+    pub fn arm_overdue(&mut self) {
         let overdue = std::mem::take(&mut self.overdue);
         overdue.iter().for_each(|name| self.arm(name));
-        !overdue.is_empty()
+        self.is_catching_up |= !overdue.is_empty();
     }
 }

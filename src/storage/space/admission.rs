@@ -94,12 +94,19 @@ impl Admission {
             capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES)
         };
         let target = needed + step;
-        match journal.grow(target) {
-            Err(error) if error.is_disk_full() && target - capacity <= self.reserve.reachable_bytes() => {
-                self.reserve.spend(target - capacity)?;
-                journal.grow(target)
+        loop {
+            let had_reserve = self.reserve.held_bytes() > 0;
+            match journal.grow(target) {
+                // More than once, since a running checkpoint may be quicker to take what was freed.
+                Err(error)
+                    if error.is_disk_full()
+                        && had_reserve
+                        && target - capacity <= self.reserve.reachable_bytes() =>
+                {
+                    self.reserve.spend(target - capacity)?
+                }
+                grown => return grown,
             }
-            grown => grown,
         }
     }
 
