@@ -6,7 +6,7 @@
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -35,6 +35,9 @@ const USUAL_PATIENCE: Duration = Duration::from_secs(30);
 /// Enough to connect again after the server has restarted.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// Beyond this, each write first does a slice of the tidying. Otherwise fast writers would outrun it for good, no
+/// vacuum would follow, and each claim would wade through more dead rows.
+const MAX_SLICES_BEHIND: u32 = 1;
 
 /// A store on a server, as this process has it open.
 pub struct Remote {
@@ -55,6 +58,8 @@ pub struct Remote {
     beating: Mutex<()>,
     /// How many moves this process has folded since it last had the tables vacuumed.
     pub moves_folded: AtomicI64,
+    /// How many slices of tidying in a row have left more to do.
+    slices_behind: AtomicU32,
     pub session: Session,
     pub definitions: Definitions,
     pub waking: Waking,
@@ -94,6 +99,7 @@ impl Remote {
             tidying: Mutex::default(),
             beating: Mutex::default(),
             moves_folded: 0.into(),
+            slices_behind: 0.into(),
             session: Session::new(),
             definitions: Definitions::default(),
             waking: Waking::new(),
@@ -188,6 +194,9 @@ impl Remote {
                     return Ok(decode(rows)?);
                 }
             }
+            if self.slices_behind.load(Relaxed) > MAX_SLICES_BEHIND && TimeLimit::end().is_none() {
+                self.tidy_slice(connection)?;
+            }
             // What was never sent is not in doubt.
             connection.connect()?;
             let request = self.last_request.fetch_add(1, Relaxed) + 1;
@@ -271,6 +280,15 @@ impl Remote {
                 return joined.map(drop);
             }
         }
+    }
+
+    /// Returns whether that was all.
+    pub fn tidy_slice(&self, connection: &mut Connection) -> Result<bool, Failure> {
+        let (is_done, moves): (bool, i64) = self.ask(connection, &call!("tidy"), Form::Upkeep)?;
+        self.moves_folded.fetch_add(moves, Relaxed);
+        self.slices_behind
+            .store(if is_done { 0 } else { self.slices_behind.load(Relaxed).saturating_add(1) }, Relaxed);
+        Ok(is_done)
     }
 
     /// The call that left them has committed, so a failure here is not its own. The next upkeep tries again.

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::postgres::link::call::call;
 use crate::backend::postgres::link::connections::{Connection, NO_SLOT};
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::link::schema::BUSY_TABLES;
-use crate::backend::postgres::remote::{Form, Remote};
+use crate::backend::postgres::remote::Remote;
 use crate::backend::postgres::state::time_limit::TimeLimit;
 use crate::model::{Error, Result};
 
@@ -31,10 +30,7 @@ impl Remote {
     pub fn tidy_on(&self, connection: &mut Connection) -> Result<(), Failure> {
         loop {
             self.is_untidy.store(false, Relaxed);
-            let tidied = self.ask::<(bool, i64)>(connection, &call!("tidy"), Form::Upkeep);
-            let (is_done, moves) = tidied.inspect_err(|_| self.is_untidy.store(true, Relaxed))?;
-            self.moves_folded.fetch_add(moves, Relaxed);
-            if is_done {
+            if self.tidy_slice(connection).inspect_err(|_| self.is_untidy.store(true, Relaxed))? {
                 return Ok(());
             }
         }
