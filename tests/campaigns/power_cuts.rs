@@ -58,7 +58,6 @@ fn a_power_cut_spares_large_checkpoints_and_payloads() {
 /// reuses segments, and the index grows enough to be rebuilt.
 #[test]
 fn a_power_cut_spares_transactions_that_span_many_of_sleds_segments() {
-    const QUEUES: usize = 2500;
     campaign::run(
         "power cuts, large transactions",
         |tally| tally.get("images") >= size(3, 200),
@@ -68,8 +67,9 @@ fn a_power_cut_spares_transactions_that_span_many_of_sleds_segments() {
             let observer = Observer::new(&root, rng.fork(), 12, 50_000);
             let store = Store::options().observe_disk(observer.clone()).open(&root).unwrap();
             let mut workload = Workload::attach(&store, 0, rng.fork(), 1000).unwrap();
-            let queues =
-                Vec::from_iter((0..QUEUES).map(|number| store.queue::<u8>(&number.to_string()).unwrap()));
+            let queues = Vec::from_iter(
+                (0..size(800, 2500)).map(|number| store.queue::<u8>(&number.to_string()).unwrap()),
+            );
             for round in 0..size(2, 8) {
                 for queue in &queues {
                     if round % 2 == 0 {
