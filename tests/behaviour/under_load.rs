@@ -4,6 +4,14 @@ use sledq::{Error, JobOptions, MissedSlots, Schedule, State, Store};
 
 use crate::support::*;
 
+/// An owner learns of a client's waiters a moment after they are counted, and in their order. So once a later one
+/// has been woken, it knows them all.
+fn let_the_line_form(store: &Store) -> sledq::Result<()> {
+    let marker = store.queue::<()>("marker")?;
+    let taker = blocked(&marker, |marker| marker.pop());
+    marker.push(&()).and_then(|_| taker.join()).map(drop)
+}
+
 #[test]
 fn a_batch_that_waits_is_not_overtaken_by_single_pushes() -> Outcome {
     let store = Fixture::new();
@@ -11,6 +19,7 @@ fn a_batch_that_waits_is_not_overtaken_by_single_pushes() -> Outcome {
     queue.push_batch(&[0; 10])?;
     let batch = blocked(&queue, |queue| queue.push_batch(&[1; 5]));
     let single = blocked(&queue, |queue| queue.push(&2));
+    let_the_line_form(&store)?;
     assert_eq!(queue.pop_batch(4)?, [0; 4]);
     assert_fails!(queue.try_push(&3), Error::Full { .. });
 
@@ -39,6 +48,7 @@ fn a_pusher_that_gives_up_lets_the_next_one_in() -> Outcome {
     let mut transaction = store.transaction();
     transaction.push(&other, &0).and(transaction.push(&queue, &1)).and(transaction.push(&queue, &1))?;
     let batch = blocked(&queue, |_| transaction.commit());
+    let_the_line_form(&store)?;
     let single = blocked(&queue, |queue| queue.push(&2));
     other.close();
     queue.set_max(2)?;
