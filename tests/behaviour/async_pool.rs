@@ -110,8 +110,11 @@ fn handlers_that_are_dropped_give_their_attempts_back() -> Outcome {
         } else {
             drop(running);
         }
-        wait_until(|| queue.len() == 1);
-        assert_eq!(store.stored(id).attempts(), 0);
+        // One read, since a take that was under way may hold the job for a moment before it gives it back too.
+        wait_until(|| {
+            let job = store.stored(id);
+            (job.state(), job.attempts()) == (State::Ready, 0)
+        });
     }
     Ok(())
 }
