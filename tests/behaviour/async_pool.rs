@@ -110,11 +110,14 @@ fn handlers_that_are_dropped_give_their_attempts_back() -> Outcome {
         } else {
             drop(running);
         }
+        wait_until(|| queue.len() == 1);
         // One read, since a take that was under way may hold the job for a moment before it gives it back too.
+        let mut job = store.stored(id);
         wait_until(|| {
-            let job = store.stored(id);
-            (job.state(), job.attempts()) == (State::Ready, 0)
+            job = store.stored(id);
+            job.state() == State::Ready
         });
+        assert_eq!(job.attempts(), 0);
     }
     Ok(())
 }
