@@ -13,6 +13,11 @@ use sledq::{Error, PersistentQueue, Store, StoreOptions};
 
 use crate::campaign::{self, Case, Tally, size};
 
+/// More than a job takes beside the padding of its payload.
+const RECORD_BYTES: u64 = 128;
+/// More than a queue without jobs takes.
+const CATALOG_BYTES: u64 = 8 << 10;
+
 fn payload(number: u64, len: usize) -> String {
     format!("{number:020}{}", "x".repeat(len))
 }
@@ -26,6 +31,18 @@ fn fill(queue: &PersistentQueue<String>, len: usize) -> u64 {
     assert!(accepted > 0, "{error}");
     assert_eq!(queue.len() as u64, accepted);
     accepted
+}
+
+/// The number of data files says nothing: a queue keeps as many completed jobs as there was room for.
+fn assert_no_garbage(path: &Path, live_bytes: u64) {
+    let entries = std::fs::read_dir(path).unwrap().map(Result::unwrap);
+    let (data, others): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| entry.file_name().to_string_lossy().starts_with("data-"));
+    assert_eq!(others.len(), 5, "one manifest, lock, reserve, journal and index: {others:?}");
+    let data_bytes: u64 = data.iter().map(|entry| bytes_under(&entry.path())).sum();
+    // A compaction leaves a file alone that is a 64th garbage.
+    let allowed_bytes = live_bytes + live_bytes / 63 + CATALOG_BYTES;
+    assert!(data_bytes <= allowed_bytes, "{data_bytes} bytes for {live_bytes} live ones: {data:?}");
 }
 
 /// `fill_the_rest` takes whatever room the store has left.
@@ -61,14 +78,9 @@ fn fill_reopen_drain_refill(
     }
     fill_the_rest(false);
     store.compact().unwrap();
+    let kept_jobs = store.verify().unwrap().jobs;
     store.close().unwrap();
-    let names: Vec<_> = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    let is_data = |name: &&std::ffi::OsString| name.to_string_lossy().starts_with("data-");
-    let data_files = names.iter().filter(is_data).count();
-    assert!(
-        names.len() - data_files == 5 && data_files <= 2,
-        "one manifest, lock, reserve, journal and index: {names:?}"
-    );
+    assert_no_garbage(path, kept_jobs * (len as u64 + RECORD_BYTES));
     tally
 }
 
@@ -212,7 +224,7 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
         |tally| tally.get("cases") >= size(4, 40),
         |Case { number, mut rng }| {
             let (dir, kind) = (tempfile::tempdir().unwrap(), ["tmpfs", "ext4"][number as usize % 2]);
-            let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..5)] << 20);
+            let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..size(2, 5))] << 20);
             let filler = mount.0.join("another program's file");
             let open_filler = || File::options().create(true).append(true).open(&filler).unwrap();
             let fill_the_rest = |is_full| {
