@@ -39,6 +39,13 @@ impl InHand {
     pub fn deliver(mut self) -> TakenJobs {
         std::mem::take(&mut self.jobs)
     }
+
+    /// Like dropping it, for a caller that waits until they are back.
+    pub async fn give_back(mut self) {
+        if let Some(errands) = self.errands.take() {
+            errands.start_reporting("returning the jobs of a stopped pool", release(&self.jobs)).await;
+        }
+    }
 }
 
 impl Drop for InHand {

@@ -3,9 +3,10 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
-use futures_util::future::{BoxFuture, Either, select};
+use futures_util::future::{BoxFuture, Either, join, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
@@ -36,18 +37,23 @@ pub(super) struct Dispatcher {
     pub errands: Errands,
     pub handlers: FxHashMap<QueueId, (QueueInfo, Handler)>,
     pub on_error: OnError,
+    /// The shutdown's timeout has passed, so handlers are dropped instead of polled.
+    pub is_out_of_time: AtomicBool,
 }
 
 /// The worker that is free again, and the queue of its job.
 type Done = (usize, QueueId);
+
+type Running<'a> = FuturesUnordered<BoxFuture<'a, Done>>;
 
 /// The error is the pool's end.
 type Taken = Result<Result<Option<InHand>, Ending>>;
 
 impl Dispatcher {
     pub async fn run(&self) -> Result<Shutdown> {
-        let (mut running, _stops) = (FuturesUnordered::new(), StopOnDrop(self));
-        let ending = match select(pin!(self.serve(&mut running)), pin!(until_stopping(&self.shared))).await {
+        let (mut running, mut taking, _stops) = (FuturesUnordered::new(), None, StopOnDrop(self));
+        let stopping = until_stopping(&self.shared);
+        let ending = match select(pin!(self.serve(&mut running, &mut taking)), pin!(stopping)).await {
             Either::Left((ending, _)) => ending,
             Either::Right(_) if self.shared.is_stopping() => Ok(Ending::Stopped),
             // That wait also ends when the store closes, and a take under way may not have heard yet.
@@ -56,6 +62,26 @@ impl Dispatcher {
         let (shared, reason) = (self.shared.clone(), *ending.as_ref().unwrap_or(&Ending::Stopped));
         self.errands.start(move |_| shared.end(reason)).await;
 
+        join(self.undo(taking), self.await_handlers(&mut running)).await;
+        self.is_out_of_time.store(true, Relaxed);
+        // A new set polls each of them, woken or not.
+        FuturesUnordered::from_iter(running).count().await;
+        // It has no threads to wait for.
+        ending.and_then(|_| self.shared.wait())
+    }
+
+    /// Gives back the jobs of a take that the stop has overtaken.
+    async fn undo(&self, taking: Option<Errand<Taken>>) {
+        let Some(errand) = taking else { return };
+        match errand.await {
+            Ok(Ok(Some(in_hand))) => in_hand.give_back().await,
+            Ok(_) => {}
+            Err(error) => self.on_error.report(&error),
+        }
+    }
+
+    /// Up to the shutdown's timeout.
+    async fn await_handlers(&self, running: &mut Running<'_>) {
         let watches = self.shared.backend.watches();
         let deadline = Deadline::after(self.shared.shutdown_timeout, &watches.clock);
         let timeout = async {
@@ -66,14 +92,16 @@ impl Dispatcher {
                 timer.await;
             }
         };
-        select(running.by_ref().count(), pin!(timeout)).await;
-        // It has no threads to wait for.
-        ending.and_then(|_| self.shared.wait())
+        select(running.count(), pin!(timeout)).await;
     }
 
-    async fn serve<'a>(&'a self, running: &mut FuturesUnordered<BoxFuture<'a, Done>>) -> Result<Ending> {
+    async fn serve<'a>(
+        &'a self,
+        running: &mut Running<'a>,
+        taking: &mut Option<Errand<Taken>>,
+    ) -> Result<Ending> {
         let (mut free, mut done) = (Vec::from_iter((0..self.shared.statuses.len()).rev()), Vec::new());
-        let (mut taking, mut idle) = (None::<Errand<Taken>>, None::<Listener>);
+        let mut idle = None::<Listener>;
         poll_fn(|context| {
             loop {
                 while let Poll::Ready(Some((worker, queue))) = running.poll_next_unpin(context) {
@@ -83,13 +111,13 @@ impl Dispatcher {
                 // A job that has ended may let another start, or may have been the last.
                 idle.take_if(|listener| !done.is_empty() || listener.poll_unpin(context).is_ready());
                 if taking.is_none() && idle.is_none() && !free.is_empty() {
-                    taking = Some(self.take(std::mem::take(&mut done), free.len().min(MAX_TAKE)));
+                    *taking = Some(self.take(std::mem::take(&mut done), free.len().min(MAX_TAKE)));
                 }
                 let Some(Poll::Ready(taken)) = taking.as_mut().map(|errand| errand.poll_unpin(context))
                 else {
                     return Poll::Pending;
                 };
-                taking = None;
+                *taking = None;
                 match taken? {
                     Ok(Some(in_hand)) => running.extend(
                         in_hand.deliver().into_iter().filter_map(|job| Some(self.start(job, free.pop()?))),
@@ -145,6 +173,7 @@ impl Dispatcher {
             if let Some(((_, handler), attempt)) = served.zip(unfinished.0.clone()) {
                 let verdict = self.handle(handler, &attempt).await;
                 unfinished.0.take();
+                let was_dropped = verdict.is_none();
                 #[cfg(feature = "tracing")]
                 let span = tracing::Span::current();
                 let stored = self
@@ -152,10 +181,17 @@ impl Dispatcher {
                     .call(move |backend| {
                         #[cfg(feature = "tracing")]
                         let _entered = span.enter();
-                        verdict.store(backend, &attempt.shared, &attempt.job)
+                        match &verdict {
+                            Some(verdict) => verdict.store(backend, &attempt.shared, &attempt.job),
+                            None => backend.settle_one(attempt.job.token, Settlement::Release).map(|()| None),
+                        }
                     })
                     .await;
                 stored.unwrap_or_else(Some).iter().for_each(|error| self.on_error.report(error));
+                if was_dropped {
+                    // Its status stays, for `Shutdown::unfinished`.
+                    return (worker, queue);
+                }
             }
             self.shared.note_end(worker);
             (worker, queue)
@@ -165,21 +201,26 @@ impl Dispatcher {
         Box::pin(run)
     }
 
-    async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Verdict {
+    /// `None` if the handler was dropped at the shutdown's timeout.
+    async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Option<Verdict> {
         let handled = match catch_panic(|| handler(AsyncWork(attempt.clone()))) {
             Ok(Ok(mut future)) => {
                 let polled = poll_fn(|context| {
+                    if self.is_out_of_time.load(Relaxed) {
+                        return Poll::Ready(None);
+                    }
                     catch_panic(|| future.poll_unpin(context))
                         .map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
+                        .map(Some)
                 })
                 .await;
-                catch_panic(|| drop(future)).and(polled).map(Ok)
+                catch_panic(|| drop(future)).and(polled?).map(Ok)
             }
             Ok(Err(undecodable)) => Ok(Err(undecodable)),
             Err(panic) => Err(panic),
         };
         let outputs = std::mem::take(&mut *attempt.outputs.lock());
-        Verdict::of(handled, attempt.work(outputs), &attempt.job, &self.on_error)
+        Some(Verdict::of(handled, attempt.work(outputs), &attempt.job, &self.on_error))
     }
 }
 
@@ -206,7 +247,7 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-/// Gives its job back, with the attempt, if the handler is dropped.
+/// Gives its job back, with the attempt, if the pool's future is dropped.
 struct Unfinished(Option<Arc<Attempt>>);
 
 impl Drop for Unfinished {

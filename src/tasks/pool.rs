@@ -92,8 +92,8 @@ impl AsyncPoolBuilder {
         self
     }
 
-    /// How long a shutdown waits for running handlers, 60 seconds by default. It then drops them, and their
-    /// jobs get their attempt back.
+    /// How long a shutdown waits for running handlers, 60 seconds by default. It then drops them, and ends
+    /// once their jobs are back in their queues, with the attempt.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.plan.shutdown_timeout = timeout;
         self
@@ -113,8 +113,13 @@ impl AsyncPoolBuilder {
             )));
         }
         let (shared, Plan { store, on_error, .. }) = (self.plan.start()?, self.plan);
-        let dispatcher =
-            Dispatcher { shared, errands: store.0.errands.clone(), handlers: self.handlers, on_error };
+        let dispatcher = Dispatcher {
+            shared,
+            errands: store.0.errands.clone(),
+            handlers: self.handlers,
+            on_error,
+            is_out_of_time: false.into(),
+        };
         Ok(AsyncPool { dispatcher, running: Default::default(), _store: store })
     }
 }

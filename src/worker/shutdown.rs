@@ -34,7 +34,9 @@ impl Shutdown {
 
     /// The jobs whose handlers had not returned by the timeout. Their threads go on, and can
     /// still commit while the store is open; otherwise the jobs run again after a reopen.
-    /// [`Store::close`](crate::Store::close) gives them their attempt back. An async pool has dropped their handlers, and done that already.
+    /// [`Store::close`](crate::Store::close) gives them their attempt back.
+    ///
+    /// An async pool has dropped their handlers, and the jobs are back with their attempt.
     pub fn unfinished(&self) -> &[JobId] {
         &self.unfinished
     }

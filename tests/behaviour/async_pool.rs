@@ -123,6 +123,25 @@ fn handlers_that_are_dropped_give_their_attempts_back() -> Outcome {
 }
 
 #[test]
+fn no_job_is_running_once_a_stopped_pool_has_returned() -> Outcome {
+    // More than one take holds, so that the stop meets a take that is under way.
+    const JOBS: u32 = 200;
+    for store in both_durabilities() {
+        let queue = store.numbers();
+        let ids = queue.push_batch(&Vec::from_iter(0..JOBS))?;
+        let pool = store.async_pool(JOBS as usize).serve(&queue, |_, _| pending());
+        let pool = pool.shutdown_timeout(NO_TIME).start()?;
+        let running =
+            Task::new(pool.run()).until(|| pool.workers().iter().any(|worker| worker.job().is_some()));
+        pool.stopper().stop();
+        assert!(running.finish()?.unfinished().contains(&ids[0]));
+        assert_eq!(census(&queue), "200 ready");
+        assert!(ids.iter().all(|&id| store.stored(id).attempts() == 0));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_queue_keeps_to_its_share_of_the_workers() {
     on_each_executor(|store| async move {
         let queue = store.numbers();
