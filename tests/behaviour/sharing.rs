@@ -1,7 +1,10 @@
 //! Several processes on one store: connecting, taking over, and handing over.
 
+use std::io;
 use std::path::Path;
+use std::sync::{Arc, Once};
 
+use sledq::internal::{DiskObserver, DiskStep};
 use sledq::{Error, Event, EventKind, JobOptions, Limits, ManualClock, State, Store};
 use tempfile::tempdir;
 
@@ -78,6 +81,34 @@ fn a_client_that_closes_gives_its_attempts_back() -> Outcome {
     client.close()?;
     assert_eq!(claim_now(&queue).attempt(), 1);
     assert_fails!(claim.ack(), Error::StoreClosed);
+    Ok(())
+}
+
+/// Holds a store's first step on the disk at a gate.
+struct SlowOpen(Once, Gate);
+
+impl DiskObserver for SlowOpen {
+    fn before(&self, _: DiskStep, _: &Path) -> io::Result<()> {
+        self.0.call_once(|| self.1.hold(0));
+        Ok(())
+    }
+}
+
+#[test]
+fn a_close_during_a_takeover_returns_and_frees_the_store() -> Outcome {
+    let (dir, gate) = (tempdir()?, Gate::new());
+    let (first, slow_open) = (share(&dir), Arc::new(SlowOpen(Once::new(), gate.clone())));
+    let heir = Store::options().shared(true).observe_disk(slow_open).open(&dir)?;
+    let queue = heir.queue::<u32>("q")?;
+    queue.push(&1)?;
+    first.close()?;
+    gate.arrival();
+
+    let closing = spawn(move || heir.close());
+    assert_fails!(queue.try_pop(), Error::StoreClosed);
+    gate.let_through(1);
+    closing.join()?;
+    assert_eq!(drain(&Store::open(&dir)?.queue::<u32>("q")?), [1]);
     Ok(())
 }
 

@@ -188,8 +188,9 @@ impl Route {
             Found::Here(tenure) => Link::here(&keeper.tenure.insert(tenure).owner.host, &hello),
             Found::There(connection) => Link::there(&self.path, *connection, hello),
         })?;
-        if state.untold != untold || keeper.tenure.as_ref().is_some_and(|tenure| tenure.is_over.load(Relaxed))
-        {
+        let has_stepped_down = keeper.tenure.as_ref().is_some_and(|tenure| tenure.is_over.load(Relaxed));
+        // A close that came meanwhile found no link to cut.
+        if state.end.is_some() || state.untold != untold || has_stepped_down {
             link.cut();
             return Err(Error::StoreClosed);
         }
@@ -282,7 +283,6 @@ impl Route {
             drop(self.wait_for_link(&mut state, MIN_OWNER_WAIT));
         }
         state.end = Some(Error::StoreClosed);
-        state.untold += 1;
         self.changed.notify_all();
         if let Some(link) = state.link.clone() {
             MutexGuard::unlocked(&mut state, || link.tell(&Control::Goodbye));
