@@ -62,8 +62,12 @@ impl Fixture {
 }
 
 /// `SLEDQ_BACKEND` picks the backend, so that the same tests hold each to the same behaviour.
+pub fn backend() -> String {
+    std::env::var("SLEDQ_BACKEND").unwrap_or_else(|_| "local".to_owned())
+}
+
 fn open(options: &StoreOptions, path: &Path) -> (Store, Option<Store>) {
-    match std::env::var("SLEDQ_BACKEND").as_deref().unwrap_or("local") {
+    match backend().as_str() {
         "local" => (options.open(path).unwrap(), None),
         "shared" => (options.clone().shared(true).open(path).unwrap(), None),
         "socket" => {
