@@ -95,12 +95,13 @@ impl DiskObserver for SlowOpen {
 }
 
 #[test]
-fn a_close_during_a_takeover_returns_and_frees_the_store() -> Outcome {
+fn a_close_during_a_takeover_returns_and_gives_its_attempts_back() -> Outcome {
     let (dir, gate) = (tempdir()?, Gate::new());
     let (first, slow_open) = (share(&dir), Arc::new(SlowOpen(Once::new(), gate.clone())));
     let heir = Store::options().shared(true).observe_disk(slow_open).open(&dir)?;
     let queue = heir.queue::<u32>("q")?;
-    queue.push(&1)?;
+    let id = queue.push(&1)?;
+    let _claim = claim_now(&queue);
     first.close()?;
     gate.arrival();
 
@@ -108,7 +109,29 @@ fn a_close_during_a_takeover_returns_and_frees_the_store() -> Outcome {
     assert_fails!(queue.try_pop(), Error::StoreClosed);
     gate.let_through(1);
     closing.join()?;
-    assert_eq!(drain(&Store::open(&dir)?.queue::<u32>("q")?), [1]);
+    let job = Store::open(&dir)?.job(id)?.unwrap();
+    assert_eq!((job.state(), job.attempts()), (State::Ready, 0));
+    Ok(())
+}
+
+#[test]
+fn an_owner_closes_beside_its_own_stalled_import() -> Outcome {
+    struct Stalled(Gate);
+    impl io::Read for Stalled {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            self.0.hold(0);
+            Err(io::ErrorKind::BrokenPipe.into())
+        }
+    }
+    let (dir, gate) = (tempdir()?, Gate::new());
+    let (store, input) = (share(&dir), io::BufReader::new(Stalled(gate.clone())));
+    let importer = store.clone();
+    let importing = spawn(move || importer.import(input));
+    gate.arrival();
+    spawn(move || store.close()).join()?;
+    gate.let_through(1);
+    assert!(importing.join().is_err());
+    assert_eq!(Store::open(&dir)?.verify()?.jobs, 0);
     Ok(())
 }
 

@@ -86,10 +86,9 @@ impl Caller {
             return Err(Error::Forked);
         }
         let (route, mut before, mut slot, mut session) = (&*self.route, Some(before), None, None);
-        let patience = if effort == Effort::Brief { SHORT_WAIT } else { route.owner_wait() };
         for _ in 0..MAX_TRIES {
             let mut state = route.state.lock();
-            let Some(link) = route.wait_for_link(&mut state, patience)? else { break };
+            let Some(link) = route.wait_for_link(&mut state, self.patience(effort))? else { break };
             // What an earlier try did can be found only under its session.
             if *session.get_or_insert(link.session) != link.session {
                 return Err(self.cut_short());
@@ -97,7 +96,7 @@ impl Caller {
             let is_first = before.take().map(|before| before(&mut state.ledger)).is_some();
             drop(state);
 
-            match self.try_once(&link, &mut slot, patience, |calls| call(calls, is_first)) {
+            match self.try_once(&link, &mut slot, effort, |calls| call(calls, is_first)) {
                 Err(Error::StoreClosed) => route.drop_link(&link),
                 Ok(answer) if after.is_some() => {
                     let mut state = route.state.lock();
@@ -115,22 +114,27 @@ impl Caller {
         Err(if effort == Effort::Brief { self.cut_short() } else { route.give_up(&mut route.state.lock()) })
     }
 
+    fn patience(&self, effort: Effort) -> Duration {
+        if effort == Effort::Brief { SHORT_WAIT } else { self.route.owner_wait() }
+    }
+
     fn try_once<'a, T>(
         &'a self,
         link: &Link,
         slot: &mut Option<LentSlot<'a>>,
-        patience: Duration,
+        effort: Effort,
         call: impl FnOnce(&mut dyn Calls) -> Result<T>,
     ) -> Result<T> {
         if let FarEnd::Here(_, attachment) = &link.end {
+            // A stream goes at its caller's pace and takes no job, so a close need not wait for it.
+            let _turn = Some(attachment.enter()?).filter(|_| effort != Effort::OneOwner);
             // It needs an id only if it was sent to another process before.
-            let _turn = attachment.enter()?;
             return call(&mut View::new(attachment, slot.as_ref().map(|slot| slot.1.last)));
         }
         let slot = &mut slot.get_or_insert_with(|| self.borrow_slot()).1;
         let mut connection = match slot.connection.take() {
             Some((number, connection)) if number == link.number => connection,
-            _ => Box::new(self.connect(link, patience)?),
+            _ => Box::new(self.connect(link, self.patience(effort))?),
         };
         let mut remote = Remote { connection: &mut connection, request: slot.last, is_reusable: false };
         let answer = call(&mut remote);
@@ -186,7 +190,7 @@ impl Caller {
             let link = state.link.clone();
             drop(state);
             if let Some(link) = link
-                && self.try_once(&link, &mut None, SHORT_WAIT, call).is_err()
+                && self.try_once(&link, &mut None, Effort::Brief, call).is_err()
             {
                 self.route.drop_link(&link);
             }

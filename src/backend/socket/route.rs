@@ -189,7 +189,10 @@ impl Route {
             Found::There(connection) => Link::there(&self.path, *connection, hello),
         })?;
         let has_stepped_down = keeper.tenure.as_ref().is_some_and(|tenure| tenure.is_over.load(Relaxed));
-        // A close that came meanwhile found no link to cut.
+        if state.end.is_some() {
+            // A close that came meanwhile had no link to say it on.
+            MutexGuard::unlocked(&mut state, || link.tell(&Control::Goodbye));
+        }
         if state.end.is_some() || state.untold != untold || has_stepped_down {
             link.cut();
             return Err(Error::StoreClosed);
