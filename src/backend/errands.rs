@@ -20,8 +20,15 @@ pub(crate) struct Errands(Arc<Shared>);
 struct Shared {
     backend: Arc<dyn Backend>,
     home: HomeProcess,
-    under_way: Mutex<usize>,
+    awaited: Mutex<Awaited>,
     all_done: Condvar,
+}
+
+/// The errands that a close waits for: those that began before it.
+#[derive(Default)]
+struct Awaited {
+    count: usize,
+    is_closing: bool,
 }
 
 /// Work on a helper thread. It goes on when this is dropped, and its answer is then dropped there.
@@ -32,7 +39,7 @@ impl Errands {
         Self(Arc::new(Shared {
             backend,
             home: HomeProcess::current(),
-            under_way: Mutex::new(0),
+            awaited: Mutex::default(),
             all_done: Condvar::new(),
         }))
     }
@@ -83,14 +90,16 @@ impl Errands {
         &self,
         call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
     ) -> Errand<T> {
-        *self.0.under_way.lock() += 1;
-        let under_way = UnderWay(self.0.clone());
-        Errand::start(move || call(&*{ under_way }.0.backend))
+        let under_way = UnderWay::begin(&self.0);
+        Errand::start(move || call(&*{ under_way }.shared.backend))
     }
 
-    /// Waits for those under way, so that a close undoes no ack or pop.
+    /// Waits for those under way, so that a close undoes no ack or pop. Later ones race it, as
+    /// blocking calls do, since busy tasks may never pause.
     pub fn finish(&self) {
-        self.0.all_done.wait_while(&mut self.0.under_way.lock(), |under_way| *under_way > 0);
+        let mut awaited = self.0.awaited.lock();
+        awaited.is_closing = true;
+        self.0.all_done.wait_while(&mut awaited, |awaited| awaited.count > 0);
     }
 }
 
@@ -98,14 +107,26 @@ fn report(context: &'static str, answer: Result<()>) {
     answer.err().filter(|error| !error.is_job_gone()).inspect(|error| error.report(context));
 }
 
-struct UnderWay(Arc<Shared>);
+struct UnderWay {
+    shared: Arc<Shared>,
+    is_awaited: bool,
+}
+
+impl UnderWay {
+    fn begin(shared: &Arc<Shared>) -> Self {
+        let mut awaited = shared.awaited.lock();
+        let is_awaited = !awaited.is_closing;
+        awaited.count += usize::from(is_awaited);
+        Self { shared: shared.clone(), is_awaited }
+    }
+}
 
 impl Drop for UnderWay {
     fn drop(&mut self) {
-        let mut under_way = self.0.under_way.lock();
-        *under_way -= 1;
-        if *under_way == 0 {
-            self.0.all_done.notify_all();
+        let mut awaited = self.shared.awaited.lock();
+        awaited.count -= usize::from(self.is_awaited);
+        if awaited.count == 0 {
+            self.shared.all_done.notify_all();
         }
     }
 }

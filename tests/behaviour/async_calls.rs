@@ -218,6 +218,22 @@ fn an_ack_that_was_polled_once_takes_effect_even_if_the_store_closes_next() -> O
 }
 
 #[test]
+fn a_close_does_not_wait_for_busy_tasks_to_pause() -> Outcome {
+    let [_, store] = both_durabilities();
+    let (queue, closer) = (store.numbers(), sledq::Store::clone(&store));
+    let pushers = Vec::from_iter((0..64).map(|_| {
+        let queue = queue.clone();
+        spawn(move || {
+            std::iter::repeat_with(|| Task::new(queue.push_async(&1)).finish()).find_map(Result::err)
+        })
+    }));
+    wait_until(|| queue.len() > 200);
+    spawn(move || closer.close()).join()?;
+    assert!(pushers.into_iter().all(|pusher| matches!(pusher.join(), Some(Error::StoreClosed))));
+    Ok(())
+}
+
+#[test]
 fn closing_the_store_ends_every_wait() -> Outcome {
     for store in both_durabilities() {
         let queue = store.numbers();
