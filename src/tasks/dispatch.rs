@@ -62,10 +62,7 @@ impl Dispatcher {
         let (shared, reason) = (self.shared.clone(), *ending.as_ref().unwrap_or(&Ending::Stopped));
         self.errands.start(move |_| shared.end(reason)).await;
 
-        join(self.undo(taking), self.await_handlers(&mut running)).await;
-        self.is_out_of_time.store(true, Relaxed);
-        // A new set polls each of them, woken or not.
-        FuturesUnordered::from_iter(running).count().await;
+        join(self.undo(taking), self.end_handlers(running)).await;
         // It has no threads to wait for.
         ending.and_then(|_| self.shared.wait())
     }
@@ -80,8 +77,8 @@ impl Dispatcher {
         }
     }
 
-    /// Up to the shutdown's timeout.
-    async fn await_handlers(&self, running: &mut Running<'_>) {
+    /// Awaits them up to the shutdown's timeout, then drops the rest and gives their jobs back.
+    async fn end_handlers(&self, mut running: Running<'_>) {
         let watches = self.shared.backend.watches();
         let deadline = Deadline::after(self.shared.shutdown_timeout, &watches.clock);
         let timeout = async {
@@ -92,7 +89,10 @@ impl Dispatcher {
                 timer.await;
             }
         };
-        select(running.count(), pin!(timeout)).await;
+        select(running.by_ref().count(), pin!(timeout)).await;
+        self.is_out_of_time.store(true, Relaxed);
+        // A new set polls each of them, woken or not.
+        FuturesUnordered::from_iter(running).count().await;
     }
 
     async fn serve<'a>(

@@ -36,7 +36,8 @@ impl Shutdown {
     /// still commit while the store is open; otherwise the jobs run again after a reopen.
     /// [`Store::close`](crate::Store::close) gives them their attempt back.
     ///
-    /// An async pool has dropped their handlers, and the jobs are back with their attempt.
+    /// An async pool has dropped their handlers, and the jobs are back with their attempt, unless
+    /// `on_error` has heard why not.
     pub fn unfinished(&self) -> &[JobId] {
         &self.unfinished
     }
