@@ -78,6 +78,31 @@ fn a_job_that_reads_the_terminal_fails_at_once() {
     assert!(sandbox.ok("show s 1").contains("/dev/tty"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_time_limit_holds_beside_the_bar_while_nobody_reads_the_output() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q loud brief");
+    sandbox.ok("push s q slow --attempts 1 --time-limit 2s");
+    sandbox.make_gate();
+    // `brief` redraws the bar after `loud` has filled the pipe, which is not read until `slow` is stopped.
+    let job = "read x; case $x in
+        loud) seq 100000 ;;
+        brief) cat begun ;;
+        slow) exec sleep 60 >gate ;;
+    esac";
+    std::fs::write(sandbox.path("job"), job).unwrap();
+    let work = format!(
+        "mkfifo begun; {} work s q -j 3 --until-finished -- sh job | (head -c 1; : >begun; cat gate - >/dev/null)",
+        env!("CARGO_BIN_EXE_sledq")
+    );
+    let mut work =
+        in_shell(&sandbox, &format!("TERM=xterm exec timeout 30 script -qec \"{work}\" /dev/null"));
+    let _keys = work.0.stdin.take();
+    assert_eq!(work.finish().code, Some(0));
+    assert!(sandbox.ok("list s q --state failed --json").contains("time limit"));
+}
+
 #[test]
 fn a_job_that_exits_and_leaves_a_child_with_its_output_is_completed_once() {
     let ran = with_one_job().run("work s q --until-finished --time-limit 1s $ echo once; sleep 60 &");

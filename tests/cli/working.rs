@@ -119,6 +119,20 @@ fn the_second_interrupt_stops_the_whole_group_and_releases_the_job() {
 }
 
 #[test]
+fn the_second_interrupt_stops_a_run_whose_output_nobody_reads() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a");
+    let mut work = sandbox.start("work s q --json $ seq 100000");
+    work.next_line();
+    let _unread = work.0.stdout.take();
+    work.signal(Signal::INT);
+    work.next_message();
+    work.signal(Signal::INT);
+    work.finish().ends(130, "1 put back");
+    assert_eq!(sandbox.json("list s q --state ready")[0]["attempts"], 0);
+}
+
+#[test]
 fn a_rerun_resumes_after_kill_9() {
     let sandbox = Sandbox::new();
     sandbox.ok("push s q a b c");

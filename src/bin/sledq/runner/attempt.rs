@@ -14,7 +14,7 @@ use super::record::Record;
 use super::signals::KILL_REASON;
 
 /// The time between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 
 /// How an attempt ends.
 pub enum Outcome {

@@ -1,7 +1,7 @@
 //! A command's output: passing it on so that no two commands mix within a line, and keeping some of it.
 
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use indicatif::ProgressBar;
 use tempfile::SpooledTempFile;
@@ -15,6 +15,8 @@ const ERROR_TAIL_BYTES: usize = 1900;
 
 /// Whether the jobs' output so far stops in the middle of a line.
 pub static LINE_IS_OPEN: AtomicBool = AtomicBool::new(false);
+/// How many threads are passing output on.
+pub static PRINTING: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -82,19 +84,24 @@ impl Capture {
 
     /// Holds standard output throughout, so that no other job's lines come in between.
     fn pass_on(&mut self, streams: &[Stream]) {
+        // The dispatcher needs the bar, so it is never held while a pipe waits for its reader.
+        let (bar, is_on_screen) = (&self.bar, !self.bar.is_hidden() && io::stdout().is_terminal());
         let mut print = || {
             let mut stdout = io::stdout().lock();
             for &stream in streams {
                 let (waiting, tag) = (&mut self.streams[stream as usize].waiting, self.tag.as_deref());
                 if stream == Stream::Stderr {
-                    drain(waiting, tag, io::stderr().lock())?;
+                    let mut print = || drain(waiting, tag, io::stderr().lock());
+                    if is_on_screen || bar.is_hidden() { print() } else { bar.suspend(print) }?;
                 } else if let Some(last) = drain(waiting, tag, &mut stdout)? {
                     LINE_IS_OPEN.store(last != b'\n', Relaxed);
                 }
             }
             Ok(())
         };
-        let printed = if self.bar.is_hidden() { print() } else { self.bar.suspend(print) };
+        PRINTING.fetch_add(1, Relaxed);
+        let printed = if is_on_screen { bar.suspend(print) } else { print() };
+        PRINTING.fetch_sub(1, Relaxed);
         self.unwritable = self.unwritable.take().or(printed.err());
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use sledq::{AnyPayload, Claim, JobId, UntypedQueue};
 
-use super::attempt::{Attempt, Outcome};
+use super::attempt::{Attempt, GRACE, Outcome};
 use super::capture::Capture;
 use super::child::Invocation;
 use super::events::{Event, Events};
@@ -21,6 +21,8 @@ use crate::template::{Context, Input};
 
 /// How often running jobs are checked for a `cancel --kill`.
 const KILL_CHECK: Duration = Duration::from_millis(500);
+/// After the second interrupt, how long the output of stopped commands may wait for its reader.
+const LAST_WAIT: Duration = GRACE.saturating_add(Duration::from_secs(1));
 
 pub struct Dispatcher<'a> {
     plan: Plan<'a>,
@@ -43,6 +45,8 @@ pub struct Dispatcher<'a> {
     /// False once the run only waits for its running jobs.
     is_taking: bool,
     was_interrupted: bool,
+    /// Set by the second interrupt.
+    give_up_at: Option<Instant>,
     has_halted: bool,
     /// The first thing that went wrong with the run itself.
     failure: Option<CommandError>,
@@ -71,6 +75,7 @@ impl<'a> Dispatcher<'a> {
             is_watching: false,
             is_taking: true,
             was_interrupted: false,
+            give_up_at: None,
             has_halted: false,
             failure: None,
         })
@@ -91,6 +96,9 @@ impl<'a> Dispatcher<'a> {
                 }
                 return self.progress.finish(self.was_interrupted, self.failure);
             }
+            if self.give_up_at.is_some_and(|at| at <= Instant::now()) {
+                return self.give_up();
+            }
             let (now, events) = (job_time(), &self.events.receiver);
             let kill_check = (self.running > 0).then_some(self.next_kill_check);
             let alarms = self.attempts.values_mut().filter(|attempt| attempt.slot.is_some());
@@ -98,6 +106,7 @@ impl<'a> Dispatcher<'a> {
                 .filter_map(|attempt| Instant::now().checked_add(attempt.enforce(now)?))
                 .chain(next_start)
                 .chain(kill_check)
+                .chain(self.give_up_at)
                 .min()
             {
                 Some(deadline) => events.recv_deadline(deadline).ok(),
@@ -108,6 +117,19 @@ impl<'a> Dispatcher<'a> {
                 self.handle(event).unwrap_or_else(|failure| self.wind_down(failure));
             }
         }
+    }
+
+    /// Puts back the jobs whose output is still not through, so that a resumed run prints it.
+    fn give_up(mut self) -> Summary {
+        for mut attempt in std::mem::take(&mut self.attempts).into_values() {
+            attempt.abort();
+            let jobs = attempt.jobs();
+            match attempt.settle(&Outcome::Released, None) {
+                Ok(lost) => self.progress.record(&attempt, &Outcome::Released, jobs - lost.len() as u64),
+                Err(error) => self.wind_down(error.into()),
+            }
+        }
+        self.progress.finish(true, self.failure)
     }
 
     fn look_for_kills(&mut self) -> Result<()> {
@@ -257,6 +279,7 @@ impl<'a> Dispatcher<'a> {
             // The thread that is watching would sleep through the queue's end, so another is needed.
             Event::Fed => (self.plan.until, self.is_watching) = (Until::Finished, false),
             Event::Interrupted if self.was_interrupted => {
+                self.give_up_at.get_or_insert_with(|| Instant::now() + LAST_WAIT);
                 self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()).for_each(Attempt::abort);
             }
             Event::Interrupted => {

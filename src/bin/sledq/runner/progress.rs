@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
 use super::attempt::{Attempt, Outcome};
-use super::capture::LINE_IS_OPEN;
+use super::capture::{LINE_IS_OPEN, PRINTING};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count, note, print};
 
@@ -116,6 +116,8 @@ pub struct Summary {
 impl Summary {
     /// Prints the tally, and gives the exit code. `advice` is for a queue that holds failed jobs.
     pub fn conclude(self, queue: &sledq::UntypedQueue, json: bool, advice: &str) -> Result {
+        // A thread that the run gave up on may hold standard output for good.
+        let json = json && PRINTING.load(Relaxed) == 0;
         match self.failure {
             Some(CommandError::ClosedPipe) if self.tally.failed > 0 => return Ok(Status::JobsFailed),
             Some(failure) => return Err(failure),
