@@ -41,10 +41,8 @@ impl InHand {
     }
 
     /// Like dropping it, for a caller that waits until they are back.
-    pub async fn give_back(mut self) {
-        if let Some(errands) = self.errands.take() {
-            errands.start_reporting("returning the jobs of a stopped pool", release(&self.jobs)).await;
-        }
+    pub fn give_back(&mut self, context: &'static str) -> Option<Errand<()>> {
+        Some(self.errands.as_ref()?.start_reporting(context, release(&std::mem::take(&mut self.jobs))))
     }
 }
 
@@ -105,9 +103,9 @@ impl Parcel {
 }
 
 fn give_back(content: &mut Option<Content>) {
-    if let Some(Content::Taken(Ok(TakeOutcome::Taken(InHand { jobs, errands: Some(errands) })))) = content {
-        let errand =
-            errands.start_reporting("returning the jobs of an idle future", release(&std::mem::take(jobs)));
+    if let Some(Content::Taken(Ok(TakeOutcome::Taken(in_hand)))) = content
+        && let Some(errand) = in_hand.give_back("returning the jobs of an idle future")
+    {
         *content = Some(Content::GivingBack(errand));
     }
 }

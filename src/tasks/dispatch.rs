@@ -71,7 +71,11 @@ impl Dispatcher {
     async fn undo(&self, taking: Option<Errand<Taken>>) {
         let Some(errand) = taking else { return };
         match errand.await {
-            Ok(Ok(Some(in_hand))) => in_hand.give_back().await,
+            Ok(Ok(Some(mut in_hand))) => {
+                if let Some(errand) = in_hand.give_back("returning the jobs of a stopped pool") {
+                    errand.await;
+                }
+            }
             Ok(_) => {}
             Err(error) => self.on_error.report(&error),
         }

@@ -85,14 +85,15 @@ impl Capture {
     /// Holds standard output throughout, so that no other job's lines come in between.
     fn pass_on(&mut self, streams: &[Stream]) {
         // The dispatcher needs the bar, so it is never held while a pipe waits for its reader.
-        let (bar, is_on_screen) = (&self.bar, !self.bar.is_hidden() && io::stdout().is_terminal());
+        let (bar, has_bar) = (&self.bar, !self.bar.is_hidden());
+        let is_on_screen = has_bar && io::stdout().is_terminal();
         let mut print = || {
             let mut stdout = io::stdout().lock();
             for &stream in streams {
                 let (waiting, tag) = (&mut self.streams[stream as usize].waiting, self.tag.as_deref());
                 if stream == Stream::Stderr {
                     let mut print = || drain(waiting, tag, io::stderr().lock());
-                    if is_on_screen || bar.is_hidden() { print() } else { bar.suspend(print) }?;
+                    if has_bar && !is_on_screen { bar.suspend(print) } else { print() }?;
                 } else if let Some(last) = drain(waiting, tag, &mut stdout)? {
                     LINE_IS_OPEN.store(last != b'\n', Relaxed);
                 }
