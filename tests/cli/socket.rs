@@ -99,10 +99,13 @@ fn stalled_clients_hold_up_neither_commands_nor_the_close() {
 
 #[test]
 fn random_calls_leave_the_store_sound() {
-    /// All but the last, a backup, which would write wherever it is told.
-    const VERBS: u8 = 60;
+    /// More than there are, so that new calls are tried too.
+    const VERBS: u8 = 80;
     let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(1));
-    let (store, session) = (sandbox.serve(), Session::start(&sandbox));
+    // The owner is a process that works in the sandbox, so no call can write to the test's own directory.
+    let mut owner = sandbox.start("serve s");
+    assert!(owner.next_message().contains("serving"));
+    let session = Session::start(&sandbox);
     sandbox.ok("push s q a b c --batch b");
     let (mut stream, mut answered) = (session.connect(&sandbox, b""), 0);
     for number in 1..10_000_u64 {
@@ -120,8 +123,11 @@ fn random_calls_leave_the_store_sound() {
         }
     }
     assert!(answered > 100, "{answered}");
-    store.verify().unwrap();
+    sandbox.ok("verify s");
     sandbox.ok("push s other a");
+    let made = std::fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(Vec::from_iter(made), ["s"], "a backup went to a relative path");
+    assert!(owner.0.try_wait().unwrap().is_none());
 }
 
 #[test]

@@ -97,7 +97,12 @@ impl Calls for View<'_> {
         fn extend(claims: by_ref [LeaseToken], duration: by_value Duration) -> LostClaims;
         fn take_for_pool(pool: by_value PoolId, done: by_ref [QueueId], max: by_value usize, wait: by_value Wait) -> PoolTake;
         fn holds(topic: by_value Topic) -> bool;
-        fn backup(path: by_ref Path) -> ();
+    }
+
+    fn backup(&mut self, path: &Path) -> Result<()> {
+        // A relative path would land in the owner's working directory, which the client does not know.
+        refuse_if(path.is_relative())?;
+        self.local.backup(path)
     }
 
     fn open_queue(&mut self, name: &str, options: &QueueOptions) -> Result<(QueueInfo, QueueStatus)> {
