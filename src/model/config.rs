@@ -184,9 +184,17 @@ pub(crate) fn check_is_no_url(path: &std::path::Path) -> Result<()> {
     let is_url = text.split_once(":/").is_some_and(|(scheme, rest)| {
         scheme.len() > 1
             && !scheme.contains(['/', '\\'])
-            && (scheme.starts_with("postgres") || rest.contains('@'))
+            && (scheme.contains("postgres") || rest.starts_with('/') || rest.contains('@'))
     });
-    if (is_url || text.starts_with("host=") && text.contains(' ')) && !path.exists() {
+    // As in `user:password@host/database`.
+    let has_login =
+        text.split_once('@').is_some_and(|(login, _)| login.contains(':') && !login.contains(['/', '\\']));
+    let is_list_of_settings = text.contains([' ', ';'])
+        && ["host=", "hostaddr=", "dbname=", "user=", "server="].iter().any(|key| text.starts_with(key));
+    let has_password = text.contains("password=") || text.contains("pwd=");
+    if (is_url || text.starts_with("jdbc:") || has_login || is_list_of_settings || has_password)
+        && !path.exists()
+    {
         let reason = "that looks like a server's address, and a directory is needed here; a store on a server is written postgres://USER@HOST/DATABASE, needs the feature `postgres`, and is opened by `Store::connect_postgres`";
         return Err(Error::Unsupported { reason: reason.to_owned() });
     }

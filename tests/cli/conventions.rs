@@ -1,4 +1,4 @@
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Running, Sandbox};
 
 #[test]
 fn looking_creates_neither_a_store_nor_a_queue() {
@@ -60,4 +60,27 @@ fn every_command_has_an_example() {
     for name in names.into_iter().chain(["schedule add", "schedule list", "schedule remove"]) {
         assert!(sandbox.ok(&format!("{name} --help")).contains("Example"), "{name}");
     }
+}
+
+#[test]
+fn a_servers_address_never_becomes_a_directory_and_its_password_is_not_shown() {
+    let sandbox = Sandbox::new();
+    for address in [
+        "jdbc:postgresql://h/app?password=hunter2",
+        "jdbc:postgresql:app",
+        "redis://h:6379/0",
+        "dbname=app password=hunter2",
+        "Server=h;Database=app;Pwd=hunter2",
+        "app:hunter2@h/app",
+    ] {
+        let ran = Running(sandbox.command("push").args([address, "q", "a"]).spawn().unwrap()).finish();
+        ran.ends(1, "looks like a server's address");
+        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+    }
+    let ran = sandbox.run("push s q --from mysql://app:hunter2@h/app");
+    ran.ends(1, "cannot read \"mysql://...\"");
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 0);
+    ["at-12:30/s", "host=a/s", "me@home/s"]
+        .iter()
+        .for_each(|name| drop(sandbox.ok(&format!("push {name} q a"))));
 }

@@ -71,15 +71,19 @@ impl CommandError {
     }
 }
 
-/// A URL in the place of a file or a name would be quoted with its password.
+/// A server's address in the place of a file or a name would be quoted with its password.
 pub fn without_urls(message: String) -> String {
-    let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());
-    let urls = arguments.filter(|text| text.starts_with("postgres") && text.contains("://"));
-    let has_password = |url: &String| {
-        url.contains("password=")
-            || url.split_once('@').is_some_and(|(user, _)| user.matches(':').count() > 1)
+    let has_password = |text: &String| {
+        let (lower, login) = (text.to_lowercase(), text.split_once("://").map(|(_, rest)| rest));
+        lower.contains("password=")
+            || lower.contains("pwd=")
+            || login.and_then(|rest| rest.split_once('@')).is_some_and(|(login, _)| login.contains(':'))
     };
-    urls.filter(has_password).fold(message, |message, url| message.replace(&url, "postgres://..."))
+    let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());
+    arguments.filter(has_password).fold(message, |message, text| {
+        let hidden = text.split_once("://").map_or("...".to_owned(), |(scheme, _)| format!("{scheme}://..."));
+        message.replace(&text, if has_password(&hidden) { "..." } else { &hidden })
+    })
 }
 
 impl From<Error> for CommandError {
