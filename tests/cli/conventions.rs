@@ -1,4 +1,4 @@
-use crate::sandbox::{Running, Sandbox};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn looking_creates_neither_a_store_nor_a_queue() {
@@ -73,7 +73,7 @@ fn a_servers_address_never_becomes_a_directory_and_its_password_is_not_shown() {
         "Server=h;Database=app;Pwd=hunter2",
         "app:hunter2@h/app",
     ] {
-        let ran = Running(sandbox.command("push").args([address, "q", "a"]).spawn().unwrap()).finish();
+        let ran = sandbox.run_words("push", &[address, "q", "a"]);
         ran.ends(1, "looks like a server's address");
         assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
     }

@@ -14,6 +14,7 @@ mod popping;
 mod run_inputs;
 mod running;
 mod sandbox;
+mod shell_syntax;
 mod socket;
 mod structs;
 mod terminal;

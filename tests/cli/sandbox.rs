@@ -58,6 +58,19 @@ impl Sandbox {
         self.start(line).finish()
     }
 
+    /// For words that have spaces, which follow those of `line`.
+    pub fn run_words(&self, line: &str, words: &[&str]) -> Ran {
+        Running(self.command(line).args(words).spawn().unwrap()).finish()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub fn pipe(&self, input: impl AsRef<[u8]>, line: &str) -> Ran {
         self.feed(input, line).finish()
     }

@@ -12,11 +12,13 @@ use crate::output::note;
 
 pub type Result<T = Status, E = CommandError> = std::result::Result<T, E>;
 
-/// The exit codes. clap ends with 2 on wrong usage.
+/// The exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Done = 0,
     Error = 1,
+    /// clap ends with this too.
+    Usage = 2,
     JobsFailed = 3,
     NothingToPop = 4,
     Busy = 5,
@@ -37,6 +39,10 @@ pub enum CommandError {
 impl CommandError {
     pub fn new(message: impl Display) -> Self {
         Self::Error { status: Status::Error, message: message.to_string() }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::Error { status: Status::Usage, message: message.to_string() }
     }
 
     /// For a write to standard output.

@@ -50,7 +50,7 @@ pub struct Work {
 
 impl Work {
     pub fn run(self) -> Result {
-        let template = self.read_command()?;
+        let template = self.flags.guard(self.read_command()?, &self.command)?;
         let plan = Plan {
             flags: &self.flags,
             template: &template,

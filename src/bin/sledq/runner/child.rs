@@ -88,9 +88,6 @@ impl Invocation {
                 | Errno::NAMETOOLONG
                 | Errno::LOOP,
             ) if self.payload_names_program => Ok(format!("cannot start {program:?}: {cause}")),
-            Some(Errno::NOENT) if program.as_encoded_bytes().contains(&b' ') => Err(format!(
-                "cannot start {program:?}: {cause}; no shell reads the command, so give its words one by one, or use `sh -c`"
-            )),
             Some(Errno::NOENT | Errno::ACCESS) => {
                 Err(format!("cannot start {program:?}: {cause}; check the command"))
             }

@@ -13,6 +13,7 @@ pub mod record;
 mod signals;
 mod threads;
 
+use std::ffi::OsStr;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use self::progress::Summary;
 pub use self::signals::KILL_REASON;
 pub use self::threads::spawn;
 use crate::args;
+use crate::exit::{CommandError, Result};
 use crate::template::Template;
 
 #[derive(Args)]
@@ -46,6 +48,20 @@ pub struct RunnerArgs {
     /// Show no progress bar
     #[arg(long)]
     no_progress: bool,
+    /// Pass on words such as ; and > as they are, and put any input into the script of `sh -c`
+    #[arg(long)]
+    literal: bool,
+}
+
+impl RunnerArgs {
+    /// `template` was made of `words`.
+    pub fn guard(&self, template: Template, words: &[impl AsRef<OsStr>]) -> Result<Template> {
+        if self.literal {
+            Ok(template)
+        } else {
+            template.without_shell_syntax(words).map_err(CommandError::usage)
+        }
+    }
 }
 
 /// How a queue is to be worked.

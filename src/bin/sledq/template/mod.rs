@@ -2,6 +2,7 @@
 
 mod input;
 mod placeholder;
+pub mod shell;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -15,6 +16,8 @@ const WHOLE_INPUT: Piece = Piece::Value(Selector::All, Part::Whole);
 pub struct Template {
     words: Vec<Vec<Piece>>,
     layout: Layout,
+    /// The word after `sh -c`, if it has inputs in it that must not become code.
+    script: Option<usize>,
 }
 
 /// What a command's inputs are made of.
@@ -40,7 +43,11 @@ impl Template {
         let parse = |word: &OsStr| {
             placeholder::parse(word.as_bytes()).map_err(|reason| format!("in {word:?}, {reason}"))
         };
-        Ok(Self { words: words.iter().map(|word| parse(word.as_ref())).collect::<Result<_, _>>()?, layout })
+        Ok(Self {
+            words: words.iter().map(|word| parse(word.as_ref())).collect::<Result<_, _>>()?,
+            layout,
+            script: None,
+        })
     }
 
     /// Only `token` stands for the input.
@@ -49,7 +56,20 @@ impl Template {
             let texts: Vec<_> = token.map_or(vec![word.as_str()], |token| word.split(token).collect());
             texts.into_iter().flat_map(|text| [WHOLE_INPUT, Piece::Text(text.into())]).skip(1).collect()
         };
-        Self { words: words.iter().map(pieces).collect(), layout: Layout::Text }
+        Self { words: words.iter().map(pieces).collect(), layout: Layout::Text, script: None }
+    }
+
+    /// Refuses a shell's syntax among `words`, which it was made of, and from now on any input that would be code
+    /// in a shell's script.
+    pub fn without_shell_syntax(self, words: &[impl AsRef<OsStr>]) -> Result<Self, String> {
+        shell::refuse_syntax(words)?;
+        let mixes_text_and_input = |pieces: &Vec<Piece>| {
+            pieces.iter().any(|piece| matches!(piece, Piece::Value(..)))
+                && pieces.iter().any(|piece| matches!(piece, Piece::Text(text) if !text.is_empty()))
+        };
+        let script = shell::find_script(words)
+            .filter(|&index| self.words.get(index).is_some_and(mixes_text_and_input));
+        Ok(Self { script, ..self })
     }
 
     pub fn has_placeholder(&self) -> bool {
@@ -83,11 +103,24 @@ impl Template {
                 _ => {}
             }
         }
+        self.check_script(&Context { inputs: std::slice::from_ref(input), number: 1, slot: 1 })
+    }
+
+    fn check_script(&self, context: &Context) -> Result<(), String> {
+        let mut before = Vec::new();
+        for piece in self.script.iter().flat_map(|&index| &self.words[index]) {
+            let values = self.values(piece, context)?;
+            if matches!(piece, Piece::Value(..)) && !values.is_empty() {
+                shell::refuse_code(&before, &values)?;
+            }
+            before.extend(values.concat());
+        }
         Ok(())
     }
 
     /// The program and its arguments. A placeholder with several values gives a word for each.
     pub fn fill(&self, context: &Context) -> Result<Vec<OsString>, String> {
+        self.check_script(context)?;
         let mut words = Vec::new();
         for pieces in &self.words {
             // `None` until it has some text or value, which may be empty.

@@ -102,8 +102,9 @@ impl Run {
         let words =
             words.ok_or_else(|| CommandError::new("there is no command; put one between -- and :::"))?;
         let inputs = self.inputs.open(parts.map(<[_]>::to_vec).collect())?;
-        let template =
-            Arc::new(Template::parse(words, inputs.layout()).map_err(CommandError::new)?.or_input_last());
+        let template = Template::parse(words, inputs.layout()).map_err(CommandError::new)?;
+        let template = Arc::new(self.flags.guard(template.or_input_last(), words)?);
+        self.then.iter().try_for_each(|step| step.check(&self.flags))?;
         let description = ownership::describe(words, inputs.kind(), self.max_args);
         let arrivals = inputs.start(template.clone(), self.max_args)?;
         if self.dry_run {

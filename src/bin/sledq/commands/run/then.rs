@@ -5,11 +5,10 @@ use sledq::{Hold, JobOptions, Store, UntypedQueue};
 use super::{Run, ownership};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
-use crate::runner::{Dispatcher, Events, Printing, Until};
+use crate::runner::{Dispatcher, Events, Printing, RunnerArgs, Until};
 use crate::template::{Layout, Template};
 
 const DESCRIPTION: &str = "sledq run --then";
-const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>"];
 
 #[derive(Clone)]
 pub struct FinalStep {
@@ -21,12 +20,12 @@ impl FinalStep {
         let words = shlex::split(text)
             .filter(|words| !words.is_empty())
             .ok_or("name a command, and close each quote")?;
-        match words.iter().find(|word| SHELL_OPERATORS.contains(&word.as_str())) {
-            Some(operator) => {
-                Err(format!("no shell reads it, so {operator} would be an argument; write \"sh -c '...'\""))
-            }
-            None => Ok(Self { words }),
-        }
+        Ok(Self { words })
+    }
+
+    pub fn check(&self, flags: &RunnerArgs) -> Result<()> {
+        let checked = flags.guard(Template::with_token(&self.words, None), &self.words);
+        checked.map(drop).map_err(|refusal| refusal.reword(|message| format!("in --then, {message}")))
     }
 
     /// It is due if all inputs have succeeded, and it has not run since the last of them.

@@ -1,0 +1,109 @@
+//! Commands that were written for a shell. None reads them, so `rm {} && touch keep` would remove `keep`.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+const OPERATORS: [&str; 8] = ["|", "||", "|&", "&", "&&", ";", "<<", "<<<"];
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
+const ADVICE: &str = "run a shell and pass it the input, as in `sh -c 'gzip <\"$1\" >\"$1.gz\"' sh {}`";
+
+/// Fails if the command holds a word that only a shell would understand.
+pub fn refuse_syntax(words: &[impl AsRef<OsStr>]) -> Result<(), String> {
+    let script = find_script(words);
+    for (index, word) in words.iter().enumerate().filter(|(index, _)| Some(*index) != script) {
+        let (word, is_last) = (word.as_ref().to_string_lossy(), index + 1 == words.len());
+        if index == 0 && is_whole_command(&word) {
+            return Err(format!(
+                "no shell reads the command, so {word:?} would be the name of a program; give its words one by one, or {ADVICE}"
+            ));
+        } else if word.split_whitespace().next().is_some_and(is_operator) || !is_last && ends_a_command(&word)
+        {
+            return Err(format!(
+                "no shell reads the command, so {word:?} would be an argument; {ADVICE}, or add --literal if the program wants that word"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_operator(word: &str) -> bool {
+    OPERATORS.contains(&word) || is_redirection(word)
+}
+
+/// Such as `>`, `2>&1` or `>{}.gz`, but not `<html>` or `>=2`.
+fn is_redirection(word: &str) -> bool {
+    let word = word.strip_prefix(['0', '1', '2', '&']).unwrap_or(word);
+    let target = [">>", ">|", ">&", "<&", ">", "<"].iter().find_map(|arrow| word.strip_prefix(arrow));
+    target.is_some_and(|file| file.chars().all(|c| c.is_alphanumeric() || "{}#./_-~".contains(c)))
+}
+
+/// As in `rm {}; touch keep`.
+fn ends_a_command(word: &str) -> bool {
+    let rest = [";", "&&", "||"].iter().find_map(|operator| word.strip_suffix(operator));
+    rest.is_some_and(|rest| rest.ends_with('}') && !rest.ends_with("}}") && !rest.contains(' '))
+}
+
+/// A program's name may have a space too, but then that part of its path exists.
+fn is_whole_command(program: &str) -> bool {
+    let has_syntax = |text: &str| text.contains(|c: char| c.is_whitespace() || "|&;<>".contains(c));
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    has_syntax(program)
+        && !Path::new(program).ancestors().any(|part| {
+            program.get(part.as_os_str().len()..).is_some_and(|rest| !has_syntax(rest)) && part.exists()
+        })
+        && !std::env::split_paths(&search_path).any(|directory| directory.join(program).exists())
+}
+
+/// The index of the word that follows `sh -c`.
+pub fn find_script(words: &[impl AsRef<OsStr>]) -> Option<usize> {
+    let is_shell = |word: &OsStr| {
+        Path::new(word).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
+    };
+    let mut index = words.iter().position(|word| is_shell(word.as_ref()))? + 1;
+    loop {
+        let letters = words.get(index)?.as_ref().to_str()?.strip_prefix('-')?;
+        let has = |letter| !letters.starts_with('-') && letters.contains(letter);
+        // `-o` takes a word, as in `-o pipefail`.
+        index += 1 + usize::from(has('o'));
+        if has('c') {
+            return Some(index);
+        }
+    }
+}
+
+/// Fails unless a shell reads `values` as one piece of plain text, where they follow `before` in a script.
+pub fn refuse_code(before: &[u8], values: &[Vec<u8>]) -> Result<(), String> {
+    let special: Option<&[u8]> = match open_quote(before) {
+        Some(b'\'') => Some(b"'"),
+        Some(_) => Some(b"\"$`\\"),
+        None => None,
+    };
+    let is_plain = |byte: &u8| match special {
+        Some(special) => !special.contains(byte),
+        None => !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte),
+    };
+    match values {
+        [value] if value.iter().all(is_plain) && (special.is_some() || !value.is_empty()) => Ok(()),
+        _ => Err(format!(
+            "inside the script, the shell would not read {:?} as one word; pass it as an argument, as in \
+             `sh -c 'wc -l \"$1\"' sh {{}}`, or add --literal if it is meant as code",
+            String::from_utf8_lossy(&values.join(&b' '))
+        )),
+    }
+}
+
+/// `None` also after a command substitution or a here-document has begun, since those have rules of their own.
+fn open_quote(script: &[u8]) -> Option<u8> {
+    let (mut quote, mut bytes) = (None, script.iter().copied().peekable());
+    while let Some(byte) = bytes.next() {
+        match (quote, byte, bytes.peek()) {
+            (Some(open), ..) if open == byte => quote = None,
+            (Some(b'\''), ..) => {}
+            (_, b'\\', _) => _ = bytes.next(),
+            (_, b'`', _) | (_, b'$', Some(b'(' | b'\'')) | (None, b'<', Some(b'<')) => return None,
+            (None, b'\'' | b'"', _) => quote = Some(byte),
+            _ => {}
+        }
+    }
+    quote
+}
