@@ -204,3 +204,39 @@ fn inputs_that_are_cancelled_forgotten_purged_or_dropped_count_as_the_manual_say
         assert_eq!(sandbox.ok(line).lines().count(), final_steps, "{change}");
     }
 }
+
+#[test]
+fn a_queue_keeps_its_directory_until_it_is_told_of_a_move() {
+    let sandbox = Sandbox::new();
+    for directory in ["a", "b"] {
+        std::fs::create_dir(sandbox.path(directory)).unwrap();
+        ["1", "2", "3"].iter().for_each(|name| sandbox.write(&format!("{directory}/{name}"), ""));
+    }
+    let run_in = |directory: &str, rest: &str| {
+        let mut command = sandbox.command(&format!("run ../s -j 1 {rest}"));
+        Running(command.current_dir(sandbox.path(directory)).spawn().unwrap()).finish()
+    };
+    let files = |directory| std::fs::read_dir(sandbox.path(directory)).unwrap().count();
+    run_in("a", "--halt 1 -- rm ::: 1 nope 2").ends(3, "1 input left");
+    for flags in ["", "--new-command ", "--dry-run "] {
+        run_in("b", &format!("{flags}-- rm ::: 1 3")).ends(1, "add --new-directory if the files have moved");
+    }
+    assert_eq!((files("a"), files("b")), (2, 3));
+
+    std::fs::rename(sandbox.path("a"), sandbox.path("moved")).unwrap();
+    run_in("moved", "--new-directory -- rm ::: 1").ends(3, "1 job completed");
+    run_in("moved", "-- rm ::: 3").ends(3, "1 job completed");
+    assert_eq!(files("moved"), 0);
+}
+
+#[test]
+fn a_queue_that_names_no_directory_takes_that_of_its_next_run() {
+    let sandbox = Sandbox::new();
+    let options = sledq::QueueOptions::new().codec(sledq::Codec::Json).description("sledq run -- echo");
+    sandbox.serve().queue_with("run", options).unwrap().push(&"left".to_owned()).unwrap();
+    assert_eq!(sandbox.ok("run s -k -- echo ::: new"), "left\nnew\n");
+    let mut elsewhere = sandbox.command("run . -- echo ::: a");
+    Running(elsewhere.current_dir(sandbox.path("s")).spawn().unwrap())
+        .finish()
+        .ends(1, "belongs to the directory");
+}

@@ -5,14 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use sledq::{Filter, State, UntypedQueue};
 
+use super::Run;
 use super::feed::Numbering;
 use super::inputs::{Arrivals, Entry};
-use super::{Run, ownership};
+use super::ownership::Owner;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::print_bytes;
 use crate::template::{Context, Input, Template};
 
-pub fn print_commands(run: &Run, template: &Template, description: &str, mut arrivals: Arrivals) -> Result {
+pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrivals: Arrivals) -> Result {
     let mut print_all = |queue: Option<&UntypedQueue>| {
         queue.map(|queue| print_queued(run, template, queue)).transpose()?;
         let mut numbering = Numbering::new(queue, run.max_args)?;
@@ -28,9 +29,8 @@ pub fn print_commands(run: &Run, template: &Template, description: &str, mut arr
         }
         numbering.rest().map_or(Ok(()), print_new)
     };
-    let printed = run.store.look_if_made(|store| {
-        print_all(ownership::check(store, &run.queue, description, run.new_command)?.as_ref())
-    })?;
+    let printed =
+        run.store.look_if_made(|store| print_all(owner.check(store, &run.queue, run.changes)?.as_ref()))?;
     if printed.is_none() {
         print_all(None)?;
     }

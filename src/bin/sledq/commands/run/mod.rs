@@ -16,6 +16,7 @@ use clap::{Args, ValueHint, value_parser};
 use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue};
 
 use self::inputs::{Arrivals, InputArgs};
+use self::ownership::{Changes, Owner};
 use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
@@ -67,9 +68,8 @@ pub struct Run {
     /// Run this once all inputs have succeeded. It is split at spaces and quotes, with no shell
     #[arg(long, value_name = "COMMAND", value_parser = FinalStep::parse)]
     then: Option<FinalStep>,
-    /// Go on with this queue although the command has changed
-    #[arg(long)]
-    new_command: bool,
+    #[command(flatten)]
+    changes: Changes,
     /// Print the commands that would run, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -105,16 +105,17 @@ impl Run {
         let template = Template::parse(words, inputs.layout()).map_err(CommandError::new)?;
         let template = Arc::new(self.flags.guard(template.or_input_last(), words)?);
         self.then.iter().try_for_each(|step| step.check(&self.flags))?;
-        let description = ownership::describe(words, inputs.kind(), self.max_args);
+        let owner = Owner::here(words, inputs.kind(), self.max_args)?;
         let arrivals = inputs.start(template.clone(), self.max_args)?;
         if self.dry_run {
-            return dry_run::print_commands(&self, &template, &description, arrivals);
+            return dry_run::print_commands(&self, &template, &owner, arrivals);
         }
         self.store.create(|store| {
-            if ownership::check(store, &self.queue, &description, self.new_command)?.is_none() {
+            if owner.check(store, &self.queue, self.changes)?.is_none() {
                 then::forget(store, &self.queue)?;
             }
-            let (queue, events) = (self.open_queue(store, &self.queue, description)?, Events::listen()?);
+            let (queue, events) =
+                (self.open_queue(store, &self.queue, owner.description())?, Events::listen()?);
             let summary = self.feed_and_work(&queue, &template, arrivals, &events)?;
             let is_whole = summary.failure.is_none();
             let status = self.conclude(summary, &queue)?;

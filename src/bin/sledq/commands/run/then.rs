@@ -35,9 +35,15 @@ impl FinalStep {
             note("the final step waits until every input has succeeded");
             return Ok(Status::JobsFailed);
         }
-        let (name, description) = (queue_name(inputs.name()), DESCRIPTION.to_owned());
-        ownership::check(store, &name, &description, false)?;
-        let queue = run.open_queue(store, &name, description)?;
+        let name = queue_name(inputs.name());
+        if let Some(other) = ownership::find_queue(store, &name)?
+            && other.settings()?.description() != DESCRIPTION
+        {
+            return Err(CommandError::new(format!(
+                "the final step needs the queue {name:?}, which belongs to another command; name another --queue"
+            )));
+        }
+        let queue = run.open_queue(store, &name, DESCRIPTION.to_owned())?;
         let key =
             ownership::digest(serde_json::json!([self.words, stats.totals.completed]).to_string().as_bytes());
         if queue.key_holder(&key)?.is_none() {
