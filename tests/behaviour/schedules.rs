@@ -1,5 +1,7 @@
 //! A schedule pushes one job for each slot, whatever the clock or a restart does.
 
+use std::collections::HashMap;
+
 use sledq::{Error, JobOptions, MissedSlots, Schedule, State};
 
 use crate::support::*;
@@ -81,16 +83,34 @@ fn three_missed_slots_follow_the_policy_whether_or_not_it_is_registered_again() 
 }
 
 #[test]
-fn an_edit_catches_up_on_nothing() -> Outcome {
+fn a_payload_that_encodes_differently_at_each_start_misses_no_slot() -> Outcome {
     let mut store = Fixture::new();
-    let catching_up = hourly().missed(MissedSlots::CatchUp(10));
-    store.numbers().schedule("tick", catching_up.clone(), &1)?;
+    let payload = || HashMap::<_, _>::from_iter((0..20_u32).map(|number| (number, number)));
+    for _ in 0..10 {
+        store.queue("q")?.schedule("daily", Schedule::every(DAY)?, &payload())?;
+        store.reopen_after(DAY);
+    }
+    store.queue("q")?.schedule("daily", Schedule::every(DAY)?, &payload())?;
+    assert_eq!(drain(&store.queue::<HashMap<u32, u32>>("q")?), vec![payload(); 10]);
+    Ok(())
+}
+
+#[test]
+fn only_a_changed_rule_discards_missed_slots() -> Outcome {
+    let mut store = Fixture::new();
+    let catching_up = |every| Schedule::every(every).unwrap().missed(MissedSlots::CatchUp(10));
+    store.numbers().schedule("tick", hourly(), &1)?;
     store.reopen_after(3 * HOUR + 10 * MINUTE);
-    let queue = store.numbers();
-    queue.schedule("tick", catching_up, &2)?;
-    assert_eq!(queue.try_pop()?, None);
+    store.numbers().schedule_with("tick", catching_up(HOUR), &2, JobOptions::new().max_attempts(2))?;
+    assert_eq!((store.numbers().len(), drain(&store.numbers())), (3, vec![2; 3]));
     store.clock.advance(50 * MINUTE);
-    assert_eq!(drain(&queue), [2]);
+    assert_eq!(drain(&store.numbers()), [2]);
+
+    store.reopen_after(5 * HOUR);
+    store.numbers().schedule("tick", catching_up(2 * HOUR), &3)?;
+    assert_eq!(store.numbers().try_pop()?, None);
+    store.clock.advance(2 * HOUR);
+    assert_eq!(drain(&store.numbers()), [3]);
     Ok(())
 }
 

@@ -33,26 +33,26 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
         info.next = timetable.after(now, now);
         info.shape = step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?;
         if let Some(old) = step.state.queues.get(job.queue)?.schedules.get(name) {
-            if (&old.info.schedule, &old.info.options) == (schedule, &job.options)
-                && stored_payload(step.storage.reader(), job.queue, old)? == job.payload.bytes
-            {
-                // Registered again as it was, so what it missed is dealt with by its policy.
-                let reshaped = (old.info.shape != info.shape).then(|| StoredSchedule {
-                    info: ScheduleInfo { shape: info.shape, ..old.info.clone() },
-                    ..old.clone()
-                });
-                if let Some(schedule) = reshaped {
-                    step.edit(job.queue, Room::FOR_MOVES, |edit| edit.schedules().update(schedule))?;
+            info.follow(&old.info);
+            // A program registers its schedules at each start, which must work on a full disk too.
+            if stored_payload(step.storage.reader(), job.queue, old)? == job.payload.bytes {
+                if old.info == info && old.timetable.is_some() {
+                    return Ok(());
                 }
-                return step.edit(job.queue, Room::NONE, |edit| {
-                    edit.schedules().schedules.arm(name);
-                    fire_if_due(edit, name).map(drop).or_else(ignore_full_disk)
-                });
+                let schedule =
+                    StoredSchedule { number: old.number, info, timetable: Some(timetable.clone()) };
+                return step.edit(job.queue, Room::FOR_MOVES, |edit| edit.schedules().update(schedule));
             }
-            info.follow(&old.info, &timetable, now);
         }
         step.edit(job.queue, Room::to_grow(job.payload.bytes.len()), |edit| {
             edit.schedules().store(info, Some(timetable.clone()), job.payload.bytes.clone())
+        })
+    })?;
+    // What it has missed is dealt with by its policy.
+    engine.step(|step| {
+        step.edit(job.queue, Room::NONE, |edit| {
+            edit.schedules().schedules.arm(name);
+            fire_if_due(edit, name).map(drop).or_else(ignore_full_disk)
         })
     })
 }

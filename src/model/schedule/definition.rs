@@ -159,11 +159,11 @@ impl ScheduleInfo {
         info.check().map(|()| info)
     }
 
-    /// For an edit of `old`, which catches up on nothing. If the rule is the same, so are the slots to come.
-    pub(crate) fn follow(&mut self, old: &Self, timetable: &Timetable, now: Timestamp) {
+    /// For one that replaces `old`. Unless the rule has changed, it keeps that one's slots, the missed ones too.
+    pub(crate) fn follow(&mut self, old: &Self) {
         self.last_job = old.last_job;
         if old.schedule.rule == self.schedule.rule {
-            self.next = if old.next > now { old.next } else { timetable.after(now, old.next) };
+            self.next = old.next;
         }
     }
 

@@ -110,17 +110,7 @@ impl Remote {
                     (self.schedule(job.queue, name)?, Timestamp(self.read(call!("server_time"))?));
                 let mut info =
                     ScheduleInfo { next: timetable.after(now, now), shape: shapes[0], ..wanted.clone() };
-                match &old {
-                    // Registered again as it was, so what it missed is dealt with by its policy.
-                    Some(old)
-                        if (&old.info.schedule, &old.info.options, &old.payload[..])
-                            == (schedule, &job.options, &job.payload.bytes[..]) =>
-                    {
-                        info = ScheduleInfo { shape: info.shape, ..old.info.clone() }
-                    }
-                    Some(old) => info.follow(&old.info, &timetable, now),
-                    None => {}
-                }
+                old.iter().for_each(|old| info.follow(&old.info));
                 let store = store_call(
                     job.queue,
                     versions[&job.queue],
