@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 /// How a queue stores its payloads and results. Only [`Store::migrate`](crate::Store::migrate)
 /// changes it.
 ///
-/// A push fails if its payload cannot be read back, but does not compare the two. So it misses
-/// what reads back as another value: a field under `#[serde(skip)]`, and in JSON `Some(None)`,
-/// `Some(())` and `Some(f64::NAN)`, which all become `None`. Results are not read back.
+/// A push reads back what it has encoded, and fails if that is not the same value, as with `Some(None)` or
+/// `Some(f64::NAN)` in JSON. A field under `#[serde(skip)]` is no part of the value, and gets its default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

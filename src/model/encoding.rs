@@ -2,17 +2,21 @@
 
 use std::any::type_name;
 use std::cell::Cell;
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::shape::error::ValueError;
+use super::round_trip::{check_bincode, check_json, is_lossy_in_json, read_unchecked_json};
+use super::shape::buffer::Buffer;
+use super::shape::error::{Limit, ValueError};
 use super::shape::graph::Shape;
+use super::shape::learner::forget;
 use super::shape::read::read;
 use super::shape::reader::Leeway;
-use super::shape::write::{append, write};
+use super::shape::write::{Written, write};
 use super::{Codec, Error, JobId, Result};
 
 /// A larger buffer is not kept for the next value.
@@ -45,46 +49,72 @@ pub struct Encoded {
 }
 
 impl Codec {
-    /// Encodes a payload, and makes sure that it can be decoded again.
+    /// Encodes a payload, and makes sure that it comes back as the same value.
     pub(crate) fn encode_payload<T: Serialize + DeserializeOwned>(
         self,
         value: &T,
         max_bytes: usize,
     ) -> Result<Encoded> {
-        let Encoded { bytes, mut encoding } = with_buffer(max_bytes, |buffer| self.write(value, buffer))?;
         // These always come back, and are the usual types of large payloads.
-        if ![type_name::<String>(), type_name::<Vec<u8>>()].contains(&type_name::<T>())
-            && let Err(reason) = encoding.parse_within::<T>(&bytes, Leeway::Typed)
-        {
-            // A type whose two halves disagree on names can still read itself by position.
-            encoding = self.without_shape();
-            if encoding.parse::<T>(&bytes).is_err() {
-                return Err(self.refusal(format_args!("it could not be read back ({reason})")));
+        let is_plain = [type_name::<String>(), type_name::<Vec<u8>>()].contains(&type_name::<T>());
+        with_buffer(max_bytes, |buffer| match self {
+            Self::Json if is_plain => write_json(value, buffer),
+            Self::Json => write_checked_json(value, buffer),
+            Self::Bincode => {
+                let Written { shape, .. } = write_bincode(value, buffer)?;
+                match if is_plain { Ok(()) } else { check_bincode(value, &buffer.bytes, shape.as_deref()) } {
+                    Ok(()) if shape.is_some() => Ok(Encoding::Bincode(shape)),
+                    checked => encode_odd_payload(value, buffer, checked.err()),
+                }
             }
-        }
-        Ok(Encoded { bytes, encoding })
+        })
     }
 
-    /// A result's type need not be able to read. So one that no shape describes is stored as JSON,
-    /// which any type can be tried on.
+    /// A result's type need not be able to read, so a result is not read back. Instead, one that this codec may
+    /// not give back is stored in the other.
     pub(crate) fn encode_result<R: Serialize + ?Sized>(self, value: &R, max_bytes: usize) -> Result<Encoded> {
-        with_buffer(max_bytes, |buffer| match self.write(value, buffer) {
-            as_bincode @ (Ok(Encoding::Bincode(None)) | Err(_)) if self == Self::Bincode => {
-                let mut json = Vec::new();
-                let as_json = Self::Json.write(value, &mut json);
-                as_json.inspect(|_| *buffer = json).or(as_bincode)
+        let lossy = || {
+            Self::Json.refusal("a part of it, such as `Some(None)` or an infinite number, would become null")
+        };
+        with_buffer(max_bytes, |buffer| {
+            if self == Self::Json {
+                let json = write_json(value, buffer)?;
+                if !is_lossy_in_json(value) {
+                    return Ok(json);
+                }
+                let shape = write_bincode(value, buffer).ok().and_then(|written| written.shape);
+                return shape.map(|shape| Encoding::Bincode(Some(shape))).ok_or_else(lossy);
             }
-            written => written,
+            let as_bincode = match write_bincode(value, buffer) {
+                // Within `tag` or `untagged`, serde reads a type that has two forms only in that of JSON.
+                Ok(Written { shape: shape @ Some(_), has_two_forms: false }) => {
+                    return Ok(Encoding::Bincode(shape));
+                }
+                Err(error @ Error::TooLarge { .. }) => return Err(error),
+                written => written.map(|written| written.shape),
+            };
+            let mut json = Buffer::new(Vec::new(), max_bytes);
+            match (write_json(value, &mut json), as_bincode) {
+                (Ok(encoding), _) if !is_lossy_in_json(value) => {
+                    *buffer = json;
+                    Ok(encoding)
+                }
+                (_, Ok(shape @ Some(_))) => Ok(Encoding::Bincode(shape)),
+                (Ok(_), _) => Err(lossy()),
+                (Err(error @ Error::TooLarge { .. }), _) => Err(error),
+                (Err(_), as_bincode) => as_bincode.map(Encoding::Bincode),
+            }
         })
     }
 
     /// Encodes a string, and gives it no shape.
     pub(crate) fn encode_text(self, text: &str, max_bytes: usize) -> Result<Encoded> {
         with_buffer(max_bytes, |buffer| match self {
-            Self::Bincode => {
-                append(buffer, text).map(|()| self.without_shape()).map_err(|error| self.refusal(error))
-            }
-            Self::Json => self.write(text, buffer),
+            Self::Bincode => match buffer.append(text) {
+                Ok(()) => Ok(self.without_shape()),
+                Err(error) => Err(bincode_error(error, max_bytes)),
+            },
+            Self::Json => write_json(text, buffer),
         })
     }
 
@@ -102,57 +132,94 @@ impl Codec {
     }
 
     pub(crate) fn check_payload_size(bytes: usize, max_bytes: usize) -> Result<()> {
-        Error::check_size(
-            "payload",
-            bytes,
-            max_bytes,
-            "queue a reference to the data, or raise `max_payload_bytes`",
-        )
-    }
-
-    #[inline]
-    fn write<T: Serialize + ?Sized>(self, value: &T, buffer: &mut Vec<u8>) -> Result<Encoding> {
-        let too_deep = |reason: &dyn std::fmt::Display| Error::Encode {
-            codec: self,
-            reason: format!("{reason}; flatten it, into a list for instance"),
-        };
-        match self {
-            Self::Bincode => write(value, buffer).map(Encoding::Bincode).map_err(|error: ValueError| {
-                if error.is_too_deep() { too_deep(&error) } else { self.refusal(error) }
-            }),
-            Self::Json => {
-                let written =
-                    value.serialize(&mut serde_json::Serializer::with_formatter(buffer, DepthLimit(0)));
-                // Writing to memory fails only at the limit.
-                written
-                    .map(|()| Encoding::Json)
-                    .map_err(|error| if error.is_io() { too_deep(&error) } else { self.refusal(error) })
-            }
-        }
+        if bytes > max_bytes { Err(too_large(bytes, max_bytes)) } else { Ok(()) }
     }
 
     #[cold]
-    fn refusal(self, reason: impl std::fmt::Display) -> Error {
+    fn refusal(self, reason: impl Display) -> Error {
         let advice = match self {
             Self::Bincode => {
                 "serde's flatten, tag, untagged and skip_serializing_if need Codec::Json, which `Store::migrate` gives a queue that exists"
             }
-            Self::Json => "change the type so that JSON can hold it",
+            Self::Json => {
+                "change it so that JSON can hold it: `Some(None)` and infinite numbers become null, and `untagged` reads the first variant that fits"
+            }
         };
         Error::Encode { codec: self, reason: format!("{reason}; {advice}") }
     }
+
+    #[cold]
+    fn too_deep(self, reason: impl Display) -> Error {
+        Error::Encode { codec: self, reason: format!("{reason}; flatten it, into a list for instance") }
+    }
+}
+
+/// For a payload in `buffer` that has no shape, or that could not be read by its shape for some `reason`.
+#[cold]
+fn encode_odd_payload<T: Serialize + DeserializeOwned>(
+    value: &T,
+    buffer: &mut Buffer,
+    reason: Option<String>,
+) -> Result<Encoding> {
+    // A type whose two halves disagree on names can still read itself by position.
+    if let Some(reason) = reason
+        && check_bincode(value, &buffer.bytes, None).is_err()
+    {
+        forget::<T>();
+        return Err(Codec::Bincode.refusal(format_args!("it could not be read back ({reason})")));
+    }
+    // Without names it would be misread once its type changes, so JSON is better if it will do.
+    let mut json = Buffer::new(Vec::new(), buffer.max_bytes);
+    Ok(write_checked_json(value, &mut json).inspect(|_| *buffer = json).unwrap_or(Encoding::Bincode(None)))
 }
 
 #[inline]
-fn with_buffer(max_bytes: usize, write: impl FnOnce(&mut Vec<u8>) -> Result<Encoding>) -> Result<Encoded> {
+fn write_bincode<T: Serialize + ?Sized>(value: &T, buffer: &mut Buffer) -> Result<Written> {
+    buffer.clear();
+    write(value, buffer).map_err(|error| bincode_error(error, buffer.max_bytes))
+}
+
+#[cold]
+fn bincode_error(error: ValueError, max_bytes: usize) -> Error {
+    match error.limit() {
+        Some(Limit::Bytes(bytes)) => too_large(bytes, max_bytes),
+        Some(Limit::Depth) => Codec::Bincode.too_deep(error),
+        None => Codec::Bincode.refusal(error),
+    }
+}
+
+fn write_json<T: Serialize + ?Sized>(value: &T, buffer: &mut Buffer) -> Result<Encoding> {
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut *buffer, DepthLimit(0)));
+    written.map(|()| Encoding::Json).map_err(|error| match buffer.overflow {
+        Some(bytes) => too_large(bytes, buffer.max_bytes),
+        // Writing to memory fails only at a limit.
+        None if error.is_io() => Codec::Json.too_deep(error),
+        None => Codec::Json.refusal(error),
+    })
+}
+
+fn write_checked_json<T: Serialize + DeserializeOwned>(value: &T, buffer: &mut Buffer) -> Result<Encoding> {
+    let encoding = write_json(value, buffer)?;
+    check_json(value, &buffer.bytes)
+        .map_err(|reason| Codec::Json.refusal(format_args!("it could not be read back ({reason})")))?;
+    Ok(encoding)
+}
+
+#[cold]
+fn too_large(bytes: usize, limit: usize) -> Error {
+    let advice = "queue a reference to the data, or raise `max_payload_bytes`";
+    Error::TooLarge { what: "payload", bytes, limit, advice }
+}
+
+#[inline]
+fn with_buffer(max_bytes: usize, write: impl FnOnce(&mut Buffer) -> Result<Encoding>) -> Result<Encoded> {
     // Fails only in the destructor of another thread-local, where a new buffer will do.
-    let mut buffer = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    let mut buffer = Buffer::new(SCRATCH.try_with(Cell::take).unwrap_or_default(), max_bytes);
     buffer.clear();
     let encoding = write(&mut buffer)?;
-    Codec::check_payload_size(buffer.len(), max_bytes)?;
-    let bytes = buffer[..].into();
-    if buffer.capacity() <= MAX_SCRATCH_BYTES {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(buffer));
+    let bytes = buffer.bytes[..].into();
+    if buffer.bytes.capacity() <= MAX_SCRATCH_BYTES {
+        let _ = SCRATCH.try_with(|scratch| scratch.set(buffer.bytes));
     }
     Ok(Encoded { bytes, encoding })
 }
@@ -177,7 +244,11 @@ impl Encoding {
     }
 
     pub(crate) fn decode_result<R: DeserializeOwned>(&self, id: JobId, bytes: &[u8]) -> Result<R> {
-        self.parse(bytes).map_err(|reason| Error::Decode {
+        let result = match self {
+            Self::Bincode(_) => self.parse_within(bytes, Leeway::Unchecked),
+            Self::Json => read_unchecked_json(bytes),
+        };
+        result.map_err(|reason| Error::Decode {
             id,
             codec: self.codec(),
             reason: format!("its result is no `{}` ({reason})", type_name::<R>()),
@@ -196,7 +267,9 @@ impl Encoding {
         leeway: Leeway,
     ) -> Result<T, String> {
         match self {
-            Self::Bincode(shape) => read(bytes, shape.as_deref(), leeway).map_err(|error| error.to_string()),
+            Self::Bincode(shape) => read(bytes, shape.as_deref(), leeway)
+                .map(|read| read.value)
+                .map_err(|error| error.to_string()),
             Self::Json => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
         }
     }

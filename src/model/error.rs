@@ -170,7 +170,7 @@ pub enum Error {
     )]
     LeaseLost,
 
-    /// The value cannot be written, or could not be read back if it were.
+    /// The value cannot be written, or would not be read back as the same value.
     #[error("cannot store this value as {codec}: {reason}")]
     #[non_exhaustive]
     Encode { codec: Codec, reason: String },
@@ -189,8 +189,8 @@ pub enum Error {
     #[non_exhaustive]
     CodecMismatch { queue: String, stored: Codec, requested: Codec },
 
-    /// Something is past its size limit.
-    #[error("the {what} has {bytes} bytes and the limit is {limit}; {advice}")]
+    /// Something is past its size limit. A value is encoded only that far, so it may have more than `bytes`.
+    #[error("the {what} reaches {bytes} bytes and the limit is {limit}; {advice}")]
     #[non_exhaustive]
     TooLarge { what: &'static str, bytes: usize, limit: usize, advice: &'static str },
 

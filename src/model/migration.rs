@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::round_trip::are_same;
 use super::shape::reader::Leeway;
 use super::{Codec, Encoded, Encoding, Error, Graft, Result};
 
@@ -31,44 +32,55 @@ pub(crate) enum Migrated {
 impl ToMigrate<'_> {
     pub fn convert<Old: DeserializeOwned, New: Serialize + DeserializeOwned>(
         &self,
+        has_version: bool,
         convert: impl FnOnce(Old) -> New,
     ) -> Result<Migrated> {
-        let encode = |new: &New| self.encode(new);
-        let as_new = || self.encoding.parse::<New>(self.bytes).ok();
+        let encode = |new: &New| self.target.encode_payload(new, self.max_bytes);
         // An old program may still push. What it pushes may well pass for a `New`, with defaults.
         if !self.is_old
-            && let Some(new) = as_new().filter(|new| self.is_written_by(new) || !self.is_exactly::<Old>())
+            && let Ok(new) = self.encoding.parse::<New>(self.bytes)
+            && (self.is_written_by(&new) || !self.is_exactly::<Old>())
         {
             let is_done = self.encoding.codec() == self.target;
             return if is_done { Ok(Migrated::Unchanged) } else { encode(&new).map(Migrated::Rewritten) };
         }
         // The new program may have pushed before it migrated.
-        if typeid::of::<Old>() != typeid::of::<New>()
-            && !self.is_exactly::<Old>()
-            && let Some(new) = as_new().filter(|new| self.is_written_by(new))
+        if !self.may_be_old::<Old, New>()
+            && let Some(new) = self.as_written::<New>()
         {
             return encode(&new).map(Migrated::Rewritten);
         }
-        match self.encoding.parse::<Old>(self.bytes) {
-            Ok(old) => encode(&convert(old)).map(Migrated::Converted),
-            Err(reason) => Ok(Migrated::Unreadable(format!("it is no `{}` ({reason})", type_name::<Old>()))),
+        let new = match self.encoding.parse::<Old>(self.bytes) {
+            Ok(old) => convert(old),
+            Err(reason) => {
+                return Ok(Migrated::Unreadable(format!("it is no `{}` ({reason})", type_name::<Old>())));
+            }
+        };
+        let encoded = encode(&new)?;
+        // Only a version tells whether an earlier call has converted it.
+        if !has_version && self.as_written::<New>().is_some_and(|stored| !are_same(&stored, &new)) {
+            return Err(Error::invalid(format!(
+                "the migration cannot tell a `{}` from a `{}` that it has converted, so calling it again would convert \
+                 that twice; number it with `QueueOptions::version`",
+                type_name::<Old>(),
+                type_name::<New>()
+            )));
         }
+        Ok(Migrated::Converted(encoded))
     }
 
-    /// JSON writes `Some(f64::INFINITY)` and `Some(None)` as null, which comes back as `None`.
-    fn encode<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Encoded> {
-        let encoded = self.target.encode_payload(value, self.max_bytes)?;
-        let size = |value: &T| {
-            bincode::serde::encode_to_vec(value, bincode::config::standard()).ok().map(|bytes| bytes.len())
-        };
-        if (self.encoding.codec(), self.target) == (Codec::Bincode, Codec::Json)
-            && let Ok(again) = encoded.encoding.parse::<T>(&encoded.bytes)
-            && size(&again) < size(value)
-        {
-            let reason = "a part of it, such as an infinite number in an `Option`, would come back as `None`; have the closure replace that";
-            return Err(Error::Encode { codec: self.target, reason: reason.to_owned() });
-        }
-        Ok(encoded)
+    /// Whether it is as much an `Old` as a `New`.
+    pub fn is_ambiguous<Old: DeserializeOwned, New: Serialize + DeserializeOwned>(&self) -> bool {
+        self.as_written::<New>().is_some() && self.may_be_old::<Old, New>()
+    }
+
+    fn may_be_old<Old: DeserializeOwned, New>(&self) -> bool {
+        typeid::of::<Old>() == typeid::of::<New>() || self.is_exactly::<Old>()
+    }
+
+    /// Its value, if a `T` could have written it.
+    fn as_written<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
+        self.encoding.parse(self.bytes).ok().filter(|value| self.is_written_by(value))
     }
 
     /// Whether `T` reads all of it without any conversion.

@@ -34,6 +34,7 @@ mod payload;
 mod queue_options;
 mod record;
 mod refusals;
+mod round_trip;
 mod schedule;
 mod settings;
 mod shape;

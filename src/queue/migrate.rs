@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::{QueueOptions, Result};
+use super::handle::PersistentQueue;
+use crate::model::{Encoded, Encoding, QueueOptions, Result, ToMigrate};
 use crate::store::handle::Store;
 
 /// # Migrating
@@ -39,12 +40,47 @@ impl Store {
     ///
     /// [`Decode`](crate::Error::Decode) at an unfinished job that is no `Old`. A finished one is
     /// left as it is.
+    ///
+    /// [`Invalid`](crate::Error::Invalid), before anything changes, if `options` name no version and `convert`
+    /// would change a payload that may be a `New` already. That is so when `Old` and `New` are stored alike.
     pub fn migrate<Old: DeserializeOwned, New: Serialize + DeserializeOwned>(
         &self,
         name: &str,
         options: QueueOptions,
         mut convert: impl FnMut(Old) -> New,
     ) -> Result<u64> {
-        self.backend().migrate(name, &options, &mut |payload| payload.convert(&mut convert))
+        let has_version = options.version.is_some();
+        if !has_version {
+            self.check_repeatable(name, &options, &mut convert)?;
+        }
+        self.backend().migrate(name, &options, &mut |payload| payload.convert(has_version, &mut convert))
+    }
+
+    /// Tries `convert` on the payloads that an earlier call may have converted, and stores nothing. A refusal
+    /// on the way would leave the migration begun, and whatever the old program pushed next would count as new.
+    fn check_repeatable<Old: DeserializeOwned, New: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        options: &QueueOptions,
+        convert: &mut impl FnMut(Old) -> New,
+    ) -> Result<()> {
+        let backend = self.backend();
+        let Some(info) = backend.find_queue(name)? else { return Ok(()) };
+        let (target, max_bytes) = (options.codec.unwrap_or(info.codec), backend.size_limits().payload_bytes);
+        let mut check = |bytes: &[u8], encoding: &Encoding| {
+            let payload = ToMigrate { bytes, encoding, is_old: true, target, max_bytes };
+            if payload.is_ambiguous::<Old, New>() {
+                payload.convert(false, &mut *convert).map(drop)
+            } else {
+                Ok(())
+            }
+        };
+        for schedule in backend.schedules(info.id)? {
+            if let Some(Encoded { bytes, encoding }) = backend.schedule_payload(info.id, &schedule.name)? {
+                check(&bytes, &encoding)?;
+            }
+        }
+        let queue = PersistentQueue::<New>::new(self.clone(), info);
+        queue.all_jobs().try_for_each(|job| job.and_then(|job| check(job.payload_bytes(), &job.encoding)))
     }
 }

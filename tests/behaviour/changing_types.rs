@@ -58,22 +58,106 @@ fn fields_are_found_by_name_in_both_directions() {
     assert_eq!(after_deploy(Extended { urgent: true, note: Some("x".into()), ..EXTENDED }), Ok(TRANSFER));
 }
 
+#[track_caller]
+fn assert_ambiguous<T: Debug>(read: Result<T, String>, old: &str, new: &str) {
+    let message = read.unwrap_err();
+    let advice = [format!("`#[serde(alias = \"{old}\")]` on `{new}`"), format!("keep `{old}` in the type")];
+    assert!(advice.iter().all(|advice| message.contains(advice)), "{message}");
+}
+
 #[test]
-fn fields_that_were_only_renamed_are_read_by_position() {
+fn a_field_that_may_be_renamed_or_replaced_fails_until_the_type_says_which() {
     payloads! {
-        struct Renamed { payer: u32, payee: u32, cents: u32 }
-        struct Retyped { payer: i32, to: u32, cents: u32 }
-        struct Shifted { to: u32, fee: u32, cents: u32 }
-        struct Replaced { #[serde(default)] note: String, to: u32, cents: u32 }
-        // serde lists three names for it, of which the first two look like renamed fields.
-        struct Aliased { #[serde(default, alias = "a")] b: u32, cents: u32 }
+        struct Before { path: String, dry_run: bool }
+        struct After { path: String, #[serde(default)] force: bool }
+        struct Moved { #[serde(default)] force: bool, #[serde(default)] tries: u8, path: String }
+        struct Required { path: String, force: bool }
+        struct Renamed { path: String, #[serde(alias = "dry_run")] force: bool }
+        struct Replaced { path: String, #[serde(default)] force: bool, #[serde(default, skip_serializing)] dry_run: bool }
     }
-    assert_eq!(after_deploy(TRANSFER), Ok(Renamed { payer: 7, payee: 9, cents: 500 }));
-    assert_eq!(after_deploy(TRANSFER), Ok((7_u32, 9_u32, 500_u32)));
-    assert_eq!(after_deploy(TRANSFER), Ok(Replaced { note: String::new(), to: 9, cents: 500 }));
-    assert_eq!(after_deploy(TRANSFER), Ok(Aliased { b: 0, cents: 500 }));
+    let path = || "/srv".to_owned();
+    let old = || Before { path: path(), dry_run: true };
+    assert_ambiguous(after_deploy::<After>(old()), "dry_run", "force");
+    assert_ambiguous(after_deploy::<Moved>(old()), "dry_run", "force");
+    assert_ambiguous(after_deploy::<Required>(old()), "dry_run", "force");
+    assert_ambiguous(after_deploy::<Vec<Option<After>>>(vec![None, Some(old())]), "dry_run", "force");
+    assert_eq!(after_deploy(old()), Ok(Renamed { path: path(), force: true }));
+    assert_eq!(after_deploy(old()), Ok(Replaced { path: path(), force: false, dry_run: true }));
+    let new = Replaced { path: path(), force: true, dry_run: false };
+    assert_eq!(after_deploy(new.clone()), Ok(new));
+}
+
+#[test]
+fn a_field_is_in_doubt_only_beside_a_missing_one_of_its_type() {
+    payloads! {
+        struct Old<T> { id: u32, old: T }
+        struct New<T: Default> { id: u32, #[serde(default)] new: T }
+        struct Aliased { #[serde(alias = "number")] id: u32 }
+        #[derive(Default)] struct Point { x: u8 }
+        #[derive(Default)] struct Size { width: u8 }
+    }
+    fn read<T: Default + Serialize + DeserializeOwned>(
+        old: impl Debug + PartialEq + Serialize + DeserializeOwned,
+    ) -> Result<T, String> {
+        after_deploy::<New<T>>(Old { id: 1, old }).map(|read| read.new)
+    }
+    assert_eq!(read(7_u32), Ok(String::new()));
+    assert_eq!(read(Some(7_u32)), Ok(None::<String>));
+    assert_eq!(read(None::<u32>), Ok(None::<String>));
+    assert_eq!(read(vec![7_u32]), Ok(Vec::<bool>::new()));
+    assert_eq!(read(Point { x: 7 }), Ok(Size { width: 0 }));
+    assert_eq!(after_deploy(Old { id: 1, old: 7_u32 }), Ok(Aliased { id: 1 }));
+    assert_ambiguous(read::<Option<u32>>(Some(7_u32)), "old", "new");
+    assert_ambiguous(read::<Vec<Point>>(vec![Point { x: 7 }]), "old", "new");
+    assert_ambiguous(read::<Uuid>(Uuid::max()), "old", "new");
+    assert_ambiguous(read::<Duration>(MINUTE), "old", "new");
+}
+
+#[test]
+fn no_field_is_read_by_its_position() {
+    payloads! {
+        struct Retyped { payer: i32, to: u32, cents: u32 }
+        // serde lists the alias among the names, which are then as many as the stored ones.
+        struct Aliased { #[serde(alias = "from")] payer: u32, cents: u32 }
+    }
+    assert!(after_deploy::<(u32, u32, u32)>(TRANSFER).unwrap_err().contains("invalid type"));
     assert!(after_deploy::<Retyped>(TRANSFER).unwrap_err().contains("missing field `payer`"));
-    assert!(after_deploy::<Shifted>(TRANSFER).unwrap_err().contains("missing field `fee`"));
+    assert_eq!(after_deploy(TRANSFER), Ok(Aliased { payer: 7, cents: 500 }));
+}
+
+#[test]
+fn a_field_that_is_only_written_gives_its_value_to_none_that_is_only_read() -> Outcome {
+    payloads! {
+        struct Halves { #[serde(skip_deserializing)] dry_run: bool, #[serde(default, skip_serializing)] force: bool }
+    }
+    let store = Fixture::new();
+    let pushed = store.queue("q")?.push(&Halves { dry_run: true, force: false });
+    assert_fails!(pushed, Error::Encode { reason, .. } if reason.contains("`dry_run`") && reason.contains("`force`"));
+    Ok(())
+}
+
+#[test]
+fn a_type_that_writes_several_forms_is_not_read_by_position() {
+    /// Its `Serialize` writes numbers of two widths, so no one shape describes it.
+    #[derive(Clone, Debug, PartialEq)]
+    struct Amount(u8);
+
+    impl Serialize for Amount {
+        fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            if self.0 < 100 { out.serialize_u8(self.0) } else { out.serialize_u16(self.0.into()) }
+        }
+    }
+    impl<'de> Deserialize<'de> for Amount {
+        fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            u8::deserialize(input).map(Self)
+        }
+    }
+    payloads! {
+        struct Before { low: Amount, high: Amount }
+        struct After { high: Amount, low: Amount }
+    }
+    let (low, high) = (|| Amount(1), || Amount(200));
+    assert_eq!(after_deploy(Before { low: low(), high: high() }), Ok(After { high: high(), low: low() }));
 }
 
 #[test]
@@ -135,7 +219,10 @@ fn a_payload_reads_as_the_json_that_its_type_would_write() {
 #[test]
 fn a_type_whose_halves_disagree_on_names_still_reads_itself() {
     payloads! { enum Mood { #[serde(rename(serialize = "up", deserialize = "UP"))] Up } }
+    payloads! { #[serde(rename_all(serialize = "camelCase"))] struct User { full_name: Option<String> } }
     assert_eq!(after_deploy(Mood::Up), Ok(Mood::Up));
+    let user = User { full_name: Some("Bo".into()) };
+    assert_eq!(after_deploy(user.clone()), Ok(user));
 }
 
 #[test]
@@ -242,8 +329,15 @@ fn threads_and_runs_that_see_other_variants_share_one_shape() -> Outcome {
 fn a_queue_takes_a_bounded_number_of_shapes_until_it_is_migrated() -> Outcome {
     /// Each number is a version of the type, with a field of its own name.
     #[derive(Deserialize)]
+    #[serde(from = "BTreeMap<String, u32>")]
     struct Version {
         number: u32,
+    }
+
+    impl From<BTreeMap<String, u32>> for Version {
+        fn from(fields: BTreeMap<String, u32>) -> Self {
+            Self { number: fields.into_values().sum() }
+        }
     }
 
     impl Serialize for Version {

@@ -55,6 +55,7 @@ mod pool_shutdown;
 mod quick_restarts;
 mod random_types;
 mod retention;
+mod round_trips;
 mod schedules;
 mod select;
 #[cfg(all(unix, feature = "async"))]

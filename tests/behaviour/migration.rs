@@ -1,5 +1,6 @@
 //! `Store::migrate` converts each payload once, and changes nothing else.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::{Deserialize, Serialize};
@@ -88,8 +89,12 @@ fn an_interrupted_migration_goes_on_and_converts_nothing_twice() -> Outcome {
             }
         };
         assert!(
-            catch_unwind(AssertUnwindSafe(|| store.migrate("q", to(Codec::Bincode), double_until(1200))))
-                .is_err()
+            catch_unwind(AssertUnwindSafe(|| store.migrate(
+                "q",
+                to(Codec::Bincode).version(1),
+                double_until(1200)
+            )))
+            .is_err()
         );
         store.reopen();
         // Each job can be read meanwhile, also in a copy.
@@ -100,7 +105,7 @@ fn an_interrupted_migration_goes_on_and_converts_nothing_twice() -> Outcome {
             assert_eq!(listed(&queue, State::Ready)[1023..1025], [2046, 1024]);
             assert!(queue.settings()?.is_migrating());
             queue.push(&4000)?;
-            assert_eq!(store.migrate("q", to(Codec::Bincode), double_until(u32::MAX))?, 976);
+            assert_eq!(store.migrate("q", to(Codec::Bincode).version(1), double_until(u32::MAX))?, 976);
             assert_eq!(drain(&queue), Vec::from_iter((0..=2000).map(|number| 2 * number)));
         }
     }
@@ -122,6 +127,48 @@ fn numbered_migrations_run_once_however_often_the_program_starts() -> Outcome {
         store.reopen();
     }
     assert_eq!((store.numbers().settings()?.version(), drain(&store.numbers())), (2, vec![11, 21]));
+    Ok(())
+}
+
+#[test]
+fn one_that_cannot_tell_old_from_new_needs_a_version() -> Outcome {
+    #[derive(Serialize, Deserialize)]
+    struct Cents {
+        dollars: u32,
+    }
+    fn assert_refused(migrated: sledq::Result<u64>) {
+        assert_fails!(migrated, Error::Invalid { reason, .. } if reason.contains("QueueOptions::version"));
+    }
+    for codec in [Codec::Bincode, Codec::Json] {
+        let store = Fixture::new();
+        let numbers = store.queue_with("numbers", to(codec))?;
+        numbers.push_batch(&[0_u32, 5])?;
+        assert_refused(store.migrate("numbers", to(Codec::Json), |dollars: u32| 100 * dollars));
+        let settings = numbers.settings()?;
+        assert_eq!((settings.codec(), settings.is_migrating()), (codec, false));
+        for converted in [2, 0] {
+            assert_eq!(
+                store.migrate("numbers", to(codec).version(1), |dollars: u32| 100 * dollars)?,
+                converted
+            );
+        }
+        assert_eq!(drain(&numbers), [0, 500]);
+
+        store.queue_with("twins", to(codec))?.schedule(
+            "daily",
+            Schedule::every(DAY)?,
+            &Old { dollars: 5 },
+        )?;
+        assert_refused(store.migrate("twins", to(codec), |old: Old| Cents { dollars: 100 * old.dollars }));
+        store.queue_with("lists", to(codec))?.push(&vec![1, 2])?;
+        assert_refused(
+            store.migrate("lists", to(codec), |list: Vec<i32>| Vec::from_iter(list.into_iter().rev())),
+        );
+
+        // What changes no value can be done any number of times.
+        store.queue_with("sets", to(codec))?.push(&HashSet::<u32>::from_iter(0..50))?;
+        assert_eq!(store.migrate("sets", to(Codec::Json), |same: HashSet<u32>| same)?, 1);
+    }
     Ok(())
 }
 
@@ -171,7 +218,7 @@ fn jobs_that_move_meanwhile_are_converted_too() -> Outcome {
     let queue = store.numbers();
     queue.push_batch(&Vec::from_iter(1..=1000))?;
     let mut moves = [true, false].into_iter().cycle().take(600);
-    let converted = store.migrate("numbers", QueueOptions::new(), |number: u32| {
+    let converted = store.migrate("numbers", QueueOptions::new().version(1), |number: u32| {
         match moves.next() {
             Some(true) => claim_now(&queue).ack_with(&"done").unwrap(),
             Some(false) => claim_now(&queue).snooze(HOUR).unwrap(),
@@ -231,7 +278,7 @@ fn a_migration_that_is_killed_again_and_again_converts_each_job_once() -> Outcom
     let open = |path: &std::path::Path| Store::options().tiny_checkpoints(16 << 10).open(path);
     let program = Program::new(|path| {
         let mut left = 700;
-        open(path)?.migrate("q", to(Codec::Json), |number: u32| {
+        open(path)?.migrate("q", to(Codec::Json).version(1), |number: u32| {
             left -= 1;
             if left == 0 { report_and_hang("converting") } else { number + 5000 }
         })?;

@@ -1,8 +1,10 @@
 //! At a limit a call works. Past it, the error names the limit and nothing is stored.
 
+use std::cell::Cell;
 use std::iter;
 
-use sledq::{Error, JobOptions, Store};
+use serde::{Deserialize, Serialize, Serializer};
+use sledq::{Codec, Error, JobOptions, QueueOptions, Store};
 
 use crate::support::*;
 
@@ -32,6 +34,32 @@ fn a_lowered_limit_holds_for_results_but_not_for_stored_jobs() -> Outcome {
     assert_eq!(*claim, text);
     assert_fails!(claim.ack_with(&text), Error::TooLarge { limit: 100, .. });
     assert_eq!(census(&queue), "1 scheduled");
+    Ok(())
+}
+
+#[test]
+fn encoding_stops_as_a_value_passes_the_limit() -> Outcome {
+    /// Writes a million bytes, and counts how many it was asked for.
+    #[derive(Deserialize)]
+    struct Long(Cell<usize>);
+
+    impl Serialize for Long {
+        fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+            out.collect_seq((0..1_000_000).map(|_| self.0.update(|count| count + 1)).map(|()| 7_u8))
+        }
+    }
+    let store = Fixture::with(Store::options().max_payload_bytes(1000));
+    for codec in [Codec::Bincode, Codec::Json] {
+        let (name, long) = (codec.to_string(), Long(Cell::new(0)));
+        let queue = store.queue_with(&name, QueueOptions::new().codec(codec))?;
+        assert_fails!(queue.push(&long), Error::TooLarge { what: "payload", limit: 1000, .. });
+        assert!(long.0.take() <= 1001, "{codec}");
+
+        let numbers = store.queue(&name)?;
+        numbers.push(&0_u8)?;
+        assert_fails!(claim_now(&numbers).ack_with(&long), Error::TooLarge { limit: 1000, .. });
+        assert!(long.0.take() <= 1001, "{codec}");
+    }
     Ok(())
 }
 

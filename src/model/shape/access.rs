@@ -1,26 +1,30 @@
 //! What a visitor walks through: elements, entries, fields and a variant.
 
+use std::any::TypeId;
+
 use serde::de::value::StrDeserializer;
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use super::error::{Result, ValueError};
+use super::error::{Result, SHORT_TUPLE, ValueError};
 use super::graph::Kind;
-use super::reader::{FieldNames, Leeway, Names, Reader};
+use super::reader::{Leeway, Names, Reader};
+use super::renames::probe_type;
 
 /// A sequence, a tuple, or a struct that is read by position.
 pub(super) struct Elements<'i, 'a> {
     parent: Reader<'i, 'a>,
     read: usize,
     len: usize,
-    names: FieldNames,
+    /// The type of the last element, under [`Leeway::Unchecked`].
+    last: Option<TypeId>,
 }
 
 impl<'de, 'i, 'a> Elements<'i, 'a> {
     #[inline]
     pub fn new(parent: Reader<'i, 'a>, len: usize) -> Result<Self> {
-        Ok(Self { parent: parent.deeper()?, read: 0, len, names: FieldNames::Same })
+        Ok(Self { parent: parent.deeper()?, read: 0, len, last: None })
     }
 
     #[inline]
@@ -46,15 +50,22 @@ impl<'de, 'i, 'a> Elements<'i, 'a> {
     }
 
     #[inline]
-    pub fn visit_struct<V: Visitor<'de>>(mut self, names: FieldNames, visitor: V) -> Result<V::Value> {
-        self.names = names;
+    pub fn visit_struct<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
         let outcome = visitor.visit_seq(&mut self);
         // serde lists aliases among a struct's names, so the names may have matched by chance.
-        let is_short = outcome.is_ok() && self.read < self.len;
-        if is_short || outcome.is_err() && matches!(names, FieldNames::Renamed(_)) {
-            self.parent.input.rule_out_renaming(self.parent.node);
+        if outcome.is_ok() && self.read < self.len {
+            self.parent.input.by_name.push(self.parent.node);
         }
         outcome
+    }
+
+    /// For a tuple that ends where its type wants a `wanted`. The bytes do not say which element was left out.
+    #[cold]
+    fn check_short_tuple(&self, wanted: TypeId) -> Result<()> {
+        if self.parent.place.leeway == Leeway::Typed || self.last == Some(wanted) {
+            return Err(ValueError::new(SHORT_TUPLE));
+        }
+        Ok(())
     }
 }
 
@@ -63,19 +74,19 @@ impl<'de> SeqAccess<'de> for Elements<'_, '_> {
 
     #[inline]
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        let node = self.parent.node;
         if self.read == self.len {
+            if node.kind == Kind::Tuple {
+                self.check_short_tuple(typeid::of::<T::Value>())?;
+            }
             return Ok(None);
         }
-        let node = self.parent.node;
+        if self.parent.place.leeway == Leeway::Unchecked {
+            self.last = Some(typeid::of::<T::Value>());
+        }
         let index = if node.kind == Kind::Seq { 0 } else { self.read };
         self.read += 1;
-        let mut child = self.parent.child(index);
-        if let FieldNames::Renamed(names) = self.names
-            && !node.slots[index].is_named(names[index])
-        {
-            child.place.leeway = Leeway::Renamed;
-        }
-        match seed.deserialize(child) {
+        match seed.deserialize(self.parent.child(index)) {
             Ok(value) => Ok(Some(value)),
             Err(error) => Err(error.within(node.slots.get(index).map_or("", |slot| &slot.name))),
         }
@@ -130,12 +141,16 @@ impl<'de> MapAccess<'de> for Entries<'_, '_> {
 pub(super) struct Fields<'i, 'a> {
     parent: Reader<'i, 'a>,
     read: usize,
+    /// A field that is not stored. It is offered after those that are, to [find its type](super::renames).
+    probed: Option<&'static str>,
 }
 
 impl<'de, 'i, 'a> Fields<'i, 'a> {
-    pub fn visit<V: Visitor<'de>>(parent: Reader<'i, 'a>, visitor: V) -> Result<V::Value> {
+    /// `names` are those that the reading type knows, or none if it is no struct.
+    pub fn visit<V: Visitor<'de>>(parent: Reader<'i, 'a>, names: Names, visitor: V) -> Result<V::Value> {
         let len = parent.node.slots.len();
-        let mut fields = Self { parent: parent.deeper()?, read: 0 };
+        let probed = parent.input.renames.meet(parent.node, typeid::of::<V::Value>(), names);
+        let mut fields = Self { parent: parent.deeper()?, read: 0, probed };
         let value = visitor.visit_map(&mut fields)?;
         if fields.read < len { Err(left_over(len, fields.read)) } else { Ok(value) }
     }
@@ -145,14 +160,17 @@ impl<'de> MapAccess<'de> for Fields<'_, '_> {
     type Error = ValueError;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
-        let slot = self.parent.node.slots.get(self.read);
-        slot.map(|slot| seed.deserialize(StrDeserializer::new(&slot.name))).transpose()
+        let name = self.parent.node.slots.get(self.read).map(|slot| &*slot.name).or(self.probed);
+        name.map(|name| seed.deserialize(StrDeserializer::new(name))).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
-        let name = self.parent.node.slots.get(self.read).map_or("", |slot| &slot.name);
+        let Some(slot) = self.parent.node.slots.get(self.read) else {
+            self.probed = None;
+            return probe_type(self.parent.input, seed);
+        };
         self.read += 1;
-        seed.deserialize(self.parent.child(self.read - 1)).map_err(|error| error.within(name))
+        seed.deserialize(self.parent.child(self.read - 1)).map_err(|error| error.within(&slot.name))
     }
 }
 

@@ -13,12 +13,15 @@ static NULL: Node = Node::leaf(Kind::Unit);
 
 #[allow(clippy::wrong_self_convention, reason = "each reads the value as something")]
 impl<'de> Reader<'_, '_> {
+    pub fn allow_change(&self) -> Result<()> {
+        if self.place.leeway == Leeway::None { Err(ValueError::new("its type has changed")) } else { Ok(()) }
+    }
+
     /// Comes before any conversion. It steps into options, of which JSON has no trace.
     #[cold]
     pub fn loosen(mut self) -> Result<Self> {
-        if matches!(self.place.leeway, Leeway::Renamed | Leeway::None) {
-            return Err(ValueError::new("its type has changed"));
-        }
+        self.allow_change()?;
+        self.input.has_converted = true;
         while self.node.kind == Kind::Option {
             self = self.deeper()?;
             self.node = if self.input.next()? { self.input.node_of(self.node.slots.first()) } else { &NULL };
@@ -31,7 +34,7 @@ impl<'de> Reader<'_, '_> {
             Kind::Seq => Elements::of_seq(self)?.visit(visitor),
             Kind::Tuple => Elements::of_tuple(self)?.visit(visitor),
             Kind::Map => Entries::visit(self, visitor),
-            Kind::Struct => Fields::visit(self, visitor),
+            Kind::Struct => Fields::visit(self, &[], visitor),
             Kind::Enum => Variant::of(self)?.visit_as_json(visitor),
             Kind::Bytes => {
                 SeqDeserializer::new(self.input.next::<&[u8]>()?.iter().copied()).deserialize_any(visitor)
@@ -72,15 +75,6 @@ impl<'de> Reader<'_, '_> {
 
     pub fn as_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.node.kind == Kind::Unit { visitor.visit_none() } else { visitor.visit_some(self.deeper()?) }
-    }
-
-    /// A struct that has only lost its names is read like one whose fields were renamed.
-    pub fn as_tuple<V: Visitor<'de>>(mut self, len: usize, visitor: V) -> Result<V::Value> {
-        if self.node.kind == Kind::Struct && self.node.slots.len() == len {
-            self.place.leeway = Leeway::Renamed;
-            return Elements::of_tuple(self)?.visit(visitor);
-        }
-        self.as_json(visitor)
     }
 
     pub fn as_enum<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {

@@ -7,6 +7,8 @@ const MAX_DEPTH: u16 = 512;
 /// A message names only the innermost fields.
 const MAX_PATH_NAMES: usize = 8;
 
+pub(crate) const SHORT_TUPLE: &str = "a tuple leaves out an element, and nothing says which; give its fields names, or drop `skip_serializing_if`";
+
 pub(super) type Result<T, E = ValueError> = std::result::Result<T, E>;
 
 /// Boxed, since every level of every value returns a result with room for it.
@@ -18,13 +20,21 @@ struct Cause {
     message: String,
     /// The fields and variants around it, innermost first.
     path: Vec<String>,
-    is_too_deep: bool,
+    limit: Option<Limit>,
+}
+
+/// A limit that a value has passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Depth,
+    /// With the size at which writing stopped.
+    Bytes(usize),
 }
 
 impl ValueError {
     #[cold]
     pub(super) fn new(message: impl Display) -> Self {
-        Self(Box::new(Cause { message: message.to_string(), path: Vec::new(), is_too_deep: false }))
+        Self(Box::new(Cause { message: message.to_string(), path: Vec::new(), limit: None }))
     }
 
     /// Notes the field or variant that it happened in. Elements have no name.
@@ -36,8 +46,15 @@ impl ValueError {
         self
     }
 
-    pub(crate) fn is_too_deep(&self) -> bool {
-        self.0.is_too_deep
+    #[cold]
+    pub(super) fn too_large(bytes: usize) -> Self {
+        let mut error = Self::new("it is too large");
+        error.0.limit = Some(Limit::Bytes(bytes));
+        error
+    }
+
+    pub(crate) fn limit(&self) -> Option<Limit> {
+        self.0.limit
     }
 }
 
@@ -55,13 +72,13 @@ impl Depth {
 #[cold]
 fn too_deep() -> ValueError {
     let mut error = ValueError::new(format_args!("it nests deeper than the limit of {MAX_DEPTH} levels"));
-    error.0.is_too_deep = true;
+    error.0.limit = Some(Limit::Depth);
     error
 }
 
 impl Display for ValueError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.0.path.is_empty() && !self.0.is_too_deep {
+        if !self.0.path.is_empty() && self.0.limit.is_none() {
             let names = Vec::from_iter(self.0.path.iter().rev().map(String::as_str));
             write!(f, "in `{}`: ", names.join("."))?;
         }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::buffer::Buffer;
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Graph, Kind, Node, NodeId, Shape, Slot};
 use super::read::read_with;
 use super::reader::Leeway;
 use super::uuid::parse_uuid;
-use super::write::append;
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
@@ -21,21 +21,25 @@ impl Shape {
             serde_json::value::to_raw_value(&serde_transcode::Transcoder::new(reader))
                 .map_err(ValueError::new)
         });
-        json.ok()
+        json.ok().map(|json| json.value)
     }
 
     /// Fails unless the JSON fits. `None` if it does as far as the shape goes, and also fills a
     /// part that no value has shown yet.
     pub(crate) fn fit_json(&self, json: &RawValue) -> Result<Option<Vec<u8>>> {
-        let mut fitting = Fitting { graph: &self.graph, bytes: Vec::new(), has_unknown_part: false };
+        let mut fitting = Fitting {
+            graph: &self.graph,
+            buffer: Buffer::new(Vec::new(), usize::MAX),
+            has_unknown_part: false,
+        };
         fitting.value(NodeId::ROOT, json, Depth::default())?;
-        Ok((!fitting.has_unknown_part).then_some(fitting.bytes))
+        Ok((!fitting.has_unknown_part).then_some(fitting.buffer.bytes))
     }
 }
 
 struct Fitting<'a> {
     graph: &'a Graph,
-    bytes: Vec<u8>,
+    buffer: Buffer,
     has_unknown_part: bool,
 }
 
@@ -64,11 +68,11 @@ impl Fitting<'_> {
             Kind::Uuid => {
                 let uuid =
                     parse_uuid(&parse::<String>(json)?).ok_or_else(|| ValueError::new("it is not a UUID"))?;
-                append(&mut self.bytes, &uuid[..])?;
+                self.buffer.append(&uuid[..])?;
             }
             Kind::Option => {
                 let inner = parse::<Option<&RawValue>>(json)?;
-                append(&mut self.bytes, inner.is_some())?;
+                self.buffer.append(inner.is_some())?;
                 inner.map_or(Ok(()), |inner| self.value(node.slots[0].node, inner, depth))?;
             }
             Kind::Seq | Kind::Tuple => self.elements(node, &parse::<Vec<_>>(json)?, depth)?,
@@ -80,7 +84,7 @@ impl Fitting<'_> {
     }
 
     fn leaf<T: for<'de> Deserialize<'de> + bincode::Encode>(&mut self, json: &RawValue) -> Result<()> {
-        append(&mut self.bytes, parse::<T>(json)?)
+        self.buffer.append(parse::<T>(json)?)
     }
 
     fn slot(&mut self, slot: &Slot, json: &RawValue, depth: Depth) -> Result<()> {
@@ -89,7 +93,7 @@ impl Fitting<'_> {
 
     fn elements(&mut self, node: &Node, elements: &[&RawValue], depth: Depth) -> Result<()> {
         if node.kind == Kind::Seq {
-            append(&mut self.bytes, elements.len())?;
+            self.buffer.append(elements.len())?;
         } else if elements.len() != node.slots.len() {
             return Err(ValueError::new(format!(
                 "it has {} elements, not {}",
@@ -101,7 +105,7 @@ impl Fitting<'_> {
     }
 
     fn entries(&mut self, node: &Node, object: &Object, depth: Depth) -> Result<()> {
-        append(&mut self.bytes, object.len())?;
+        self.buffer.append(object.len())?;
         let key_kind = self.graph[node.slots[0].node].kind;
         let is_text = matches!(key_kind, Kind::Unknown | Kind::Char | Kind::Str | Kind::Uuid | Kind::Enum);
         for (key, value) in object {
@@ -124,7 +128,7 @@ impl Fitting<'_> {
         }
         node.slots.iter().try_for_each(|slot| match object.get(&*slot.name) {
             Some(json) => self.slot(slot, json, depth),
-            None if self.graph[slot.node].kind == Kind::Option => append(&mut self.bytes, false),
+            None if self.graph[slot.node].kind == Kind::Option => self.buffer.append(false),
             None => Err(ValueError::new(format!("missing field `{}`", slot.name))),
         })
     }
@@ -140,7 +144,7 @@ impl Fitting<'_> {
         let slot = node.slots.iter().find(|slot| slot.is_named(&name)).ok_or_else(|| {
             ValueError::new(format!("unknown variant `{name}`; the queue has only seen {}", names(node)))
         })?;
-        append(&mut self.bytes, slot.tag.unwrap_or_default())?;
+        self.buffer.append(slot.tag.unwrap_or_default())?;
         match content {
             Some(content) => self.slot(slot, content, depth),
             None if self.graph[slot.node].kind == Kind::Empty => Ok(()),

@@ -16,6 +16,13 @@ thread_local! {
     static LEARNERS: RefCell<FxHashMap<TypeId, Learner>> = RefCell::default();
 }
 
+/// For a value that was refused, whose form must not count against the next of its type.
+#[cold]
+pub(crate) fn forget<T: ?Sized>() {
+    // Where they are out of reach, nothing was learned either.
+    _ = LEARNERS.try_with(|learners| learners.try_borrow_mut().map(|mut all| all.remove(&typeid::of::<T>())));
+}
+
 pub(super) struct Learner {
     pub graph: Graph,
     by_type: FxHashMap<TypeId, NodeId>,

@@ -4,14 +4,16 @@
 //! [read](read) them by name. The bytes are bincode's in its standard configuration.
 
 mod access;
+pub(super) mod buffer;
 mod convert;
 pub(super) mod error;
 pub(super) mod graft;
 pub(super) mod graph;
 #[cfg_attr(not(feature = "untyped"), allow(dead_code))]
 mod json;
-mod learner;
+pub(super) mod learner;
 pub(super) mod read;
 pub(super) mod reader;
+mod renames;
 mod uuid;
 pub(super) mod write;

@@ -9,9 +9,20 @@ use super::access::{Elements, Entries, Fields};
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Kind, NodeId, Shape};
 use super::reader::{Input, Leeway, Names, Place, Reader, UNKNOWN};
+use super::renames::Renames;
+
+pub(crate) struct Read<T> {
+    pub value: T,
+    /// Whether a shape showed that each part was read, and as the kind that wrote it.
+    pub is_exact: bool,
+}
 
 #[inline]
-pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], shape: Option<&Shape>, leeway: Leeway) -> Result<T> {
+pub(crate) fn read<T: DeserializeOwned>(
+    bytes: &[u8],
+    shape: Option<&Shape>,
+    leeway: Leeway,
+) -> Result<Read<T>> {
     read_with(bytes, shape, leeway, |reader| T::deserialize(reader))
 }
 
@@ -21,21 +32,29 @@ pub(super) fn read_with<T>(
     shape: Option<&Shape>,
     leeway: Leeway,
     mut read: impl FnMut(Reader) -> Result<T>,
-) -> Result<T> {
+) -> Result<Read<T>> {
     let graph = shape.map(|shape| &shape.graph);
     let root = graph.map_or(&UNKNOWN, |graph| &graph[NodeId::ROOT]);
-    let mut input = Input { rest: bytes, graph, not_renamed: Vec::new() };
-    loop {
-        let ruled_out = input.not_renamed.len();
-        let place = Place { depth: Depth::default(), leeway, is_key: false };
+    let place = Place { depth: Depth::default(), leeway, is_key: false };
+    let mut input =
+        Input { rest: bytes, graph, by_name: Vec::new(), renames: Renames::default(), has_converted: false };
+    let outcome = loop {
+        let by_name = input.by_name.len();
         match read(Reader { input: &mut input, node: root, place }) {
-            _ if input.not_renamed.len() > ruled_out => input.rest = bytes,
+            _ if input.by_name.len() > by_name => input.rest = bytes,
             Ok(_) if !input.rest.is_empty() => {
                 return Err(ValueError::new(format_args!("{} bytes are left over", input.rest.len())));
             }
-            outcome => return outcome,
+            outcome => break outcome,
         }
+    };
+    while input.renames.next_probe() {
+        input.rest = bytes;
+        // A probe always ends the read with an error, and leaves its finding in `renames`.
+        _ = read(Reader { input: &mut input, node: root, place });
+        input.renames.check_probe()?;
     }
+    outcome.map(|value| Read { value, is_exact: graph.is_some() && !input.has_converted })
 }
 
 macro_rules! leaves {
@@ -137,7 +156,7 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
         match self.node.kind {
             Kind::Unknown => Elements::new(self, len)?.visit(visitor),
             Kind::Tuple => Elements::of_tuple(self)?.visit(visitor),
-            _ => self.loosen()?.as_tuple(len, visitor),
+            _ => self.loosen()?.as_json(visitor),
         }
     }
 
@@ -166,10 +185,8 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
         let reader = if self.is(Kind::Struct) { self } else { self.loosen()? };
         match reader.node.kind {
             Kind::Unknown => Elements::new(reader, names.len())?.visit(visitor),
-            Kind::Struct => match reader.compare_fields(names) {
-                Some(names) => Elements::of_tuple(reader)?.visit_struct(names, visitor),
-                None => Fields::visit(reader.loosen()?, visitor),
-            },
+            Kind::Struct if reader.has_fields(names) => Elements::of_tuple(reader)?.visit_struct(visitor),
+            Kind::Struct => reader.allow_change().and_then(|()| Fields::visit(reader, names, visitor)),
             _ => reader.as_json(visitor),
         }
     }

@@ -5,6 +5,7 @@ use bincode::error::DecodeError;
 
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Graph, Kind, Node, Slot};
+use super::renames::Renames;
 
 pub(super) type Names = &'static [&'static str];
 
@@ -15,19 +16,23 @@ pub(super) static UNKNOWN: Node = Node::leaf(Kind::Unknown);
 pub(crate) enum Leeway {
     /// As far as JSON allows.
     LikeJson,
-    /// The same, except that the type must say what it expects, as bincode demands.
+    /// The same, except for a tuple that may have left out another element than its last. This is for
+    /// results, which were not read back when they were stored.
+    Unchecked,
+    /// As for the type that has just written the value: it must say what it expects, and find all of a tuple.
     Typed,
-    /// Only in the names of its fields.
-    Renamed,
     None,
 }
 
 pub(super) struct Input<'a> {
     pub rest: &'a [u8],
     pub graph: Option<&'a Graph>,
-    /// Structs that looked the same or renamed, and then did not fit by position. A visitor cannot
+    /// Structs whose names seemed the same, and that then did not fit by position. A visitor cannot
     /// be rewound, so the whole value is read again, and these by name.
-    pub not_renamed: Vec<&'a Node>,
+    pub by_name: Vec<&'a Node>,
+    pub renames: Renames<'a>,
+    /// Whether any part was passed over, or read as another kind than it was written.
+    pub has_converted: bool,
 }
 
 impl<'a> Input<'a> {
@@ -46,11 +51,6 @@ impl<'a> Input<'a> {
     #[inline]
     pub fn node_of(&self, slot: Option<&Slot>) -> &'a Node {
         self.graph.zip(slot).map_or(&UNKNOWN, |(graph, slot)| &graph[slot.node])
-    }
-
-    #[cold]
-    pub fn rule_out_renaming(&mut self, node: &'a Node) {
-        self.not_renamed.push(node);
     }
 }
 
@@ -96,27 +96,23 @@ impl<'a> Reader<'_, 'a> {
         Reader { input: self.input, node, place: Place { is_key: false, ..self.place } }
     }
 
-    /// Whether the struct's fields may be read by position: they are as many, and none has moved.
+    /// Whether the struct has these fields in this order, so that they can be read by position.
     #[inline]
-    pub fn compare_fields(&self, names: Names) -> Option<FieldNames> {
-        let slots = &self.node.slots;
-        if slots.len() != names.len()
-            || self.input.not_renamed.iter().any(|node| std::ptr::eq(*node, self.node))
-        {
-            return None;
-        }
-        let mut changed = slots.iter().zip(names).filter(|(slot, name)| !slot.is_named(name)).peekable();
-        if changed.peek().is_none() {
-            return Some(FieldNames::Same);
-        }
-        (self.place.leeway != Leeway::None && changed.all(|(slot, _)| !names.contains(&&*slot.name)))
-            .then_some(FieldNames::Renamed(names))
+    pub fn has_fields(&self, names: Names) -> bool {
+        let is_same = |(slot, name): (&Slot, &&str)| {
+            slot.is_named(name) || self.place.leeway != Leeway::None && differ_only_in_style(&slot.name, name)
+        };
+        self.node.slots.len() == names.len()
+            && self.node.slots.iter().zip(names).all(is_same)
+            && !self.input.by_name.iter().any(|node| std::ptr::eq(*node, self.node))
     }
 }
 
-/// How the fields of a struct that is read by position are named now.
-#[derive(Clone, Copy)]
-pub(super) enum FieldNames {
-    Same,
-    Renamed(Names),
+/// As `fullName` and `full_name` do, which serde's `rename_all` makes of one field.
+#[cold]
+fn differ_only_in_style(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
 }

@@ -1,12 +1,14 @@
 //! Writing a value as bincode and learning its shape, in one pass.
 
 use std::any::TypeId;
+use std::cell::Cell;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use bincode::Encode;
-use bincode::error::EncodeError;
 use serde::ser::{self, Serialize, Serializer};
 
+use super::buffer::Buffer;
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Kind, NodeId, Shape};
 use super::learner::Learner;
@@ -14,31 +16,26 @@ use super::uuid::{UUID_BYTES, uuid_text};
 
 type Name = &'static str;
 
-/// Appends `value` to `bytes`. Returns its shape, unless its type writes no regular one.
-#[inline]
-pub(crate) fn write<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<Option<Arc<Shape>>> {
-    Learner::observe::<T, _>(|learner| Output { bytes, learner }.value(NodeId::ROOT, Depth::default(), value))
+pub(crate) struct Written {
+    /// `None` if its type writes no regular one.
+    pub shape: Option<Arc<Shape>>,
+    /// Whether a part of it has one form for JSON and another for bincode, as an `IpAddr` has.
+    pub has_two_forms: bool,
 }
 
-/// Appends a number, a character, a string or bytes.
 #[inline]
-pub(crate) fn append(bytes: &mut Vec<u8>, value: impl Encode) -> Result<()> {
-    struct Append<'a>(&'a mut Vec<u8>);
-
-    impl bincode::enc::write::Writer for Append<'_> {
-        #[inline]
-        fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
-            self.0.extend_from_slice(bytes);
-            Ok(())
-        }
-    }
-
-    bincode::encode_into_writer(value, Append(bytes), bincode::config::standard()).map_err(ValueError::new)
+pub(crate) fn write<T: Serialize + ?Sized>(value: &T, buffer: &mut Buffer) -> Result<Written> {
+    let has_two_forms = Cell::new(false);
+    let shape = Learner::observe::<T, _>(|learner| {
+        Output { buffer, learner, has_two_forms: &has_two_forms }.value(NodeId::ROOT, Depth::default(), value)
+    })?;
+    Ok(Written { shape, has_two_forms: has_two_forms.get() })
 }
 
 struct Output<'o> {
-    bytes: &'o mut Vec<u8>,
+    buffer: &'o mut Buffer,
     learner: &'o mut Learner,
+    has_two_forms: &'o Cell<bool>,
 }
 
 impl Output<'_> {
@@ -56,7 +53,7 @@ impl Output<'_> {
     fn recognise_uuid<T: Serialize + ?Sized>(&mut self, node: NodeId, value: &T) {
         let kind = &mut self.learner.graph[node].kind;
         if *kind == Kind::Bytes
-            && let Some(&[len, ref bytes @ ..]) = self.bytes.last_chunk::<{ 1 + UUID_BYTES }>()
+            && let Some(&[len, ref bytes @ ..]) = self.buffer.bytes.last_chunk::<{ 1 + UUID_BYTES }>()
             && usize::from(len) == UUID_BYTES
             && serde_json::to_value(value).is_ok_and(|json| json == uuid_text(*bytes))
         {
@@ -82,7 +79,7 @@ impl<'a, 'o> Writer<'a, 'o> {
     #[inline]
     fn leaf(self, kind: Kind, value: impl Encode) -> Result<()> {
         self.out.learner.meet(self.node, kind, 0);
-        append(self.out.bytes, value)
+        self.out.buffer.append(value)
     }
 
     #[inline]
@@ -93,17 +90,16 @@ impl<'a, 'o> Writer<'a, 'o> {
 
     #[inline]
     fn begin_counted(self, kind: Kind, slots: usize, len: Option<usize>) -> Result<Slots<'a, 'o>> {
-        append(
-            self.out.bytes,
-            len.ok_or_else(|| ValueError::new("it has a sequence or map of unknown length"))?,
-        )?;
+        self.out
+            .buffer
+            .append(len.ok_or_else(|| ValueError::new("it has a sequence or map of unknown length"))?)?;
         self.begin(kind, slots)
     }
 
     /// Writes the tag, and goes on to the content.
     #[inline]
     fn variant(self, tag: u32, name: Name, content: Option<TypeId>) -> Result<Self> {
-        append(self.out.bytes, tag)?;
+        self.out.buffer.append(tag)?;
         let node = self.out.learner.variant(self.node, tag, name, content);
         Ok(Self { node, depth: self.depth.deeper()?, ..self })
     }
@@ -165,12 +161,12 @@ impl<'a, 'o> Serializer for Writer<'a, 'o> {
     #[inline]
     fn serialize_none(self) -> Result<()> {
         self.out.learner.meet(self.node, Kind::Option, 1);
-        append(self.out.bytes, false)
+        self.out.buffer.append(false)
     }
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<()> {
-        append(self.out.bytes, true)?;
+        self.out.buffer.append(true)?;
         self.begin(Kind::Option, 1)?.at(0, "", value)
     }
 
@@ -241,8 +237,14 @@ impl<'a, 'o> Serializer for Writer<'a, 'o> {
         self.begin(Kind::Struct, len)
     }
 
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<()> {
+        self.out.learner.meet(self.node, Kind::Str, 0);
+        self.out.buffer.append_text(value)
+    }
+
     #[inline]
     fn is_human_readable(&self) -> bool {
+        self.out.has_two_forms.set(true);
         false
     }
 }
@@ -320,8 +322,8 @@ mod tests {
         let others =
             (0.1_f32, -0.0_f64, '🦀', "é", c"bytes", (), [Some(1_u32), None], Err::<u8, _>(Duration::MAX));
         let value = (numbers, others, BTreeMap::from([(1, vec![IpAddr::from([127, 0, 0, 1]); 300])]));
-        let mut bytes = Vec::new();
-        assert!(write(&value, &mut bytes).unwrap().is_some());
-        assert_eq!(bytes, bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap());
+        let (value, mut buffer) = ((value, format_args!("{:300}", 'é')), Buffer::new(Vec::new(), usize::MAX));
+        assert!(write(&value, &mut buffer).unwrap().shape.is_some());
+        assert_eq!(buffer.bytes, bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap());
     }
 }

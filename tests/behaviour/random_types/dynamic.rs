@@ -245,6 +245,9 @@ impl<'de> Visitor<'de> for &Type {
         let mut values = vec![None; fields.len()];
         while let Some(name) = input.next_key::<String>()? {
             match find(fields, &name) {
+                Some(index) if values[index].is_some() => {
+                    return Err(de::Error::duplicate_field(fields[index].name));
+                }
                 Some(index) => values[index] = Some(input.next_value_seed(fields[index].content())?),
                 None => _ = input.next_value::<IgnoredAny>()?,
             }

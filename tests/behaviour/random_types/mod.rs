@@ -82,11 +82,16 @@ fn a_changed_type_reads_what_json_would_give_it_or_names_what_does_not_fit() {
 }
 
 #[test]
-fn renamed_fields_keep_their_values() {
-    for_each_case(|store, seed, rng| {
+fn a_renamed_field_never_takes_a_value_by_its_position() {
+    let were_in_doubt = for_each_case(|store, seed, rng| {
         let old = random_struct(rng);
         let (value, mut new) = (random_value(rng, &old), old.clone());
         (0..rng.usize(1..4)).for_each(|_| change(rng, &mut new, Change::RenameField));
-        assert_eq!(deploy(store, seed, &old, &value, &new).0, Ok(value), "seed {seed}");
+        let (popped, from_json) = deploy(store, seed, &old, &value, &new);
+        let is_in_doubt = popped.as_ref().is_err_and(|message| message.contains("serde(alias"));
+        assert!(is_in_doubt || popped.as_ref().ok() == from_json.as_ref(), "seed {seed}: {popped:?}");
+        is_in_doubt
     });
+    let in_doubt = were_in_doubt.iter().filter(|was| **was).count() as u64;
+    assert!(in_doubt > CASES / 2, "most renames must be noticed, and {in_doubt} were");
 }
