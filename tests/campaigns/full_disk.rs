@@ -189,7 +189,9 @@ impl Mount {
             );
         } else {
             File::create(&image).unwrap().set_len(bytes).unwrap();
-            system(Command::new("mkfs.ext4").args(["-q", "-m", "0", "-b", "4096"]).arg(&image));
+            let options =
+                if kind == "xfs" { ["-m", "reflink=1"].as_slice() } else { &["-m", "0", "-b", "4096"] };
+            system(Command::new(format!("mkfs.{kind}")).arg("-q").args(options).arg(&image));
             system(Command::new("mount").args(["-o", "loop"]).arg(&image).arg(&point));
         }
         Self(point)
@@ -239,4 +241,47 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
             tally
         },
     );
+}
+
+/// On XFS, `cp` shares a file's blocks with its copy, so even an overwrite needs room.
+#[test]
+#[ignore = "mounts a file system, which needs root"]
+fn a_store_that_cp_has_copied_meets_a_full_disk_with_an_error() {
+    let dir = tempfile::tempdir().unwrap();
+    let mount = Mount::new(dir.path(), "xfs", 320 << 20);
+    let [path, copy, filler] = ["store", "copy", "filler"].map(|name| mount.0.join(name));
+    let store = Store::open(&path).unwrap();
+    let queue = store.queue::<String>("jobs").unwrap();
+    (0..10).for_each(|number| _ = queue.push(&payload(number, 50)).unwrap());
+    store.sync().unwrap();
+    system(Command::new("cp").args(["-r", "--reflink=always"]).arg(&path).arg(&copy));
+    let mut file = File::create(&filler).unwrap();
+    take_free_space(file.try_clone().unwrap());
+    while file.write_all(&[1; 4096]).is_ok() {}
+
+    let accepted = (10..).find(|&number| queue.push(&payload(number, 50)).is_err()).unwrap();
+    drop((queue, store));
+    file.set_len(0).unwrap();
+    let queue = Store::open(&path).unwrap().queue::<String>("jobs").unwrap();
+    assert!(queue.try_iter().map(Result::unwrap).eq((0..accepted).map(|number| payload(number, 50))));
+}
+
+#[test]
+#[ignore = "mounts a file system, which needs root"]
+fn a_copy_that_cp_has_left_sparse_still_drains_a_full_disk() {
+    let dir = tempfile::tempdir().unwrap();
+    let mount = Mount::new(dir.path(), "ext4", 64 << 20);
+    let (path, copy) = (dir.path().join("store"), mount.0.join("copy"));
+    let jobs = Vec::from_iter((0..5000).map(|number| payload(number, 250)));
+    Store::open(&path).unwrap().queue("jobs").unwrap().push_batch(&jobs).unwrap();
+    system(Command::new("cp").args(["-r", "--sparse=always"]).arg(&path).arg(&copy));
+
+    let queue = Store::open(&copy).unwrap().queue::<String>("jobs").unwrap();
+    queue.push(&payload(5000, 250)).unwrap();
+    take_free_space(File::create(mount.0.join("filler")).unwrap());
+    for number in 0..=5000 {
+        let claim = queue.try_claim().unwrap().unwrap();
+        assert!(*claim == payload(number, 250));
+        claim.ack().unwrap();
+    }
 }

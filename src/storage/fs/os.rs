@@ -83,6 +83,18 @@ fn allocate_unwritten(_: &File, _: &Range<u64>) -> io::Result<bool> {
     Ok(false)
 }
 
+/// Whether a part of `file` has no disk blocks, where the system tells.
+#[cfg(unix)]
+pub(in crate::storage) fn has_holes(file: &File) -> bool {
+    const BLOCK_BYTES: u64 = 512;
+    file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::blocks(&file) * BLOCK_BYTES < file.len())
+}
+
+#[cfg(not(unix))]
+pub(in crate::storage) fn has_holes(_: &File) -> bool {
+    false
+}
+
 /// Windows cannot sync a directory; NTFS journals its entries in order.
 pub(in crate::storage) fn sync_directory(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
@@ -132,13 +144,13 @@ pub(in crate::storage) struct Mapping(memmap2::MmapRaw);
 #[cfg(target_os = "linux")]
 impl Mapping {
     /// `None` unless the file system overwrites allocated blocks in place: one that copies on
-    /// write could run out of room inside a store instruction, which is a SIGBUS.
+    /// write could run out of room inside a store instruction, which is a SIGBUS. XFS does
+    /// that for blocks that `cp` has shared with a copy, which can happen at any moment.
     pub fn new(file: &File, len: u64) -> Option<Self> {
         const EXT4: u32 = 0xEF53;
-        const XFS: u32 = 0x5846_5342;
         const TMPFS: u32 = 0x0102_1994;
         let kind = rustix::fs::fstatfs(file).ok()?.f_type as u32;
-        if ![EXT4, XFS, TMPFS].contains(&kind) {
+        if ![EXT4, TMPFS].contains(&kind) {
             return None;
         }
         memmap2::MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok().map(Self)

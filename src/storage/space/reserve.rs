@@ -31,9 +31,16 @@ struct ReserveFile {
 impl Reserve {
     pub fn open(disk: &Disk) -> Result<Self> {
         let file = disk.create(disk.root().join(RESERVE))?;
-        let held = ReserveFile { bytes: file.len()?, file, promised_bytes: 0 };
+        // `cp` leaves holes for its zeros, and those hold no space back.
+        let (bytes, has_holes) = (file.len()?, os::has_holes(file.file()));
+        let held = ReserveFile { bytes, file, promised_bytes: 0 };
         let is_full = disk.free_bytes().is_some_and(|free| free < STEP_BYTES);
-        Ok(Self { disk: disk.clone(), held: Mutex::new(held), spent: AtomicBool::new(is_full) })
+        let reserve = Self { disk: disk.clone(), held: Mutex::new(held), spent: AtomicBool::new(is_full) };
+        if has_holes {
+            reserve.trim(0)?;
+            reserve.top_up(bytes)?;
+        }
+        Ok(reserve)
     }
 
     #[inline]
