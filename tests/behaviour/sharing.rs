@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Once};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sledq::internal::{DiskObserver, DiskStep};
 use sledq::{Error, Event, EventKind, JobOptions, Limits, ManualClock, State, Store};
 use tempfile::tempdir;
@@ -268,5 +269,29 @@ fn turning_one_way_of_sharing_off_leaves_the_other_on() -> Outcome {
         first.queue("q")?.push(&7_u32)?;
         assert_eq!(second.queue("q")?.try_pop()?, Some(7_u32));
     }
+    Ok(())
+}
+
+#[test]
+fn an_owner_serves_512_clients_and_names_that_limit_to_the_next() -> Outcome {
+    let owner = Program::new(|path| {
+        // The usual limit of a process.
+        setrlimit(Resource::Nofile, Rlimit { current: Some(1024), ..getrlimit(Resource::Nofile) })?;
+        let _store = share(path);
+        report_and_hang("serving")
+    });
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+    let dir = tempdir()?;
+    let mut owner = owner.start(dir.path());
+    owner.report();
+
+    let connect = || Store::options().lock_wait(NO_TIME).connect(dir.path())?.queue::<u32>("q");
+    let mut clients = (0..512).map(|_| connect()).collect::<sledq::Result<Vec<_>>>()?;
+    assert_fails!(connect(), Error::Unreachable { reason, .. } if reason.contains("already serves 512 clients"));
+    assert!(clients.iter().all(|queue| queue.is_empty() && queue.stats().is_ok()));
+    clients.swap_remove(0).store().close()?;
+    Store::options().lock_wait(WATCHDOG).connect(dir.path())?.queue("q")?.push(&1_u32)?;
+    assert_eq!(clients[0].try_pop()?, Some(1));
     Ok(())
 }

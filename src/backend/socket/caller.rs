@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::calls::{Calls, LinkNo};
+use super::capacity::MAX_CALLS;
 use super::connection::Connection;
 use super::ledger::Ledger;
 use super::link::{FarEnd, Link, Remote};
@@ -13,8 +14,6 @@ use super::route::Route;
 use super::view::View;
 use crate::model::{Error, HomeProcess, RequestId, Result};
 
-/// How many calls of a process are under way at once. Each has a connection, and a thread in the owner.
-const MAX_SLOTS: u8 = 16;
 /// Bounds how often one call follows the store to a new owner, since the call may be what ends them.
 const MAX_TRIES: usize = 100;
 /// How long a call that cannot fail waits for an owner, before it makes do with what is known.
@@ -57,7 +56,7 @@ impl Drop for LentSlot<'_> {
 impl Caller {
     pub fn new(route: Arc<Route>) -> Self {
         let slots =
-            (0..MAX_SLOTS).rev().map(|slot| Slot { last: RequestId { slot, number: 0 }, connection: None });
+            (0..MAX_CALLS).rev().map(|slot| Slot { last: RequestId { slot, number: 0 }, connection: None });
         Self {
             route,
             home: HomeProcess::current(),
@@ -138,7 +137,7 @@ impl Caller {
         };
         let mut remote = Remote { connection: &mut connection, request: slot.last, is_reusable: false };
         let answer = call(&mut remote);
-        slot.connection = remote.is_reusable.then_some((link.number, connection));
+        slot.connection = (remote.is_reusable && connection.may_idle).then_some((link.number, connection));
         answer
     }
 

@@ -11,7 +11,7 @@ use rustix::net::{RecvFlags, recv};
 
 use super::address;
 use super::frame::{self, HEADER_BYTES};
-use super::greeting::{self, RefusalKind};
+use super::greeting::{self, RefusalKind, Terms};
 use super::wire::{Get, In, Out, Put, Shapes};
 use crate::model::{Error, Reader, Result};
 
@@ -26,6 +26,8 @@ const MAX_KEPT_BYTES: usize = 1 << 20;
 pub struct Connection {
     pub incoming: Incoming,
     pub outgoing: Outgoing,
+    /// Whether the owner lets it be kept between calls.
+    pub may_idle: bool,
 }
 
 pub struct Incoming {
@@ -64,7 +66,7 @@ impl Connection {
     pub fn new(stream: Arc<UnixStream>, max_bytes: usize) -> Self {
         let bytes = BufReader::with_capacity(BUFFER_BYTES, Spinning { stream: stream.clone(), spins: false });
         let incoming = Incoming { bytes, body: Vec::new(), shapes: Shapes::default(), max_bytes };
-        Self { incoming, outgoing: Outgoing { stream, out: Out::default() } }
+        Self { incoming, outgoing: Outgoing { stream, out: Out::default() }, may_idle: true }
     }
 
     /// Connects to the store's owner and greets it. Reads time out until the caller says otherwise.
@@ -72,10 +74,13 @@ impl Connection {
         let connect = || {
             let stream = address::connect(store)?;
             stream.set_read_timeout(Some(GREETING_TIMEOUT))?;
-            Ok(greeting::greet(&stream)?.map(|()| stream))
+            Ok(greeting::greet(&stream)?.map(|terms| (stream, terms)))
         };
         match connect().map_err(|cause| unreachable(store, &cause))? {
-            Ok(stream) => Ok(Self::new(Arc::new(stream), usize::MAX)),
+            Ok((stream, terms)) => Ok(Self {
+                may_idle: terms != Some(Terms::OneCall),
+                ..Self::new(Arc::new(stream), usize::MAX)
+            }),
             Err(refusal) if refusal.kind == RefusalKind::Busy => {
                 Err(Error::Unreachable { path: store.to_owned(), reason: refusal.message })
             }

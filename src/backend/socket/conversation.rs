@@ -10,15 +10,16 @@ use parking_lot::RwLock;
 
 use super::attachment::Attachment;
 use super::calls::{Calls, Control, Hello, Opening, Request, Unmigrated};
+use super::capacity::{Capacity, Seat};
 use super::connection::{Connection, parse};
 use super::frame::{self, StreamReader, StreamWriter};
-use super::greeting::{self, Refusal, RefusalKind};
+use super::greeting::{self, Refusal, RefusalKind, Terms};
 use super::host::Host;
 use super::presence::Part;
 use super::view::View;
 use super::wire::Shapes;
 use crate::backend::interface::Backend;
-use crate::model::{Error, Migrated, Result, ToMigrate};
+use crate::model::{Error, Migrated, Result, SizeLimits, ToMigrate};
 
 /// How long a client may leave a message half sent or unread. Between requests it may be silent.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
@@ -28,15 +29,16 @@ const SLACK_BYTES: usize = 4 << 20;
 /// What all connections share with their server.
 pub struct Service {
     pub host: Arc<Host>,
+    pub capacity: Capacity,
     /// Read-locked during work that a close should let finish.
     pub busy: RwLock<()>,
     /// Called when another process wants the store.
     pub on_step_down: Box<dyn Fn() + Send + Sync>,
 }
 
-/// Serves a client until it leaves, stalls or talks nonsense.
-pub fn converse(service: &Service, stream: &Arc<UnixStream>) {
-    if let Err(error) = serve(service, stream)
+/// Serves a client until it leaves, stalls or talks nonsense. It is a `stranger` until it says what it wants.
+pub fn converse(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) {
+    if let Err(error) = serve(service, stream, stranger)
         && error.kind() == ErrorKind::InvalidData
     {
         refuse(
@@ -53,7 +55,7 @@ pub fn refuse(stream: &UnixStream, kind: RefusalKind, message: String) {
     let _ = greeting::answer(stream, Err(Refusal { kind, message }));
 }
 
-fn serve(service: &Service, stream: &Arc<UnixStream>) -> io::Result<()> {
+fn serve(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) -> io::Result<()> {
     // Some systems pass the listener's mode on.
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(LONGEST_STALL))?;
@@ -64,9 +66,17 @@ fn serve(service: &Service, stream: &Arc<UnixStream>) -> io::Result<()> {
         limits.commit_bytes.max(limits.payload_bytes).saturating_add(SLACK_BYTES),
     );
     greeting::read(&mut connection.incoming.bytes)?;
-    greeting::answer(&**stream, Ok(()))?;
-    match connection.incoming.receive()? {
-        Opening::Attach(hello) => serve_link(&service.host, &hello, connection),
+    greeting::answer(&**stream, Ok(service.capacity.is_crowded().then_some(Terms::OneCall)))?;
+    let opening = connection.incoming.receive()?;
+    drop(stranger);
+    match opening {
+        Opening::Attach(hello) => match service.capacity.clients.take() {
+            Some(_seat) => serve_link(&service.host, &hello, connection),
+            None => connection.outgoing.send(&Err::<SizeLimits, _>(Error::Unreachable {
+                path: service.host.local.path().to_owned(),
+                reason: service.capacity.describe_too_many_clients(),
+            })),
+        },
         Opening::Calls(session, link) => match service.host.attachment(session, link) {
             Ok(attachment) => serve_calls(service, &attachment, connection),
             Err(_) => Ok(()),
@@ -81,7 +91,7 @@ fn serve(service: &Service, stream: &Arc<UnixStream>) -> io::Result<()> {
 fn serve_link(
     host: &Arc<Host>,
     hello: &Hello,
-    Connection { mut incoming, mut outgoing }: Connection,
+    Connection { mut incoming, mut outgoing, .. }: Connection,
 ) -> io::Result<()> {
     let path = host.local.path();
     let is_of_this_store = Part::Session.is_alive(path, hello.session);

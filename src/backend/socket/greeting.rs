@@ -26,11 +26,21 @@ pub enum RefusalKind {
     Other,
 }
 
+/// What an owner may ask of a connection that it accepts.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Terms {
+    /// It has few to spare, so this one is not to be kept for a next call.
+    OneCall,
+}
+
+type Answer = Result<Option<Terms>, Refusal>;
+
 /// The outer error means that nobody answered.
-pub fn greet(mut stream: impl Read + Write) -> io::Result<Result<(), Refusal>> {
+pub fn greet(mut stream: impl Read + Write) -> io::Result<Answer> {
     // An owner that refuses does so without reading, so its answer counts either way.
     let sent = send(&mut stream, &VERSION);
-    receive::<Result<(), Refusal>>(stream)
+    receive::<Answer>(stream)
         .and_then(|answer| if answer.is_ok() { sent.map(|()| answer) } else { Ok(answer) })
 }
 
@@ -43,7 +53,7 @@ pub fn read(input: impl Read) -> io::Result<()> {
     }
 }
 
-pub fn answer(out: impl Write, answer: Result<(), Refusal>) -> io::Result<()> {
+pub fn answer(out: impl Write, answer: Answer) -> io::Result<()> {
     send(out, &answer)
 }
 

@@ -64,7 +64,7 @@ impl Link {
         let limits = connection
             .ask::<Result<_>>(&Opening::Attach(hello))
             .map_err(|cause| unreachable(store, &cause))??;
-        let Connection { mut incoming, outgoing } = connection;
+        let Connection { mut incoming, outgoing, .. } = connection;
         outgoing.stream.set_read_timeout(None).map_err(|cause| unreachable(store, &cause))?;
         let end = FarEnd::There { stream: outgoing.stream.clone(), controls: Box::new(Mutex::new(outgoing)) };
         Ok((

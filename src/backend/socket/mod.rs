@@ -10,6 +10,7 @@ mod address;
 mod attachment;
 mod caller;
 mod calls;
+mod capacity;
 pub(super) mod client;
 mod connection;
 pub(crate) mod conversation;

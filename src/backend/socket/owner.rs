@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::calls::Opening;
+use super::capacity::Capacity;
 use super::connection::Connection;
 use super::conversation::Service;
 use super::host::Host;
@@ -71,6 +72,7 @@ impl Owner {
 
     pub(super) fn listen(&self, on_step_down: impl Fn() + Send + Sync + 'static) -> Result<()> {
         let service = Service {
+            capacity: Capacity::of_this_process(),
             host: self.host.clone(),
             busy: Default::default(),
             on_step_down: Box::new(on_step_down),

@@ -12,12 +12,12 @@ use crossbeam_channel::Receiver;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::address;
+use super::capacity::{Capacity, Seat};
 use super::conversation::{Service, converse, refuse};
 use super::greeting::RefusalKind;
 use crate::backend::interface::Backend;
 use crate::model::{Error, Result};
 
-const MAX_CONNECTIONS: usize = 512;
 /// How long each stage of a close waits for clients.
 const GRACE: Duration = Duration::from_secs(1);
 /// The pause after the system refused a connection, as when descriptors have run out.
@@ -99,14 +99,21 @@ fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStr
         }
         connections.retain(|connection| !connection.thread.is_finished());
         let accepted = polled.and_then(|_| listener.accept()).and_then(|(stream, _)| {
-            if connections.len() < MAX_CONNECTIONS {
-                connections.push(Connection::start(service, stream)?);
-            } else {
-                let message = format!(
-                    "the store's owner already serves {MAX_CONNECTIONS} connections; end some of its clients"
-                );
-                refuse(&stream, RefusalKind::Busy, message);
-            }
+            let Capacity { connections: all, strangers, .. } = &service.capacity;
+            let too_many = match (all.take(), strangers.take()) {
+                (Some(seat), Some(stranger)) => {
+                    connections.push(Connection::start(service, stream, seat, stranger)?);
+                    return Ok(());
+                }
+                (None, _) => format!(
+                    "{} connections; end some of its clients, or raise its limit on open files",
+                    all.max
+                ),
+                (_, None) => {
+                    format!("{} connections that have sent no request; end what holds them", strangers.max)
+                }
+            };
+            refuse(&stream, RefusalKind::Busy, format!("the store's owner already serves {too_many}"));
             Ok(())
         });
         // The client sees that it was not served, and tries again.
@@ -119,12 +126,12 @@ fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStr
 }
 
 impl Connection {
-    fn start(service: &Arc<Service>, stream: UnixStream) -> io::Result<Self> {
+    fn start(service: &Arc<Service>, stream: UnixStream, seat: Seat, stranger: Seat) -> io::Result<Self> {
         let (service, stream) = (service.clone(), Arc::new(stream));
         let (weak, (alive, ended)) = (Arc::downgrade(&stream), crossbeam_channel::bounded(0));
         let thread = thread::Builder::new().name("sledq-control".to_owned()).spawn(move || {
-            converse(&service, &stream);
-            drop(alive);
+            converse(&service, &stream, stranger);
+            drop((stream, seat, alive));
         })?;
         Ok(Self { stream: weak, thread, ended })
     }
