@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::jobs::history;
+use super::jobs::import;
 use super::jobs::sessions;
 use super::jobs::settle::settle_running;
 use super::policy::groups::load_groups;
@@ -67,6 +68,7 @@ impl OpenEngine {
     }
 
     fn start(&self, alive: &[SessionId]) -> Result<()> {
+        import::recover(self)?;
         sessions::recover(self, alive)?;
         // On a full disk the store must still open, and its timer thread goes on trying.
         self.spread_all(&mut self.database.lock(), None)

@@ -36,7 +36,11 @@ pub(crate) fn stage(
     let jobs = import(&engine, input)?;
     let snapshot = super::snapshot::Snapshot::of(&engine)?;
     let next_id = snapshot.next_id;
-    snapshot.for_each(show).and(engine.close()).map(|()| (jobs, next_id))
+    snapshot
+        .for_each(show)
+        .and_then(super::losses::Losses::check)
+        .and(engine.close())
+        .map(|()| (jobs, next_id))
 }
 
 fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {

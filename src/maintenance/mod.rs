@@ -8,6 +8,7 @@ mod id_sets;
 pub(crate) mod import;
 mod item;
 mod line;
+mod losses;
 pub(crate) mod migrate;
 pub(crate) mod repair;
 mod restore;

@@ -11,8 +11,9 @@ use super::flow_item::{AFTER_JOBS, BEFORE_JOBS, FlowItem, decode_flow_item};
 use super::item::{Item, decode_item};
 use super::restore::Restorer;
 use super::verify::verify;
+use crate::engine::jobs::import::first_imported_queue;
 use crate::engine::lifecycle::OpenEngine;
-use crate::engine::state::layout::{QUEUES, SCHEMA, TreeKind, totals_from};
+use crate::engine::state::layout::{QUEUES, SCHEMA, STORE_SPACE, TreeKind, totals_from};
 use crate::model::{
     Codec, Encoding, Error, JobId, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole,
     StorageConfig, StoreConfig, Totals,
@@ -54,7 +55,8 @@ pub struct Repaired {
 pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repaired> {
     crate::model::check_is_no_url(damaged.as_ref())?;
     let mut salvage = Salvage::open(damaged.as_ref(), SCHEMA)?;
-    let mut repair = Repair::default();
+    let counters = salvage.counters().get(&STORE_SPACE).copied().unwrap_or_default();
+    let mut repair = Repair { imported_from: first_imported_queue(counters), ..Repair::default() };
     build_store(damaged.as_ref(), new.as_ref(), 1, |restorer| {
         repair.restore_flows(&mut salvage, restorer, &BEFORE_JOBS)?;
         for round in [Round::Queues, Round::Shapes, Round::Contents, Round::Keys] {
@@ -107,6 +109,8 @@ struct Repair {
     groups: HashSet<(QueueId, Arc<str>)>,
     schedules: HashSet<(QueueId, String)>,
     highest_id: u64,
+    /// The first queue of an import that did not finish. As an open would, a repair leaves that import out.
+    imported_from: Option<QueueId>,
 }
 
 impl Repair {
@@ -131,6 +135,7 @@ impl Repair {
 
     fn restore(&mut self, restorer: &mut Restorer, queue: QueueId, item: Item, totals: Totals) -> Result<()> {
         let is_first = match &item {
+            _ if self.imported_from.is_some_and(|first| queue >= first) => false,
             Item::Queue { settings, .. } if !self.names.contains_key(&queue) => {
                 return self.restore_queue(restorer, queue, settings.clone(), totals);
             }
@@ -180,6 +185,9 @@ impl Repair {
         restorer: &mut Restorer,
         trees: &[TreeId],
     ) -> Result<()> {
+        if self.imported_from.is_some() {
+            return Ok(());
+        }
         let counters = salvage.counters();
         // Without the index the counts of batches are lost, and so is the proof that no member is.
         let has_counts = salvage.has_index();

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::flow_item::FlowItem;
 use super::id_sets::{IdSet, KeyHolders};
 use super::item::Item;
-use super::restore_flows::{FlowRestorer, admit_job, remove_all_flows};
+use super::restore_flows::{FlowRestorer, admit_job};
+use crate::engine::jobs::import;
 use crate::engine::jobs::moves::{self, MovingJob};
 use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, OWNERS, TreeKind, blob_bytes};
+use crate::engine::state::layout::{OWNERS, TreeKind, blob_bytes};
 use crate::model::{
     Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, State,
     Totals, UniqueKey, check_name,
@@ -34,34 +35,23 @@ pub(super) struct Restorer<'a> {
     /// The jobs that a key has named.
     keyed: IdSet,
     flows: FlowRestorer,
+    has_ended: bool,
 }
 
 impl Drop for Restorer<'_> {
+    /// After a panic, or a copy that has failed.
     fn drop(&mut self) {
-        self.engine.in_memory(|_, state| state.is_importing = false);
+        if !self.has_ended
+            && let Err(error) = import::undo(self.engine)
+        {
+            error.report("undoing an import, which the next open finishes");
+        }
     }
 }
 
 impl<'a> Restorer<'a> {
-    /// Ids are kept, so the store must have no jobs whose ids could collide.
     pub fn new(engine: &'a Engine, next_id: u64) -> Result<Self> {
-        let holds_data = |tree| {
-            FLOW_TREES.contains(&tree)
-                || TreeKind::of_tree(tree).is_some_and(|kind| {
-                    !matches!(
-                        kind,
-                        TreeKind::Groups | TreeKind::GroupRules | TreeKind::Shapes | TreeKind::History
-                    )
-                })
-        };
-        engine.read(|storage, state| {
-            if storage.trees().tree_ids().any(holds_data) {
-                return Err(Error::not_empty());
-            } else if std::mem::replace(&mut state.is_importing, true) {
-                return Err(Error::Importing);
-            }
-            Ok(())
-        })?;
+        import::begin(engine)?;
         let mut restorer = Self {
             engine,
             next_id: 0,
@@ -71,6 +61,7 @@ impl<'a> Restorer<'a> {
             key_holders: KeyHolders::default(),
             keyed: IdSet::default(),
             flows: FlowRestorer::default(),
+            has_ended: false,
         };
 
         restorer.allow_ids_below(next_id)?;
@@ -170,13 +161,16 @@ impl<'a> Restorer<'a> {
 
     /// For once all items are restored.
     pub fn finish(mut self) -> Result<()> {
-        self.flows.finish(self.engine)
+        self.flows.finish(self.engine)?;
+        import::end(self.engine)?;
+        self.has_ended = true;
+        Ok(())
     }
 
-    /// Deletes the queues that were restored, after a failure.
-    pub fn undo(self) -> Result<()> {
-        remove_all_flows(self.engine)?;
-        self.queues.keys().try_for_each(|name| queues::delete(self.engine, name).map(drop))
+    /// Removes what was restored, after a failure.
+    pub fn undo(mut self) -> Result<()> {
+        self.has_ended = true;
+        import::undo(self.engine)
     }
 
     fn restore_queue(&mut self, settings: QueueSettings, mut totals: Totals) -> Result<()> {
@@ -189,6 +183,7 @@ impl<'a> Restorer<'a> {
         queues::delete(self.engine, &name)?;
         let id = self.add(0, |changes| {
             let id = store_settings(changes, settings.clone())?;
+            changes.queue(id)?.queue.is_importing = true;
             totals.by_kind().into_iter().for_each(|(kind, total)| {
                 changes.commit.count(id.space(), kind as u8, i64::try_from(*total).unwrap_or(i64::MAX))
             });

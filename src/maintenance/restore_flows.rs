@@ -10,7 +10,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::flow_layout::{Edge, News, Node, NodeId, Outcome, step_key};
 use crate::engine::state::flows::{counts_from, stored_counter};
-use crate::engine::state::layout::{FLOW_TREES, NODES, STEPS};
+use crate::engine::state::layout::{NODES, STEPS};
 use crate::model::{BatchId, Error, FlowMarks, JobId, QueueId, Result, State, Wait, check_name};
 use crate::storage::{Key, Room};
 
@@ -127,7 +127,7 @@ impl FlowRestorer {
         Ok(())
     }
 
-    /// Ends the import, and has every node looked at.
+    /// Has every node looked at once the import has ended.
     pub fn finish(&mut self, engine: &Engine) -> Result<()> {
         self.settle_batches(engine)?;
         while let Some((job, missing)) = self.missing_edges.pop_first() {
@@ -138,7 +138,6 @@ impl FlowRestorer {
                 })
             })?;
         }
-        engine.in_memory(|_, state| state.is_importing = false);
         let mut from = Key::MIN;
         engine.run(Wait::Never, |step| {
             let page = step.storage.reader().scan(NODES, from, SLICE_NODES)?;
@@ -153,22 +152,6 @@ impl FlowRestorer {
             })
         })
     }
-}
-
-/// For an import that failed. The store had no flows before it.
-pub(super) fn remove_all_flows(engine: &Engine) -> Result<()> {
-    engine.step(|step| {
-        if FLOW_TREES.iter().all(|&tree| step.storage.trees().len(tree) == 0) {
-            return Ok(());
-        }
-        let spaces = Vec::from_iter(step.state.flows.batches().map(|(_, batch)| batch.space));
-        step.commit(Room::to_drain(spaces.len() * size_of::<u64>()), |changes| {
-            spaces.into_iter().for_each(|space| changes.commit.drop_space(space));
-            FLOW_TREES.into_iter().for_each(|tree| changes.commit.clear(tree));
-            *changes.flows = Default::default();
-            Ok(())
-        })
-    })
 }
 
 fn job_node(changes: &mut Changes, job: JobId) -> Result<Node> {

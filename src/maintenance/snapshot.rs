@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use super::flow_item::{AFTER_JOBS, BEFORE_JOBS, FlowItem, decode_flow_item};
 use super::item::{Item, decode_item};
+use super::losses::Losses;
+use crate::engine::jobs::import::first_imported_queue;
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{TreeKind, totals_from};
+use crate::engine::state::layout::{STEPS, STORE_SPACE, TreeKind, totals_from};
 use crate::engine::state::record_layout::{decode_record, encode_record};
-use crate::model::{Error, QueueId, QueueSettings, Result};
+use crate::model::{Error, JobId, KeyHold, QueueId, QueueSettings, Result};
 use crate::storage::{Key, Lane, TreeId, TreesSnapshot};
 
 /// One moment of a store, readable at leisure while the store goes on.
@@ -36,9 +38,21 @@ impl Snapshot {
         })
     }
 
-    /// Shows each item. The order depends only on what the store holds.
-    pub fn for_each<E: From<Error>>(mut self, mut show: impl FnMut(Piece) -> Result<(), E>) -> Result<(), E> {
-        self.for_each_flow_item(&BEFORE_JOBS, &mut show)?;
+    /// For a copy, which must not hold half of an import.
+    pub fn to_copy(engine: &Engine) -> Result<Self> {
+        let snapshot = Self::of(engine)?;
+        if first_imported_queue(snapshot.trees.counters(STORE_SPACE)).is_some() {
+            Err(Error::Importing)
+        } else {
+            Ok(snapshot)
+        }
+    }
+
+    /// Shows each item, except those whose large bodies are damaged and what refers to them. The order depends only
+    /// on what the store holds.
+    pub fn for_each(mut self, show: Show) -> Result<Losses> {
+        let mut losses = Losses::new(self.trees.root());
+        self.for_each_flow_item(&BEFORE_JOBS, show, &mut losses)?;
         for (id, settings) in std::mem::take(&mut self.queues) {
             self.release_running(id)?;
             let totals = totals_from(self.trees.counters(id.space()));
@@ -49,28 +63,57 @@ impl Snapshot {
                 .chain([TreeKind::Keys])
             {
                 self.trees.for_each(id.tree(kind), |trees, key, value| {
-                    let item = decode_item(kind, key, &value.head, trees.load(&value.body)?);
                     let nonsense =
                         || trees.corrupt(format!("an entry of queue {:?} makes no sense", settings.name));
-                    show(Piece::Of(&settings, item.ok_or_else(nonsense)?))
+                    let body = match trees.load(&value.body) {
+                        Err(error) if error.is_damage() && kind.state().is_some() => {
+                            losses.add_job(JobId(key.id), &settings.name);
+                            return Ok(());
+                        }
+                        Err(error) if error.is_damage() && kind == TreeKind::Schedules => {
+                            let Some(Item::Schedule { info, .. }) =
+                                decode_item(kind, key, &value.head, Default::default())
+                            else {
+                                return Err(nonsense());
+                            };
+                            losses.add(format!("schedule {:?} of queue {:?}", info.name, settings.name));
+                            return Ok(());
+                        }
+                        body => body?,
+                    };
+                    match decode_item(kind, key, &value.head, body).ok_or_else(nonsense)? {
+                        Item::Key { job, hold: KeyHold::Unfinished, .. } if losses.has_job(job) => Ok(()),
+                        item => show(Piece::Of(&settings, item)),
+                    }
                 })?;
             }
         }
-        self.for_each_flow_item(&AFTER_JOBS, &mut show)
+        self.for_each_flow_item(&AFTER_JOBS, show, &mut losses).map(|()| losses)
     }
 
-    fn for_each_flow_item<E: From<Error>>(
-        &mut self,
-        trees: &[TreeId],
-        show: &mut impl FnMut(Piece) -> Result<(), E>,
-    ) -> Result<(), E> {
+    fn for_each_flow_item(&mut self, trees: &[TreeId], show: Show, losses: &mut Losses) -> Result<()> {
         trees.iter().try_for_each(|&tree| {
             self.trees.for_each(tree, |trees, key, value| {
-                let item = decode_flow_item(tree, key, &value.head, &trees.load(&value.body)?, |space| {
-                    trees.counters(space)
-                });
-                item.ok_or_else(|| trees.corrupt("an entry of a flow makes no sense"))?
-                    .map_or(Ok(()), |item| show(Piece::Flow(item)))
+                let body = match trees.load(&value.body) {
+                    Err(error) if error.is_damage() && tree == STEPS => {
+                        losses.add(format!(
+                            "step {:?} of job {}",
+                            String::from_utf8_lossy(&value.head),
+                            key.id
+                        ));
+                        return Ok(());
+                    }
+                    body => body?,
+                };
+                let item = decode_flow_item(tree, key, &value.head, &body, |space| trees.counters(space));
+                match item.ok_or_else(|| trees.corrupt("an entry of a flow makes no sense"))? {
+                    // A restore cancels a job that lacks an edge, so nothing runs without its prerequisite.
+                    Some(FlowItem::Edge { after, .. }) if losses.has_job(JobId(after.0)) => Ok(()),
+                    Some(FlowItem::Edge { job, .. } | FlowItem::Step { job, .. }) if losses.has_job(job) => {
+                        Ok(())
+                    }
+                    item => item.map_or(Ok(()), |item| show(Piece::Flow(item))),
+                }
             })
         })
     }

@@ -63,6 +63,14 @@ pub enum Error {
     #[non_exhaustive]
     Corrupt { path: PathBuf, detail: String },
 
+    /// A [backup](crate::Store::backup) or an [export](crate::Store::export) was written, and is whole but for
+    /// the jobs or schedules whose payloads are damaged.
+    #[error(
+        "the copy has everything except what is damaged in {path:?}: {lost}; it is fit for use, so purge or push again what is named"
+    )]
+    #[non_exhaustive]
+    PartialCopy { path: PathBuf, lost: String },
+
     /// The disk has no room. Stored jobs can still be taken, and pushes work again once it has.
     #[error("no room on the disk for {path:?}: {cause}; free some space or drain the queues")]
     #[non_exhaustive]

@@ -8,7 +8,7 @@ use super::Encoding;
 use super::codec::Codec;
 use super::cursor::Cursor;
 use super::details::{JobError, Progress};
-use super::error::Result;
+use super::error::{Error, Result};
 use super::id::JobId;
 use super::record::Record;
 use super::state::State;
@@ -26,6 +26,8 @@ pub struct Job {
     pub(crate) record: Record,
     /// The payload, then the result.
     pub(crate) body: Arc<[u8]>,
+    /// Why the body is empty, if it could not be read.
+    pub(crate) damage: Option<Error>,
 }
 
 impl Job {
@@ -115,12 +117,20 @@ impl Job {
 
     /// Decodes its payload. As `serde_json::Value`, that needs no knowledge of the type that wrote it.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
+        self.damage.clone().map_or(Ok(()), Err)?;
         self.encoding.decode(self.id(), self.payload_bytes())
     }
 
     /// Decodes its result, if it was acked with one.
     pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
+        self.damage.clone().map_or(Ok(()), Err)?;
         self.result_bytes().map(|bytes| self.result_encoding.decode_result(self.id(), bytes)).transpose()
+    }
+
+    /// For a listed job whose payload or result the disk has damaged, what [`payload`](Self::payload) and
+    /// [`result`](Self::result) fail with. Such a job has no bytes, and shows the damage as its last error.
+    pub fn damage(&self) -> Option<&Error> {
+        self.damage.as_ref()
     }
 
     /// Its payload as it is stored, which is there even when it cannot be decoded.

@@ -32,6 +32,10 @@ impl Store {
     /// Writes a copy of this moment as a new store at `path`, which must be free or an empty
     /// directory. The store stays in use meanwhile, and the copy appears only when it is whole
     /// and synced. In the copy, running jobs are ready.
+    ///
+    /// # Errors
+    ///
+    /// With [`PartialCopy`](crate::Error::PartialCopy), the copy is written and lacks only the damaged jobs that it names.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
         check_is_no_url(path.as_ref())?;
         self.backend().backup(path.as_ref())
@@ -39,19 +43,23 @@ impl Store {
 
     /// Writes this moment as JSON Lines: every job with its id and state, and every key,
     /// schedule and setting. The store stays in use meanwhile. Running jobs are written as ready.
+    ///
+    /// # Errors
+    ///
+    /// With [`PartialCopy`](crate::Error::PartialCopy), the copy is written and lacks only the damaged jobs that it names.
     pub fn export(&self, mut out: impl Write) -> Result<()> {
         self.backend().export(&mut out)
     }
 
     /// Reads an [export](Self::export) into a store that holds no jobs, keys or schedules yet,
     /// and returns the number of jobs. It replaces empty queues of the same names, whose handles
-    /// get [`QueueDeleted`](crate::Error::QueueDeleted). Meanwhile pushes get
-    /// [`Importing`](crate::Error::Importing).
+    /// get [`QueueDeleted`](crate::Error::QueueDeleted). Meanwhile pushes, backups and exports get
+    /// [`Importing`](crate::Error::Importing), and none of its jobs starts.
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::Error::Invalid) names a bad line. After any error nothing of the
-    /// import is left; after a kill, a part may be.
+    /// [`Invalid`](crate::Error::Invalid) names a bad line. After an error or a kill nothing of the
+    /// import is left, so it can be run again.
     pub fn import(&self, mut input: impl BufRead) -> Result<u64> {
         self.backend().import(&mut input)
     }

@@ -27,6 +27,7 @@ mod crawl_example;
 mod crawl_pages;
 #[cfg(feature = "cron")]
 mod cron;
+mod damaged_payloads;
 mod delays;
 mod dependencies;
 #[cfg(unix)]
@@ -36,6 +37,7 @@ mod events;
 mod filters;
 mod forwarding;
 mod groups;
+mod importing;
 #[cfg(target_os = "linux")]
 mod large_backlogs;
 mod leases;

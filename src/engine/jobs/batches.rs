@@ -82,7 +82,7 @@ pub(crate) fn page(
             last = jobs.last().map(Job::id);
             break;
         }
-        jobs.push(job.read().inspect(|job| bytes += job.body.len())?);
+        jobs.push(job.read_for_listing().inspect(|job| bytes += job.body.len())?);
     }
     Ok((jobs, last))
 }

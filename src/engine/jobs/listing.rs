@@ -89,7 +89,7 @@ pub(crate) fn page(engine: &Engine, id: QueueId, request: PageRequest) -> Result
             .collect::<Result<Vec<_>>>()
     })?;
     // A page ends before a job that cannot be read, so that only the call that starts at it fails.
-    let mut jobs = unread.into_iter().map(UnreadJob::read);
+    let mut jobs = unread.into_iter().map(UnreadJob::read_for_listing);
     let first = jobs.next().transpose()?;
     Ok(first.into_iter().chain(jobs.map_while(Result::ok)).collect())
 }
@@ -101,6 +101,20 @@ impl UnreadJob {
     pub fn read(self) -> Result<Job> {
         let body = self.1.read().map_err(|error| error.about_job(self.0.id()))?;
         Ok(Job { body, ..self.0 })
+    }
+
+    /// A job whose body is damaged is listed without it, so that it hides no other and can be purged.
+    pub fn read_for_listing(self) -> Result<Job> {
+        let Self(mut job, body) = self;
+        match body.read().map_err(|error| error.about_job(job.id())) {
+            Ok(body) => job.body = body,
+            Err(error) if error.is_damage() => {
+                job.record.add_error(job.record.updated, &error.to_string());
+                job.damage = Some(error);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(job)
     }
 }
 
@@ -123,6 +137,7 @@ pub(super) fn view(
         max_attempts: queue.max_attempts(&record),
         record,
         body: Default::default(),
+        damage: None,
     };
     Ok(UnreadJob(job, trees.pin(&value.body)))
 }

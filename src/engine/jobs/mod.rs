@@ -9,6 +9,7 @@ mod cycles;
 pub(crate) mod due;
 pub(crate) mod due_budget;
 pub(crate) mod history;
+pub(crate) mod import;
 mod links;
 pub(crate) mod listing;
 pub(crate) mod migration;

@@ -108,6 +108,7 @@ fn next_allowed(edit: &mut QueueEdit) -> Result<NextJob> {
     let queue = &*edit.queue;
     let at_limit = queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
     let next = if queue.settings.paused
+        || queue.is_importing
         || at_limit
         || queue.next_start().is_some_and(|start| edit.now.tick() < start)
     {

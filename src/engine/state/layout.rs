@@ -34,6 +34,8 @@ pub(crate) const OWNERS: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
 /// The counter that holds the id from which on the owners are complete, or 0 before their first entry.
 pub(crate) const OWNERS_FROM: u8 = 1;
 pub(crate) const BATCHES_MADE: u8 = 2;
+/// The counter that holds the number of the first queue of an unfinished import, and otherwise 0.
+pub(crate) const IMPORTED_FROM: u8 = 3;
 /// The last answer to each slot of each session.
 pub(crate) const RECEIPTS: TreeId = TreeId { space: STORE_SPACE, kind: 26 };
 

@@ -28,6 +28,8 @@ pub(crate) struct QueueState {
     pub shapes: Shapes,
     /// Whether a call is migrating it now.
     pub is_migrating: bool,
+    /// Whether an unfinished import has made it. Its jobs may yet be undone, so none starts.
+    pub is_importing: bool,
     /// The block of ids that it last listed itself under in the tree of owners.
     pub last_id_block: Option<i64>,
     /// Kept only while the queue has a least interval.
@@ -56,6 +58,7 @@ impl QueueState {
             schedules: Schedules::default(),
             shapes: Shapes::default(),
             is_migrating: false,
+            is_importing: false,
             last_id_block: None,
             last_start: None,
             senders: 0,

@@ -81,6 +81,7 @@ impl Remote {
                 id: shown.row.id,
             };
             Ok(self.with_definition(shown)?.map(|(ShownJob { record, body, context, .. }, definition)| Job {
+                damage: None,
                 queue: definition.settings.name.clone(),
                 encoding: definition.encoding(record.shape),
                 result_encoding: definition.encoding(record.details.result_shape),

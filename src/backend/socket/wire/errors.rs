@@ -54,6 +54,7 @@ variants! {
         27 TooLarge { what, bytes, limit, advice },
         28 Invalid { reason },
         29 Server { path, reason },
+        30 PartialCopy { path, lost },
     }
 }
 

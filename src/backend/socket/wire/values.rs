@@ -42,7 +42,7 @@ fields! {
     TakenJob { token, record, max_attempts, payload }
     Cursor { state, lane, rank, id }
     PageRequest { state, after, is_reversed, max }
-    Job { queue, encoding, result_encoding, cursor, max_attempts, batch, worker, record, body }
+    Job { queue, encoding, result_encoding, cursor, max_attempts, batch, worker, record, body, damage }
     JobEvent { kind, queue, id, at, attempt, duration, error }
     GroupStatus { name, running, limits, throttled_for, paused_until }
     Timing { count, total }
