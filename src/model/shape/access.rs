@@ -8,9 +8,8 @@ use serde::de::{
 };
 
 use super::error::{Result, SHORT_TUPLE, ValueError};
-use super::graph::Kind;
-use super::reader::{Leeway, Names, Reader};
-use super::renames::probe_type;
+use super::graph::{Kind, Names};
+use super::reader::{Leeway, Reader};
 
 /// A sequence, a tuple, or a struct that is read by position.
 pub(super) struct Elements<'i, 'a> {
@@ -167,7 +166,7 @@ impl<'de> MapAccess<'de> for Fields<'_, '_> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
         let Some(slot) = self.parent.node.slots.get(self.read) else {
             self.probed = None;
-            return probe_type(self.parent.input, seed);
+            return self.parent.input.renames.probe(self.parent.input.graph, seed);
         };
         self.read += 1;
         seed.deserialize(self.parent.child(self.read - 1)).map_err(|error| error.within(&slot.name))

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize, Serializer};
 
 const MAX_NODES: usize = 1 << 14;
 
+/// The fields or variants that a reading type knows, aliases included.
+pub(super) type Names = &'static [&'static str];
+
 /// The names and primitive types of the values that a type has written so far.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Graph")]

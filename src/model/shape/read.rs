@@ -7,8 +7,8 @@ use serde::de::{DeserializeOwned, Deserializer, Visitor};
 
 use super::access::{Elements, Entries, Fields};
 use super::error::{Depth, Result, ValueError};
-use super::graph::{Kind, NodeId, Shape};
-use super::reader::{Input, Leeway, Names, Place, Reader, UNKNOWN};
+use super::graph::{Kind, Names, NodeId, Shape};
+use super::reader::{Input, Leeway, Place, Reader, UNKNOWN};
 use super::renames::Renames;
 
 pub(crate) struct Read<T> {

@@ -4,10 +4,8 @@ use bincode::BorrowDecode;
 use bincode::error::DecodeError;
 
 use super::error::{Depth, Result, ValueError};
-use super::graph::{Graph, Kind, Node, Slot};
+use super::graph::{Graph, Kind, Names, Node, Slot};
 use super::renames::Renames;
-
-pub(super) type Names = &'static [&'static str];
 
 pub(super) static UNKNOWN: Node = Node::leaf(Kind::Unknown);
 

@@ -11,8 +11,7 @@ use serde::de::value::SeqDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::error::{Depth, Result, ValueError};
-use super::graph::{Graph, Kind, Node};
-use super::reader::{Input, Names};
+use super::graph::{Graph, Kind, Names, Node};
 
 #[derive(Default)]
 pub(super) struct Renames<'a> {
@@ -54,6 +53,20 @@ impl<'a> Renames<'a> {
         self.probed <= self.missing.len()
     }
 
+    /// Compares the type that `seed` reads with those of the unread fields. It makes no value.
+    pub fn probe<'de, S: DeserializeSeed<'de>>(
+        &mut self,
+        graph: Option<&'a Graph>,
+        seed: S,
+    ) -> Result<S::Value> {
+        let Some((graph, missing)) = graph.zip(self.current()) else {
+            return Err(ValueError::new("its type asks for a value without a field"));
+        };
+        let unread = missing.stored.slots.iter().filter(|slot| !missing.known.contains(&&*slot.name));
+        let candidates = unread.map(|slot| (&*slot.name, &graph[slot.node])).collect();
+        seed.deserialize(Probe { graph, candidates, twin: &mut self.twin, depth: Depth::default() })
+    }
+
     pub fn check_probe(&self) -> Result<()> {
         let Some((Missing { name: new, .. }, old)) = self.current().zip(self.twin) else { return Ok(()) };
         Err(ValueError::new(format_args!(
@@ -66,16 +79,6 @@ impl<'a> Renames<'a> {
     fn current(&self) -> Option<Missing<'a>> {
         self.missing.get(self.probed.checked_sub(1)?).copied()
     }
-}
-
-/// Compares the type that `seed` reads with those of the unread fields. It makes no value.
-pub(super) fn probe_type<'de, S: DeserializeSeed<'de>>(input: &mut Input, seed: S) -> Result<S::Value> {
-    let (Some(graph), Some(missing)) = (input.graph, input.renames.current()) else {
-        return Err(ValueError::new("its type asks for a value without a field"));
-    };
-    let unread = missing.stored.slots.iter().filter(|slot| !missing.known.contains(&&*slot.name));
-    let candidates = unread.map(|slot| (&*slot.name, &graph[slot.node])).collect();
-    seed.deserialize(Probe { graph, candidates, twin: &mut input.renames.twin, depth: Depth::default() })
 }
 
 struct Probe<'p, 'a> {
