@@ -19,7 +19,7 @@ use super::state::queue::QueueState;
 use super::timer_thread;
 use crate::engine::jobs::news;
 use crate::engine::policy::flows::load_flows;
-use crate::engine::policy::shapes::load_shapes;
+use crate::engine::policy::shapes::{LoadedShapes, load_shapes};
 use crate::model::log::trace;
 use crate::model::{
     Caller, Clock, ClockListener, Durability, Error, Now, QueueId, Record, Result, SessionId, Settlement,
@@ -156,11 +156,12 @@ impl Drop for OpenEngine {
 
 fn load_state(trees: &mut Trees, now: &Now) -> Result<EngineState> {
     let mut state = EngineState { flows: load_flows(trees)?, ..EngineState::default() };
+    let mut shapes = LoadedShapes::new();
     trees.for_each(QUEUES, |trees, key, value| {
         let mut queue = QueueState::new(QueueId(key.rank as u32), decode_json(trees, &value.head)?);
         queue.groups = load_groups(trees, queue.id, queue.settings.group_limits, now)?.map(Box::new);
         queue.schedules = load_schedules(trees, queue.id, now)?;
-        queue.shapes = load_shapes(trees, queue.id)?;
+        queue.shapes = load_shapes(trees, queue.id, &mut shapes)?;
         state.queues.insert(queue);
         Ok::<_, Error>(())
     })?;

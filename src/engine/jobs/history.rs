@@ -7,6 +7,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT_SPAN, Samples};
 use crate::engine::state::layout::{STORE_HISTORY, TreeKind, decode_json, encode_json, numbered};
+use crate::engine::state::queue::QueueState;
 use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, Timestamp};
 use crate::storage::{Head, Key, Room, TreeId, Trees};
 
@@ -53,7 +54,7 @@ pub(crate) fn store_next(step: &mut StepContext) -> Result<bool> {
         let (minutes, latency) = (own.minutes.clone(), own.latency.clone());
         store_samples(step, id.tree(TreeKind::History), minutes, Some(latency))?;
     }
-    step.state.queues.get_mut(id).into_iter().for_each(|queue| queue.activity = None);
+    step.state.queues.get_mut(id).into_iter().for_each(QueueState::rest);
     step.state.events.activity.storing.pop();
     Ok(false)
 }

@@ -1,16 +1,26 @@
 //! Shapes in the trees, and which entry a new value gets.
 
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
+
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::shapes::Shapes;
-use crate::model::{Encoding, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole};
+use crate::model::{Encoding, Error, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole};
 use crate::storage::{Commit, Head, Room, TreeId, Trees};
 
+/// The entries that an open has read, by their JSON. Queues of one type so share its shape.
+pub(crate) type LoadedShapes = HashMap<Arc<[u8]>, ShapeEntry>;
+
 /// Reads a queue's stored shapes.
-pub(crate) fn load_shapes(trees: &mut Trees, queue: QueueId) -> Result<Shapes> {
+pub(crate) fn load_shapes(trees: &mut Trees, queue: QueueId, loaded: &mut LoadedShapes) -> Result<Shapes> {
     let mut shapes = Shapes::default();
     trees.for_each(queue.tree(TreeKind::Shapes), |trees, key, value| {
-        decode_json(trees, &trees.load(&value.body)?)
-            .map(|entry| shapes.insert(ShapeNo(key.rank as u16), entry))
+        let entry = match loaded.entry(trees.load(&value.body)?) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => decode_json(trees, new.key()).map(|entry| new.insert(entry))?,
+        };
+        shapes.insert(ShapeNo(key.rank as u16), entry.clone());
+        Ok::<_, Error>(())
     })?;
     Ok(shapes)
 }

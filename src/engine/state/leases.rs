@@ -43,6 +43,12 @@ pub(crate) struct Leases {
 }
 
 impl Leases {
+    pub fn shrink_if_empty(&mut self) {
+        if self.by_job.is_empty() {
+            *self = Self { granted: self.granted, ..Self::default() };
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.by_job.len()
     }

@@ -70,6 +70,12 @@ impl QueueState {
         }
     }
 
+    /// For when its activity has been stored. It may stay idle from now on, so it gives back what it can.
+    pub fn rest(&mut self) {
+        self.activity = None;
+        self.leases.shrink_if_empty();
+    }
+
     pub fn name(&self) -> String {
         self.settings.name.to_string()
     }

@@ -11,7 +11,8 @@ use crate::storage::Trees;
 
 #[derive(Default)]
 pub(crate) struct Queues {
-    by_id: FxHashMap<QueueId, QueueState>,
+    /// Boxed, since the map keeps spare room for as many again as it holds.
+    by_id: FxHashMap<QueueId, Box<QueueState>>,
     by_name: BTreeMap<Arc<str>, QueueId>,
     /// Those that the current step may have changed, whose waiters and timers are looked at next.
     touched: Vec<QueueId>,
@@ -36,7 +37,7 @@ impl Queues {
     /// For a change that concerns no waiter and no timer.
     #[inline]
     pub fn get_mut(&mut self, id: QueueId) -> Option<&mut QueueState> {
-        self.by_id.get_mut(&id)
+        self.by_id.get_mut(&id).map(Box::as_mut)
     }
 
     /// For a change within a step.
@@ -55,20 +56,20 @@ impl Queues {
     }
 
     pub fn named(&self, name: &str) -> Option<&QueueState> {
-        self.by_id.get(self.by_name.get(name)?)
+        self.by_id.get(self.by_name.get(name)?).map(Box::as_ref)
     }
 
     /// In order of their names.
     pub fn iter(&self) -> impl Iterator<Item = &QueueState> {
-        self.by_name.values().filter_map(|id| self.by_id.get(id))
+        self.by_name.values().filter_map(|id| self.by_id.get(id).map(Box::as_ref))
     }
 
     pub fn insert(&mut self, queue: QueueState) {
         self.by_name.insert(queue.settings.name.clone(), queue.id);
-        self.by_id.insert(queue.id, queue);
+        self.by_id.insert(queue.id, Box::new(queue));
     }
 
-    pub fn remove(&mut self, id: QueueId) -> Option<QueueState> {
+    pub fn remove(&mut self, id: QueueId) -> Option<Box<QueueState>> {
         self.by_id.remove(&id).inspect(|queue| _ = self.by_name.remove(&queue.settings.name))
     }
 

@@ -27,7 +27,7 @@ impl Trees {
             IndexChanges { dropped: std::mem::take(&mut self.dropped), ..IndexChanges::default() };
         self.by_id.retain(|&id, tree| {
             assert!(tree.frozen.is_none(), "the last checkpoint is installed");
-            tree.frozen = tree.memtable.freeze();
+            tree.frozen = tree.memtable.freeze().map(Box::new);
             frozen.extend(tree.frozen.as_ref().map(|memtable| (id, memtable.entries.clone())));
             tree.collect_changes(&mut changes);
             tree.len > 0
@@ -46,7 +46,7 @@ impl Trees {
     /// cached, so that the caller frees them outside the mutex.
     pub(in crate::storage) fn install_flushed(&mut self, id: TreeId, packed: &mut [Packed]) {
         // If the tree was cleared meanwhile, none of it is live.
-        let frozen = self.by_id.get_mut(&id).and_then(Tree::take_frozen);
+        let frozen = self.by_id.get_mut(&id).and_then(|tree| tree.take_frozen());
         let mut indexes = 0..;
         let is_live = || {
             frozen.as_ref().zip(indexes.next()).is_some_and(|(frozen, index)| !frozen.removed.contains(index))
@@ -79,7 +79,7 @@ impl Tree {
         }
     }
 
-    fn take_frozen(&mut self) -> Option<Frozen> {
+    fn take_frozen(&mut self) -> Option<Box<Frozen>> {
         let frozen = self.frozen.take()?;
         self.len -= frozen.len;
         self.size -= frozen.size;

@@ -51,7 +51,8 @@ impl Layer {
     pub fn new(number: LayerNo) -> Self {
         Self {
             number,
-            runs: VecDeque::new(),
+            // The layer of a small tree never gets a second run.
+            runs: VecDeque::with_capacity(1),
             ids: IdRange::EMPTY,
             merging: false,
             finger: Cell::new(0),

@@ -95,7 +95,7 @@ impl Tree {
             }
         }
         if found.len() < MIN_SPARSE_RUNS {
-            self.sparse.extend(found.iter().map(|(layer, run)| (*layer, run.last)));
+            found.iter().for_each(|(layer, run)| self.sparse.insert((*layer, run.last)));
             return None;
         }
         Some(found)

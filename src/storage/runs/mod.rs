@@ -11,5 +11,6 @@ mod read;
 pub(super) mod removed;
 pub(super) mod rewrite;
 pub(super) mod run;
+mod small_set;
 mod tree;
 pub(super) mod trees;

@@ -1,10 +1,9 @@
 //! One ordered tree: a memtable over layers of sealed runs. An entry is in exactly one place.
 
-use std::collections::BTreeSet;
-
 use super::layer::{Layer, LayerNo, RunCursor};
 use super::memtable::{Frozen, Memtable, interleave};
 use super::run::{Run, RunKey};
+use super::small_set::SmallSet;
 use crate::model::lesser;
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Size, TreeId, Value};
@@ -17,17 +16,17 @@ pub(in crate::storage) struct Tree {
     pub(super) size: Size,
     pub(super) memtable: Memtable,
     /// The memtable that the running checkpoint took over.
-    pub(super) frozen: Option<Frozen>,
+    pub(super) frozen: Option<Box<Frozen>>,
     /// In order of their numbers.
     pub(super) layers: Vec<Layer>,
     /// Each layer's first key, so that the tree's first is known without a read.
-    pub(super) first_keys: BTreeSet<(Key, LayerNo)>,
+    pub(super) first_keys: SmallSet<(Key, LayerNo)>,
     /// The runs that changed since the last checkpoint. Some may be gone.
     pub(super) changed: Vec<RunPlace>,
     /// The runs that were emptied since the last checkpoint.
     pub(super) dropped: Vec<RunKey>,
     /// Runs that may be worth packing again. Some may be gone.
-    pub(super) sparse: BTreeSet<RunPlace>,
+    pub(super) sparse: SmallSet<RunPlace>,
 }
 
 /// Finds a run in memory: its layer and last key.
@@ -42,19 +41,20 @@ pub(super) enum Origin {
 }
 
 impl Tree {
-    pub fn new(id: TreeId) -> Self {
-        Self {
+    /// Boxed, since a hash map keeps spare room for as many again as it holds.
+    pub fn new(id: TreeId) -> Box<Self> {
+        Box::new(Self {
             id,
             len: 0,
             size: Size::default(),
             memtable: Memtable::default(),
             frozen: None,
             layers: Vec::new(),
-            first_keys: BTreeSet::new(),
+            first_keys: SmallSet::new(),
             changed: Vec::new(),
             dropped: Vec::new(),
-            sparse: BTreeSet::new(),
-        }
+            sparse: SmallSet::new(),
+        })
     }
 
     pub fn runs(&self) -> impl Iterator<Item = (LayerNo, &Run)> {
@@ -63,7 +63,7 @@ impl Tree {
 
     #[inline]
     pub fn first(&self) -> Option<Key> {
-        let unflushed = lesser(self.memtable.first(), self.frozen.as_ref().and_then(Frozen::first));
+        let unflushed = lesser(self.memtable.first(), self.frozen.as_deref().and_then(Frozen::first));
         lesser(unflushed, self.first_keys.first().map(|(key, _)| *key))
     }
 
@@ -133,10 +133,13 @@ impl Tree {
     #[inline]
     pub(super) fn note_new_first(&mut self, layer_index: usize, old: Key) {
         let layer = &self.layers[layer_index];
-        self.first_keys.remove(&(old, layer.number));
+        let old = (old, layer.number);
         match layer.first() {
-            Some(first) => drop(self.first_keys.insert((first, layer.number))),
-            None => drop(self.layers.remove(layer_index)),
+            Some(first) => self.first_keys.replace(&old, (first, layer.number)),
+            None => {
+                self.first_keys.remove(&old);
+                self.layers.remove(layer_index);
+            }
         }
     }
 
@@ -145,6 +148,7 @@ impl Tree {
         let index = self.layers.iter().position(|layer| layer.can_append(&run)).unwrap_or_else(|| {
             let number = LayerNo(run.extent.run_number().0);
             self.first_keys.insert((run.first, number));
+            self.layers.reserve_exact(1);
             self.layers.push(Layer::new(number));
             self.layers.len() - 1
         });

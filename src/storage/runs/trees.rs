@@ -25,7 +25,7 @@ pub(in crate::storage) struct Counters {
 }
 
 pub(crate) struct Trees {
-    pub(super) by_id: FxHashMap<TreeId, Tree>,
+    pub(super) by_id: FxHashMap<TreeId, Box<Tree>>,
     pub(in crate::storage) counters: FxHashMap<Space, Counters>,
     pub(in crate::storage) cache: RunCache,
     /// Runs that have gone since the last checkpoint and whose tree may have gone too.
