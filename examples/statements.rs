@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
-use sledq::{Backoff, Failure, Hold, Job, JobId, JobOptions, QueueOptions, State, Store, Work};
+use sledq::{Backoff, Durability, Failure, Hold, Job, JobId, JobOptions, QueueOptions, State, Store, Work};
 
 const ACCOUNTS: u32 = 200;
 const WORKERS: usize = 50;
@@ -66,10 +66,12 @@ fn run(args: Args) -> Result<(), Box<dyn Error>> {
     let mut pending = Vec::new();
     for account in 1..=ACCOUNTS {
         let queue = if account.is_multiple_of(4) { &paying } else { &free };
+        let queue = queue.with_durability(Durability::ProcessCrash);
         // Asking twice, as a second run does, gives the same id.
         let once = JobOptions::new().hold_key(Hold::Forever);
         pending.push(queue.push_unique(account.to_string(), &Request { account }, once)?.id());
     }
+    store.sync()?;
 
     // A free account's job starts only while no paying one waits.
     let pool = store.pool(WORKERS).serve(&paying, prepare).serve(&free, prepare).start()?;

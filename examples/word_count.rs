@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sledq::{Failure, Hold, JobOptions, QueueOptions, State, Work};
+use sledq::{Durability, Failure, Hold, JobOptions, QueueOptions, State, Work};
 use walkdir::WalkDir;
 
 use crate::support::{Result, Supervisor};
@@ -46,6 +46,8 @@ fn run(Args { dir, state }: &Args) -> Result<ExitCode> {
     let merge = merges.push_unique("merge", &(), once.clone().after_batch(&batch))?.id();
     if !batch.is_sealed()? {
         let state = state.canonicalize()?;
+        // The seal syncs them all.
+        let files = files.with_durability(Durability::ProcessCrash);
         for entry in WalkDir::new(&dir).into_iter().filter_entry(|entry| entry.path() != state) {
             if let Some(file) = Some(entry?).filter(|entry| entry.file_type().is_file()) {
                 let path = file.into_path().into_os_string();

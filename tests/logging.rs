@@ -34,7 +34,7 @@ fn attempts_failures_lost_leases_and_warnings_are_logged() -> Result<(), Box<dyn
     tracing_subscriber::fmt().with_writer(|| Log).without_time().init();
     let (dir, clock) = (tempfile::tempdir()?, ManualClock::new(SystemTime::now()));
     let store = Store::options().clock(clock.clone()).control_socket(cfg!(unix)).open(&dir)?;
-    let mail = store.queue::<u32>("mail")?;
+    let mail = store.queue_with::<u32>("mail", sledq::QueueOptions::new().lease(Duration::from_secs(300)))?;
     mail.push_with(&1, JobOptions::new().max_attempts(2).backoff(Backoff::fixed(Duration::ZERO)))?;
     let handler = |_, _: &mut sledq::Work| {
         tracing::info!("sending");

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use clap::Parser;
-use sledq::{Failure, QueueOptions};
+use sledq::{Durability, Failure, QueueOptions};
 
 use crate::support::{Result, Supervisor};
 use crate::walk::Walker;
@@ -52,8 +52,9 @@ fn run(args: &Args) -> Result<ExitCode> {
     let walker = Walker {
         root: root.clone(),
         state: resolve_directory(&args.state)?,
-        directories: directories.clone(),
-        files: files.clone(),
+        // A directory's ack comes after its pushes, so a power cut that takes those has it read again.
+        directories: directories.with_durability(Durability::ProcessCrash),
+        files: files.with_durability(Durability::ProcessCrash),
     };
     walker.seed()?;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use sledq::{Filter, Hold, JobOptions, Limits, PersistentQueue, Result, State, Work};
+use sledq::{Durability, Filter, Hold, JobOptions, Limits, PersistentQueue, Result, State, Work};
 use url::{Position, Url};
 
 use crate::args::Args;
@@ -46,6 +46,8 @@ pub struct Frontier {
 impl Frontier {
     /// Sets the limits, and queues the seeds that no earlier run did.
     pub fn new(links: PersistentQueue<Link>, seeds: &[Url], args: &Args) -> Result<Self> {
+        // Whatever a power cut takes of these calls, the next run makes again.
+        let links = links.with_durability(Durability::ProcessCrash);
         links.set_default_group_limits(
             Limits::new().max_running(args.per_host.get()).min_interval(args.delay),
         )?;

@@ -53,8 +53,9 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
 }
 
 fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject, [JobId; 3])) {
-    let queue = store.backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
-    let subject = Subject { backend: store.backend.clone(), queue, clock };
+    let backend = store.backend(Default::default()).clone();
+    let queue = backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+    let subject = Subject { backend, queue, clock };
     let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
     test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
 }
@@ -66,13 +67,7 @@ impl Subject {
     }
 
     fn claim_all(&self) -> Vec<LeaseToken> {
-        let request = TakeRequest {
-            queue: self.queue,
-            mode: TakeMode::Lease,
-            max: 9,
-            as_receiver: false,
-            wait: Wait::Never,
-        };
+        let request = TakeRequest { max: 9, ..TakeRequest::new(self.queue, TakeMode::Lease, Wait::Never) };
         self.backend.take(request).unwrap().into_option().unwrap().iter().map(|job| job.token).collect()
     }
 

@@ -20,8 +20,8 @@ pub(crate) struct Errands(Arc<Shared>);
 struct Shared {
     backend: Arc<dyn Backend>,
     home: HomeProcess,
-    awaited: Mutex<Awaited>,
-    all_done: Condvar,
+    /// Of the whole store.
+    awaited: Arc<(Mutex<Awaited>, Condvar)>,
 }
 
 /// The errands that a close waits for: those that began before it.
@@ -35,13 +35,12 @@ struct Awaited {
 pub(crate) struct Errand<T>(Option<blocking::Task<T>>);
 
 impl Errands {
-    pub fn new(backend: Arc<dyn Backend>) -> Self {
-        Self(Arc::new(Shared {
-            backend,
-            home: HomeProcess::current(),
-            awaited: Mutex::default(),
-            all_done: Condvar::new(),
-        }))
+    /// `backends` are views of one store.
+    pub fn for_each<const N: usize>(backends: &[Arc<dyn Backend>; N]) -> [Self; N] {
+        let (home, awaited) = (HomeProcess::current(), Arc::default());
+        backends
+            .clone()
+            .map(|backend| Self(Arc::new(Shared { backend, home, awaited: Arc::clone(&awaited) })))
     }
 
     pub fn backend(&self) -> &Arc<dyn Backend> {
@@ -97,9 +96,10 @@ impl Errands {
     /// Waits for those under way, so that a close undoes no ack or pop. Later ones race it, as
     /// blocking calls do, since busy tasks may never pause.
     pub fn finish(&self) {
-        let mut awaited = self.0.awaited.lock();
+        let (awaited, all_done) = &*self.0.awaited;
+        let mut awaited = awaited.lock();
         awaited.is_closing = true;
-        self.0.all_done.wait_while(&mut awaited, |awaited| awaited.count > 0);
+        all_done.wait_while(&mut awaited, |awaited| awaited.count > 0);
     }
 }
 
@@ -114,7 +114,7 @@ struct UnderWay {
 
 impl UnderWay {
     fn begin(shared: &Arc<Shared>) -> Self {
-        let mut awaited = shared.awaited.lock();
+        let mut awaited = shared.awaited.0.lock();
         let is_awaited = !awaited.is_closing;
         awaited.count += usize::from(is_awaited);
         Self { shared: shared.clone(), is_awaited }
@@ -123,10 +123,11 @@ impl UnderWay {
 
 impl Drop for UnderWay {
     fn drop(&mut self) {
-        let mut awaited = self.shared.awaited.lock();
+        let (awaited, all_done) = &*self.shared.awaited;
+        let mut awaited = awaited.lock();
         awaited.count -= usize::from(self.is_awaited);
         if awaited.count == 0 {
-            self.shared.all_done.notify_all();
+            all_done.notify_all();
         }
     }
 }

@@ -7,12 +7,13 @@ use crossbeam_channel::Receiver;
 
 use super::watches::Watches;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Error, Event, GroupChange,
-    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
-    NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults, QueueId,
-    QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Sample, Schedule, ScheduleInfo,
-    SendMode, SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, TakeOutcome,
-    TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Error, Event,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    LostClaims, Migrated, NewJob, PageRequest, PayloadId, PoolEnd, PoolId, PoolSource, PoolTake,
+    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
+    QueueStatus, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement,
+    Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey,
+    Verified, Wait,
 };
 
 /// Every call of the job model, over bytes.
@@ -34,6 +35,8 @@ pub(crate) trait Backend: Send + Sync {
     fn canonical_name(&self) -> &Path {
         self.path()
     }
+    /// The same store, for calls that wait for the disk as `durability` says.
+    fn with_durability(self: Arc<Self>, durability: Durability) -> Arc<dyn Backend>;
     fn size_limits(&self) -> SizeLimits;
     fn clock(&self) -> &Clock;
     /// Whether it is neither halted nor closed.
@@ -41,6 +44,11 @@ pub(crate) trait Backend: Send + Sync {
     /// On a closed store the receiver is disconnected from the start.
     fn events(&self, capacity: usize) -> Receiver<Event>;
     fn sync(&self) -> Result<()>;
+    /// Waits as a push does after its commit. It is for one that was made without waiting, on a [prompt](Self::prompt) backend.
+    #[cfg(feature = "async")]
+    fn sync_accepted(&self) -> Result<()> {
+        self.sync()
+    }
     /// Releases all claims, and fails every call from now on. A second call does nothing.
     fn close(&self) -> Result<()>;
 
@@ -92,14 +100,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Waits for the message of a rendezvous to be received. Otherwise it is removed, unless the caller waits elsewhere.
     fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome>;
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>>;
-    /// Keeps a job that a pop has [removed](TakenJob::is_removed) and could not decode.
-    fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()>;
+    /// The payload of the job that a take is likely to get, if that can be told cheaply. It spares a pop its second commit.
+    fn peek(&self, _queue: QueueId) -> Option<(PayloadId, Encoded)> {
+        None
+    }
 
     // Claims.
 
     /// Ends the claims in one commit. After an error their leases have run out.
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims>;
-    /// Makes the leases last at least `duration` from now.
+    /// Makes the leases last at least `duration` from now. A claim that had no deadline gets that one.
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims>;
     /// Counts claims that were taken as [`UnconfirmedLease`](crate::model::TakeMode::UnconfirmedLease).
     fn confirm(&self, claims: &[LeaseToken]) -> Result<()>;
@@ -187,9 +197,9 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 impl dyn Backend + '_ {
-    /// Tells the open backends of this process apart.
+    /// Tells the open stores of this process apart.
     pub fn identity(&self) -> usize {
-        std::ptr::from_ref(self).cast::<()>().addr()
+        Arc::as_ptr(self.watches()).addr()
     }
 
     /// Fails unless a handle from `other` may be used with this backend.

@@ -17,13 +17,13 @@ use crate::engine::lifecycle::OpenEngine;
 use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Encoded, Event, GroupChange,
-    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
-    NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Probed, Progress,
-    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Result, Ring,
-    Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Settlement, Shape,
-    SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs, ToMigrate, Topic,
-    UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Durability, Encoded, Event,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    LostClaims, Migrated, NewJob, PageRequest, PayloadId, PoolEnd, PoolId, PoolSource, PoolStanding,
+    PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
+    QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 /// Clones share one store.
@@ -46,27 +46,18 @@ impl Local {
         let engine = Engine::clone(&open);
         let watches =
             Watches::new(engine.clock.clone(), Arc::new(engine.clone()), crossbeam_channel::unbounded());
-        let local = Self {
+        Ok(Self {
             engine,
             #[cfg(feature = "async")]
             prompt: None,
             open,
             watches,
-        };
-        #[cfg(feature = "async")]
-        if !local.engine.caller.is_durable {
-            let prompt = local.acting_for(Caller { is_prompt: true, ..Caller::default() });
-            return Ok(Self { prompt: Some(Arc::new(prompt)), ..local });
-        }
-        Ok(local)
+        })
     }
 
-    /// A caller gets at least the durability that the store was opened with.
-    #[cfg(any(unix, feature = "async"))]
     pub fn acting_for(&self, caller: Caller) -> Self {
         let mut local = self.clone();
-        local.engine.caller =
-            Caller { is_durable: caller.is_durable || self.engine.caller.is_durable, ..caller };
+        local.engine.caller = caller;
         local
     }
 
@@ -75,10 +66,12 @@ impl Local {
         &self.engine
     }
 
-    /// Names the calls from now on.
+    /// For one call of a session. An owner that has chosen `PowerLoss` has chosen it for all.
     #[cfg(unix)]
-    pub fn set_request(&mut self, request: Option<crate::model::RequestId>) {
-        self.engine.caller.request = request;
+    pub fn for_request(&self, request: Option<crate::model::RequestId>, durability: Durability) -> Self {
+        let is_imposed = self.open.caller.durability == Durability::PowerLoss;
+        let durability = if is_imposed { Durability::PowerLoss } else { durability };
+        self.acting_for(Caller { request, durability, ..self.engine.caller })
     }
 }
 
@@ -96,6 +89,16 @@ impl Probe for Engine {
 impl Backend for Local {
     fn path(&self) -> &Path {
         self.engine.database.path()
+    }
+
+    fn with_durability(self: Arc<Self>, durability: Durability) -> Arc<dyn Backend> {
+        let caller = Caller { durability, ..self.engine.caller };
+        Arc::new(Self {
+            #[cfg(feature = "async")]
+            prompt: (durability < Durability::PowerLoss)
+                .then(|| Arc::new(self.acting_for(Caller { is_prompt: true, ..caller }))),
+            ..self.acting_for(caller)
+        })
     }
 
     fn size_limits(&self) -> SizeLimits {
@@ -120,6 +123,11 @@ impl Backend for Local {
         self.engine.database.sync()
     }
 
+    #[cfg(feature = "async")]
+    fn sync_accepted(&self) -> Result<()> {
+        self.engine.database.sync_commits()
+    }
+
     fn close(&self) -> Result<()> {
         let closed = self.open.close();
         self.watches.close();
@@ -127,7 +135,11 @@ impl Backend for Local {
     }
 
     fn open_queue(&self, name: &str, options: &QueueOptions) -> Result<QueueInfo> {
-        queues::open(&self.engine, name, options)
+        // A queue without options is made again by whoever asks for it next.
+        if *options == QueueOptions::new() {
+            return queues::open(&self.engine, name, options);
+        }
+        self.engine.accept(|engine| queues::open(engine, name, options))
     }
 
     fn find_queue(&self, name: &str) -> Result<Option<QueueInfo>> {
@@ -139,7 +151,7 @@ impl Backend for Local {
     }
 
     fn delete_queue(&self, name: &str) -> Result<bool> {
-        queues::delete(&self.engine, name)
+        self.engine.accept(|engine| queues::delete(engine, name))
     }
 
     fn settings(&self, queue: QueueId) -> Result<QueueSettings> {
@@ -155,11 +167,12 @@ impl Backend for Local {
     }
 
     fn change_setting(&self, queue: QueueId, change: SettingChange) -> Result<()> {
-        queues::change_setting(&self.engine, queue, change)
+        self.engine.accept(|engine| queues::change_setting(engine, queue, change))
     }
 
     fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()> {
-        queues::change_group_rule(&self.engine, queue, group, |rule| change.apply(rule))
+        self.engine
+            .accept(|engine| queues::change_group_rule(engine, queue, group, |rule| change.apply(rule)))
     }
 
     fn set_bound(&self, queue: QueueId, max: usize) -> Result<()> {
@@ -200,7 +213,9 @@ impl Backend for Local {
     }
 
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
-        push::commit(&self.engine, jobs, acks, wait)
+        let commit = |engine: &Engine| push::commit(engine, jobs, acks, wait);
+        // If a power cut takes an ack, its job runs again and makes its pushes again.
+        if acks.is_empty() { self.engine.accept(commit) } else { commit(&self.engine) }
     }
 
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
@@ -215,8 +230,8 @@ impl Backend for Local {
         take::take(&self.engine, request)
     }
 
-    fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()> {
-        take::restore_as_failed(&self.engine, job, error)
+    fn peek(&self, queue: QueueId) -> Option<(PayloadId, Encoded)> {
+        take::peek(&self.engine, queue)
     }
 
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
@@ -263,11 +278,11 @@ impl Backend for Local {
     }
 
     fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool> {
-        by_id::change(&self.engine, id, change)
+        self.engine.accept(|engine| by_id::change(engine, id, change))
     }
 
     fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64> {
-        bulk::change_all(&self.engine, queue, change)
+        self.engine.accept(|engine| bulk::change_all(engine, queue, change))
     }
 
     fn page(&self, queue: QueueId, request: PageRequest) -> Result<Vec<Job>> {
@@ -275,11 +290,11 @@ impl Backend for Local {
     }
 
     fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64> {
-        by_id::change_listed(&self.engine, queue, jobs, change)
+        self.engine.accept(|engine| by_id::change_listed(engine, queue, jobs, change))
     }
 
     fn run_schedule(&self, queue: QueueId, name: &str) -> Result<Option<JobId>> {
-        schedules::run_now(&self.engine, queue, name)
+        self.engine.accept(|engine| schedules::run_now(engine, queue, name))
     }
 
     fn history(&self, request: HistoryRequest) -> Result<Vec<Sample>> {
@@ -311,15 +326,15 @@ impl Backend for Local {
     }
 
     fn forget_key(&self, queue: QueueId, key: &UniqueKey) -> Result<bool> {
-        queues::forget_key(&self.engine, queue, key)
+        self.engine.accept(|engine| queues::forget_key(engine, queue, key))
     }
 
     fn set_schedule(&self, name: &str, schedule: &Schedule, job: &NewJob) -> Result<()> {
-        schedules::set(&self.engine, name, schedule, job)
+        self.engine.accept(|engine| schedules::set(engine, name, schedule, job))
     }
 
     fn remove_schedule(&self, queue: QueueId, name: &str) -> Result<bool> {
-        schedules::remove(&self.engine, queue, name)
+        self.engine.accept(|engine| schedules::remove(engine, queue, name))
     }
 
     fn schedules(&self, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
@@ -327,7 +342,7 @@ impl Backend for Local {
     }
 
     fn open_batch(&self, name: &str) -> Result<BatchId> {
-        batches::open(&self.engine, name)
+        self.engine.accept(|engine| batches::open(engine, name))
     }
 
     fn find_batch(&self, name: &str) -> Result<Option<BatchId>> {
@@ -347,7 +362,7 @@ impl Backend for Local {
     }
 
     fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64> {
-        batches::change(&self.engine, batch, change)
+        self.engine.accept(|engine| batches::change(engine, batch, change))
     }
 
     fn members(
@@ -368,7 +383,7 @@ impl Backend for Local {
     }
 
     fn save_step(&self, claim: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
-        steps::save(&self.engine, claim, name, result)
+        self.engine.accept(|engine| steps::save(engine, claim, name, result))
     }
 
     fn verify(&self) -> Result<Verified> {
@@ -392,7 +407,7 @@ impl Backend for Local {
     }
 
     fn import(&self, input: &mut dyn BufRead) -> Result<u64> {
-        import::import(&self.engine, input)
+        self.engine.accept(|engine| import::import(engine, input))
     }
 
     fn migrate(
@@ -401,6 +416,6 @@ impl Backend for Local {
         options: &QueueOptions,
         convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>,
     ) -> Result<u64> {
-        migrate::migrate(&self.engine, name, options, convert)
+        self.engine.accept(|engine| migrate::migrate(engine, name, options, convert))
     }
 }

@@ -13,15 +13,17 @@
 mod conformance;
 #[cfg(feature = "async")]
 pub(crate) mod errands;
-#[cfg(feature = "async")]
-pub(crate) mod in_hand;
 pub(crate) mod interface;
 mod local;
 pub(crate) mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod readiness;
+#[cfg(feature = "async")]
+mod shared_sync;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;
+#[cfg(feature = "async")]
+pub(crate) mod undelivered;
 pub(crate) mod waiting;
 pub(crate) mod watches;

@@ -9,17 +9,20 @@ use super::interface::Backend;
 use super::readiness::Readiness;
 use super::socket::client::Client;
 use super::socket::owner::Owner;
-use crate::model::{Error, HomeProcess, Result, Sharing, StoreConfig, check_is_no_url};
+use crate::model::{Durability, Error, HomeProcess, Result, Sharing, StoreConfig, check_is_no_url};
 
 /// A store that this process has open. Dropping it closes the store, even if some thread still holds
 /// the backend.
 pub(crate) struct OpenStore {
-    pub backend: Arc<dyn Backend>,
+    /// One store, seen with each [`Durability`].
+    backends: [Arc<dyn Backend>; Durability::ALL.len()],
     pub readiness: Readiness,
     #[cfg(feature = "async")]
-    pub errands: super::errands::Errands,
+    errands: [super::errands::Errands; Durability::ALL.len()],
     #[cfg(feature = "async")]
-    pub takes: super::in_hand::Takes,
+    pub takes: super::undelivered::Takes,
+    #[cfg(feature = "async")]
+    pub syncs: Arc<super::shared_sync::SharedSync>,
     /// `None` if the backend sees to that itself.
     owner: Option<Owner>,
     home: HomeProcess,
@@ -46,17 +49,31 @@ impl OpenStore {
     }
 
     fn of(backend: Arc<dyn Backend>, owner: Option<Owner>) -> Self {
+        let backends = Durability::ALL.map(|durability| backend.clone().with_durability(durability));
         Self {
             #[cfg(feature = "async")]
-            errands: super::errands::Errands::new(backend.clone()),
+            errands: super::errands::Errands::for_each(&backends),
             #[cfg(feature = "async")]
             takes: Default::default(),
-            backend,
+            #[cfg(feature = "async")]
+            syncs: Arc::default(),
+            backends,
             readiness: Readiness::default(),
             owner,
             home: HomeProcess::current(),
             directory: None,
         }
+    }
+
+    #[inline]
+    pub fn backend(&self, durability: Durability) -> &Arc<dyn Backend> {
+        &self.backends[durability as usize]
+    }
+
+    #[cfg(feature = "async")]
+    #[inline]
+    pub fn errands(&self, durability: Durability) -> &super::errands::Errands {
+        &self.errands[durability as usize]
     }
 
     pub fn close(&self) -> Result<()> {
@@ -66,9 +83,9 @@ impl OpenStore {
         #[cfg(feature = "async")]
         {
             self.takes.give_up();
-            self.errands.finish();
+            self.errands(Durability::default()).finish();
         }
-        self.owner.as_ref().map_or_else(|| self.backend.close(), Owner::close)
+        self.owner.as_ref().map_or_else(|| self.backend(Durability::default()).close(), Owner::close)
     }
 }
 
@@ -79,7 +96,7 @@ impl Drop for OpenStore {
             std::mem::forget((
                 self.directory.take(),
                 self.owner.take(),
-                self.backend.clone(),
+                self.backends.clone(),
                 std::mem::take(&mut self.readiness),
             ));
         }

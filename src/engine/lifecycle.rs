@@ -22,8 +22,7 @@ use crate::engine::policy::flows::load_flows;
 use crate::engine::policy::shapes::{LoadedShapes, load_shapes};
 use crate::model::log::trace;
 use crate::model::{
-    Caller, Clock, ClockListener, Durability, Error, Now, QueueId, Record, Result, SessionId, Settlement,
-    StoreConfig,
+    Caller, Clock, ClockListener, Error, Now, QueueId, Record, Result, SessionId, Settlement, StoreConfig,
 };
 use crate::storage::{Database, Fetched, Key, Trees};
 
@@ -42,10 +41,7 @@ impl OpenEngine {
         let database =
             Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
         let open = Self(Arc::new(Engine {
-            caller: Caller {
-                is_durable: config.storage.durability == Durability::PowerLoss,
-                ..Caller::default()
-            },
+            caller: Caller { durability: config.storage.durability, ..Caller::default() },
             database,
             clock,
             size_limits: config.size_limits,
@@ -109,16 +105,21 @@ impl OpenEngine {
         }
     }
 
-    /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out. Those
-    /// of sessions go on, under the next owner.
+    /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out, or they
+    /// are messages that a consumer never finished with. Those of sessions go on, under the next owner.
     fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
         guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
         for id in ids {
             let mut from = Key::MIN;
             let fate = |edit: &mut QueueEdit, job, record: &Record| {
-                (record.details.holder.is_none() || edit.queue.leases.has_lapsed(job, edit.now.tick()))
-                    .then_some(Settlement::Release)
+                let leases = &edit.queue.leases;
+                let end = if leases.is_in_hand(job) {
+                    Settlement::Lost { crashed: true }
+                } else {
+                    Settlement::Release
+                };
+                (record.details.holder.is_none() || leases.has_lapsed(job, edit.now.tick())).then_some(end)
             };
             let mut release = |step: &mut StepContext| settle_running(step, id, &mut from, fate);
             while !self.step_once(

@@ -17,6 +17,8 @@ use crate::storage::{Companion, Locked, Room};
 
 /// Bounds what a power cut can take under `Durability::ProcessCrash`.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// A channel promises that its sync starts within 50 ms of a send. The rest is left for waking this thread.
+const SEND_SYNC_DELAY: Duration = Duration::from_millis(30);
 /// Timers that fall due in quick succession are dealt with together.
 const TIMER_SPACING: Duration = Duration::from_millis(5);
 /// How long it spreads news before it looks at its other work.
@@ -33,7 +35,12 @@ pub(super) fn run(engine: &Engine) {
         let timer = lesser(timers.iter().next().map(|(time, _)| time), flows.timer());
         let timer_is_due = timer.is_some_and(|time| time <= now.wall());
         let store_at = events.activity.unstored_since.map(|since| since + MINUTE);
-        if store_at.is_some_and(|time| time <= Instant::now()) {
+        let send_sync_at = timers.unsynced_send.map(|since| since + SEND_SYNC_DELAY);
+        if send_sync_at.is_some_and(|time| time <= Instant::now()) {
+            timers.unsynced_send = None;
+            // A failure halts the store, which tells every caller.
+            let _ = guard.unlocked(|| engine.database.sync_commits());
+        } else if store_at.is_some_and(|time| time <= Instant::now()) {
             // If this fails, it is tried again in a minute.
             events.activity.unstored_since = Some(Instant::now());
             guard.unlocked(|| store_history(engine));
@@ -65,7 +72,7 @@ pub(super) fn run(engine: &Engine) {
             let alarm = Alarm { wall: timer, tick: None };
             let timer_at = if timer_is_due { Some(not_before) } else { engine.real_time_of(alarm, &now) };
             let changed = timers.changed.clone();
-            guard.sleep(&changed, lesser(lesser(sync_at, store_at), timer_at));
+            guard.sleep(&changed, [send_sync_at, sync_at, store_at, timer_at].into_iter().flatten().min());
         }
     }
 }

@@ -20,17 +20,27 @@ const MEMORY_PER_CHECKPOINT_BYTE: usize = 24;
 /// Room for the run that takers are at, and half as much again for other reads.
 const CACHE_BYTES_PER_LAYER: usize = 48 << 10;
 
-/// What a call has survived once it returns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What a call has survived once it returns, from the least to the most.
+///
+/// Every call survives the death of its process, even by `kill -9`. What a power cut leaves is whole commits in
+/// their order. Threads and tasks that wait for the disk at the same time share one sync.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Durability {
-    /// The death of the process, even by `kill -9`. A power cut may take about the last second
-    /// of commits, but what it leaves is whole commits in their order.
-    #[default]
+    /// No call waits for the disk. A power cut may take about the last second of commits.
     ProcessCrash,
-    /// A power cut too: a call returns once all that it wrote or saw is synced. Threads that wait
-    /// at the same time share one sync.
+    /// What a call brought is synced before it returns: a push, a duplicate's answer, a step's result, a cancel or a
+    /// change of settings. Claims, acks, pops, progress and whatever commits with an ack do not wait, since losing
+    /// them only runs a job again. Nor does a [channel](crate::mpsc)'s `send`.
+    #[default]
+    Accepted,
+    /// Every call returns only once all that it wrote or saw is synced.
     PowerLoss,
+}
+
+impl Durability {
+    /// In the order of their discriminants.
+    pub(crate) const ALL: [Self; 3] = [Self::ProcessCrash, Self::Accepted, Self::PowerLoss];
 }
 
 #[derive(Clone, Default)]
@@ -83,6 +93,8 @@ pub(crate) enum OpenMode {
 pub(crate) struct StorageConfig {
     pub mode: OpenMode,
     pub durability: Durability,
+    /// Its directory goes with it, so nothing of it need survive a power cut.
+    pub is_temporary: bool,
     /// How long to wait for another owner to leave.
     pub lock_wait: Duration,
     /// A checkpoint starts when the journal is this long.
@@ -100,6 +112,7 @@ impl Default for StorageConfig {
         let mut config = Self {
             mode: OpenMode::Create,
             durability: Durability::default(),
+            is_temporary: false,
             lock_wait: Duration::ZERO,
             checkpoint_bytes: 0,
             cache_bytes: 0,
@@ -124,6 +137,10 @@ impl StorageConfig {
         let cached_layers = self.cache_bytes / CACHE_BYTES_PER_LAYER;
         self.fan_in =
             FanIn { hashed: 8, laned: cached_layers.clamp(8, 64), plain: cached_layers.clamp(8, 512) };
+    }
+
+    pub fn skips_syncs(&self) -> bool {
+        self.is_temporary && self.durability < Durability::PowerLoss
     }
 
     pub fn key_cache_bytes(&self) -> usize {

@@ -32,12 +32,10 @@ impl LeaseNo {
 /// What becomes of a job when it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TakeMode {
-    /// It is removed at once. A backend that could not store it again, should it turn out to be
-    /// undecodable, treats this as `DeferredPop`.
+    /// It is running until the taker has decoded or delivered it, and settles it as popped. One that the taker
+    /// has [decoded already](super::TakeRequest::decoded) may be removed at once.
     Pop,
-    /// It is running until the taker has decoded or delivered it, and settles it as popped.
-    DeferredPop,
-    /// It is claimed for the queue's lease.
+    /// It is claimed for the queue's lease, if that has one.
     Lease,
     /// Like `Lease`, but it counts as claimed only once the taker has decoded and confirmed it.
     UnconfirmedLease,
@@ -45,6 +43,9 @@ pub(crate) enum TakeMode {
     UntilSettled,
     /// Like `UntilSettled`, but the death of its session costs no attempt.
     Blameless,
+    /// A channel's message, which its consumer has *in hand* until it confirms it by settling it as popped. It
+    /// keeps no queue from being finished. If its session ends first, even by a close, that costs an attempt.
+    InHand,
 }
 
 /// This process, as [`Job::worker`](crate::Job::worker) gives it.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::backoff::Backoff;
 use super::codec::Codec;
@@ -76,7 +76,7 @@ impl Retention {
 /// let week = Duration::from_secs(7 * 24 * 3600);
 /// let options = QueueOptions::new().codec(Codec::Json).keep_failed(Retention::all().max_age(week));
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct QueueOptions {
     pub(crate) codec: Option<Codec>,
@@ -103,7 +103,8 @@ impl QueueOptions {
         Self { codec: Some(codec), ..self }
     }
 
-    /// How long a claim holds its job unless it is extended. Five minutes by default.
+    /// How long a claim holds its job unless it is [extended](crate::Claim::extend), so that the job of a thread
+    /// that hangs goes to another. By default, and with `Duration::MAX`, a claim holds for as long as it lives.
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease: Some(lease), ..self }
     }
@@ -134,7 +135,7 @@ impl QueueOptions {
         Self { keep_failed: Some(retention), ..self }
     }
 
-    /// For cancelled jobs. The newest 1,000 by default.
+    /// For cancelled jobs. All by default.
     pub fn keep_cancelled(self, retention: Retention) -> Self {
         Self { keep_cancelled: Some(retention), ..self }
     }
@@ -164,7 +165,7 @@ impl QueueOptions {
             return Err(Error::CodecMismatch { queue: name.to_owned(), stored: base.codec, requested });
         }
         Ok(QueueSettings {
-            lease: self.lease.unwrap_or(base.lease),
+            lease: self.lease.map_or(base.lease, |lease| Some(lease).filter(|&lease| lease < Duration::MAX)),
             max_attempts: self.max_attempts.unwrap_or(base.max_attempts),
             backoff: self.backoff.unwrap_or(base.backoff),
             keep_completed: self.keep_completed.unwrap_or(base.keep_completed),
@@ -198,11 +199,14 @@ impl QueueOptions {
 
 /// All that is stored about a queue. Its field names are part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct QueueSettings {
+    /// Whether a stored lease or retention is known to be the user's choice. Formats 1 and 2 lack this field.
+    #[serde(default)]
+    pub is_explicit: bool,
     pub name: std::sync::Arc<str>,
     pub codec: Codec,
-    pub lease: Duration,
+    pub lease: Option<Duration>,
     pub max_attempts: u32,
     #[serde(with = "crate::model::stored_json")]
     pub backoff: Backoff,
@@ -229,6 +233,26 @@ pub(crate) struct QueueSettings {
     pub description: Arc<str>,
 }
 
+impl Serialize for QueueSettings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for QueueSettings {
+    /// Formats 1 and 2 stored their defaults as if they were chosen. Those give way to today's.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut settings = Self::deserialize(deserializer)?;
+        if !std::mem::replace(&mut settings.is_explicit, true) {
+            settings.lease.take_if(|lease| *lease == Duration::from_secs(5 * 60));
+            if settings.keep_cancelled == Retention::newest(1000) {
+                settings.keep_cancelled = Retention::all();
+            }
+        }
+        Ok(settings)
+    }
+}
+
 fn is_zero(version: &u32) -> bool {
     *version == 0
 }
@@ -236,15 +260,16 @@ fn is_zero(version: &u32) -> bool {
 impl Default for QueueSettings {
     fn default() -> Self {
         Self {
+            is_explicit: true,
             name: "".into(),
             codec: Codec::default(),
-            lease: Duration::from_secs(5 * 60),
+            lease: None,
             max_attempts: 10,
             backoff: Backoff::default(),
             keep_completed: Retention::newest(1000),
             keep_results: Retention::all(),
             keep_failed: Retention::all(),
-            keep_cancelled: Retention::newest(1000),
+            keep_cancelled: Retention::all(),
             paused: false,
             limits: Limits::default(),
             group_limits: Limits::default(),
@@ -260,7 +285,7 @@ impl QueueSettings {
         if self.name.is_empty() {
             return Err(Error::invalid("a queue's name cannot be empty; give it one"));
         }
-        if self.lease.is_zero() {
+        if self.lease == Some(Duration::ZERO) {
             return Err(Error::invalid(
                 "a lease of zero would be over before the work began; allow some time",
             ));

@@ -14,9 +14,9 @@ impl Settings {
         self.0.codec
     }
 
-    /// How long a claim holds its job.
+    /// How long a claim holds its job, or `Duration::MAX` if it holds for as long as it lives.
     pub fn lease(&self) -> Duration {
-        self.0.lease
+        self.0.lease.unwrap_or(Duration::MAX)
     }
 
     /// For jobs that name no number of their own.

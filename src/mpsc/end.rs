@@ -6,14 +6,22 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::model::{ChannelSide, Error, QueueSignal};
+use crate::model::{ChannelSide, Error, QueueId, QueueSignal};
 use crate::queue::handle::PersistentQueue;
+use crate::store::handle::Store;
 
 pub(crate) struct ChannelEnd<T> {
     pub queue: PersistentQueue<T>,
     pub is_rendezvous: bool,
-    side: ChannelSide,
+    attachment: Arc<Attachment>,
     last_error: Arc<Mutex<LastError>>,
+}
+
+/// Keeps one side of the channel connected, for an end and all its clones.
+struct Attachment {
+    store: Store,
+    queue: QueueId,
+    side: ChannelSide,
 }
 
 // Nothing that can panic runs while the last error is locked.
@@ -43,7 +51,8 @@ impl<T> ChannelEnd<T> {
         last_error: Arc<Mutex<LastError>>,
     ) -> Self {
         queue.backend().signal(queue.info.id, QueueSignal::Attach(side));
-        Self { queue, is_rendezvous, side, last_error }
+        let attachment = Arc::new(Attachment { store: queue.store.clone(), queue: queue.info.id, side });
+        Self { queue, is_rendezvous, attachment, last_error }
     }
 
     /// Keeps the cause of what the caller will see as a disconnect.
@@ -65,13 +74,18 @@ impl<T> ChannelEnd<T> {
 
 impl<T> Clone for ChannelEnd<T> {
     fn clone(&self) -> Self {
-        Self::new(self.queue.clone(), self.is_rendezvous, self.side, self.last_error.clone())
+        Self {
+            queue: self.queue.clone(),
+            is_rendezvous: self.is_rendezvous,
+            attachment: self.attachment.clone(),
+            last_error: self.last_error.clone(),
+        }
     }
 }
 
-impl<T> Drop for ChannelEnd<T> {
+impl Drop for Attachment {
     fn drop(&mut self) {
-        self.queue.backend().signal(self.queue.info.id, QueueSignal::Detach(self.side));
+        self.store.backend().signal(self.queue, QueueSignal::Detach(self.side));
     }
 }
 
@@ -85,7 +99,7 @@ impl Drop for LastError {
 
 impl<T> fmt::Debug for ChannelEnd<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple(if self.side == ChannelSide::Sender { "Sender" } else { "Receiver" })
+        f.debug_tuple(if self.attachment.side == ChannelSide::Sender { "Sender" } else { "Receiver" })
             .field(&self.queue.name())
             .finish()
     }
@@ -95,9 +109,9 @@ impl<T> fmt::Debug for ChannelEnd<T> {
 macro_rules! common_methods {
     ($end:ident) => {
         impl<T> $end<T> {
-            /// The messages that are stored and not claimed.
+            /// The messages that are stored and not yet received.
             pub fn len(&self) -> usize {
-                self.0.queue.len()
+                self.end().queue.len()
             }
 
             /// Whether there is no such message.
@@ -107,7 +121,7 @@ macro_rules! common_methods {
 
             /// The channel's bound, if it has one.
             pub fn capacity(&self) -> Option<usize> {
-                if self.0.is_rendezvous { Some(0) } else { self.0.queue.status().bound }
+                if self.end().is_rendezvous { Some(0) } else { self.end().queue.status().bound }
             }
 
             /// Whether it is at its bound.
@@ -117,19 +131,13 @@ macro_rules! common_methods {
 
             /// The failure behind a disconnect at any end of the channel, if there was one.
             pub fn error(&self) -> Option<crate::model::Error> {
-                self.0.error()
-            }
-        }
-
-        impl<T> Clone for $end<T> {
-            fn clone(&self) -> Self {
-                Self(self.0.clone())
+                self.end().error()
             }
         }
 
         impl<T> std::fmt::Debug for $end<T> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.0.fmt(f)
+                self.end().fmt(f)
             }
         }
     };

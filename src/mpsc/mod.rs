@@ -20,18 +20,31 @@
 //! # What differs
 //!
 //! - Messages outlive the receiver and the process. They come first when the channel is next opened.
-//! - [`Receiver::recv`] removes a message as it hands it out, so a crash just afterwards loses
-//!   that one. [`Receiver::claim`] keeps it until it is acked.
+//! - A send does not wait for the disk, unless the store has [`PowerLoss`](crate::Durability::PowerLoss). Its sync
+//!   starts within 50 ms, and dropping the last sender waits for it.
 //! - Receivers can be cloned. Each message goes to one of them.
 //! - The ends also have what crossbeam's have, and [`Receiver::ready`] joins its `select!`.
-//! - A storage failure, or a message that cannot be encoded, looks like a disconnect, and
-//!   `error()` on any end gives its cause. One that nobody read is printed to standard error
-//!   when the last end drops, since `for message in rx` would end as if all were well.
-//! - A stored message that cannot be decoded is kept as a failed job, reported on standard
-//!   error, and skipped.
+//! - To `send` and `recv`, a storage failure or a message that cannot be encoded looks like a disconnect, and
+//!   `error()` on any end gives its cause. One that nobody read is [reported](crate::on_warning) when the last end
+//!   drops. `for message in rx` panics instead, so that it never seems to have drained the channel.
+//! - A stored message that is damaged or cannot be decoded is kept as a failed job, reported, and skipped.
 //!
 //! A channel is the queue of its name, so [`Store::queue`] can list or retry its messages.
 //! [`Store::channel_with`] gives it a codec.
+//!
+//! # A message in hand
+//!
+//! A received message stays stored until its consumer is done with it. That is when the same thread or task calls
+//! that receiver again, when the thread ends, or when the receiver is dropped. Until then it counts as a running job,
+//! but not towards `len`, a bound or a disconnect.
+//!
+//! If the process dies or closes the store first, or the thread panics, the message comes first when the channel is
+//! next opened. So a kill repeats at most one message for each consumer. Each return spends one of the message's ten
+//! attempts, and one that keeps killing its process ends up as a failed job. To see a consumer's panic, the first
+//! receive puts a hook in front of the program's panic hook.
+//!
+//! sledq cannot know of work that goes on after the next receive, as when a loop hands its messages to other threads,
+//! or of work that was given up by returning early. For those, take a [`claim`](Receiver::claim) and ack it.
 //!
 //! # Do not send `Terminate`
 //!
@@ -52,8 +65,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod consumer;
 pub(crate) mod end;
-mod receiver;
+mod in_hand;
+pub(crate) mod receiver;
 pub(crate) mod sender;
 
 use std::path::Path;
@@ -100,7 +115,7 @@ impl Store {
         options: QueueOptions,
     ) -> Result<(Sender<T>, Receiver<T>)> {
         let (sender, receiver) = ChannelEnd::pair(self.queue_with(name, options)?, false);
-        Ok((Sender(sender), Receiver(receiver)))
+        Ok((Sender(sender), Receiver::new(receiver)))
     }
 
     /// A [bounded channel](sync_channel) over the queue of that name.
@@ -124,6 +139,6 @@ impl Store {
             self.backend().set_bound(queue.info.id, bound)?;
         }
         let (sender, receiver) = ChannelEnd::pair(queue, bound == 0);
-        Ok((SyncSender(sender), Receiver(receiver)))
+        Ok((SyncSender(sender), Receiver::new(receiver)))
     }
 }

@@ -3,31 +3,49 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
+use super::consumer::{ConsumerId, ConsumerThread};
 use super::end::{ChannelEnd, common_methods};
-use crate::model::{Condition, Error, Result, TakeOutcome, Wait};
+use super::in_hand::InHand;
+use crate::model::{Condition, Error, LeaseToken, Result, TakeMode, TakeOutcome, TakeRequest, Wait};
 use crate::queue::claim::Claim;
-use crate::queue::handle::PersistentQueue;
 
 /// The receiving end of a channel. Clones share the messages between them.
-pub struct Receiver<T>(pub(crate) ChannelEnd<T>);
+pub struct Receiver<T> {
+    /// Dropped first, while the store is open.
+    pub(crate) in_hand: InHand,
+    pub(crate) end: ChannelEnd<T>,
+}
 
 common_methods!(Receiver);
 
+impl<T> Clone for Receiver<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.end.clone())
+    }
+}
+
+/// A message or a claim, and what its consumer then has in hand.
+pub(crate) type Received<M> = Result<TakeOutcome<(M, Option<LeaseToken>)>>;
+
+type Take<T, M> = fn(&Receiver<T>, ConsumerId, Wait) -> Received<M>;
+
 impl<T: DeserializeOwned> Receiver<T> {
-    /// Waits for a message and removes it. It fails once every sender is gone and nothing is
-    /// left, or on an [error](Self::error).
+    /// Waits for a message. It fails once every sender is gone and nothing is left, or on an [error](Self::error).
+    ///
+    /// The message stays stored until this thread receives again or ends, or the receiver is dropped. So it
+    /// [comes back](super#a-message-in-hand) if the thread panics or the process dies before then.
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.receive(|queue| queue.pop_one(Wait::Forever, true)).into_option().ok_or(RecvError)
+        self.receive_waiting(Self::take_message)
     }
 
     /// Like [`recv`](Self::recv), without waiting.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.receive_now(PersistentQueue::pop_one)
+        self.receive_now(Self::take_message)
     }
 
     /// Like [`recv`](Self::recv), waiting at most `timeout`.
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.receive_within(timeout, PersistentQueue::pop_one)
+        self.receive_within(timeout, Self::take_message)
     }
 
     /// Like [`recv`](Self::recv), waiting until `deadline`.
@@ -35,20 +53,20 @@ impl<T: DeserializeOwned> Receiver<T> {
         self.recv_timeout(deadline.saturating_duration_since(Instant::now()))
     }
 
-    /// Like [`recv`](Self::recv), but the message stays stored until the claim is acked, so a
-    /// crash cannot lose it. While any claim is open, the channel does not disconnect.
+    /// Like [`recv`](Self::recv), but the message stays stored until the claim is acked, on any thread. While any
+    /// claim is open, the channel does not disconnect.
     pub fn claim(&self) -> Result<Claim<T>, RecvError> {
-        self.receive(|queue| queue.claim_one(Wait::Forever, true)).into_option().ok_or(RecvError)
+        self.receive_waiting(Self::take_claim)
     }
 
     /// Like [`claim`](Self::claim), without waiting.
     pub fn try_claim(&self) -> Result<Claim<T>, TryRecvError> {
-        self.receive_now(PersistentQueue::claim_one)
+        self.receive_now(Self::take_claim)
     }
 
     /// Like [`claim`](Self::claim), waiting at most `timeout`.
     pub fn claim_timeout(&self, timeout: Duration) -> Result<Claim<T>, RecvTimeoutError> {
-        self.receive_within(timeout, PersistentQueue::claim_one)
+        self.receive_within(timeout, Self::take_claim)
     }
 
     /// Like [`claim`](Self::claim), waiting until `deadline`.
@@ -57,8 +75,35 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 
     #[inline]
+    fn take_message(&self, consumer: ConsumerId, wait: Wait) -> Received<T> {
+        let queue = &self.end.queue;
+        let request = self.request(consumer, TakeMode::InHand, wait);
+        queue.take_one(request, |job| Ok((queue.decode_or_set_aside(job)?, Some(job.token))))
+    }
+
+    #[inline]
+    fn take_claim(&self, consumer: ConsumerId, wait: Wait) -> Received<Claim<T>> {
+        Ok(self
+            .end
+            .queue
+            .claim_one(self.request(consumer, TakeMode::Lease, wait))?
+            .map(|claim| (claim, None)))
+    }
+
+    /// For an iterator, which has no other way to report a failure.
+    #[inline]
+    fn next(&self, wait: Wait) -> Option<T> {
+        self.unless_failed(self.receive(|| wait, Self::take_message))
+    }
+
+    #[inline]
+    fn receive_waiting<M>(&self, take: Take<T, M>) -> Result<M, RecvError> {
+        self.or_ended(self.receive(|| Wait::Forever, take)).into_option().ok_or(RecvError)
+    }
+
+    #[inline]
     fn receive_now<M>(&self, take: Take<T, M>) -> Result<M, TryRecvError> {
-        match self.receive(|queue| take(queue, Wait::Never, true)) {
+        match self.or_ended(self.receive(|| Wait::Never, take)) {
             TakeOutcome::Taken(message) => Ok(message),
             TakeOutcome::Nothing => Err(TryRecvError::Empty),
             TakeOutcome::Ended => Err(TryRecvError::Disconnected),
@@ -67,7 +112,7 @@ impl<T: DeserializeOwned> Receiver<T> {
 
     fn receive_within<M>(&self, timeout: Duration, take: Take<T, M>) -> Result<M, RecvTimeoutError> {
         let started = Instant::now();
-        match self.receive(|queue| take(queue, Wait::For(timeout.saturating_sub(started.elapsed())), true)) {
+        match self.or_ended(self.receive(|| Wait::For(timeout.saturating_sub(started.elapsed())), take)) {
             TakeOutcome::Taken(message) => Ok(message),
             TakeOutcome::Nothing => Err(RecvTimeoutError::Timeout),
             TakeOutcome::Ended => Err(RecvTimeoutError::Disconnected),
@@ -75,45 +120,87 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 
     #[inline]
-    fn receive<M>(&self, take: impl Fn(&PersistentQueue<T>) -> Result<TakeOutcome<M>>) -> TakeOutcome<M> {
+    fn receive<M>(&self, wait: impl Fn() -> Wait, take: Take<T, M>) -> Result<TakeOutcome<M>> {
+        let thread = ConsumerThread::current();
         loop {
-            if let Some(outcome) = self.unless_skipped(take(&self.0.queue)) {
-                return outcome;
+            if let Some(outcome) = unless_skipped(take(self, thread.id(), wait()))? {
+                self.in_hand.give_to_thread(thread, in_hand(&outcome));
+                return Ok(outcome.map(|(message, _)| message));
             }
         }
-    }
-
-    /// `None` for a message that cannot be decoded.
-    #[inline]
-    pub(crate) fn unless_skipped<M>(&self, taken: Result<TakeOutcome<M>>) -> Option<TakeOutcome<M>> {
-        match taken {
-            Ok(outcome) => return Some(outcome),
-            Err(error @ Error::Decode { .. }) => error.report("a channel skipped a message"),
-            Err(error) => {
-                self.0.fail(error);
-                return Some(TakeOutcome::Ended);
-            }
-        }
-        None
     }
 }
 
-/// A pop or a claim.
-type Take<T, M> = fn(&PersistentQueue<T>, Wait, bool) -> Result<TakeOutcome<M>>;
+/// `None` for a message that cannot be decoded.
+#[inline]
+pub(crate) fn unless_skipped<M>(taken: Result<M>) -> Result<Option<M>> {
+    match taken {
+        Err(error @ Error::Decode { .. }) => {
+            error.report("a channel skipped a message");
+            Ok(None)
+        }
+        taken => taken.map(Some),
+    }
+}
+
+#[inline]
+pub(crate) fn in_hand<M>(outcome: &TakeOutcome<(M, Option<LeaseToken>)>) -> Option<LeaseToken> {
+    if let TakeOutcome::Taken((_, message)) = outcome { *message } else { None }
+}
 
 impl<T> Receiver<T> {
+    pub(super) fn new(end: ChannelEnd<T>) -> Self {
+        Self { in_hand: InHand::new(end.queue.store.backend()), end }
+    }
+
+    fn end(&self) -> &ChannelEnd<T> {
+        &self.end
+    }
+
+    /// Its commit also confirms the consumer's last message.
+    #[inline]
+    pub(crate) fn request(&self, consumer: ConsumerId, mode: TakeMode, wait: Wait) -> TakeRequest {
+        let confirms = self.in_hand.done_with(consumer);
+        TakeRequest { as_receiver: true, confirms, ..self.end.queue.request(mode, wait) }
+    }
+
+    /// Makes a failure look like a disconnect, and keeps its cause.
+    #[inline]
+    pub(crate) fn or_ended<M>(&self, received: Result<TakeOutcome<M>>) -> TakeOutcome<M> {
+        received.unwrap_or_else(|error| {
+            self.end.fail(error);
+            TakeOutcome::Ended
+        })
+    }
+
+    /// Panics on a failure, so that a loop over the messages never ends as if they were all done.
+    #[inline]
+    #[allow(clippy::panic, reason = "an iterator of messages has no other way to report an error")]
+    pub(crate) fn unless_failed(&self, received: Result<TakeOutcome<T>>) -> Option<T> {
+        match received {
+            Err(error) if !matches!(error, Error::StoreClosed | Error::QueueDeleted) => {
+                panic!("channel {:?} cannot go on: {error}", self.end.queue.name())
+            }
+            received => self.or_ended(received).into_option(),
+        }
+    }
+
     /// A channel for crossbeam's `select!`, which has a message while this one has, or is disconnected. Follow
     /// it with [`try_recv`](Self::try_recv) or [`try_claim`](Self::try_claim), as [`PersistentQueue::ready`] explains.
     pub fn ready(&self) -> crossbeam_channel::Receiver<()> {
-        self.0.queue.ready_for(Condition::Message)
+        self.end.queue.ready_for(Condition::Message)
     }
 
-    /// Calls [`recv`](Self::recv) until it fails.
+    /// Calls [`recv`](Self::recv) until the channel disconnects, or the program closes the store.
+    ///
+    /// # Panics
+    ///
+    /// The iterator panics if the store fails. To handle that, call `recv` and then [`error`](Self::error).
     pub fn iter(&self) -> Iter<'_, T> {
         Iter(self)
     }
 
-    /// Calls [`try_recv`](Self::try_recv) until it fails.
+    /// Like [`iter`](Self::iter), but it also ends when the channel is empty.
     pub fn try_iter(&self) -> TryIter<'_, T> {
         TryIter(self)
     }
@@ -138,7 +225,7 @@ impl<T: DeserializeOwned> Iterator for Iter<'_, T> {
     type Item = T;
 
     fn next(&mut self) -> Option<T> {
-        self.0.recv().ok()
+        self.0.next(Wait::Forever)
     }
 }
 
@@ -146,7 +233,7 @@ impl<T: DeserializeOwned> Iterator for TryIter<'_, T> {
     type Item = T;
 
     fn next(&mut self) -> Option<T> {
-        self.0.try_recv().ok()
+        self.0.next(Wait::Never)
     }
 }
 
@@ -154,7 +241,7 @@ impl<T: DeserializeOwned> Iterator for IntoIter<T> {
     type Item = T;
 
     fn next(&mut self) -> Option<T> {
-        self.0.recv().ok()
+        self.0.next(Wait::Forever)
     }
 }
 

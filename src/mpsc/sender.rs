@@ -65,6 +65,18 @@ pub(crate) fn give_back<T>(
 
 macro_rules! sending_methods {
     ($end:ident) => {
+        impl<T> $end<T> {
+            fn end(&self) -> &ChannelEnd<T> {
+                &self.0
+            }
+        }
+
+        impl<T> Clone for $end<T> {
+            fn clone(&self) -> Self {
+                Self(self.0.clone())
+            }
+        }
+
         impl<T: Serialize + DeserializeOwned> $end<T> {
             /// Stores a message once there is room; at bound 0, waits until it is received. It comes
             /// back if every receiver is gone, or on an [error](Self::error).

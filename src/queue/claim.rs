@@ -13,11 +13,11 @@ use crate::store::handle::Store;
 
 /// A job that this thread or task is working on. It dereferences to the payload.
 ///
-/// The job stays in the store until the claim ends. If the process dies or the lease runs out,
-/// the job is ready again; if the claim is dropped, it is retried after its backoff. Each of
-/// those uses up an attempt, and fails the job if that was its last.
+/// The job stays in the store until the claim ends, however long that takes. If the process dies, the job is ready
+/// again; if the claim is dropped, it is retried after its backoff. Each of those uses up an attempt, and fails the
+/// job if that was its last. So does the end of a [lease](crate::QueueOptions::lease), if one was asked for.
 ///
-/// Once the lease has run out or the job was cancelled, every method that returns a `Result` fails
+/// Once the job was cancelled or its lease has run out, every method that returns a `Result` fails
 /// with [`LeaseLost`](crate::Error::LeaseLost) and changes nothing.
 ///
 /// ```
@@ -118,7 +118,8 @@ impl<T> Claim<T> {
         self.guard.store.backend().save_step(self.guard.token, name, &self.guard.encode_result(result)?)
     }
 
-    /// Makes the lease last at least `duration` from now.
+    /// Makes the lease last at least `duration` from now. A claim that had no lease gets one that ends then, so
+    /// calling this as a heartbeat hands the job on if the work hangs.
     pub fn extend(&self, duration: Duration) -> Result<()> {
         self.guard.store.backend().extend(&[self.guard.token], duration)?.into_result()
     }
@@ -256,8 +257,7 @@ impl Drop for ClaimGuard {
             let token = self.token;
             return self
                 .store
-                .0
-                .errands
+                .errands()
                 .leave("returning a dropped claim", move |backend| backend.settle_one(token, settlement));
         }
         if let Err(error) = self.store.backend().settle_one(self.token, settlement)

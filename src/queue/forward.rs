@@ -69,8 +69,7 @@ impl<T> PersistentQueue<T> {
         let max = there
             .bound
             .map_or(JOBS_PER_COMMIT, |max| max.saturating_sub(there.len()).clamp(1, JOBS_PER_COMMIT));
-        let request =
-            TakeRequest { queue: self.info.id, mode: TakeMode::Blameless, max, as_receiver: false, wait };
+        let request = TakeRequest { max, ..self.request(TakeMode::Blameless, wait) };
         let TakeOutcome::Taken(jobs) = self.backend().take(request)? else { return Ok(None) };
 
         let (mut copies, mut refusals) = (Vec::new(), Vec::new());

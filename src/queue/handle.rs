@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use crate::backend::interface::Backend;
 use crate::model::{
-    Condition, Counts, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats, TakeOutcome,
-    TakeRequest, TakenJobs, Ticket, Topic,
+    Condition, Counts, Durability, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats,
+    TakeMode, TakeOutcome, TakeRequest, TakenJobs, Ticket, Topic, Wait,
 };
 use crate::store::handle::Store;
 
@@ -82,6 +82,27 @@ impl<T> PersistentQueue<T> {
         self.backend().status(self.info.id)
     }
 
+    /// Another handle to the queue, whose calls wait for the disk as `durability` says. So do those of its claims,
+    /// and of its [`store`](Self::store).
+    ///
+    /// By default each push waits for a sync. A loop of single pushes is many times faster with one sync at its end:
+    ///
+    /// ```
+    /// use sledq::{Durability, Store};
+    /// # let dir = tempfile::tempdir()?; let store = Store::open(dir.path())?;
+    ///
+    /// let loader = store.queue::<u32>("numbers")?.with_durability(Durability::ProcessCrash);
+    /// for number in 0..1000 {
+    ///     loader.push(&number)?;
+    /// }
+    /// store.sync()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use = "the handle that it was called on stays as it is"]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { store: self.store.with_durability(durability), ..self.clone() }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.info.name
@@ -145,6 +166,11 @@ impl<T> PersistentQueue<T> {
 
     pub(crate) fn ready_for(&self, condition: Condition) -> crossbeam_channel::Receiver<()> {
         self.store.0.readiness.receiver(self.backend(), self.info.id, condition)
+    }
+
+    #[inline]
+    pub(crate) fn request(&self, mode: TakeMode, wait: Wait) -> TakeRequest {
+        TakeRequest::new(self.info.id, mode, wait)
     }
 
     #[inline]

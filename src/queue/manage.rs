@@ -111,9 +111,8 @@ impl<T> PersistentQueue<T> {
     /// Its stored settings and limits.
     ///
     /// ```
-    /// # use std::time::Duration;
     /// let queue = sledq::Store::temporary()?.queue::<String>("mail")?;
-    /// assert_eq!(queue.settings()?.lease(), Duration::from_secs(300));
+    /// assert_eq!(queue.settings()?.max_attempts(), 10);
     /// # Ok::<(), sledq::Error>(())
     /// ```
     pub fn settings(&self) -> Result<Settings> {

@@ -14,7 +14,8 @@ use crate::model::{
 
 /// # Pushing
 ///
-/// A push has survived the death of its process once it returns. If the queue has a
+/// By default a push has survived even a power cut once it returns, so it waits for the disk. To load many jobs, use
+/// a batch or [`with_durability`](Self::with_durability). If the queue has a
 /// [bound](crate::SizedQueue) and is full, it waits for room.
 ///
 /// Each fails with [`Closed`](crate::Error::Closed) on a closed queue, with

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::handle::{DEFAULT_QUEUE, PersistentQueue};
 use super::iter::Iter;
-use crate::model::{QueueOptions, Result, Wait, check_bound};
+use crate::model::{Durability, QueueOptions, Result, Wait, check_bound};
 use crate::store::handle::Store;
 
 /// A [`PersistentQueue`] whose pushes wait while it holds `max` ready and scheduled jobs.
@@ -65,6 +65,12 @@ impl<T> SizedQueue<T> {
     fn new(queue: PersistentQueue<T>, max: usize) -> Result<Self> {
         let sized = Self(queue);
         sized.set_max(max).map(|()| sized)
+    }
+
+    /// See [`PersistentQueue::with_durability`].
+    #[must_use = "the handle that it was called on stays as it is"]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self(self.0.with_durability(durability))
     }
 
     /// The bound, or 0 once the queue is deleted or its store closed.

@@ -8,12 +8,13 @@ use serde::de::DeserializeOwned;
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use crate::model::{
-    Encoded, Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait, catch_panic,
+    Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait,
+    catch_panic,
 };
 
 /// # Popping and claiming
 ///
-/// A pop removes its job in one commit, so a crash just afterwards loses that job. A claim keeps
+/// A pop takes its job for good, so a crash just afterwards loses that job. A claim keeps
 /// it in the store until it is acked, so it runs at least once.
 ///
 /// A job that cannot be decoded as `T` moves to failed with its bytes, and that call returns
@@ -21,17 +22,17 @@ use crate::model::{
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for the next job and removes it. `None` once the queue is closed and finished, or stopped.
     pub fn pop(&self) -> Result<Option<T>> {
-        self.pop_one(Wait::Forever, false).map(TakeOutcome::into_option)
+        self.pop_one(Wait::Forever).map(TakeOutcome::into_option)
     }
 
     /// Like [`pop`](Self::pop), but `None` also if no job can start now.
     pub fn try_pop(&self) -> Result<Option<T>> {
-        self.pop_one(Wait::Never, false).map(TakeOutcome::into_option)
+        self.pop_one(Wait::Never).map(TakeOutcome::into_option)
     }
 
     /// Like [`pop`](Self::pop), but `None` also after `timeout`.
     pub fn pop_timeout(&self, timeout: Duration) -> Result<Option<T>> {
-        self.pop_one(Wait::For(timeout), false).map(TakeOutcome::into_option)
+        self.pop_one(Wait::For(timeout)).map(TakeOutcome::into_option)
     }
 
     /// Waits for one job, and removes up to `max` that can start now. It is empty where
@@ -40,7 +41,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         loop {
             // They are removed only once they are decoded, so that a bad one costs none behind it.
             let (values, guards): (Vec<_>, Vec<_>) =
-                self.claim_many(TakeMode::DeferredPop, max)?.into_iter().map(Claim::into_parts).unzip();
+                self.claim_many(TakeMode::Pop, max)?.into_iter().map(Claim::into_parts).unzip();
             let ids = Vec::from_iter(guards.iter().map(|guard| guard.token.id));
             let lost = FxHashSet::from_iter(ClaimGuard::settle_all(guards, |_| Settlement::Pop)?.0);
             if lost.is_empty() {
@@ -54,17 +55,17 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// Waits for the next job and claims it. `None` once the queue is closed and finished, or stopped.
     pub fn claim(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one(Wait::Forever, false).map(TakeOutcome::into_option)
+        self.claim_one(self.request(TakeMode::Lease, Wait::Forever)).map(TakeOutcome::into_option)
     }
 
     /// Like [`claim`](Self::claim), but `None` also if no job can start now.
     pub fn try_claim(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one(Wait::Never, false).map(TakeOutcome::into_option)
+        self.claim_one(self.request(TakeMode::Lease, Wait::Never)).map(TakeOutcome::into_option)
     }
 
     /// Like [`claim`](Self::claim), but `None` also after `timeout`.
     pub fn claim_timeout(&self, timeout: Duration) -> Result<Option<Claim<T>>> {
-        self.claim_one(Wait::For(timeout), false).map(TakeOutcome::into_option)
+        self.claim_one(self.request(TakeMode::Lease, Wait::For(timeout))).map(TakeOutcome::into_option)
     }
 
     /// Waits for one job, and claims up to `max` that can start now. It is empty where
@@ -80,67 +81,68 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         Ok(claims)
     }
 
+    /// A job leaves the store only once it is decoded. If the one that was peeked at is still the next, that takes
+    /// one commit. Any other is claimed, decoded and then removed.
     #[inline]
-    pub(crate) fn pop_one(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<T>> {
+    fn pop_one(&self, wait: Wait) -> Result<TakeOutcome<T>> {
         loop {
-            match self.take_one(TakeMode::Pop, wait, as_receiver, |job| self.finish_pop(job)) {
-                // Before its removal the job was cancelled, or given to another since this process seemed dead.
-                Err(Error::LeaseLost) => {}
-                popped => return popped,
-            }
-        }
-    }
-
-    #[inline]
-    fn finish_pop(&self, job: &TakenJob) -> Result<T> {
-        let settle = |settlement: Settlement| self.backend().settle_one(job.token, settlement);
-        match (self.decode(job), job.is_removed()) {
-            (Ok(value), true) => Ok(value),
-            (Ok(value), false) => settle(Settlement::Pop).map(|()| value),
-            (Err(error), true) => self.backend().restore_as_failed(job, &error.to_string()).and(Err(error)),
-            (Err(error), false) => settle(Settlement::Fail { error: &error.to_string() }).and(Err(error)),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn claim_one(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<Claim<T>>> {
-        self.take_one(TakeMode::Lease, wait, as_receiver, |job| {
-            let guard = ClaimGuard::new(self, job);
-            match self.decode(job) {
-                Ok(value) => Ok(Claim::new(value, job, guard)),
-                Err(error) => {
-                    let text = error.to_string();
-                    ClaimGuard::settle_all(vec![guard], |_| Settlement::Fail { error: &text }).and(Err(error))
+            let peeked = self.backend().peek(self.info.id);
+            let (decoded, value) =
+                peeked.and_then(|(id, payload)| Some((id, decode(id.job, &payload).ok()?))).unzip();
+            let request = TakeRequest { decoded, ..self.request(TakeMode::Pop, wait) };
+            let popped = self.take_one(request, |job| match value.filter(|_| job.is_removed()) {
+                Some(value) => Ok(value),
+                None => {
+                    let value = self.decode_or_set_aside(job)?;
+                    self.backend().settle_one(job.token, Settlement::Pop).map(|()| value)
                 }
+            });
+            // Before its removal the job was cancelled, or given to another since this process seemed dead.
+            if !matches!(popped, Err(Error::LeaseLost)) {
+                return popped;
             }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn claim_one(&self, request: TakeRequest) -> Result<TakeOutcome<Claim<T>>> {
+        self.take_one(request, |job| {
+            Ok(Claim::new(self.decode_or_set_aside(job)?, job, ClaimGuard::new(self, job)))
         })
     }
 
     #[inline]
-    fn take_one<R>(
+    pub(crate) fn take_one<R>(
         &self,
-        mode: TakeMode,
-        wait: Wait,
-        as_receiver: bool,
+        request: TakeRequest,
         open: impl FnOnce(&TakenJob) -> Result<R>,
     ) -> Result<TakeOutcome<R>> {
-        match &self.take_jobs(TakeRequest { queue: self.info.id, mode, max: 1, as_receiver, wait })? {
+        match &self.take_jobs(request)? {
             TakeOutcome::Taken(jobs) => open(&jobs[0]).map(TakeOutcome::Taken),
             TakeOutcome::Nothing => Ok(TakeOutcome::Nothing),
             TakeOutcome::Ended => Ok(TakeOutcome::Ended),
         }
     }
 
-    /// The job has left the ready tree by now, so even a `Deserialize` that panics must not lose it.
     #[inline]
-    pub(crate) fn decode(&self, job: &TakenJob) -> Result<T> {
-        let Encoded { bytes, encoding } = &job.payload;
-        catch_panic(|| encoding.decode(job.id(), bytes)).unwrap_or_else(|_| {
-            Err(Error::Decode {
-                id: job.id(),
-                codec: encoding.codec(),
-                reason: "its `Deserialize` panicked".to_owned(),
-            })
+    pub(crate) fn decode_or_set_aside(&self, job: &TakenJob) -> Result<T> {
+        self.decode(job).or_else(|error| {
+            self.backend()
+                .settle(&[(job.token, Settlement::Fail { error: &error.to_string() })])
+                .and(Err(error))
         })
     }
+
+    #[inline]
+    pub(crate) fn decode(&self, job: &TakenJob) -> Result<T> {
+        decode(job.id(), &job.payload)
+    }
+}
+
+/// The job may have left the ready tree by now, so even a `Deserialize` that panics must not strand it.
+#[inline]
+fn decode<T: DeserializeOwned>(id: JobId, Encoded { bytes, encoding }: &Encoded) -> Result<T> {
+    catch_panic(|| encoding.decode(id, bytes)).unwrap_or_else(|_| {
+        Err(Error::Decode { id, codec: encoding.codec(), reason: "its `Deserialize` panicked".to_owned() })
+    })
 }

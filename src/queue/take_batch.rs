@@ -18,13 +18,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             let limit = self.batch_limit.0.load(Relaxed);
             let (wanted, wait) =
                 (limit.min(max - claims.len()), if claims.is_empty() { Wait::Forever } else { Wait::Never });
-            let jobs = match self.take_jobs(TakeRequest {
-                queue: self.info.id,
-                mode,
-                max: wanted,
-                as_receiver: false,
-                wait,
-            }) {
+            let jobs = match self.take_jobs(TakeRequest { max: wanted, ..self.request(mode, wait) }) {
                 // The jobs in hand are committed, so the error is left for the next call to meet.
                 Err(_) if !claims.is_empty() => break,
                 taken => taken?.into_option().unwrap_or_default(),

@@ -12,7 +12,8 @@ use crate::store::handle::Store;
 /// Pushes and acks, over any queues of one store, that commit together or not at all.
 ///
 /// Nothing happens until [`commit`](Self::commit). If that fails or the transaction is dropped,
-/// its claims are dropped, and their jobs are retried.
+/// its claims are dropped, and their jobs are retried. It has the greatest [durability](crate::Durability) among its
+/// store and the handles that it names.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?; let store = sledq::Store::open(dir.path())?;
@@ -64,7 +65,7 @@ impl Transaction {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.store.check_same(&queue.store)?;
+        self.admit(&queue.store)?;
         self.pushes.add(queue, None, value, options)
     }
 
@@ -77,7 +78,7 @@ impl Transaction {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        self.store.check_same(&queue.store)?;
+        self.admit(&queue.store)?;
         self.pushes.add(queue, Some(key.as_ref()), value, options)
     }
 
@@ -111,7 +112,18 @@ impl Transaction {
         Ok(())
     }
 
+    fn admit(&mut self, store: &Store) -> Result<()> {
+        self.store.check_same(store).map(|()| self.raise_durability(store))
+    }
+
+    fn raise_durability(&mut self, to: &Store) {
+        if to.durability() > self.store.durability() {
+            self.store = self.store.with_durability(to.durability());
+        }
+    }
+
     fn add_ack(&mut self, guard: ClaimGuard, result: Option<Encoded>) {
+        self.raise_durability(&guard.store);
         self.acks.push(Ack::new(guard.token, result));
         self.claims.push(guard);
     }

@@ -111,6 +111,15 @@ impl<S: Companion> Database<S> {
         self.files.syncer.sync_to(position).map_err(|error| self.lock().halt(error))
     }
 
+    /// Waits until every commit so far is synced, also if a close has done that meanwhile.
+    pub fn sync_commits(&self) -> Result<()> {
+        if self.is_inherited() {
+            return Err(Error::Forked);
+        }
+        let syncer = &self.files.syncer;
+        syncer.sync_to(syncer.written()).map_err(|error| self.lock().halt(error))
+    }
+
     /// Syncs every commit so far, and records that in the manifest.
     pub fn sync(&self) -> Result<()> {
         let position = self.lock().live()?.storage.position();

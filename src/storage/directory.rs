@@ -67,7 +67,8 @@ impl Directory {
         if config.mode == OpenMode::Scratch {
             return Self::borrow(path, config)?.with_scratch_copy();
         }
-        let disk = Disk::new(path, config.observer.clone())?;
+        let mut disk = Disk::new(path, config.observer.clone())?;
+        disk.skips_syncs = config.skips_syncs();
         if config.mode == OpenMode::Existing {
             require_store(&disk)?;
         } else if inspect(&disk)? == Contents::Nothing {

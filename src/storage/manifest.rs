@@ -11,7 +11,7 @@ use super::position::{JournalNo, Position, Salt};
 use crate::model::{Error, Reader, Result, Writer};
 
 /// The version of everything on disk.
-const FORMAT_VERSION: u32 = 2;
+pub(super) const FORMAT_VERSION: u32 = 3;
 
 const MANIFEST_MAGIC: [u8; 8] = *b"sledq\0mf";
 pub(super) const SECTOR_BYTES: usize = 512;
@@ -19,6 +19,8 @@ const CHECKED_BYTES: usize = SECTOR_BYTES - 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Manifest {
+    /// The format that it was read in. It is always written in the newest.
+    pub format: u32,
     pub salt: Salt,
     /// No id from here up has been handed out.
     pub id_ceiling: u64,
@@ -43,6 +45,7 @@ impl Manifest {
     /// Makes the directory a store. The rename is the moment it becomes one.
     pub fn create(disk: &Disk) -> Result<()> {
         let manifest = Self {
+            format: FORMAT_VERSION,
             salt: Salt(RandomState::new().hash_one(std::time::SystemTime::now())),
             id_ceiling: 1,
             first_journal: JournalNo::FIRST,
@@ -101,14 +104,15 @@ impl Manifest {
     fn decode(sector: &[u8]) -> Option<Self> {
         let (version, mut input) = open_envelope(sector)?;
         Some(Self {
+            format: version,
             salt: Salt(input.u64()?),
             id_ceiling: input.u64()?,
             first_journal: JournalNo(input.u64()?),
             synced: Position { journal: JournalNo(input.u64()?), offset: input.u64()? },
             sealed: match (version, input.rest()) {
                 (1, rest) => Sealed::Format1(rest.to_vec()),
-                (FORMAT_VERSION, [0, ..]) => Sealed::Nothing,
-                (FORMAT_VERSION, [1, ..]) => Sealed::Index,
+                (2..=FORMAT_VERSION, [0, ..]) => Sealed::Nothing,
+                (2..=FORMAT_VERSION, [1, ..]) => Sealed::Index,
                 _ => return None,
             },
         })

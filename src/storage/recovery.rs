@@ -29,7 +29,7 @@ use super::journal::op::Op;
 use super::journal::replay::read_journals;
 use super::journal::syncer::Syncer;
 use super::journal::writer::Journal;
-use super::manifest::{Manifest, ManifestFile, SECTOR_BYTES, Sealed};
+use super::manifest::{FORMAT_VERSION, Manifest, ManifestFile, SECTOR_BYTES, Sealed};
 use super::position::{JournalNo, Position};
 use super::runs::trees::{Counters, Trees};
 use super::space::admission::{Admission, Footprint, INDEX_HEADROOM_BYTES};
@@ -79,6 +79,8 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
     };
     journal.tune(config.durability.into());
     let journals = manifest.first_journal..journal.position().journal;
+    // Format 3 only adds to format 2, so saying so is the whole upgrade.
+    manifest.format = FORMAT_VERSION;
     if manifest != stored_manifest {
         manifest.write(&manifest_file)?;
     }

@@ -8,7 +8,10 @@ use std::time::{Duration, SystemTime};
 
 use crate::backend::interface::Backend;
 use crate::backend::open::OpenStore;
-use crate::model::{Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats};
+use crate::model::{
+    Durability, Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats,
+    StoreConfig,
+};
 
 /// A directory of named queues, or their tables on a PostgreSQL server. One process owns it, and others can [share](crate::StoreOptions::shared) it.
 ///
@@ -26,13 +29,25 @@ use crate::model::{Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInf
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Store(pub(crate) Arc<OpenStore>);
+pub struct Store(pub(crate) Arc<OpenStore>, Durability);
 
 // No code of a caller runs under the mutex, and a panic within a commit halts the store.
 impl UnwindSafe for Store {}
 impl RefUnwindSafe for Store {}
 
 impl Store {
+    pub(super) fn new(open: OpenStore, config: &StoreConfig) -> Self {
+        Self(Arc::new(open), config.storage.durability)
+    }
+
+    pub(crate) fn durability(&self) -> Durability {
+        self.1
+    }
+
+    pub(crate) fn with_durability(&self, durability: Durability) -> Self {
+        Self(self.0.clone(), durability)
+    }
+
     /// The store's directory, as an absolute path. For a store on PostgreSQL, its URL without the password.
     pub fn path(&self) -> &Path {
         self.backend().path()
@@ -173,7 +188,13 @@ impl Store {
 
     #[inline]
     pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
-        &self.0.backend
+        self.0.backend(self.1)
+    }
+
+    #[cfg(feature = "async")]
+    #[inline]
+    pub(crate) fn errands(&self) -> &crate::backend::errands::Errands {
+        self.0.errands(self.1)
     }
 
     pub(crate) fn find_queue(&self, name: &str) -> Result<QueueInfo> {

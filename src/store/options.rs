@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Makes a store in a new directory under the system's temporary one, which is removed when the
-    /// last handle is dropped.
+    /// last handle is dropped. It never waits for the disk.
     ///
     /// ```
     /// let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
@@ -97,7 +97,7 @@ impl Store {
 }
 
 impl StoreOptions {
-    /// [`Durability::ProcessCrash`] by default.
+    /// [`Durability::Accepted`] by default. A handle can [choose its own](crate::PersistentQueue::with_durability).
     pub fn durability(mut self, durability: Durability) -> Self {
         self.0.storage.durability = durability;
         self
@@ -235,7 +235,7 @@ impl StoreOptions {
 
     /// Opens the store at `path`. See [`Store::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
-        Ok(Store(Arc::new(OpenStore::open(path.as_ref(), &self.0)?)))
+        Ok(Store::new(OpenStore::open(path.as_ref(), &self.0)?, &self.0))
     }
 
     /// Connects to the owner of the store at `path`. See [`Store::connect`].
@@ -248,7 +248,7 @@ impl StoreOptions {
     /// [`lock_wait`](Self::lock_wait) is how long a call waits for a server that is away.
     #[cfg(feature = "postgres")]
     pub fn connect_postgres(&self, url: &str) -> Result<Store> {
-        Ok(Store(Arc::new(OpenStore::connect_postgres(url, &self.0)?)))
+        Ok(Store::new(OpenStore::connect_postgres(url, &self.0)?, &self.0))
     }
 
     /// Makes a [temporary](Store::temporary) store with these options, such as a manual clock.
@@ -257,16 +257,18 @@ impl StoreOptions {
             .prefix("sledq-")
             .tempdir()
             .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
-        let mut open = OpenStore::open(directory.path(), &self.clone().create(true).0)?;
+        let mut config = self.clone().create(true).0;
+        config.storage.is_temporary = true;
+        let mut open = OpenStore::open(directory.path(), &config)?;
         open.directory = Some(directory);
-        Ok(Store(Arc::new(open)))
+        Ok(Store::new(open, &config))
     }
 }
 
 impl fmt::Debug for StoreOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoreOptions")
-            .field("power_loss", &(self.0.storage.durability == Durability::PowerLoss))
+            .field("durability", &self.0.storage.durability)
             .field("create", &(self.0.storage.mode == OpenMode::Create))
             .field("memory_bytes", &self.0.storage.memory_bytes)
             .field("clock", &self.0.clock)

@@ -1,14 +1,22 @@
 //! The async forms of a channel's calls.
 
+use std::future::poll_fn;
 use std::sync::mpsc::{RecvError, SendError};
+use std::task::Poll;
 
 use futures_util::{Stream, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::backend::errands::Errands;
-use crate::model::{JobId, JobOptions, QueueId, Result, SendMode, SendOutcome, Topic, Wait};
+use crate::backend::interface::Backend;
+use crate::model::{
+    JobId, JobOptions, QueueId, Result, SendMode, SendOutcome, Settlement, TakeMode, TakeOutcome,
+    TakeRequest, Topic, Wait,
+};
+use crate::mpsc::consumer::ConsumerId;
 use crate::mpsc::end::ChannelEnd;
+use crate::mpsc::receiver::{Received, in_hand, unless_skipped};
 use crate::mpsc::sender::{give_back, unless_stored};
 use crate::mpsc::{Receiver, Sender, SyncSender};
 use crate::queue::claim::Claim;
@@ -41,15 +49,20 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     async fn send_async(&self, message: T) -> Result<(), SendError<T>> {
         let (store, job) = (&self.queue.store, self.queue.prepare(None, &message, JobOptions::new()));
         let sent = async {
-            let offered_by = self.is_rendezvous.then(|| store.0.errands.clone());
+            let offered_by = self.is_rendezvous.then(|| store.errands().clone());
             // The offer is made where the message is stored, since this future may be gone by then.
-            let sent = store.put((job?, offered_by), Wait::Forever, |backend, (job, offered_by), wait| {
-                let sent = backend.send(job, SendMode::Buffered(wait))?;
-                let (SendOutcome::Stored(id), Some(errands)) = (sent, offered_by) else {
-                    return Ok((sent, None));
-                };
-                Ok((sent, Some(Offer { errands: errands.clone(), queue: job.queue, message: Some(id) })))
-            });
+            let sent = store.put(
+                store.errands(),
+                (job?, offered_by),
+                Wait::Forever,
+                |backend, (job, offered_by), wait| {
+                    let sent = backend.send(job, SendMode::Buffered(wait))?;
+                    let (SendOutcome::Stored(id), Some(errands)) = (sent, offered_by) else {
+                        return Ok((sent, None));
+                    };
+                    Ok((sent, Some(Offer { errands: errands.clone(), queue: job.queue, message: Some(id) })))
+                },
+            );
             match sent.await? {
                 (stored, Some(offer)) => unless_stored(offer.hand_over().await, stored),
                 (sent, None) => Ok(sent),
@@ -90,28 +103,50 @@ impl Drop for Offer {
 }
 
 impl<T: DeserializeOwned> Receiver<T> {
-    /// See [`recv`](Self::recv). Dropping it loses no message.
+    /// See [`recv`](Self::recv). The message stays stored until this task receives again, or the receiver is dropped.
+    /// Dropping the future loses no message.
     pub async fn recv_async(&self) -> Result<T, RecvError> {
-        loop {
-            if let Some(outcome) = self.unless_skipped(self.0.queue.pop_one_async(Wait::Forever, true).await)
-            {
-                return outcome.into_option().ok_or(RecvError);
-            }
-        }
+        let received =
+            self.receive_async(current_task().await, TakeMode::InHand, Self::take_message_async).await;
+        self.or_ended(received).into_option().ok_or(RecvError)
     }
 
     /// See [`claim`](Self::claim). Dropping it spends no attempt.
     pub async fn claim_async(&self) -> Result<Claim<T>, RecvError> {
+        let received =
+            self.receive_async(current_task().await, TakeMode::Lease, Self::take_claim_async).await;
+        self.or_ended(received).into_option().ok_or(RecvError)
+    }
+
+    async fn take_message_async(&self, request: TakeRequest) -> Received<T> {
+        self.end.queue.take_one_async(request, |message, job| (message, Some(job.token))).await
+    }
+
+    async fn take_claim_async(&self, request: TakeRequest) -> Received<Claim<T>> {
+        Ok(self.end.queue.claim_one_async(request).await?.map(|claim| (claim, None)))
+    }
+
+    async fn receive_async<'a, M, F: Future<Output = Received<M>>>(
+        &'a self,
+        task: ConsumerId,
+        mode: TakeMode,
+        take: impl Fn(&'a Self, TakeRequest) -> F,
+    ) -> Result<TakeOutcome<M>> {
         loop {
-            if let Some(outcome) =
-                self.unless_skipped(self.0.queue.claim_one_async(Wait::Forever, true).await)
-            {
-                return outcome.into_option().ok_or(RecvError);
+            let request = self.request(task, mode, Wait::Forever);
+            let Some(outcome) = unless_skipped(take(self, request).await)? else { continue };
+            // Another future of this task may have received meanwhile.
+            let last = self.in_hand.give_to_task(task, in_hand(&outcome));
+            if let Some(message) = last.filter(|_| last != request.confirms) {
+                let confirm = move |backend: &dyn Backend| backend.settle_one(message, Settlement::Pop);
+                self.end.queue.store.errands().leave("confirming a message", confirm);
             }
+            return Ok(outcome.map(|(message, _)| message));
         }
     }
 
-    /// The messages until the channel disconnects. It counts as a receiver. Dropping it loses no message.
+    /// The messages until the channel disconnects. It counts as a receiver, and as one consumer. Like
+    /// [`iter`](Self::iter), it panics if the store fails.
     pub fn stream(&self) -> impl Stream<Item = T> + Unpin + use<T> {
         self.clone().into_stream()
     }
@@ -119,7 +154,14 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// Like [`stream`](Self::stream), in place of this receiver.
     pub fn into_stream(self) -> impl Stream<Item = T> + Unpin + use<T> {
         Box::pin(stream::unfold(self, |receiver| async {
-            Some((receiver.recv_async().await.ok()?, receiver))
+            let received =
+                receiver.receive_async(ConsumerId(0), TakeMode::InHand, Self::take_message_async).await;
+            Some((receiver.unless_failed(received)?, receiver))
         }))
     }
+}
+
+/// Executors give each task a waker of its own, so tasks that share a receiver do not confirm each other's messages.
+async fn current_task() -> ConsumerId {
+    poll_fn(|context| Poll::Ready(ConsumerId(context.waker().data().addr()))).await
 }

@@ -62,7 +62,7 @@ impl<T> Claim<T> {
     /// See [`extend`](Self::extend). Once polled, it takes effect.
     pub fn extend_async(&self, duration: Duration) -> impl Future<Output = Result<()>> + use<'_, T> {
         let token = self.token();
-        self.store().0.errands.call(move |backend| backend.extend(&[token], duration)?.into_result())
+        self.store().errands().call(move |backend| backend.extend(&[token], duration)?.into_result())
     }
 
     /// See [`report_progress`](Self::report_progress). Once polled, it takes effect.
@@ -72,7 +72,7 @@ impl<T> Claim<T> {
         total: u64,
     ) -> impl Future<Output = Result<()>> + use<'_, T> {
         let token = self.token();
-        self.store().0.errands.call(move |backend| backend.report_progress(token, Progress { done, total }))
+        self.store().errands().call(move |backend| backend.report_progress(token, Progress { done, total }))
     }
 }
 
@@ -81,12 +81,12 @@ impl ClaimGuard {
     async fn ack_async(mut self, result: Result<Option<Encoded>>) -> Result<()> {
         let ack = Ack::new(self.token, result?);
         self.settled = true;
-        self.store.0.errands.call(move |backend| backend.ack_or_drop(&ack)).await
+        self.store.errands().call(move |backend| backend.ack_or_drop(&ack)).await
     }
 
     async fn settle_async(mut self, settlement: OwnedSettlement) -> Result<()> {
         self.settled = true;
         let token = self.token;
-        self.store.0.errands.call(move |backend| backend.settle_one(token, settlement.borrowed())).await
+        self.store.errands().call(move |backend| backend.settle_one(token, settlement.borrowed())).await
     }
 }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::work::{AsyncWork, Attempt, until_stopping};
 use crate::backend::errands::{Errand, Errands};
-use crate::backend::in_hand::InHand;
+use crate::backend::undelivered::Undelivered;
 use crate::backend::watches::{Awaiter, Listener};
 use crate::model::{
     Deadline, Ending, Error, PoolTake, QueueId, QueueInfo, Result, Settlement, TakenJob, Topic, Wait,
@@ -47,7 +47,7 @@ type Done = (usize, QueueId);
 type Running<'a> = FuturesUnordered<BoxFuture<'a, Done>>;
 
 /// The error is the pool's end.
-type Taken = Result<Result<Option<InHand>, Ending>>;
+type Taken = Result<Result<Option<Undelivered>, Ending>>;
 
 impl Dispatcher {
     pub async fn run(&self) -> Result<Shutdown> {
@@ -71,8 +71,8 @@ impl Dispatcher {
     async fn undo(&self, taking: Option<Errand<Taken>>) {
         let Some(errand) = taking else { return };
         match errand.await {
-            Ok(Ok(Some(mut in_hand))) => {
-                if let Some(errand) = in_hand.give_back("returning the jobs of a stopped pool") {
+            Ok(Ok(Some(mut undelivered))) => {
+                if let Some(errand) = undelivered.give_back("returning the jobs of a stopped pool") {
                     errand.await;
                 }
             }
@@ -123,8 +123,11 @@ impl Dispatcher {
                 };
                 *taking = None;
                 match taken? {
-                    Ok(Some(in_hand)) => running.extend(
-                        in_hand.deliver().into_iter().filter_map(|job| Some(self.start(job, free.pop()?))),
+                    Ok(Some(undelivered)) => running.extend(
+                        undelivered
+                            .deliver()
+                            .into_iter()
+                            .filter_map(|job| Some(self.start(job, free.pop()?))),
                     ),
                     Ok(None) => {
                         let watches = self.shared.backend.watches();
@@ -146,7 +149,7 @@ impl Dispatcher {
         let (id, errands) = (self.shared.id, self.errands.clone());
         self.errands.start(move |backend| {
             Ok(match backend.take_for_pool(id, &done, max, Wait::Elsewhere(None))? {
-                PoolTake::Taken(jobs) => Ok(Some(InHand::new(jobs, &errands))),
+                PoolTake::Taken(jobs) => Ok(Some(Undelivered::new(jobs, &errands))),
                 PoolTake::Nothing => Ok(None),
                 PoolTake::Ended(ending) => Err(ending),
             })

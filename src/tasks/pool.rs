@@ -115,7 +115,7 @@ impl AsyncPoolBuilder {
         let (shared, Plan { store, on_error, .. }) = (self.plan.start()?, self.plan);
         let dispatcher = Dispatcher {
             shared,
-            errands: store.0.errands.clone(),
+            errands: store.errands().clone(),
             handlers: self.handlers,
             on_error,
             is_out_of_time: false.into(),

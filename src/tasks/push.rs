@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backend::errands::take_turns;
+use crate::backend::errands::{Errands, take_turns};
 use crate::backend::interface::Backend;
-use crate::model::{JobId, JobOptions, PushResults, Pushed, Result, Settlement, Topic, Wait};
+use crate::model::{Durability, JobId, JobOptions, PushResults, Pushed, Result, Settlement, Topic, Wait};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
 use crate::queue::sized::SizedQueue;
@@ -87,22 +87,42 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         let job = self.prepare(key, value, options)?;
         Ok(self
             .store
-            .put(job, wait, |backend, job, wait| backend.commit(std::slice::from_ref(job), &[], wait))
+            .commit_async(job, wait, |backend, job, wait| {
+                backend.commit(std::slice::from_ref(job), &[], wait)
+            })
             .await?[0])
     }
 
     async fn commit_async(&self, pushes: Pushes) -> Result<PushResults> {
         self.store
-            .put(pushes, Wait::Forever, |backend, pushes, wait| backend.commit(pushes.jobs(), &[], wait))
+            .commit_async(pushes, Wait::Forever, |backend, pushes, wait| {
+                backend.commit(pushes.jobs(), &[], wait)
+            })
             .await
     }
 }
 
 impl Store {
+    /// Commits pushes. In a store of its own a task commits within its poll, and then shares a sync with the others.
+    #[inline]
+    async fn commit_async<L: Send + Sync + 'static>(
+        &self,
+        load: L,
+        wait: Wait,
+        commit: fn(&dyn Backend, &L, Wait) -> Result<PushResults>,
+    ) -> Result<PushResults> {
+        if self.durability() != Durability::Accepted || self.backend().prompt().is_none() {
+            return self.put(self.errands(), load, wait, commit).await;
+        }
+        let pushed = self.put(self.0.errands(Durability::ProcessCrash), load, wait, commit).await?;
+        self.0.syncs.sync(self.errands()).await.map(|()| pushed)
+    }
+
     /// Makes a call that may have to wait for room.
     #[inline]
     pub(super) async fn put<L: Send + Sync + 'static, T: Send + 'static>(
         &self,
+        errands: &Errands,
         load: L,
         wait: Wait,
         call: fn(&dyn Backend, &L, Wait) -> Result<T>,
@@ -110,20 +130,20 @@ impl Store {
         take_turns().await;
         // Most are done here, without an allocation.
         if let Some(answer) =
-            self.0.errands.try_now(|backend| call(backend, &load, Wait::Never)).filter(Result::is_ok)
+            errands.try_now(|backend| call(backend, &load, Wait::Never)).filter(Result::is_ok)
         {
             return answer;
         }
         let load = Arc::new(load);
         let attempt = |wait| {
             let load = load.clone();
-            self.0.errands.call(move |backend| call(backend, &load, wait))
+            errands.call(move |backend| call(backend, &load, wait))
         };
         self.backend().watches().until(wait, |_| None, attempt).await
     }
 
     pub(super) async fn wait_until_async(&self, topic: Topic) -> Result<()> {
-        let holds = |_| self.0.errands.call(move |backend| backend.holds(topic));
+        let holds = |_| self.errands().call(move |backend| backend.holds(topic));
         self.backend()
             .watches()
             .until(Wait::Forever, |holds: &bool| (!holds).then_some(topic), holds)
@@ -156,22 +176,22 @@ impl Transaction {
         self.claims.iter_mut().for_each(|guard| guard.settled = true);
         let Self { pushes, acks, store, .. } = self;
         let pushed = if acks.is_empty() {
-            store.put(pushes, wait, |backend, pushes, wait| backend.commit(pushes.jobs(), &[], wait)).await
+            store
+                .commit_async(pushes, wait, |backend, pushes, wait| backend.commit(pushes.jobs(), &[], wait))
+                .await
         } else {
             let commit = move |backend: &dyn Backend| backend.commit(pushes.jobs(), &acks, Wait::Never);
             let tokens = Vec::from_iter(self.claims.iter().map(|guard| (guard.token, Settlement::DROPPED)));
-            match store.0.errands.try_now(&commit) {
+            match store.errands().try_now(&commit) {
                 Some(pushed) => pushed.inspect_err(|_| {
                     store
-                        .0
-                        .errands
+                        .errands()
                         .leave("returning dropped claims", move |backend| backend.settle(&tokens).map(drop))
                 }),
                 // If that fails too, the leases have run out instead, and the caller has the first error.
                 None => {
                     store
-                        .0
-                        .errands
+                        .errands()
                         .start(move |backend| commit(backend).inspect_err(|_| _ = backend.settle(&tokens)))
                         .await
                 }

@@ -21,12 +21,12 @@ const CHUNK_BYTES: usize = 1 << 20;
 impl Store {
     /// See [`job`](Self::job). Dropping it changes nothing.
     pub async fn job_async(&self, id: JobId) -> Result<Option<Job>> {
-        self.0.errands.start(move |backend| backend.job(id)).await
+        self.errands().start(move |backend| backend.job(id)).await
     }
 
     /// See [`wait_for_job`](Self::wait_for_job). Dropping it changes nothing.
     pub async fn wait_for_job_async(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
-        let look = |_| self.0.errands.start(move |backend| backend.wait_for_job(id, Duration::ZERO));
+        let look = |_| self.errands().start(move |backend| backend.wait_for_job(id, Duration::ZERO));
         self.backend()
             .watches()
             .until(Wait::For(timeout), |job: &Option<Job>| job.is_none().then_some(Topic::End(id)), look)
@@ -35,12 +35,12 @@ impl Store {
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.
     pub async fn cancel_async(&self, id: JobId) -> Result<bool> {
-        self.0.errands.start(move |backend| backend.change_job(id, &JobChange::Cancel)).await
+        self.errands().start(move |backend| backend.change_job(id, &JobChange::Cancel)).await
     }
 
     /// See [`retry`](Self::retry). Once polled, it takes effect.
     pub async fn retry_async(&self, id: JobId) -> Result<bool> {
-        self.0.errands.start(move |backend| backend.change_job(id, &JobChange::Retry)).await
+        self.errands().start(move |backend| backend.change_job(id, &JobChange::Retry)).await
     }
 
     /// See [`batch`](Self::batch). Once polled, it takes effect.
@@ -51,7 +51,7 @@ impl Store {
 
     /// See [`sync`](Self::sync). Once polled, it takes effect.
     pub async fn sync_async(&self) -> Result<()> {
-        self.0.errands.start(|backend| backend.sync()).await
+        self.errands().start(|backend| backend.sync()).await
     }
 
     /// See [`close`](Self::close). Once polled, it takes effect.
@@ -95,7 +95,7 @@ impl Batch {
     pub async fn status_async(&self) -> Result<BatchStatus> {
         let id = self.id;
         self.named(
-            self.store.0.errands.start(move |backend| backend.wait_for_batch(id, Duration::ZERO)).await,
+            self.store.errands().start(move |backend| backend.wait_for_batch(id, Duration::ZERO)).await,
         )
     }
 
@@ -116,7 +116,7 @@ impl Batch {
 
     async fn change_async(&self, change: BatchChange) -> Result<u64> {
         let id = self.id;
-        self.named(self.store.0.errands.start(move |backend| backend.change_batch(id, change)).await)
+        self.named(self.store.errands().start(move |backend| backend.change_batch(id, change)).await)
     }
 }
 

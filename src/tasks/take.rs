@@ -7,7 +7,7 @@ use futures_util::{Stream, stream};
 use serde::de::DeserializeOwned;
 
 use crate::backend::errands::take_turns;
-use crate::backend::in_hand::InHand;
+use crate::backend::undelivered::Undelivered;
 use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
 use crate::queue::claim::{Claim, ClaimGuard};
 use crate::queue::handle::PersistentQueue;
@@ -31,53 +31,51 @@ use crate::queue::handle::PersistentQueue;
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// See [`pop`](Self::pop). Dropping it loses no job.
     pub async fn pop_async(&self) -> Result<Option<T>> {
-        self.pop_one_async(Wait::Forever, false).await.map(TakeOutcome::into_option)
+        self.pop_one_async(Wait::Forever).await.map(TakeOutcome::into_option)
     }
 
     /// See [`try_pop`](Self::try_pop). Dropping it loses no job.
     pub async fn try_pop_async(&self) -> Result<Option<T>> {
-        self.pop_one_async(Wait::Never, false).await.map(TakeOutcome::into_option)
+        self.pop_one_async(Wait::Never).await.map(TakeOutcome::into_option)
     }
 
     /// See [`pop_timeout`](Self::pop_timeout). Dropping it loses no job.
     pub async fn pop_timeout_async(&self, timeout: Duration) -> Result<Option<T>> {
-        self.pop_one_async(Wait::For(timeout), false).await.map(TakeOutcome::into_option)
+        self.pop_one_async(Wait::For(timeout)).await.map(TakeOutcome::into_option)
     }
 
     /// See [`pop_batch`](Self::pop_batch). Dropping it loses no job.
     pub async fn pop_batch_async(&self, max: usize) -> Result<Vec<T>> {
-        let (values, mut guards): (Vec<_>, Vec<_>) = self
-            .claim_many_async(TakeMode::DeferredPop, max)
-            .await?
-            .into_iter()
-            .map(Claim::into_parts)
-            .unzip();
+        let (values, mut guards): (Vec<_>, Vec<_>) =
+            self.claim_many_async(TakeMode::Pop, max).await?.into_iter().map(Claim::into_parts).unzip();
         guards.iter_mut().for_each(|guard| guard.settled = true);
         let claims = Vec::from_iter(guards.iter().map(|guard| (guard.token, Settlement::Pop)));
-        self.store.0.errands.leave("removing popped jobs", move |backend| backend.settle(&claims).map(drop));
+        self.store.errands().leave("removing popped jobs", move |backend| backend.settle(&claims).map(drop));
         Ok(values)
     }
 
     /// See [`claim`](Self::claim). Dropping it spends no attempt.
     pub async fn claim_async(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one_async(Wait::Forever, false).await.map(TakeOutcome::into_option)
+        self.claim_one_async(self.request(TakeMode::Lease, Wait::Forever)).await.map(TakeOutcome::into_option)
     }
 
     /// See [`try_claim`](Self::try_claim). Dropping it spends no attempt.
     pub async fn try_claim_async(&self) -> Result<Option<Claim<T>>> {
-        self.claim_one_async(Wait::Never, false).await.map(TakeOutcome::into_option)
+        self.claim_one_async(self.request(TakeMode::Lease, Wait::Never)).await.map(TakeOutcome::into_option)
     }
 
     /// See [`claim_timeout`](Self::claim_timeout). Dropping it spends no attempt.
     pub async fn claim_timeout_async(&self, timeout: Duration) -> Result<Option<Claim<T>>> {
-        self.claim_one_async(Wait::For(timeout), false).await.map(TakeOutcome::into_option)
+        self.claim_one_async(self.request(TakeMode::Lease, Wait::For(timeout)))
+            .await
+            .map(TakeOutcome::into_option)
     }
 
     /// See [`claim_batch`](Self::claim_batch). Dropping it spends no attempt.
     pub async fn claim_batch_async(&self, max: usize) -> Result<Vec<Claim<T>>> {
         let claims = self.claim_many_async(TakeMode::UnconfirmedLease, max).await?;
         let tokens = Vec::from_iter(claims.iter().map(Claim::token));
-        self.store.0.errands.leave("counting claims", move |backend| backend.confirm(&tokens));
+        self.store.errands().leave("counting claims", move |backend| backend.confirm(&tokens));
         Ok(claims)
     }
 
@@ -95,40 +93,28 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         }))
     }
 
-    pub(super) async fn pop_one_async(&self, wait: Wait, as_receiver: bool) -> Result<TakeOutcome<T>> {
-        self.take_one_async(TakeMode::Pop, wait, as_receiver, |value, job| {
-            if !job.is_removed() {
-                let token = job.token;
-                self.store.0.errands.leave("removing a popped job", move |backend| {
-                    backend.settle_one(token, Settlement::Pop)
-                });
-            }
+    async fn pop_one_async(&self, wait: Wait) -> Result<TakeOutcome<T>> {
+        self.take_one_async(self.request(TakeMode::Pop, wait), |value, &TakenJob { token, .. }| {
+            self.store
+                .errands()
+                .leave("removing a popped job", move |backend| backend.settle_one(token, Settlement::Pop));
             value
         })
         .await
     }
 
-    pub(super) async fn claim_one_async(
-        &self,
-        wait: Wait,
-        as_receiver: bool,
-    ) -> Result<TakeOutcome<Claim<T>>> {
-        self.take_one_async(TakeMode::Lease, wait, as_receiver, |value, job| self.claim_of(value, job)).await
+    pub(super) async fn claim_one_async(&self, request: TakeRequest) -> Result<TakeOutcome<Claim<T>>> {
+        self.take_one_async(request, |value, job| self.claim_of(value, job)).await
     }
 
     #[inline]
-    async fn take_one_async<R>(
+    pub(super) async fn take_one_async<R>(
         &self,
-        mode: TakeMode,
-        wait: Wait,
-        as_receiver: bool,
+        request: TakeRequest,
         deliver: impl FnOnce(T, &TakenJob) -> R,
     ) -> Result<TakeOutcome<R>> {
-        let job = match self
-            .take_async(TakeRequest { queue: self.info.id, mode, max: 1, as_receiver, wait })
-            .await?
-        {
-            TakeOutcome::Taken(in_hand) => in_hand.deliver().remove(0),
+        let job = match self.take_async(request).await? {
+            TakeOutcome::Taken(undelivered) => undelivered.deliver().remove(0),
             TakeOutcome::Nothing => return Ok(TakeOutcome::Nothing),
             TakeOutcome::Ended => return Ok(TakeOutcome::Ended),
         };
@@ -142,16 +128,10 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// As in a blocking batch, a job that cannot be decoded ends it, and makes the next ones small.
     async fn claim_many_async(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
         let limit = self.batch_limit.0.load(Relaxed);
-        let request = TakeRequest {
-            queue: self.info.id,
-            mode,
-            max: max.min(limit),
-            as_receiver: false,
-            wait: Wait::Forever,
-        };
+        let request = TakeRequest { max: max.min(limit), ..self.request(mode, Wait::Forever) };
         let taken = if max == 0 { None } else { self.take_async(request).await?.into_option() };
-        let Some(in_hand) = taken else { return Ok(Vec::new()) };
-        let mut rest = InHand::new(in_hand.deliver(), &self.store.0.errands);
+        let Some(undelivered) = taken else { return Ok(Vec::new()) };
+        let mut rest = Undelivered::new(undelivered.deliver(), self.store.errands());
         let error = {
             let mut claims = Vec::new();
             let decoded = rest
@@ -169,15 +149,16 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     #[inline]
-    async fn take_async(&self, request: TakeRequest) -> Result<TakeOutcome<InHand>> {
+    async fn take_async(&self, request: TakeRequest) -> Result<TakeOutcome<Undelivered>> {
         take_turns().await;
-        let (open, awaits) = (&*self.store.0, |taken: &TakeOutcome<InHand>| {
+        let (store, awaits) = (&self.store, |taken: &TakeOutcome<Undelivered>| {
             matches!(taken, TakeOutcome::Nothing).then(|| request.topic())
         });
-        open.backend
+        store
+            .backend()
             .watches()
             .until(request.wait, awaits, |wait| {
-                open.takes.take(&open.errands, TakeRequest { wait, ..request })
+                store.0.takes.take(store.errands(), TakeRequest { wait, ..request })
             })
             .await
     }
@@ -192,10 +173,10 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Fails a job that cannot be decoded, and returns the error for the caller.
     async fn set_aside(&self, job: TakenJob, error: Error) -> Error {
         let text = error.to_string();
-        let stored = self.store.0.errands.start(move |backend| match job.is_removed() {
-            true => backend.restore_as_failed(&job, &text),
-            false => backend.settle(&[(job.token, Settlement::Fail { error: &text })]).map(drop),
-        });
+        let stored = self
+            .store
+            .errands()
+            .start(move |backend| backend.settle(&[(job.token, Settlement::Fail { error: &text })]));
         stored.await.err().unwrap_or(error)
     }
 }

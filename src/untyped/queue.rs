@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::payload::AnyPayload;
 use crate::model::{
     Codec, Condition, JobId, JobOptions, NewJob, Pushed, QueueOptions, Result, Schedule, Settlement,
-    TakeMode, TakeRequest, Topic, Wait,
+    TakeMode, Topic, Wait,
 };
 use crate::queue::claim::{Claim, ClaimGuard};
 use crate::queue::handle::PersistentQueue;
@@ -91,7 +91,7 @@ impl UntypedQueue {
     /// Takes the next job, to remove it once it is delivered. `None` if none can start now.
     pub fn try_begin_pop(&self) -> Result<Option<PendingPop>> {
         Ok(self
-            .try_take(TakeMode::DeferredPop)?
+            .try_take(TakeMode::Pop)?
             .map(Claim::into_parts)
             .map(|(payload, guard)| PendingPop { payload, guard }))
     }
@@ -142,13 +142,7 @@ impl UntypedQueue {
     }
 
     fn try_take(&self, mode: TakeMode) -> Result<Option<Claim<AnyPayload>>> {
-        let taken = self.take_jobs(TakeRequest {
-            queue: self.info.id,
-            mode,
-            max: 1,
-            as_receiver: false,
-            wait: Wait::Never,
-        })?;
+        let taken = self.take_jobs(self.request(mode, Wait::Never))?;
         Ok(taken.into_option().map(|jobs| {
             Claim::new(AnyPayload(jobs[0].payload.clone()), &jobs[0], ClaimGuard::new(self, &jobs[0]))
         }))

@@ -91,7 +91,7 @@ fn an_empty_sealed_batch_has_succeeded() -> Outcome {
 #[test]
 fn a_member_that_runs_twice_counts_once() -> Outcome {
     let store = Fixture::new();
-    let (numbers, batch) = (store.numbers(), store.batch("b")?);
+    let (numbers, batch) = (store.leased_numbers(), store.batch("b")?);
     (1..=2).try_for_each(|number| numbers.push_with(&number, member(&batch)).map(drop))?;
     batch.seal()?;
     let (merges, _) = final_step(&store, &batch);

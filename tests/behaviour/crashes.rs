@@ -91,3 +91,23 @@ fn a_job_that_aborts_the_process_fails_after_its_attempts() -> Outcome {
     assert_eq!(claim_now(&queue).attempt(), 1);
     Ok(())
 }
+
+#[test]
+fn a_pop_that_is_killed_before_it_has_decoded_its_job_keeps_it() -> Outcome {
+    #[derive(serde::Serialize)]
+    struct Fatal;
+    impl<'de> serde::Deserialize<'de> for Fatal {
+        fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+            report_and_hang("decoding")
+        }
+    }
+    let program = Program::new(|path| Ok(PersistentQueue::<Fatal>::open(path)?.pop().map(drop)?));
+    // A job in a group is claimed first, and any other is only peeked at.
+    for options in [JobOptions::new(), JobOptions::new().group("a")] {
+        let dir = tempdir()?;
+        PersistentQueue::<u32>::open(dir.path())?.push_with(&7, options)?;
+        program.start(dir.path()).report();
+        assert_eq!(drain(&PersistentQueue::<u32>::open(dir.path())?), [7]);
+    }
+    Ok(())
+}

@@ -17,7 +17,7 @@ fn heard(events: &Receiver<Event>) -> Vec<String> {
 #[test]
 fn every_listener_hears_a_jobs_life_in_order() -> Outcome {
     let store = Fixture::new();
-    let (queue, listeners) = (store.numbers(), [store.events(100), store.events(100)]);
+    let (queue, listeners) = (store.leased_numbers(), [store.events(100), store.events(100)]);
     let id = queue.push(&1)?;
     claim_now(&queue).retry_after(NO_TIME, "busy")?;
     let _expired = claim_now(&queue);

@@ -71,7 +71,7 @@ fn a_group_runs_only_so_many_jobs_at_once() -> Outcome {
 #[test]
 fn every_way_to_end_a_claim_frees_its_place() -> Outcome {
     let store = Fixture::new();
-    let queue = store.numbers();
+    let queue = store.leased_numbers();
     queue.set_default_group_limits(Limits::new().max_running(1))?;
     push(&queue, &[11, 12, 13, 14, 15]);
     claim_now(&queue).fail("broken")?;

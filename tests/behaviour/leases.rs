@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use sledq::{Claim, Error, JobOptions, State};
+use sledq::{Claim, Error, JobOptions, QueueOptions, State};
 
 use crate::support::*;
 
@@ -13,7 +13,7 @@ const LEASE: Duration = Duration::from_secs(5 * 60);
 #[test]
 fn the_job_comes_back_when_the_lease_ends() -> Outcome {
     let store = Fixture::new();
-    let queue = store.numbers();
+    let queue = store.leased_numbers();
     let id = queue.push_with(&1, JobOptions::new().max_attempts(2))?;
     let _first = claim_now(&queue);
     store.clock.advance(LEASE - INSTANT);
@@ -42,7 +42,7 @@ fn a_late_claim_cannot_touch_its_successor() -> Outcome {
         |claim| claim.report_progress(1, 2),
     ];
     let store = Fixture::new();
-    let queue = store.numbers();
+    let queue = store.leased_numbers();
     for end in endings {
         queue.push(&1)?;
         let late = claim_now(&queue);
@@ -109,4 +109,49 @@ fn of_an_ack_and_the_leases_end_exactly_one_wins() -> Outcome {
     }
     assert_eq!(queue.stats()?.totals.completed, 300);
     Ok(())
+}
+
+#[test]
+fn by_default_a_claim_holds_for_as_long_as_it_lives() -> Outcome {
+    let store = Fixture::new();
+    let numbers = store.numbers();
+    numbers.push(&1)?;
+    let claim = claim_now(&numbers);
+    store.clock.advance(365 * DAY);
+    assert!(numbers.try_claim()?.is_none());
+    claim.ack()?;
+    assert_eq!(
+        (census(&numbers).as_str(), numbers.settings()?.lease()),
+        ("1 completed", std::time::Duration::MAX)
+    );
+    Ok(())
+}
+
+#[test]
+fn extending_a_claim_without_a_lease_gives_it_a_deadline() -> Outcome {
+    let store = Fixture::new();
+    store.numbers().push(&1)?;
+    let claim = claim_now(&store.numbers());
+    claim.extend(MINUTE)?;
+    store.clock.advance(MINUTE - INSTANT);
+    assert!(claim.is_held());
+    store.clock.advance(INSTANT);
+    assert_eq!(claim_now(&store.numbers()).attempt(), 2);
+    assert_fails!(claim.ack(), Error::LeaseLost);
+    Ok(())
+}
+
+#[test]
+fn what_were_once_the_defaults_can_be_chosen_and_a_lease_can_be_taken_away() -> Outcome {
+    let (mut store, newest) = (Fixture::new(), sledq::Retention::newest(1000));
+    store.queue_with::<u32>("numbers", QueueOptions::new().lease(5 * MINUTE).keep_cancelled(newest))?;
+    store.reopen();
+    let settings = store.numbers().settings()?;
+    assert_eq!((settings.lease(), settings.keep_cancelled()), (5 * MINUTE, newest));
+
+    let numbers = store.queue_with::<u32>("numbers", QueueOptions::new().lease(std::time::Duration::MAX))?;
+    numbers.push(&1)?;
+    let claim = claim_now(&numbers);
+    store.clock.advance(DAY);
+    Ok(claim.ack()?)
 }

@@ -44,6 +44,7 @@ mod leases;
 mod listing;
 mod many_queues;
 mod many_threads;
+mod messages_in_hand;
 mod migration;
 mod named_queues;
 mod observing;

@@ -13,7 +13,7 @@ fn fail(queue: &PersistentQueue<u32>, job: u32) -> sledq::Result<()> {
 }
 
 #[test]
-fn by_default_failures_and_results_stay_and_of_the_rest_the_newest_thousand() -> Outcome {
+fn by_default_only_completed_jobs_without_a_result_go_and_of_those_the_newest_thousand_stay() -> Outcome {
     let store = Fixture::new();
     let (queue, with_results) = (store.numbers(), store.queue("with results")?);
     for job in 0..1100 {
@@ -24,7 +24,7 @@ fn by_default_failures_and_results_stay_and_of_the_rest_the_newest_thousand() ->
         claim_now(&with_results).ack_with(&job)?;
     }
     store.clock.advance(365 * DAY);
-    assert_eq!(census(&queue), "1000 completed, 1100 failed, 1000 cancelled");
+    assert_eq!(census(&queue), "1000 completed, 1100 failed, 1100 cancelled");
     assert_eq!(census(&with_results), "1100 completed");
     assert_eq!(listed(&queue, State::Completed), Vec::from_iter(100..1100));
     Ok(())

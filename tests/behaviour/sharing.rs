@@ -163,7 +163,10 @@ fn pools_bounds_limits_and_events_go_on_under_the_next_owner() -> Outcome {
 fn a_lease_still_runs_out_under_the_next_owner() -> Outcome {
     let (dir, clock) = (tempdir()?, ManualClock::new(start()));
     let options = Store::options().shared(true).clock(clock.clone());
-    let (first, queue) = (options.open(&dir)?, options.open(&dir)?.queue::<u32>("q")?);
+    let (first, queue) = (
+        options.open(&dir)?,
+        options.open(&dir)?.queue_with::<u32>("q", sledq::QueueOptions::new().lease(MINUTE))?,
+    );
     queue.push_batch(&[1, 2])?;
     let (short, long) = (claim_now(&queue), claim_now(&queue));
     long.extend(DAY)?;

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn totals_count_every_move_and_outlive_the_jobs() -> Outcome {
     let mut store = Fixture::new();
-    let queue = store.numbers();
+    let queue = store.leased_numbers();
     let ids = queue.push_batch(&[0; 9])?;
     queue.pop()?;
     queue.pop_batch(2)?;

@@ -106,7 +106,7 @@ fn a_taker_returns_while_schedules_fall_due_faster_than_they_can_fire() -> Outco
 #[test]
 fn a_lease_that_ran_out_before_a_close_costs_its_attempt() -> Outcome {
     let mut store = Fixture::new();
-    let id = store.numbers().push_with(&1, JobOptions::new().max_attempts(2))?;
+    let id = store.leased_numbers().push_with(&1, JobOptions::new().max_attempts(2))?;
     for state in [State::Ready, State::Failed] {
         let claim = claim_now(&store.numbers());
         store.clock.advance(6 * MINUTE);

@@ -336,7 +336,7 @@ fn after_a_failed_sync_a_reopen_writes_the_unsynced_commits_again() {
     }
 
     let (dir, disk) = (tempfile::tempdir().unwrap(), Arc::new(ForgetfulDisk::default()));
-    let options = Store::options().observe_disk(disk.clone());
+    let options = Store::options().durability(sledq::Durability::ProcessCrash).observe_disk(disk.clone());
     let queue = options.open(dir.path()).unwrap().queue::<String>("jobs").unwrap();
     queue.push(&"synced".to_owned()).unwrap();
     disk.fails.store(true, SeqCst);

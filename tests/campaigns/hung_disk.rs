@@ -89,13 +89,14 @@ fn calls_with_a_deadline_keep_it_while_a_checkpoint_hangs() {
 }
 
 #[test]
-fn large_pushes_with_a_deadline_never_wait_for_a_sync() {
+fn large_unsynced_pushes_with_a_deadline_never_wait_for_a_sync() {
     let (dir, page) = (tempfile::tempdir().unwrap(), "x".repeat(200_000));
     let start = |store: &Store| {
         store.queue("pages").unwrap().push(&page).unwrap();
         store.sync().unwrap();
     };
-    while_hung(Store::options().tiny_checkpoints(16 << 10), dir.path(), DiskStep::Sync, start, |store| {
+    let options = Store::options().durability(sledq::Durability::ProcessCrash).tiny_checkpoints(16 << 10);
+    while_hung(options, dir.path(), DiskStep::Sync, start, |store| {
         // Each fills a data file.
         let queue = store.queue::<String>("pages").unwrap();
         (0..10).for_each(|_| _ = queue.try_push(&page).unwrap());

@@ -11,8 +11,8 @@ use sledq::internal::{DiskObserver, DiskStep};
 use sledq::{Durability, Store};
 
 use crate::campaign::{self, Case, Tally, size};
-use crate::files;
 use crate::workload::{Digest, Ledger, Workload};
+use crate::{files, pipeline};
 
 const LANES: u32 = 3;
 const KILLS_PER_STORE: u32 = 10;
@@ -20,6 +20,25 @@ const KILLS_PER_STORE: u32 = 10;
 #[test]
 fn a_killed_process_loses_nothing_and_tears_nothing() {
     campaign::run("kills", |tally| tally.get("kills") >= size(40, 2000), kill_one_store_again_and_again);
+}
+
+#[test]
+fn a_killed_pipeline_of_channels_loses_nothing_and_repeats_one_message_for_each_consumer() {
+    let places: &[&str] = if cfg!(unix) { &["own", "shared"] } else { &["own"] };
+    let cases = (places.len() * pipeline::STYLES.len()) as u64;
+    campaign::run(
+        "killed pipelines",
+        move |tally| tally.get("cases") >= cases,
+        move |Case { number, mut rng }| {
+            let (dir, mut tally, kills) = (tempfile::tempdir().unwrap(), Tally::default(), size(6, 200));
+            let place = dir.path().join(places[number as usize % places.len()]);
+            let style = pipeline::STYLES[number as usize / places.len()];
+            let repeats = pipeline::kill_again_and_again(place.to_str().unwrap(), style, kills, &mut rng);
+            tally.add("kills", kills.into());
+            tally.add("repeats", repeats as u64);
+            tally
+        },
+    );
 }
 
 fn kill_one_store_again_and_again(Case { mut rng, .. }: Case) -> Tally {
@@ -136,7 +155,11 @@ fn victim() {
         is_new,
         is_open: false.into(),
     });
-    let durability = if rng.u32(0..4) == 0 { Durability::PowerLoss } else { Durability::ProcessCrash };
+    let durability = match rng.u32(0..4) {
+        0 => Durability::PowerLoss,
+        1 => Durability::Accepted,
+        _ => Durability::ProcessCrash,
+    };
     let options = Store::options().durability(durability).tiny_checkpoints(rng.u64(16 << 10..256 << 10));
     let store = options.observe_disk(fuse.clone()).open(path).unwrap();
     fuse.is_open.store(true, SeqCst);

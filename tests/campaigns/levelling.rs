@@ -16,6 +16,11 @@ fn peaks(store: &Store, rounds: usize, mut round: impl FnMut(&mut dyn FnMut())) 
     (0..rounds).map(|_| peak_of_a_round()).collect()
 }
 
+/// These are about space, and push too often to wait for the disk each time.
+fn unsynced() -> sledq::StoreOptions {
+    Store::options().durability(sledq::Durability::ProcessCrash)
+}
+
 #[track_caller]
 fn assert_below(peaks: &[u64], limit_mib: u64) {
     println!("peaks in MiB: {:?}", peaks.iter().map(|peak| peak >> 20).collect::<Vec<_>>());
@@ -25,7 +30,7 @@ fn assert_below(peaks: &[u64], limit_mib: u64) {
 #[test]
 fn large_jobs_passing_through_a_shallow_queue_leave_nothing_behind() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path()).unwrap();
+    let store = unsynced().open(dir.path()).unwrap();
     let (queue, page) = (store.queue::<String>("pages").unwrap(), "x".repeat(10_000));
     // A gigabyte passes. The 1,000 completed jobs that are kept are 10 MB.
     let peaks = peaks(&store, 10, |measure| {
@@ -43,7 +48,7 @@ fn large_jobs_passing_through_a_shallow_queue_leave_nothing_behind() {
 #[test]
 fn two_old_jobs_do_not_pin_the_space_of_jobs_that_are_retried_for_ever() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::options().tiny_checkpoints(1 << 20).open(dir.path()).unwrap();
+    let store = unsynced().tiny_checkpoints(1 << 20).open(dir.path()).unwrap();
     let options = QueueOptions::new().max_attempts(u32::MAX).backoff(Backoff::fixed(Duration::ZERO));
     let queue = store.queue_with::<u32>("jobs", options).unwrap();
     queue.push(&0).unwrap();
@@ -65,7 +70,7 @@ fn two_old_jobs_do_not_pin_the_space_of_jobs_that_are_retried_for_ever() {
 #[test]
 fn a_store_that_is_filled_and_drained_stops_growing_and_compacts_to_little() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path()).unwrap();
+    let store = unsynced().open(dir.path()).unwrap();
     let (jobs, len) = size((10_000, 4000), (1_000_000, 256));
     let (queue, payload) = (store.queue::<String>("jobs").unwrap(), "x".repeat(len));
     let peaks = peaks(&store, 8, |measure| {

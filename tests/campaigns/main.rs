@@ -5,6 +5,8 @@
 
 mod campaign;
 mod damage;
+#[path = "../maintenance/defaults.rs"]
+mod defaults;
 mod failing_reads;
 mod failing_steps;
 mod files;
@@ -17,6 +19,7 @@ mod idle_executor;
 mod kills;
 mod levelling;
 mod model;
+mod pipeline;
 mod power_cuts;
 mod simulated_disk;
 #[cfg(unix)]

@@ -1,4 +1,4 @@
-//! Power cuts at any disk step, in both durability modes.
+//! Power cuts at any disk step, with each durability.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -65,7 +65,8 @@ fn a_power_cut_spares_transactions_that_span_many_of_sleds_segments() {
             let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
             let root = dir.path().join("store");
             let observer = Observer::new(&root, rng.fork(), 12, 50_000);
-            let store = Store::options().observe_disk(observer.clone()).open(&root).unwrap();
+            let options = Store::options().durability(Durability::ProcessCrash);
+            let store = options.observe_disk(observer.clone()).open(&root).unwrap();
             let mut workload = Workload::attach(&store, 0, rng.fork(), 1000).unwrap();
             let queues = Vec::from_iter(
                 (0..size(800, 2500)).map(|number| store.queue::<u8>(&number.to_string()).unwrap()),
@@ -205,7 +206,8 @@ fn cut_power_during(Case { number, mut rng }: Case, load: &Load) -> Tally {
     let (dir, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
     let root = dir.path().join("store");
     let observer = Observer::new(&root, rng.fork(), load.one_in, 12 * load.one_in);
-    let durability = [Durability::ProcessCrash, Durability::PowerLoss][number as usize % 2];
+    let durability =
+        [Durability::default(), Durability::ProcessCrash, Durability::PowerLoss][number as usize % 3];
     let options = Store::options()
         .durability(durability)
         .tiny_checkpoints(load.checkpoint_bytes)
@@ -225,7 +227,9 @@ fn cut_power_during(Case { number, mut rng }: Case, load: &Load) -> Tally {
                 4 => store.compact().unwrap(),
                 _ => {}
             }
-            if durability == Durability::PowerLoss {
+            if durability == Durability::PowerLoss
+                || durability == Durability::Accepted && workload.has_brought
+            {
                 observer.promise();
             }
             observer.check_images(&mut tally);

@@ -10,6 +10,7 @@ use sledq::internal::{DiskObserver, DiskStep};
 use sledq::{Error, ManualClock, Store, StoreOptions};
 
 use crate::campaign::{self, Case, Tally, size};
+use crate::defaults::with_todays_defaults;
 use crate::files::{self, Files};
 use crate::simulated_disk::SimulatedDisk;
 
@@ -82,7 +83,8 @@ fn interrupt(fixture: &Path, Case { number, rng }: Case) -> Tally {
     drop(opened);
     tally.add("upgrades with no step left", images.is_empty().into());
 
-    let expected = std::fs::read(fixture.with_extension("jsonl")).unwrap();
+    let expected =
+        with_todays_defaults(&std::fs::read_to_string(fixture.with_extension("jsonl")).unwrap()).into_bytes();
     for image in images.into_iter().chain([files::read(&root)]) {
         let is_old = image[Path::new(MANIFEST)] == original[Path::new(MANIFEST)];
         assert!(

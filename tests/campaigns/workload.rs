@@ -109,6 +109,8 @@ pub struct Workload {
     next_token: u64,
     pub ledger: Ledger,
     pub highest_id: Option<JobId>,
+    /// Whether the last step was a call that `Durability::Accepted` syncs.
+    pub has_brought: bool,
 }
 
 impl Workload {
@@ -167,6 +169,7 @@ impl Workload {
             next_token,
             ledger,
             highest_id: None,
+            has_brought: false,
         })
     }
 
@@ -175,6 +178,7 @@ impl Workload {
         let choice = self.rng.u32(0..100);
         let claim = (choice < 30 && !self.claims.is_empty())
             .then(|| self.claims.swap_remove(self.rng.usize(..self.claims.len())));
+        self.has_brought = matches!(choice, 55..78 | 93..);
         match (claim, choice) {
             (Some(claim), _) => self.settle(claim, announce),
             (_, ..55) => {
@@ -216,6 +220,7 @@ impl Workload {
     pub fn push_output(&mut self, len: usize, announce: impl FnOnce(Digest)) -> Result<()> {
         let token = self.new_token();
         self.intend([Fact::Output(token)], announce);
+        self.has_brought = true;
         self.highest_id = Some(self.output.push(&payload(token, len))?);
         Ok(())
     }

@@ -7,7 +7,7 @@ use sledq::Store;
 
 use crate::sandbox::Sandbox;
 
-const GREETING: &[u8] = b"2";
+const GREETING: &[u8] = b"3";
 const EXPORT: &[u8] = &[1];
 
 fn frames(bodies: &[&[u8]]) -> Vec<u8> {
@@ -33,8 +33,8 @@ impl Session {
     fn start(sandbox: &Sandbox) -> Self {
         let presence = File::create(sandbox.path("s/session-0000000000000100")).unwrap();
         presence.lock().unwrap();
-        // Three flags and seven empty lists follow, and an empty name.
-        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 35]].concat()]));
+        // Two flags and seven empty lists follow, and an empty name.
+        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 34]].concat()]));
         (0..2).for_each(|_| drop(read_frame(&link).unwrap()));
         Self { _presence: presence, _link: link }
     }
@@ -71,7 +71,7 @@ fn a_malformed_client_is_told_so_and_hung_up_on() {
     let sandbox = Sandbox::new();
     let _store = sandbox.serve();
     for (bytes, reason) in [
-        (frames(&[b"1"]), "protocol 2, not 1"),
+        (frames(&[b"1"]), "protocol 3, not 1"),
         ([frames(&[GREETING]), u32::MAX.to_le_bytes().into()].concat(), "the limit is"),
         (frames(&[GREETING, &[9]]), "cannot read the request"),
     ] {
@@ -109,7 +109,7 @@ fn random_calls_leave_the_store_sound() {
     sandbox.ok("push s q a b c --batch b");
     let (mut stream, mut answered) = (session.connect(&sandbox, b""), 0);
     for number in 1..10_000_u64 {
-        let mut call = [&[0, 0], &number.to_le_bytes()[..], &[rng.u8(..VERBS)]].concat();
+        let mut call = [&[0, 0], &number.to_le_bytes()[..], &[rng.u8(..3), rng.u8(..VERBS)]].concat();
         // Mostly small numbers, which name things that exist.
         for _ in 0..rng.usize(0..6) {
             let value = [0, 1, 1, 2, 3, u64::MAX][rng.usize(..6)];

@@ -6,10 +6,15 @@ use std::path::{Path, PathBuf};
 
 use sledq::{Error, JobOptions, State, Store};
 
+use crate::defaults::with_todays_defaults;
 use crate::sample::{self, export, files, write_files};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn released_export(name: &str) -> String {
+    with_todays_defaults(&fs::read_to_string(fixture(&format!("{name}.jsonl"))).unwrap())
 }
 
 fn copy_of(name: &str) -> tempfile::TempDir {
@@ -32,7 +37,7 @@ fn a_killed_store_of_format_2_opens_whole() {
 fn the_flows_of_a_killed_store_of_format_2_open_whole() {
     let dir = copy_of("format-2-flows");
     let store = sample::options().open(dir.path()).unwrap();
-    assert_eq!(export(&store), fs::read_to_string(fixture("format-2-flows.jsonl")).unwrap());
+    assert_eq!(export(&store), released_export("format-2-flows"));
     crate::flows::assert_they_go_on(&store);
 }
 
@@ -40,7 +45,7 @@ fn the_flows_of_a_killed_store_of_format_2_open_whole() {
 fn a_killed_shared_store_of_format_2_opens_with_its_shapes_and_history() {
     let dir = copy_of("format-2-shared");
     let store = sample::options().open(dir.path()).unwrap();
-    assert!(export(&store) == fs::read_to_string(fixture("format-2-shared.jsonl")).unwrap());
+    assert!(export(&store) == released_export("format-2-shared"));
     let pages = store.queue::<sample::Page>("pages").unwrap();
     assert_eq!((store.verify().unwrap().jobs, pages.latency().unwrap().running.timing().count), (8, 2));
     assert_eq!(pages.history(sample::HOUR).unwrap()[0].done, 2);
@@ -51,8 +56,7 @@ fn a_killed_shared_store_of_format_2_opens_with_its_shapes_and_history() {
 
 #[test]
 fn a_store_of_format_1_with_two_volumes_opens_whole_and_keeps_nothing_of_them() {
-    let (dir, expected) =
-        (copy_of("format-1-two-volumes"), fs::read_to_string(fixture("format-1-two-volumes.jsonl")).unwrap());
+    let (dir, expected) = (copy_of("format-1-two-volumes"), released_export("format-1-two-volumes"));
     for _ in 0..2 {
         let store = sample::options().open(dir.path()).unwrap();
         let verified = store.verify().unwrap();
@@ -112,7 +116,7 @@ fn the_index_has_a_tree_for_each_state_keyed_by_queue_score_and_id() {
 fn sample_opens_whole(name: &str) {
     let dir = copy_of(name);
     let store = sample::options().open(dir.path()).unwrap();
-    let expected = fs::read_to_string(fixture(name).with_extension("jsonl")).unwrap();
+    let expected = released_export(name);
     assert_eq!(export(&store), expected);
 
     let verified = store.verify().unwrap();
@@ -132,11 +136,11 @@ fn sample_opens_whole(name: &str) {
 
 #[test]
 fn an_export_of_format_1_imports_whole() {
-    let (dir, expected) =
+    let (dir, released) =
         (tempfile::tempdir().unwrap(), fs::read_to_string(fixture("format-1.jsonl")).unwrap());
     let store = sample::options().open(dir.path()).unwrap();
-    store.import(expected.as_bytes()).unwrap();
-    assert_eq!(export(&store), expected);
+    store.import(released.as_bytes()).unwrap();
+    assert_eq!(export(&store), released_export("format-1"));
 }
 
 #[test]
@@ -144,13 +148,13 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
     let dir = copy_of("format-1");
     let path = dir.path().join("sledq.manifest");
     let mut manifest = fs::read(&path).unwrap();
-    manifest[8..12].copy_from_slice(&3_u32.to_le_bytes());
+    manifest[8..12].copy_from_slice(&4_u32.to_le_bytes());
     let checksum = crc32fast::hash(&manifest[..508]);
     manifest[508..].copy_from_slice(&checksum.to_le_bytes());
     fs::write(path, manifest).unwrap();
 
     let before = files(dir.path());
-    assert!(matches!(Store::open(dir.path()), Err(Error::NewerFormat { found: 3, supported: 2, .. })));
+    assert!(matches!(Store::open(dir.path()), Err(Error::NewerFormat { found: 4, supported: 3, .. })));
     assert!(matches!(
         sledq::repair(dir.path(), dir.path().with_extension("new")),
         Err(Error::NewerFormat { .. })

@@ -2,6 +2,7 @@
 
 mod backup;
 mod compact;
+mod defaults;
 mod export;
 mod flows;
 mod format;

@@ -116,3 +116,15 @@ fn the_servers_clock_ends_delays_and_leases() -> Outcome {
     assert_eq!(second.attempt(), 2);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_killed_pipeline_of_channels_loses_nothing() {
+    let kills = if std::env::var_os("SLEDQ_LONG").is_some() { 200 } else { 3 };
+    for style in crate::pipeline::STYLES {
+        let url = format!("{}&session_timeout=2", Server::shared().new_url());
+        let repeats =
+            crate::pipeline::kill_again_and_again(&url, style, kills, &mut fastrand::Rng::with_seed(1));
+        println!("{style}: {kills} kills, {repeats} repeats");
+    }
+}

@@ -6,9 +6,13 @@ mod campaign;
 #[cfg(feature = "cli")]
 mod command;
 mod connecting;
+#[path = "../maintenance/defaults.rs"]
+mod defaults;
 mod machines;
 mod moving;
 mod outages;
+#[path = "../campaigns/pipeline.rs"]
+mod pipeline;
 mod races;
 mod relay;
 mod server;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sledq::{Error, Store};
 
+use crate::defaults::with_todays_defaults;
 use crate::relay::Relay;
 use crate::server::{FOR_TESTS, Server};
 use crate::{Outcome, WATCHDOG, fixture};
@@ -96,14 +97,17 @@ fn a_queue_is_not_forwarded_to_itself_under_another_address() -> Outcome {
 fn a_schema_of_format_1_opens_whole_and_goes_on() -> Outcome {
     let server = Server::shared();
     server.client().batch_execute(&fixture("postgres-1.sql"))?;
-    let options = Store::options().clock(sledq::ManualClock::new(std::time::UNIX_EPOCH));
+    let clock = sledq::ManualClock::new(std::time::UNIX_EPOCH);
+    let options = Store::options().clock(clock.clone());
     let store = options.connect_postgres(&format!("{}&schema=released", server.url()))?;
     let mut export = Vec::new();
     store.export(&mut export)?;
-    assert!(export == fixture("postgres-1.jsonl").as_bytes());
+    assert!(export == with_todays_defaults(&fixture("postgres-1.jsonl")).as_bytes());
 
     let (parts, merges) = (store.queue::<String>("parts")?, store.queue::<String>("merges")?);
-    parts.try_claim()?.unwrap().ack()?;
+    let claim = parts.try_claim()?.unwrap();
+    clock.advance(Duration::from_secs(3600));
+    claim.ack()?;
     assert_eq!((merges.try_pop()?.as_deref(), store.verify()?.batches), (Some("all"), 1));
     Ok(())
 }

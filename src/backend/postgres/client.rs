@@ -26,13 +26,13 @@ use crate::backend::interface::Backend;
 use crate::backend::watches::Watches;
 use crate::maintenance::{backup, export};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, ClockListener, Condition, Cursor, Encoded,
-    Error, Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency,
-    LeaseToken, LostClaims, Migrated, NewJob, OpenMode, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, ClockListener, Condition, Cursor, Durability,
+    Encoded, Error, Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId,
+    Latency, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
     Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
     QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
-    ToMigrate, Topic, UniqueKey, Verified, Wait,
+    Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJobs, ToMigrate,
+    Topic, UniqueKey, Verified, Wait,
 };
 
 /// How long opening and closing wait for an answer. No heartbeat tells them whether the server is only slow.
@@ -52,11 +52,7 @@ impl PostgresClient {
         let remote = Arc::new(Remote::new(Address::parse(url)?, config)?);
         let mut connection = Connection::new(&remote.dialer, NO_SLOT);
         connection.until = Some(Instant::now() + TIME_ALONE);
-        schema::prepare(
-            &mut connection,
-            &remote.dialer.address,
-            config.storage.mode == OpenMode::Create && !config.read_only,
-        )?;
+        schema::prepare(&mut connection, &remote.dialer.address, config)?;
         remote.heartbeat(&mut connection).map_err(|failure| failure.into_error(remote.path()))?;
         let canonical_name = Self::look_around(&remote, &mut connection)
             .map_err(|failure| failure.into_error(remote.path()))?;
@@ -160,6 +156,11 @@ impl Backend for PostgresClient {
 
     fn canonical_name(&self) -> &Path {
         &self.canonical_name
+    }
+
+    /// The server syncs every commit.
+    fn with_durability(self: Arc<Self>, _: Durability) -> Arc<dyn Backend> {
+        self
     }
 
     fn size_limits(&self) -> SizeLimits {
@@ -322,13 +323,10 @@ impl Backend for PostgresClient {
     }
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+        // First, so that a kill between the two commits repeats one message and not two.
+        request.confirms.map(|message| self.settle(&[(message, Settlement::Pop)])).transpose()?;
         let awaits = |taken: &TakeOutcome<_>| matches!(taken, TakeOutcome::Nothing).then(|| request.topic());
         self.block_until(request.wait, awaits, |_| self.remote.take(request))
-    }
-
-    /// No job is removed as it is taken.
-    fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()> {
-        self.settle(&[(job.token, Settlement::Fail { error })]).map(drop)
     }
 
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims> {

@@ -12,7 +12,7 @@ use super::ledger::Ledger;
 use super::link::{FarEnd, Link, Remote};
 use super::route::Route;
 use super::view::View;
-use crate::model::{Error, HomeProcess, RequestId, Result};
+use crate::model::{Durability, Error, HomeProcess, RequestId, Result};
 
 /// Bounds how often one call follows the store to a new owner, since the call may be what ends them.
 const MAX_TRIES: usize = 100;
@@ -31,11 +31,13 @@ pub enum Effort {
     Brief,
 }
 
+#[derive(Clone)]
 pub struct Caller {
     pub route: Arc<Route>,
     pub home: HomeProcess,
-    free_slots: Mutex<Vec<Slot>>,
-    slot_freed: Condvar,
+    pub durability: Durability,
+    free_slots: Arc<Mutex<Vec<Slot>>>,
+    slot_freed: Arc<Condvar>,
 }
 
 struct Slot {
@@ -58,10 +60,11 @@ impl Caller {
         let slots =
             (0..MAX_CALLS).rev().map(|slot| Slot { last: RequestId { slot, number: 0 }, connection: None });
         Self {
+            durability: route.config.storage.durability,
             route,
             home: HomeProcess::current(),
-            free_slots: Mutex::new(slots.collect()),
-            slot_freed: Condvar::new(),
+            free_slots: Arc::new(Mutex::new(slots.collect())),
+            slot_freed: Arc::default(),
         }
     }
 
@@ -128,14 +131,19 @@ impl Caller {
             // A stream goes at its caller's pace and takes no job, so a close need not wait for it.
             let _turn = Some(attachment.enter()?).filter(|_| effort != Effort::OneOwner);
             // It needs an id only if it was sent to another process before.
-            return call(&mut View::new(attachment, slot.as_ref().map(|slot| slot.1.last)));
+            return call(&mut View::new(attachment, slot.as_ref().map(|slot| slot.1.last), self.durability));
         }
         let slot = &mut slot.get_or_insert_with(|| self.borrow_slot()).1;
         let mut connection = match slot.connection.take() {
             Some((number, connection)) if number == link.number => connection,
             _ => Box::new(self.connect(link, self.patience(effort))?),
         };
-        let mut remote = Remote { connection: &mut connection, request: slot.last, is_reusable: false };
+        let mut remote = Remote {
+            connection: &mut connection,
+            request: slot.last,
+            durability: self.durability,
+            is_reusable: false,
+        };
         let answer = call(&mut remote);
         slot.connection = (remote.is_reusable && connection.may_idle).then_some((link.number, connection));
         answer

@@ -11,13 +11,13 @@ use std::time::Duration;
 use super::connection::Outgoing;
 use super::wire::{Get, In, Out, Put, fields, variants};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Encoding, GroupChange,
-    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobEvent, JobId, Latency, LeaseToken, LostClaims,
-    Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite,
-    Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus,
-    RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange,
-    Shape, Standing, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey,
-    Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Durability, Encoded, Encoding,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobEvent, JobId, Latency,
+    LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource,
+    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
+    QueueSignal, QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SessionId, SettingChange, Shape, Standing, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate,
+    Topic, UniqueKey, Verified, Wait,
 };
 
 pub enum Opening {
@@ -35,7 +35,6 @@ pub type LinkNo = u64;
 pub struct Hello {
     pub session: SessionId,
     pub link: LinkNo,
-    pub is_durable: bool,
     pub read_only: bool,
     pub wants_events: bool,
     pub standing: Standing,
@@ -57,7 +56,7 @@ pub enum Notice {
 
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Request {
-    Call(RequestId, Call),
+    Call(RequestId, Durability, Call),
     /// A stream comes before the answer.
     Export,
     /// A stream follows, and the connection ends after the answer.
@@ -76,7 +75,7 @@ pub struct Unmigrated {
 }
 
 fields! {
-    Hello { session, link, is_durable, read_only, wants_events, standing }
+    Hello { session, link, read_only, wants_events, standing }
     Unmigrated { bytes, encoding, is_old, target, max_bytes }
 }
 
@@ -84,7 +83,7 @@ variants! {
     Opening { 0 Attach(hello), 1 Calls(session, link), 2 StepDown }
     Control { 0 Watch(topic), 1 Unwatch(topic), 2 Goodbye }
     Notice { 0 Holds(topic), 1 Event(event), 2 Missed(events) }
-    Request { 0 Call(id, call), 1 Export, 2 Import, 3 Migrate(name, options) }
+    Request { 0 Call(id, durability, call), 1 Export, 2 Import, 3 Migrate(name, options) }
 }
 
 /// Hands the macro `$make` the calls that are a backend's method of the same name, and nothing

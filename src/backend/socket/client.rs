@@ -17,8 +17,8 @@ use super::route::Route;
 use crate::backend::interface::Backend;
 use crate::backend::watches::Watches;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Encoded, Ending, Error, Event,
-    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Ending, Error,
+    Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
     LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake,
     Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
     QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
@@ -26,13 +26,15 @@ use crate::model::{
     Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
+/// Clones share one session.
+#[derive(Clone)]
 pub(crate) struct Client {
     caller: Caller,
     watches: Arc<Watches>,
     /// Locked for the whole of a close, so that a second caller returns only when it is done.
-    link_thread: Mutex<Option<JoinHandle<Result<()>>>>,
+    link_thread: Arc<Mutex<Option<JoinHandle<Result<()>>>>>,
     /// Keeps signals in the order that the ledger has them in.
-    signalling: Mutex<()>,
+    signalling: Arc<Mutex<()>>,
 }
 
 impl Client {
@@ -44,9 +46,9 @@ impl Client {
         let thread =
             std::thread::Builder::new().name("sledq-link".to_owned()).spawn(move || kept.keep(keeper));
         let link_thread =
-            Mutex::new(Some(thread.map_err(|cause| Error::io("start a thread for", path, cause))?));
+            Arc::new(Mutex::new(Some(thread.map_err(|cause| Error::io("start a thread for", path, cause))?)));
         let watches = Watches::new(route.clock.clone(), route.clone(), rings);
-        Ok(Self { caller: Caller::new(route), watches, link_thread, signalling: Mutex::default() })
+        Ok(Self { caller: Caller::new(route), watches, link_thread, signalling: Arc::default() })
     }
 
     fn call<T>(&self, call: impl FnMut(&mut dyn Calls) -> Result<T>) -> Result<T> {
@@ -123,6 +125,12 @@ impl Backend for Client {
 
     fn path(&self) -> &Path {
         &self.caller.route.path
+    }
+
+    fn with_durability(self: Arc<Self>, durability: Durability) -> Arc<dyn Backend> {
+        let mut client = Arc::unwrap_or_clone(self);
+        client.caller.durability = durability;
+        Arc::new(client)
     }
 
     fn size_limits(&self) -> SizeLimits {
@@ -262,6 +270,7 @@ impl Backend for Client {
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
         let note = |ledger: &mut Ledger, taken: &TakeOutcome<TakenJobs>| {
+            request.confirms.iter().for_each(|message| _ = ledger.claims.remove(message));
             if let TakeOutcome::Taken(jobs) = taken {
                 note_claims(ledger, jobs);
             }
@@ -271,6 +280,7 @@ impl Backend for Client {
             |taken| matches!(taken, TakeOutcome::Nothing).then(|| request.topic()),
             |wait| {
                 if self.is_stopped(request.queue) && self.is_open() {
+                    request.confirms.map(|message| self.settle(&[(message, Settlement::Pop)])).transpose()?;
                     return Ok(TakeOutcome::Ended);
                 }
                 self.caller.call_noting(
@@ -281,11 +291,6 @@ impl Backend for Client {
                 )
             },
         )
-    }
-
-    /// An owner removes no job of a client as it is taken.
-    fn restore_as_failed(&self, job: &TakenJob, error: &str) -> Result<()> {
-        self.settle(&[(job.token, Settlement::Fail { error })]).map(drop)
     }
 
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {

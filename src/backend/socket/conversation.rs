@@ -19,7 +19,7 @@ use super::presence::Part;
 use super::view::View;
 use super::wire::Shapes;
 use crate::backend::interface::Backend;
-use crate::model::{Error, Migrated, Result, SizeLimits, ToMigrate};
+use crate::model::{Durability, Error, Migrated, Result, SizeLimits, ToMigrate};
 
 /// How long a client may leave a message half sent or unread. Between requests it may be silent.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
@@ -129,10 +129,12 @@ fn serve_calls(service: &Service, attachment: &Attachment, mut connection: Conne
     while let Some(request) = connection.incoming.receive_next()? {
         let _busy = service.busy.read();
         let Ok(turn) = attachment.enter() else { return Ok(()) };
-        let mut view =
-            View::new(attachment, if let Request::Call(id, _) = request { Some(id) } else { None });
+        let mut view = match request {
+            Request::Call(id, durability, _) => View::new(attachment, Some(id), durability),
+            _ => View::new(attachment, None, Durability::Accepted),
+        };
         match request {
-            Request::Call(_, call) => call.answer(&mut view, turn, &mut connection.outgoing)?,
+            Request::Call(_, _, call) => call.answer(&mut view, turn, &mut connection.outgoing)?,
             // These go at the client's pace and take no job, so a new link need not wait for them.
             Request::Export => {
                 drop(turn);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::{self, HEADER_BYTES};
 
 /// Changes whenever an older peer could misread a message.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const MAX_BYTES: usize = 1 << 10;
 
 #[derive(Serialize, Deserialize)]

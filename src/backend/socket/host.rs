@@ -71,12 +71,7 @@ impl Host {
             return Err(Error::StoreClosed);
         }
         *newest = hello.link;
-        let caller = Caller {
-            session: Some(hello.session),
-            is_durable: hello.is_durable,
-            read_only: hello.read_only,
-            ..Caller::default()
-        };
+        let caller = Caller { session: Some(hello.session), read_only: hello.read_only, ..Caller::default() };
         let (attachment, notices) =
             Attachment::new(hello.session, hello.link, self.local.acting_for(caller), gate.clone());
         if hello.wants_events {
@@ -130,7 +125,9 @@ impl Host {
             return Ok(());
         };
         *gate.write() = LinkNo::MAX;
-        let ended = sessions::end(self.local.engine(), session, has_died);
+        let engine = self.local.engine();
+        // A client's close syncs, as an owner's does.
+        let ended = sessions::end(engine, session, has_died).and_then(|()| engine.database.sync_commits());
         self.roll.lock().sessions.remove(&session);
         self.changed.notify_all();
         ended

@@ -20,12 +20,13 @@ use super::host::Host;
 use super::wire::{Get, Out, Put};
 use crate::backend::interface::Backend;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Cursor, Encoded, Error, GroupChange, GroupRule,
-    GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated, NewJob,
-    OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress, PushResults,
-    QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId, Result, Sample,
-    Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Shape, SizeLimits, State, Stats,
-    TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Cursor, Durability, Encoded, Error, GroupChange,
+    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
+    NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress,
+    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId,
+    Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Shape,
+    SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified,
+    Wait,
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -117,6 +118,7 @@ impl Link {
 pub struct Remote<'a> {
     pub connection: &'a mut Connection,
     pub request: RequestId,
+    pub durability: Durability,
     /// False unless the connection is known to stand between two calls.
     pub is_reusable: bool,
 }
@@ -130,7 +132,7 @@ impl Remote<'_> {
     fn ask<T: Get>(&mut self, verb: Verb, put_arguments: impl FnOnce(&mut Out)) -> Result<T> {
         let sent = self.connection.outgoing.send_with(|out| {
             // As `Request::Call`, whose arguments would have to be copied.
-            (0_u8, (self.request, verb as u8)).put(out);
+            (0_u8, (self.request, (self.durability, verb as u8))).put(out);
             put_arguments(out);
         });
         sent.map_err(left).and_then(|()| self.answer())

@@ -17,8 +17,8 @@ use super::presence::{Part, Presence};
 use crate::backend::watches::Probe;
 use crate::engine::runtime::events::Events;
 use crate::model::{
-    Clock, Durability, Error, OpenMode, Probed, Result, Ring, SessionId, Sharing, SizeLimits, StoreConfig,
-    Topic, unique_number,
+    Clock, Error, OpenMode, Probed, Result, Ring, SessionId, Sharing, SizeLimits, StoreConfig, Topic,
+    unique_number,
 };
 
 /// How long an open of a shared store waits for an owner that has no socket yet.
@@ -178,7 +178,6 @@ impl Route {
                     .as_ref()
                     .map_or_else(|| SessionId::of_number(unique_number()), |presence| presence.id),
                 link: state.last_link,
-                is_durable: config.storage.durability == Durability::PowerLoss,
                 read_only: config.read_only,
                 wants_events: state.events.has_listeners(),
                 standing: state.ledger.standing(self.clock.tick()),

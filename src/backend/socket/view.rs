@@ -12,12 +12,13 @@ use super::calls::{Calls, lent, with_plain_calls};
 use crate::backend::interface::Backend;
 use crate::backend::local::Local;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Encoded, Error, GroupChange,
-    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
-    NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress,
-    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId,
-    Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange, Shape, State, Stats,
-    TakeMode, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait, check_name,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Durability, Encoded, Error,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
+    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
+    QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
+    Shape, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    check_name,
 };
 
 pub struct View<'a> {
@@ -26,10 +27,8 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(attachment: &'a Attachment, request: Option<RequestId>) -> Self {
-        let mut local = attachment.local.clone();
-        local.set_request(request);
-        Self { attachment, local }
+    pub fn new(attachment: &'a Attachment, request: Option<RequestId>, durability: Durability) -> Self {
+        Self { attachment, local: attachment.local.for_request(request, durability) }
     }
 
     fn check_size(&self, value: &Encoded) -> Result<()> {
@@ -96,6 +95,7 @@ impl Calls for View<'_> {
         fn hand_over(queue: by_value QueueId, message: by_value JobId, wait: by_value Wait) -> SendOutcome;
         fn extend(claims: by_ref [LeaseToken], duration: by_value Duration) -> LostClaims;
         fn take_for_pool(pool: by_value PoolId, done: by_ref [QueueId], max: by_value usize, wait: by_value Wait) -> PoolTake;
+        fn take(request: by_value TakeRequest) -> TakeOutcome<TakenJobs>;
         fn holds(topic: by_value Topic) -> bool;
     }
 
@@ -142,12 +142,6 @@ impl Calls for View<'_> {
 
     fn send(&mut self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
         self.check_commit(std::slice::from_ref(job), &[]).and_then(|()| self.local.send(job, mode))
-    }
-
-    fn take(&mut self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        // A job that is removed at once would be lost with the answer.
-        let mode = if request.mode == TakeMode::Pop { TakeMode::DeferredPop } else { request.mode };
-        self.local.take(TakeRequest { mode, ..request })
     }
 
     fn settle(&mut self, claims: &[(LeaseToken, OwnedSettlement)]) -> Result<LostClaims> {

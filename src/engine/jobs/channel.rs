@@ -15,7 +15,8 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::waiters::Waiter;
 use crate::model::{
-    Condition, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic, Wait,
+    Condition, Durability, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic,
+    Wait,
 };
 use crate::storage::{Key, LockBackoff, Room};
 
@@ -43,6 +44,9 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
         } else if mode == SendMode::TryRendezvous && !has_idle_receiver() {
             Ok(Step::Done(SendOutcome::NobodyWaiting))
         } else {
+            if step.caller.durability == Durability::Accepted {
+                step.state.timers.note_send();
+            }
             Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(stored))
         }
     };

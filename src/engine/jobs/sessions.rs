@@ -72,14 +72,23 @@ fn resume(edit: &mut QueueEdit, id: JobId, record: &Record, holder: Holder) {
     let start = AttemptStart { at: record.updated, number: record.attempts, waited: None };
     let (expiry, suspicion) =
         (first_expiry(edit, holder.mode), suspicion(edit.queue, record, record.attempts));
-    edit.queue
-        .leases
-        .grant(id, Lease { number: holder.lease, holder: Some(holder), expiry, lane, suspicion, start });
+    edit.queue.leases.grant(
+        id,
+        Lease {
+            number: holder.lease,
+            holder: Some(holder),
+            mode: holder.mode,
+            expiry,
+            lane,
+            suspicion,
+            start,
+        },
+    );
 }
 
 fn after_death(holder: Option<Holder>) -> Settlement<'static> {
     // A pop hands its job out only once that is removed.
-    if holder.is_some_and(|holder| matches!(holder.mode, TakeMode::DeferredPop | TakeMode::Blameless)) {
+    if holder.is_some_and(|holder| matches!(holder.mode, TakeMode::Pop | TakeMode::Blameless)) {
         Settlement::Release
     } else {
         Settlement::Lost { crashed: true }
@@ -128,7 +137,11 @@ pub(crate) fn attach(engine: &Engine, session: SessionId, standing: &Standing) -
 /// Ends a session that has said goodbye, or else has died.
 pub(crate) fn end(engine: &Engine, session: SessionId, has_died: bool) -> Result<()> {
     let settled = settle_claims(engine, session, |_, holder| {
-        Some(if has_died { after_death(Some(holder)) } else { Settlement::Release })
+        Some(if has_died || holder.mode == TakeMode::InHand {
+            after_death(Some(holder))
+        } else {
+            Settlement::Release
+        })
     });
     engine.in_memory(|_, state| withdraw(state, session));
     settled.and_then(|()| remove_receipts(engine, |other| other == session))

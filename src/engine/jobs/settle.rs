@@ -71,14 +71,14 @@ fn expire_lease(engine: &Engine, token: LeaseToken) {
     });
 }
 
-/// Makes the leases last at least `duration` from now.
+/// Makes the leases last at least `duration` from now. A claim that had no deadline gets that one.
 pub(crate) fn extend(engine: &Engine, tokens: &[LeaseToken], duration: Duration) -> Result<LostClaims> {
     engine.step(|step| {
         let (until, mut lost) = (step.now.tick().plus(duration), LostClaims::default());
         for &token in tokens {
             if step.holds(token)? {
                 let leases = &mut step.state.queues.touch(token.queue)?.leases;
-                leases.change_expiry(token.id, |expiry| Some(expiry?.max(until)));
+                leases.change_expiry(token.id, |expiry| expiry.max(Some(until)));
             } else {
                 lost.0.push(token.id);
             }

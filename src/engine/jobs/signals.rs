@@ -3,7 +3,7 @@
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::state::queues::ClosingSet;
-use crate::model::{QueueId, QueueSignal, Result, SessionId, check_bound};
+use crate::model::{ChannelSide, QueueId, QueueSignal, Result, SessionId, check_bound};
 use crate::storage::Trees;
 
 pub(crate) fn set_bound(engine: &Engine, id: QueueId, max: usize) -> Result<()> {
@@ -17,6 +17,12 @@ pub(super) fn apply_bound(state: &mut EngineState, id: QueueId, max: usize) {
 }
 
 pub(crate) fn signal(engine: &Engine, id: QueueId, signal: QueueSignal) {
+    // Before the receivers hear of it, since they may end the process.
+    if matches!(signal, QueueSignal::Detach(ChannelSide::Sender))
+        && let Err(error) = engine.accept(|_| Ok(()))
+    {
+        error.report("syncing a channel's last messages");
+    }
     engine.in_memory(|_, state| apply(state, engine.caller.session, id, signal));
 }
 

@@ -2,37 +2,50 @@
 
 use super::due::apply_due;
 use super::due_budget::DueBudget;
-use super::moves::{self, MovingJob};
+use super::moves;
 use super::prefetch::{self, Goal};
-use super::settle::fail_job;
-use super::taken::Taken;
+use super::settle::settle_job;
+use super::taken::{Taken, Unreadable};
 use super::tally;
 use crate::engine::policy::groups::NextJob;
-use crate::engine::policy::{owners, retention};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::record_layout::record_at;
+use crate::engine::state::record_layout::{parse_record, record_at};
 use crate::model::{
-    Encoded, Error, EventKind, Holder, LeaseNo, LeaseToken, Record, Result, SessionId, ShapeRole, State,
-    TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
+    Encoded, Error, EventKind, Holder, JobId, LeaseNo, LeaseToken, PayloadId, QueueId, Record, Result,
+    SessionId, Settlement, State, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
 };
-use crate::storage::{Body, Key, MAX_INLINE_BYTES, Room};
+use crate::storage::{Body, Key, Locked, MAX_INLINE_BYTES, Room};
 
 #[inline]
 pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+    loop {
+        if let Some(outcome) = take_or_skip(engine, request)? {
+            return Ok(outcome);
+        }
+    }
+}
+
+/// `None` if it has only set a damaged message aside.
+#[inline]
+fn take_or_skip(engine: &Engine, request: TakeRequest) -> Result<Option<TakeOutcome<TakenJobs>>> {
     // Filled in place, so that the jobs are not copied through the result of each level.
     let (mut taken, mut budget) = (Taken::default(), DueBudget::FOR_A_CALL);
+    taken.decoded = request.decoded;
     let outcome = engine.run(request.wait, |step| {
         let is_first = taken.jobs.is_empty();
-        if step.queue(request.queue)?.stopped {
-            return Ok(Step::Done(if is_first { TakeOutcome::Ended } else { TakeOutcome::Taken(()) }));
-        }
         let may_sleep = step.may_sleep;
-        step.edit(request.queue, Room::FOR_MOVES, |edit| {
+        let changes_nothing = step.queue(request.queue)?.stopped && request.confirms.is_none();
+        let room = if changes_nothing { Room::NONE } else { Room::FOR_MOVES };
+        step.edit(request.queue, room, |edit| {
+            request.confirms.map_or(Ok(()), |message| confirm_message(edit, message))?;
+            if edit.queue.stopped {
+                return Ok(Step::Done(if is_first { TakeOutcome::Ended } else { TakeOutcome::Taken(()) }));
+            }
             if is_first {
                 match next_job(edit, &mut budget)? {
                     NextJob::Found(key) if edit.caller.is_prompt && !has_payload_at_hand(edit, key)? => {
@@ -54,33 +67,38 @@ pub(crate) fn take(engine: &Engine, request: TakeRequest) -> Result<TakeOutcome<
         outcome => outcome?,
     };
     match taken.read_blobs(engine)?.pop() {
+        // A channel cannot report one message, and must not end with others behind it.
+        Some(Unreadable { error: error @ Error::Corrupt { .. }, .. }) if request.as_receiver => {
+            error.report("a channel skipped a message");
+            Ok(None)
+        }
         Some(unreadable) if taken.jobs.is_empty() => Err(unreadable.error),
-        _ => Ok(outcome.map(|()| taken.jobs)),
+        _ => Ok(Some(outcome.map(|()| taken.jobs))),
     }
 }
 
-/// Stores a job again that a pop has removed, as failed.
-pub(crate) fn restore_as_failed(engine: &Engine, job: &TakenJob, error: &str) -> Result<()> {
-    let (queue, Encoded { bytes, encoding }) = (job.token.queue, &job.payload);
-    engine.step(|step| {
-        // A migration may have begun or ended since the pop, and have missed the job.
-        let now = step.queue(queue)?;
-        let is_current = now.settings.migrating_from.is_none()
-            && now.shapes.contains(job.record.shape)
-            && now.encoding(job.record.shape).codec() == encoding.codec();
-        let shape =
-            if is_current { job.record.shape } else { step.admit_shape(queue, ShapeRole::Kept, encoding)? };
-        step.state.owner_sweeps.note_old_id();
-        step.edit(queue, Room::to_drain(bytes.len()), |edit| {
-            owners::prepare_to_list_again(edit.commit.reader(), edit.queue, job.id())?;
-            retention::prefetch_evictions(edit.commit.reader(), edit.queue, TreeKind::Failed, 1)?;
-            fail_job(
-                edit,
-                MovingJob::new(job.id(), Record { shape, ..job.record.clone() }, bytes.clone()),
-                error,
-            )
-        })
-    })
+/// The first ready job, if its payload is in memory and no group can come before it.
+#[inline]
+pub(crate) fn peek(engine: &Engine, id: QueueId) -> Option<(PayloadId, Encoded)> {
+    let mut guard = engine.database.lock();
+    // The take that follows meets any error again.
+    let Locked { storage, state } = guard.live().ok()?;
+    let (queue, tree) = (state.queues.get(id).ok()?, id.tree(TreeKind::Ready));
+    let key = storage.trees().first(tree).filter(|_| queue.groups.is_none())?;
+    let value = storage.reader().get(tree, key).ok()??;
+    let (bytes, shape) = (value.body.as_inline()?.clone(), parse_record(&value.head)?.shape);
+    Some((PayloadId { job: JobId(key.id), shape }, Encoded { bytes, encoding: queue.encoding(shape) }))
+}
+
+/// Removes a message that was in hand. It is the commit's first change, and does nothing a second time.
+#[inline]
+fn confirm_message(edit: &mut QueueEdit, message: LeaseToken) -> Result<()> {
+    if edit.queue.leases.is_held(message, || edit.now.tick())
+        && prefetch::for_move(edit, TreeKind::Running, Key::by_id(message.id.0), Goal::RunningOrGone)?
+    {
+        settle_job(edit, message.id, Settlement::Pop)?;
+    }
+    Ok(())
 }
 
 /// What a taker does that found no job.
@@ -188,8 +206,9 @@ fn has_payload_at_hand(edit: &mut QueueEdit, key: Key) -> Result<bool> {
 
 #[inline]
 pub(super) fn first_expiry(edit: &QueueEdit, mode: TakeMode) -> Option<Tick> {
-    matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease)
-        .then(|| edit.now.tick().plus(edit.queue.settings.lease))
+    let lease =
+        edit.queue.settings.lease.filter(|_| matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease));
+    lease.map(|lease| edit.now.tick().plus(lease))
 }
 
 /// Starts the ready job that [`next_job`] found.
@@ -204,19 +223,15 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
         encoding: edit.queue.encoding(job.record.shape),
     };
     let max_attempts = edit.queue.max_attempts(&job.record);
-    // A pop that cannot decode its job writes it back, which the journal always has room for.
-    // But that would be too late for a flow, which takes the pop for a success.
-    let may_write_back =
-        blob.is_none() && job.record.details.flow.is_none() && !edit.commit.is_short_of_room();
-    let mode = if mode == TakeMode::Pop && !may_write_back { TakeMode::DeferredPop } else { mode };
+    let is_popped = taken.decoded == Some(PayloadId { job: id, shape: job.record.shape }) && blob.is_none();
     if edit.queue.settings.limits.min_interval.is_some() {
         edit.queue.last_start = Some(edit.now.tick());
     }
     if let Some(groups) = &mut edit.queue.groups {
-        groups.job_started(key, mode != TakeMode::Pop, edit.now);
+        groups.job_started(key, !is_popped, edit.now);
     }
     let waited = tally::wait(edit, &job.record);
-    if mode == TakeMode::Pop {
+    if is_popped {
         tally::event(edit, EventKind::Popped, id);
         let token = LeaseToken { queue, id, lease: LeaseNo::NONE };
         taken.push(
@@ -252,7 +267,7 @@ pub(super) fn start_job(edit: &mut QueueEdit, key: Key, mode: TakeMode, taken: &
         tally::claim(edit, id, Some(start));
     }
     let (expiry, suspicion) = (first_expiry(edit, mode), suspicion(edit.queue, &record, record.attempts));
-    edit.queue.leases.grant(id, Lease { number, holder, expiry, lane: key.lane, suspicion, start });
+    edit.queue.leases.grant(id, Lease { number, holder, mode, expiry, lane: key.lane, suspicion, start });
     taken.push(
         TakenJob { token: LeaseToken { queue, id, lease: number }, record, max_attempts, payload },
         blob,

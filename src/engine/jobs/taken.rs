@@ -2,12 +2,14 @@
 
 use super::settle::settle;
 use crate::engine::runtime::engine::Engine;
-use crate::model::{Error, QueueId, Result, Settlement, TakenJob, TakenJobs};
+use crate::model::{Error, PayloadId, QueueId, Result, Settlement, TakenJob, TakenJobs};
 use crate::storage::PinnedBody;
 
 #[derive(Default)]
 pub(super) struct Taken {
     pub jobs: TakenJobs,
+    /// The job that may be removed as it is taken.
+    pub decoded: Option<PayloadId>,
     /// Of their payloads.
     pub bytes: usize,
     /// The payloads that are still to be read, by the index of their job.

@@ -109,9 +109,3 @@ pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
         Arc::default(),
     );
 }
-
-/// For a job that comes back with its id, and whose entry may still be there.
-pub(crate) fn prepare_to_list_again(trees: &mut Trees, queue: &mut QueueState, id: JobId) -> Result<()> {
-    queue.last_id_block = trees.head(OWNERS, Key::ranked(block_of(id), id.0))?.map(|_| block_of(id));
-    Ok(())
-}

@@ -10,7 +10,9 @@ use super::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::Waiters;
-use crate::model::{Caller, Clock, Deadline, Error, Now, QueueId, Result, SizeLimits, Wait, lesser};
+use crate::model::{
+    Caller, Clock, Deadline, Durability, Error, Now, QueueId, Result, SizeLimits, Wait, lesser,
+};
 use crate::storage::{Database, Fetched, LockBackoff, Locked, Storage, StoreGuard, Trees};
 
 /// The system does not tell when the wall clock jumps, as after a suspend, so a thread that waits
@@ -190,7 +192,23 @@ impl Engine {
 
     #[inline]
     fn unlock(&self, guard: EngineGuard) -> Result<()> {
-        if self.caller.is_durable { self.database.unlock_durably(guard) } else { Ok(()) }
+        match self.caller.durability {
+            Durability::PowerLoss => self.database.unlock_durably(guard),
+            Durability::ProcessCrash | Durability::Accepted => Ok(()),
+        }
+    }
+
+    /// Makes a call that brings something which no retry would make again, such as a job. Under
+    /// [`Durability::Accepted`] it then waits until all that the call wrote or saw is synced.
+    #[inline]
+    pub fn accept<T>(&self, call: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        match self.caller.durability {
+            Durability::Accepted if self.caller.is_prompt => Err(Error::NeedsDisk),
+            Durability::Accepted => {
+                call(self).and_then(|answer| self.database.sync_commits().map(|()| answer))
+            }
+            Durability::ProcessCrash | Durability::PowerLoss => call(self),
+        }
     }
 
     /// One step that never sleeps.

@@ -19,6 +19,8 @@ pub(crate) struct TimerQueue {
     by_time: BTreeSet<(Timestamp, QueueId)>,
     /// When the oldest commit that may not be synced was made.
     pub unsynced_since: Option<Instant>,
+    /// The same for a channel's message, whose sync is due sooner.
+    pub unsynced_send: Option<Instant>,
     /// What the timer thread sleeps on.
     pub changed: Arc<Condvar>,
 }
@@ -54,6 +56,14 @@ impl TimerQueue {
     pub fn remove(&mut self, queue: &QueueState) {
         if let Some(time) = queue.timer_at {
             self.by_time.remove(&(time, queue.id));
+        }
+    }
+
+    #[inline]
+    pub fn note_send(&mut self) {
+        if self.unsynced_send.is_none() {
+            self.unsynced_send = Some(Instant::now());
+            self.changed.notify_one();
         }
     }
 

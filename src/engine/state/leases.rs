@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Holder, JobId, LeaseNo, LeaseToken, Tick, Timestamp};
+use crate::model::{Holder, JobId, LeaseNo, LeaseToken, TakeMode, Tick, Timestamp};
 use crate::storage::Lane;
 
 /// How far a job is suspected of killing its process, having been running in a crash.
@@ -19,7 +19,8 @@ pub(crate) enum Suspicion {
 pub(crate) struct Lease {
     pub number: LeaseNo,
     pub holder: Option<Holder>,
-    /// `None` while the holder is known to be alive, as a pool's worker is.
+    pub mode: TakeMode,
+    /// `None` if it lasts as long as its holder.
     pub expiry: Option<Tick>,
     pub lane: Lane,
     pub suspicion: Option<Suspicion>,
@@ -39,6 +40,7 @@ pub(crate) struct Leases {
     by_job: FxHashMap<JobId, Lease>,
     expiries: BTreeSet<(Tick, JobId)>,
     suspects: BTreeSet<(Suspicion, JobId)>,
+    messages_in_hand: u64,
     granted: u64,
 }
 
@@ -51,6 +53,15 @@ impl Leases {
 
     pub fn len(&self) -> usize {
         self.by_job.len()
+    }
+
+    #[inline]
+    pub fn messages_in_hand(&self) -> u64 {
+        self.messages_in_hand
+    }
+
+    pub fn is_in_hand(&self, id: JobId) -> bool {
+        self.by_job.get(&id).is_some_and(|lease| lease.mode == TakeMode::InHand)
     }
 
     /// They start from the time, so that a token from before a reopen matches no later lease.
@@ -67,6 +78,7 @@ impl Leases {
     pub fn grant(&mut self, id: JobId, lease: Lease) {
         self.suspects.extend(lease.suspicion.map(|suspicion| (suspicion, id)));
         self.expiries.extend(lease.expiry.map(|expiry| (expiry, id)));
+        self.messages_in_hand += u64::from(lease.mode == TakeMode::InHand);
         self.by_job.insert(id, lease);
     }
 
@@ -110,6 +122,7 @@ impl Leases {
     /// Ends the job's lease, if it has one, and returns the lane that the job came from.
     pub fn end(&mut self, id: JobId) -> Option<Lane> {
         let lease = self.by_job.remove(&id)?;
+        self.messages_in_hand -= u64::from(lease.mode == TakeMode::InHand);
         if let Some(expiry) = lease.expiry {
             self.expiries.remove(&(expiry, id));
         }

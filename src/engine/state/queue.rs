@@ -131,9 +131,11 @@ impl QueueState {
             .unwrap_or(usize::MAX)
     }
 
+    /// A message in hand does not count, since it cannot come back while its process lives.
     pub fn is_finished(&self, trees: &Trees) -> bool {
         self.len(trees) == 0
-            && self.count(trees, TreeKind::Running) + self.count(trees, TreeKind::Waiting) == 0
+            && self.count(trees, TreeKind::Running) + self.count(trees, TreeKind::Waiting)
+                == self.leases.messages_in_hand()
     }
 
     /// Whether no taker will ever get a job again.

@@ -38,13 +38,14 @@ const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 const STARTED: u16 = 1 << 7;
 
-/// By the number that a holder stores. A job that is popped at once has no holder.
-const HOLDING_MODES: [TakeMode; 5] = [
-    TakeMode::DeferredPop,
+/// By the number that a holder stores.
+const HOLDING_MODES: [TakeMode; 6] = [
+    TakeMode::Pop,
     TakeMode::Lease,
     TakeMode::UnconfirmedLease,
     TakeMode::UntilSettled,
     TakeMode::Blameless,
+    TakeMode::InHand,
 ];
 
 #[inline]

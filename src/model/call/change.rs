@@ -102,6 +102,6 @@ pub(crate) enum QueueSignal {
     Stop,
     /// An end of the queue's channel was made.
     Attach(ChannelSide),
-    /// An end of the queue's channel was dropped.
+    /// The last clone of such an end was dropped.
     Detach(ChannelSide),
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::claim::LeaseToken;
 use super::pool::PoolSource;
 use super::push::ChannelSide;
+use crate::model::config::Durability;
 use crate::model::holder::SessionId;
 use crate::model::id::{PoolId, QueueId};
 
@@ -30,8 +31,7 @@ pub(crate) struct Caller {
     pub request: Option<RequestId>,
     /// It must not wait, spin or touch the disk, and fails with `NeedsDisk` instead.
     pub is_prompt: bool,
-    /// It returns only once what it wrote or saw is synced.
-    pub is_durable: bool,
+    pub durability: Durability,
     pub read_only: bool,
 }
 

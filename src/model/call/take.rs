@@ -2,10 +2,10 @@ use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
 use super::wait::{Condition, Topic, Wait};
-use crate::model::Encoded;
 use crate::model::holder::{LeaseNo, TakeMode};
 use crate::model::id::{JobId, QueueId};
 use crate::model::record::Record;
+use crate::model::{Encoded, ShapeNo};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TakeRequest {
@@ -16,6 +16,17 @@ pub(crate) struct TakeRequest {
     /// Whether the queue also ends when it is finished and its channel has no sender.
     pub as_receiver: bool,
     pub wait: Wait,
+    /// The message that the taker has had [in hand](TakeMode::InHand), and is done with.
+    pub confirms: Option<LeaseToken>,
+    /// The job that a pop has peeked at, and found that it can decode.
+    pub decoded: Option<PayloadId>,
+}
+
+/// Names the bytes of a job's payload. A migration changes them, and gives the job another shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PayloadId {
+    pub job: JobId,
+    pub shape: ShapeNo,
 }
 
 pub(crate) struct TakenJob {
@@ -68,6 +79,12 @@ impl<T> TakeOutcome<T> {
 }
 
 impl TakeRequest {
+    /// For one job.
+    #[inline]
+    pub fn new(queue: QueueId, mode: TakeMode, wait: Wait) -> Self {
+        Self { queue, mode, max: 1, as_receiver: false, wait, confirms: None, decoded: None }
+    }
+
     /// What to wait for once it has found nothing.
     pub fn topic(&self) -> Topic {
         Topic::Queue(self.queue, if self.as_receiver { Condition::Message } else { Condition::Work })

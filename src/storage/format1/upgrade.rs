@@ -14,7 +14,7 @@ use crate::storage::fs::names::INDEX;
 use crate::storage::index::keys::Checkpoint;
 use crate::storage::index::store::Index;
 use crate::storage::journal::replay::read_journals;
-use crate::storage::manifest::{Manifest, Sealed};
+use crate::storage::manifest::{FORMAT_VERSION, Manifest, Sealed};
 use crate::storage::position::JournalNo;
 use crate::storage::runs::flush::IndexChanges;
 use crate::storage::runs::pack::Packer;
@@ -64,7 +64,7 @@ fn explain_full_disk(error: Error) -> Error {
 /// Whether opening the store would upgrade it. Whatever else is wrong is left for the open to find.
 pub(crate) fn needs_upgrade(path: &Path) -> bool {
     let manifest = Disk::new(path, None).and_then(|disk| Manifest::read(&disk));
-    matches!(manifest, Ok(Manifest { sealed: Sealed::Format1(_), .. }))
+    manifest.is_ok_and(|manifest| manifest.format < FORMAT_VERSION)
 }
 
 /// Removes what an upgrade that did not commit has written.

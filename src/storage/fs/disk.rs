@@ -18,13 +18,14 @@ pub(crate) struct Disk {
     root: Arc<Path>,
     anchor: Option<Arc<Anchor>>,
     observer: Option<Arc<dyn DiskObserver>>,
+    pub(in crate::storage) skips_syncs: bool,
 }
 
 impl Disk {
     pub fn new(root: &Path, observer: Option<Arc<dyn DiskObserver>>) -> Result<Self> {
         // Absolute, so that the program may change its working directory.
         let root = std::path::absolute(root).map_err(|cause| Error::io("find", root, cause))?;
-        Ok(Self { root: root.into(), anchor: None, observer })
+        Ok(Self { root: root.into(), anchor: None, observer, skips_syncs: false })
     }
 
     /// From now on the root stands for the directory that is at `directory` now.
@@ -88,6 +89,9 @@ impl Disk {
     }
 
     pub fn sync_directory(&self, path: &Path) -> Result<()> {
+        if self.skips_syncs {
+            return Ok(());
+        }
         self.step(DiskStep::SyncDirectory, path, || os::sync_directory(&self.locate(path)?))
     }
 

@@ -110,6 +110,9 @@ impl DiskFile {
 
     /// A failed sync may have dropped its pages, so it is never the kind of error to retry.
     pub fn sync(&self) -> Result<()> {
+        if self.disk.skips_syncs {
+            return Ok(());
+        }
         self.disk.step(DiskStep::Sync, &self.path, || self.file.sync_data()).map_err(Error::needing_reopen)
     }
 }

@@ -2,7 +2,6 @@
 //! returns.
 
 pub(super) mod frame;
-mod group_commit;
 pub(super) mod op;
 pub(super) mod reader;
 pub(super) mod replay;

@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::group_commit::GroupCommit;
 use super::writer::JournalFile;
-use crate::model::{Error, Result};
+use crate::model::{Error, GroupCommit, Result};
 use crate::storage::data::appender::Appender;
 use crate::storage::fs::disk::Disk;
 use crate::storage::position::{JournalNo, Position};
@@ -25,6 +24,8 @@ struct SyncState {
     /// The journals that are not wholly synced, oldest first. The last is being written.
     journals: Vec<Arc<JournalFile>>,
     synced: Position,
+    /// Where the last journal ended, once the store is closed.
+    end: Position,
     syncing: bool,
     group_commit: GroupCommit,
     /// A failed sync may have dropped the pages that it could not write, so a later one that
@@ -37,12 +38,18 @@ impl Syncer {
     pub fn new(disk: Disk, journal: Arc<JournalFile>, blobs: Arc<Appender>) -> Self {
         let state = SyncState {
             synced: journal.written(),
+            end: journal.written(),
             journals: vec![journal],
             syncing: false,
             group_commit: GroupCommit::default(),
             failure: None,
         };
         Self { state: Mutex::new(state), advanced: Condvar::new(), disk, blobs }
+    }
+
+    /// Just past the last commit.
+    pub fn written(&self) -> Position {
+        self.state.lock().written()
     }
 
     /// Returns once every commit up to `position` would survive a power cut.
@@ -103,12 +110,17 @@ impl Syncer {
     /// Lets go of the files, which may have another owner from now on.
     pub fn close(&self) {
         let mut state = self.state.lock();
+        state.end = state.written();
         state.journals.clear();
         state.failure.get_or_insert(Error::StoreClosed);
     }
 }
 
 impl SyncState {
+    fn written(&self) -> Position {
+        self.journals.last().map_or(self.end, |journal| journal.written())
+    }
+
     fn advance(&mut self, synced: Position) {
         self.synced = self.synced.max(synced);
         self.journals.retain(|journal| journal.number >= self.synced.journal);

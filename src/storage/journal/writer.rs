@@ -30,7 +30,7 @@ pub(in crate::storage) enum JournalTuning {
 impl From<Durability> for JournalTuning {
     fn from(durability: Durability) -> Self {
         match durability {
-            Durability::ProcessCrash => Self::Appends,
+            Durability::ProcessCrash | Durability::Accepted => Self::Appends,
             Durability::PowerLoss => Self::Syncs,
         }
     }

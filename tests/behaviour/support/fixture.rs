@@ -55,6 +55,11 @@ impl Fixture {
         self.store.queue("numbers").unwrap()
     }
 
+    /// The same queue, with a lease of five minutes.
+    pub fn leased_numbers(&self) -> PersistentQueue<u32> {
+        self.store.queue_with("numbers", sledq::QueueOptions::new().lease(5 * super::MINUTE)).unwrap()
+    }
+
     #[track_caller]
     pub fn stored(&self, id: JobId) -> Job {
         self.store.job(id).unwrap().expect("the job is stored")

@@ -18,8 +18,8 @@ impl Remote {
             return Ok(TakeOutcome::Ended);
         }
         let mode = match request.mode {
-            // A job that was removed at once would be lost with the answer.
-            TakeMode::Pop | TakeMode::DeferredPop => "pop",
+            TakeMode::Pop => "pop",
+            TakeMode::InHand => "in_hand",
             TakeMode::Lease => "lease",
             TakeMode::UnconfirmedLease => "unconfirmed",
             TakeMode::UntilSettled => "held",

@@ -1,13 +1,13 @@
-//! Making the schema on first use, and checking its version.
+//! Making the schema on first use, and checking and upgrading its version.
 
 use postgres::types::Type;
 
 use super::address::Address;
 use super::connections::Connection;
-use crate::model::{Error, Result};
+use crate::model::{Error, OpenMode, Result, StoreConfig};
 
 /// Stored in the table `store`. A change to any file below needs a new one, and an upgrade from this.
-const FORMAT: i32 = 1;
+const FORMAT: i32 = 2;
 /// In the order in which they need each other.
 const FILES: [&str; 18] = [
     include_str!("../sql/tables.sql"),
@@ -39,7 +39,20 @@ enum Found {
     OldServer,
 }
 
-pub fn prepare(connection: &mut Connection, address: &Address, may_create: bool) -> Result<()> {
+/// From version 1, in the caller's transaction. Every function keeps its signature, so all are simply replaced.
+fn upgrade_script(quoted_schema: &str) -> String {
+    let statements = FILES.iter().flat_map(|file| file.split("\nCREATE "));
+    let functions = statements.filter(|statement| statement.starts_with("FUNCTION "));
+    let functions = String::from_iter(functions.map(|function| format!("CREATE OR REPLACE {function}\n")));
+    let tables = include_str!("../sql/upgrade.sql");
+    format!(
+        "SET LOCAL search_path = {quoted_schema}; {tables} {functions} UPDATE store SET format = {FORMAT}"
+    )
+}
+
+pub fn prepare(connection: &mut Connection, address: &Address, config: &StoreConfig) -> Result<()> {
+    let (read_only, may_create) =
+        (config.read_only, config.storage.mode == OpenMode::Create && !config.read_only);
     let (schema, quoted, path) = (address.schema.clone(), address.quoted_schema(), address.shown.clone());
     let found = connection.with_client(move |client| {
         let name = [(&schema as _, Type::TEXT)];
@@ -55,7 +68,12 @@ pub fn prepare(connection: &mut Connection, address: &Address, may_create: bool)
         let [is_recent, has_schema, has_tables, is_store] = [0, 1, 2, 3].map(|column| facts[0].get::<_, bool>(column));
         let found = if is_store {
             let formats = transaction.query_typed(&format!("SELECT coalesce(max(format), 0) FROM {quoted}.store"), &[])?;
-            Found::Store { format: formats[0].try_get(0)? }
+            match formats[0].try_get(0)? {
+                // The calls that only read are the same in both versions.
+                1 if read_only => Found::Store { format: FORMAT },
+                1 => transaction.batch_execute(&upgrade_script(&quoted)).map(|()| Found::Store { format: FORMAT })?,
+                format => Found::Store { format },
+            }
         } else if !is_recent {
             Found::OldServer
         } else if has_tables {

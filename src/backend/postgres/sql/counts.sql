@@ -40,10 +40,12 @@ BEGIN
     RETURN (SELECT coalesce(sum(jobs), 0) FROM queue_counts WHERE queue = queue_id AND state IN ('ready', 'scheduled'));
 END $$;
 
+-- A message in hand does not count, since it cannot come back while its process lives.
 CREATE FUNCTION is_finished(queue_id bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN NOT EXISTS (
-        SELECT FROM jobs WHERE queue = queue_id AND state IN ('ready', 'scheduled', 'running', 'waiting'));
+        SELECT FROM jobs WHERE queue = queue_id AND state IN ('ready', 'scheduled', 'running', 'waiting')
+            AND (state = 'running' AND is_in_hand) IS NOT TRUE);
 END $$;
 
 CREATE FUNCTION is_closed(queue_id bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$

@@ -44,7 +44,7 @@ BEGIN
             key_until_start = j.key_until_start, progress = j.progress, errors = j.errors, crashed = j.crashed,
             shape = j.shape, result_shape = j.result_shape, bytes = j.bytes, lease = j.lease, holder = j.holder,
             expiry = j.expiry, is_blameless = j.is_blameless, waited = j.waited, batch = j.batch, linked = j.linked,
-            prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked
+            prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked, is_in_hand = j.is_in_hand
         WHERE id = j.id;
     END IF;
     INSERT INTO moves (

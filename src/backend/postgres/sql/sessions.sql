@@ -48,8 +48,10 @@ BEGIN
     FOR held IN SELECT j, q FROM jobs j JOIN queues q ON q.id = j.queue
         WHERE j.lease IS NOT NULL AND j.holder = c.session AND (j.lease = the_lease) IS NOT FALSE FOR UPDATE OF j
     LOOP
-        -- A job that outlasts its lease on every run would otherwise never use up its attempts.
-        PERFORM settle_job(c, held.q, held.j, CASE WHEN (held.j).expiry <= c.tick THEN 'lapse' ELSE 'release' END);
+        -- A job that outlasts its lease on every run would otherwise never use up its attempts. Nor would a message
+        -- that its consumer panics on.
+        PERFORM settle_job(c, held.q, held.j, CASE WHEN (held.j).expiry <= c.tick THEN 'lapse'
+            WHEN (held.j).is_in_hand AND the_lease IS NULL THEN 'crash' ELSE 'release' END);
     END LOOP;
 END $$;
 

@@ -92,7 +92,7 @@ DECLARE
 BEGIN
     FOR s IN SELECT * FROM jsonb_populate_recordset(NULL::claim, claims) ORDER BY id LOOP
         PERFORM require_queue(s.queue);
-        UPDATE jobs SET expiry = CASE WHEN expiry IS NOT NULL THEN greatest(expiry, plus(c.tick, nanos(duration))) END
+        UPDATE jobs SET expiry = greatest(expiry, plus(c.tick, nanos(duration)))
         WHERE id = s.id AND lease IS NOT DISTINCT FROM s.lease AND (expiry > c.tick) IS NOT FALSE;
         lost := CASE WHEN FOUND THEN lost ELSE lost || s.id END;
     END LOOP;

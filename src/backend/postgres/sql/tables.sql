@@ -77,7 +77,9 @@ CREATE TABLE jobs (
     linked boolean NOT NULL,
     prerequisites bigint NOT NULL,
     not_before bigint,
-    blocked boolean NOT NULL
+    blocked boolean NOT NULL,
+    -- While it runs, whether it is a message that a channel's consumer has in hand.
+    is_in_hand boolean
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
 -- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.

@@ -87,7 +87,7 @@ END $$;
 CREATE FUNCTION is_blameless(mode text) RETURNS boolean LANGUAGE sql IMMUTABLE RETURN mode = 'blameless' OR mode = 'pop';
 
 CREATE FUNCTION start_event(mode text) RETURNS event LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN mode <> 'pop' AND mode <> 'unconfirmed' THEN 'claimed'::event END;
+RETURN CASE WHEN mode <> 'pop' AND mode <> 'unconfirmed' AND mode <> 'in_hand' THEN 'claimed'::event END;
 
 CREATE FUNCTION lease_end(c caller, lease numeric, mode text) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN mode = 'lease' OR mode = 'unconfirmed' THEN plus(c.tick, lease) END;
@@ -105,6 +105,7 @@ BEGIN
     j.holder := c.session;
     j.expiry := lease_end(c, q.lease, mode);
     j.is_blameless := is_blameless(mode);
+    j.is_in_hand := mode = 'in_hand';
     IF j.key_until_start THEN
         PERFORM release_key(j);
         j.key := NULL;
@@ -150,7 +151,7 @@ BEGIN
     RETURN taken;
 END $$;
 
--- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless' or 'pool'.
+-- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless', 'in_hand' or 'pool'.
 CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
 RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
 DECLARE
@@ -163,7 +164,7 @@ BEGIN
     started AS (
         UPDATE jobs j SET state = 'running', rank = 0, attempts = least(attempts + 1, 4294967295), waited = span(updated, c.now),
             updated = c.now, progress = NULL, lease = c.request, holder = c.session, expiry = (SELECT lease_end FROM q),
-            is_blameless = is_blameless(mode)
+            is_blameless = is_blameless(mode), is_in_hand = mode = 'in_hand'
         WHERE id = ANY ((
             SELECT array_agg(id) FROM (
                 SELECT id, bytes, crashed OR key_until_start AS is_special FROM jobs

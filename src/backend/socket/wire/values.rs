@@ -4,14 +4,14 @@ use super::codec::{Get, In, Out, Put, fields, plain, variants};
 use crate::engine::state::record_layout::{encode_record, parse_record};
 use crate::model::{
     Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, ChannelSide, Codec, Condition, Counts,
-    Cursor, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule, GroupStatus,
-    HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo, LeaseToken, Limits,
-    LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest, PendingPush, PoolEnd,
-    PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress, Pushed, QueueId, QueueInfo,
-    QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record, RequestId, Retention, Sample, Schedule,
-    ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, SizeLimits, Standing, Start, State, Stats,
-    StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Timestamp, Timing, Topic,
-    UniqueKey, Verified, Wait, When, Writer,
+    Cursor, Durability, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule,
+    GroupStatus, HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo,
+    LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest,
+    PendingPush, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress,
+    Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record, RequestId,
+    Retention, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, SizeLimits,
+    Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
+    Ticket, Timestamp, Timing, Topic, UniqueKey, Verified, Wait, When, Writer,
 };
 
 fields! {
@@ -38,7 +38,7 @@ fields! {
     JobOptions { score, priority, start, max_attempts, backoff, time_limit, group, hold, flow }
     NewJob { queue, payload, options, key }
     Ack { token, result, waits_as }
-    TakeRequest { queue, mode, max, as_receiver, wait }
+    TakeRequest { queue, mode, max, as_receiver, wait, confirms; decoded }
     TakenJob { token, record, max_attempts, payload }
     Cursor { state, lane, rank, id }
     PageRequest { state, after, is_reversed, max }
@@ -57,6 +57,7 @@ fields! {
 }
 
 variants! {
+    Durability { 0 ProcessCrash, 1 Accepted, 2 PowerLoss }
     Codec { 0 Bincode, 1 Json }
     Encoding { 0 Bincode(shape), 1 Json }
     State { 0 Ready, 1 Scheduled, 2 Running, 3 Completed, 4 Failed, 5 Cancelled, 6 Waiting }
@@ -70,7 +71,7 @@ variants! {
     Pushed { 0 New(id), 1 Duplicate(id) }
     SendMode { 0 Buffered(wait), 1 TryRendezvous }
     SendOutcome { 0 Stored(id), 1 NobodyWaiting, 2 Disconnected }
-    TakeMode { 0 Pop, 1 DeferredPop, 2 Lease, 3 UnconfirmedLease, 4 UntilSettled, 5 Blameless }
+    TakeMode { 0 Pop, 1 Lease, 2 UnconfirmedLease, 3 UntilSettled, 4 Blameless, 5 InHand }
     TakeOutcome<TakenJobs> { 0 Taken(jobs), 1 Nothing, 2 Ended }
     HistoryRequest { 0 Recent, 1 Minutes(queue, span) }
     Ending { 0 Finished, 1 Stopped }

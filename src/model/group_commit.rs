@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const MAX_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
-pub(in crate::storage) struct GroupCommit {
+pub(crate) struct GroupCommit {
     /// Threads that have asked for a sync since the last one started.
     arrived: usize,
     /// Those that the last sync served, and those that came during it.
@@ -19,7 +19,7 @@ pub(in crate::storage) struct GroupCommit {
 }
 
 /// A sync under way.
-pub(in crate::storage) struct RunningSync {
+pub(crate) struct RunningSync {
     threads: usize,
     at: Instant,
 }

@@ -13,7 +13,7 @@ use super::errands::{Errand, Errands};
 use super::interface::Backend;
 use super::waiting::waker_from;
 use super::watches::{Awaiter, Listener};
-use crate::model::{Deadline, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic};
+use crate::model::{Deadline, Result, Settlement, TakeOutcome, TakeRequest, TakenJobs, Topic};
 
 /// How long the take of a dropped future waits for another that asks for the same. So a loop around
 /// `select!` gets its jobs in order, even if each take is slower than its timeout.
@@ -24,13 +24,13 @@ const ADOPTION_TIME: Duration = Duration::from_millis(20);
 const COLLECTION_TIME: Duration = Duration::from_millis(100);
 
 /// Jobs that are taken and not delivered yet. Dropping it gives them back with their attempts.
-pub(crate) struct InHand {
+pub(crate) struct Undelivered {
     pub jobs: TakenJobs,
     /// `None` if they are delivered in the poll that took them.
     errands: Option<Errands>,
 }
 
-impl InHand {
+impl Undelivered {
     pub fn new(jobs: TakenJobs, errands: &Errands) -> Self {
         Self { jobs, errands: Some(errands.clone()) }
     }
@@ -46,7 +46,7 @@ impl InHand {
     }
 }
 
-impl Drop for InHand {
+impl Drop for Undelivered {
     #[inline]
     fn drop(&mut self) {
         if let Some(errands) = self.errands.as_ref().filter(|_| !self.jobs.is_empty()) {
@@ -60,7 +60,7 @@ fn release(jobs: &TakenJobs) -> impl Fn(&dyn Backend) -> Result<()> + use<> {
     move |backend| backend.settle(&claims).map(drop)
 }
 
-type Taken = Result<TakeOutcome<InHand>>;
+type Taken = Result<TakeOutcome<Undelivered>>;
 
 /// What a helper thread has taken. Its jobs are given back unless it is opened in time.
 struct Parcel {
@@ -103,8 +103,8 @@ impl Parcel {
 }
 
 fn give_back(content: &mut Option<Content>) {
-    if let Some(Content::Taken(Ok(TakeOutcome::Taken(in_hand)))) = content
-        && let Some(errand) = in_hand.give_back("returning the jobs of an idle future")
+    if let Some(Content::Taken(Ok(TakeOutcome::Taken(undelivered)))) = content
+        && let Some(errand) = undelivered.give_back("returning the jobs of an idle future")
     {
         *content = Some(Content::GivingBack(errand));
     }
@@ -137,16 +137,18 @@ impl Takes {
         if request.max == 1
             && let Some(taken) = errands.try_now(|backend| backend.take(request))
         {
-            return Ok(taken?.map(|jobs| InHand { jobs, errands: None }));
+            return Ok(taken?.map(|jobs| Undelivered { jobs, errands: None }));
         }
-        // Until its future has it, the job must stay in the store.
-        let mode = if request.mode == TakeMode::Pop { TakeMode::DeferredPop } else { request.mode };
         let mut time = COLLECTION_TIME;
         loop {
             let guard = errands.clone();
             let errand = errands.start(move |backend| {
-                let taken = backend.take(TakeRequest { mode, ..request });
-                Parcel::new(taken.map(|taken| taken.map(|jobs| InHand::new(jobs, &guard))), backend, time)
+                let taken = backend.take(request);
+                Parcel::new(
+                    taken.map(|taken| taken.map(|jobs| Undelivered::new(jobs, &guard))),
+                    backend,
+                    time,
+                )
             });
             if let Some(taken) =
                 (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await
@@ -160,7 +162,9 @@ impl Takes {
     #[inline]
     fn adopt(&self, request: TakeRequest) -> Option<Errand<Parcel>> {
         let is_alike = |other: &TakeRequest| {
-            (other.queue, other.mode) == (request.queue, request.mode) && other.max <= request.max
+            (other.queue, other.mode) == (request.queue, request.mode)
+                && other.max <= request.max
+                && request.confirms.is_none_or(|message| other.confirms == Some(message))
         };
         let mut orphans = self.has_had_any.load(Relaxed).then(|| self.orphans.lock())?;
         let index = orphans.iter().position(|orphan| is_alike(&orphan.request))?;
