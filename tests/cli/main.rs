@@ -5,6 +5,7 @@
 mod conventions;
 mod flows;
 mod input;
+mod kills;
 mod live_store;
 mod managing;
 mod operating;

@@ -49,7 +49,6 @@ fn kills_cost_no_attempt() {
         assert_eq!(run.next_line(), "a 1\n");
         run.signal(Signal::KILL);
         run.0.wait().unwrap();
-        std::fs::write(sandbox.path("gate"), "\n").unwrap();
     }
     std::fs::write(sandbox.path("done"), "").unwrap();
     assert_eq!(sandbox.pipe("a\n", line).ok(), "a 1\n");

@@ -11,8 +11,9 @@ use super::RunnerArgs;
 use super::child::Ending;
 use super::process_group::{ProcessGroup, job_time};
 use super::record::Record;
-use super::signals::KILL_REASON;
 
+/// `cancel --kill` gives this as its reason, and whoever runs the job looks for it.
+pub const KILL_REASON: &str = "cancelled with --kill";
 /// The time between SIGTERM and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
 

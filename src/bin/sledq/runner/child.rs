@@ -13,6 +13,7 @@ use rustix::process::Signal;
 use sledq::JobId;
 
 use super::capture::{Capture, Stream};
+use super::leftovers::{EarlierAttempt, JOB_VARIABLE, ORIGIN_VARIABLE};
 use super::process_group::ProcessGroup;
 
 /// A process that left the group can hold the pipes open, so a kill may not wake the reader.
@@ -33,6 +34,8 @@ pub struct Invocation {
     pub stdin: Option<Vec<u8>>,
     pub id: JobId,
     pub attempt: u32,
+    pub origin: String,
+    pub earlier_attempt: Option<EarlierAttempt>,
 }
 
 impl Invocation {
@@ -43,11 +46,13 @@ impl Invocation {
             Ok(None) => return Ok(Ending::Unfit("the payload names no program".to_owned())),
             Err(reason) => return Ok(Ending::Unfit(reason.clone())),
         };
+        self.earlier_attempt.iter().for_each(|earlier| earlier.kill(process_group));
         // Nothing here rules out `posix_spawn`, which is far faster than a fork.
         let spawned = process_group.spawn(
             Command::new(program)
                 .args(arguments)
-                .env("SLEDQ_JOB_ID", self.id.to_string())
+                .env(JOB_VARIABLE, self.id.to_string())
+                .env(ORIGIN_VARIABLE, &self.origin)
                 .env("SLEDQ_ATTEMPT", self.attempt.to_string())
                 .stdin(if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
                 .stdout(Stdio::piped())

@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::child::Invocation;
 use super::events::{Event, Events};
 use super::in_order::{InOrder, MAX_WAITING};
+use super::leftovers::Leftovers;
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::threads::{Report, Runners, Task, spawn};
@@ -29,6 +30,7 @@ pub struct Dispatcher<'a> {
     queue: &'a UntypedQueue,
     events: &'a Events,
     runners: Runners,
+    leftovers: Leftovers,
     progress: Reporter,
     in_order: Option<InOrder>,
     /// Those whose outcomes are not stored yet.
@@ -62,6 +64,7 @@ impl<'a> Dispatcher<'a> {
             queue,
             events,
             runners: Runners::new(events.sender.clone()),
+            leftovers: Leftovers::find(queue.store()),
             progress: Reporter::new(!plan.flags.no_progress),
             in_order: plan.printing.keep_order.then(|| InOrder::new(events.sender.clone())).transpose()?,
             plan,
@@ -213,6 +216,7 @@ impl<'a> Dispatcher<'a> {
         }
         let (id, plan) = (job.id(), &self.plan);
         let number = if plan.run.is_some() { job.score() } else { u64::from(id).cast_signed() };
+        let earlier_attempt = self.leftovers.take(self.queue.store(), id)?;
         let jobs = self.take_rest(job)?;
         let inputs = self
             .runners
@@ -237,6 +241,8 @@ impl<'a> Dispatcher<'a> {
                 stdin: plan.feeds_stdin.then(|| [inputs[0].whole().as_encoded_bytes(), b"\n"].concat()),
                 id,
                 attempt: attempt.number,
+                origin: self.leftovers.origin(),
+                earlier_attempt,
             },
             process_group: attempt.process_group.clone(),
             capture: Capture::new(tag, plan.printing.line_buffer, kept_bytes, self.progress.bar.clone()),

@@ -7,11 +7,13 @@ mod child;
 mod dispatch;
 mod events;
 mod in_order;
+mod leftovers;
 mod process_group;
 mod progress;
 pub mod record;
 mod signals;
 mod threads;
+mod watchdog;
 
 use std::ffi::OsStr;
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -19,10 +21,10 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
+pub use self::attempt::KILL_REASON;
 pub use self::dispatch::Dispatcher;
 pub use self::events::{Event, Events};
 pub use self::progress::Summary;
-pub use self::signals::KILL_REASON;
 pub use self::threads::spawn;
 use crate::args;
 use crate::exit::{CommandError, Result};

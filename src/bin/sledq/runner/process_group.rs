@@ -6,10 +6,19 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, test_kill_process_group, waitid,
+    waitpid,
+};
 
-/// Leaders that are not reaped, so that their numbers cannot be another's.
-static LEADERS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+use super::watchdog;
+
+/// The end of a whole group cannot be awaited.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+/// Leaders that are not reaped, so that their numbers cannot be another's. Each keeps its index, which is its row in
+/// the watchdog's table.
+static LEADERS: Mutex<Vec<Option<Pid>>> = Mutex::new(Vec::new());
 /// Held for reading to start or reap a leader. It keeps how long all groups have been frozen.
 static GATE: RwLock<Duration> = RwLock::new(Duration::ZERO);
 
@@ -31,7 +40,23 @@ impl AllGroups {
     }
 
     pub fn signal(&self, signal: Signal) {
-        LEADERS.lock().iter().for_each(|&leader| send(leader, signal));
+        LEADERS.lock().iter().flatten().for_each(|&leader| send(leader, signal));
+    }
+
+    /// Waits up to `limit` for all groups to end. It reaps their leaders, so this process must end next.
+    pub fn await_end(&self, limit: Duration) {
+        let leaders = LEADERS.lock().clone();
+        for leader in leaders.into_iter().flatten() {
+            while self.since.elapsed() < limit {
+                // It fails once the leader is reaped.
+                let _ = waitpid(Some(leader), WaitOptions::NOHANG);
+                if test_kill_process_group(leader).is_err() {
+                    replace_leader(Some(leader), None);
+                    break;
+                }
+                std::thread::sleep(LOOK_AGAIN);
+            }
+        }
     }
 }
 
@@ -59,7 +84,7 @@ impl ProcessGroup {
         let (_gate, mut state) = (GATE.read(), self.0.lock());
         let child = state.last_signal.is_none().then(|| command.spawn()).transpose()?;
         state.leader = child.as_ref().map(Pid::from_child);
-        LEADERS.lock().extend(state.leader);
+        replace_leader(None, state.leader);
         Ok(child)
     }
 
@@ -72,6 +97,10 @@ impl ProcessGroup {
             state.had_exited = matches!(waitid(WaitId::Pid(leader), options), Ok(Some(_)));
         }
         send(leader, signal);
+    }
+
+    pub fn was_signalled(&self) -> bool {
+        self.0.lock().last_signal.is_some()
     }
 
     pub fn was_killed(&self) -> bool {
@@ -88,10 +117,20 @@ impl ProcessGroup {
             send(leader, Signal::KILL);
         }
         state.leader = None;
-        LEADERS.lock().retain(|&other| other != leader);
+        replace_leader(Some(leader), None);
         exited?;
         child.wait().map(|status| Some(status).filter(|_| state.last_signal.is_none() || state.had_exited))
     }
+}
+
+fn replace_leader(old: Option<Pid>, new: Option<Pid>) {
+    let mut leaders = LEADERS.lock();
+    let row = leaders.iter().position(|&leader| leader == old).unwrap_or(leaders.len());
+    match leaders.get_mut(row) {
+        Some(leader) => *leader = new,
+        None => leaders.push(new),
+    }
+    watchdog::set_row(row, new);
 }
 
 fn send(group: Pid, signal: Signal) {

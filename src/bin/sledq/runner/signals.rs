@@ -10,13 +10,12 @@ use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGTTIN, SIGTTOU};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
+use super::attempt::GRACE;
 use super::events::Event;
 use super::process_group::AllGroups;
 use super::threads::spawn;
 use crate::exit::{CommandError, Result};
 
-/// `cancel --kill` gives this as its reason, and whoever runs the job looks for it.
-pub const KILL_REASON: &str = "cancelled with --kill";
 /// A closed terminal, `Ctrl-\` and `Ctrl-Z`.
 const PASSED_ON: [Signal; 3] = [Signal::HUP, Signal::QUIT, Signal::TSTP];
 
@@ -53,6 +52,10 @@ fn take_over() -> io::Result<Signals> {
 fn share_fate(signal: Signal) {
     let groups = AllGroups::freeze();
     groups.signal(signal);
+    if signal != Signal::TSTP {
+        // They get time to clean up, since the watchdog kills what outlives this process.
+        groups.await_end(GRACE);
+    }
     // It fails only for a signal that it does not know.
     let _ = emulate_default_handler(signal.as_raw());
     groups.signal(Signal::CONT);
