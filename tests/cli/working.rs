@@ -173,3 +173,23 @@ fn a_job_that_outlives_its_owner_is_not_started_twice() {
     work.signal(Signal::INT);
     work.finish().ends(130, "2 jobs completed");
 }
+
+#[test]
+fn a_stalled_reader_of_stderr_holds_up_neither_a_time_limit_nor_an_interrupt() {
+    let sandbox = Sandbox::new();
+    let store = sandbox.serve();
+    sandbox.ok("push s q loud quiet --attempts 1");
+    sandbox.ok("push s q slow --attempts 1 --time-limit 1s");
+    sandbox.make_gate();
+    let events = store.events(16);
+    let mut work = sandbox.start(
+        "work s q -j 3 $ case $(cat) in loud) seq 100000 >&2;; quiet) cat gate; false;; slow) exec sleep 60;; esac",
+    );
+    work.next_message();
+    // Now `quiet` fails, and the message about that has to wait.
+    sandbox.write("gate", "");
+    (0..2).for_each(|_| await_event(&events, EventKind::Failed));
+    work.signal(Signal::TERM);
+    await_event(&events, EventKind::Completed);
+    assert_eq!(work.0.wait().unwrap().code(), Some(130));
+}

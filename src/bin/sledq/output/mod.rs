@@ -5,6 +5,7 @@
 mod escape;
 pub mod job;
 mod listing;
+pub mod stderr;
 mod table;
 
 use std::fmt::Display;
@@ -35,7 +36,7 @@ pub fn json_line(value: &impl Serialize) -> Result<String> {
 
 pub fn note(message: impl Display) {
     // If standard error is gone, there is nowhere left to say so.
-    let _ = io::stderr().write_all(format!("{}\n", escape(&message.to_string())).as_bytes());
+    let _ = stderr::Stderr::lock().write_all(format!("{}\n", escape(&message.to_string())).as_bytes());
 }
 
 /// Says what a command did: as data if `json` is set, and otherwise as a message.

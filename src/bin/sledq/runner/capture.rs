@@ -7,6 +7,7 @@ use indicatif::ProgressBar;
 use tempfile::SpooledTempFile;
 
 use super::record::Kept;
+use crate::output::stderr::Stderr;
 
 /// Output beyond this waits in a temporary file.
 const MAX_MEMORY_BYTES: usize = 1 << 20;
@@ -92,7 +93,7 @@ impl Capture {
             for &stream in streams {
                 let (waiting, tag) = (&mut self.streams[stream as usize].waiting, self.tag.as_deref());
                 if stream == Stream::Stderr {
-                    let mut print = || drain(waiting, tag, io::stderr().lock());
+                    let mut print = || drain(waiting, tag, Stderr::lock());
                     if has_bar && !is_on_screen { bar.suspend(print) } else { print() }?;
                 } else if let Some(last) = drain(waiting, tag, &mut stdout)? {
                     LINE_IS_OPEN.store(last != b'\n', Relaxed);

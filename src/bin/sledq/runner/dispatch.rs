@@ -65,7 +65,7 @@ impl<'a> Dispatcher<'a> {
             events,
             runners: Runners::new(events.sender.clone()),
             leftovers: Leftovers::find(queue.store()),
-            progress: Reporter::new(!plan.flags.no_progress),
+            progress: Reporter::new(!plan.flags.no_progress)?,
             in_order: plan.printing.keep_order.then(|| InOrder::new(events.sender.clone())).transpose()?,
             plan,
             attempts: HashMap::new(),

@@ -4,11 +4,13 @@ use std::fmt::{self, Display};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, Sender};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
 use super::attempt::{Attempt, Outcome};
 use super::capture::{LINE_IS_OPEN, PRINTING};
+use super::threads::spawn;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count, note, print};
 
@@ -50,11 +52,15 @@ impl Display for Tally {
 pub struct Reporter {
     pub bar: ProgressBar,
     tally: Tally,
+    /// A thread writes them, so that a slow reader holds up no time limit.
+    notes: Sender<String>,
+    /// It disconnects once that thread has ended.
+    notes_are_written: Receiver<()>,
 }
 
 impl Reporter {
     /// The bar stays hidden unless standard error is a terminal.
-    pub fn new(is_wanted: bool) -> Self {
+    pub fn new(is_wanted: bool) -> Result<Self> {
         let bar = if is_wanted { ProgressBar::new(0) } else { ProgressBar::hidden() };
         if let Ok(style) = ProgressStyle::with_template(TEMPLATE)
             && !bar.is_hidden()
@@ -65,7 +71,16 @@ impl Reporter {
             }));
             bar.enable_steady_tick(REDRAW);
         }
-        Self { bar, tally: Tally::default() }
+        let ((notes, unwritten), (is_writing, notes_are_written), their_bar) =
+            (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0), bar.clone());
+        spawn(move || {
+            for message in unwritten {
+                // The dispatcher asks even a hidden bar, so that is not held while a pipe waits for its reader.
+                if their_bar.is_hidden() { note(message) } else { their_bar.suspend(|| note(message)) }
+            }
+            drop(is_writing);
+        })?;
+        Ok(Self { bar, tally: Tally::default(), notes, notes_are_written })
     }
 
     pub fn record(
@@ -96,12 +111,15 @@ impl Reporter {
     }
 
     pub fn finish(self, was_interrupted: bool, failure: Option<CommandError>) -> Summary {
+        drop(self.notes);
+        let _ = self.notes_are_written.recv();
         self.bar.finish_and_clear();
         Summary { tally: self.tally, was_interrupted, failure }
     }
 
     pub fn note(&self, message: impl Display) {
-        self.bar.suspend(|| note(message));
+        // The thread lives as long as this sender.
+        let _ = self.notes.send(message.to_string());
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use rustix::process::Signal;
@@ -14,19 +15,33 @@ use super::attempt::GRACE;
 use super::events::Event;
 use super::process_group::AllGroups;
 use super::threads::spawn;
-use crate::exit::{CommandError, Result};
+use crate::exit::{CommandError, Result, Status};
+use crate::output::stderr::stop_waiting_for_reader;
 
 /// A closed terminal, `Ctrl-\` and `Ctrl-Z`.
 const PASSED_ON: [Signal; 3] = [Signal::HUP, Signal::QUIT, Signal::TSTP];
+/// This long after the second interrupt the process ends, even if it is stuck on a frozen terminal or server.
+const LAST_RESORT: Duration = Duration::from_secs(15);
 
 pub fn listen(events: Sender<Event>) -> Result<()> {
     let mut signals =
         take_over().map_err(|cause| CommandError::new(format!("cannot listen for Ctrl-C: {cause}")))?;
     spawn(move || {
+        let mut interrupts = 0_u64;
         for number in signals.forever() {
-            match PASSED_ON.into_iter().find(|signal| signal.as_raw() == number) {
-                Some(signal) => share_fate(signal),
-                None => Event::Interrupted.send(&events),
+            if let Some(signal) = PASSED_ON.into_iter().find(|signal| signal.as_raw() == number) {
+                share_fate(signal);
+                continue;
+            }
+            stop_waiting_for_reader();
+            Event::Interrupted.send(&events);
+            interrupts += 1;
+            if interrupts == 2 {
+                // Without the thread, the dispatcher still ends by itself in nearly every case.
+                let _ = spawn(|| {
+                    std::thread::sleep(LAST_RESORT);
+                    std::process::exit(Status::Interrupted as i32);
+                });
             }
         }
     })
