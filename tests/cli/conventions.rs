@@ -41,7 +41,7 @@ fn control_characters_reach_no_table_or_metric() {
 fn a_closed_pipe_ends_a_command_quietly() {
     let sandbox = Sandbox::new();
     sandbox.ok("push s q a b");
-    for line in ["export s", "list s q", "stats s", "completions bash", "work s q -- cat"] {
+    for line in ["export s", "list s q", "stats s", "completions bash", "work s q -j 2 -- cat"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = sandbox.command(line).stdout(writer).output().unwrap();

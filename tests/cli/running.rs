@@ -97,7 +97,29 @@ fn a_closed_pipe_ends_a_job_that_prints_for_ever() {
     let mut run = sandbox.start("run s --queue q --line-buffer -- yes ::: a");
     assert_eq!(run.next_line(), "a\n");
     drop(run.0.stdout.take());
-    assert_eq!((run.finish().code, sandbox.count("ready")), (Some(0), 1));
+    assert_eq!((run.finish().code, sandbox.count("ready")), (Some(141), 1));
+}
+
+#[test]
+fn a_closed_pipe_is_no_success_while_work_is_left() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a b c");
+    for (line, code) in [
+        ("run s -j 1 -- echo ::: a b c", 141),
+        ("run s --queue then --then true -- echo ::: a", 141),
+        ("run s --queue last --then yes -- true ::: a", 141),
+        ("work s q -j 1 --until-finished -- cat", 141),
+        ("work s q -j 2 --until-finished -- cat", 0),
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(
+            sandbox.command(line).stdout(writer).output().unwrap().status.code(),
+            Some(code),
+            "{line}"
+        );
+    }
+    assert_eq!(sandbox.ok("run s -k -- echo ::: a b c"), "b\nc\n");
 }
 
 #[test]

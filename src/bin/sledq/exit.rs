@@ -24,11 +24,13 @@ pub enum Status {
     Busy = 5,
     Damaged = 6,
     Interrupted = 130,
+    /// The output was closed with work left. A shell gives this code to a process that SIGPIPE has ended.
+    CutShort = 141,
 }
 
 #[derive(Debug)]
 pub enum CommandError {
-    /// The reader of standard output has seen enough, which is no error.
+    /// The reader of standard output has seen enough, which is no error unless work is left.
     ClosedPipe,
     Error {
         status: Status,

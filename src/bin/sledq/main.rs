@@ -34,7 +34,7 @@ Examples:
 
 Exit codes:
   0 done  1 error  2 wrong usage  3 jobs failed  4 nothing to pop
-  5 store in use  6 store damaged  130 interrupted"
+  5 store in use  6 store damaged  130 interrupted  141 output closed with jobs left"
 )]
 struct Cli {
     #[command(subcommand)]

@@ -114,7 +114,7 @@ impl Reporter {
         drop(self.notes);
         let _ = self.notes_are_written.recv();
         self.bar.finish_and_clear();
-        Summary { tally: self.tally, was_interrupted, failure }
+        Summary { tally: self.tally, was_interrupted, failure, has_more: false }
     }
 
     pub fn note(&self, message: impl Display) {
@@ -129,6 +129,8 @@ pub struct Summary {
     pub was_interrupted: bool,
     /// The first thing that went wrong with the run itself.
     pub failure: Option<CommandError>,
+    /// There is work that is not in the queue yet.
+    pub has_more: bool,
 }
 
 impl Summary {
@@ -137,7 +139,16 @@ impl Summary {
         // A thread that the run gave up on may hold standard output for good.
         let json = json && PRINTING.load(Relaxed) == 0;
         match self.failure {
-            Some(CommandError::ClosedPipe) if self.tally.failed > 0 => return Ok(Status::JobsFailed),
+            Some(CommandError::ClosedPipe) => {
+                let counts = queue.stats()?.counts;
+                return Ok(if counts.failed + self.tally.failed > 0 {
+                    Status::JobsFailed
+                } else if counts.unfinished() > 0 || self.has_more {
+                    Status::CutShort
+                } else {
+                    Status::Done
+                });
+            }
             Some(failure) => return Err(failure),
             None if json && LINE_IS_OPEN.load(Relaxed) => print("\n")?,
             None => {}

@@ -178,8 +178,9 @@ impl Run {
         match feeding.try_recv() {
             Ok(Ok(known)) => summary.tally.known = Some(known),
             Ok(Err(failure)) => summary.failure = summary.failure.or(Some(failure)),
-            Err(_) => {}
+            Err(_) => summary.has_more = true,
         }
+        summary.has_more |= self.then.is_some();
         Ok(summary)
     }
 

@@ -57,15 +57,16 @@ impl FinalStep {
             Dispatcher::new(run.plan(&template, Until::Finished, Printing::AS_IT_COMES), &queue, events)?
                 .run();
         match summary.failure {
-            Some(failure) => Err(failure),
-            None if summary.was_interrupted => Ok(Status::Interrupted),
-            None if queue.stats()?.counts.failed > 0 => {
+            Some(failure @ CommandError::Error { .. }) => Err(failure),
+            _ if summary.was_interrupted => Ok(Status::Interrupted),
+            _ if queue.stats()?.counts.unfinished() > 0 => Ok(Status::CutShort),
+            _ if queue.stats()?.counts.failed > 0 => {
                 note(format_args!(
                     "the final step has failed; see `sledq log --queue {name}`, and run again with --retry-failed"
                 ));
                 Ok(Status::JobsFailed)
             }
-            None => Ok(Status::Done),
+            _ => Ok(Status::Done),
         }
     }
 }
