@@ -131,6 +131,20 @@ fn it_halts_after_so_many_failures_and_can_go_on() {
 }
 
 #[test]
+fn halting_takes_the_forms_of_gnu_parallel() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run s -j 1 --halt soon,fail=2 -- false ::: a b c d").ends(3, "halted after 2 failures");
+    sandbox.make_gate();
+    let script = "case {} in slow) exec sleep 60 >gate;; *) : <gate; false;; esac";
+    let ran =
+        sandbox.pipe("slow\nbad\nlater\n", &format!("run s --queue q -j 2 --halt now,fail=1 $ {script}"));
+    ran.ends(3, "0 jobs completed, 1 failed, 0 retried, 1 put back");
+    assert_eq!(sandbox.count("ready"), 2);
+    sandbox.run("run s --halt now,success=1 -- false ::: a").ends(2, "now,fail=N");
+    assert!(sandbox.ok("run --help").contains("GNU parallel reads 2 as now,fail=1"));
+}
+
+#[test]
 fn a_dry_run_prints_what_is_left_and_changes_nothing() {
     let sandbox = Sandbox::new();
     assert_eq!(

@@ -15,7 +15,7 @@ use super::leftovers::Leftovers;
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::threads::{Report, Runners, Task, spawn};
-use super::{Plan, Until};
+use super::{Halt, Plan, Until};
 use crate::exit::{CommandError, Result};
 use crate::output::{count, escape, note};
 use crate::template::{Context, Input};
@@ -286,7 +286,7 @@ impl<'a> Dispatcher<'a> {
             Event::Fed => (self.plan.until, self.is_watching) = (Until::Finished, false),
             Event::Interrupted if self.was_interrupted => {
                 self.give_up_at.get_or_insert_with(|| Instant::now() + LAST_WAIT);
-                self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()).for_each(Attempt::abort);
+                self.abort_running();
             }
             Event::Interrupted => {
                 (self.was_interrupted, self.is_taking) = (true, false);
@@ -322,14 +322,17 @@ impl<'a> Dispatcher<'a> {
 
     fn count_failure(&mut self) {
         self.failed_commands += 1;
-        if self
-            .plan
-            .run
-            .and_then(|rules| rules.halt_after)
-            .is_some_and(|max| max.get() == self.failed_commands)
-        {
+        let halt = self.plan.run.map_or(Halt::Never, |rules| rules.halt);
+        if matches!(halt, Halt::Soon(max) | Halt::Now(max) if max.get() == self.failed_commands) {
             (self.is_taking, self.has_halted) = (false, true);
+            if matches!(halt, Halt::Now(_)) {
+                self.abort_running();
+            }
         }
+    }
+
+    fn abort_running(&mut self) {
+        self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()).for_each(Attempt::abort);
     }
 
     fn settle(&mut self, Report { id, mut ending, record, mut capture }: Report) -> Result<()> {

@@ -6,6 +6,7 @@ mod capture;
 mod child;
 mod dispatch;
 mod events;
+mod halt;
 mod in_order;
 mod leftovers;
 mod process_group;
@@ -16,7 +17,7 @@ mod threads;
 mod watchdog;
 
 use std::ffi::OsStr;
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
@@ -24,6 +25,7 @@ use clap::{Args, value_parser};
 pub use self::attempt::KILL_REASON;
 pub use self::dispatch::Dispatcher;
 pub use self::events::{Event, Events};
+pub use self::halt::Halt;
 pub use self::progress::Summary;
 pub use self::threads::spawn;
 use crate::args;
@@ -109,8 +111,7 @@ impl Printing {
 #[derive(Clone, Copy)]
 pub struct RunRules {
     pub inputs_per_command: NonZeroUsize,
-    /// Start no more once this many commands have failed.
-    pub halt_after: Option<NonZeroU64>,
+    pub halt: Halt,
     /// How much of each output stream goes into the log.
     pub kept_bytes: usize,
 }

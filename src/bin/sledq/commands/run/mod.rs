@@ -8,7 +8,7 @@ mod ownership;
 mod then;
 
 use std::ffi::OsString;
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,9 @@ use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
-use crate::runner::{Dispatcher, Event, Events, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn};
+use crate::runner::{
+    Dispatcher, Event, Events, Halt, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn,
+};
 use crate::template::Template;
 
 pub const DEFAULT_QUEUE: &str = "run";
@@ -62,9 +64,10 @@ pub struct Run {
     /// Also redo the inputs that failed before
     #[arg(long)]
     retry_failed: bool,
-    /// Start no more commands once this many have failed
-    #[arg(long, value_name = "N")]
-    halt: Option<NonZeroU64>,
+    /// After N failures, soon,fail=N starts no more commands, and now,fail=N also stops those that
+    /// are running. A bare N is soon,fail=N, whereas GNU parallel reads 2 as now,fail=1
+    #[arg(long, value_name = "WHEN", default_value = "never")]
+    halt: Halt,
     /// Run this once all inputs have succeeded. It is split at spaces and quotes, with no shell
     #[arg(long, value_name = "COMMAND", value_parser = FinalStep::parse)]
     then: Option<FinalStep>,
@@ -185,11 +188,8 @@ impl Run {
     }
 
     fn plan<'a>(&'a self, template: &'a Template, until: Until, printing: Printing) -> Plan<'a> {
-        let rules = RunRules {
-            inputs_per_command: self.max_args,
-            halt_after: self.halt,
-            kept_bytes: self.keep_output,
-        };
+        let rules =
+            RunRules { inputs_per_command: self.max_args, halt: self.halt, kept_bytes: self.keep_output };
         Plan { flags: &self.flags, template, feeds_stdin: false, until, printing, run: Some(rules) }
     }
 }
