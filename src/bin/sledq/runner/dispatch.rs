@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use sledq::{AnyPayload, Claim, JobId, UntypedQueue};
 
 use super::attempt::{Attempt, GRACE, Outcome};
+use super::capacity::Capacity;
 use super::capture::Capture;
 use super::child::Invocation;
 use super::events::{Event, Events};
-use super::in_order::{InOrder, MAX_WAITING};
+use super::in_order::InOrder;
 use super::leftovers::Leftovers;
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
@@ -35,7 +36,7 @@ pub struct Dispatcher<'a> {
     in_order: Option<InOrder>,
     /// Those whose outcomes are not stored yet.
     attempts: HashMap<JobId, Attempt>,
-    max_running: usize,
+    capacity: Capacity,
     running: usize,
     /// Slots that have been used and are free again.
     free_slots: BTreeSet<usize>,
@@ -59,7 +60,18 @@ impl<'a> Dispatcher<'a> {
         if queue.stats()?.paused {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
         }
-        let max_running = plan.flags.jobs.or_else(|| std::thread::available_parallelism().ok());
+        let wanted = plan
+            .flags
+            .jobs
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get);
+        let capacity = Capacity::for_jobs(wanted);
+        if capacity.running < wanted {
+            note(format_args!(
+                "the limit on open files allows {} at once, not {wanted}; raise it with `ulimit -n`",
+                count(capacity.running as u64, "job")
+            ));
+        }
         Ok(Self {
             queue,
             events,
@@ -69,7 +81,7 @@ impl<'a> Dispatcher<'a> {
             in_order: plan.printing.keep_order.then(|| InOrder::new(events.sender.clone())).transpose()?,
             plan,
             attempts: HashMap::new(),
-            max_running: max_running.map_or(1, NonZeroUsize::get),
+            capacity,
             running: 0,
             free_slots: BTreeSet::new(),
             failed_commands: 0,
@@ -149,8 +161,8 @@ impl<'a> Dispatcher<'a> {
     fn start_jobs(&mut self) -> Result<Option<Instant>> {
         let mut next_start = None;
         while self.is_taking
-            && self.running < self.max_running
-            && self.attempts.len() < self.max_running.saturating_add(MAX_WAITING)
+            && self.running < self.capacity.running
+            && self.attempts.len() < self.capacity.running + self.capacity.waiting
         {
             let pause = self.pause_for_rate();
             if !pause.is_zero() {
@@ -197,10 +209,21 @@ impl<'a> Dispatcher<'a> {
 
     /// `first` and the jobs that share its command.
     fn take_rest(&self, first: Claim<AnyPayload>) -> Result<Vec<Claim<AnyPayload>>> {
-        let (score, mut jobs) = (first.score(), vec![first]);
-        while jobs.len() < self.plan.run.map_or(1, |rules| rules.inputs_per_command.get()) {
+        let (max, template) =
+            (self.plan.run.map_or(1, |rules| rules.inputs_per_command.get()), self.plan.template);
+        if max == 1 {
+            return Ok(vec![first]);
+        }
+        // The inputs may have been grouped under a higher limit. Two parts would share their `{#}`.
+        let room = if template.has_number() { usize::MAX } else { template.room_for_inputs() };
+        let size = |job: &Claim<AnyPayload>| {
+            Input::of_job(job.id(), job).map_or(0, |input| template.size_of(&input))
+        };
+        let (score, mut bytes, mut jobs) = (first.score(), size(&first), vec![first]);
+        while jobs.len() < max {
             let Some(job) = self.take()? else { break };
-            if job.score() != score {
+            bytes += size(&job);
+            if job.score() != score || bytes > room {
                 job.release()?;
                 break;
             }

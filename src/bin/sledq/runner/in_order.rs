@@ -10,9 +10,6 @@ use super::events::Event;
 use super::threads::{Report, spawn};
 use crate::exit::Result;
 
-/// Each may hold two temporary files open. Beyond this many, no command starts until the slow one has ended.
-pub const MAX_WAITING: usize = 256;
-
 pub struct InOrder {
     waiting: BTreeMap<(i64, JobId), Report>,
     /// The numbers of commands that failed, and keep their turns for their next attempts.

@@ -2,6 +2,7 @@
 //! [threads] start a [child] process for each.
 
 mod attempt;
+mod capacity;
 mod capture;
 mod child;
 mod dispatch;

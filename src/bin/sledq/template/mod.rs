@@ -3,6 +3,7 @@
 mod input;
 mod placeholder;
 pub mod shell;
+mod size;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -74,6 +75,10 @@ impl Template {
 
     pub fn has_placeholder(&self) -> bool {
         self.words.iter().flatten().any(|piece| !matches!(piece, Piece::Text(_)))
+    }
+
+    pub fn has_number(&self) -> bool {
+        self.words.iter().flatten().any(|piece| matches!(piece, Piece::Number))
     }
 
     pub fn or_input_last(mut self) -> Self {
