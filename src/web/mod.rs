@@ -16,6 +16,7 @@ mod params;
 mod problem;
 mod retention;
 mod routes;
+mod run_queue;
 mod selection;
 mod views;
 mod visit;

@@ -13,6 +13,7 @@ mod other_users;
 mod peers;
 mod popping;
 mod run_inputs;
+mod run_numbers;
 mod running;
 mod sandbox;
 mod shell_syntax;

@@ -50,6 +50,13 @@ impl Sandbox {
         command
     }
 
+    /// `sledq` is `$0` in the script.
+    pub fn in_shell(&self, script: &str) -> Running {
+        let mut shell = Command::new("bash");
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_sledq")]).current_dir(&self.0);
+        Running(shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
     pub fn start(&self, line: &str) -> Running {
         Running(self.command(line).spawn().unwrap())
     }

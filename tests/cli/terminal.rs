@@ -1,17 +1,8 @@
 //! What the terminal and the parent process do to `work` and its jobs.
 
-use std::process::{Command, Stdio};
-
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
 use crate::sandbox::*;
-
-/// `sledq` is `$0` in the script.
-fn in_shell(sandbox: &Sandbox, script: &str) -> Running {
-    let mut shell = Command::new("bash");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_sledq")]).current_dir(sandbox.path(""));
-    Running(shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
-}
 
 fn with_one_job() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -57,10 +48,8 @@ fn ctrl_z_and_fg_reach_the_jobs() {
 #[test]
 fn it_works_under_nohup_and_with_sigchld_ignored() {
     let sandbox = with_one_job();
-    let work = in_shell(
-        &sandbox,
-        "trap '' HUP CHLD; exec $0 work s q --until-finished -- sh -c 'kill -HUP $PPID $$'",
-    );
+    let work =
+        sandbox.in_shell("trap '' HUP CHLD; exec $0 work s q --until-finished -- sh -c 'kill -HUP $PPID $$'");
     work.finish().ends(0, "1 job completed");
 }
 
@@ -72,7 +61,7 @@ fn a_job_that_reads_the_terminal_fails_at_once() {
         "{} work s q --until-finished -- sh -c 'stty sane </dev/tty; head -n 1 /dev/tty'",
         env!("CARGO_BIN_EXE_sledq")
     );
-    let mut work = in_shell(&sandbox, &format!("exec timeout 60 script -qec \"{work}\" /dev/null"));
+    let mut work = sandbox.in_shell(&format!("exec timeout 60 script -qec \"{work}\" /dev/null"));
     let _keys = work.0.stdin.take();
     assert_eq!(work.finish().code, Some(3));
     assert!(sandbox.ok("show s 1").contains("/dev/tty"));
@@ -96,8 +85,7 @@ fn a_time_limit_holds_beside_the_bar_while_nobody_reads_the_output() {
         "mkfifo begun; {} work s q -j 3 --until-finished -- sh job | (head -c 1; : >begun; cat gate - >/dev/null)",
         env!("CARGO_BIN_EXE_sledq")
     );
-    let mut work =
-        in_shell(&sandbox, &format!("TERM=xterm exec timeout 30 script -qec \"{work}\" /dev/null"));
+    let mut work = sandbox.in_shell(&format!("TERM=xterm exec timeout 30 script -qec \"{work}\" /dev/null"));
     let _keys = work.0.stdin.take();
     assert_eq!(work.finish().code, Some(0));
     assert!(sandbox.ok("list s q --state failed --json").contains("time limit"));

@@ -10,6 +10,8 @@ mod commands;
 mod exit;
 mod input;
 mod output;
+#[path = "../../web/run_queue.rs"]
+mod run_queue;
 mod runner;
 mod template;
 

@@ -7,6 +7,7 @@ use sledq::{JobId, State};
 use super::super::format::jobs;
 use super::super::params::Params;
 use super::super::problem::{Problem, Result};
+use super::super::run_queue::purge_inputs;
 use super::super::selection::{CONDITIONS, Search, next_slice};
 use super::super::visit::Visit;
 use super::{Destination, Question};
@@ -124,16 +125,24 @@ pub fn change(visit: &Visit) -> Result<Destination> {
             let change = |id| match change {
                 JobChange::Retry => store.retry(id),
                 JobChange::Cancel => store.cancel(id),
-                JobChange::Purge => store.purge(id),
+                JobChange::Purge => match store.job(id)? {
+                    Some(job) => purge_inputs(
+                        &store.existing_untyped_queue(job.queue())?,
+                        [Ok(job)].into_iter(),
+                        || store.purge(id),
+                    )?,
+                    None => Ok(false),
+                },
             };
             ids.into_iter().map(|id| change(id).map(u64::from)).sum()
         }
         None => {
-            let mut matching = visit.queue()?.find(search(visit)?.filter);
+            let (queue, filter) = (visit.queue()?, search(visit)?.filter);
+            let mut matching = queue.find(filter.clone());
             match change {
                 JobChange::Retry => matching.retry(),
                 JobChange::Cancel => matching.cancel(),
-                JobChange::Purge => matching.purge(),
+                JobChange::Purge => purge_inputs(&queue, queue.find(filter), || matching.purge())?,
             }
         }
     }?;

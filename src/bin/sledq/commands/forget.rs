@@ -31,8 +31,14 @@ impl Forget {
             let is_of_run = is_of_run(queue)?;
             for key in &self.keys {
                 // Its old job would otherwise count as failed for ever, or be retried beside the new one.
-                if let Some(id) = queue.key_holder(key)?.filter(|_| is_of_run) {
-                    queue.store().purge(id)?;
+                if let Some(id) = queue.key_holder(key)?.filter(|_| is_of_run)
+                    && !queue.store().purge(id)?
+                    && queue.store().job(id)?.is_some()
+                {
+                    let reason =
+                        format!("{key:?} is running as job {id}; wait for it, or use `sledq cancel --kill`");
+                    status = CommandError::new(reason).report();
+                    continue;
                 }
                 if queue.forget_key(key)? {
                     forgotten += 1;

@@ -7,6 +7,7 @@ use crate::args::{self, QueueArgs};
 use crate::exit::{Result, Status};
 use crate::input::confirm;
 use crate::output::count;
+use crate::run_queue::purge_inputs;
 
 /// Remove jobs for good
 #[derive(Args)]
@@ -57,11 +58,17 @@ impl Purge {
         }
         let purged = self.target.with(|queue| {
             if let Some(ids) = &ids {
-                return change_each(queue, ids, "is running; cancel it first", Store::purge);
+                let jobs = ids.iter().filter_map(|&id| queue.store().job(id).transpose());
+                return purge_inputs(queue, jobs, || {
+                    change_each(queue, ids, "is running; cancel it first", Store::purge)
+                })?;
             }
-            let purge = |&state: &State| match self.filter.age_alone() {
-                Some(age) => queue.purge(state, age),
-                None => queue.find(self.filter.filter(&[state])).purge(),
+            let purge = |&state: &State| {
+                let filter = self.filter.filter(&[state]);
+                purge_inputs(queue, queue.find(filter.clone()), || match self.filter.age_alone() {
+                    Some(age) => queue.purge(state, age),
+                    None => queue.find(filter).purge(),
+                })?
             };
             Ok((self.state.iter().map(purge).sum::<sledq::Result<_>>()?, Status::Done))
         })?;

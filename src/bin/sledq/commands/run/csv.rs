@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::inputs::{Entry, MAX_INPUT_BYTES};
 use crate::exit::{CommandError, Result};
+use crate::run_queue::key_of_row;
 
 const DELIMITERS: [u8; 3] = *b",;\t";
 /// A last row of our own. The `csv` crate accepts a quote that is never closed, which then swallows this.
@@ -144,9 +145,10 @@ impl Header {
         let encode = || {
             let mut object = Vec::new();
             serde_json::Serializer::new(&mut object).collect_map(fields.iter().cloned())?;
-            // Sorted, so that moving a column makes no row new.
-            let identity = serde_json::to_vec(&BTreeMap::from_iter(fields.iter().cloned()))?;
-            Ok(Entry::new(&identity, serde_json::from_slice::<Box<RawValue>>(&object)?))
+            let key = key_of_row(&BTreeMap::from_iter(
+                fields.iter().map(|(name, field)| ((*name).clone(), field.clone())),
+            ));
+            Ok(Entry { key, payload: serde_json::from_slice::<Box<RawValue>>(&object)? })
         };
         encode().map_err(|error: serde_json::Error| error.to_string())
     }

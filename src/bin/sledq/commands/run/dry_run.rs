@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use sledq::{Filter, State, UntypedQueue};
 
 use super::Run;
-use super::feed::Numbering;
-use super::inputs::{Arrivals, Entry};
+use super::inputs::Arrivals;
+use super::numbering::{Command, Numbering, Standing};
 use super::ownership::Owner;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::print_bytes;
@@ -16,18 +16,24 @@ use crate::template::{Context, Input, Template};
 pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrivals: Arrivals) -> Result {
     let mut print_all = |queue: Option<&UntypedQueue>| {
         queue.map(|queue| print_queued(run, template, queue)).transpose()?;
-        let mut numbering = Numbering::new(queue, run.max_args)?;
-        let print_new = |(number, entries): (i64, Vec<Entry>)| {
+        let mut numbering = Numbering::new(queue, template, run.max_args);
+        numbering.catch_up()?;
+        let print_new = |Command { number, inputs }| {
             print_command(
                 template,
                 number,
-                &Vec::from_iter(entries.iter().map(|entry| Input::of_json(&entry.payload))),
+                &Vec::from_iter(inputs.iter().map(|entry| Input::of_json(&entry.payload))),
             )
         };
         for entry in &mut arrivals {
-            numbering.add(entry?)?.map(print_new).transpose()?;
+            let entry = entry?;
+            if !matches!(numbering.standing(&entry)?, Standing::Known(_)) {
+                numbering.add(entry);
+            }
+            numbering.take_commands().into_iter().try_for_each(print_new)?;
         }
-        numbering.rest().map_or(Ok(()), print_new)
+        numbering.end_command();
+        numbering.take_commands().into_iter().try_for_each(print_new)
     };
     let printed =
         run.store.look_if_made(|store| print_all(owner.check(store, &run.queue, run.changes)?.as_ref()))?;

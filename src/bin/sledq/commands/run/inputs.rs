@@ -14,18 +14,16 @@ use serde_json::value::{RawValue, to_raw_value};
 use siphasher::sip::SipHasher13;
 
 use super::csv;
-use super::ownership::digest;
 use crate::exit::{CommandError, Result};
 use crate::input::lines::{Next, Separator};
 use crate::input::{Source, for_each_line};
 use crate::output::note;
+use crate::run_queue::{self, key_of, key_of_repeat};
 use crate::runner::spawn;
 use crate::template::{Input, Layout, Template, to_json};
 
 /// Far more than a system takes as one argument.
 pub const MAX_INPUT_BYTES: usize = 1 << 20;
-/// A longer input is known by its digest.
-const MAX_KEY_BYTES: usize = 4096;
 /// How far reading may run ahead of the store.
 const READ_AHEAD: usize = 256;
 
@@ -54,7 +52,7 @@ pub enum Inputs {
 
 /// An input as it is stored.
 pub struct Entry {
-    /// What a later run knows it by. This is a stored format.
+    /// What a later run knows it by.
     pub key: String,
     pub payload: Box<RawValue>,
 }
@@ -103,9 +101,9 @@ impl Inputs {
     /// For the queue's description.
     pub fn kind(&self) -> &'static str {
         match (self, self.layout()) {
-            (Self::Csv(_), _) => "--csv ",
-            (_, Layout::Columns) => "(several lists) ",
-            (_, Layout::Json) => "--json ",
+            (Self::Csv(_), _) => run_queue::CSV,
+            (_, Layout::Columns) => run_queue::SEVERAL_LISTS,
+            (_, Layout::Json) => run_queue::JSON,
             (_, Layout::Text) => "",
         }
     }
@@ -188,7 +186,7 @@ fn for_each_combination<'a>(
 impl Entry {
     fn of_word(word: &[u8]) -> Result<Self, String> {
         let payload = to_raw_value(&to_json(word)).map_err(|error| error.to_string())?;
-        Ok(Self::new(word, payload))
+        Ok(Self { key: key_of(word), payload })
     }
 
     fn of_json(json: &[u8]) -> Result<Self, String> {
@@ -196,36 +194,33 @@ impl Entry {
             let reason = error.to_string().replace(" at line 1 column ", " at column ");
             format!("this is not JSON ({reason}); give one whole value a line, or drop --json")
         })?;
-        Ok(Self::new(json.trim_ascii(), payload))
-    }
-
-    /// No input holds a NUL, so one sets digests and repeats apart.
-    pub fn new(identity: &[u8], payload: Box<RawValue>) -> Self {
-        let text = str::from_utf8(identity).ok().filter(|text| text.len() <= MAX_KEY_BYTES);
-        Self { key: text.map_or_else(|| format!("\0{}", digest(identity)), str::to_owned), payload }
+        Ok(Self { key: key_of(json.trim_ascii()), payload })
     }
 }
 
 /// An input that is given twice runs twice, so each repeat needs a key of its own.
 #[derive(Default)]
-struct Repeats(HashMap<u64, u32>);
+struct Repeats(HashMap<u64, u64>);
 
 impl Repeats {
-    fn mark(&mut self, mut entry: Entry) -> Entry {
+    fn mark(&mut self, entry: Entry) -> Entry {
         // Two inputs with one hash only make the second count as a repeat, alike in every run.
         let seen = self.0.entry(SipHasher13::new().hash(entry.key.as_bytes())).or_default();
         *seen += 1;
-        if *seen > 1 {
-            entry.key += &format!("\0{seen}");
-        }
-        entry
+        Entry { key: key_of_repeat(entry.key, *seen), ..entry }
     }
 }
 
 impl Arrivals {
-    /// Whether `next` may have to wait.
-    pub fn is_drained(&self) -> bool {
-        self.first.is_none() && self.rest.is_empty()
+    /// Waits for one input, and adds those that have arrived, up to about `max_bytes`. Empty at the end.
+    pub fn next_batch(&mut self, max_bytes: usize) -> Vec<Result<Entry>> {
+        let (mut batch, mut bytes, mut next) = (Vec::new(), 0, self.next());
+        while let Some(entry) = next {
+            bytes += entry.as_ref().map_or(0, |entry| entry.key.len() + entry.payload.get().len());
+            batch.push(entry);
+            next = (bytes < max_bytes).then(|| self.rest.try_recv().ok()).flatten();
+        }
+        batch
     }
 }
 

@@ -4,6 +4,8 @@ mod csv;
 mod dry_run;
 mod feed;
 mod inputs;
+mod lock;
+mod numbering;
 mod ownership;
 mod then;
 
@@ -16,6 +18,9 @@ use clap::{Args, ValueHint, value_parser};
 use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue};
 
 use self::inputs::{Arrivals, InputArgs};
+use self::lock::RunLock;
+use self::numbering::Numbering;
+pub use self::ownership::is_of_run;
 use self::ownership::{Changes, Owner};
 use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
@@ -27,7 +32,6 @@ use crate::runner::{
 use crate::template::Template;
 
 pub const DEFAULT_QUEUE: &str = "run";
-pub use self::ownership::is_of_run;
 /// Both streams must fit in a result, even if each byte needs an escape of six.
 const MAX_KEPT_BYTES: u64 = 4 << 20;
 
@@ -114,12 +118,15 @@ impl Run {
             return dry_run::print_commands(&self, &template, &owner, arrivals);
         }
         self.store.create(|store| {
-            if owner.check(store, &self.queue, self.changes)?.is_none() {
-                then::forget(store, &self.queue)?;
-            }
-            let (queue, events) =
-                (self.open_queue(store, &self.queue, owner.description())?, Events::listen()?);
-            let summary = self.feed_and_work(&queue, &template, arrivals, &events)?;
+            let lock = RunLock::of(store)?;
+            let queue = lock.hold(|| {
+                if owner.check(store, &self.queue, self.changes)?.is_none() {
+                    then::forget(store, &self.queue)?;
+                }
+                self.open_queue(store, &self.queue, owner.description())
+            })?;
+            let events = Events::listen()?;
+            let summary = self.feed_and_work(&queue, lock, &template, arrivals, &events)?;
             let is_whole = summary.failure.is_none();
             let status = self.conclude(summary, &queue)?;
             match &self.then {
@@ -165,15 +172,18 @@ impl Run {
     fn feed_and_work(
         &self,
         queue: &UntypedQueue,
-        template: &Template,
+        lock: RunLock,
+        template: &Arc<Template>,
         arrivals: Arrivals,
         events: &Events,
     ) -> Result<Summary> {
         let (fed, feeding) = crossbeam_channel::bounded(1);
         let (target, sender, max_args) = (queue.clone(), events.sender.clone(), self.max_args);
+        let their_template = template.clone();
         spawn(move || {
+            let numbering = Numbering::new(Some(&target), &their_template, max_args);
             // A run that was cut short does not wait for this.
-            let _ = fed.send(feed::feed(&target, arrivals, max_args));
+            let _ = fed.send(feed::feed(&target, &lock, numbering, arrivals));
             Event::Fed.send(&sender);
         })?;
         let plan = self.plan(template, Until::FedAndFinished, self.printing);

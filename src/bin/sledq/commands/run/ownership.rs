@@ -5,12 +5,11 @@ use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 
 use clap::Args;
-use siphasher::sip128::SipHasher;
 use sledq::{Store, UntypedQueue};
 
 use crate::exit::{CommandError, Result};
+use crate::run_queue::{PREFIX, digest};
 
-const PREFIX: &str = "sledq run ";
 /// Well within the limit on a description, even with escapes.
 const MAX_SHOWN_BYTES: usize = 500;
 const DIRECTORY_MARK: &str = "\nin ";
@@ -98,10 +97,6 @@ fn shorten(whole: String) -> String {
         return whole;
     }
     format!("{}… ({})", &whole[..whole.floor_char_boundary(MAX_SHOWN_BYTES)], digest(whole.as_bytes()))
-}
-
-pub fn digest(bytes: &[u8]) -> String {
-    format!("{:032x}", SipHasher::new().hash(bytes).as_u128())
 }
 
 pub fn is_of_run(queue: &UntypedQueue) -> Result<bool> {

@@ -2,9 +2,11 @@
 
 use sledq::{Hold, JobOptions, Store, UntypedQueue};
 
+use super::numbering::has_lost_jobs;
 use super::{Run, ownership};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
+use crate::run_queue::digest;
 use crate::runner::{Dispatcher, Events, Printing, RunnerArgs, Until};
 use crate::template::{Layout, Template};
 
@@ -44,8 +46,13 @@ impl FinalStep {
             )));
         }
         let queue = run.open_queue(store, &name, DESCRIPTION.to_owned())?;
-        let key =
-            ownership::digest(serde_json::json!([self.words, stats.totals.completed]).to_string().as_bytes());
+        let key = digest(serde_json::json!([self.words, stats.totals.completed]).to_string().as_bytes());
+        if let Some(id) = queue.key_holder(&key)?
+            && store.job(id)?.is_none()
+            && has_lost_jobs(&queue.stats()?)
+        {
+            queue.forget_key(&key)?;
+        }
         if queue.key_holder(&key)?.is_none() {
             // An earlier step that failed or was cut short is out of date.
             queue.clear()?;
