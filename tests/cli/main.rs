@@ -14,6 +14,7 @@ mod peers;
 mod popping;
 mod run_inputs;
 mod run_numbers;
+mod run_output;
 mod running;
 mod sandbox;
 mod shell_syntax;

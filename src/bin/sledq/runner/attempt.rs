@@ -9,6 +9,7 @@ use sledq::{AnyPayload, Claim, JobId, State, Store};
 
 use super::RunnerArgs;
 use super::child::Ending;
+use super::output_file::Span;
 use super::process_group::{ProcessGroup, job_time};
 use super::record::Record;
 
@@ -35,6 +36,8 @@ pub struct Attempt {
     pub number: u32,
     pub max_attempts: u32,
     pub process_group: Arc<ProcessGroup>,
+    /// The output file ends with a part of this command's output, so no other may print before it.
+    pub continues_output: bool,
     claims: Vec<Claim<AnyPayload>>,
     time_limit: Option<Duration>,
     /// The next signal that is due.
@@ -61,6 +64,7 @@ impl Attempt {
             number: first.attempt(),
             max_attempts: first.max_attempts(),
             process_group: Arc::default(),
+            continues_output: false,
             claims,
             time_limit,
             alarm: deadline.map(|deadline| (deadline, Signal::TERM)),
@@ -143,6 +147,14 @@ impl Attempt {
             Outcome::Failed { error }
         } else {
             Outcome::Retried { error, after: flags.retry_delay }
+        }
+    }
+
+    pub fn save_before_printing(&self, record: &Record, span: Span) -> sledq::Result<()> {
+        match record.save_before_printing(&self.claims[0], span) {
+            // The job was cancelled, which is reported when it is settled.
+            Err(sledq::Error::LeaseLost) => Ok(()),
+            saved => saved,
         }
     }
 

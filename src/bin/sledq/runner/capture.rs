@@ -1,12 +1,14 @@
 //! A command's output: passing it on so that no two commands mix within a line, and keeping some of it.
 
-use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Seek, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use indicatif::ProgressBar;
 use tempfile::SpooledTempFile;
 
+use super::output_file::Fingerprint;
 use super::record::Kept;
+use crate::exit::{CommandError, Result};
 use crate::output::stderr::Stderr;
 
 /// Output beyond this waits in a temporary file.
@@ -33,6 +35,10 @@ pub struct Capture {
     is_live: bool,
     kept_bytes: usize,
     bar: ProgressBar,
+    /// Of standard output as it will be printed, once that is measured.
+    pub fingerprint: Fingerprint,
+    /// How much of that a killed run has printed.
+    pub already_printed: u64,
     /// Why our own output takes no more.
     pub unwritable: Option<io::Error>,
 }
@@ -50,7 +56,16 @@ impl Capture {
     pub fn new(tag: Option<String>, is_live: bool, kept_bytes: usize, bar: ProgressBar) -> Self {
         let empty =
             || Captured { waiting: SpooledTempFile::new(MAX_MEMORY_BYTES), kept: Vec::new(), bytes: 0 };
-        Self { streams: [empty(), empty()], tag, is_live, kept_bytes, bar, unwritable: None }
+        Self {
+            streams: [empty(), empty()],
+            tag,
+            is_live,
+            kept_bytes,
+            bar,
+            fingerprint: Fingerprint::default(),
+            already_printed: 0,
+            unwritable: None,
+        }
     }
 
     pub fn add(&mut self, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
@@ -77,6 +92,22 @@ impl Capture {
         }
     }
 
+    pub fn has_stdout(&self) -> bool {
+        self.streams[Stream::Stdout as usize].bytes > 0
+    }
+
+    /// For output that goes to a file, which ends with `file_end`. If the output begins so, that part is left out.
+    pub fn measure(&mut self, file_end: Fingerprint) -> io::Result<()> {
+        let mut parts =
+            Split { first_bytes: file_end.bytes, first: Fingerprint::default(), rest: io::sink() };
+        let (waiting, tag) = (&mut self.streams[Stream::Stdout as usize].waiting, self.tag.as_deref());
+        if file_end.bytes > 0 {
+            waiting.rewind().and_then(|()| copy_tagged(&mut *waiting, tag, &mut parts))?;
+        }
+        self.already_printed = if parts.first == file_end { file_end.bytes } else { 0 };
+        waiting.rewind().and_then(|()| copy_tagged(waiting, tag, &mut self.fingerprint)).map(drop)
+    }
+
     pub fn pass_on_all(&mut self) {
         if self.streams.iter().any(|stream| stream.bytes > 0) {
             self.pass_on(&[Stream::Stdout, Stream::Stderr]);
@@ -89,7 +120,8 @@ impl Capture {
         let (bar, has_bar) = (&self.bar, !self.bar.is_hidden());
         let is_on_screen = has_bar && io::stdout().is_terminal();
         let mut print = || {
-            let mut stdout = io::stdout().lock();
+            let mut stdout =
+                Split { first_bytes: self.already_printed, first: io::sink(), rest: io::stdout().lock() };
             for &stream in streams {
                 let (waiting, tag) = (&mut self.streams[stream as usize].waiting, self.tag.as_deref());
                 if stream == Stream::Stderr {
@@ -124,10 +156,48 @@ fn last(bytes: &[u8], count: usize) -> &[u8] {
     &bytes[bytes.len().saturating_sub(count)..]
 }
 
+/// Prints what the log has kept of a command's standard output.
+pub fn print_kept(stdout: &[u8], tag: Option<&str>) -> Result<()> {
+    PRINTING.fetch_add(1, Relaxed);
+    let printed = copy_tagged(stdout, tag, io::stdout().lock());
+    PRINTING.fetch_sub(1, Relaxed);
+    if let Some(last) = printed.map_err(CommandError::unwritable)? {
+        LINE_IS_OPEN.store(last != b'\n', Relaxed);
+    }
+    Ok(())
+}
+
+/// Sends the first bytes to one writer, and the rest to another.
+struct Split<A, B> {
+    first_bytes: u64,
+    first: A,
+    rest: B,
+}
+
+impl<A: Write, B: Write> Write for Split<A, B> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.first_bytes == 0 {
+            return self.rest.write(bytes);
+        }
+        let len = self.first.write(&bytes[..self.first_bytes.min(bytes.len() as u64) as usize])?;
+        self.first_bytes -= len as u64;
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.rest.flush()
+    }
+}
+
 /// Moves all of `waiting` to `out`, and returns the last byte that it wrote.
 fn drain(waiting: &mut SpooledTempFile, tag: Option<&str>, out: impl Write) -> io::Result<Option<u8>> {
     let mut all = std::mem::replace(waiting, SpooledTempFile::new(MAX_MEMORY_BYTES));
     all.rewind()?;
+    copy_tagged(all, tag, out)
+}
+
+/// Begins each line with `tag`, and returns the last byte that it wrote.
+pub fn copy_tagged(all: impl Read, tag: Option<&str>, out: impl Write) -> io::Result<Option<u8>> {
     let (mut all, mut out, mut last) = (BufReader::new(all), BufWriter::new(out), None);
     while let chunk @ [_, ..] = all.fill_buf()? {
         for piece in chunk.split_inclusive(|&byte| tag.is_some() && byte == b'\n') {

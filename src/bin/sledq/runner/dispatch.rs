@@ -11,14 +11,16 @@ use super::capacity::Capacity;
 use super::capture::Capture;
 use super::child::Invocation;
 use super::events::{Event, Events};
-use super::in_order::InOrder;
 use super::leftovers::Leftovers;
+use super::output_file::{Fingerprint, OutputFile};
+use super::printer::{Output, Printer, Turns};
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
+use super::record::{Record, Resumption};
 use super::threads::{Report, Runners, Task, spawn};
 use super::{Halt, Plan, Until};
 use crate::exit::{CommandError, Result};
-use crate::output::{count, escape, note};
+use crate::output::{count, note};
 use crate::template::{Context, Input};
 
 /// How often running jobs are checked for a `cancel --kill`.
@@ -33,7 +35,9 @@ pub struct Dispatcher<'a> {
     runners: Runners,
     leftovers: Leftovers,
     progress: Reporter,
-    in_order: Option<InOrder>,
+    printer: Printer,
+    /// Set if `run` prints each command's output to a file in one piece.
+    output_file: Option<OutputFile>,
     /// Those whose outcomes are not stored yet.
     attempts: HashMap<JobId, Attempt>,
     capacity: Capacity,
@@ -72,13 +76,21 @@ impl<'a> Dispatcher<'a> {
                 count(capacity.running as u64, "job")
             ));
         }
+        let output_file =
+            OutputFile::of_stdout().filter(|_| plan.run.is_some() && !plan.printing.line_buffer);
+        let turns = Turns {
+            keeps_order: plan.printing.keep_order,
+            one_at_a_time: output_file.is_some(),
+            expects_reprints: plan.run.is_some_and(|rules| rules.expects_reprints),
+        };
         Ok(Self {
             queue,
             events,
             runners: Runners::new(events.sender.clone()),
             leftovers: Leftovers::find(queue.store()),
             progress: Reporter::new(!plan.flags.no_progress)?,
-            in_order: plan.printing.keep_order.then(|| InOrder::new(events.sender.clone())).transpose()?,
+            printer: Printer::new(turns, queue.store().clone(), events.sender.clone())?,
+            output_file,
             plan,
             attempts: HashMap::new(),
             capacity,
@@ -103,8 +115,8 @@ impl<'a> Dispatcher<'a> {
                     self.wind_down(failure);
                     None
                 });
-            self.print_in_order();
-            if !self.is_taking && self.attempts.is_empty() {
+            self.print_due();
+            if !self.is_taking && self.attempts.is_empty() && self.printer.is_idle() {
                 if self.has_halted {
                     self.progress
                         .note(format_args!("halted after {}", count(self.failed_commands, "failure")));
@@ -138,11 +150,8 @@ impl<'a> Dispatcher<'a> {
     fn give_up(mut self) -> Summary {
         for mut attempt in std::mem::take(&mut self.attempts).into_values() {
             attempt.abort();
-            let jobs = attempt.jobs();
-            match attempt.settle(&Outcome::Released, None) {
-                Ok(lost) => self.progress.record(&attempt, &Outcome::Released, jobs - lost.len() as u64),
-                Err(error) => self.wind_down(error.into()),
-            }
+            self.store_outcome(attempt, &Outcome::Released, None)
+                .unwrap_or_else(|failure| self.wind_down(failure));
         }
         self.progress.finish(true, self.failure)
     }
@@ -172,9 +181,7 @@ impl<'a> Dispatcher<'a> {
                 break;
             }
             let job = self.take()?;
-            if let Some(in_order) = &mut self.in_order {
-                in_order.forget_turns_through(job.as_ref().map_or(i64::MAX, Claim::score));
-            }
+            self.printer.forget_turns_through(job.as_ref().map_or(i64::MAX, Claim::score));
             match job {
                 Some(job) => self.start(job)?,
                 None if self.queue.has_ended() || self.is_finished()? => self.is_taking = false,
@@ -240,7 +247,22 @@ impl<'a> Dispatcher<'a> {
         let (id, plan) = (job.id(), &self.plan);
         let number = if plan.run.is_some() { job.score() } else { u64::from(id).cast_signed() };
         let earlier_attempt = self.leftovers.take(self.queue.store(), id)?;
+        let resumption =
+            self.output_file.as_ref().map(|file| Resumption::of(self.queue.store(), id, file)).transpose()?;
         let jobs = self.take_rest(job)?;
+        jobs.iter().for_each(|job| self.printer.note_taken(job.id()));
+        let in_file = match resumption {
+            Some(Resumption::Complete(record)) => {
+                return self.store_outcome(
+                    Attempt::new(jobs, number, 0, plan.flags),
+                    &Outcome::Completed,
+                    Some(&record),
+                );
+            }
+            Some(Resumption::Continue(printed)) => Some(printed),
+            Some(Resumption::Nothing) => Some(Fingerprint::default()),
+            None => None,
+        };
         let inputs = self
             .runners
             .grow_to(self.running + 1)
@@ -253,9 +275,10 @@ impl<'a> Dispatcher<'a> {
         };
         self.running += 1;
         let slot = self.free_slots.pop_first().unwrap_or(self.running);
-        let (attempt, context) =
+        let (mut attempt, context) =
             (Attempt::new(jobs, number, slot, plan.flags), Context { inputs: &inputs, number, slot });
-        let tag = plan.printing.tag.then(|| format!("{}\t", escape(&plan.template.tag(&context))));
+        attempt.continues_output = in_file.is_some_and(|printed| printed.bytes > 0);
+        let tag = plan.printing.tag(plan.template, &inputs);
         let kept_bytes = plan.run.map_or(0, |rules| rules.kept_bytes);
         self.runners.assign(Task {
             invocation: Invocation {
@@ -269,7 +292,8 @@ impl<'a> Dispatcher<'a> {
             },
             process_group: attempt.process_group.clone(),
             capture: Capture::new(tag, plan.printing.line_buffer, kept_bytes, self.progress.bar.clone()),
-            prints: self.in_order.is_none(),
+            keeps_order: plan.printing.keep_order,
+            in_file,
         });
         self.last_start = Some(Instant::now());
         self.attempts.insert(id, attempt);
@@ -288,25 +312,54 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
-    fn print_in_order(&mut self) {
-        let Some(in_order) = &mut self.in_order else { return };
+    fn print_due(&mut self) {
         if !self.is_taking {
-            in_order.forget_turns_through(i64::MAX);
+            self.printer.forget_turns_through(i64::MAX);
+            self.printer.note_read_through(i64::MAX);
         }
         let running = self.attempts.values().filter(|attempt| attempt.slot.is_some());
-        in_order.print_due(running.map(|attempt| attempt.command_number).min());
+        if running.clone().any(|attempt| attempt.continues_output) {
+            return;
+        }
+        let lowest_running = running.map(|attempt| attempt.command_number).min();
+        while let Some(output) = self.printer.next_due(lowest_running) {
+            if let Output::New(report) = &output {
+                self.save_span(report).unwrap_or_else(|failure| self.wind_down(failure));
+            }
+            self.printer.print(output);
+        }
+    }
+
+    fn save_span(&self, Report { id, record, capture, .. }: &Report) -> Result<()> {
+        let file = self.output_file.as_ref().filter(|_| capture.has_stdout());
+        let Some((file, attempt)) = file.zip(self.attempts.get(id)) else { return Ok(()) };
+        let span =
+            file.next_span(capture.fingerprint, capture.already_printed).map_err(CommandError::unwritable)?;
+        Ok(attempt.save_before_printing(record, span)?)
     }
 
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Ended(report) => self.end(report)?,
-            Event::Printed(report) => self.settle(report)?,
+            Event::Printed(report) => {
+                self.printer.note_printed();
+                self.settle(report)?;
+            }
+            Event::Reprint(reprint) => self.printer.add_reprint(reprint?),
+            Event::Reprinted(printed) => {
+                self.printer.note_printed();
+                printed?;
+            }
+            Event::ReadThrough(number) => self.printer.note_read_through(number),
             Event::WorthTaking(waited) => {
                 self.is_watching = false;
                 waited?;
             }
-            // The thread that is watching would sleep through the queue's end, so another is needed.
-            Event::Fed => (self.plan.until, self.is_watching) = (Until::Finished, false),
+            Event::Fed => {
+                // The thread that is watching would sleep through the queue's end, so another is needed.
+                (self.plan.until, self.is_watching) = (Until::Finished, false);
+                self.printer.note_all_read();
+            }
             Event::Interrupted if self.was_interrupted => {
                 self.give_up_at.get_or_insert_with(|| Instant::now() + LAST_WAIT);
                 self.abort_running();
@@ -328,16 +381,19 @@ impl<'a> Dispatcher<'a> {
         self.free_slots.extend(attempt.slot.take());
         self.running -= 1;
         let number = attempt.command_number;
+        let turn = if attempt.continues_output { i64::MIN } else { number };
         let outcome = report.ending.as_ref().map(|ending| attempt.outcome(ending, "", self.plan.flags));
         if let Ok(Outcome::Failed { .. }) = outcome {
             self.count_failure();
         }
-        match (outcome, &mut self.in_order) {
-            (Ok(Outcome::Completed | Outcome::Failed { .. }), Some(in_order)) => {
-                in_order.add(number, report);
+        match outcome {
+            Ok(Outcome::Retried { .. }) if self.plan.printing.keep_order => self.printer.keep_turn(number),
+            Ok(Outcome::Completed | Outcome::Failed { .. } | Outcome::Retried { .. })
+                if !report.is_printed =>
+            {
+                self.printer.add(turn, report);
                 return Ok(());
             }
-            (Ok(Outcome::Retried { .. }), Some(in_order)) => in_order.keep_turn(number),
             _ => {}
         }
         self.settle(report)
@@ -358,8 +414,8 @@ impl<'a> Dispatcher<'a> {
         self.attempts.values_mut().filter(|attempt| attempt.slot.is_some()).for_each(Attempt::abort);
     }
 
-    fn settle(&mut self, Report { id, mut ending, record, mut capture }: Report) -> Result<()> {
-        let Some(mut attempt) = self.attempts.remove(&id) else { return Ok(()) };
+    fn settle(&mut self, Report { id, mut ending, record, mut capture, .. }: Report) -> Result<()> {
+        let Some(attempt) = self.attempts.remove(&id) else { return Ok(()) };
         match capture.unwritable.take().map(CommandError::unwritable) {
             // A command that ran to its end has an outcome, even if nobody reads its output any more.
             Some(CommandError::ClosedPipe)
@@ -377,14 +433,23 @@ impl<'a> Dispatcher<'a> {
                 Outcome::Released
             }
         };
+        self.store_outcome(attempt, &outcome, self.plan.run.map(|_| &*record))
+    }
+
+    fn store_outcome(
+        &mut self,
+        mut attempt: Attempt,
+        outcome: &Outcome,
+        record: Option<&Record>,
+    ) -> Result<()> {
         let jobs = attempt.jobs();
-        let lost = attempt.settle(&outcome, self.plan.run.map(|_| &*record))?;
+        let lost = attempt.settle(outcome, record)?;
         for id in &lost {
             self.progress.note(format_args!(
                 "job {id} was cancelled while it ran, or given back since this process seemed dead, so its outcome is not stored"
             ));
         }
-        self.progress.record(&attempt, &outcome, jobs - lost.len() as u64);
+        self.progress.record(&attempt, outcome, jobs - lost.len() as u64);
         Ok(())
     }
 

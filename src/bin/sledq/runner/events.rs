@@ -2,6 +2,7 @@
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::printer::Reprint;
 use super::signals;
 use super::threads::Report;
 use super::watchdog::Watchdog;
@@ -10,8 +11,13 @@ use crate::output::note;
 
 pub enum Event {
     Ended(Report),
-    /// Under `--keep-order`, a command has had its turn to print.
+    /// A command has had its turn to print.
     Printed(Report),
+    /// An input was read whose output the [printer](super::printer) should repeat, or why it cannot.
+    Reprint(Result<Reprint>),
+    Reprinted(Result<()>),
+    /// The inputs up to this command's have been read.
+    ReadThrough(i64),
     /// A take is worth trying again.
     WorthTaking(sledq::Result<bool>),
     /// No more inputs will be pushed.

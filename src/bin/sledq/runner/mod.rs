@@ -8,8 +8,9 @@ mod child;
 mod dispatch;
 mod events;
 mod halt;
-mod in_order;
 mod leftovers;
+mod output_file;
+mod printer;
 mod process_group;
 mod progress;
 pub mod record;
@@ -24,14 +25,18 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 
 pub use self::attempt::KILL_REASON;
+pub use self::capture::{copy_tagged, print_kept};
 pub use self::dispatch::Dispatcher;
 pub use self::events::{Event, Events};
 pub use self::halt::Halt;
+pub use self::output_file::OutputFile;
+pub use self::printer::Reprint;
 pub use self::progress::Summary;
 pub use self::threads::spawn;
 use crate::args;
 use crate::exit::{CommandError, Result};
-use crate::template::Template;
+use crate::output::escape;
+use crate::template::{Input, Template};
 
 #[derive(Args)]
 pub struct RunnerArgs {
@@ -106,6 +111,11 @@ pub struct Printing {
 
 impl Printing {
     pub const AS_IT_COMES: Self = Self { keep_order: false, line_buffer: true, tag: false };
+
+    /// What each line of a command with these inputs begins with.
+    pub fn tag(self, template: &Template, inputs: &[Input]) -> Option<String> {
+        self.tag.then(|| format!("{}\t", escape(&template.tag(inputs))))
+    }
 }
 
 /// In a queue of `run`, a job's score is the number of its command. Jobs with one number share a command.
@@ -115,4 +125,6 @@ pub struct RunRules {
     pub halt: Halt,
     /// How much of each output stream goes into the log.
     pub kept_bytes: usize,
+    /// Whether [`Event::Reprint`] may come before [`Event::Fed`].
+    pub expects_reprints: bool,
 }

@@ -1,10 +1,11 @@
 //! What `run` keeps of an attempt, and `log` prints. It is a completed job's result, and a step of a job for
-//! each attempt that failed. The field names are a stored and a public format.
+//! each attempt that failed or printed to a file. The field names are a stored and a public format.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use sledq::{Claim, Job, JobId, State, Store};
 
+use super::output_file::{Arrived, Fingerprint, OutputFile, Span};
 use crate::exit::{CommandError, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,6 +21,23 @@ pub struct Record {
     pub stderr: Kept,
     /// The job that has the output, if this one shared its command.
     pub output_in: Option<JobId>,
+}
+
+/// A record that is stored before its output goes to a file.
+#[derive(Serialize, Deserialize)]
+struct Printing<R> {
+    #[serde(flatten)]
+    record: R,
+    printed_at: Option<Span>,
+}
+
+/// What is left to do for a job whose last run may have been killed as it printed.
+pub enum Resumption {
+    /// It succeeded, and all of its output is in the file.
+    Complete(Box<Record>),
+    /// It runs again. If its output then begins with these bytes, they are in the file already.
+    Continue(Fingerprint),
+    Nothing,
 }
 
 /// Part or all of a stream.
@@ -68,6 +86,34 @@ impl Record {
         claim.save_step(&self.started, self)
     }
 
+    pub fn save_before_printing<T>(&self, claim: &Claim<T>, span: Span) -> sledq::Result<()> {
+        claim.save_step(&self.started, &Printing { record: self, printed_at: Some(span) })
+    }
+
+    /// Whether this attempt's failure was stored.
+    fn has_failed(&self, job: &Job) -> bool {
+        let started = humantime::parse_rfc3339(&self.started).unwrap_or(job.created());
+        job.errors().last().is_some_and(|error| error.at() >= started)
+    }
+
+    /// All that a finished job's command printed, which is nothing if another job has that.
+    pub fn whole_stdout(store: &Store, id: JobId) -> Result<Vec<u8>> {
+        let lacks = |cause: String| {
+            CommandError::new(format!(
+                "the output would lack that of job {id} from an earlier run, since {cause}; append with >> or add \
+                 `--earlier-output skip` to get only the rest, or `sledq drop` the queue to run every input again"
+            ))
+        };
+        let job = store.job(id)?.ok_or_else(|| lacks("the job has been purged".to_owned()))?;
+        let Some(Self { stdout, .. }) = Self::of(store, &job)? else { return Ok(Vec::new()) };
+        match stdout.content()? {
+            kept if kept.len() as u64 == stdout.bytes => Ok(kept),
+            kept => {
+                Err(lacks(format!("--keep-output kept only {} of its {} bytes", kept.len(), stdout.bytes)))
+            }
+        }
+    }
+
     /// Of the job's last attempt that has ended.
     pub fn of(store: &Store, job: &Job) -> Result<Option<Self>> {
         if job.state() == State::Completed {
@@ -75,5 +121,20 @@ impl Record {
         }
         let Some(last) = store.step_names(job.id())?.pop() else { return Ok(None) };
         Ok(store.step_result(job.id(), &last)?)
+    }
+}
+
+impl Resumption {
+    pub fn of(store: &Store, id: JobId, file: &OutputFile) -> Result<Self> {
+        let last = if file.was_empty() { None } else { store.step_names(id)?.pop() };
+        let step = last.map(|name| store.step_result::<Printing<Record>>(id, &name)).transpose()?.flatten();
+        let Some(Printing { record, printed_at: Some(span) }) = step else { return Ok(Self::Nothing) };
+        Ok(match file.find(span) {
+            Arrived::All(_) if record.exit_code == Some(0) => Self::Complete(record.into()),
+            // The next attempt prints for itself.
+            Arrived::All(_) if store.job(id)?.is_some_and(|job| record.has_failed(&job)) => Self::Nothing,
+            Arrived::All(found) | Arrived::Start(found) => Self::Continue(found),
+            Arrived::Nothing => Self::Nothing,
+        })
     }
 }

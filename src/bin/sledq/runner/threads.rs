@@ -11,6 +11,7 @@ use sledq::JobId;
 use super::capture::{Capture, Stream};
 use super::child::{Ending, Invocation};
 use super::events::Event;
+use super::output_file::Fingerprint;
 use super::process_group::ProcessGroup;
 use super::record::Record;
 use crate::exit::{CommandError, Result};
@@ -19,8 +20,9 @@ pub struct Task {
     pub invocation: Invocation,
     pub process_group: Arc<ProcessGroup>,
     pub capture: Capture,
-    /// False if the output must wait for its turn.
-    pub prints: bool,
+    pub keeps_order: bool,
+    /// Set if standard output goes to a file: what a killed run may have printed of it.
+    pub in_file: Option<Fingerprint>,
 }
 
 pub struct Report {
@@ -30,6 +32,8 @@ pub struct Report {
     pub ending: Result<Ending>,
     pub record: Box<Record>,
     pub capture: Box<Capture>,
+    /// False if the output must wait for its turn.
+    pub is_printed: bool,
 }
 
 /// Its threads end when it is dropped.
@@ -64,9 +68,9 @@ pub fn spawn(body: impl FnOnce() + Send + 'static) -> Result<()> {
     spawned.map(drop).map_err(|cause| CommandError::new(format!("cannot start a thread: {cause}; lower -j")))
 }
 
-fn perform(Task { invocation, process_group, mut capture, prints }: Task) -> Report {
+fn perform(Task { invocation, process_group, mut capture, keeps_order, in_file }: Task) -> Report {
     let (started, stopwatch) = (jiff::Timestamp::now(), Instant::now());
-    let ending = invocation.run(&process_group, &mut capture).map_err(CommandError::new);
+    let mut ending = invocation.run(&process_group, &mut capture).map_err(CommandError::new);
     let status = if let Ok(Ending::Exited(status)) = ending { Some(status) } else { None };
     let record = Box::new(Record {
         started: format!("{started:.9}"),
@@ -77,8 +81,14 @@ fn perform(Task { invocation, process_group, mut capture, prints }: Task) -> Rep
         stderr: capture.kept(Stream::Stderr),
         output_in: None,
     });
-    if prints {
+    let in_file = in_file.filter(|_| capture.has_stdout());
+    if let Some(Err(cause)) = in_file.map(|printed| capture.measure(printed)) {
+        ending =
+            Err(CommandError::new(format!("cannot read back a command's output: {cause}; check TMPDIR")));
+    }
+    let is_printed = !keeps_order && in_file.is_none();
+    if is_printed {
         capture.pass_on_all();
     }
-    Report { id: invocation.id, ending, record, capture: Box::new(capture) }
+    Report { id: invocation.id, ending, record, capture: Box::new(capture), is_printed }
 }

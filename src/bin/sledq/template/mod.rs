@@ -142,8 +142,8 @@ impl Template {
     }
 
     /// The inputs, for people to read.
-    pub fn tag(&self, context: &Context) -> String {
-        let values = context.inputs.iter().flat_map(|input| self.all(input));
+    pub fn tag(&self, inputs: &[Input]) -> String {
+        let values = inputs.iter().flat_map(|input| self.all(input));
         Vec::from_iter(values.map(|value| value.to_string_lossy().into_owned())).join(" ")
     }
 

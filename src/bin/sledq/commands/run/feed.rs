@@ -6,6 +6,7 @@ use sledq::{Hold, JobOptions, UntypedQueue};
 use super::inputs::{Arrivals, Entry};
 use super::lock::RunLock;
 use super::numbering::{Command, Numbering, Standing};
+use super::reprint::Reprinter;
 use crate::exit::Result;
 
 /// Enough to make a commit cheap, and little enough not to hold up the dispatcher.
@@ -17,16 +18,18 @@ pub fn feed(
     lock: &RunLock,
     mut numbering: Numbering,
     mut arrivals: Arrivals,
+    mut reprinter: Option<Reprinter>,
 ) -> Result<u64> {
-    let (typed, mut known) = (queue.store().queue::<Box<RawValue>>(queue.name())?, 0);
+    let (typed, mut all_known) = (queue.store().queue::<Box<RawValue>>(queue.name())?, 0);
     loop {
         let mut batch = arrivals.next_batch(COMMIT_BYTES);
         let failure = batch.pop_if(|entry| entry.is_err()).transpose();
         let is_last = batch.is_empty() || failure.is_err();
-        lock.hold(|| {
+        let mut known = Vec::new();
+        let newest = lock.hold(|| {
             for entry in numbering.catch_up()?.into_iter().chain(batch.into_iter().flatten()) {
                 match numbering.standing(&entry)? {
-                    Standing::Known(_) => known += 1,
+                    Standing::Known(id) => known.push((id, entry)),
                     Standing::New => numbering.add(entry),
                     Standing::Lost => queue.forget_key(&entry.key).map(|_| numbering.add(entry))?,
                 }
@@ -48,10 +51,14 @@ pub fn feed(
             if !commands.is_empty() {
                 commit.commit()?;
             }
-            Ok(())
+            Ok(commands.last().map(|command| command.number))
         })?;
+        all_known += known.len() as u64;
+        if let Some(reprinter) = &mut reprinter {
+            reprinter.add(known, newest, is_last);
+        }
         if is_last {
-            return failure.map(|_| known);
+            return failure.map(|_| all_known);
         }
     }
 }

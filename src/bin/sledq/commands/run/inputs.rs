@@ -59,6 +59,8 @@ pub struct Entry {
 
 /// The inputs as they are read. An error is the last.
 pub struct Arrivals {
+    /// They come from a pipe or a terminal.
+    pub is_streaming: bool,
     first: Option<Entry>,
     rest: Receiver<Result<Entry>>,
 }
@@ -108,12 +110,12 @@ impl Inputs {
         }
     }
 
-    /// Checks a file whole, and a pipe's first input, so that a mistake is found before the store is touched.
+    /// Checks a file or lists whole, and a pipe's first input, so that a mistake is found before the store is touched.
     pub fn start(self, template: Arc<Template>, max_args: NonZeroUsize) -> Result<Arrivals> {
         let fits = move |entry: &Entry| template.check(&Input::of_json(&entry.payload), max_args.get());
-        if let Self::Lines { source, .. } | Self::Csv(source) = &self
-            && source.is_repeatable()
-        {
+        let is_streaming =
+            matches!(&self, Self::Lines { source, .. } | Self::Csv(source) if !source.is_repeatable());
+        if !is_streaming {
             self.for_each(&fits, &mut |_| Ok(()))
                 .map_err(|failure| failure.reword(|message| message + "; nothing has run"))?;
         }
@@ -128,7 +130,7 @@ impl Inputs {
                 let _ = sender.send(Err(failure));
             }
         })?;
-        Ok(Arrivals { first: rest.recv().ok().transpose()?, rest })
+        Ok(Arrivals { is_streaming, first: rest.recv().ok().transpose()?, rest })
     }
 
     fn for_each(

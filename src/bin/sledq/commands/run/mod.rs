@@ -2,11 +2,13 @@
 
 mod csv;
 mod dry_run;
+mod earlier_output;
 mod feed;
 mod inputs;
 mod lock;
 mod numbering;
 mod ownership;
+mod reprint;
 mod then;
 
 use std::ffi::OsString;
@@ -17,17 +19,19 @@ use std::time::Duration;
 use clap::{Args, ValueHint, value_parser};
 use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue};
 
+use self::earlier_output::{EarlierOutput, Missing};
 use self::inputs::{Arrivals, InputArgs};
 use self::lock::RunLock;
 use self::numbering::Numbering;
 pub use self::ownership::is_of_run;
 use self::ownership::{Changes, Owner};
+use self::reprint::Reprinter;
 use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
 use crate::runner::{
-    Dispatcher, Event, Events, Halt, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn,
+    Dispatcher, Event, Events, Halt, OutputFile, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn,
 };
 use crate::template::Template;
 
@@ -89,9 +93,16 @@ pub struct Run {
     /// How much of each job's standard output, and of its standard error, `sledq log` can show
     #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = kept_bytes, help_heading = "Output")]
     keep_output: usize,
+    /// Whether the output of inputs that earlier runs have finished is printed again [default: only to a
+    /// file that > has emptied]
+    #[arg(long, value_name = "CHOICE", value_enum, help_heading = "Output")]
+    earlier_output: Option<EarlierOutput>,
     /// The program and its arguments, and then any ::: lists
     #[arg(last = true, required = true, value_hint = ValueHint::CommandWithArguments, help_heading = None::<&str>)]
     command: Vec<OsString>,
+    /// As it was before this run printed anything.
+    #[arg(skip = OutputFile::of_stdout())]
+    output_file: Option<OutputFile>,
 }
 
 impl Run {
@@ -156,6 +167,10 @@ impl Run {
         Ok(Status::JobsFailed)
     }
 
+    fn missing_output(&self) -> Missing {
+        Missing::of(self.earlier_output, self.output_file.as_ref())
+    }
+
     fn open_queue(&self, store: &Store, name: &str, description: String) -> Result<UntypedQueue> {
         let options =
             QueueOptions::new().codec(Codec::Json).description(description).keep_cancelled(Retention::all());
@@ -179,14 +194,15 @@ impl Run {
     ) -> Result<Summary> {
         let (fed, feeding) = crossbeam_channel::bounded(1);
         let (target, sender, max_args) = (queue.clone(), events.sender.clone(), self.max_args);
+        let reprinter = Reprinter::new(self, queue, template, &arrivals, events)?;
+        let plan = self.plan(template, Until::FedAndFinished, self.printing, reprinter.is_some());
         let their_template = template.clone();
         spawn(move || {
             let numbering = Numbering::new(Some(&target), &their_template, max_args);
             // A run that was cut short does not wait for this.
-            let _ = fed.send(feed::feed(&target, &lock, numbering, arrivals));
+            let _ = fed.send(feed::feed(&target, &lock, numbering, arrivals, reprinter));
             Event::Fed.send(&sender);
         })?;
-        let plan = self.plan(template, Until::FedAndFinished, self.printing);
         let mut summary = Dispatcher::new(plan, queue, events)?.run();
         match feeding.try_recv() {
             Ok(Ok(known)) => summary.tally.known = Some(known),
@@ -197,9 +213,19 @@ impl Run {
         Ok(summary)
     }
 
-    fn plan<'a>(&'a self, template: &'a Template, until: Until, printing: Printing) -> Plan<'a> {
-        let rules =
-            RunRules { inputs_per_command: self.max_args, halt: self.halt, kept_bytes: self.keep_output };
+    fn plan<'a>(
+        &'a self,
+        template: &'a Template,
+        until: Until,
+        printing: Printing,
+        expects_reprints: bool,
+    ) -> Plan<'a> {
+        let rules = RunRules {
+            inputs_per_command: self.max_args,
+            halt: self.halt,
+            kept_bytes: self.keep_output,
+            expects_reprints,
+        };
         Plan { flags: &self.flags, template, feeds_stdin: false, until, printing, run: Some(rules) }
     }
 }

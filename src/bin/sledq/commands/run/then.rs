@@ -7,7 +7,8 @@ use super::{Run, ownership};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
 use crate::run_queue::digest;
-use crate::runner::{Dispatcher, Events, Printing, RunnerArgs, Until};
+use crate::runner::record::Record;
+use crate::runner::{Dispatcher, Events, Printing, RunnerArgs, Until, print_kept};
 use crate::template::{Layout, Template};
 
 const DESCRIPTION: &str = "sledq run --then";
@@ -53,16 +54,23 @@ impl FinalStep {
         {
             queue.forget_key(&key)?;
         }
-        if queue.key_holder(&key)?.is_none() {
+        if let Some(id) = queue.key_holder(&key)? {
+            if queue.stats()?.counts.unfinished() == 0 && run.missing_output().includes(store, id, None)? {
+                print_kept(&Record::whole_stdout(store, id)?, None)?;
+            }
+        } else {
             // An earlier step that failed or was cut short is out of date.
             queue.clear()?;
             queue.purge(sledq::State::Failed, std::time::Duration::ZERO)?;
             store.queue(&name)?.push_unique(&key, &self.words, JobOptions::new().hold_key(Hold::Forever))?;
         }
         let template = Template::parse(&["{}"], Layout::Columns).map_err(CommandError::new)?;
-        let summary =
-            Dispatcher::new(run.plan(&template, Until::Finished, Printing::AS_IT_COMES), &queue, events)?
-                .run();
+        let summary = Dispatcher::new(
+            run.plan(&template, Until::Finished, Printing::AS_IT_COMES, false),
+            &queue,
+            events,
+        )?
+        .run();
         match summary.failure {
             Some(failure @ CommandError::Error { .. }) => Err(failure),
             _ if summary.was_interrupted => Ok(Status::Interrupted),
