@@ -38,6 +38,7 @@ pub struct Attempt {
     pub process_group: Arc<ProcessGroup>,
     /// The output file ends with a part of this command's output, so no other may print before it.
     pub continues_output: bool,
+    /// In the order of their ids.
     claims: Vec<Claim<AnyPayload>>,
     time_limit: Option<Duration>,
     /// The next signal that is due.
@@ -53,16 +54,23 @@ enum Stop {
 
 impl Attempt {
     /// `claims` is not empty.
-    pub fn new(claims: Vec<Claim<AnyPayload>>, command_number: i64, slot: usize, flags: &RunnerArgs) -> Self {
+    pub fn new(
+        mut claims: Vec<Claim<AnyPayload>>,
+        command_number: i64,
+        slot: usize,
+        flags: &RunnerArgs,
+    ) -> Self {
         let first = &claims[0];
         let time_limit = first.time_limit().or(flags.time_limit);
         let deadline = time_limit.and_then(|limit| job_time().checked_add(limit));
+        let (id, number, max_attempts) = (first.id(), first.attempt(), first.max_attempts());
+        claims.sort_by_key(Claim::id);
         Self {
-            id: first.id(),
+            id,
             command_number,
             slot: Some(slot),
-            number: first.attempt(),
-            max_attempts: first.max_attempts(),
+            number,
+            max_attempts,
             process_group: Arc::default(),
             continues_output: false,
             claims,
@@ -77,14 +85,18 @@ impl Attempt {
     }
 
     pub fn has(&self, id: JobId) -> bool {
-        self.claims.iter().any(|claim| claim.id() == id)
+        self.position(id).is_some()
+    }
+
+    fn position(&self, id: JobId) -> Option<usize> {
+        self.claims.binary_search_by_key(&id, Claim::id).ok()
     }
 
     /// A job that was cancelled and retried still runs here, and goes on under its new claim.
     pub fn renew(&mut self, claim: Claim<AnyPayload>) {
         self.number = claim.attempt();
-        if let Some(old) = self.claims.iter_mut().find(|old| old.id() == claim.id()) {
-            *old = claim;
+        if let Some(index) = self.position(claim.id()) {
+            self.claims[index] = claim;
         }
     }
 
@@ -151,7 +163,7 @@ impl Attempt {
     }
 
     pub fn save_before_printing(&self, record: &Record, span: Span) -> sledq::Result<()> {
-        match record.save_before_printing(&self.claims[0], span) {
+        match record.save_before_printing(&self.claims, span) {
             // The job was cancelled, which is reported when it is settled.
             Err(sledq::Error::LeaseLost) => Ok(()),
             saved => saved,
@@ -159,7 +171,15 @@ impl Attempt {
     }
 
     /// Stores the outcome of each job, with `record` if there is one. Returns the jobs that were no longer ours.
-    pub fn settle(&mut self, outcome: &Outcome, record: Option<&Record>) -> sledq::Result<Vec<JobId>> {
+    pub fn settle(
+        &mut self,
+        store: &Store,
+        outcome: &Outcome,
+        record: Option<&Record>,
+    ) -> sledq::Result<Vec<JobId>> {
+        if let (Outcome::Completed, Some(record), [_, _, ..]) = (outcome, record, &self.claims[..]) {
+            return self.complete_together(store, record);
+        }
         let (mut lost, mut pointer) = (Vec::new(), None);
         for claim in std::mem::take(&mut self.claims) {
             let id = claim.id();
@@ -170,6 +190,19 @@ impl Attempt {
             }
         }
         Ok(lost)
+    }
+
+    /// In one commit, or a kill would leave some of the jobs to run again under the same `{#}`.
+    fn complete_together(&mut self, store: &Store, record: &Record) -> sledq::Result<Vec<JobId>> {
+        let (held, lost): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.claims).into_iter().partition(Claim::is_held);
+        let (mut commit, mut pointer) = (store.transaction(), None);
+        for claim in held {
+            let id = claim.id();
+            commit.ack_with(claim, pointer.as_ref().unwrap_or(record))?;
+            pointer.get_or_insert_with(|| record.pointing_to(id));
+        }
+        commit.commit().map(|_| lost.iter().map(Claim::id).collect())
     }
 }
 

@@ -17,6 +17,7 @@ use super::printer::{Output, Printer, Turns};
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::record::{Record, Resumption};
+use super::taker::Taker;
 use super::threads::{Report, Runners, Task, spawn};
 use super::{Halt, Plan, Until};
 use crate::exit::{CommandError, Result};
@@ -32,6 +33,7 @@ pub struct Dispatcher<'a> {
     plan: Plan<'a>,
     queue: &'a UntypedQueue,
     events: &'a Events,
+    taker: Taker<'a>,
     runners: Runners,
     leftovers: Leftovers,
     progress: Reporter,
@@ -86,6 +88,7 @@ impl<'a> Dispatcher<'a> {
         Ok(Self {
             queue,
             events,
+            taker: Taker::new(&plan, queue)?,
             runners: Runners::new(events.sender.clone()),
             leftovers: Leftovers::find(queue.store()),
             progress: Reporter::new(!plan.flags.no_progress)?,
@@ -180,15 +183,15 @@ impl<'a> Dispatcher<'a> {
                 next_start = Instant::now().checked_add(pause);
                 break;
             }
-            let job = self.take()?;
-            self.printer.forget_turns_through(job.as_ref().map_or(i64::MAX, Claim::score));
-            match job {
-                Some(job) => self.start(job)?,
-                None if self.queue.has_ended() || self.is_finished()? => self.is_taking = false,
-                None => {
-                    self.watch()?;
-                    break;
-                }
+            let jobs = self.taker.take(self.queue)?;
+            self.printer.forget_turns_through(jobs.first().map_or(i64::MAX, Claim::score));
+            if !jobs.is_empty() {
+                self.start(jobs)?;
+            } else if self.queue.has_ended() || self.is_finished()? {
+                self.is_taking = false;
+            } else {
+                self.watch()?;
+                break;
             }
         }
         if !self.progress.bar.is_hidden() && self.failure.is_none() {
@@ -206,50 +209,22 @@ impl<'a> Dispatcher<'a> {
         rate.map_or(Duration::ZERO, |(interval, last)| interval.saturating_sub(last.elapsed()))
     }
 
-    fn take(&self) -> sledq::Result<Option<Claim<AnyPayload>>> {
-        if self.plan.run.is_some() {
-            self.queue.try_claim_blameless()
-        } else {
-            self.queue.try_claim_unleased()
-        }
-    }
-
-    /// `first` and the jobs that share its command.
-    fn take_rest(&self, first: Claim<AnyPayload>) -> Result<Vec<Claim<AnyPayload>>> {
-        let (max, template) =
-            (self.plan.run.map_or(1, |rules| rules.inputs_per_command.get()), self.plan.template);
-        if max == 1 {
-            return Ok(vec![first]);
-        }
-        // The inputs may have been grouped under a higher limit. Two parts would share their `{#}`.
-        let room = if template.has_number() { usize::MAX } else { template.room_for_inputs() };
-        let size = |job: &Claim<AnyPayload>| {
-            Input::of_job(job.id(), job).map_or(0, |input| template.size_of(&input))
-        };
-        let (score, mut bytes, mut jobs) = (first.score(), size(&first), vec![first]);
-        while jobs.len() < max {
-            let Some(job) = self.take()? else { break };
-            bytes += size(&job);
-            if job.score() != score || bytes > room {
-                job.release()?;
-                break;
+    fn start(&mut self, mut jobs: Vec<Claim<AnyPayload>>) -> Result<()> {
+        for job in std::mem::take(&mut jobs) {
+            match self.attempts.values_mut().find(|attempt| attempt.has(job.id())) {
+                Some(attempt) => attempt.renew(job),
+                None => jobs.push(job),
             }
-            jobs.push(job);
         }
-        Ok(jobs)
-    }
-
-    fn start(&mut self, job: Claim<AnyPayload>) -> Result<()> {
-        if let Some(attempt) = self.attempts.values_mut().find(|attempt| attempt.has(job.id())) {
-            attempt.renew(job);
-            return Ok(());
-        }
+        let Some(job) = jobs.first() else { return Ok(()) };
         let (id, plan) = (job.id(), &self.plan);
         let number = if plan.run.is_some() { job.score() } else { u64::from(id).cast_signed() };
         let earlier_attempt = self.leftovers.take(self.queue.store(), id)?;
-        let resumption =
-            self.output_file.as_ref().map(|file| Resumption::of(self.queue.store(), id, file)).transpose()?;
-        let jobs = self.take_rest(job)?;
+        let resumption = self
+            .output_file
+            .as_ref()
+            .map(|file| Resumption::of(self.queue.store(), id, jobs.len(), file))
+            .transpose()?;
         jobs.iter().for_each(|job| self.printer.note_taken(job.id()));
         let in_file = match resumption {
             Some(Resumption::Complete(record)) => {
@@ -443,7 +418,7 @@ impl<'a> Dispatcher<'a> {
         record: Option<&Record>,
     ) -> Result<()> {
         let jobs = attempt.jobs();
-        let lost = attempt.settle(outcome, record)?;
+        let lost = attempt.settle(self.queue.store(), outcome, record)?;
         for id in &lost {
             self.progress.note(format_args!(
                 "job {id} was cancelled while it ran, or given back since this process seemed dead, so its outcome is not stored"

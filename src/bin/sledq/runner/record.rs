@@ -29,6 +29,8 @@ struct Printing<R> {
     #[serde(flatten)]
     record: R,
     printed_at: Option<Span>,
+    /// How many shared the command.
+    jobs: Option<usize>,
 }
 
 /// What is left to do for a job whose last run may have been killed as it printed.
@@ -86,8 +88,9 @@ impl Record {
         claim.save_step(&self.started, self)
     }
 
-    pub fn save_before_printing<T>(&self, claim: &Claim<T>, span: Span) -> sledq::Result<()> {
-        claim.save_step(&self.started, &Printing { record: self, printed_at: Some(span) })
+    pub fn save_before_printing<T>(&self, claims: &[Claim<T>], span: Span) -> sledq::Result<()> {
+        let step = Printing { record: self, printed_at: Some(span), jobs: Some(claims.len()) };
+        claims[0].save_step(&self.started, &step)
     }
 
     /// Whether this attempt's failure was stored.
@@ -125,10 +128,15 @@ impl Record {
 }
 
 impl Resumption {
-    pub fn of(store: &Store, id: JobId, file: &OutputFile) -> Result<Self> {
+    /// For a command of `jobs` jobs, of which `id` is the first.
+    pub fn of(store: &Store, id: JobId, jobs: usize, file: &OutputFile) -> Result<Self> {
         let last = if file.was_empty() { None } else { store.step_names(id)?.pop() };
         let step = last.map(|name| store.step_result::<Printing<Record>>(id, &name)).transpose()?.flatten();
-        let Some(Printing { record, printed_at: Some(span) }) = step else { return Ok(Self::Nothing) };
+        let Some(Printing { record, printed_at: Some(span), .. }) =
+            step.filter(|step| step.jobs == Some(jobs))
+        else {
+            return Ok(Self::Nothing);
+        };
         Ok(match file.find(span) {
             Arrived::All(_) if record.exit_code == Some(0) => Self::Complete(record.into()),
             // The next attempt prints for itself.

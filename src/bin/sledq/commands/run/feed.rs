@@ -4,10 +4,10 @@ use serde_json::value::RawValue;
 use sledq::{Hold, JobOptions, UntypedQueue};
 
 use super::inputs::{Arrivals, Entry};
-use super::lock::RunLock;
 use super::numbering::{Command, Numbering, Standing};
 use super::reprint::Reprinter;
 use crate::exit::Result;
+use crate::runner::RunLock;
 
 /// Enough to make a commit cheap, and little enough not to hold up the dispatcher.
 const COMMIT_BYTES: usize = 16 << 10;

@@ -5,7 +5,6 @@ mod dry_run;
 mod earlier_output;
 mod feed;
 mod inputs;
-mod lock;
 mod numbering;
 mod ownership;
 mod reprint;
@@ -21,7 +20,6 @@ use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue}
 
 use self::earlier_output::{EarlierOutput, Missing};
 use self::inputs::{Arrivals, InputArgs};
-use self::lock::RunLock;
 use self::numbering::Numbering;
 pub use self::ownership::is_of_run;
 use self::ownership::{Changes, Owner};
@@ -31,7 +29,8 @@ use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
 use crate::runner::{
-    Dispatcher, Event, Events, Halt, OutputFile, Plan, Printing, RunRules, RunnerArgs, Summary, Until, spawn,
+    Dispatcher, Event, Events, Halt, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary,
+    Until, spawn,
 };
 use crate::template::Template;
 

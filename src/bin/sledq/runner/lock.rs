@@ -1,4 +1,5 @@
-//! Runs that overlap take turns to set up a queue and to number inputs. The lock dies with its process.
+//! Runs that overlap take turns to set up a queue, to number inputs and to take those of one command. The lock
+//! dies with its process. Each thread needs a value of its own.
 
 use std::fs::File;
 use std::time::Duration;
