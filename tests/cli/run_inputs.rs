@@ -22,6 +22,9 @@ fn csv_as_people_save_it_gives_the_same_jobs() {
         clean.to_owned(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         clean.replace('\n', "\r"),
+        format!("sep=,\r\n{clean}"),
+        "sep=:\nname:mail\nAnn, B.:a@x\n\"Zoë\n\"\"Z\"\"\":z@x".to_owned(),
+        "name|mail\nAnn, B.|a@x\n\"Zoë\n\"\"Z\"\"\"|z@x".to_owned(),
         "NAME;Mail \nAnn, B.;a@x\n\"Zoë\n\"\"Z\"\"\";z@x".to_owned(),
         "\nmail\tname\t\t\n\t\t\t\na@x\tAnn, B.\t\t\n\nmail\tname\nz@x\t\"Zoë\n\"\"Z\"\"\"\t\t\n".to_owned(),
     ];
@@ -42,6 +45,14 @@ fn csv_that_is_ambiguous_names_the_cause_and_runs_nothing() {
         (b"Members\nname;mail\na;b\n", "title"),
         (b"name,mail\na,b\nc\n", "line 3: it has 1 field"),
         (b"name,mail\na,b\nc,\"d\ne,f\n", "line 3: a quote is never closed"),
+        (b"name,mail\n\"Bo,b@x\n\"Al\",a@x\n", "line 2: text follows a closing quote"),
+        (b"name,mail\na,\"b\"c\n", "line 2: text follows a closing quote"),
+        (b"name,mail\na,\"b\"\"", "line 2: a quote is never closed"),
+        (b"name,mail\r\na,b\r\nc,d\r\ne\r\n", "line 4: it has 1 field"),
+        (b"name,mail\ra,b\rc,d\re\r", "line 4: it has 1 field"),
+        (b"name,mail\na,b\n\ne\n", "line 4: it has 1 field"),
+        (b"sep=,\r\nname,mail\r\n\"a\r\nb\",c\r\ne", "line 5: it has 1 field"),
+        (b"Members,2030\nname,mail\na,b\n", "title"),
         (b"name,mail\nZo\xEB,b\n", "line 2: it is not UTF-8"),
         (b"name,Name,mail\na,b,c\n", "twice"),
         (b"name, mail\na, b\n", "a space follows"),
@@ -52,6 +63,46 @@ fn csv_that_is_ambiguous_names_the_cause_and_runs_nothing() {
         ran.ends(1, cause);
         assert!(!sandbox.path("s").exists());
     }
+}
+
+#[test]
+fn a_command_that_names_no_column_must_say_whether_there_is_a_header() {
+    let run = |text: &str, flags: &str| {
+        Sandbox::new().pipe(text, &format!("run s -k --csv {flags}-- printf [%s][%s] {{1}} {{2}}"))
+    };
+    run("a.png,100\nb.png,200", "").ends(2, "add --header or --no-header");
+    Sandbox::new().pipe("a,1\nb,2", "run s --csv -- echo").ends(2, "add --header or --no-header");
+    assert_eq!(
+        run("a.png,100\nb.png,200\na.png,100", "--no-header ").ok(),
+        "[a.png][100][b.png][200][a.png][100]"
+    );
+    for text in ["file,size\na,1", "\"first\nname\";size\na;1", "file|size\na|1", "sep=,\nfile,size\na,1"] {
+        assert_eq!(run(text, "--header ").ok(), "[a][1]", "{text}");
+    }
+    run("1,5;2,5", "--no-header ").ends(1, "name one with --delimiter");
+    assert_eq!(run("1,5;2,5", "--no-header --delimiter ; ").ok(), "[1,5][2,5]");
+}
+
+#[test]
+fn a_title_as_wide_as_the_header_is_refused_also_where_no_column_is_named() {
+    let sandbox = Sandbox::new();
+    for text in ["Members,2030\nname,mail\nAl,a@x\n", "Files,May\nfile,size\na,1\nb,2\n"] {
+        sandbox.write("in", text);
+        sandbox
+            .run("run s --csv --header --from in -- echo")
+            .ends(1, "line 2: it looks like the header, below a title");
+    }
+    sandbox.write("in", "name,town\nAl,Ulm\nBo,Rom\n");
+    assert_eq!(sandbox.ok("run s -k --csv --header --from in -- echo"), "Al Ulm\nBo Rom\n");
+}
+
+#[test]
+fn a_placeholder_gets_the_column_that_it_names() {
+    let run =
+        |text: &str, words: &str| Sandbox::new().pipe(text, &format!("run s --csv -- echo {words}")).ok();
+    assert_eq!(run("note,name,note\nx,Al,y", "{name} {1} {3}"), "Al x y\n");
+    assert_eq!(run("No,No.,km/\n1.5,2.5,a/b", "{No.} {No} {No..} {km/}"), "2.5 1.5 2 a/b\n");
+    assert_eq!(run("No\n1.5", "{No.}"), "1\n");
 }
 
 #[test]

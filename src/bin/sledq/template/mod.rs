@@ -77,6 +77,17 @@ impl Template {
         self.words.iter().flatten().any(|piece| !matches!(piece, Piece::Text(_)))
     }
 
+    /// Each name that a placeholder may stand for.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        let names = self.words.iter().flatten().filter_map(|piece| match piece {
+            Piece::Value(Selector::Name(name), part) => {
+                Some([name.clone(), format!("{name}{}", part.suffix())])
+            }
+            _ => None,
+        });
+        names.flatten()
+    }
+
     pub fn has_number(&self) -> bool {
         self.words.iter().flatten().any(|piece| matches!(piece, Piece::Number))
     }
@@ -96,7 +107,7 @@ impl Template {
     pub fn check(&self, input: &Input, inputs: usize) -> Result<(), String> {
         for piece in self.words.iter().flatten() {
             match piece {
-                Piece::Value(Selector::Name(name), _) => drop(self.named(input, name)?),
+                Piece::Value(Selector::Name(name), part) => drop(self.named(input, name, *part)?),
                 Piece::Value(Selector::Position(position), _) => {
                     let values = self.fields(input).len().saturating_mul(inputs);
                     if position.get().unsigned_abs() > values {
@@ -157,7 +168,7 @@ impl Template {
         let inputs = context.inputs.iter();
         let values: Vec<_> = match selector {
             Selector::All => inputs.flat_map(|input| self.all(input)).collect(),
-            Selector::Name(name) => inputs.map(|input| self.named(input, name)).collect::<Result<_, _>>()?,
+            Selector::Name(name) => return inputs.map(|input| self.named(input, name, *part)).collect(),
             // The last command may have fewer inputs than the others, and then gets no word here.
             Selector::Position(position) => {
                 let (mut fields, skipped) =
@@ -184,15 +195,18 @@ impl Template {
         }
     }
 
-    fn named(&self, input: &Input, name: &str) -> Result<OsString, String> {
-        let wanted = if self.layout == Layout::Columns { name.to_lowercase() } else { name.to_owned() };
-        let mut fields = self.fields(input);
-        if let Some(found) = fields.iter().position(|field| field.name.as_ref() == Some(&wanted)) {
-            return Ok(fields.swap_remove(found).value);
+    /// `{No.}` is the field `No.` if there is one, and otherwise the field `No` without its extension.
+    fn named(&self, input: &Input, name: &str, part: Part) -> Result<Vec<u8>, String> {
+        let (fields, whole_name) = (self.fields(input), format!("{name}{}", part.suffix()));
+        for (name, part) in [(whole_name.as_str(), Part::Whole), (name, part)] {
+            let wanted = if self.layout == Layout::Columns { name.to_lowercase() } else { name.to_owned() };
+            if let Some(found) = fields.iter().find(|field| field.name.as_ref() == Some(&wanted)) {
+                return Ok(part.of(found.value.as_bytes()).to_vec());
+            }
         }
         let names = Vec::from_iter(fields.into_iter().filter_map(|field| field.name));
         let known = match self.layout {
-            _ if names.is_empty() => "only CSV and JSON objects have names".to_owned(),
+            _ if names.is_empty() => "only JSON objects and CSV with a header have names".to_owned(),
             Layout::Columns => format!("the header, which must come before any title or row, has {names:?}"),
             _ => format!("the fields are {names:?}"),
         };

@@ -52,10 +52,8 @@ pub fn parse(mut word: &[u8]) -> Result<Vec<Piece>, String> {
 }
 
 fn placeholder(body: &str) -> Piece {
-    const SUFFIXES: [(&str, Part); 4] =
-        [("/.", Part::Stem), ("//", Part::Directory), ("/", Part::FileName), (".", Part::WithoutExtension)];
-    let with_suffix =
-        SUFFIXES.into_iter().find_map(|(suffix, part)| Some((body.strip_suffix(suffix)?, part)));
+    let parts = [Part::Stem, Part::Directory, Part::FileName, Part::WithoutExtension];
+    let with_suffix = parts.into_iter().find_map(|part| Some((body.strip_suffix(part.suffix())?, part)));
     match with_suffix.unwrap_or((body, Part::Whole)) {
         ("#", Part::Whole) => Piece::Number,
         ("%", Part::Whole) => Piece::Slot,
@@ -68,6 +66,16 @@ fn placeholder(body: &str) -> Piece {
 }
 
 impl Part {
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Whole => "",
+            Self::WithoutExtension => ".",
+            Self::FileName => "/",
+            Self::Directory => "//",
+            Self::Stem => "/.",
+        }
+    }
+
     /// `std::path` would differ from GNU parallel on `.profile`, `dir/` and `a/.`.
     pub fn of(self, path: &[u8]) -> &[u8] {
         match self {

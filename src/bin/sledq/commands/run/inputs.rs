@@ -36,9 +36,18 @@ pub struct InputArgs {
     /// Inputs end with NUL, as from `find -print0`
     #[arg(short = '0', long)]
     null: bool,
-    /// The input is CSV with a header, separated by commas, semicolons or tabs
+    /// The input is CSV, separated by commas, semicolons, tabs or |
     #[arg(long, conflicts_with_all = ["null", "json"])]
     csv: bool,
+    /// The first row of CSV names the columns. A command with a {name} implies this
+    #[arg(long, requires = "csv")]
+    header: bool,
+    /// The first row of CSV is an input too
+    #[arg(long, requires = "csv", conflicts_with = "header")]
+    no_header: bool,
+    /// What separates the columns of CSV [default: found from the first row]
+    #[arg(long, value_name = "CHARACTER", requires = "csv", value_parser = delimiter)]
+    delimiter: Option<u8>,
     /// Each input is one JSON value. The summary is JSON too
     #[arg(long)]
     pub json: bool,
@@ -47,7 +56,7 @@ pub struct InputArgs {
 pub enum Inputs {
     Lists(Vec<Vec<OsString>>),
     Lines { source: Source, separator: Separator, is_json: bool },
-    Csv(Source),
+    Csv(Source, csv::Format),
 }
 
 /// An input as it is stored.
@@ -66,7 +75,16 @@ pub struct Arrivals {
 }
 
 impl InputArgs {
-    pub fn open(&self, lists: Vec<Vec<OsString>>) -> Result<Inputs> {
+    pub fn layout(&self, lists: &[Vec<OsString>]) -> Layout {
+        match lists.len() {
+            2.. => Layout::Columns,
+            _ if self.csv => Layout::Columns,
+            _ if self.json => Layout::Json,
+            _ => Layout::Text,
+        }
+    }
+
+    pub fn open(&self, lists: Vec<Vec<OsString>>, template: &Template) -> Result<Inputs> {
         if !lists.is_empty() {
             if self.from.is_some() || self.null || self.csv || self.json {
                 return Err(CommandError::new(
@@ -74,6 +92,12 @@ impl InputArgs {
                 ));
             }
             return Ok(Inputs::Lists(lists));
+        }
+        let used_names = Vec::from_iter(template.names().map(|name| name.to_lowercase()));
+        if self.csv && used_names.is_empty() && !self.header && !self.no_header {
+            return Err(CommandError::usage(
+                "the command names no column, so the first row may be a header or an input; add --header or --no-header",
+            ));
         }
         if self.from.is_none() && io::stdin().is_terminal() {
             note("reading inputs from the terminal; end them with Ctrl-D");
@@ -83,30 +107,39 @@ impl InputArgs {
             if self.null { Separator::Nul } else { Separator::LineBreak },
         );
         Ok(if self.csv {
-            Inputs::Csv(source)
+            let looks_for_title = used_names.is_empty() && source.is_repeatable();
+            Inputs::Csv(
+                source,
+                csv::Format {
+                    has_header: !self.no_header,
+                    delimiter: self.delimiter,
+                    used_names,
+                    looks_for_title,
+                },
+            )
         } else {
             Inputs::Lines { source, separator, is_json: self.json }
         })
     }
 }
 
-impl Inputs {
-    pub fn layout(&self) -> Layout {
-        match self {
-            Self::Lists(lists) if lists.len() > 1 => Layout::Columns,
-            Self::Csv(_) => Layout::Columns,
-            Self::Lines { is_json: true, .. } => Layout::Json,
-            Self::Lists(_) | Self::Lines { .. } => Layout::Text,
-        }
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("write one ASCII character other than a quote, or \\t for a tab"),
     }
+}
 
+impl Inputs {
     /// For the queue's description.
-    pub fn kind(&self) -> &'static str {
-        match (self, self.layout()) {
-            (Self::Csv(_), _) => run_queue::CSV,
-            (_, Layout::Columns) => run_queue::SEVERAL_LISTS,
-            (_, Layout::Json) => run_queue::JSON,
-            (_, Layout::Text) => "",
+    pub fn kind(&self) -> String {
+        match self {
+            Self::Csv(_, format) if !format.has_header => format!("{}--no-header ", run_queue::CSV),
+            Self::Csv(..) => run_queue::CSV.to_owned(),
+            Self::Lists(lists) if lists.len() > 1 => run_queue::SEVERAL_LISTS.to_owned(),
+            Self::Lines { is_json: true, .. } => run_queue::JSON.to_owned(),
+            Self::Lists(_) | Self::Lines { .. } => String::new(),
         }
     }
 
@@ -114,7 +147,7 @@ impl Inputs {
     pub fn start(self, template: Arc<Template>, max_args: NonZeroUsize) -> Result<Arrivals> {
         let fits = move |entry: &Entry| template.check(&Input::of_json(&entry.payload), max_args.get());
         let is_streaming =
-            matches!(&self, Self::Lines { source, .. } | Self::Csv(source) if !source.is_repeatable());
+            matches!(&self, Self::Lines { source, .. } | Self::Csv(source, _) if !source.is_repeatable());
         if !is_streaming {
             self.for_each(&fits, &mut |_| Ok(()))
                 .map_err(|failure| failure.reword(|message| message + "; nothing has run"))?;
@@ -147,7 +180,9 @@ impl Inputs {
             Self::Lists(lists) => {
                 for_each_combination(lists, &mut Vec::new(), &mut |entry| accept(None, entry))
             }
-            Self::Csv(source) => csv::for_each_row(source.read()?, |line, entry| accept(Some(line), entry)),
+            Self::Csv(source, format) => {
+                csv::for_each_row(source.read()?, format, |line, entry| accept(Some(line), entry))
+            }
             Self::Lines { source, separator, is_json } => {
                 for_each_line(source, *separator, MAX_INPUT_BYTES, |next| match next {
                     Next::Line { number, text } if *is_json => {

@@ -118,11 +118,12 @@ impl Run {
         let words = parts.next().filter(|words| !words.is_empty());
         let words =
             words.ok_or_else(|| CommandError::new("there is no command; put one between -- and :::"))?;
-        let inputs = self.inputs.open(parts.map(<[_]>::to_vec).collect())?;
-        let template = Template::parse(words, inputs.layout()).map_err(CommandError::new)?;
+        let lists = Vec::from_iter(parts.map(<[_]>::to_vec));
+        let template = Template::parse(words, self.inputs.layout(&lists)).map_err(CommandError::new)?;
         let template = Arc::new(self.flags.guard(template.or_input_last(), words)?);
         self.then.iter().try_for_each(|step| step.check(&self.flags))?;
-        let owner = Owner::here(words, inputs.kind(), self.max_args)?;
+        let inputs = self.inputs.open(lists, &template)?;
+        let owner = Owner::here(words, &inputs.kind(), self.max_args)?;
         let arrivals = inputs.start(template.clone(), self.max_args)?;
         if self.dry_run {
             return dry_run::print_commands(&self, &template, &owner, arrivals);
