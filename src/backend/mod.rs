@@ -23,6 +23,7 @@ mod readiness;
 mod shared_sync;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;
+mod undecodable;
 #[cfg(feature = "async")]
 pub(crate) mod undelivered;
 pub(crate) mod waiting;

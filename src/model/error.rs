@@ -183,7 +183,8 @@ pub enum Error {
     #[non_exhaustive]
     Encode { codec: Codec, reason: String },
 
-    /// A job's bytes are not of the type asked for. A pop or claim moves that job to failed.
+    /// A job's bytes are not of the type asked for. A pop or claim moves that job to failed, or has it
+    /// retried if a newer version of the type seems to have written it.
     #[error(
         "cannot read job {id} as {codec}: {reason}; its bytes are kept, so change the type to fit them or convert them with `Store::migrate`, then retry the job"
     )]

@@ -13,6 +13,7 @@ pub(crate) struct ShapeNo(pub u16);
 impl ShapeNo {
     /// The queue's codec without a shape, which needs no entry. All jobs of format 1 have it.
     pub const PLAIN: Self = Self(0);
+    pub const FIRST: Self = Self(1);
 
     #[inline]
     pub fn is_plain(&self) -> bool {

@@ -18,7 +18,8 @@ use crate::model::{
 /// it in the store until it is acked, so it runs at least once.
 ///
 /// A job that cannot be decoded as `T` moves to failed with its bytes, and that call returns
-/// [`Decode`](Error::Decode). A batch just ends before it. No other job is touched.
+/// [`Decode`](Error::Decode). A batch just ends before it. No other job is touched. A job that a newer
+/// version of `T` seems to have written is first retried with backoff, so that an updated worker can take it.
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for the next job and removes it. `None` once the queue is closed and finished, or stopped.
     pub fn pop(&self) -> Result<Option<T>> {
@@ -127,9 +128,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     #[inline]
     pub(crate) fn decode_or_set_aside(&self, job: &TakenJob) -> Result<T> {
         self.decode(job).or_else(|error| {
-            self.backend()
-                .settle(&[(job.token, Settlement::Fail { error: &error.to_string() })])
-                .and(Err(error))
+            let (backend, text) = (self.backend(), error.to_string());
+            backend.settle(&[(job.token, backend.settlement_for_undecodable(job, &text))]).and(Err(error))
         })
     }
 

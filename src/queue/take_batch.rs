@@ -57,11 +57,11 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         Ok(true)
     }
 
-    /// With an error, the first job fails.
+    /// With an error, the first job could not be decoded.
     fn give_back(&self, jobs: &[TakenJob], error: Option<&str>) -> Result<()> {
         let guards = jobs.iter().map(|job| ClaimGuard::new(self, job)).collect();
         ClaimGuard::settle_all(guards, |index| match error {
-            Some(error) if index == 0 => Settlement::Fail { error },
+            Some(error) if index == 0 => self.backend().settlement_for_undecodable(&jobs[0], error),
             _ => Settlement::Release,
         })
         .map(drop)

@@ -173,10 +173,9 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Fails a job that cannot be decoded, and returns the error for the caller.
     async fn set_aside(&self, job: TakenJob, error: Error) -> Error {
         let text = error.to_string();
-        let stored = self
-            .store
-            .errands()
-            .start(move |backend| backend.settle(&[(job.token, Settlement::Fail { error: &text })]));
+        let stored = self.store.errands().start(move |backend| {
+            backend.settle(&[(job.token, backend.settlement_for_undecodable(&job, &text))])
+        });
         stored.await.err().unwrap_or(error)
     }
 }

@@ -5,7 +5,7 @@ use super::plan::OnError;
 use super::shared::PoolShared;
 use super::work::Work;
 use crate::backend::interface::Backend;
-use crate::model::{Ack, Error, Result, TakenJob, Wait};
+use crate::model::{Ack, Error, Result, Settlement, TakenJob, Wait};
 use crate::queue::push::Pushes;
 
 /// The outer error is a payload that cannot be decoded.
@@ -15,6 +15,8 @@ pub(crate) enum Verdict {
     /// It completes, or waits for its children.
     Commit(Pushes, Ack),
     Fail(Failure),
+    /// With the text of the error.
+    Undecodable(String),
 }
 
 impl Verdict {
@@ -34,7 +36,7 @@ impl Verdict {
             }
             Ok(Err(undecodable)) => {
                 on_error.report(&undecodable);
-                Failure::permanent(undecodable)
+                return Self::Undecodable(undecodable.to_string());
             }
             Err(message) => Failure::retry(format!("the handler panicked: {message}")),
         })
@@ -51,6 +53,11 @@ impl Verdict {
         };
         match self {
             Self::Fail(failure) => settle(failure).map(|()| None),
+            Self::Undecodable(error) => match backend.settlement_for_undecodable(job, error) {
+                Settlement::Fail { .. } => settle(&Failure::permanent(error)),
+                _ => settle(&Failure::retry(error)),
+            }
+            .map(|()| None),
             Self::Commit(pushes, ack) => {
                 match backend.commit(pushes.jobs(), std::slice::from_ref(ack), Wait::Never) {
                     // Such as a follow-up to a closed queue, or a result that the disk has no room for.

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sledq::{Error, Schedule, State, Store};
+use sledq::{Error, QueueOptions, Schedule, State, Store};
 use url::Url;
 use uuid::Uuid;
 
@@ -28,7 +28,7 @@ fn after_deploy<New: Serialize + DeserializeOwned>(
         job.payload().unwrap()
     }
     let mut store = Fixture::new();
-    let id = store.queue("q").unwrap().push(&old).unwrap();
+    let id = store.queue_with("q", QueueOptions::new().max_attempts(1)).unwrap().push(&old).unwrap();
     store.reopen();
     store.queue("q").unwrap().try_pop().map(Option::unwrap).map_err(|error| {
         let job = store.stored(id);

@@ -58,6 +58,7 @@ mod pool_shutdown;
 mod quick_restarts;
 mod random_types;
 mod retention;
+mod rolling_deploys;
 mod round_trips;
 mod schedules;
 mod select;

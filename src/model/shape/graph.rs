@@ -179,6 +179,11 @@ impl Shape {
         self.serial
     }
 
+    /// Whether a struct or an enum is in it.
+    pub(crate) fn has_names(&self) -> bool {
+        self.graph.0.iter().any(|node| matches!(node.kind, Kind::Struct | Kind::Enum))
+    }
+
     /// Whether its values are a length and then that many bytes, as a string is.
     pub(crate) fn is_like_text(&self) -> bool {
         let root = &self.graph[NodeId::ROOT];

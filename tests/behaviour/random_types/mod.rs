@@ -4,7 +4,7 @@ mod dynamic;
 mod generate;
 
 use fastrand::Rng;
-use sledq::{Error, State, Store};
+use sledq::{Error, QueueOptions, State, Store};
 
 use self::dynamic::{Payload, Type, Val};
 use self::generate::{Change, change, random_struct, random_value};
@@ -19,7 +19,10 @@ fn deploy(
     value: &Val,
     new: &Type,
 ) -> (Result<Val, String>, Option<Val>) {
-    let (queue, payload) = (store.queue::<Payload>(&seed.to_string()).unwrap(), Payload::new(old, value));
+    let (queue, payload) = (
+        store.queue_with::<Payload>(&seed.to_string(), QueueOptions::new().max_attempts(1)).unwrap(),
+        Payload::new(old, value),
+    );
     let id = queue.push(&payload).unwrap();
     let bytes = store.job(id).unwrap().unwrap().payload_bytes().to_vec();
     let json = serde_json::to_string(&payload).unwrap();
