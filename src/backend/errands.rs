@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use parking_lot::{Condvar, Mutex};
 
 use super::interface::Backend;
+use super::time_limit::TimeLimit;
 use crate::model::{Error, HomeProcess, Result};
 
 /// A task whose calls never wait would otherwise keep its thread from all others.
@@ -81,11 +82,22 @@ impl Errands {
         context: &'static str,
         call: impl FnOnce(&dyn Backend) -> Result<()> + Send + 'static,
     ) -> Errand<()> {
-        self.start(move |backend| report(context, call(backend)))
+        self.start_unlimited(move |backend| report(context, call(backend)))
     }
 
-    /// `call` must not hold a `Store`, since a close waits for it.
+    /// `call` must not hold a `Store`, since a close waits for it. It has the time limit of its caller.
     pub fn start<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
+    ) -> Errand<T> {
+        let limit = TimeLimit::current();
+        self.start_unlimited(move |backend| {
+            let _limit = limit.enter();
+            call(backend)
+        })
+    }
+
+    fn start_unlimited<T: Send + 'static>(
         &self,
         call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
     ) -> Errand<T> {

@@ -1,10 +1,11 @@
 use std::io::{BufRead, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
+use super::time_limit::TimeLimit;
 use super::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Error, Event,
@@ -37,6 +38,11 @@ pub(crate) trait Backend: Send + Sync {
     }
     /// The same store, for calls that wait for the disk as `durability` says.
     fn with_durability(self: Arc<Self>, durability: Durability) -> Arc<dyn Backend>;
+    /// Whether its calls may have to wait for another process, and so obey a [`TimeLimit`].
+    #[cfg(feature = "async")]
+    fn is_remote(&self) -> bool {
+        true
+    }
     fn size_limits(&self) -> SizeLimits;
     fn clock(&self) -> &Clock;
     /// Whether it is neither halted nor closed.
@@ -108,6 +114,9 @@ pub(crate) trait Backend: Send + Sync {
     // Claims.
 
     /// Ends the claims in one commit. After an error their leases have run out.
+    ///
+    /// If a [`TimeLimit`] passes first, it goes on in the background and counts as done. A pop that failed
+    /// instead could lose its job, whose removal may be on its way.
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims>;
     /// Makes the leases last at least `duration` from now. A claim that had no deadline gets that one.
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims>;
@@ -237,6 +246,17 @@ impl dyn Backend + '_ {
 
     /// Returns whether the topic held before the wait was over.
     pub fn wait_until(&self, topic: Topic, wait: Wait) -> Result<bool> {
-        self.watches().block_until(wait, |holds: &bool| (!holds).then_some(topic), |_| self.holds(topic))
+        let _limit = TimeLimit::of(wait);
+        match self.watches().block_until(
+            wait,
+            |holds: &bool| (!holds).then_some(topic),
+            |_| self.holds(topic),
+        ) {
+            // That it has not come in time is all that the caller asks. Its next call meets the error.
+            Err(Error::Unreachable { .. }) if TimeLimit::end().is_some_and(|end| end <= Instant::now()) => {
+                Ok(false)
+            }
+            held => held,
+        }
     }
 }

@@ -101,6 +101,11 @@ impl Backend for Local {
         })
     }
 
+    #[cfg(feature = "async")]
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     fn size_limits(&self) -> SizeLimits {
         self.engine.size_limits
     }

@@ -23,6 +23,8 @@ mod readiness;
 mod shared_sync;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;
+#[cfg_attr(not(all(unix, feature = "async", feature = "postgres")), allow(dead_code))]
+pub(crate) mod time_limit;
 mod undecodable;
 #[cfg(feature = "async")]
 pub(crate) mod undelivered;

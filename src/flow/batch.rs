@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::interface::Backend;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     BatchChange, BatchId, BatchStatus, Counts, Error, Job, JobId, JobOptions, Membership, NamedBatch,
     Prerequisite, Result, State,
@@ -126,6 +127,7 @@ impl Batch {
 
     /// Waits for it to finish, and returns whether it had by the timeout.
     pub fn wait(&self, timeout: Duration) -> Result<bool> {
+        let _limit = TimeLimit::after(timeout).enter();
         Ok(self.named(self.store.backend().wait_for_batch(self.id, timeout))?.is_finished())
     }
 

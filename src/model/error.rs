@@ -26,11 +26,11 @@ pub enum Error {
     #[non_exhaustive]
     Locked { path: PathBuf, pid: Option<u32> },
 
-    /// Neither an owner of the store nor its server answers. If it left during the call, that call may or may not have
-    /// taken effect. The claims of this process may be lost, and a later call tries again.
-    #[error("cannot reach the store at {path:?}: {reason}")]
+    /// Neither an owner of the store nor its server answers, and a later call tries again. If `is_in_doubt`, the call
+    /// was sent and may yet take effect. Otherwise it has none. After `lock_wait`, the claims of this process may be lost.
+    #[error("cannot reach the store at {path:?}: {reason}{}", describe_doubt(*.is_in_doubt))]
     #[non_exhaustive]
-    Unreachable { path: PathBuf, reason: String },
+    Unreachable { path: PathBuf, reason: String, is_in_doubt: bool },
 
     /// The store's PostgreSQL server refused, as for a wrong password or a missing right.
     #[error(
@@ -224,7 +224,26 @@ fn describe_owner(pid: Option<u32>) -> String {
     }
 }
 
+fn describe_doubt(is_in_doubt: bool) -> &'static str {
+    if is_in_doubt { "; the call may have taken effect, so check that before making it again" } else { "" }
+}
+
 impl Error {
+    /// For a call that has had no effect.
+    #[cfg(any(unix, feature = "async", feature = "postgres"))]
+    pub(crate) fn unreachable(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Unreachable { path: path.to_owned(), reason: reason.into(), is_in_doubt: false }
+    }
+
+    /// Says of an [`Unreachable`](Self::Unreachable) whether its call may have taken effect.
+    #[cfg(any(unix, feature = "async", feature = "postgres"))]
+    pub(crate) fn in_doubt(self, is_in_doubt: bool) -> Self {
+        match self {
+            Self::Unreachable { path, reason, .. } => Self::Unreachable { path, reason, is_in_doubt },
+            other => other,
+        }
+    }
+
     pub(crate) fn io(action: &'static str, path: &Path, cause: io::Error) -> Self {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         let (path, cause) = (path.to_owned(), Arc::new(cause));

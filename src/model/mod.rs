@@ -49,7 +49,7 @@ mod wire;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::call::change::{BulkChange, GroupChange, JobChange, QueueSignal, SettingChange};
-#[cfg(any(unix, feature = "async"))]
+#[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) use self::call::claim::OwnedSettlement;
 pub(crate) use self::call::claim::{LeaseToken, LostClaims, Settlement};
 pub use self::call::pool::Ending;

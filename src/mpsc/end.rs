@@ -65,6 +65,14 @@ impl<T> ChannelEnd<T> {
         }
     }
 
+    /// Keeps the cause of a timeout. It is no disconnect, so it needs no warning, and a later failure replaces it.
+    pub fn time_out(&self, error: Error) {
+        let mut last_error = self.last_error.lock();
+        if last_error.error.is_none() || last_error.was_read {
+            (last_error.error, last_error.was_read) = (Some(error), true);
+        }
+    }
+
     pub fn error(&self) -> Option<Error> {
         let mut last_error = self.last_error.lock();
         last_error.was_read = true;

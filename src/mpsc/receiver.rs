@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::consumer::{ConsumerId, ConsumerThread};
 use super::end::{ChannelEnd, common_methods};
 use super::in_hand::InHand;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{Condition, Error, LeaseToken, Result, TakeMode, TakeOutcome, TakeRequest, Wait};
 use crate::queue::claim::Claim;
 
@@ -111,8 +112,16 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 
     fn receive_within<M>(&self, timeout: Duration, take: Take<T, M>) -> Result<M, RecvTimeoutError> {
-        let started = Instant::now();
-        match self.or_ended(self.receive(|| Wait::For(timeout.saturating_sub(started.elapsed())), take)) {
+        let (started, _limit) = (Instant::now(), TimeLimit::after(timeout).enter());
+        let received = match self.receive(|| Wait::For(timeout.saturating_sub(started.elapsed())), take) {
+            // A store that has not answered in time may yet have messages.
+            Err(error @ Error::Unreachable { .. }) if started.elapsed() >= timeout => {
+                self.end.time_out(error);
+                Ok(TakeOutcome::Nothing)
+            }
+            received => received,
+        };
+        match self.or_ended(received) {
             TakeOutcome::Taken(message) => Ok(message),
             TakeOutcome::Nothing => Err(RecvTimeoutError::Timeout),
             TakeOutcome::Ended => Err(RecvTimeoutError::Disconnected),

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::end::{ChannelEnd, common_methods};
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{Error, JobOptions, Result, SendMode, SendOutcome, Wait};
 
 /// The sending end of a [`channel`](super::channel).
@@ -22,13 +23,24 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     fn send(&self, message: T, wait: Wait) -> Result<(), TrySendError<T>> {
         let (backend, is_hasty) = (self.queue.backend(), self.is_rendezvous && wait == Wait::Never);
         let mode = if is_hasty { SendMode::TryRendezvous } else { SendMode::Buffered(wait) };
+        let (started, _limit) = (matches!(wait, Wait::For(_)).then(Instant::now), TimeLimit::of(wait));
+        let time_left = || match (wait, started) {
+            (Wait::For(timeout), Some(started)) => Wait::For(timeout.saturating_sub(started.elapsed())),
+            _ => wait,
+        };
         let sent = match self
             .queue
             .prepare(None, &message, JobOptions::new())
             .and_then(|job| backend.send(&job, mode))
         {
             Ok(stored @ SendOutcome::Stored(id)) if self.is_rendezvous && !is_hasty => {
-                unless_stored(backend.hand_over(self.queue.info.id, id, wait), stored)
+                unless_stored(backend.hand_over(self.queue.info.id, id, time_left()), stored)
+            }
+            Err(error @ Error::Unreachable { is_in_doubt: false, .. })
+                if time_left() == Wait::For(Duration::ZERO) =>
+            {
+                self.time_out(error);
+                return Err(TrySendError::Full(message));
             }
             sent => sent,
         };
@@ -39,7 +51,11 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
 /// If the store closes or halts during a rendezvous, the message is stored and comes after a reopen.
 /// Handing it back too would double it, and the next call gets the error.
 pub(crate) fn unless_stored(handed_over: Result<SendOutcome>, stored: SendOutcome) -> Result<SendOutcome> {
-    handed_over.or_else(|error| if matches!(error, Error::QueueDeleted) { Err(error) } else { Ok(stored) })
+    handed_over.or_else(|error| match error {
+        // In doubt, the call may have taken the message back.
+        Error::QueueDeleted | Error::Unreachable { is_in_doubt: true, .. } => Err(error),
+        _ => Ok(stored),
+    })
 }
 
 impl<T> ChannelEnd<T> {
@@ -89,7 +105,8 @@ macro_rules! sending_methods {
                 self.0.send(message, Wait::Never)
             }
 
-            /// Like [`send`](Self::send), waiting at most `timeout`. A message that comes back is not stored.
+            /// Like [`send`](Self::send), waiting at most `timeout`. A message that comes back with
+            /// `Timeout` is not stored. After `Disconnected`, [`error`](Self::error) tells whether it may be.
             pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
                 self.0.send(message, Wait::For(timeout)).map_err(|error| match error {
                     TrySendError::Full(message) => SendTimeoutError::Timeout(message),

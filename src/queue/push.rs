@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed, Result, Schedule,
     UniqueKey, Wait,
@@ -39,6 +40,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) after `timeout`.
     pub fn push_timeout(&self, value: &T, timeout: Duration) -> Result<JobId> {
+        let _limit = TimeLimit::after(timeout).enter();
         self.push_one(None, value, JobOptions::new(), Wait::For(timeout)).map(Pushed::id)
     }
 

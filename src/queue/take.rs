@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait,
     catch_panic,
@@ -33,6 +34,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// Like [`pop`](Self::pop), but `None` also after `timeout`.
     pub fn pop_timeout(&self, timeout: Duration) -> Result<Option<T>> {
+        let _limit = TimeLimit::after(timeout).enter();
         self.pop_one(Wait::For(timeout)).map(TakeOutcome::into_option)
     }
 
@@ -66,6 +68,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// Like [`claim`](Self::claim), but `None` also after `timeout`.
     pub fn claim_timeout(&self, timeout: Duration) -> Result<Option<Claim<T>>> {
+        let _limit = TimeLimit::after(timeout).enter();
         self.claim_one(self.request(TakeMode::Lease, Wait::For(timeout))).map(TakeOutcome::into_option)
     }
 

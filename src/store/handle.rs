@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::backend::interface::Backend;
 use crate::backend::open::OpenStore;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     Durability, Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats,
     StoreConfig,
@@ -116,6 +117,7 @@ impl Store {
     ///
     /// [`NoSuchJob`](Error::NoSuchJob) if it is gone, or goes while this waits.
     pub fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
+        let _limit = TimeLimit::after(timeout).enter();
         self.backend().wait_for_job(id, timeout)
     }
 

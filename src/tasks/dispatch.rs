@@ -5,12 +5,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, join, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 
+use super::timeouts::pass_real_time;
 use super::work::{AsyncWork, Attempt, until_stopping};
 use crate::backend::errands::{Errand, Errands};
 use crate::backend::undelivered::Undelivered;
@@ -27,6 +29,8 @@ use crate::worker::verdict::Verdict;
 
 /// The most jobs of one take, during which the store serves nobody else.
 const MAX_TAKE: usize = 64;
+/// How long past the shutdown's timeout the pool waits for the store to take the jobs of dropped handlers back.
+const TIME_TO_RETURN_JOBS: Duration = Duration::from_secs(2);
 
 /// The error is a payload that cannot be decoded.
 pub(super) type Handler =
@@ -60,9 +64,17 @@ impl Dispatcher {
             Either::Right(_) => Err(Error::StoreClosed),
         };
         let (shared, reason) = (self.shared.clone(), *ending.as_ref().unwrap_or(&Ending::Stopped));
-        self.errands.start(move |_| shared.end(reason)).await;
-
-        join(self.undo(taking), self.end_handlers(running)).await;
+        let deadline = Deadline::after(self.shared.shutdown_timeout, self.shared.backend.clock());
+        let end = async {
+            self.errands.start(move |_| shared.end(reason)).await;
+            self.undo(taking).await;
+        };
+        // Calls that a frozen owner or server holds up go on without this future.
+        let give_up = async {
+            self.until(deadline).await;
+            pass_real_time(&*self.shared.backend, TIME_TO_RETURN_JOBS).await;
+        };
+        select(pin!(join(end, self.end_handlers(running, deadline))), pin!(give_up)).await;
         // It has no threads to wait for.
         ending.and_then(|_| self.shared.wait())
     }
@@ -82,21 +94,21 @@ impl Dispatcher {
     }
 
     /// Awaits them up to the shutdown's timeout, then drops the rest and gives their jobs back.
-    async fn end_handlers(&self, mut running: Running<'_>) {
-        let watches = self.shared.backend.watches();
-        let deadline = Deadline::after(self.shared.shutdown_timeout, &watches.clock);
-        let timeout = async {
-            while !deadline.has_come(watches.clock.tick())
-                && let Ok(timer) =
-                    watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), Waker::noop().clone())
-            {
-                timer.await;
-            }
-        };
-        select(running.by_ref().count(), pin!(timeout)).await;
+    async fn end_handlers(&self, mut running: Running<'_>, deadline: Deadline) {
+        select(running.by_ref().count(), pin!(self.until(deadline))).await;
         self.is_out_of_time.store(true, Relaxed);
         // A new set polls each of them, woken or not.
         FuturesUnordered::from_iter(running).count().await;
+    }
+
+    async fn until(&self, deadline: Deadline) {
+        let watches = self.shared.backend.watches();
+        while !deadline.has_come(watches.clock.tick())
+            && let Ok(timer) =
+                watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), Waker::noop().clone())
+        {
+            timer.await;
+        }
     }
 
     async fn serve<'a>(

@@ -7,4 +7,5 @@ pub(crate) mod pool;
 mod push;
 mod store;
 mod take;
+mod timeouts;
 pub(crate) mod work;

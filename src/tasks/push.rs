@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::timeouts::{IfDropped, within};
 use crate::backend::errands::{Errands, take_turns};
 use crate::backend::interface::Backend;
 use crate::model::{Durability, JobId, JobOptions, PushResults, Pushed, Result, Settlement, Topic, Wait};
@@ -36,9 +37,10 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     }
 
     /// See [`push_timeout`](Self::push_timeout). If it is dropped, the job is whole or absent. After its own
-    /// timeout, the job is known to be absent.
+    /// timeout the job is absent, unless the error says that it [is in doubt](crate::Error::Unreachable).
     pub async fn push_timeout_async(&self, value: &T, timeout: Duration) -> Result<JobId> {
-        self.push_one_async(None, value, JobOptions::new(), Wait::For(timeout)).await.map(Pushed::id)
+        let push = self.push_one_async(None, value, JobOptions::new(), Wait::For(timeout));
+        within(self.backend(), timeout, IfDropped::InDoubt, push).await.map(Pushed::id)
     }
 
     /// See [`push_unique`](Self::push_unique). If it is dropped, the job is whole or absent.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 
+use super::timeouts::{IfDropped, within};
 use crate::backend::errands::Errand;
 use crate::flow::batch::{Batch, Members};
 use crate::flow::prerequisites::Prerequisites;
@@ -27,10 +28,9 @@ impl Store {
     /// See [`wait_for_job`](Self::wait_for_job). Dropping it changes nothing.
     pub async fn wait_for_job_async(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         let look = |_| self.errands().start(move |backend| backend.wait_for_job(id, Duration::ZERO));
-        self.backend()
-            .watches()
-            .until(Wait::For(timeout), |job: &Option<Job>| job.is_none().then_some(Topic::End(id)), look)
-            .await
+        let awaits = |job: &Option<Job>| job.is_none().then_some(Topic::End(id));
+        let waiting = self.backend().watches().until(Wait::For(timeout), awaits, look);
+        within(&**self.backend(), timeout, IfDropped::NoEffect, waiting).await
     }
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.
@@ -82,13 +82,9 @@ impl Batch {
     /// See [`wait`](Self::wait). Dropping it changes nothing.
     pub async fn wait_async(&self, timeout: Duration) -> Result<bool> {
         let awaits = |status: &BatchStatus| (!status.is_finished()).then_some(Topic::End(JobId(self.id.0)));
-        Ok(self
-            .store
-            .backend()
-            .watches()
-            .until(Wait::For(timeout), awaits, |_| self.status_async())
-            .await?
-            .is_finished())
+        let backend = self.store.backend();
+        let waiting = backend.watches().until(Wait::For(timeout), awaits, |_| self.status_async());
+        Ok(within(&**backend, timeout, IfDropped::NoEffect, waiting).await?.is_finished())
     }
 
     /// See [`status`](Self::status). Dropping it changes nothing.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::{Stream, stream};
 use serde::de::DeserializeOwned;
 
+use super::timeouts::{IfDropped, within};
 use crate::backend::errands::take_turns;
 use crate::backend::undelivered::Undelivered;
 use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
@@ -41,7 +42,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// See [`pop_timeout`](Self::pop_timeout). Dropping it loses no job.
     pub async fn pop_timeout_async(&self, timeout: Duration) -> Result<Option<T>> {
-        self.pop_one_async(Wait::For(timeout)).await.map(TakeOutcome::into_option)
+        let pop = self.pop_one_async(Wait::For(timeout));
+        within(self.backend(), timeout, IfDropped::NoEffect, pop).await.map(TakeOutcome::into_option)
     }
 
     /// See [`pop_batch`](Self::pop_batch). Dropping it loses no job.
@@ -66,9 +68,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// See [`claim_timeout`](Self::claim_timeout). Dropping it spends no attempt.
     pub async fn claim_timeout_async(&self, timeout: Duration) -> Result<Option<Claim<T>>> {
-        self.claim_one_async(self.request(TakeMode::Lease, Wait::For(timeout)))
-            .await
-            .map(TakeOutcome::into_option)
+        let claim = self.claim_one_async(self.request(TakeMode::Lease, Wait::For(timeout)));
+        within(self.backend(), timeout, IfDropped::NoEffect, claim).await.map(TakeOutcome::into_option)
     }
 
     /// See [`claim_batch`](Self::claim_batch). Dropping it spends no attempt.

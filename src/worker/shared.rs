@@ -137,10 +137,12 @@ impl PoolShared {
             return;
         }
         // Before the other workers can hear of it, since they would only know that it was stopped.
-        self.lifecycle.lock().ending.get_or_insert(ending);
+        let mut lifecycle = self.lifecycle.lock();
+        lifecycle.ending.get_or_insert(ending);
+        lifecycle.stopped_at.get_or_insert_with(Instant::now);
+        drop(lifecycle);
         self.backend.end_pool(self.id, PoolEnd::Now);
         self.stopping.store(true, Relaxed);
-        self.lifecycle.lock().stopped_at.get_or_insert_with(Instant::now);
         self.lifecycle_changed.notify_all();
         self.backend.watches().ring(Ring::Holds(Topic::Shutdown(self.id)));
     }

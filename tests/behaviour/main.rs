@@ -36,6 +36,8 @@ mod durability;
 mod events;
 mod filters;
 mod forwarding;
+#[cfg(unix)]
+mod frozen;
 mod groups;
 mod importing;
 #[cfg(target_os = "linux")]

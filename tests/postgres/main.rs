@@ -8,6 +8,7 @@ mod command;
 mod connecting;
 #[path = "../maintenance/defaults.rs"]
 mod defaults;
+mod frozen;
 mod machines;
 mod moving;
 mod outages;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Condvar, Mutex};
 use tempfile::TempDir;
 
 use crate::server::Server;
@@ -21,8 +21,8 @@ struct Faults {
     /// One in so many messages is the last. 0 for none.
     odds: AtomicU32,
     cuts: AtomicU32,
-    /// Written while nothing is to pass.
-    gate: RwLock<()>,
+    is_frozen: Mutex<bool>,
+    thawed: Condvar,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -33,7 +33,8 @@ impl Relay {
         let faults = Arc::new(Faults {
             odds: 0.into(),
             cuts: 0.into(),
-            gate: RwLock::default(),
+            is_frozen: false.into(),
+            thawed: Condvar::new(),
             random: fastrand::Rng::with_seed(seed).into(),
         });
         let shared = faults.clone();
@@ -59,8 +60,9 @@ impl Relay {
     }
 
     /// Until that is dropped, all connections stay open and carry nothing, as with a frozen server or a dead network.
-    pub fn freeze(&self) -> impl Drop {
-        self.faults.gate.write()
+    pub fn freeze(&self) -> Frozen {
+        *self.faults.is_frozen.lock() = true;
+        Frozen(self.faults.clone())
     }
 
     pub fn cuts(&self) -> u32 {
@@ -68,11 +70,20 @@ impl Relay {
     }
 }
 
+pub struct Frozen(Arc<Faults>);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        *self.0.is_frozen.lock() = false;
+        self.0.thawed.notify_all();
+    }
+}
+
 impl Faults {
     fn pass_on(&self, mut from: UnixStream, mut to: UnixStream) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            drop(self.gate.read());
+            self.thawed.wait_while(&mut self.is_frozen.lock(), |is_frozen| *is_frozen);
             let odds = self.odds.load(Relaxed);
             if odds > 0 && self.random.lock().u32(..odds) == 0 {
                 self.cuts.fetch_add(1, Relaxed);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, SendError};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -21,8 +21,8 @@ use super::link::failure::Failure;
 use super::link::rows::{RuleRow, Text};
 use super::link::schema;
 use super::remote::{Form, Remote};
-use super::state::time_limit::TimeLimit;
 use crate::backend::interface::Backend;
+use crate::backend::time_limit::TimeLimit;
 use crate::backend::watches::Watches;
 use crate::maintenance::{backup, export};
 use crate::model::{
@@ -78,15 +78,26 @@ impl PostgresClient {
         remote.ask(connection, &call!("canonical_name"), Form::Read)
     }
 
-    /// Waiting for the server counts against `wait` too.
-    fn block_until<T>(
-        &self,
-        wait: Wait,
-        awaits: impl Fn(&T) -> Option<Topic>,
-        attempt: impl FnMut(Wait) -> Result<T>,
-    ) -> Result<T> {
-        let _limit = TimeLimit::of(wait);
-        self.watches.block_until(wait, awaits, attempt)
+    /// A failure would give the claims up, so the call gets a thread that can be left behind.
+    fn settle_until(&self, claims: &[(LeaseToken, Settlement)], cutoff: Instant) -> Result<LostClaims> {
+        self.remote.check_open()?;
+        let claims = Vec::from_iter(claims.iter().map(|(token, settlement)| (*token, settlement.owned())));
+        let (remote, (answer_tx, answer_rx)) = (self.remote.clone(), crossbeam_channel::bounded(0));
+        let settle = move || {
+            let claims =
+                Vec::from_iter(claims.iter().map(|(token, settlement)| (*token, settlement.borrowed())));
+            if let Err(SendError(Err(error))) = answer_tx.send(remote.settle(&claims)) {
+                error.report("a job that was popped may come again");
+            }
+        };
+        std::thread::Builder::new()
+            .name("sledq-overdue".to_owned())
+            .spawn(settle)
+            .map_err(Error::no_thread)?;
+        answer_rx.recv_deadline(cutoff).unwrap_or_else(|_| {
+            TimeLimit::spend_grace();
+            Ok(LostClaims::default())
+        })
     }
 
     /// Releases this session's claims, and leaves the store tidy for whoever comes next.
@@ -130,7 +141,6 @@ impl Backend for PostgresClient {
         fn close_when_finished(queues: &[QueueId]) -> ();
         fn history(request: HistoryRequest) -> Vec<Sample>;
         fn groups(queue: QueueId, max: usize) -> Vec<GroupStatus>;
-        fn settle(claims: &[(LeaseToken, Settlement)]) -> LostClaims;
         fn add_pool(pool: PoolId, sources: &[PoolSource]) -> ();
         fn job(id: JobId) -> Option<Job>;
         fn change_job(id: JobId, change: &JobChange) -> bool;
@@ -273,7 +283,7 @@ impl Backend for PostgresClient {
     }
 
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
-        self.block_until(wait, |_| None, |turn| self.remote.commit(jobs, acks, turn))
+        self.watches.block_until(wait, |_| None, |turn| self.remote.commit(jobs, acks, turn))
     }
 
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
@@ -292,7 +302,7 @@ impl Backend for PostgresClient {
                 Ok(SendOutcome::Stored(self.remote.commit(std::slice::from_ref(job), &[], turn)?[0].id()))
             }
         };
-        self.block_until(wait, |_| None, send)
+        self.watches.block_until(wait, |_| None, send)
     }
 
     fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome> {
@@ -315,7 +325,6 @@ impl Backend for PostgresClient {
                 },
             )
         };
-        let _limit = TimeLimit::of(wait);
         match self.watches.block_until(wait, awaits, ask)? {
             SendOutcome::NobodyWaiting if matches!(wait, Wait::For(_)) => ask(Wait::Never),
             sent => Ok(sent),
@@ -326,7 +335,12 @@ impl Backend for PostgresClient {
         // First, so that a kill between the two commits repeats one message and not two.
         request.confirms.map(|message| self.settle(&[(message, Settlement::Pop)])).transpose()?;
         let awaits = |taken: &TakeOutcome<_>| matches!(taken, TakeOutcome::Nothing).then(|| request.topic());
-        self.block_until(request.wait, awaits, |_| self.remote.take(request))
+        self.watches.block_until(request.wait, awaits, |_| self.remote.take(request))
+    }
+
+    fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
+        TimeLimit::cutoff()
+            .map_or_else(|| self.remote.settle(claims), |cutoff| self.settle_until(claims, cutoff))
     }
 
     fn extend(&self, claims: &[LeaseToken], duration: Duration) -> Result<LostClaims> {
@@ -363,7 +377,7 @@ impl Backend for PostgresClient {
         let finished = |_| {
             Ok(Some(self.job(id)?.ok_or(Error::NoSuchJob { id })?).filter(|job| job.state().is_finished()))
         };
-        self.block_until(
+        self.watches.block_until(
             Wait::For(timeout),
             |job: &Option<Job>| job.is_none().then_some(Topic::End(id)),
             finished,
@@ -388,7 +402,7 @@ impl Backend for PostgresClient {
 
     fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus> {
         let awaits = |status: &BatchStatus| (!status.is_finished()).then_some(Topic::End(JobId(batch.0)));
-        self.block_until(Wait::For(timeout), awaits, |_| self.remote.batch_status(batch))
+        self.watches.block_until(Wait::For(timeout), awaits, |_| self.remote.batch_status(batch))
     }
 
     fn members(

@@ -25,8 +25,8 @@ use super::state::definitions::Definitions;
 use super::state::firing::Firing;
 use super::state::pools::Pools;
 use super::state::session::{Session, SessionState};
-use super::state::time_limit::TimeLimit;
 use super::state::waking::Waking;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     Clock, Error, HomeProcess, Result, SizeLimits, StoreConfig, Tick, nanos, unique_number, worker_name,
 };
@@ -206,7 +206,8 @@ impl Remote {
         });
         self.is_untidy.store(true, Relaxed);
         in_doubt.into_iter().for_each(|request| self.session.give_up_later(slot, request));
-        done
+        // Giving up on a take returns its jobs.
+        done.map_err(|error| error.in_doubt(in_doubt.is_some() && form == Form::Write))
     }
 
     fn end_of_patience(&self) -> Instant {
@@ -215,7 +216,7 @@ impl Remote {
     }
 
     /// For a lock whose holder may be waiting for the server, with more patience than this caller has.
-    pub fn lock_in_time<'l>(&self, lock: &'l Mutex<()>) -> Result<MutexGuard<'l, ()>> {
+    pub fn lock_in_time<'l, T>(&self, lock: &'l Mutex<T>) -> Result<MutexGuard<'l, T>> {
         self.wait_for(self.end_of_patience(), |look| lock.try_lock_for(look))
     }
 
@@ -230,6 +231,9 @@ impl Remote {
     /// Tries until it works or its time is over. It keeps one connection, so nobody replaces its receipt meanwhile.
     pub fn persist<T>(&self, mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
         self.check_open()?;
+        if TimeLimit::is_spent() {
+            return Err(Failure::silence().into_error(self.path()));
+        }
         let until = self.end_of_patience();
         let (mut connection, mut pause) =
             (self.wait_for(until, |look| self.connections.lend(Instant::now() + look))?, Duration::ZERO);

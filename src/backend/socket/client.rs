@@ -5,7 +5,7 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
@@ -15,16 +15,19 @@ use super::calls::{Calls, lent, with_plain_calls};
 use super::ledger::{Ledger, PoolEntry};
 use super::route::Route;
 use crate::backend::interface::Backend;
+use crate::backend::time_limit::TimeLimit;
 use crate::backend::watches::Watches;
 use crate::model::{
     Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Ending, Error,
     Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
-    LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake,
-    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
-    Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding,
+    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
+    QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
+    TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
+
+const POOL_END_WAIT: Duration = Duration::from_secs(1);
 
 /// Clones share one session.
 #[derive(Clone)]
@@ -98,6 +101,43 @@ impl Client {
         self.ledger(|ledger| claims.any(|claim| ledger.claims.contains_key(claim))) != Some(false)
             || self.caller.route.state.lock().link.is_some()
             || !self.is_open()
+    }
+
+    fn forget_claims(&self, claims: &[(LeaseToken, OwnedSettlement)]) {
+        self.ledger(|ledger| claims.iter().for_each(|(token, _)| _ = ledger.claims.remove(token)));
+    }
+
+    /// The ledger keeps the claims meanwhile, so that no owner gives their jobs to another.
+    fn settle_later(&self, claims: Vec<(LeaseToken, OwnedSettlement)>) -> Result<()> {
+        let this = self.clone();
+        let settle = move || {
+            let settled = loop {
+                match this.call(|calls| calls.settle(&claims)) {
+                    Err(Error::Unreachable { .. }) if this.has_any(claims.iter().map(|(token, _)| token)) => {
+                    }
+                    settled => break settled,
+                }
+            };
+            this.forget_claims(&claims);
+            settled.err().inspect(|error| error.report("a job that was popped may come again"));
+        };
+        std::thread::Builder::new()
+            .name("sledq-overdue".to_owned())
+            .spawn(settle)
+            .map(drop)
+            .map_err(Error::no_thread)
+    }
+
+    /// Whether the caller's timeout has ended, and no owner has been missed for longer than a call waits for one.
+    fn is_briefly_silent(&self) -> bool {
+        let route = &self.caller.route;
+        TimeLimit::end().is_some_and(|end| end <= Instant::now())
+            && route.state.lock().silent_since.is_none_or(|since| since.elapsed() < route.owner_wait())
+    }
+
+    /// For a call that changes nothing.
+    fn read<T>(&self, call: impl FnMut(&mut dyn Calls) -> Result<T>) -> Result<T> {
+        self.call(call).map_err(|error| error.in_doubt(false))
     }
 
     fn is_open(&self) -> bool {
@@ -275,7 +315,7 @@ impl Backend for Client {
                 note_claims(ledger, jobs);
             }
         };
-        self.watches.block_until(
+        let taken = self.watches.block_until(
             request.wait,
             |taken| matches!(taken, TakeOutcome::Nothing).then(|| request.topic()),
             |wait| {
@@ -290,7 +330,16 @@ impl Backend for Client {
                     Some(note),
                 )
             },
-        )
+        );
+        match taken {
+            // A worker that polls outlasts a change of owner, as one that waits does. A receiver must learn that
+            // its last message is not confirmed.
+            Err(Error::Unreachable { .. }) if !request.as_receiver && self.is_briefly_silent() => {
+                Ok(TakeOutcome::Nothing)
+            }
+            // The next link returns whatever it has taken.
+            taken => taken.map_err(|error| error.in_doubt(false)),
+        }
     }
 
     fn settle(&self, claims: &[(LeaseToken, Settlement)]) -> Result<LostClaims> {
@@ -308,7 +357,10 @@ impl Backend for Client {
         }
         let claims = Vec::from_iter(claims.iter().map(|(token, settlement)| (*token, settlement.owned())));
         let settled = self.call(|calls| calls.settle(&claims));
-        self.ledger(|ledger| claims.iter().for_each(|(token, _)| _ = ledger.claims.remove(token)));
+        if matches!(settled, Err(Error::Unreachable { .. })) && TimeLimit::cutoff().is_some() {
+            return self.settle_later(claims).map(|()| LostClaims::default());
+        }
+        self.forget_claims(&claims);
         settled
     }
 
@@ -392,20 +444,25 @@ impl Backend for Client {
                 ledger.pools.get_mut(&id).map(|pool| pool.standing.ends_when_finished = true).is_some()
             }
         };
+        // The ledger keeps the pool from taking more, so a frozen owner need not hold its shutdown up.
+        let _limit = TimeLimit::for_answers(POOL_END_WAIT);
         self.caller.tell(note, |calls| calls.end_pool(id, when));
+        if when == PoolEnd::Now {
+            self.watches.ring(Ring::Holds(Topic::Pool(id)));
+        }
     }
 
     fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         self.watches.block_until(
             Wait::For(timeout),
             |job: &Option<Job>| job.is_none().then_some(Topic::End(id)),
-            |_| self.call(|calls| calls.finished_job(id)),
+            |_| self.read(|calls| calls.finished_job(id)),
         )
     }
 
     fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus> {
         let awaits = |status: &BatchStatus| (!status.is_finished()).then_some(Topic::End(JobId(batch.0)));
-        self.watches.block_until(Wait::For(timeout), awaits, |_| self.call(|calls| calls.batch_status(batch)))
+        self.watches.block_until(Wait::For(timeout), awaits, |_| self.read(|calls| calls.batch_status(batch)))
     }
 
     fn backup(&self, path: &Path) -> Result<()> {

@@ -12,8 +12,9 @@ use rustix::net::{RecvFlags, recv};
 use super::address;
 use super::frame::{self, HEADER_BYTES};
 use super::greeting::{self, RefusalKind, Terms};
+use super::timed::Timed;
 use super::wire::{Get, In, Out, Put, Shapes};
-use crate::model::{Error, Reader, Result};
+use crate::model::{Error, Reader, Result, lesser};
 
 /// An answer or a next call mostly comes within this time, and waking a thread can take as long.
 const SPIN_TIME: Duration = Duration::from_micros(60);
@@ -40,12 +41,14 @@ pub struct Incoming {
 pub struct Outgoing {
     pub stream: Arc<UnixStream>,
     out: Out,
+    until: Option<Instant>,
 }
 
 /// Tries for a moment before it sleeps.
 pub struct Spinning {
     stream: Arc<UnixStream>,
     pub spins: bool,
+    until: Option<Instant>,
 }
 
 impl Read for Spinning {
@@ -57,24 +60,29 @@ impl Read for Spinning {
                 received => return Ok(received?.0),
             }
         }
-        (&*self.stream).read(buffer)
+        Timed(&self.stream, self.until).read(buffer)
     }
 }
 
 impl Connection {
     /// `max_bytes` is the limit on a message that comes in.
     pub fn new(stream: Arc<UnixStream>, max_bytes: usize) -> Self {
-        let bytes = BufReader::with_capacity(BUFFER_BYTES, Spinning { stream: stream.clone(), spins: false });
+        let bytes = BufReader::with_capacity(
+            BUFFER_BYTES,
+            Spinning { stream: stream.clone(), spins: false, until: None },
+        );
         let incoming = Incoming { bytes, body: Vec::new(), shapes: Shapes::default(), max_bytes };
-        Self { incoming, outgoing: Outgoing { stream, out: Out::default() }, may_idle: true }
+        Self { incoming, outgoing: Outgoing { stream, out: Out::default(), until: None }, may_idle: true }
     }
 
     /// Connects to the store's owner and greets it. Reads time out until the caller says otherwise.
-    pub fn to_owner(store: &Path) -> Result<Self> {
+    pub fn to_owner(store: &Path, cutoff: Option<Instant>) -> Result<Self> {
         let connect = || {
             let stream = address::connect(store)?;
+            let answer =
+                greeting::greet(Timed(&stream, lesser(cutoff, Some(Instant::now() + GREETING_TIMEOUT))))?;
             stream.set_read_timeout(Some(GREETING_TIMEOUT))?;
-            Ok(greeting::greet(&stream)?.map(|terms| (stream, terms)))
+            Ok(answer.map(|terms| (stream, terms)))
         };
         match connect().map_err(|cause| unreachable(store, &cause))? {
             Ok((stream, terms)) => Ok(Self {
@@ -82,10 +90,15 @@ impl Connection {
                 ..Self::new(Arc::new(stream), usize::MAX)
             }),
             Err(refusal) if refusal.kind == RefusalKind::Busy => {
-                Err(Error::Unreachable { path: store.to_owned(), reason: refusal.message })
+                Err(Error::unreachable(store, refusal.message))
             }
             Err(refusal) => Err(Error::Unsupported { reason: refusal.message }),
         }
+    }
+
+    /// From then on, sending and receiving time out.
+    pub fn set_cutoff(&mut self, cutoff: Option<Instant>) {
+        (self.incoming.bytes.get_mut().until, self.outgoing.until) = (cutoff, cutoff);
     }
 
     pub fn ask<T: Get>(&mut self, request: &impl Put) -> io::Result<T> {
@@ -101,7 +114,7 @@ pub fn unreachable(store: &Path, cause: &io::Error) -> Error {
         }
         _ => format!("its socket does not answer ({cause}); check that it runs, and as this user"),
     };
-    Error::Unreachable { path: store.to_owned(), reason }
+    Error::unreachable(store, reason)
 }
 
 impl Outgoing {
@@ -112,7 +125,7 @@ impl Outgoing {
     pub fn send_with(&mut self, write: impl FnOnce(&mut Out)) -> io::Result<()> {
         self.out.bytes.resize(HEADER_BYTES, 0);
         write(&mut self.out);
-        let sent = frame::send(&*self.stream, &mut self.out.bytes);
+        let sent = frame::send(Timed(&self.stream, self.until), &mut self.out.bytes);
         self.out.bytes.clear();
         self.out.bytes.shrink_to(MAX_KEPT_BYTES);
         sent

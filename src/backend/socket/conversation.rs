@@ -72,10 +72,10 @@ fn serve(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) -> io::Res
     match opening {
         Opening::Attach(hello) => match service.capacity.clients.take() {
             Some(_seat) => serve_link(&service.host, &hello, connection),
-            None => connection.outgoing.send(&Err::<SizeLimits, _>(Error::Unreachable {
-                path: service.host.local.path().to_owned(),
-                reason: service.capacity.describe_too_many_clients(),
-            })),
+            None => connection.outgoing.send(&Err::<SizeLimits, _>(Error::unreachable(
+                service.host.local.path(),
+                service.capacity.describe_too_many_clients(),
+            ))),
         },
         Opening::Calls(session, link) => match service.host.attachment(session, link) {
             Ok(attachment) => serve_calls(service, &attachment, connection),

@@ -34,7 +34,7 @@ pub fn find(
     config: &StoreConfig,
     on_step_down: impl Fn() + Send + Sync + 'static,
 ) -> Result<Found> {
-    let unreachable = match (config.sharing() != Sharing::Always).then(|| Connection::to_owner(path)) {
+    let unreachable = match (config.sharing() != Sharing::Always).then(|| Connection::to_owner(path, None)) {
         Some(Ok(connection)) => return Ok(Found::There(Box::new(connection))),
         Some(Err(error))
             if config.sharing() == Sharing::Never || !matches!(error, Error::Unreachable { .. }) =>

@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -17,6 +17,7 @@ use super::calls::{
 use super::connection::{Connection, Outgoing, unreachable};
 use super::frame::{StreamReader, StreamWriter};
 use super::host::Host;
+use super::timed::is_timeout;
 use super::wire::{Get, Out, Put};
 use crate::backend::interface::Backend;
 use crate::model::{
@@ -30,6 +31,9 @@ use crate::model::{
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// The thread that tells an owner what is awaited also keeps every waiter's deadline. So a link whose owner has
+/// stopped reading is cut.
+const LONGEST_TELLING: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub session: SessionId,
@@ -66,7 +70,11 @@ impl Link {
             .ask::<Result<_>>(&Opening::Attach(hello))
             .map_err(|cause| unreachable(store, &cause))??;
         let Connection { mut incoming, outgoing, .. } = connection;
-        outgoing.stream.set_read_timeout(None).map_err(|cause| unreachable(store, &cause))?;
+        outgoing
+            .stream
+            .set_read_timeout(None)
+            .and_then(|()| outgoing.stream.set_write_timeout(Some(LONGEST_TELLING)))
+            .map_err(|cause| unreachable(store, &cause))?;
         let end = FarEnd::There { stream: outgoing.stream.clone(), controls: Box::new(Mutex::new(outgoing)) };
         Ok((
             Self { session, number, limits, end },
@@ -103,8 +111,8 @@ impl Link {
     }
 
     /// A new connection for calls.
-    pub fn connect(&self, store: &Path) -> Result<Connection> {
-        let mut connection = Connection::to_owner(store)?;
+    pub fn connect(&self, store: &Path, cutoff: Option<Instant>) -> Result<Connection> {
+        let mut connection = Connection::to_owner(store, cutoff)?;
         let opened = connection.outgoing.send(&Opening::Calls(self.session, self.number));
         opened
             .and_then(|()| connection.outgoing.stream.set_read_timeout(None))
@@ -121,6 +129,15 @@ pub struct Remote<'a> {
     pub durability: Durability,
     /// False unless the connection is known to stand between two calls.
     pub is_reusable: bool,
+    /// Where the connection's cutoff has ended the call.
+    pub stall: Option<Stall>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stall {
+    /// The owner does not have the whole request, and so never acts on it.
+    Unsent,
+    Unanswered,
 }
 
 /// To a caller, a connection that breaks is an owner that has left.
@@ -135,13 +152,19 @@ impl Remote<'_> {
             (0_u8, (self.request, (self.durability, verb as u8))).put(out);
             put_arguments(out);
         });
-        sent.map_err(left).and_then(|()| self.answer())
+        sent.map_err(|error| self.note(Stall::Unsent, error)).and_then(|()| self.answer())
     }
 
     fn answer<T: Get>(&mut self) -> Result<T> {
-        let answer = self.connection.incoming.receive().map_err(left)?;
+        let answer =
+            self.connection.incoming.receive().map_err(|error| self.note(Stall::Unanswered, error))?;
         self.is_reusable = true;
         answer
+    }
+
+    fn note(&mut self, stall: Stall, error: io::Error) -> Error {
+        self.stall = is_timeout(&error).then_some(stall);
+        left(error)
     }
 }
 

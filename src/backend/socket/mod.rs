@@ -24,5 +24,6 @@ pub(super) mod owner;
 mod presence;
 mod route;
 mod server;
+mod timed;
 mod view;
 mod wire;

@@ -54,7 +54,8 @@ impl Owner {
                 // Without it the guest may take the store back first, and is asked again.
                 heir = heir.or_else(|| Part::Heir.take(path).ok());
                 // One that has no socket yet, or none any more, is asked again too.
-                let _ = Connection::to_owner(path).map(|mut guest| guest.outgoing.send(&Opening::StepDown));
+                let _ =
+                    Connection::to_owner(path, None).map(|mut guest| guest.outgoing.send(&Opening::StepDown));
             } else if std::mem::take(&mut may_have_met_a_guest) {
                 continue;
             }

@@ -46,6 +46,11 @@ pub struct RouteState {
     pub ledger: Ledger,
     /// Rises with each change that no call will carry, since there is no link.
     pub untold: u64,
+    /// The calls that have outlasted their time limit, and that the owner has not answered yet. While there are
+    /// any, no other call with a limit is sent, so that none is left in doubt without need.
+    pub overdue: usize,
+    /// When a call first outlasted its limit, if no link has been made since.
+    pub silent_since: Option<Instant>,
     pub events: Events,
     /// The lower of this process's and the last owner's.
     pub limits: SizeLimits,
@@ -202,6 +207,7 @@ impl Route {
             commit_bytes: ours.commit_bytes.min(theirs.commit_bytes),
         };
         (state.link, state.obstacle, keeper.notices) = (Some(Arc::new(link)), None, Some(notices));
+        state.silent_since = None;
         self.changed.notify_all();
         Ok(())
     }
@@ -244,6 +250,21 @@ impl Route {
         state.end.clone().map_or_else(|| Ok(state.link.clone()), Err)
     }
 
+    /// Returns false if calls are still overdue at `cutoff`.
+    pub fn wait_for_overdue(&self, state: &mut MutexGuard<RouteState>, cutoff: Instant) -> bool {
+        let is_silent = |state: &mut RouteState| state.overdue > 0 && state.end.is_none();
+        self.changed.wait_while_until(state, is_silent, cutoff);
+        !is_silent(state)
+    }
+
+    /// For once an overdue call has been answered. Its answer is thrown away, so the link is made anew: the owner
+    /// then frees the jobs that the ledger lacks, and hears of what could not be told.
+    pub fn end_overdue(&self, link: &Arc<Link>) {
+        self.drop_link(link);
+        self.state.lock().overdue -= 1;
+        self.changed.notify_all();
+    }
+
     /// For a caller that has found the link broken.
     pub fn drop_link(&self, link: &Arc<Link>) {
         self.state.lock().link.take_if(|current| Arc::ptr_eq(current, link));
@@ -274,7 +295,7 @@ impl Route {
             }
             Some(other) => other.to_string(),
         };
-        Error::Unreachable { path: self.path.clone(), reason }
+        Error::unreachable(&self.path, reason)
     }
 
     /// Ends the session, and has the link's thread return.

@@ -13,7 +13,7 @@ pub(crate) struct LeaseToken {
 }
 
 pub(crate) type Settlement<'a> = ClaimEnd<&'a str>;
-#[cfg(any(unix, feature = "async"))]
+#[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) type OwnedSettlement = ClaimEnd<String>;
 
 /// How a claim ends, other than by an [`Ack`](super::push::Ack).
@@ -39,7 +39,7 @@ pub(crate) enum ClaimEnd<Text> {
     },
 }
 
-#[cfg(any(unix, feature = "async"))]
+#[cfg(any(unix, feature = "async", feature = "postgres"))]
 impl<Text: AsRef<str>> ClaimEnd<Text> {
     pub fn map_text<'a, U>(&'a self, map: impl FnOnce(&'a str) -> U) -> ClaimEnd<U> {
         match *self {

@@ -10,7 +10,7 @@ use crate::backend::postgres::link::connections::Connection;
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::link::rows::Text;
 use crate::backend::postgres::remote::{Form, Remote};
-use crate::backend::postgres::state::time_limit::TimeLimit;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{Event, JobEvent, JobId, Result, Timestamp, Totals};
 
 #[derive(Deserialize)]

@@ -9,7 +9,7 @@ use crate::backend::postgres::link::call::{Call, call};
 use crate::backend::postgres::link::rows::{AFTER_ALL, BEFORE_ALL, Bytes, ShownJob, Text};
 use crate::backend::postgres::remote::Remote;
 use crate::backend::postgres::state::definitions::Definition;
-use crate::backend::postgres::state::time_limit::TimeLimit;
+use crate::backend::time_limit::TimeLimit;
 use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT_SPAN};
 use crate::model::{
     BatchId, BatchStatus, Counts, Cursor, Encoded, Error, GroupStatus, HistoryRequest, Job, JobId, Limits,

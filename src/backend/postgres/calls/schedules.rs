@@ -138,7 +138,7 @@ impl Remote {
 
     /// Returns how long it is to the next slot.
     pub fn fire_due_schedules(&self) -> Result<Option<Duration>> {
-        let mut unreadable = self.firing.unreadable.lock();
+        let mut unreadable = self.lock_in_time(&self.firing.unreadable)?;
         let (since, mut first_now) = (self.firing.since.get().copied().unwrap_or(Timestamp::MAX), None);
         loop {
             let taken_from = Vec::from_iter(self.firing.taken_from.lock().iter().copied());

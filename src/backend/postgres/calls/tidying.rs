@@ -6,7 +6,7 @@ use crate::backend::postgres::link::connections::{Connection, NO_SLOT};
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::link::schema::BUSY_TABLES;
 use crate::backend::postgres::remote::Remote;
-use crate::backend::postgres::state::time_limit::TimeLimit;
+use crate::backend::time_limit::TimeLimit;
 use crate::model::{Error, Result};
 
 impl Remote {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::backend::postgres::link::call::call;
 use crate::backend::postgres::link::failure::Failure;
 use crate::backend::postgres::remote::Remote;
-use crate::backend::postgres::state::time_limit::TimeLimit;
+use crate::backend::time_limit::TimeLimit;
 use crate::backend::watches::Probe;
 use crate::model::{Clock, Condition, Error, Probed, QueueId, Result, Ring, Topic};
 

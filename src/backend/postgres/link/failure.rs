@@ -89,17 +89,15 @@ impl Failure {
 
     /// For once there is to be no other try.
     pub fn into_error(self, store: &Path) -> Error {
-        let path = store.to_owned();
         match self {
             Self::Lost(reason) => {
-                Error::Unreachable { path, reason: format!("{reason}; check the server and the URL") }
+                Error::unreachable(store, format!("{reason}; check the server and the URL"))
             }
-            Self::Contended(reason) => Error::Unreachable {
-                path,
-                reason: format!("{reason}; another client holds a lock, so try again"),
-            },
+            Self::Contended(reason) => {
+                Error::unreachable(store, format!("{reason}; another client holds a lock, so try again"))
+            }
             Self::SessionEnded => Error::Server {
-                path,
+                path: store.to_owned(),
                 reason: "it keeps ending this session; raise session_timeout".to_owned(),
             },
             Self::Refused(error) => error,

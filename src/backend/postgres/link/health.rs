@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::backend::time_limit::TimeLimit;
+
 /// A server is silent once it has answered nothing for this many looks, which span two heartbeats. Counting
 /// looks, and not time, keeps a process that was itself suspended from blaming the server.
 const LOOKS_TO_SILENCE: u32 = 25;
@@ -37,16 +39,19 @@ impl Health {
     }
 
     /// Repeats `get`, which may take the time that it is given. Past `until`, it goes on for as long as the server
-    /// answers others: it is then merely slow.
+    /// answers others: it is then merely slow. But it keeps the timeout of its caller.
     pub fn wait_for<T>(
         &self,
         until: Option<Instant>,
         mut get: impl FnMut(Duration) -> Option<T>,
     ) -> Option<T> {
         let (mut answers, mut looks) = (self.answers.load(Relaxed), 0);
+        let cutoff = TimeLimit::cutoff();
         while looks < LOOKS_TO_SILENCE || until.is_none_or(|until| Instant::now() < until) {
             if let Some(got) = get(LOOK_INTERVAL) {
                 return Some(got);
+            } else if cutoff.is_some_and(|cutoff| cutoff <= Instant::now()) {
+                return None;
             }
             let before = std::mem::replace(&mut answers, self.answers.load(Relaxed));
             looks = if before == answers { looks.saturating_add(1) } else { 0 };

@@ -5,5 +5,4 @@ pub mod definitions;
 pub mod firing;
 pub mod pools;
 pub mod session;
-pub mod time_limit;
 pub mod waking;

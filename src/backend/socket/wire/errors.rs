@@ -25,7 +25,7 @@ const KINDS: [ErrorKind; 6] = [
 variants! {
     Error {
         0 Locked { path, pid },
-        1 Unreachable { path, reason },
+        1 Unreachable { path, reason, is_in_doubt },
         2 Unsupported { reason },
         3 NotAStore { path, reason },
         4 NewerFormat { path, found, supported },
