@@ -168,3 +168,13 @@ fn the_man_page_that_is_shipped_is_current() {
     assert!(page == include_str!("../../docs/sledq.1"), "run `sledq man > docs/sledq.1`");
     assert!(page.contains(".SH \"SLEDQ SCHEDULE RUN\"") && page.contains(r"\-\-keep\-order"));
 }
+
+#[test]
+fn a_lease_can_be_set_and_taken_away() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a");
+    let leases = ["", " --lease 90s", " --lease none"]
+        .map(|flag| sandbox.json(&format!("config s q{flag}"))[0]["lease"].clone());
+    assert_eq!(leases, [None, Some("1m30s"), None].map(serde_json::Value::from));
+    assert!(sandbox.ok("config s q").contains("\nlease                   none\n"));
+}

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint, value_parser};
 use jiff::fmt::temporal::Pieces;
-use sledq::{Backoff, JobOptions, State, Store, StoreOptions, UntypedQueue};
+use sledq::{Backoff, Durability, JobOptions, State, Store, StoreOptions, UntypedQueue};
 
 use crate::exit::{CommandError, Result};
 
@@ -51,6 +51,19 @@ impl StoreArgs {
     pub fn create<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         use_and_close(open(&self.options().create(true), &self.path), work)
     }
+
+    /// Like [`create`](Self::create), for many small changes. They are synced together before it returns.
+    pub fn create_in_bulk<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.in_bulk(self.options().create(true), work)
+    }
+
+    fn in_bulk<T>(&self, options: StoreOptions, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        use_and_close(open(&options.durability(Durability::ProcessCrash), &self.path), |store| {
+            // An error may say what was stored before it, so that is synced too.
+            let (outcome, synced) = (work(store), store.sync());
+            outcome.and_then(|value| Ok(synced.map(|()| value)?))
+        })
+    }
 }
 
 /// A directory or a URL.
@@ -91,6 +104,11 @@ impl QueueArgs {
 
     pub fn with<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
         self.store.with(|store| work(&store.existing_untyped_queue(&self.queue)?))
+    }
+
+    /// For many small changes. They are synced together before it returns.
+    pub fn with_in_bulk<T>(&self, work: impl FnOnce(&UntypedQueue) -> Result<T>) -> Result<T> {
+        self.store.in_bulk(self.store.options(), |store| work(&store.existing_untyped_queue(&self.queue)?))
     }
 }
 

@@ -47,7 +47,7 @@ impl Cancel {
         }
         let cancel =
             |store: &Store, id| if self.kill { store.cancel_with(id, KILL_REASON) } else { store.cancel(id) };
-        let cancelled = self.target.with(|queue| match &ids {
+        let cancelled = self.target.with_in_bulk(|queue| match &ids {
             Some(ids) => change_each(queue, ids, "is finished, so there is nothing to cancel", cancel),
             None if self.kill => Ok((queue.find(filter).cancel_with(KILL_REASON)?, Status::Done)),
             None => Ok((queue.find(filter).cancel()?, Status::Done)),

@@ -22,8 +22,8 @@ Examples:
 pub struct Config {
     #[command(flatten)]
     target: QueueArgs,
-    /// How long a program's claim holds its job
-    #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
+    /// How long a program's claim holds its job, or none for as long as the claim lives
+    #[arg(long, value_name = "TIME", value_parser = lease)]
     lease: Option<Duration>,
     /// How often a job may run, unless it names a number of its own
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -141,7 +141,7 @@ impl Config {
             ("codec", json!(settings.codec())),
             ("version", json!(settings.version())),
             ("paused", json!(settings.is_paused())),
-            ("lease", json!(time(settings.lease()))),
+            ("lease", json!(Some(settings.lease()).filter(|&lease| lease < Duration::MAX).map(time))),
             ("attempts", json!(settings.max_attempts())),
             ("backoff", json!(time(backoff.get_first()) + &cap)),
             ("keep_completed", rule(settings.keep_completed())),
@@ -218,6 +218,14 @@ fn retention(text: &str) -> Result<Retention, String> {
             limited.map_err(|_| "write all, or any of a count, an age and a size, as in 1000,7d,50MiB")?;
     }
     Ok(retention)
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    if text == "none" {
+        Ok(Duration::MAX)
+    } else {
+        args::positive_duration(text).map_err(|advice| advice + ", or none")
+    }
 }
 
 fn max_running(text: &str) -> Result<Limit<u32>, &'static str> {

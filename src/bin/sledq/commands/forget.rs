@@ -27,7 +27,7 @@ pub struct Forget {
 impl Forget {
     pub fn run(self) -> Result {
         let (mut forgotten, mut status) = (0, Status::Done);
-        self.target.with(|queue| {
+        self.target.with_in_bulk(|queue| {
             let is_of_run = is_of_run(queue)?;
             for key in &self.keys {
                 // Its old job would otherwise count as failed for ever, or be retried beside the new one.

@@ -56,7 +56,7 @@ impl Purge {
             );
             confirm("purge", &question, "nothing was purged")?;
         }
-        let purged = self.target.with(|queue| {
+        let purged = self.target.with_in_bulk(|queue| {
             if let Some(ids) = &ids {
                 let jobs = ids.iter().filter_map(|&id| queue.store().job(id).transpose());
                 return purge_inputs(queue, jobs, || {

@@ -30,7 +30,11 @@ impl Named {
         change: impl Fn(&Store, JobId) -> sledq::Result<bool>,
     ) -> Result {
         let ids = read_ids(&self.ids)?.unwrap_or_default();
-        conclude_change(self.json, done, self.target.with(|queue| change_each(queue, &ids, refusal, change))?)
+        conclude_change(
+            self.json,
+            done,
+            self.target.with_in_bulk(|queue| change_each(queue, &ids, refusal, change))?,
+        )
     }
 }
 

@@ -37,7 +37,7 @@ impl Retry {
                 .target
                 .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &states, "retried"));
         }
-        let retried = self.target.with(|queue| match (&ids, self.filter.age_alone()) {
+        let retried = self.target.with_in_bulk(|queue| match (&ids, self.filter.age_alone()) {
             (Some(ids), _) => change_each(
                 queue,
                 ids,

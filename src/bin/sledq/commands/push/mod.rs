@@ -81,7 +81,7 @@ impl Push {
                 .map_err(|failure| failure.reword(|message| message + "; nothing was stored"))?;
         }
 
-        let tally = self.target.store.create(|store| {
+        let tally = self.target.store.create_in_bulk(|store| {
             let rules = store.payload_rules(&self.target.queue)?;
             self.check_codec(&rules)?;
             let open = || {

@@ -128,7 +128,7 @@ impl Run {
         if self.dry_run {
             return dry_run::print_commands(&self, &template, &owner, arrivals);
         }
-        self.store.create(|store| {
+        self.store.create_in_bulk(|store| {
             let lock = RunLock::of(store)?;
             let queue = lock.hold(|| {
                 if owner.check(store, &self.queue, self.changes)?.is_none() {
@@ -150,6 +150,7 @@ impl Run {
     }
 
     fn conclude(&self, summary: Summary, queue: &UntypedQueue) -> Result {
+        queue.store().sync()?;
         let flag =
             if self.queue == DEFAULT_QUEUE { String::new() } else { format!(" --queue {}", self.queue) };
         let advice = format!("see `sledq log --failed{flag}`, and run again with --retry-failed");
