@@ -63,15 +63,15 @@ pub fn repair(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<Repair
             let counters = salvage.counters();
             salvage.for_each(
                 |tree| Round::of(tree) == Some(round),
-                |entry| match decode_salvaged(entry) {
-                    Some((queue, item)) => repair.restore(
+                |entry| match (entry.tree, decode_salvaged(entry)) {
+                    (_, Some((queue, item))) => repair.restore(
                         restorer,
                         queue,
                         item,
                         totals_from(counters.get(&queue.space()).copied().unwrap_or_default()),
                     ),
-                    None => {
-                        repair.report.lost_records += 1;
+                    (tree, None) => {
+                        repair.count_unusable(repair.of_queue(tree));
                         Ok(())
                     }
                 },
@@ -129,6 +129,14 @@ impl Repair {
         format!("the payload of {holder}{} is damaged", self.of_queue(tree))
     }
 
+    fn count_unusable(&mut self, of_whom: String) {
+        self.report.lost_records += 1;
+        let problem = format!("some records{of_whom} make no sense, and were left out");
+        if !self.report.problems.contains(&problem) {
+            self.report.problems.push(problem);
+        }
+    }
+
     fn of_queue(&self, tree: TreeId) -> String {
         self.names.get(&QueueId(tree.space.0)).map(|name| format!(" of queue {name:?}")).unwrap_or_default()
     }
@@ -172,7 +180,9 @@ impl Repair {
             Ok(()) => self.report.jobs += u64::from(is_job),
             // A key is refused if it is an older copy, or if it was held by a job that is lost.
             Err(Error::Invalid { .. } | Error::TooLarge { .. }) => {
-                self.report.lost_records += u64::from(!is_key)
+                if !is_key {
+                    self.count_unusable(format!(" of queue {:?}", self.names[&queue]));
+                }
             }
             Err(error) => return Err(error),
         }
@@ -198,7 +208,7 @@ impl Repair {
                     let Some(item) = decode_flow_item(tree, key, &head, &body, |space| {
                         counters.get(&space).copied().unwrap_or_default()
                     }) else {
-                        self.report.lost_records += 1;
+                        self.count_unusable(" of a flow".to_owned());
                         return Ok(());
                     };
                     let Some(mut item) = item else { return Ok(()) };

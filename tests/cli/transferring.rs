@@ -47,6 +47,23 @@ fn damage_is_found_and_repaired() {
     let sandbox = filled();
     std::fs::write(sandbox.path("s/sledq.manifest"), "scribbled over").unwrap();
     sandbox.run("verify s").ends(6, "is damaged");
-    sandbox.run("repair s new").ends(0, "may come back");
+    sandbox.run("repair s new").ends(6, "may come back");
     assert_eq!(sandbox.json("verify new")[0]["jobs"], 4);
+}
+
+#[test]
+fn a_repair_that_drops_records_fails_and_names_their_queue() {
+    let sandbox = Sandbox::new();
+    sandbox.pipe("x".repeat(4 << 20), "push s videos").ok();
+    sandbox.ok("push s mail a");
+    sandbox.run("repair s sound").ends(0, "copied 2 jobs");
+    for path in std::fs::read_dir(sandbox.path("s")).unwrap().map(|entry| entry.unwrap().path()) {
+        let mut bytes = std::fs::read(&path).unwrap_or_default();
+        if let Some(payload) = memchr::memmem::find(&bytes, &[b'x'; 100]) {
+            bytes[payload + 50] = b'y';
+            std::fs::write(path, bytes).unwrap();
+        }
+    }
+    sandbox.run("repair s new").ends(6, "of queue \"videos\" is damaged");
+    assert_eq!(sandbox.ok("pop new mail"), "a\n");
 }

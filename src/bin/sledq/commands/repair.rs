@@ -8,7 +8,8 @@ use crate::output::{conclude, count, note};
 /// Copy every sound record of a damaged store to a new one
 #[derive(Args)]
 #[command(after_help = "\
-The damaged store is left untouched, and must not be in use.
+The damaged store is left untouched, and must not be in use. The exit code is 6 if damage
+was found, since the copy may then lack jobs.
 
 Example:
   sledq repair jobs jobs.new")]
@@ -35,6 +36,7 @@ impl Repair {
                 "{} known to be lost; more jobs may be missing, and finished ones may come back and run again",
                 count(report.lost_records, "record")
             ));
+            return Ok(Status::Damaged);
         }
         Ok(Status::Done)
     }
