@@ -22,7 +22,7 @@ use super::{Codec, Error, JobId, Result};
 /// A larger buffer is not kept for the next value.
 const MAX_SCRATCH_BYTES: usize = 1 << 20;
 /// The most that serde_json reads.
-const MAX_JSON_DEPTH: usize = 127;
+pub(crate) const MAX_JSON_DEPTH: usize = 127;
 
 thread_local! {
     /// Spares each push the growing of a new buffer.

@@ -72,6 +72,8 @@ pub(crate) use self::cursor::PageRequest;
 pub(crate) use self::details::{Details, KeyLink, LazyDetails};
 pub use self::details::{JobError, Progress};
 pub use self::disk_step::{DiskObserver, DiskStep};
+#[cfg(feature = "untyped")]
+pub(crate) use self::encoding::MAX_JSON_DEPTH;
 pub(crate) use self::encoding::{Encoded, Encoding};
 pub(crate) use self::error::RoomWanted;
 pub use self::error::{Error, Result};

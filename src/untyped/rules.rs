@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::payload::AnyPayload;
-use crate::model::{Codec, Encoded, Encoding, Error, Result, Shape, SizeLimits, check_key};
+use crate::model::{Codec, Encoded, Encoding, Error, MAX_JSON_DEPTH, Result, Shape, SizeLimits, check_key};
 use crate::store::handle::Store;
 
 /// What a queue accepts, from [`Store::payload_rules`]. The default is for a new queue of JSON in a new store.
@@ -110,8 +110,31 @@ impl PayloadRules {
     /// So that no number loses a digit.
     fn keep_spelling(&self, json: &RawValue) -> Result<AnyPayload> {
         Codec::check_payload_size(json.get().len(), self.max_payload_bytes)?;
+        if depth(json) > MAX_JSON_DEPTH {
+            return Err(Error::invalid(format!(
+                "it nests deeper than the limit of {MAX_JSON_DEPTH} levels, so no program could read it; flatten it, into a list for instance"
+            )));
+        }
         // In valid JSON a line break can only be space between tokens.
         let one_line = json.get().bytes().map(|byte| if b"\r\n".contains(&byte) { b' ' } else { byte });
         Ok(AnyPayload(Encoded { bytes: one_line.collect(), encoding: Encoding::Json }))
     }
+}
+
+/// serde_json would count the levels only by parsing the numbers too, and refuse the large ones.
+fn depth(json: &RawValue) -> usize {
+    let (mut bytes, mut is_in_string, mut depth, mut deepest) = (json.get().bytes(), false, 0, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !is_in_string => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' if !is_in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    deepest
 }

@@ -104,3 +104,17 @@ fn flags_order_delay_and_deduplicate_jobs() {
     assert_eq!((&last["due"], &last["group"]), (&"2200-01-01T00:00:00.000Z".into(), &"g".into()));
     assert_eq!(last["max_attempts"], 2);
 }
+
+#[test]
+fn json_nests_no_deeper_than_a_program_can_read() {
+    let (sandbox, nested) =
+        (Sandbox::new(), |levels| format!(r#"{}"\"[["{}"#, "[".repeat(levels), "]".repeat(levels)));
+    for line in ["push s q --json", "run s --json -- true"] {
+        for levels in [128, 100_000] {
+            sandbox.pipe(nested(levels), line).ends(1, "deeper than the limit of 127 levels");
+        }
+        sandbox.pipe(nested(127), line).ok();
+    }
+    let popped = sandbox.serve().queue::<serde_json::Value>("q").unwrap().try_pop().unwrap();
+    assert_eq!(popped.unwrap().to_string(), nested(127));
+}

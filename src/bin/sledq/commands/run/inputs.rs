@@ -12,6 +12,7 @@ use clap::Args;
 use crossbeam_channel::Receiver;
 use serde_json::value::{RawValue, to_raw_value};
 use siphasher::sip::SipHasher13;
+use sledq::PayloadRules;
 
 use super::csv;
 use crate::exit::{CommandError, Result};
@@ -231,6 +232,7 @@ impl Entry {
             let reason = error.to_string().replace(" at line 1 column ", " at column ");
             format!("this is not JSON ({reason}); give one whole value a line, or drop --json")
         })?;
+        PayloadRules::default().json(payload.get()).map_err(|error| error.to_string())?;
         Ok(Self { key: key_of(json.trim_ascii()), payload })
     }
 }
