@@ -47,6 +47,7 @@ impl OpenEngine {
             size_limits: config.size_limits,
             spread_news: news::spread_slice,
         }));
+        open.in_memory(|_, state| state.timers.hold(config.read_only));
         if let Err(error) = living_sessions().and_then(|alive| open.start(&alive)) {
             // Halted, so that the close does not hand running jobs their attempt back.
             open.database.lock().halt(error.clone());

@@ -32,7 +32,8 @@ pub(super) fn run(engine: &Engine) {
     while let Ok(Locked { state: EngineState { timers, flows, events, .. }, .. }) = guard.live() {
         let now = Now::new(&engine.clock);
         let sync_at = timers.unsynced_since.map(|since| since + SYNC_INTERVAL);
-        let timer = lesser(timers.iter().next().map(|(time, _)| time), flows.timer());
+        let timer =
+            lesser(timers.iter().next().map(|(time, _)| time), flows.timer()).filter(|_| !timers.are_held);
         let timer_is_due = timer.is_some_and(|time| time <= now.wall());
         let store_at = events.activity.unstored_since.map(|since| since + MINUTE);
         let send_sync_at = timers.unsynced_send.map(|since| since + SEND_SYNC_DELAY);
@@ -89,6 +90,9 @@ fn store_history(engine: &Engine) {
 }
 
 fn run_due_timers(engine: &Engine) -> Result<()> {
+    if engine.in_memory(|_, state| state.timers.are_held) == Some(true) {
+        return Ok(());
+    }
     let started = engine.clock.wall();
     // A queue whose schedule the disk has no room for must not hold up the others' clean-up.
     let (mut full_disk, mut passed_over) = (Ok(()), Vec::new());

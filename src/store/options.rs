@@ -210,7 +210,7 @@ impl StoreOptions {
 
     /// Refuses changes with [`Unsupported`](crate::Error::Unsupported). In return it opens a store that cannot be
     /// written to, and leaves one of an older format as it is, by working on a temporary copy. Off by default.
-    /// A local store has it only on Unix.
+    /// Schedules and retention stand still until a process that may write opens the store. A local store has it only on Unix.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.0.read_only = read_only;
         self

@@ -179,3 +179,24 @@ fn with_payloads_hidden_only_the_first_line_of_an_error_shows() {
     }
     assert_eq!(client.get("queue?queue=q&error=secret").status, 400);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_store_that_is_only_looked_at_fires_no_schedule_until_a_writer_comes() -> sledq::Result<()> {
+    let (dir, hour) = (tempfile::tempdir().unwrap(), std::time::Duration::from_secs(3600));
+    let clock = sledq::ManualClock::new(std::time::SystemTime::now());
+    let options = Store::options().clock(clock.clone());
+    json_queue(&options.open(&dir)?, "q").schedule("s", sledq::Schedule::every(hour)?, &1.into())?;
+    let looker = options.guest(true).read_only(true).open(&dir)?;
+    let pushed_after_an_hour = || {
+        clock.advance(hour);
+        looker.stats().map(|stats| stats[0].totals.pushed)
+    };
+    assert_eq!(pushed_after_an_hour()?, 0);
+    let writer = Store::connect(&dir)?;
+    let with_writer = pushed_after_an_hour()?;
+    writer.close()?;
+    assert!(with_writer > 0);
+    assert_eq!(pushed_after_an_hour()?, with_writer);
+    Ok(())
+}

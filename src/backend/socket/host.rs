@@ -34,6 +34,8 @@ pub struct Host {
     roll: Mutex<Roll>,
     changed: Condvar,
     opened: Instant,
+    /// The owner opened the store only to read it.
+    is_read_only: bool,
 }
 
 #[derive(Default)]
@@ -52,11 +54,12 @@ struct Session {
 }
 
 impl Host {
-    pub fn new(local: Local, living: &[SessionId]) -> Arc<Self> {
+    pub fn new(local: Local, living: &[SessionId], is_read_only: bool) -> Arc<Self> {
         let sessions =
             living.iter().map(|&id| (id, Session { is_expected: true, ..Session::default() })).collect();
         let roll = Mutex::new(Roll { sessions, ..Roll::default() });
-        let host = Arc::new(Self { local, roll, changed: Condvar::new(), opened: Instant::now() });
+        let host =
+            Arc::new(Self { local, roll, changed: Condvar::new(), opened: Instant::now(), is_read_only });
         if !living.is_empty() {
             host.watch_the_absent(&mut host.roll.lock());
         }
@@ -94,6 +97,7 @@ impl Host {
             self.watch_the_absent(&mut roll);
         }
         self.end_stand_ins(&roll);
+        self.hold_timers_unless_written(&roll);
         drop(newest);
         self.changed.notify_all();
         let is_incomplete = |roll: &mut Roll| roll.sessions.values().any(|session| session.is_expected);
@@ -128,7 +132,10 @@ impl Host {
         let engine = self.local.engine();
         // A client's close syncs, as an owner's does.
         let ended = sessions::end(engine, session, has_died).and_then(|()| engine.database.sync_commits());
-        self.roll.lock().sessions.remove(&session);
+        let mut roll = self.roll.lock();
+        roll.sessions.remove(&session);
+        self.hold_timers_unless_written(&roll);
+        drop(roll);
         self.changed.notify_all();
         ended
     }
@@ -146,6 +153,15 @@ impl Host {
             .filter_map(|session| session.attachment)
             .for_each(|attachment| attachment.end());
         closed
+    }
+
+    /// An owner that only reads runs the timers for the sake of clients that write, and only while it has one.
+    fn hold_timers_unless_written(&self, roll: &Roll) {
+        if self.is_read_only {
+            let mut attachments = roll.sessions.values().filter_map(|session| session.attachment.as_ref());
+            let are_held = attachments.all(|attachment| attachment.local.engine().caller.read_only);
+            self.local.engine().in_memory(|_, state| state.timers.hold(are_held));
+        }
     }
 
     fn end_stand_ins(&self, roll: &Roll) {

@@ -36,7 +36,7 @@ impl Owner {
             living = Part::Session.living(path)?;
             Ok(living.clone())
         })?;
-        Ok(Self { host: Host::new(local, &living), server: Mutex::default() })
+        Ok(Self { host: Host::new(local, &living, config.read_only), server: Mutex::default() })
     }
 
     /// For a process that will not share the store, except through a control socket.

@@ -21,6 +21,8 @@ pub(crate) struct TimerQueue {
     pub unsynced_since: Option<Instant>,
     /// The same for a channel's message, whose sync is due sooner.
     pub unsynced_send: Option<Instant>,
+    /// While all who use the store only read it, no schedule fires and nothing expires.
+    pub are_held: bool,
     /// What the timer thread sleeps on.
     pub changed: Arc<Condvar>,
 }
@@ -51,6 +53,11 @@ impl TimerQueue {
             queue.timer_at = next;
             self.by_time.extend(next.map(|next| (next, queue.id)));
         }
+    }
+
+    pub fn hold(&mut self, are_held: bool) {
+        self.are_held = are_held;
+        self.changed.notify_one();
     }
 
     pub fn remove(&mut self, queue: &QueueState) {
