@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::content::Content;
 use super::job::Job;
@@ -30,6 +30,7 @@ pub struct Filter {
     batch: Option<String>,
     older_than: Duration,
     newer_than: Option<Duration>,
+    pub(crate) as_of: Option<Timestamp>,
     pub(crate) is_reversed: bool,
 }
 
@@ -81,6 +82,31 @@ impl Filter {
         Self { newer_than: Some(age), ..self }
     }
 
+    /// It matched at `time` already, and ages count from then. So a change that someone confirms later touches no job
+    /// that they were not asked about. Take the time from [`Jobs::time`](crate::Jobs::time).
+    ///
+    /// A job that has changed since then matches only if the filter asks for no state, age or error.
+    ///
+    /// ```
+    /// use sledq::{Filter, ManualClock, State, Store};
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// let clock = ManualClock::new(SystemTime::now());
+    /// let queue = Store::options().clock(clock.clone()).open_temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&1)?;
+    /// let counted = queue.jobs(State::Ready);
+    /// let confirmed = Filter::new().state(State::Ready).as_of(counted.time());
+    /// assert_eq!(counted.count(), 1);
+    ///
+    /// clock.advance(Duration::from_secs(10));
+    /// queue.push(&2)?;
+    /// assert_eq!(queue.find(confirmed).purge()?, 1);
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn as_of(self, time: SystemTime) -> Self {
+        Self { as_of: Some(time.into()), ..self }
+    }
+
     /// Lists each state [from its end](crate::PersistentQueue::jobs): the job that finished last, or that is last in line.
     pub fn newest_first(self) -> Self {
         Self { is_reversed: true, ..self }
@@ -90,6 +116,12 @@ impl Filter {
         State::ALL.iter().copied().filter(|state| self.states.is_empty() || self.states.contains(state))
     }
 
+    /// Whether it asks only for what a job has had since its push.
+    fn ignores_changes(&self) -> bool {
+        let asks_age = !self.older_than.is_zero() || self.newer_than.is_some();
+        self.states.is_empty() && !asks_age && self.error.is_none() && self.error_summary.is_none()
+    }
+
     /// For a job in one of its states.
     pub(crate) fn matches(&self, job: &Job, now: Timestamp) -> bool {
         let age = now.since(job.record.updated);
@@ -97,7 +129,9 @@ impl Filter {
             Some(payload) => payload.contains(text),
             None => memchr::memmem::find(job.payload_bytes(), text.as_bytes()).is_some(),
         };
-        age >= self.older_than
+        self.as_of.is_none_or(|time| {
+            job.record.updated <= time || job.record.created <= time && self.ignores_changes()
+        }) && age >= self.older_than
             && self.newer_than.is_none_or(|limit| age < limit)
             && self.group.as_deref().is_none_or(|group| job.group().unwrap_or_default() == group)
             && self.batch.as_deref().is_none_or(|batch| job.batch() == Some(batch))

@@ -1,6 +1,7 @@
 //! Listing a queue's jobs, and changing those that are listed.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::SystemTime;
 
 use super::handle::PersistentQueue;
 use crate::model::{
@@ -51,7 +52,7 @@ impl Jobs {
         Self {
             store: queue.store.clone(),
             queue: queue.info.id,
-            began: queue.backend().clock().wall(),
+            began: filter.as_of.unwrap_or_else(|| queue.backend().clock().wall()),
             states: filter.states().collect(),
             filter,
             after: None,
@@ -84,6 +85,11 @@ impl Jobs {
     /// [`cursor`](Self::cursor), to do a long search in slices.
     pub fn look_at_most(self, jobs: u64) -> Self {
         Self { max_looks: jobs, ..self }
+    }
+
+    /// When it began by the store's clock, or the time of [`Filter::as_of`]. Ages count from then.
+    pub fn time(&self) -> SystemTime {
+        self.began.into()
     }
 
     /// How many jobs it has looked at.

@@ -110,3 +110,20 @@ fn cancel_with_kill_ends_the_process() {
     work.finish().ends(0, "job 1 was cancelled");
     assert_eq!(sandbox.count("cancelled"), 1);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_purge_spares_the_jobs_that_came_while_it_asked() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let sandbox = with_one_job();
+    let mut purge = sandbox.in_shell("exec timeout 60 script -qec \"$0 purge s q --state ready\" /dev/null");
+    let mut question = Vec::new();
+    BufReader::new(purge.0.stdout.as_mut().unwrap()).read_until(b'?', &mut question).unwrap();
+    assert!(question.starts_with(b"Remove 1 ready job"));
+    sandbox.ok("push s q later");
+    let mut keys = purge.0.stdin.take().unwrap();
+    keys.write_all(b"y\n").unwrap();
+    purge.finish().ok();
+    assert_eq!(sandbox.ok("pop s q -n 9"), "later\n");
+}

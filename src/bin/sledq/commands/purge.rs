@@ -1,5 +1,7 @@
+use std::time::SystemTime;
+
 use clap::Args;
-use sledq::{JobId, State, Store};
+use sledq::{Counts, Filter, JobId, State, Store};
 
 use super::by_id::change_each;
 use super::selection::{ChangeArgs, FilterArgs, IdArg, read_ids};
@@ -48,14 +50,7 @@ impl Purge {
                 .target
                 .look(|queue| self.change.preview(queue, ids.as_deref(), filter, &states, "purged"));
         }
-        if !self.yes {
-            let question = format!(
-                "Remove {} from queue {:?} for good?",
-                self.describe(ids.as_deref())?,
-                self.target.queue
-            );
-            confirm("purge", &question, "nothing was purged")?;
-        }
+        let asked_at = (!self.yes).then(|| self.ask(ids.as_deref())).transpose()?;
         let purged = self.target.with_in_bulk(|queue| {
             if let Some(ids) = &ids {
                 let jobs = ids.iter().filter_map(|&id| queue.store().job(id).transpose());
@@ -64,10 +59,12 @@ impl Purge {
                 })?;
             }
             let purge = |&state: &State| {
-                let filter = self.filter.filter(&[state]);
-                purge_inputs(queue, queue.find(filter.clone()), || match self.filter.age_alone() {
-                    Some(age) => queue.purge(state, age),
-                    None => queue.find(filter).purge(),
+                let filter = asked_at.into_iter().fold(self.filter.filter(&[state]), Filter::as_of);
+                purge_inputs(queue, queue.find(filter.clone()), || {
+                    match self.filter.age_alone().filter(|_| self.yes) {
+                        Some(age) => queue.purge(state, age),
+                        None => queue.find(filter).purge(),
+                    }
                 })?
             };
             Ok((self.state.iter().map(purge).sum::<sledq::Result<_>>()?, Status::Done))
@@ -75,15 +72,25 @@ impl Purge {
         self.change.conclude("purged", purged)
     }
 
-    fn describe(&self, ids: Option<&[JobId]>) -> Result<String> {
-        let counts = self.target.with(|queue| Ok(queue.stats()?))?.counts;
+    /// Returns when the jobs were counted. Those that come while the question is open are spared.
+    fn ask(&self, ids: Option<&[JobId]>) -> Result<SystemTime> {
+        let (asked_at, stats) = self.target.with(|queue| Ok((queue.all_jobs().time(), queue.stats()?)))?;
+        let question = format!(
+            "Remove {} from queue {:?} for good?",
+            self.describe(ids, stats.counts),
+            self.target.queue
+        );
+        confirm("purge", &question, "nothing was purged").map(|()| asked_at)
+    }
+
+    fn describe(&self, ids: Option<&[JobId]>, counts: Counts) -> String {
         if let Some(ids) = ids {
-            return Ok(count(ids.len() as u64, "job"));
+            return count(ids.len() as u64, "job");
         }
         let jobs = Vec::from_iter(
             self.state.iter().rev().map(|&state| count(counts.of(state), &format!("{state} job"))),
         );
         let bound = if self.filter.age_alone().is_some_and(|age| age.is_zero()) { "" } else { "up to " };
-        Ok(format!("{bound}{}", jobs.join(" and ")))
+        format!("{bound}{}", jobs.join(" and "))
     }
 }
