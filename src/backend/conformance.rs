@@ -6,10 +6,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::interface::Backend;
 use super::open::OpenStore;
+use super::watches::Awaiter;
 use crate::model::{
     Ack, Encoded, Encoding, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob,
-    PoolId, PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Settlement, Sharing, State,
-    StoreConfig, TakeMode, TakeRequest, Wait,
+    PoolId, PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Retention, Settlement, Sharing, State,
+    StoreConfig, TakeMode, TakeRequest, Topic, Wait,
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -25,7 +26,7 @@ struct Subject {
 mod server;
 
 /// Runs `test` on a queue with three jobs, once for each backend. With `SLEDQ_BACKEND=postgres`, a server is one.
-fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
+fn for_each_local_backend(test: impl Fn(&Subject, [JobId; 3])) {
     let ways: &[_] =
         if cfg!(unix) { &[Sharing::Always, Sharing::WhenFree, Sharing::Never] } else { &[Sharing::Always] };
     for &sharing in ways {
@@ -44,6 +45,10 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
             &test,
         );
     }
+}
+
+fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
+    for_each_local_backend(&test);
     #[cfg(all(unix, feature = "postgres"))]
     if std::env::var_os("SLEDQ_BACKEND").is_some_and(|backend| backend == "postgres") {
         let (url, clock) = (server::Server::shared().new_url(), ManualClock::new(UNIX_EPOCH));
@@ -80,7 +85,7 @@ impl Subject {
 fn a_batch_of_settlements_passes_over_lost_claims() {
     for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert!(subject.backend.change_job(ids[1], &JobChange::Cancel).unwrap());
+        assert_eq!(subject.backend.change_job(ids[1], &JobChange::Cancel).unwrap().jobs, 1);
         let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
         let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
         assert_eq!(lost, LostClaims(vec![ids[1]]));
@@ -148,5 +153,36 @@ fn refusals_keep_their_variant() {
         assert!(matches!(push(1), Err(Error::QueueDeleted)));
         backend.close().unwrap();
         assert!(matches!(push(1), Err(Error::StoreClosed)));
+    });
+}
+
+#[test]
+fn a_job_that_is_awaited_outlasts_its_retention_until_the_waiter_has_left() {
+    for_each_local_backend(|Subject { backend, queue, .. }, [first, ..]| {
+        let listen = |topic| {
+            let (woke, wakes) = crossbeam_channel::unbounded();
+            let waker = super::waiting::waker_from(move || _ = woke.send(()));
+            (backend.watches().listen(topic, Awaiter::Caller, None, waker).unwrap(), wakes)
+        };
+        // Topics are dealt with in order, so once one that holds has been answered, all before it have arrived.
+        let catch_up = || {
+            let (_listener, wakes) = listen(Topic::End(JobId(u64::MAX)));
+            wakes.recv().unwrap()
+        };
+        let options = QueueOptions::new().keep_completed(Retention::newest(0));
+        backend.open_queue("q", &options).unwrap();
+        let (waiter, wakes) = listen(Topic::End(first));
+        catch_up();
+
+        let taken = backend.take(TakeRequest::new(*queue, TakeMode::Lease, Wait::Never)).unwrap();
+        backend.ack_or_drop(&Ack::new(taken.into_option().unwrap()[0].token, None)).unwrap();
+        wakes.recv().unwrap();
+        catch_up();
+        let outcome = || backend.wait_for_job(first, Duration::ZERO).map(|job| job.unwrap().state());
+        assert_eq!((backend.job(first).unwrap().is_none(), outcome().unwrap()), (true, State::Completed));
+
+        drop(waiter);
+        catch_up();
+        assert!(matches!(outcome(), Err(Error::NoSuchJob { .. })));
     });
 }

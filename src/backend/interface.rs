@@ -8,8 +8,8 @@ use crossbeam_channel::Receiver;
 use super::time_limit::TimeLimit;
 use super::watches::Watches;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Error, Event,
-    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Clock, Cursor, Durability, Encoded, Error,
+    Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
     LostClaims, Migrated, NewJob, PageRequest, PayloadId, PoolEnd, PoolId, PoolSource, PoolTake,
     Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
     QueueStatus, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange, Settlement,
@@ -138,14 +138,13 @@ pub(crate) trait Backend: Send + Sync {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
     /// The job once it is finished, or `None` if it is not by the timeout.
     fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>>;
-    /// Returns whether the change applied.
-    fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool>;
-    /// Returns how many jobs were changed. It may commit in slices.
-    fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64>;
+    fn change_job(&self, id: JobId, change: &JobChange) -> Result<Changed>;
+    /// It may commit in slices.
+    fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<Changed>;
     /// The next few jobs of one state. Only the end gives none.
     fn page(&self, queue: QueueId, request: PageRequest) -> Result<Vec<Job>>;
-    /// Changes those jobs that are still where a listing found them, and returns how many.
-    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64>;
+    /// Changes those jobs that are still where a listing found them.
+    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<Changed>;
 
     // Unique keys and schedules.
 
@@ -170,8 +169,8 @@ pub(crate) trait Backend: Send + Sync {
     fn batches(&self) -> Result<Vec<BatchStatus>>;
     /// Its status once it is finished, or at the timeout.
     fn wait_for_batch(&self, batch: BatchId, timeout: Duration) -> Result<BatchStatus>;
-    /// Returns how many members there were to cancel or retry. It may commit in slices.
-    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64>;
+    /// Counts the members that it cancels or retries. It may commit in slices.
+    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<Changed>;
     /// The jobs among the next few members, and where to go on unless that was the end.
     fn members(
         &self,

@@ -17,8 +17,8 @@ use crate::engine::lifecycle::OpenEngine;
 use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, export, import, migrate, verify};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Clock, Cursor, Durability, Encoded, Event,
-    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Caller, Changed, Clock, Cursor, Durability, Encoded,
+    Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
     LostClaims, Migrated, NewJob, PageRequest, PayloadId, PoolEnd, PoolId, PoolSource, PoolStanding,
     PoolTake, Prerequisite, Probed, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
     QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
@@ -282,11 +282,11 @@ impl Backend for Local {
         by_id::wait_for(&self.engine, id, timeout)
     }
 
-    fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool> {
+    fn change_job(&self, id: JobId, change: &JobChange) -> Result<Changed> {
         self.engine.accept(|engine| by_id::change(engine, id, change))
     }
 
-    fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64> {
+    fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<Changed> {
         self.engine.accept(|engine| bulk::change_all(engine, queue, change))
     }
 
@@ -294,7 +294,7 @@ impl Backend for Local {
         listing::page(&self.engine, queue, request)
     }
 
-    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64> {
+    fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<Changed> {
         self.engine.accept(|engine| by_id::change_listed(engine, queue, jobs, change))
     }
 
@@ -366,7 +366,7 @@ impl Backend for Local {
         }
     }
 
-    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64> {
+    fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<Changed> {
         self.engine.accept(|engine| batches::change(engine, batch, change))
     }
 

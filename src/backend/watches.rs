@@ -65,6 +65,8 @@ struct List {
     /// The one that was woken last and has not acted yet, and until when it may take.
     turn: Option<(WaiterNo, Instant)>,
     alarm: Option<Instant>,
+    /// Of a job's end, woken or not. The engine keeps the job for them while the topic is not forgotten.
+    readers: usize,
 }
 
 struct Waiter {
@@ -114,6 +116,7 @@ impl Watches {
             matches!(topic, Topic::Queue(_, Condition::Work | Condition::Message) | Topic::Pool(_));
         let takes_turns = takes_a_job && awaiter == Awaiter::Caller || matches!(topic, Topic::Room(..));
         let list = lists.by_topic.entry(topic).or_default();
+        list.readers += usize::from(matches!(topic, Topic::End(_)));
         if takes_turns { &mut list.in_turn } else { &mut list.together }
             .insert(number, Waiter { waker, awaiter, deadline });
         drop(lists);
@@ -181,7 +184,7 @@ impl Watches {
         let Some(list) = lists.by_topic.get_mut(&topic) else { return };
         list.turn.take_if(|(_, until)| *until <= Instant::now());
         if list.together.is_empty() && (list.in_turn.is_empty() || list.turn.is_some()) {
-            if list.turn.is_none() {
+            if list.turn.is_none() && list.readers == 0 {
                 lists.set_alarm(topic, None);
                 lists.by_topic.remove(&topic);
                 drop(lists);
@@ -304,6 +307,7 @@ impl Drop for Listener {
         let mut lists = self.watches.lists.lock();
         let waiter = lists.remove(self.topic, self.number);
         let needs_a_look = lists.by_topic.get_mut(&self.topic).is_some_and(|list| {
+            list.readers -= usize::from(matches!(self.topic, Topic::End(_)));
             list.turn.take_if(|(number, _)| *number == self.number).is_some()
                 || list.in_turn.is_empty() && list.together.is_empty()
         }) && !lists.is_closed;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::backend::interface::Backend;
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{
-    BatchChange, BatchId, BatchStatus, Counts, Error, Job, JobId, JobOptions, Membership, NamedBatch,
-    Prerequisite, Result, State,
+    BatchChange, BatchId, BatchStatus, Changed, Counts, Error, Job, JobId, JobOptions, Membership,
+    NamedBatch, Prerequisite, Result, State,
 };
 use crate::store::handle::Store;
 
@@ -171,7 +171,7 @@ impl Batch {
     }
 
     fn change(&self, change: BatchChange) -> Result<u64> {
-        self.named(self.store.backend().change_batch(self.id, change))
+        self.named(self.store.backend().change_batch(self.id, change)).map(Changed::report)
     }
 
     fn for_options(&self) -> NamedBatch {

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use super::batch::Members;
 use crate::backend::interface::Backend;
-use crate::model::{Job, JobId, Prerequisite, Result};
+use crate::model::{BatchId, BatchStatus, Error, Job, JobId, Prerequisite, Result, State};
 use crate::queue::claim::Claim;
 use crate::store::handle::Store;
 
 /// The jobs that a job has waited for, with their states and results, and for a batch its members.
 ///
-/// Each is read when its turn comes. Those that were popped or purged are left out. It ends after an error.
+/// Each is read when its turn comes. None is ever left out: one that was popped or removed gives
+/// [`NoSuchJob`](Error::NoSuchJob), and such members give one [`MembersGone`](Error::MembersGone) after the rest of
+/// their batch. It goes on after those, and ends after any other error.
 #[must_use]
 pub struct Prerequisites {
     /// `None` once it has ended.
@@ -19,7 +21,45 @@ pub struct Prerequisites {
     dependent: Option<JobId>,
     page: std::vec::IntoIter<Prerequisite>,
     last: Option<Prerequisite>,
-    members: Option<Members>,
+    batch: Option<Box<BatchJobs>>,
+}
+
+/// All that a batch has waited for.
+struct BatchJobs {
+    name: String,
+    members: Members,
+    /// The jobs that held the keys of pushes into it.
+    guests: Prerequisites,
+    /// How many of the jobs that the batch counts are still to come.
+    missing: u64,
+}
+
+impl BatchJobs {
+    fn new(backend: &Arc<dyn Backend>, batch: BatchId) -> Result<Self> {
+        let BatchStatus { name, counts, .. } = backend.wait_for_batch(batch, Duration::ZERO)?;
+        Ok(Self {
+            name,
+            members: Members::new(backend.clone(), batch, None),
+            guests: Prerequisites::of(backend, JobId(batch.0)),
+            missing: State::ALL.iter().map(|&state| counts.of(state)).sum(),
+        })
+    }
+
+    fn next(&mut self) -> Option<Result<Job>> {
+        let (job, is_counted) = match self.members.next() {
+            Some(member) => (member, true),
+            None if let Some(guest) = self.guests.next() => {
+                let has_completed = guest.as_ref().is_ok_and(|guest| guest.state() == State::Completed);
+                (guest, !has_completed)
+            }
+            None => {
+                let jobs = std::mem::take(&mut self.missing);
+                return (jobs > 0).then(|| Err(Error::MembersGone { batch: self.name.clone(), jobs }));
+            }
+        };
+        self.missing = self.missing.saturating_sub(is_counted.into());
+        Some(job)
+    }
 }
 
 impl<T> Claim<T> {
@@ -73,12 +113,12 @@ impl Prerequisites {
 
     pub(crate) fn among(backend: Option<&Arc<dyn Backend>>, jobs: Vec<JobId>) -> Self {
         let page = Vec::from_iter(jobs.into_iter().map(Prerequisite::Job)).into_iter();
-        Self { backend: backend.cloned(), dependent: None, page, last: None, members: None }
+        Self { backend: backend.cloned(), dependent: None, page, last: None, batch: None }
     }
 
     fn try_next(&mut self, backend: &Arc<dyn Backend>) -> Result<Option<Job>> {
         loop {
-            if let Some(member) = self.members.as_mut().and_then(Members::next) {
+            if let Some(member) = self.batch.as_mut().and_then(|batch| batch.next()) {
                 return member.map(Some);
             }
             if let (Some(dependent), 0) = (self.dependent, self.page.len()) {
@@ -87,12 +127,10 @@ impl Prerequisites {
             self.last = self.page.next();
             match self.last {
                 Some(Prerequisite::Job(id)) => {
-                    if let Some(job) = backend.job(id)? {
-                        return Ok(Some(job));
-                    }
+                    return backend.job(id)?.ok_or(Error::NoSuchJob { id }).map(Some);
                 }
                 Some(Prerequisite::Batch(batch)) => {
-                    self.members = Some(Members::new(backend.clone(), batch, None))
+                    self.batch = Some(Box::new(BatchJobs::new(backend, batch)?))
                 }
                 Some(Prerequisite::Pending(_)) | None => return Ok(None),
             }
@@ -106,7 +144,8 @@ impl Iterator for Prerequisites {
     fn next(&mut self) -> Option<Result<Job>> {
         let backend = self.backend.take()?;
         let next = self.try_next(&backend).transpose();
-        self.backend = matches!(next, Some(Ok(_))).then_some(backend);
+        let goes_on = matches!(next, Some(Ok(_) | Err(Error::NoSuchJob { .. } | Error::MembersGone { .. })));
+        self.backend = goes_on.then_some(backend);
         next
     }
 }

@@ -82,6 +82,17 @@ impl FlowRestorer {
                 }
                 Ok(())
             }
+            FlowItem::Edge { job: JobId(batch), after: guest, when } if changes.flows.batch(BatchId(batch)).is_some() => {
+                let mut node = Node::require(changes.commit.reader(), NodeId(batch))?;
+                if Node::read(changes.commit.reader(), guest)?.is_none_or(|guest| guest.queue.is_none()) {
+                    return Err(Error::invalid(format!("batch {batch} cannot wait for {}, which is no linked job", guest.0)));
+                } else if Edge::read(changes.commit.reader(), guest, NodeId(batch))?.is_none() {
+                    changes.flows().link(guest, NodeId(batch), &mut node, when)?;
+                    changes.flows().replace_node(NodeId(batch), &node)?;
+                    changes.flows().review_batch(BatchId(batch));
+                }
+                Ok(())
+            }
             FlowItem::Edge { job, after, when } => {
                 let mut node = job_node(changes, job)?;
                 if node.is_gone || node.outcome == Outcome::Succeeded || Edge::read(changes.commit.reader(), after, job.into())?.is_some() {

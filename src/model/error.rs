@@ -153,10 +153,17 @@ pub enum Error {
 
     /// The store has no job with that id.
     #[error(
-        "there is no job {id}: it was popped, purged or never pushed; raise the queue's retention to keep finished jobs longer"
+        "there is no job {id}: it may have completed and then been removed by its queue's retention, or else it was popped, purged or never pushed; to keep completed jobs, ack them with a result, put them in a batch, or raise `keep_completed`"
     )]
     #[non_exhaustive]
     NoSuchJob { id: JobId },
+
+    /// A job's prerequisites include a batch, some of whose members have left the store.
+    #[error(
+        "{jobs} members of batch {batch:?} were popped or removed, so their outcomes cannot be read; ack members instead of popping them, and push the final step before purging any"
+    )]
+    #[non_exhaustive]
+    MembersGone { batch: String, jobs: u64 },
 
     /// The batch was deleted, has left by its retention, or was never made.
     #[error(

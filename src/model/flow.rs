@@ -136,7 +136,8 @@ pub struct BatchStatus {
     /// Its name.
     pub name: String,
     /// Its members by state. One that was popped counts as completed, and one that was removed
-    /// unfinished as cancelled.
+    /// unfinished as cancelled. A job elsewhere that holds the key of a push into the batch counts as waiting, and then
+    /// as failed or not at all.
     pub counts: Counts,
     /// Whether it was sealed.
     pub sealed: bool,

@@ -48,7 +48,9 @@ mod unique_key;
 mod wire;
 
 pub use self::backoff::Backoff;
-pub(crate) use self::call::change::{BulkChange, GroupChange, JobChange, QueueSignal, SettingChange};
+pub(crate) use self::call::change::{
+    BulkChange, Changed, GroupChange, JobChange, QueueSignal, SettingChange,
+};
 #[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) use self::call::claim::OwnedSettlement;
 pub(crate) use self::call::claim::{LeaseToken, LostClaims, Settlement};
@@ -104,8 +106,8 @@ pub(crate) use self::migration::{Migrated, ToMigrate};
 pub(crate) use self::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::options::check_key;
-pub(crate) use self::options::check_name;
 pub use self::options::{Hold, JobOptions, Priority};
+pub(crate) use self::options::{MAX_NAME_BYTES, check_name};
 pub(crate) use self::panics::catch_panic;
 pub(crate) use self::payload::Payload;
 pub(crate) use self::queue_options::{QueueInfo, QueueSettings, check_bound};

@@ -9,7 +9,7 @@ use super::stored_json::stored_json;
 use super::time::Timestamp;
 use super::{BatchId, FlowOptions, JobId, Membership, PendingPush, Prerequisite, When};
 
-const MAX_NAME_BYTES: usize = 255;
+pub(crate) const MAX_NAME_BYTES: usize = 255;
 const MAX_KEY_BYTES: usize = 8 << 10;
 
 /// A coarse order on top of the score. `High` subtracts 2<sup>40</sup> from the score and `Low`

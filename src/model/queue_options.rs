@@ -23,6 +23,9 @@ pub struct Retention {
 }
 
 impl Retention {
+    /// The default for completed jobs without a result.
+    pub(crate) const OF_COMPLETED: Self = Self::newest(1000);
+
     /// All of them, until they are purged.
     pub const fn all() -> Self {
         Self { max_count: None, max_age: None, max_bytes: None }
@@ -120,7 +123,7 @@ impl QueueOptions {
     }
 
     /// For completed jobs without a result. The newest 1,000 by default. While the disk is full,
-    /// a retention with a count keeps no new ones.
+    /// a retention with a count keeps no new ones, and the default gives up those that it has.
     pub fn keep_completed(self, retention: Retention) -> Self {
         Self { keep_completed: Some(retention), ..self }
     }
@@ -266,7 +269,7 @@ impl Default for QueueSettings {
             lease: None,
             max_attempts: 10,
             backoff: Backoff::default(),
-            keep_completed: Retention::newest(1000),
+            keep_completed: Retention::OF_COMPLETED,
             keep_results: Retention::all(),
             keep_failed: Retention::all(),
             keep_cancelled: Retention::all(),

@@ -24,8 +24,11 @@ impl<T> PersistentQueue<T> {
     /// Returns how many. While `to` is out of reach or full, the jobs stay here and it keeps trying.
     ///
     /// Each arrives once, whatever is killed, if the forwarding goes on within 30 days. It keeps its payload,
-    /// score, group, attempt limit, backoff and time limit, and gets a new id. Its unique key and its flow stay
+    /// score, group, attempt limit, backoff and time limit, and gets a new id. Its unique key stays
     /// behind, where it counts as popped. One that is too large for `to` fails here.
+    ///
+    /// A flow cannot span stores. So a job that is in a batch, or has prerequisites, dependents or steps, stays ready
+    /// here, and the call ends with [`Invalid`](Error::Invalid).
     ///
     /// ```
     /// use sledq::Store;
@@ -72,6 +75,8 @@ impl<T> PersistentQueue<T> {
         let request = TakeRequest { max, ..self.request(TakeMode::Blameless, wait) };
         let TakeOutcome::Taken(jobs) = self.backend().take(request)? else { return Ok(None) };
 
+        let (jobs, in_flows): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.record.details.flow.is_none());
         let (mut copies, mut refusals) = (Vec::new(), Vec::new());
         for job in &jobs {
             refusals.push(
@@ -80,12 +85,19 @@ impl<T> PersistentQueue<T> {
         }
         // The copies must survive a power cut before the jobs go from here.
         let pushed = to.push_copies(&copies).and_then(|()| to.backend().sync());
-        let ends = Vec::from_iter(jobs.iter().zip(&refusals).map(|(job, refusal)| match refusal {
+        let mut ends = Vec::from_iter(jobs.iter().zip(&refusals).map(|(job, refusal)| match refusal {
             Some(error) => (job.token, Settlement::Fail { error }),
             None => (job.token, if pushed.is_ok() { Settlement::Pop } else { Settlement::Release }),
         }));
-        let settled = self.backend().settle(&ends);
-        pushed.and(settled).map(|_| Some(copies.len() as u64))
+        ends.extend(in_flows.iter().map(|job| (job.token, Settlement::Release)));
+        pushed.and(self.backend().settle(&ends))?;
+        match in_flows.first() {
+            None => Ok(Some(copies.len() as u64)),
+            Some(job) => Err(Error::invalid(format!(
+                "job {} is part of a flow, which cannot follow it to another store, so it stays; work it here or cancel it, and then go on",
+                job.id()
+            ))),
+        }
     }
 
     /// In several commits if need be. Should only some succeed, their keys turn those away the next time.

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use super::handle::PersistentQueue;
 use crate::model::{
-    Cursor, Filter, Job, JobChange, JobId, PageRequest, QueueId, Result, State, Timestamp, error_summary,
+    Changed, Cursor, Filter, Job, JobChange, JobId, PageRequest, QueueId, Result, State, Timestamp,
+    error_summary,
 };
 use crate::store::handle::Store;
 
@@ -154,15 +155,15 @@ impl Jobs {
         // A job that is retried and fails again would otherwise come round for ever. One that is to be
         // cancelled is wanted wherever it has moved.
         let cutoff = if change.applies_to(State::Running) { Timestamp::MAX } else { self.began };
-        let mut changed = 0;
+        let mut changed = Changed::default();
         loop {
             let is_new = |job: &Result<Job>| job.as_ref().is_ok_and(|job| job.record.updated > cutoff);
             let slice = self.by_ref().filter(|job| !is_new(job)).take(JOBS_PER_CHANGE);
             let slice = slice.map(|job| Ok(job?.cursor)).collect::<Result<Vec<_>>>()?;
             if slice.is_empty() {
-                return Ok(changed);
+                return Ok(changed.report());
             }
-            changed += self.store.backend().change_listed(self.queue, &slice, change)?;
+            changed.add(self.store.backend().change_listed(self.queue, &slice, change)?);
         }
     }
 }

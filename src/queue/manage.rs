@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
 use crate::model::{
-    BulkChange, Filter, GroupChange, GroupStatus, HistoryRequest, JobId, Latency, Limits, Result, Sample,
-    ScheduleInfo, SettingChange, Settings, State, UniqueKey,
+    BulkChange, Changed, Filter, GroupChange, GroupStatus, HistoryRequest, JobId, Latency, Limits, Result,
+    Sample, ScheduleInfo, SettingChange, Settings, State, UniqueKey,
 };
 
 /// # Listing and bulk changes
@@ -32,19 +32,19 @@ impl<T> PersistentQueue<T> {
 
     /// Removes the ready and scheduled jobs, and returns how many. Blocked pushers go on.
     pub fn clear(&self) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Clear)
+        self.backend().change_all(self.info.id, BulkChange::Clear).map(Changed::report)
     }
 
     /// Removes the jobs that have been in `state` for at least `min_age`, and returns how many.
-    /// Running jobs cannot be purged.
+    /// Running jobs cannot be purged, and those that a flow still needs [stay](crate::Store::purge).
     pub fn purge(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Purge { state, min_age })
+        self.backend().change_all(self.info.id, BulkChange::Purge { state, min_age }).map(Changed::report)
     }
 
     /// [Retries](crate::Store::retry) the jobs that have been in `state`, failed or cancelled,
     /// for at least `min_age`, and returns how many.
     pub fn retry_all(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Retry { state, min_age })
+        self.backend().change_all(self.info.id, BulkChange::Retry { state, min_age }).map(Changed::report)
     }
 }
 

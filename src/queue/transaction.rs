@@ -69,8 +69,8 @@ impl Transaction {
         self.pushes.add(queue, None, value, options)
     }
 
-    /// Adds a [unique push](PersistentQueue::push_unique). Keys are tested before the
-    /// transaction's acks release any.
+    /// Adds a [unique push](PersistentQueue::push_unique). A key that one of the
+    /// transaction's acks frees counts as free.
     pub fn push_unique<T: Serialize + DeserializeOwned>(
         &mut self,
         queue: &PersistentQueue<T>,

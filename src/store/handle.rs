@@ -10,8 +10,8 @@ use crate::backend::interface::Backend;
 use crate::backend::open::OpenStore;
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{
-    Durability, Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample, Stats,
-    StoreConfig,
+    Changed, Durability, Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample,
+    Stats, StoreConfig,
 };
 
 /// A directory of named queues, or their tables on a PostgreSQL server. One process owns it, and others can [share](crate::StoreOptions::shared) it.
@@ -115,7 +115,8 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// [`NoSuchJob`](Error::NoSuchJob) if it is gone, or goes while this waits.
+    /// [`NoSuchJob`](Error::NoSuchJob) if it is gone, or is popped or purged while this waits. Retention cannot take the
+    /// outcome from a call that is already waiting.
     pub fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         let _limit = TimeLimit::after(timeout).enter();
         self.backend().wait_for_job(id, timeout)
@@ -124,17 +125,18 @@ impl Store {
     /// Cancels an unfinished job, and returns whether there was one. If it is running, its claim
     /// is lost at once, but its thread goes on until it notices.
     pub fn cancel(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Cancel)
+        self.backend().change_job(id, &JobChange::Cancel).map(Changed::report_one)
     }
 
     /// Like [`cancel`](Self::cancel), and keeps `reason` as the job's last error.
     pub fn cancel_with(&self, id: JobId, reason: impl fmt::Display) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::CancelWith(reason.to_string()))
+        self.backend().change_job(id, &JobChange::CancelWith(reason.to_string())).map(Changed::report_one)
     }
 
-    /// Removes a job for good unless it is running, and returns whether there was one.
+    /// Removes a job for good, and returns whether it did. A running job stays. So does a finished one that a job which
+    /// has yet to complete [depends on](crate::JobOptions::after), with a [warning](crate::on_warning).
     pub fn purge(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Purge)
+        self.backend().change_job(id, &JobChange::Purge).map(Changed::report_one)
     }
 
     /// The names of the job's stored [steps](crate::Work::step), sorted.
@@ -150,20 +152,21 @@ impl Store {
             .transpose()
     }
 
-    /// Makes a failed or cancelled job ready, with all its attempts. Returns whether there was one.
+    /// Makes a failed or cancelled job ready, with all its attempts, and returns whether it did. If another job has
+    /// taken its [unique key](crate::PersistentQueue::push_unique), it stays as it is, with a [warning](crate::on_warning).
     pub fn retry(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Retry)
+        self.backend().change_job(id, &JobChange::Retry).map(Changed::report_one)
     }
 
     /// Moves a ready or scheduled job to `time`, and returns whether there was one.
     pub fn reschedule(&self, id: JobId, time: SystemTime) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Reschedule(time.into()))
+        self.backend().change_job(id, &JobChange::Reschedule(time.into())).map(Changed::report_one)
     }
 
     /// Changes the score of a ready, scheduled or waiting job, and returns whether there was one. It is
     /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
     pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::SetScore(score))
+        self.backend().change_job(id, &JobChange::SetScore(score)).map(Changed::report_one)
     }
 
     /// Listens to every queue from now on, until the receiver is dropped or the store closes.

@@ -187,6 +187,7 @@ impl Dispatcher {
             job,
             deadline,
             outputs: Default::default(),
+            step_names: Default::default(),
         })));
         let run = async move {
             if let Some(((_, handler), attempt)) = served.zip(unfinished.0.clone()) {
@@ -224,13 +225,22 @@ impl Dispatcher {
     async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Option<Verdict> {
         let handled = match catch_panic(|| handler(AsyncWork(attempt.clone()))) {
             Ok(Ok(mut future)) => {
+                let work = AsyncWork(attempt.clone());
+                let mut time_limit = pin!(work.timed_out().fuse());
                 let polled = poll_fn(|context| {
                     if self.is_out_of_time.load(Relaxed) {
                         return Poll::Ready(None);
                     }
-                    catch_panic(|| future.poll_unpin(context))
-                        .map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
-                        .map(Some)
+                    // Asked first, so that a handler which awaits its time limit still gets to see it.
+                    let is_late = time_limit.poll_unpin(context).is_ready() && work.is_timed_out();
+                    match catch_panic(|| future.poll_unpin(context)) {
+                        Ok(Poll::Pending) if is_late => {
+                            Poll::Ready(Ok(Err(Failure::retry("the handler was dropped"))))
+                        }
+                        Ok(poll) => poll.map(Ok),
+                        Err(panic) => Poll::Ready(Err(panic)),
+                    }
+                    .map(Some)
                 })
                 .await;
                 catch_panic(|| drop(future)).and(polled?).map(Ok)

@@ -8,7 +8,7 @@ use super::timeouts::{IfDropped, within};
 use crate::backend::errands::Errand;
 use crate::flow::batch::{Batch, Members};
 use crate::flow::prerequisites::Prerequisites;
-use crate::model::{BatchChange, BatchStatus, Job, JobChange, JobId, Result, Topic, Wait};
+use crate::model::{BatchChange, BatchStatus, Changed, Job, JobChange, JobId, Result, Topic, Wait};
 use crate::queue::listing::Jobs;
 use crate::store::handle::Store;
 
@@ -35,12 +35,18 @@ impl Store {
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.
     pub async fn cancel_async(&self, id: JobId) -> Result<bool> {
-        self.errands().start(move |backend| backend.change_job(id, &JobChange::Cancel)).await
+        self.errands()
+            .start(move |backend| backend.change_job(id, &JobChange::Cancel))
+            .await
+            .map(Changed::report_one)
     }
 
     /// See [`retry`](Self::retry). Once polled, it takes effect.
     pub async fn retry_async(&self, id: JobId) -> Result<bool> {
-        self.errands().start(move |backend| backend.change_job(id, &JobChange::Retry)).await
+        self.errands()
+            .start(move |backend| backend.change_job(id, &JobChange::Retry))
+            .await
+            .map(Changed::report_one)
     }
 
     /// See [`batch`](Self::batch). Once polled, it takes effect.
@@ -113,6 +119,7 @@ impl Batch {
     async fn change_async(&self, change: BatchChange) -> Result<u64> {
         let id = self.id;
         self.named(self.store.errands().start(move |backend| backend.change_batch(id, change)).await)
+            .map(Changed::report)
     }
 }
 

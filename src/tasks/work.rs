@@ -1,12 +1,13 @@
 //! An async handler's link to its pool.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
-use futures_util::Stream;
 use futures_util::future::{pending, select};
+use futures_util::{FutureExt, Stream};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,12 +17,13 @@ use crate::backend::watches::Awaiter;
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{
     Codec, Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingPush, Progress, Result, TakenJob,
-    Tick, Topic, Wait, check_name,
+    Tick, Topic, Wait,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
 use crate::worker::failure::Failure;
 use crate::worker::shared::PoolShared;
+use crate::worker::step_names::StepNames;
 use crate::worker::work::Work;
 
 /// What [`Work`] is to a handler on a thread. Clones share one job, so a handler can hand one to a task of its own.
@@ -38,6 +40,7 @@ pub(super) struct Attempt {
     pub job: TakenJob,
     pub deadline: Option<Tick>,
     pub outputs: Mutex<Outputs>,
+    pub step_names: StepNames,
 }
 
 /// What a [`Work`] has gathered so far.
@@ -102,17 +105,21 @@ impl AsyncWork {
     }
 
     /// Ends when this attempt is past the job's [time limit](JobOptions::time_limit), and never if it has none.
+    ///
+    /// The handler is then polled once more. If it does not end in that poll, it is dropped and the attempt fails.
     pub async fn timed_out(&self) {
         let Some(end) = self.0.deadline else { return pending().await };
         let watches = self.0.shared.backend.watches();
         while !self.is_timed_out() {
             let deadline = Deadline::after(end.since(watches.clock.tick()), &watches.clock);
-            let Ok(timer) =
+            let Ok(mut timer) =
                 watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), Waker::noop().clone())
             else {
                 return;
             };
-            timer.await;
+            // That last poll may come before this timer has fired.
+            poll_fn(|context| if self.is_timed_out() { Poll::Ready(()) } else { timer.poll_unpin(context) })
+                .await;
         }
     }
 
@@ -189,18 +196,36 @@ impl AsyncWork {
         self.0.look().prerequisites().into_stream()
     }
 
-    /// See [`Work::step`]. `step` is not polled if its result is stored.
-    pub async fn step<R, E>(&self, name: &str, step: impl Future<Output = Result<R, E>>) -> Result<R, Failure>
+    /// See [`Work::step`]. `step` is not polled if its result is stored. The repeats of a name are numbered in the
+    /// order of these calls, whichever is polled first.
+    pub fn step<R, E>(
+        &self,
+        name: &str,
+        step: impl Future<Output = Result<R, E>>,
+    ) -> impl Future<Output = Result<R, Failure>>
     where
         R: Serialize + DeserializeOwned,
         Failure: From<E>,
     {
-        if let Some(result) = self.stored_step(name).await.map_err(Failure::retry)? {
+        self.named_step(self.0.step_names.next(name), step)
+    }
+
+    async fn named_step<R, E>(
+        &self,
+        name: Result<String>,
+        step: impl Future<Output = Result<R, E>>,
+    ) -> Result<R, Failure>
+    where
+        R: Serialize + DeserializeOwned,
+        Failure: From<E>,
+    {
+        let name = name.map_err(Failure::retry)?;
+        if let Some(result) = self.stored_step(&name).await.map_err(Failure::retry)? {
             return Ok(result);
         }
         let result = step.await?;
-        let (token, name, encoded) =
-            (self.0.job.token, name.to_owned(), self.0.look().host.encode(&result).map_err(Failure::retry)?);
+        let (token, encoded) =
+            (self.0.job.token, self.0.look().host.encode(&result).map_err(Failure::retry)?);
         self.0
             .errands
             .call(move |backend| backend.save_step(token, &name, &encoded))
@@ -218,6 +243,7 @@ impl AsyncWork {
     where
         P: FnOnce(&mut Work) -> Result<(), Failure>,
     {
+        let name = &self.0.step_names.next(name)?;
         if let Some(children) = self.stored_step(name).await? {
             return Ok(Prerequisites::among(Some(&self.0.shared.backend), children).into_stream());
         }
@@ -230,7 +256,6 @@ impl AsyncWork {
     }
 
     async fn stored_step<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
-        check_name("step name", name)?;
         let (id, name) = (self.id(), name.to_owned());
         let stored = self.0.errands.start(move |backend| backend.load_step(id, &name)).await?;
         stored.map(|Encoded { bytes, encoding }| encoding.decode_result(id, &bytes)).transpose()

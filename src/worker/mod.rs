@@ -8,6 +8,7 @@ mod run;
 pub(crate) mod shared;
 pub(crate) mod shutdown;
 pub(crate) mod staged;
+pub(crate) mod step_names;
 mod steps;
 pub(crate) mod test_work;
 pub(crate) mod verdict;

@@ -21,8 +21,10 @@ impl Work<'_> {
     /// Runs `step` and stores its result at once. Any later attempt of the job gets that result
     /// back, and skips `step`. An error is not stored.
     ///
-    /// A crash between the end of `step` and the commit runs it again. `name` has at most 255
-    /// bytes, and must be another for each step of the job.
+    /// A crash between the end of `step` and the commit runs it again. `name` has at most 255 bytes.
+    ///
+    /// A name may be repeated, as in a loop. Its calls are stored as `name`, `name#2` and so on, and a later attempt gets
+    /// the results in that order. If the order can differ between attempts, put what tells them apart into the name.
     ///
     /// ```
     /// # use sledq::{Failure, Work};
@@ -40,6 +42,7 @@ impl Work<'_> {
         R: Serialize + DeserializeOwned,
         Failure: From<E>,
     {
+        let name = &self.step_names.next(name).map_err(Failure::retry)?;
         if let Some(result) = self.stored_step(name).map_err(Failure::retry)? {
             return Ok(result);
         }
@@ -84,6 +87,7 @@ impl Work<'_> {
         name: &str,
         push: impl FnOnce(&mut Work) -> Result<(), Failure>,
     ) -> Result<Prerequisites, Failure> {
+        let name = &self.step_names.next(name)?;
         if let Some(children) = self.stored_step(name)? {
             return Ok(self.jobs(children));
         }

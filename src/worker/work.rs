@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::shared::PoolShared;
 use super::staged::Staged;
+use super::step_names::StepNames;
 use crate::model::{
     Codec, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
     Tick,
@@ -23,6 +24,7 @@ pub struct Work<'a> {
     pub(crate) result: Option<Encoded>,
     /// The step that is to wait for children, and their pushes.
     pub(crate) children: Option<(Box<str>, Pushes)>,
+    pub(crate) step_names: StepNames,
 }
 
 pub(crate) enum Host<'a> {
@@ -73,7 +75,13 @@ impl<'a> Work<'a> {
     }
 
     pub(crate) fn hosted_by(host: Host<'a>) -> Self {
-        Self { host, follow_ups: Pushes::default(), result: None, children: None }
+        Self {
+            host,
+            follow_ups: Pushes::default(),
+            result: None,
+            children: None,
+            step_names: StepNames::default(),
+        }
     }
 
     /// The job's id.

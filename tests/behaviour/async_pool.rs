@@ -199,3 +199,38 @@ fn it_ends_with_its_store() -> Outcome {
     assert_fails!(running.finish(), Error::StoreClosed);
     Ok(())
 }
+
+#[test]
+fn a_handler_past_its_time_limit_is_dropped_and_its_attempt_fails() -> Outcome {
+    let store = Fixture::new();
+    let (numbers, started) = (store.numbers(), Mailbox::new());
+    let (id, log) = (
+        numbers.push_with(&1, sledq::JobOptions::new().time_limit(SECOND).max_attempts(1))?,
+        started.clone(),
+    );
+    let pool = store.async_pool(1).serve(&numbers, move |_, _| {
+        log.post(());
+        std::future::pending()
+    });
+    let pool = pool.start()?;
+    let running = spawn(move || futures_executor::block_on(pool.run_until_finished()));
+    started.next();
+    store.clock.advance(SECOND);
+    assert_eq!(running.join()?.failed(), 1);
+    assert_eq!(errors_of(&store.stored(id)), ["past its time limit: the handler was dropped"]);
+    Ok(())
+}
+
+#[test]
+fn steps_of_one_name_are_numbered_as_they_are_made_and_not_as_they_are_polled() -> Outcome {
+    let store = Fixture::new();
+    let id = store.numbers().push(&1)?;
+    let pool = store.async_pool(1).serve(&store.numbers(), |_, work| async move {
+        let [first, second] =
+            [1, 2].map(|card| work.step("charge", std::future::ready(Ok::<u32, Failure>(card))));
+        second.await.and(first.await).map(drop)
+    });
+    futures_executor::block_on(pool.start()?.run_until_finished())?;
+    assert_eq!([store.step_result(id, "charge")?, store.step_result(id, "charge#2")?], [Some(1), Some(2)]);
+    Ok(())
+}

@@ -35,6 +35,7 @@ mod directory;
 mod durability;
 mod events;
 mod filters;
+mod flow_safety;
 mod forwarding;
 #[cfg(unix)]
 mod frozen;

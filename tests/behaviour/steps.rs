@@ -137,3 +137,27 @@ fn a_handler_with_children_can_be_tested_without_a_pool() -> Outcome {
     assert_eq!(TestWork::new().with_prerequisites(&store, &children).prerequisites().count(), 2);
     Ok(())
 }
+
+#[test]
+fn a_step_in_a_loop_runs_once_each_time_round() -> Outcome {
+    let store = Fixture::new();
+    let (numbers, charged) = (store.numbers(), Mailbox::new());
+    let (id, log) = (numbers.push(&0)?, charged.clone());
+    let handler = move |_, work: &mut sledq::Work| {
+        let mut receipts = Vec::new();
+        for (name, card) in [("charge", 1), ("charge#2", 2), ("charge", 3), ("charge", 4)] {
+            if (card, work.attempt()) == (4, 1) {
+                return Err(Failure::retry_after(NO_TIME, "busy"));
+            }
+            receipts.push(work.step(name, || Ok::<_, Failure>(log.post(card)).map(|()| 10 * card))?);
+        }
+        Ok(work.set_result(&receipts)?)
+    };
+    finish(store.pool(1).serve(&numbers, handler).start()?);
+    assert_eq!(
+        (charged.take_all(), store.stored(id).result()?),
+        (vec![1, 2, 3, 4], Some(vec![10, 20, 30, 40]))
+    );
+    assert_eq!(store.step_names(id)?, ["charge", "charge#2", "charge#3", "charge#4"]);
+    Ok(())
+}

@@ -183,3 +183,54 @@ fn a_key_held_until_its_job_starts_lets_an_update_in_during_the_run() -> Outcome
     assert_eq!(drain(&store.numbers()), [3]);
     Ok(())
 }
+
+#[test]
+fn a_follow_up_can_take_the_key_that_its_own_job_frees() -> Outcome {
+    let store = Fixture::new();
+    let (numbers, again) = (store.numbers(), store.numbers());
+    numbers.push_unique("key", &1, JobOptions::new())?;
+    let count_up = move |number, work: &mut sledq::Work| match number {
+        ..3 => {
+            Ok((0..2).try_for_each(|_| work.push_unique(&again, "key", &(number + 1), JobOptions::new()))?)
+        }
+        _ => Ok(()),
+    };
+    finish(store.pool(1).serve(&numbers, count_up).start()?);
+    assert_eq!(
+        (listed(&numbers, sledq::State::Completed), numbers.key_holder("key")?),
+        (vec![1, 2, 3], None)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_job_whose_key_another_has_taken_is_not_retried() -> Outcome {
+    let store = Fixture::new();
+    let numbers = store.numbers();
+    let first = numbers.push_unique("key", &1, JobOptions::new())?.id();
+    claim_now(&numbers).fail("broken")?;
+    numbers.push_unique("key", &2, JobOptions::new())?;
+    assert!(!store.retry(first)?);
+    assert_eq!((numbers.retry_all(sledq::State::Failed, NO_TIME)?, numbers.all_jobs().retry()?), (0, 0));
+    assert_eq!(census(&numbers), "1 ready, 1 failed");
+
+    claim_now(&numbers).fail("broken")?;
+    assert_eq!(
+        (numbers.retry_all(sledq::State::Failed, NO_TIME)?, census(&numbers).as_str()),
+        (1, "1 ready, 1 failed")
+    );
+    Ok(())
+}
+
+#[test]
+fn a_dependent_whose_key_another_has_taken_stays_cancelled_when_its_prerequisite_is_retried() -> Outcome {
+    let store = Fixture::new();
+    let numbers = store.numbers();
+    let prerequisite = numbers.push(&1)?;
+    numbers.push_unique("key", &2, JobOptions::new().after(&[prerequisite]))?;
+    claim_now(&numbers).fail("broken")?;
+    numbers.push_unique("key", &3, JobOptions::new())?;
+    store.retry(prerequisite)?;
+    assert_eq!((drain(&numbers), census(&numbers).as_str()), (vec![1, 3], "1 cancelled"));
+    Ok(store.verify().map(drop)?)
+}

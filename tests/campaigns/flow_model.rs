@@ -81,6 +81,23 @@ impl Model {
         }
     }
 
+    /// Whether a job that has yet to complete depends on it, and would run with the outcome that it has.
+    fn is_pinned(&self, node: Node) -> bool {
+        let would_run = |job: &Job| job.when == When::Finished || self.outcome(node) != Some(false);
+        self.jobs.values().any(|job| {
+            !job.is_gone && job.state != State::Completed && job.after.contains(&node) && would_run(job)
+        })
+    }
+
+    fn is_needed(&self, id: JobId) -> bool {
+        let is_read = |batch| self.jobs[&id].state == State::Completed || self.outcome(batch) == Some(false);
+        self.is_pinned(Node::Job(id))
+            || self.jobs[&id]
+                .batch
+                .map(Node::Batch)
+                .is_some_and(|batch| self.is_pinned(batch) && is_read(batch))
+    }
+
     fn next_state(&self, job: &Job) -> Option<State> {
         let mut outcomes = job.after.iter().map(|&node| self.outcome(node));
         let is_doomed =
@@ -302,6 +319,7 @@ impl Episode {
     fn remove_in_bulk(&mut self, queue: usize) {
         let state = [State::Completed, State::Failed, State::Cancelled][self.rng.usize(..3)];
         let ids = self.model.stored(|job| job.queue == queue && job.state == state);
+        let ids = Vec::from_iter(ids.into_iter().filter(|&id| !self.model.is_needed(id)));
         assert_eq!(self.queue(queue).purge(state, Duration::ZERO).unwrap(), ids.len() as u64);
         ids.into_iter().for_each(|id| self.model.set(id, state).is_gone = true);
     }

@@ -285,3 +285,35 @@ fn a_copy_that_cp_has_left_sparse_still_drains_a_full_disk() {
         claim.ack().unwrap();
     }
 }
+
+#[test]
+#[ignore = "mounts file systems, which needs root"]
+fn a_disk_that_flows_have_filled_takes_jobs_again_once_they_are_acked() {
+    for (is_batch, len) in [(true, 1000), (true, 20_000), (false, 1000), (false, 20_000)] {
+        let dir = tempfile::tempdir().unwrap();
+        let mount = Mount::new(dir.path(), "tmpfs", 32 << 20);
+        let store = Store::open(mount.0.join("store")).unwrap();
+        let (queue, batch) = (store.queue::<String>("jobs").unwrap(), store.batch("all").unwrap());
+        let fill_with_a_flow = || {
+            let mut last = None;
+            (0..).find_map(|number| {
+                let options = sledq::JobOptions::new();
+                let options =
+                    if is_batch { options.in_batch(&batch) } else { options.after(last.as_slice()) };
+                match queue.push_with(&payload(number, len), options) {
+                    Err(Error::DiskFull { .. }) => return Some(number),
+                    pushed => last = Some(pushed.unwrap()),
+                }
+                None
+            })
+        };
+        let first = fill_with_a_flow().unwrap();
+        (0..first).for_each(|_| queue.try_claim().unwrap().unwrap().ack().unwrap());
+        let second = fill_with_a_flow().unwrap();
+        assert!(
+            second > first / 2,
+            "{first} jobs of {len} bytes fitted, and then {second}; batch: {is_batch}"
+        );
+        store.verify().unwrap();
+    }
+}

@@ -26,13 +26,13 @@ use crate::backend::time_limit::TimeLimit;
 use crate::backend::watches::Watches;
 use crate::maintenance::{backup, export};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, ClockListener, Condition, Cursor, Durability,
-    Encoded, Error, Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId,
-    Latency, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
-    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SettingChange,
-    Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest, TakenJobs, ToMigrate,
-    Topic, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Clock, ClockListener, Condition, Cursor,
+    Durability, Encoded, Error, Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange,
+    JobId, Latency, LeaseToken, LostClaims, Migrated, NewJob, PageRequest, PoolEnd, PoolId, PoolSource,
+    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
+    QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
+    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 /// How long opening and closing wait for an answer. No heartbeat tells them whether the server is only slow.
@@ -143,17 +143,17 @@ impl Backend for PostgresClient {
         fn groups(queue: QueueId, max: usize) -> Vec<GroupStatus>;
         fn add_pool(pool: PoolId, sources: &[PoolSource]) -> ();
         fn job(id: JobId) -> Option<Job>;
-        fn change_job(id: JobId, change: &JobChange) -> bool;
-        fn change_all(queue: QueueId, change: BulkChange) -> u64;
+        fn change_job(id: JobId, change: &JobChange) -> Changed;
+        fn change_all(queue: QueueId, change: BulkChange) -> Changed;
         fn page(queue: QueueId, request: PageRequest) -> Vec<Job>;
-        fn change_listed(queue: QueueId, jobs: &[Cursor], change: &JobChange) -> u64;
+        fn change_listed(queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Changed;
         fn set_schedule(name: &str, schedule: &Schedule, job: &NewJob) -> ();
         fn schedules(queue: QueueId) -> Vec<ScheduleInfo>;
         fn schedule_payload(queue: QueueId, name: &str) -> Option<Encoded>;
         fn open_batch(name: &str) -> BatchId;
         fn find_batch(name: &str) -> Option<BatchId>;
         fn batches() -> Vec<BatchStatus>;
-        fn change_batch(batch: BatchId, change: BatchChange) -> u64;
+        fn change_batch(batch: BatchId, change: BatchChange) -> Changed;
         fn prerequisites(job: JobId, after: Option<Prerequisite>) -> Vec<Prerequisite>;
         fn verify() -> Verified;
         fn import(input: &mut dyn BufRead) -> u64;

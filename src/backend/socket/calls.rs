@@ -11,8 +11,8 @@ use std::time::Duration;
 use super::connection::Outgoing;
 use super::wire::{Get, In, Out, Put, fields, variants};
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Durability, Encoded, Encoding,
-    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobEvent, JobId, Latency,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Codec, Cursor, Durability, Encoded,
+    Encoding, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobEvent, JobId, Latency,
     LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource,
     PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
     QueueSignal, QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
@@ -105,10 +105,10 @@ macro_rules! with_plain_calls {
             fn confirm(claims: by_ref [LeaseToken]) -> ();
             fn report_progress(claim: by_value LeaseToken, progress: by_value Progress) -> ();
             fn job(id: by_value JobId) -> Option<Job>;
-            fn change_job(id: by_value JobId, change: by_ref JobChange) -> bool;
-            fn change_all(queue: by_value QueueId, change: by_value BulkChange) -> u64;
+            fn change_job(id: by_value JobId, change: by_ref JobChange) -> Changed;
+            fn change_all(queue: by_value QueueId, change: by_value BulkChange) -> Changed;
             fn page(queue: by_value QueueId, request: by_value PageRequest) -> Vec<Job>;
-            fn change_listed(queue: by_value QueueId, jobs: by_ref [Cursor], change: by_ref JobChange) -> u64;
+            fn change_listed(queue: by_value QueueId, jobs: by_ref [Cursor], change: by_ref JobChange) -> Changed;
             fn run_schedule(queue: by_value QueueId, name: by_ref str) -> Option<JobId>;
             fn step_names(job: by_value JobId) -> Vec<String>;
             fn history(request: by_value HistoryRequest) -> Vec<Sample>;
@@ -123,7 +123,7 @@ macro_rules! with_plain_calls {
             fn open_batch(name: by_ref str) -> BatchId;
             fn find_batch(name: by_ref str) -> Option<BatchId>;
             fn batches() -> Vec<BatchStatus>;
-            fn change_batch(batch: by_value BatchId, change: by_value BatchChange) -> u64;
+            fn change_batch(batch: by_value BatchId, change: by_value BatchChange) -> Changed;
             fn members(batch: by_value BatchId, state: by_value Option<State>, after: by_value Option<JobId>) -> (Vec<Job>, Option<JobId>);
             fn prerequisites(job: by_value JobId, after: by_value Option<Prerequisite>) -> Vec<Prerequisite>;
             fn load_step(job: by_value JobId, name: by_ref str) -> Option<Encoded>;

@@ -18,13 +18,13 @@ use crate::backend::interface::Backend;
 use crate::backend::time_limit::TimeLimit;
 use crate::backend::watches::Watches;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Clock, Cursor, Durability, Encoded, Ending, Error,
-    Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
-    LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolStanding,
-    PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
-    QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome, TakeRequest,
-    TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Clock, Cursor, Durability, Encoded, Ending,
+    Error, Event, GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency,
+    LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource,
+    PoolStanding, PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions,
+    QueueSettings, QueueSignal, QueueStatus, Result, Ring, Sample, Schedule, ScheduleInfo, SendMode,
+    SendOutcome, SettingChange, Settlement, Shape, SizeLimits, State, Stats, StoreConfig, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs, Tick, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 const POOL_END_WAIT: Duration = Duration::from_secs(1);

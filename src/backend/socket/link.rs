@@ -21,13 +21,13 @@ use super::timed::is_timeout;
 use super::wire::{Get, Out, Put};
 use crate::backend::interface::Backend;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Cursor, Durability, Encoded, Error, GroupChange,
-    GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken, LostClaims, Migrated,
-    NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake, Prerequisite, Progress,
-    PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, RequestId,
-    Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, Shape,
-    SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic, UniqueKey, Verified,
-    Wait,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Cursor, Durability, Encoded, Error,
+    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
+    LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
+    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
+    QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
+    SettingChange, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic,
+    UniqueKey, Verified, Wait,
 };
 
 const CHUNK_BYTES: usize = 64 << 10;

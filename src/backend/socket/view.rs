@@ -12,7 +12,7 @@ use super::calls::{Calls, lent, with_plain_calls};
 use crate::backend::interface::Backend;
 use crate::backend::local::Local;
 use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Codec, Cursor, Durability, Encoded, Error,
+    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Codec, Cursor, Durability, Encoded, Error,
     GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
     LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
     Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,

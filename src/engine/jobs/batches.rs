@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
+use super::bulk::RETRY_PASSES;
 use super::by_id::{self, Found, find_among};
-use super::listing::UnreadJob;
 use super::prefetch;
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::flow_layout::{Member, Node, NodeId, Outcome, decode, neighbours};
-use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{BATCHES, MEMBERS, TreeKind};
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{
-    BatchChange, BatchId, BatchSettings, BatchStatus, Error, Job, JobChange, JobId, Result, State, Wait,
+    BatchChange, BatchId, BatchSettings, BatchStatus, Changed, Error, Job, JobChange, JobId, Record, Result,
+    State, Wait,
 };
 use crate::storage::{Key, Room, Trees};
 
@@ -106,37 +108,44 @@ fn next_members(
     Ok((found, members.last().map(|(job, _)| JobId(job.0))))
 }
 
-/// Returns how many members there were to cancel or retry.
-pub(crate) fn change(engine: &Engine, id: BatchId, change: BatchChange) -> Result<u64> {
+pub(crate) fn change(engine: &Engine, id: BatchId, change: BatchChange) -> Result<Changed> {
     let members = engine.step(|step| {
-        let batch = step.state.flows.require_batch(id)?;
-        let (counts, is_finished) = (batch.counts(step.storage.trees()), batch.outcome != Outcome::Pending);
+        let (batch, trees) = (step.state.flows.require_batch(id)?, step.storage.trees());
+        let (stored, is_finished) = (batch.stored_counts(trees), batch.outcome != Outcome::Pending);
         match change {
             BatchChange::Seal => change_settings(step, id, |settings| settings.sealed = true).map(|()| 0),
             BatchChange::KeepFor(time) => {
                 change_settings(step, id, |settings| settings.keep_for = time).map(|()| 0)
             }
             BatchChange::Cancel => change_settings(step, id, |settings| settings.cancelled |= !is_finished)
-                .map(|()| counts.unfinished()),
-            BatchChange::Retry => {
-                let stored = counts_from(step.storage.trees().counters(batch.space), stored_counter);
-                change_settings(step, id, |settings| settings.cancelled = false)
-                    .map(|()| stored.failed + stored.cancelled)
-            }
-            BatchChange::Delete => delete(step, id, counts.unfinished()).map(|()| 0),
+                .map(|()| stored.unfinished()),
+            BatchChange::Retry => change_settings(step, id, |settings| settings.cancelled = false)
+                .map(|()| stored.failed + stored.cancelled),
+            BatchChange::Delete => delete(step, id, batch.counts(trees).unfinished()).map(|()| 0),
         }
     })?;
+    let mut changed = Changed::default();
     match change {
         BatchChange::Cancel if members > 0 => {
             use TreeKind::{Ready, Running, Scheduled, Waiting};
-            change_members(engine, id, &[Ready, Scheduled, Running, Waiting], JobChange::Cancel)?
+            changed = change_members(
+                engine,
+                id,
+                &[Ready, Scheduled, Running, Waiting],
+                &JobChange::Cancel,
+                |_, _| true,
+            )?;
         }
         BatchChange::Retry if members > 0 => {
-            change_members(engine, id, &[TreeKind::HeldFailed, TreeKind::HeldCancelled], JobChange::Retry)?
+            for pass in RETRY_PASSES {
+                let kinds = [TreeKind::HeldFailed, TreeKind::HeldCancelled];
+                changed.add(change_members(engine, id, &kinds, &JobChange::Retry, |_, record| pass(record))?);
+            }
         }
         _ => {}
     }
-    Ok(members)
+    // The change to one member may have done the same to those that wait for it.
+    Ok(Changed { jobs: members.saturating_sub(changed.keys_taken), ..changed })
 }
 
 fn change_settings(
@@ -153,21 +162,34 @@ fn change_settings(
     })
 }
 
-fn change_members(engine: &Engine, id: BatchId, kinds: &[TreeKind], change: JobChange) -> Result<()> {
-    let mut after = None;
+pub(super) fn change_members(
+    engine: &Engine,
+    id: BatchId,
+    kinds: &[TreeKind],
+    change: &JobChange,
+    is_wanted: impl Fn(&QueueState, &Record) -> bool,
+) -> Result<Changed> {
+    let (mut after, mut changed) = (None, Changed::default());
     engine.run(Wait::Never, |step| {
         let (found, last) = next_members(step.storage.reader(), id, kinds, after)?;
         step.commit(Room::FOR_MOVES, |changes| {
             for found in found {
-                if !by_id::apply(&mut changes.queue(found.queue)?, found, &change)? {
+                let mut edit = changes.queue(found.queue)?;
+                let Some(record) = edit.commit.try_read(|trees| found.record(trees))? else {
+                    return Ok(Step::Again);
+                };
+                if record.is_some_and(|record| is_wanted(edit.queue, &record))
+                    && !by_id::apply(&mut edit, found, change, &mut changed)?
+                {
                     return Ok(Step::Again);
                 }
-                after = Some(JobId(found.key.id));
+                after = Some(found.id());
             }
             after = last;
             Ok(Step::until(last.is_none()))
         })
-    })
+    })?;
+    Ok(changed)
 }
 
 fn delete(step: &mut StepContext, id: BatchId, unfinished: u64) -> Result<()> {

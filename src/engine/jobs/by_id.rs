@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use super::listing::{self, UnreadJob};
+use super::listing;
 use super::moves;
 use super::prefetch::{self, Goal};
-use crate::engine::policy::owners;
+use crate::engine::policy::{flows, keys, owners};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at};
-use crate::model::{Cursor, Error, EventKind, Job, JobChange, JobId, QueueId, Result, State, Wait};
+use crate::engine::state::record_layout::record_at;
+use crate::engine::state::unread_job::UnreadJob;
+use crate::model::{
+    Changed, Cursor, Error, EventKind, Job, JobChange, JobId, QueueId, Record, Result, State, Wait,
+};
 use crate::storage::{Key, Room, Trees};
 
 #[derive(Clone, Copy)]
@@ -21,6 +25,16 @@ pub(super) struct Found {
     pub kind: TreeKind,
     pub state: State,
     pub key: Key,
+}
+
+impl Found {
+    pub fn id(self) -> JobId {
+        JobId(self.key.id)
+    }
+
+    pub fn record(self, trees: &mut Trees) -> Result<Option<Record>> {
+        record_at(trees, self.queue.tree(self.kind), self.key)
+    }
 }
 
 pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
@@ -34,7 +48,7 @@ pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
 pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<Option<Job>> {
     let on = engine.in_memory(|_, state| state.events.watch(id)).unwrap_or_default();
     let outcome = engine.run(Wait::For(timeout), |step| match locate(step.storage.reader(), id)? {
-        None => Err(Error::NoSuchJob { id }),
+        None => step.state.events.evicted(id).map(|job| Step::Done(Some(job))).ok_or(Error::NoSuchJob { id }),
         Some(found) if found.state.is_finished() => {
             read_job(step.storage.reader(), step.state, found).map(Step::Done)
         }
@@ -45,31 +59,31 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
     outcome?.map(UnreadJob::read).transpose()
 }
 
-/// Returns whether there was a job that the change applies to.
-pub(crate) fn change(engine: &Engine, id: JobId, change: &JobChange) -> Result<bool> {
+pub(crate) fn change(engine: &Engine, id: JobId, change: &JobChange) -> Result<Changed> {
     engine.step(|step| {
-        if let Some(applied) = step.earlier_answer()? {
-            return Ok(applied);
+        let mut changed = Changed::default();
+        if let Some(applied) = step.earlier_answer::<bool>()? {
+            return Ok(Changed { jobs: applied.into(), ..changed });
         }
         let Some(found) = locate(step.storage.reader(), id)?.filter(|found| change.applies_to(found.state))
         else {
-            return Ok(false);
+            return Ok(changed);
         };
         step.commit(Room::FOR_MOVES, |changes| {
-            let applied = apply(&mut changes.queue(found.queue)?, found, change)?;
-            changes.keep_answer(applied)
+            apply(&mut changes.queue(found.queue)?, found, change, &mut changed)?;
+            changes.keep_answer(changed.jobs > 0).map(|_| changed)
         })
     })
 }
 
-/// Changes those jobs that are still where a listing found them, a slice for each commit. Returns how many.
+/// Changes those jobs that are still where a listing found them, a slice for each commit.
 pub(crate) fn change_listed(
     engine: &Engine,
     queue: QueueId,
     mut jobs: &[Cursor],
     change: &JobChange,
-) -> Result<u64> {
-    let mut changed = 0;
+) -> Result<Changed> {
+    let mut changed = Changed::default();
     engine.run(Wait::Never, |step| {
         step.edit(queue, Room::FOR_MOVES, |edit| {
             while let Some((&cursor, rest)) = jobs.split_first().filter(|_| !edit.commit.is_full()) {
@@ -80,11 +94,10 @@ pub(crate) fn change_listed(
                     TreeKind::holding(state).iter().find_map(holds).transpose()
                 };
                 let Some(kind) = edit.commit.try_read(find)? else { break };
-                if let Some(kind) = kind.filter(|_| change.applies_to(state)) {
-                    if !apply(edit, Found { queue, kind, state, key }, change)? {
-                        break;
-                    }
-                    changed += 1;
+                if let Some(kind) = kind.filter(|_| change.applies_to(state))
+                    && !apply(edit, Found { queue, kind, state, key }, change, &mut changed)?
+                {
+                    break;
                 }
                 jobs = rest;
             }
@@ -95,7 +108,12 @@ pub(crate) fn change_listed(
 }
 
 /// Returns false if the commit must end first.
-pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> Result<bool> {
+pub(super) fn apply(
+    edit: &mut QueueEdit,
+    found: Found,
+    change: &JobChange,
+    changed: &mut Changed,
+) -> Result<bool> {
     let goal = if matches!(change, JobChange::Cancel | JobChange::CancelWith(_)) {
         Goal::Finished(TreeKind::Cancelled)
     } else {
@@ -103,6 +121,25 @@ pub(super) fn apply(edit: &mut QueueEdit, found: Found, change: &JobChange) -> R
     };
     if !prefetch::for_move(edit, found.kind, found.key, goal)? {
         return Ok(false);
+    }
+    let (known, now) = (&*edit.flows, edit.now);
+    let must_stay = |trees: &mut Trees| match change {
+        JobChange::Purge if found.state.is_finished() && found.kind == found.kind.held() => found
+            .record(trees)?
+            .map_or(Ok(false), |record| flows::is_needed(trees, known, found.id(), found.state, &record)),
+        JobChange::Retry => {
+            found.record(trees)?.map_or(Ok(false), |record| keys::is_lost(trees, found.queue, &record, now))
+        }
+        _ => Ok(false),
+    };
+    let Some(must_stay) = edit.commit.try_read(must_stay)? else { return Ok(false) };
+    *match change {
+        _ if !must_stay => &mut changed.jobs,
+        JobChange::Retry => &mut changed.keys_taken,
+        _ => &mut changed.needed_by_flows,
+    } += 1;
+    if must_stay {
+        return Ok(true);
     }
     let mut job = moves::leave(edit, found.kind, found.key)?;
     let reason = if let JobChange::CancelWith(reason) = change { Some(reason.as_str()) } else { None };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Condvar;
 
-use super::moves;
 use super::push::commit_step;
+use super::{moves, shedding};
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::runtime::step::{Role, Sleep, Step};
@@ -50,8 +50,9 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
             Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(stored))
         }
     };
-    let may_wait = wait.is_patient() && !engine.caller.is_prompt;
-    engine.database.reclaiming_space(may_wait, || engine.run_in_turn(LockBackoff::LONG, wait, &mut push))
+    shedding::making_room(engine, wait.is_patient(), || {
+        engine.run_in_turn(LockBackoff::LONG, wait, &mut push)
+    })
 }
 
 /// Waits until the message of a rendezvous is received. If the receivers go first or the wait is

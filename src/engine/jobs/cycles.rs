@@ -1,15 +1,15 @@
 //! Refusing a commit that would make a job wait for itself.
 //!
 //! A new job has no dependents, so a circle can only close through a batch that gains a member, or
-//! through a running job that begins to wait. The search starts there and follows who waits for
-//! whom, which mostly ends at once.
+//! through a running job that begins to wait. From there a search can follow who waits for it, or what it is
+//! to wait for. Either may be thousands of jobs while the other is a few, so the two take turns.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::engine::state::flow_layout::{Node, NodeId, neighbours};
-use crate::engine::state::layout::DEPENDENTS;
+use crate::engine::state::layout::{DEPENDENTS, MEMBERS, PREREQUISITES};
 use crate::model::{Error, JobId, Pushed, Result};
-use crate::storage::Trees;
+use crate::storage::{TreeId, Trees};
 
 /// A job or batch that is stored, or the push at an index of the commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,41 +27,98 @@ impl JobRef {
     }
 }
 
-/// What the commit adds: for each job or batch, those that would wait for it.
+/// How many edges each search may follow in its first turn.
+const FIRST_BUDGET: usize = 8;
+
+/// The edges that the commit adds, by each of their ends.
 #[derive(Default)]
-pub(super) struct NewWaits(FxHashMap<JobRef, Vec<JobRef>>);
+pub(super) struct NewWaits {
+    waiters: FxHashMap<JobRef, Vec<JobRef>>,
+    awaited: FxHashMap<JobRef, Vec<JobRef>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Toward {
+    Waiters,
+    Awaited,
+}
 
 impl NewWaits {
     pub fn add(&mut self, awaited: JobRef, waiter: JobRef) {
-        self.0.entry(awaited).or_default().push(waiter);
+        self.waiters.entry(awaited).or_default().push(waiter);
+        self.awaited.entry(waiter).or_default().push(awaited);
     }
 
+    /// Fails if one of the new edges to `start` closes a circle.
     pub fn check(&self, trees: &mut Trees, start: JobRef) -> Result<()> {
-        let (mut seen, mut to_visit) = (FxHashSet::default(), vec![start]);
-        while let Some(awaited) = to_visit.pop() {
-            let mut waiters = self.0.get(&awaited).cloned().unwrap_or_default();
-            if let JobRef::Stored(id) = awaited {
-                stored_waiters(trees, id.into(), &mut waiters)?;
+        let mut budget = FIRST_BUDGET;
+        loop {
+            for toward in [Toward::Waiters, Toward::Awaited] {
+                if let Some(is_circle) = self.search(trees, start, toward, budget)? {
+                    return if is_circle { Err(Error::circle()) } else { Ok(()) };
+                }
             }
-            if waiters.contains(&start) {
-                return Err(Error::circle());
-            }
-            to_visit.extend(waiters.into_iter().filter(|waiter| seen.insert(*waiter)));
+            budget = budget.saturating_mul(4);
         }
-        Ok(())
+    }
+
+    /// Whether it leads back to `start`, or `None` if that takes more than `budget` edges to tell.
+    fn search(
+        &self,
+        trees: &mut Trees,
+        start: JobRef,
+        toward: Toward,
+        mut budget: usize,
+    ) -> Result<Option<bool>> {
+        let new_edges = if toward == Toward::Waiters { &self.waiters } else { &self.awaited };
+        let (mut seen, mut to_visit) = (FxHashSet::default(), vec![start]);
+        while let Some(from) = to_visit.pop() {
+            let mut next = new_edges.get(&from).cloned().unwrap_or_default();
+            if let JobRef::Stored(id) = from
+                && let Some(node) = Node::read(trees, id.into())?
+            {
+                let batch = node.batch.map(|batch| JobRef::Stored(JobId(batch.0)));
+                let mut follow = |tree, edges: usize| {
+                    stored_edges(trees, tree, id.into(), edges.min(budget + 1), &mut next)
+                };
+                match toward {
+                    Toward::Waiters => {
+                        follow(DEPENDENTS, node.dependents as usize).map(|()| next.extend(batch))?
+                    }
+                    // What `start` waits for already is in no circle, unless through an edge that has a check of its own.
+                    Toward::Awaited if from == start || batch == Some(start) => {}
+                    Toward::Awaited if node.queue.is_some() => follow(PREREQUISITES, usize::MAX)?,
+                    Toward::Awaited => {
+                        follow(PREREQUISITES, usize::MAX).and_then(|()| follow(MEMBERS, usize::MAX))?
+                    }
+                }
+            }
+            if next.contains(&start) {
+                return Ok(Some(true));
+            }
+            let Some(left) = budget.checked_sub(next.len()) else { return Ok(None) };
+            budget = left;
+            to_visit.extend(next.into_iter().filter(|job| seen.insert(*job)));
+        }
+        Ok(Some(false))
     }
 }
 
-fn stored_waiters(trees: &mut Trees, id: NodeId, waiters: &mut Vec<JobRef>) -> Result<()> {
-    let Some(node) = Node::read(trees, id)? else { return Ok(()) };
-    waiters.extend(node.batch.map(|batch| JobRef::Stored(JobId(batch.0))));
-    let (mut from, mut left) = (NodeId(0), node.dependents as usize);
-    while left > 0
-        && let page = neighbours(trees, DEPENDENTS, id, from, left)?
+/// Adds up to `max` of the node's neighbours in `tree`.
+fn stored_edges(
+    trees: &mut Trees,
+    tree: TreeId,
+    of: NodeId,
+    mut max: usize,
+    found: &mut Vec<JobRef>,
+) -> Result<()> {
+    let mut from = NodeId(0);
+    while max > 0
+        && let page = neighbours(trees, tree, of, from, max)?
         && let Some((last, _)) = page.last()
     {
-        (from, left) = (NodeId(last.0 + 1), left - page.len());
-        waiters.extend(page.iter().map(|(dependent, _)| JobRef::Stored(JobId(dependent.0))));
+        (from, max) = (NodeId(last.0 + 1), max - page.len());
+        found.extend(page.iter().map(|(neighbour, _)| JobRef::Stored(JobId(neighbour.0))));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::cycles::{JobRef, NewWaits};
 use super::{moves, news, prefetch, steps};
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{Edge, News, Node, NodeId, Outcome, step_key};
-use crate::engine::state::layout::{NEWS, STEPS, TreeKind};
+use crate::engine::state::layout::{MEMBERS, NEWS, STEPS, TreeKind};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
     Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, Prerequisite, Pushed,
@@ -23,6 +23,8 @@ pub(super) struct LinkPlan {
     /// The stored jobs that are named. `None` for one that has its node and is where it belongs.
     named: BTreeMap<JobId, Option<(Found, FlowMarks)>>,
     parent: Option<Parent>,
+    /// The unfinished holders of keys that pushes into a batch have found taken. That batch is to wait for them.
+    pub guests: BTreeSet<(JobRef, BatchId)>,
 }
 
 /// A running job that is to wait for the commit's pushes.
@@ -42,14 +44,6 @@ impl LinkPlan {
         duplicates: &[(usize, JobRef)],
         acks: &[Ack],
     ) -> Result<Option<Self>> {
-        let waits = acks.iter().find_map(|ack| Some((ack.token, ack.waits_as.clone()?)));
-        let has_edges = waits.is_some() || jobs.iter().any(|job| !job.options.prerequisites().is_empty());
-        // An edge starts in the state that its node gives it, so no node may lag behind.
-        if has_edges && step.state.is_importing {
-            return Err(Error::Importing);
-        } else if has_edges && step.storage.trees().len(NEWS) > 0 {
-            return news::spread_slice(step).map(|_| None);
-        }
         let resolve = |mut job| {
             while let JobRef::New(index) = job
                 && let Ok(at) = duplicates.binary_search_by_key(&index, |(index, _)| *index)
@@ -58,6 +52,26 @@ impl LinkPlan {
             }
             job
         };
+        let mut plan = Self::default();
+        prefetch::each(duplicates.iter(), |&(index, holder)| {
+            let guest = jobs[index].options.batch().map(|batch| (resolve(holder), batch));
+            if let Some((holder, batch)) = guest
+                && is_new_guest(step, holder, batch, jobs, acks)?
+            {
+                plan.guests.insert((holder, batch));
+            }
+            Ok(())
+        })?;
+        let waits = acks.iter().find_map(|ack| Some((ack.token, ack.waits_as.clone()?)));
+        let has_edges = waits.is_some()
+            || !plan.guests.is_empty()
+            || jobs.iter().any(|job| !job.options.prerequisites().is_empty());
+        // An edge starts in the state that its node gives it, so no node may lag behind.
+        if has_edges && step.state.is_importing {
+            return Err(Error::Importing);
+        } else if has_edges && step.storage.trees().len(NEWS) > 0 {
+            return news::spread_slice(step).map(|_| None);
+        }
         let new_jobs = || {
             jobs.iter().enumerate().filter(|(index, _)| resolve(JobRef::New(*index)) == JobRef::New(*index))
         };
@@ -67,7 +81,10 @@ impl LinkPlan {
         }
         check_batches(step, new_jobs().filter_map(|(_, job)| job.options.batch()), acks)?;
 
-        let mut plan = Self::default();
+        prefetch::each(plan.guests.clone().into_iter(), |(guest, batch)| {
+            Node::require(step.storage.reader(), batch.into())?;
+            plan.name(step.storage.reader(), guest)
+        })?;
         prefetch::each(new_jobs(), |(index, job)| {
             prefetch::each(job.options.prerequisites().iter(), |prerequisite| {
                 let named = match *prerequisite {
@@ -136,8 +153,11 @@ impl LinkPlan {
         let mut parent = Parent { token, step, children: Vec::new(), unlinked: BTreeSet::new() };
         prefetch::each(pushes, |child| {
             match self.name(trees, child) {
-                // Its key is taken by a job that is gone, so there is nothing to wait for.
-                Err(Error::NoSuchJob { .. }) => return Ok(()),
+                // Its key is taken by a job that is gone. There is nothing to wait for, and reading it is an error.
+                Err(Error::NoSuchJob { .. }) => {
+                    parent.children.push(child);
+                    return Ok(());
+                }
                 named => named?,
             }
             parent.children.push(child);
@@ -162,6 +182,10 @@ impl LinkPlan {
                 waits.add(JobRef::New(index), as_ref(batch));
                 starts.insert(as_ref(batch));
             }
+        }
+        for &(guest, batch) in &self.guests {
+            waits.add(guest, as_ref(batch));
+            starts.insert(as_ref(batch));
         }
         for (&id, to_link) in &self.named {
             to_link
@@ -209,6 +233,11 @@ impl LinkPlan {
                 flows.post(id, News::Recount);
             }
         }
+        for &(guest, batch) in &self.guests {
+            let mut node = Node::require(changes.commit.reader(), batch.into())?;
+            changes.flows().link(guest.id(pushed).into(), batch.into(), &mut node, When::Succeeded)?;
+            changes.flows().replace_node(batch.into(), &node)?;
+        }
         self.parent.as_ref().map_or(Ok(()), |parent| parent.wait(changes, pushed))
     }
 }
@@ -237,22 +266,49 @@ impl Parent {
     }
 }
 
-/// A batch that is not open takes members only together with the ack of one.
 fn check_batches(step: &mut StepContext, batches: impl Iterator<Item = BatchId>, acks: &[Ack]) -> Result<()> {
     let mut checked = None;
     for id in batches.filter(|&id| checked.replace(id) != Some(id)) {
-        let (batch, trees) = (step.state.flows.require_batch(id)?, step.storage.reader());
-        let mut takes_it = batch.is_open();
-        for Ack { token, .. } in acks {
-            takes_it = takes_it
-                || record_at(trees, token.queue.tree(TreeKind::Running), Key::by_id(token.id.0))?
-                    .is_some_and(|record| record.details.flow.batch == Some(id));
-        }
-        if !takes_it {
-            return Err(Error::BatchSealed { batch: batch.settings.name.to_string() });
+        if !takes_members(step, id, acks)? {
+            return Err(Error::BatchSealed {
+                batch: step.state.flows.require_batch(id)?.settings.name.to_string(),
+            });
         }
     }
     Ok(())
+}
+
+/// A batch that is not open takes members only together with the ack of one.
+fn takes_members(step: &mut StepContext, id: BatchId, acks: &[Ack]) -> Result<bool> {
+    let mut takes_them = step.state.flows.require_batch(id)?.is_open();
+    for Ack { token, .. } in acks {
+        takes_them = takes_them
+            || record_at(step.storage.reader(), token.queue.tree(TreeKind::Running), Key::by_id(token.id.0))?
+                .is_some_and(|record| record.details.flow.batch == Some(id));
+    }
+    Ok(takes_them)
+}
+
+/// Whether the batch would have taken the push, and does not wait for its key's unfinished holder yet.
+fn is_new_guest(
+    step: &mut StepContext,
+    holder: JobRef,
+    batch: BatchId,
+    jobs: &[NewJob],
+    acks: &[Ack],
+) -> Result<bool> {
+    if step.state.flows.batch(batch).is_none() || !takes_members(step, batch, acks)? {
+        return Ok(false);
+    }
+    let trees = step.storage.reader();
+    Ok(match holder {
+        JobRef::New(index) => jobs[index].options.batch() != Some(batch),
+        JobRef::Stored(id) => {
+            trees.head(MEMBERS, NodeId::from(batch).key_of(id))?.is_none()
+                && Edge::read(trees, id.into(), batch.into())?.is_none()
+                && locate(trees, id)?.is_some_and(|found| !found.state.is_finished())
+        }
+    })
 }
 
 /// Gives a stored job a node if it has none, and holds it if it is finished.

@@ -4,11 +4,12 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::record_layout::{decode_record, record_at};
+use crate::engine::state::record_layout::record_at;
+use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{
     Cursor, Error, GroupStatus, Job, Now, PageRequest, QueueId, QueueStatus, Result, State, Stats, Timestamp,
 };
-use crate::storage::{Key, PinnedBody, Trees, Value};
+use crate::storage::{Key, Trees, Value};
 
 const MAX_PAGE_JOBS: usize = 1024;
 /// How many groups to ask for the next job before settling for any ready one.
@@ -94,30 +95,6 @@ pub(crate) fn page(engine: &Engine, id: QueueId, request: PageRequest) -> Result
     Ok(first.into_iter().chain(jobs.map_while(Result::ok)).collect())
 }
 
-/// A job whose body is read once the mutex is released.
-pub(super) struct UnreadJob(Job, PinnedBody);
-
-impl UnreadJob {
-    pub fn read(self) -> Result<Job> {
-        let body = self.1.read().map_err(|error| error.about_job(self.0.id()))?;
-        Ok(Job { body, ..self.0 })
-    }
-
-    /// A job whose body is damaged is listed without it, so that it hides no other and can be purged.
-    pub fn read_for_listing(self) -> Result<Job> {
-        let Self(mut job, body) = self;
-        match body.read().map_err(|error| error.about_job(job.id())) {
-            Ok(body) => job.body = body,
-            Err(error) if error.is_damage() => {
-                job.record.add_error(job.record.updated, &error.to_string());
-                job.damage = Some(error);
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(job)
-    }
-}
-
 /// A stored job as its users see it.
 pub(super) fn view(
     queue: &QueueState,
@@ -126,20 +103,11 @@ pub(super) fn view(
     cursor: Cursor,
     value: &Value,
 ) -> Result<UnreadJob> {
-    let record = decode_record(trees, key_at(cursor), &value.head)?;
-    let job = Job {
-        queue: queue.settings.name.clone(),
-        encoding: queue.encoding(record.shape),
-        result_encoding: queue.encoding(record.details.result_shape),
-        cursor,
-        batch: flows.batch_of(&record.details.flow).map(|batch| batch.settings.name.clone()),
-        worker: (cursor.state == State::Running).then(|| sessions.worker(&record)).flatten(),
-        max_attempts: queue.max_attempts(&record),
-        record,
-        body: Default::default(),
-        damage: None,
-    };
-    Ok(UnreadJob(job, trees.pin(&value.body)))
+    let mut unread = UnreadJob::new(queue, trees, cursor, value)?;
+    let job = &mut unread.job;
+    job.batch = flows.batch_of(&job.record.details.flow).map(|batch| batch.settings.name.clone());
+    job.worker = (cursor.state == State::Running).then(|| sessions.worker(&job.record)).flatten();
+    Ok(unread)
 }
 
 /// Since when the job that would be taken next has been ready or due.

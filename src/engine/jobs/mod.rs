@@ -23,6 +23,7 @@ pub(crate) mod queues;
 pub(crate) mod schedules;
 pub(crate) mod sessions;
 pub(crate) mod settle;
+mod shedding;
 pub(crate) mod signals;
 pub(crate) mod steps;
 pub(crate) mod take;

@@ -9,8 +9,9 @@ use crate::engine::policy::owners;
 use crate::engine::policy::retention;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::flow_layout::{Member, News, Outcome};
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{TreeKind, cursor_at};
 use crate::engine::state::record_layout::{decode_record, encode_record};
+use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{BatchId, EventKind, JobId, Record, Result, State, Timestamp};
 use crate::storage::{Body, Detached, Key};
 
@@ -86,6 +87,7 @@ pub(crate) fn enter(
     if let Some(state) = kind.state().filter(|_| !job.record.details.flow.is_none()) {
         tell_flows(edit, &job, state);
     }
+    edit.queue.sweeps.note_move(job.id, job.from, || kind.state());
     let (tree, head) = (edit.tree(kind), encode_record(&job.record));
     match job.body {
         Carried::Stored(entry) => edit.commit.attach(entry, tree, key, head, result),
@@ -211,18 +213,41 @@ pub(super) fn discard(edit: &mut QueueEdit, mut job: MovingJob, end: State) -> R
 #[inline]
 pub(super) fn evict_one(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
     let eviction = retention::next_eviction(edit.queue, edit.commit.trees(), kind);
-    let is_due = eviction.is_some_and(|time| time <= edit.now.wall());
-    let Some(oldest) = edit.first(kind).filter(|_| is_due) else { return Ok(false) };
+    if eviction.is_some_and(|time| time <= edit.now.wall()) { evict_oldest(edit, kind) } else { Ok(false) }
+}
+
+/// Returns false if there is none, or the commit must end first.
+#[inline]
+pub(super) fn evict_oldest(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
+    let Some(oldest) = edit.first(kind) else { return Ok(false) };
     let tree = edit.tree(kind);
     // What is left because it is not cached goes by the queue's timer.
     if edit.commit.try_read(|trees| trees.prefetch(tree, oldest))?.is_none() {
         return Ok(false);
+    }
+    if edit.events.is_awaited(JobId(oldest.id)) {
+        keep_for_waiters(edit, kind, oldest)?;
     }
     if flows::are_in_use(edit.commit.trees()) {
         return leave(edit, kind, oldest).and_then(|job| discard(edit, job, State::Cancelled)).map(|_| true);
     }
     edit.events.job_ended(Some(JobId(oldest.id)));
     edit.commit.remove(tree, oldest).map(|()| true)
+}
+
+/// A waiter may not get to look before retention has removed its job.
+#[cold]
+fn keep_for_waiters(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<()> {
+    let tree = edit.tree(kind);
+    if let Some((value, state)) = edit.commit.reader().get(tree, key)?.zip(kind.state()) {
+        edit.events.keep_evicted(UnreadJob::new(
+            edit.queue,
+            edit.commit.trees(),
+            cursor_at(state, key),
+            &value,
+        )?);
+    }
+    Ok(())
 }
 
 /// Tells of a move that ends the job, or its attempt if it was running.

@@ -10,6 +10,7 @@
 use super::moves;
 use super::prefetch::{self, Goal};
 use super::tally;
+use crate::engine::policy::{keys, retention};
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{
     Edge, EdgeState, Member, News, Node, NodeId, Outcome, decode, neighbours, read,
@@ -88,7 +89,7 @@ impl Slice<'_, '_> {
                 self.changes.flows().replace_node(id, &node)?;
             }
             or_stop!(self.tell_dependents(id, &mut node));
-            if node.queue.is_some() && (node.is_gone || node.outcome == Outcome::Succeeded) {
+            if node.is_gone || node.queue.is_some() && node.outcome == Outcome::Succeeded {
                 or_stop!(self.drop_prerequisites(id, &mut node));
             }
             if node.is_gone {
@@ -149,7 +150,7 @@ impl Slice<'_, '_> {
         self.tend(dependent, &to, parked).map(Some)
     }
 
-    /// For a job that will never run again.
+    /// For a job that will never run again, or a batch that is gone.
     fn drop_prerequisites(&mut self, id: NodeId, node: &mut Node) -> Result<Option<()>> {
         loop {
             let Some((prerequisite, _)) =
@@ -245,6 +246,10 @@ impl Slice<'_, '_> {
         if node.is_gone {
             return if node.dependents == 0 { self.changes.commit.remove(NODES, id.key()) } else { Ok(()) };
         } else if self.changes.flows.batch(BatchId(id.0)).is_some() {
+            // One of its guests may have moved.
+            if self.changes.flows().review_batch(BatchId(id.0)) {
+                self.changes.events.job_ended(Some(JobId(id.0)));
+            }
             // Storing it again also puts it back in line to expire, once its dependents let it.
             let finished_at = |since: Option<_>| {
                 (node.outcome != Outcome::Pending).then(|| since.unwrap_or(self.changes.now.wall()))
@@ -314,6 +319,13 @@ impl Slice<'_, '_> {
     /// If it has nothing left to wait for, its own news release it.
     fn unblock(&mut self, id: NodeId, parked: &Parked) -> Result<()> {
         let mut edit = self.changes.queue(parked.queue)?;
+        if keys::is_lost(edit.commit.reader(), parked.queue, &parked.record, edit.now)? {
+            // Another job does its work now, so it stays cancelled like any other.
+            edit.flows().post(id, News::Recount);
+            return moves::amend(&mut edit, parked.kind, id.key(), |record| {
+                record.details.flow.blocked = false
+            });
+        }
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
         edit.keys().retake(job.id, &mut job.record)?;
         moves::wait(&mut edit, job)
@@ -332,6 +344,9 @@ impl Slice<'_, '_> {
             edit.commit.remove(NODES, id.key())?;
         }
         let kind = TreeKind::for_job(state, &job.record);
+        if edit.commit.is_short_of_room() && retention::is_dispensable(edit.queue, kind) {
+            return moves::discard(&mut edit, job, state).map(drop);
+        }
         moves::enter(&mut edit, job, kind, None)?;
         edit.queue.may_have_timers = true;
         moves::evict_one(&mut edit, kind).map(drop)

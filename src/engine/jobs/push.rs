@@ -10,7 +10,7 @@ use super::links::LinkPlan;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::settle::complete;
-use super::tally;
+use super::{shedding, tally};
 use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
@@ -18,8 +18,8 @@ use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::model::{
-    Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LINK_BYTES, NewJob, PushResults, Pushed,
-    QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, UniqueKey, Wait,
+    Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, KeyHold, LINK_BYTES, NewJob, PushResults,
+    Pushed, QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, Room};
 
@@ -28,6 +28,8 @@ use crate::storage::{LockBackoff, Room};
 struct PushPlan {
     /// The pushes that store nothing, by their index and in order, each with the job that has its key.
     duplicates: Vec<(usize, JobRef)>,
+    /// The pushes whose keys are held by jobs that the commit completes.
+    heirs: Vec<usize>,
     new_jobs: usize,
     /// What they add to the journal.
     bytes: usize,
@@ -41,8 +43,7 @@ struct PushPlan {
 #[inline]
 pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
-    let may_wait = (wait.is_patient() || !acks.is_empty()) && !engine.caller.is_prompt;
-    engine.database.reclaiming_space(may_wait, || {
+    shedding::making_room(engine, wait.is_patient() || !acks.is_empty(), || {
         engine.run_in_turn(backoff, wait, |step, turn| commit_step(step, turn, jobs, acks))
     })
 }
@@ -64,7 +65,7 @@ pub(super) fn commit_step(
         }
     }
     let mut plan = PushPlan::default();
-    plan.add_all(step, jobs)?;
+    plan.add_all(step, jobs, acks)?;
     if acks.is_empty()
         && let Some((full, jobs)) = find_full_queue(step, turn, &plan.shares)?
     {
@@ -81,13 +82,14 @@ pub(super) fn commit_step(
         None
     };
     let bytes = plan.bytes
-        + usize::from(waits) * jobs.len() * LINK_BYTES
+        + (usize::from(waits) * jobs.len() + links.as_ref().map_or(0, |links| links.guests.len()))
+            * LINK_BYTES
         + acks
             .iter()
             .map(|ack| ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes)))
             .sum::<usize>();
     let room = match plan.new_jobs {
-        0 if acks.is_empty() => Room::NONE,
+        0 if bytes == 0 => Room::NONE,
         0 if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
         // A result needs space as a job does. But refusing it would undo finished work, so a
         // checkpoint that is merely held up is no reason to.
@@ -119,6 +121,9 @@ pub(super) fn commit_step(
         };
         prefetch::for_claims(changes, acks.iter().map(|ack| (ack.token, goal(ack))))?;
 
+        for NewJob { queue, key, .. } in plan.heirs.iter().map(|&index| &jobs[index]) {
+            key.iter().try_for_each(|key| changes.queue(*queue)?.keys().remove(key))?;
+        }
         let mut results = PushResults::with_capacity(jobs.len());
         let mut duplicates = plan.duplicates.iter().peekable();
         for (index, job) in jobs.iter().enumerate() {
@@ -189,7 +194,7 @@ fn check_may_add_jobs(step: &StepContext) -> Result<()> {
 impl PushPlan {
     /// Fails if a queue takes no pushes.
     #[inline]
-    fn add_all(&mut self, step: &mut StepContext, jobs: &[NewJob]) -> Result<()> {
+    fn add_all(&mut self, step: &mut StepContext, jobs: &[NewJob], acks: &[Ack]) -> Result<()> {
         let mut first_with_key = None;
         prefetch::each(jobs.iter().enumerate(), |(index, job)| {
             let queue = step.state.queues.get(job.queue)?;
@@ -207,12 +212,21 @@ impl PushPlan {
                         .or_insert(index)
                 };
                 let duplicate = if first == index {
-                    keys::holder(step.storage.reader(), job.queue, key, step.now)?.map(JobRef::Stored)
+                    let mut holder = keys::holder(step.storage.reader(), job.queue, key, step.now)?;
+                    if acks.iter().any(|ack| Some(ack.token.id) == holder && ack.waits_as.is_none())
+                        && let Some((_, KeyHold::Unfinished)) =
+                            keys::find(step.storage.reader(), job.queue, key)?
+                    {
+                        self.heirs.push(index);
+                        holder = None;
+                    }
+                    holder.map(JobRef::Stored)
                 } else {
                     Some(JobRef::New(first))
                 };
                 if let Some(duplicate) = duplicate {
                     self.duplicates.push((index, duplicate));
+                    self.has_flows |= job.options.batch().is_some();
                     return Ok(());
                 }
             }

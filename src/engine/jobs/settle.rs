@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::tally;
+use crate::engine::policy::retention;
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
@@ -138,7 +139,7 @@ pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8
         // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
         // full disk has to drain without that.
         None if edit.commit.is_short_of_room()
-            && edit.queue.settings.keep_completed.max_count.is_some()
+            && retention::is_dispensable(edit.queue, TreeKind::Completed)
             && job.record.details.flow.is_none() =>
         {
             moves::discard(edit, job, State::Completed).map(drop)

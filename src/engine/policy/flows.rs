@@ -9,7 +9,7 @@ use crate::engine::state::flows::{BatchState, Flows, gone_counter, stored_counte
 use crate::engine::state::layout::{
     BATCHES, BATCHES_MADE, DEPENDENTS, MEMBERS, NEWS, NODES, PREREQUISITES, STORE_SPACE,
 };
-use crate::model::{BatchId, BatchSettings, Error, FlowMarks, JobId, Result, State, When};
+use crate::model::{BatchId, BatchSettings, Error, FlowMarks, JobId, Record, Result, State, When};
 use crate::storage::{Commit, Head, Key, Space, TreeId, Trees};
 
 /// Queues number their spaces from the bottom, and batches from the top.
@@ -19,7 +19,7 @@ pub(crate) fn load_flows(trees: &mut Trees) -> Result<Flows> {
     let mut flows = Flows::default();
     trees.for_each(BATCHES, |trees, key, value| {
         let (space, settings) = decode(trees, &value.head, parse_batch)?;
-        let batch = BatchState { space, settings, outcome: Outcome::Pending };
+        let batch = BatchState::new(space, settings, Node::read(trees, NodeId(key.id))?.unwrap_or_default());
         flows.insert(BatchId(key.id), BatchState { outcome: batch.outcome_now(trees), ..batch });
         Ok::<_, Error>(())
     })?;
@@ -34,6 +34,23 @@ pub(crate) fn load_flows(trees: &mut Trees) -> Result<Flows> {
 #[inline]
 pub(crate) fn are_in_use(trees: &Trees) -> bool {
     trees.len(NODES) > 0
+}
+
+/// Whether a job that has yet to complete may read this finished one among its prerequisites.
+pub(crate) fn is_needed(
+    trees: &mut Trees,
+    flows: &Flows,
+    id: JobId,
+    state: State,
+    record: &Record,
+) -> Result<bool> {
+    let marks = &record.details.flow;
+    // Only a dependent that runs whatever the outcome, and so still pins a batch that has failed, reads a failure.
+    let is_read = |batch: &BatchState| {
+        batch.node.pins > 0 && (state == State::Completed || batch.outcome == Outcome::Failed)
+    };
+    Ok(flows.batch_of(marks).is_some_and(is_read)
+        || marks.linked && Node::read(trees, id.into())?.is_some_and(|node| node.pins > 0))
 }
 
 /// The store's flows, open for change. The caller has read each entry that it replaces.
@@ -54,19 +71,20 @@ impl FlowsEdit<'_, '_> {
         self.commit.count(STORE_SPACE, BATCHES_MADE, 1);
         self.commit.put(BATCHES, Key::by_id(id.0), head, Arc::default());
         self.add_node(id.into(), &Node::default());
-        self.flows.insert(id, BatchState { space, settings, outcome: Outcome::Pending });
+        self.flows.insert(id, BatchState::new(space, settings, Node::default()));
         Ok(id)
     }
 
     pub fn change_batch(&mut self, id: BatchId, change: impl FnOnce(&mut BatchSettings)) -> Result<()> {
         let batch = self.flows.require_batch(id)?;
-        let (space, outcome, mut settings) = (batch.space, batch.outcome, batch.settings.clone());
+        let (space, mut settings) = (batch.space, batch.settings.clone());
         change(&mut settings);
         if settings != batch.settings {
             self.replace(BATCHES, Key::by_id(id.0), encode_batch(space, &settings)?)?;
         }
-        self.flows.remove(id);
-        self.flows.insert(id, BatchState { space, settings, outcome });
+        if let Some(batch) = self.flows.remove(id) {
+            self.flows.insert(id, BatchState { settings, ..batch });
+        }
         Ok(())
     }
 
@@ -131,6 +149,11 @@ impl FlowsEdit<'_, '_> {
     }
 
     pub fn replace_node(&mut self, id: NodeId, node: &Node) -> Result<()> {
+        if node.queue.is_none()
+            && let Some(batch) = self.flows.batch_mut(BatchId(id.0))
+        {
+            batch.node = *node;
+        }
         self.replace(NODES, id.key(), node.encode())
     }
 

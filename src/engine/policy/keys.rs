@@ -19,6 +19,12 @@ pub(crate) fn holder(trees: &mut Trees, queue: QueueId, key: &UniqueKey, now: &N
     }
 }
 
+/// Whether another job has taken the key that this failed or cancelled one had.
+pub(crate) fn is_lost(trees: &mut Trees, queue: QueueId, record: &Record, now: &Now) -> Result<bool> {
+    let Some(KeyLink::Released(text)) = &record.details.key else { return Ok(false) };
+    Ok(holder(trees, queue, &UniqueKey::new(text)?, now)?.is_some())
+}
+
 /// Reads what releasing the job's key needs, or taking it again.
 pub(crate) fn prefetch_link(
     trees: &mut Trees,
@@ -106,13 +112,10 @@ impl KeysEdit<'_, '_> {
         Ok(())
     }
 
-    /// Gives a job that is retried its key back, unless another has taken it since.
+    /// Gives a job that is retried its key back. The caller has seen that it is not [lost](is_lost).
     pub fn retake(&mut self, id: JobId, record: &mut Record) -> Result<()> {
         if let Some(KeyLink::Released(text)) = record.details.key.take() {
-            let key = UniqueKey::new(&text)?;
-            if holder(self.commit.reader(), self.queue, &key, self.now)?.is_none() {
-                record.details.key = self.take(&key, id, Hold::Unfinished)?;
-            }
+            record.details.key = self.take(&UniqueKey::new(&text)?, id, Hold::Unfinished)?;
         }
         Ok(())
     }

@@ -49,3 +49,9 @@ pub(crate) fn prefetch_evictions(
 pub(crate) fn evicts_by_age(settings: &QueueSettings) -> bool {
     TreeKind::FINISHED.into_iter().any(|kind| retention(settings, kind).max_age.is_some())
 }
+
+/// Whether a full disk does without the jobs of this tree: they are completed, have no result, and would go in time anyway.
+#[inline]
+pub(crate) fn is_dispensable(queue: &QueueState, kind: TreeKind) -> bool {
+    kind == TreeKind::Completed && queue.settings.keep_completed.max_count.is_some()
+}

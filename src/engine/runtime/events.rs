@@ -7,6 +7,7 @@ use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
 use crate::engine::state::activity::Activity;
+use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{Bell, Event, JobEvent, JobId, Missed, Topic};
 
 /// The channel allocates all its places at once.
@@ -25,6 +26,8 @@ pub(crate) struct Events {
     awaited: FxHashMap<JobId, (usize, Arc<Condvar>)>,
     /// The same for those who wait without a thread.
     bells: FxHashMap<JobId, Vec<Bell>>,
+    /// Awaited jobs that retention has removed, until their waiters have left.
+    evicted: FxHashMap<JobId, UnreadJob>,
 }
 
 struct Listener {
@@ -94,15 +97,36 @@ impl Events {
         }
     }
 
+    #[inline]
+    pub fn is_awaited(&self, id: JobId) -> bool {
+        self.awaited.contains_key(&id) || self.bells.contains_key(&id)
+    }
+
+    pub fn keep_evicted(&mut self, job: UnreadJob) {
+        self.evicted.insert(job.job.id(), job);
+    }
+
+    pub fn evicted(&self, id: JobId) -> Option<UnreadJob> {
+        self.evicted.get(&id).cloned()
+    }
+
+    fn drop_unless_awaited(&mut self, id: JobId) {
+        if !self.is_awaited(id) {
+            self.evicted.remove(&id);
+        }
+    }
+
     pub fn add_bell(&mut self, id: JobId, bell: Bell) {
-        self.remove_bell(id, bell.topic);
-        self.bells.entry(id).or_default().push(bell);
+        let bells = self.bells.entry(id).or_default();
+        bells.retain(|other| other.topic != bell.topic);
+        bells.push(bell);
     }
 
     pub fn remove_bell(&mut self, id: JobId, topic: Topic) {
         let mut bells = self.bells.remove(&id).unwrap_or_default();
         bells.retain(|bell| bell.topic != topic);
         self.bells.extend((!bells.is_empty()).then_some((id, bells)));
+        self.drop_unless_awaited(id);
     }
 
     /// Returns what to sleep on.
@@ -116,6 +140,7 @@ impl Events {
         if let Some((watchers @ 2.., on)) = self.awaited.remove(&id) {
             self.awaited.insert(id, (watchers - 1, on));
         }
+        self.drop_unless_awaited(id);
     }
 
     /// Sends the pending events.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::flow_layout::{NodeId, Outcome};
+use super::flow_layout::{Node, NodeId, Outcome};
 use crate::model::{BatchId, BatchSettings, BatchStatus, Counts, Error, FlowMarks, Result, State, Timestamp};
 use crate::storage::{CounterValues, Space, Trees};
 
@@ -34,6 +34,11 @@ pub(crate) struct BatchState {
     pub settings: BatchSettings,
     /// As the last news of it says.
     pub outcome: Outcome,
+    /// A copy of the stored one. The edges that lead to it are from its *guests*: jobs that it waits for though they
+    /// are no members, since they held the key of a push into it.
+    pub node: Node,
+    /// How many completed members were left when a full disk last had the dispensable ones removed.
+    pub left_after_shedding: u64,
 }
 
 pub(crate) fn stored_counter(state: State) -> u8 {
@@ -49,10 +54,26 @@ pub(crate) fn counts_from(counters: CounterValues, counter: fn(State) -> u8) -> 
 }
 
 impl BatchState {
+    pub fn new(space: Space, settings: BatchSettings, node: Node) -> Self {
+        Self { space, settings, outcome: Outcome::Pending, node, left_after_shedding: 0 }
+    }
+
+    pub fn stored_counts(&self, trees: &Trees) -> Counts {
+        counts_from(trees.counters(self.space), stored_counter)
+    }
+
+    /// A guest counts as waiting, and then as failed or not at all.
     pub fn counts(&self, trees: &Trees) -> Counts {
         let counters = trees.counters(self.space);
+        let guests = |state| match state {
+            State::Waiting if !self.settings.cancelled => self.node.pending,
+            State::Failed => self.node.broken + self.node.dead,
+            _ => 0,
+        };
         Counts::from_fn(|state| {
-            counters[usize::from(stored_counter(state))] + counters[usize::from(gone_counter(state))]
+            let members =
+                counters[usize::from(stored_counter(state))] + counters[usize::from(gone_counter(state))];
+            members + u64::from(guests(state))
         })
     }
 

@@ -13,4 +13,6 @@ pub(crate) mod record_layout;
 pub(crate) mod schedules;
 pub(crate) mod sessions;
 pub(crate) mod shapes;
+pub(crate) mod sweeps;
+pub(crate) mod unread_job;
 pub(crate) mod waiters;

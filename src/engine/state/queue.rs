@@ -7,6 +7,7 @@ use super::layout::TreeKind;
 use super::leases::Leases;
 use super::schedules::Schedules;
 use super::shapes::Shapes;
+use super::sweeps::Sweeps;
 use super::waiters::Waiters;
 use crate::model::{
     ChannelSide, Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, SessionId, ShapeNo, Tick,
@@ -37,6 +38,7 @@ pub(crate) struct QueueState {
     pub senders: usize,
     pub receivers: usize,
     pub waiters: Waiters,
+    pub sweeps: Sweeps,
     /// False if neither its settings nor its schedules can start a timer, which spares most
     /// commits the search for one.
     pub may_have_timers: bool,
@@ -64,6 +66,7 @@ impl QueueState {
             senders: 0,
             receivers: 0,
             waiters: Waiters::default(),
+            sweeps: Sweeps::default(),
             may_have_timers: true,
             timer_at: None,
             activity: None,

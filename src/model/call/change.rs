@@ -3,6 +3,7 @@ use std::time::Duration;
 use super::push::ChannelSide;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{GroupRule, Limits};
+use crate::model::log::warn;
 use crate::model::queue_options::QueueSettings;
 use crate::model::state::State;
 use crate::model::time::Timestamp;
@@ -29,6 +30,47 @@ impl JobChange {
             Self::Reschedule(_) => matches!(state, State::Ready | State::Scheduled),
             Self::SetScore(_) => matches!(state, State::Ready | State::Scheduled | State::Waiting),
         }
+    }
+}
+
+/// What a change did to the jobs that it was meant for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Changed {
+    pub jobs: u64,
+    /// Not purged, since a job that has yet to complete depends on them.
+    pub needed_by_flows: u64,
+    /// Not retried, since another job has taken their unique key.
+    pub keys_taken: u64,
+}
+
+impl Changed {
+    pub fn add(&mut self, more: Self) {
+        self.jobs += more.jobs;
+        self.needed_by_flows += more.needed_by_flows;
+        self.keys_taken += more.keys_taken;
+    }
+
+    /// How many jobs were changed. It warns of those that were left.
+    pub fn report(self) -> u64 {
+        let jobs = |count| if count == 1 { "1 job was".to_owned() } else { format!("{count} jobs were") };
+        if self.needed_by_flows > 0 {
+            warn(&format!(
+                "{} not purged, as a job that has not completed depends on them; finish or purge that job first",
+                jobs(self.needed_by_flows)
+            ));
+        }
+        if self.keys_taken > 0 {
+            warn(&format!(
+                "{} not retried, as another job has taken the same unique key; let that one finish, or forget the key",
+                jobs(self.keys_taken)
+            ));
+        }
+        self.jobs
+    }
+
+    /// Like [`report`](Self::report), for a change to one job.
+    pub fn report_one(self) -> bool {
+        self.report() > 0
     }
 }
 

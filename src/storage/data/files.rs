@@ -207,6 +207,7 @@ impl DataFiles {
 }
 
 /// A body that can still be read after the store's mutex is released, whatever becomes of its entry.
+#[derive(Clone)]
 pub(crate) struct PinnedBody {
     body: Body,
     files: Arc<DataFiles>,

@@ -29,8 +29,17 @@ impl Fixture {
     }
 
     pub fn with(options: StoreOptions) -> Self {
-        let (dir, clock) = (TempDir::new().unwrap(), ManualClock::new(start()));
-        let options = options.clock(clock.clone());
+        let clock = ManualClock::new(start());
+        Self::open(options.clock(clock.clone()), clock)
+    }
+
+    /// Its `clock` moves nothing.
+    pub fn on_real_time() -> Self {
+        Self::open(Store::options(), ManualClock::new(start()))
+    }
+
+    fn open(options: StoreOptions, clock: ManualClock) -> Self {
+        let dir = TempDir::new().unwrap();
         let (store, owner) = open(&options, dir.path());
         Self { store, owner, clock, options, dir }
     }

@@ -89,6 +89,7 @@ impl Episode {
             return assert!(matches!(answers, Err(Error::LeaseLost)));
         }
 
+        acked.into_iter().for_each(|(queue, id, _)| _ = self.model[queue].release_key(id));
         let expected = planned.into_iter().map(|Planned { queue, job, delay, key }| {
             let model = &mut self.model[queue];
             if let Some((holder, _)) = key.as_ref().and_then(|(key, _)| model.keys.get(key)) {
@@ -205,7 +206,10 @@ impl Episode {
         let choice = self.rng.u32(0..4);
         let (changed, may_change) = match choice {
             0 => (self.store.cancel(id), is_waiting || state == Some(State::Running)),
-            1 => (self.store.retry(id), matches!(state, Some(State::Failed | State::Cancelled))),
+            1 => (
+                self.store.retry(id),
+                matches!(state, Some(State::Failed | State::Cancelled)) && model.revive(id, now),
+            ),
             2 => (self.store.reschedule(id, moment(now.wall + number)), is_waiting),
             _ => (self.store.set_score(id, number), is_waiting),
         };
@@ -213,7 +217,7 @@ impl Episode {
         match choice {
             _ if !may_change => {}
             0 => model.finish(id, State::Cancelled, now),
-            1 => model.revive(id, now),
+            1 => {}
             2 => model.enqueue(id, now.wall + number, now),
             _ => model.job(id).score = number,
         }
@@ -274,11 +278,8 @@ impl Episode {
         let missed = if catch_up == 1 { MissedSlots::RunOnce } else { MissedSlots::CatchUp(catch_up as u32) };
         real.schedule("tick", Schedule::every(span(interval)).unwrap().missed(missed), &"tick".to_owned())
             .unwrap();
-        let next = match model.schedule.filter(|old| old.interval == interval) {
-            Some(old) if old.catch_up == catch_up || old.next > now.wall => old.next,
-            Some(old) => now.wall + interval - (now.wall - old.next) % interval,
-            None => now.wall + interval,
-        };
+        let next =
+            model.schedule.filter(|old| old.interval == interval).map_or(now.wall + interval, |old| old.next);
         model.schedule = Some(reference::Schedule { interval, catch_up, next, armed: true });
         model.fire_schedule(now, || self.ids.next());
     }
@@ -291,8 +292,8 @@ impl Episode {
         let mut ids = model.ids(|job| job.state == state && (age == 0 || job.updated <= now.wall - age));
         ids.sort_by_key(|id| (model.jobs[id].updated, *id));
         if matches!(state, State::Failed | State::Cancelled) && self.rng.bool() {
-            assert_eq!(real.retry_all(state, span(age)).unwrap(), ids.len() as u64);
-            return ids.into_iter().for_each(|id| model.revive(id, now));
+            let revived = ids.into_iter().filter(|&id| model.revive(id, now)).count();
+            return assert_eq!(real.retry_all(state, span(age)).unwrap(), revived as u64);
         }
         let removed = if self.rng.u32(0..8) == 0 {
             ids = model.ids(|job| matches!(job.state, State::Ready | State::Scheduled));

@@ -143,12 +143,15 @@ impl Queue {
         self.enqueue(id, now.wall + wait, now);
     }
 
-    pub fn revive(&mut self, id: JobId, now: Clocks) {
-        if let Some(key) = self.released_keys.remove(&id) {
-            self.keys.entry(key).or_insert((id, Hold::Unfinished));
+    /// Returns false if another job has taken its key.
+    pub fn revive(&mut self, id: JobId, now: Clocks) -> bool {
+        if self.released_keys.get(&id).is_some_and(|key| self.keys.contains_key(key)) {
+            return false;
         }
+        self.keys.extend(self.released_keys.remove(&id).map(|key| (key, (id, Hold::Unfinished))));
         self.job(id).attempts = 0;
         self.enqueue(id, now.wall, now);
+        true
     }
 
     pub fn remove(&mut self, id: JobId) {
@@ -157,7 +160,7 @@ impl Queue {
         self.jobs.remove(&id);
     }
 
-    fn release_key(&mut self, id: JobId) -> Option<String> {
+    pub fn release_key(&mut self, id: JobId) -> Option<String> {
         self.keys.extract_if(.., |_, held| *held == (id, Hold::Unfinished)).next().map(|(key, _)| key)
     }
 

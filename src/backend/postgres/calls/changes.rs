@@ -8,64 +8,58 @@ use crate::backend::postgres::link::call::call;
 use crate::backend::postgres::link::rows::{BEFORE_ALL, Place, Text};
 use crate::backend::postgres::remote::Remote;
 use crate::model::{
-    BatchChange, BatchId, BatchSettings, BulkChange, Cursor, GroupChange, JobChange, JobId, QueueId, Result,
-    State, StoredJson, Timestamp, check_name, cut_error,
+    BatchChange, BatchId, BatchSettings, BulkChange, Changed, Cursor, GroupChange, JobChange, JobId, QueueId,
+    Result, State, StoredJson, Timestamp, check_name, cut_error,
 };
 
 impl Remote {
-    pub fn change_job(&self, id: JobId, change: &JobChange) -> Result<bool> {
+    pub fn change_job(&self, id: JobId, change: &JobChange) -> Result<Changed> {
         self.tidy()?;
-        self.write(call!("change_job", id, change_row(change)))
+        let applied: Option<bool> = self.write(call!("change_job", id, change_row(change)))?;
+        Ok(changed(change, [applied == Some(true), applied.is_none()].map(u64::from)))
     }
 
-    pub fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<u64> {
+    pub fn change_listed(&self, queue: QueueId, jobs: &[Cursor], change: &JobChange) -> Result<Changed> {
         let places = Value::from_iter(
             jobs.iter().map(|job| json!({ "state": job.state, "rank": job.rank, "id": job.id })),
         );
-        self.write(call!("change_listed", queue, places, change_row(change)))
+        Ok(changed(change, self.write(call!("change_listed", queue, places, change_row(change)))?))
     }
 
-    pub fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<u64> {
+    pub fn change_all(&self, queue: QueueId, change: BulkChange) -> Result<Changed> {
         change.check()?;
-        match change {
+        let (states, min_age, change) = match change {
             // Scheduled first, so that a job promoted meanwhile is still met.
-            BulkChange::Clear => [State::Scheduled, State::Ready]
-                .into_iter()
-                .map(|state| self.sweep(queue, state, Duration::ZERO, &JobChange::Purge))
-                .sum(),
-            BulkChange::Purge { state, min_age } => self.sweep(queue, state, min_age, &JobChange::Purge),
-            BulkChange::Retry { state, min_age } => self.sweep(queue, state, min_age, &JobChange::Retry),
-        }
-    }
-
-    fn sweep(&self, queue: QueueId, state: State, min_age: Duration, change: &JobChange) -> Result<u64> {
-        // An age of zero means all, also if the wall clock has gone back since.
-        let cutoff = if min_age.is_zero() {
-            Timestamp::MAX
-        } else {
-            Timestamp(self.read(call!("server_time"))?).minus(min_age)
+            BulkChange::Clear => (vec![State::Scheduled, State::Ready], Duration::ZERO, JobChange::Purge),
+            BulkChange::Purge { state, min_age } => (vec![state], min_age, JobChange::Purge),
+            BulkChange::Retry { state, min_age } => (vec![state], min_age, JobChange::Retry),
         };
-        let (first_new_id, jobs): (i64, _) =
-            (self.read(call!("next_id"))?, self.status(queue)?.counts.of(state));
-        let (mut changed, mut place) = (0, BEFORE_ALL);
-        // A retried job may fail again and come round. Stopping after as many as there were ends that.
-        while (changed < jobs || !state.is_finished())
-            && let (lane, rank, id) = place
-            && let Some((more, last)) = self.write::<Option<(u64, Place)>>(call!(
-                "change_slice",
-                queue,
-                state,
-                lane,
-                rank,
-                id,
-                cutoff,
-                first_new_id,
-                change_row(change)
-            ))?
-        {
-            (changed, place) = (changed + more, last);
+        // Also with an age of zero, so that a job which enters the state meanwhile stays.
+        let cutoff = Timestamp(self.read(call!("server_time"))?).minus(min_age);
+        let (first_new_id, counts): (i64, _) = (self.read(call!("next_id"))?, self.status(queue)?.counts);
+        let mut total = Changed::default();
+        for (state, row) in states.iter().flat_map(|&state| passes(&change).map(move |row| (state, row))) {
+            let mut place = BEFORE_ALL;
+            // A test's clock stands still, so a retried job may fail again and come round. Stopping after as many as there were ends that.
+            while (total.jobs < counts.of(state) || !state.is_finished())
+                && let (lane, rank, id) = place
+                && let Some((tally, last)) = self.write::<Option<(Tally, Place)>>(call!(
+                    "change_slice",
+                    queue,
+                    state,
+                    lane,
+                    rank,
+                    id,
+                    cutoff,
+                    first_new_id,
+                    row.clone()
+                ))?
+            {
+                total.add(changed(&change, tally));
+                place = last;
+            }
         }
-        Ok(changed)
+        Ok(total)
     }
 
     pub fn change_group(&self, queue: QueueId, group: &str, change: GroupChange) -> Result<()> {
@@ -90,7 +84,7 @@ impl Remote {
         self.find_batch(name)?.map_or_else(make, Ok)
     }
 
-    pub fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<u64> {
+    pub fn change_batch(&self, batch: BatchId, change: BatchChange) -> Result<Changed> {
         let (how, time, for_members) = match change {
             BatchChange::Seal => ("seal", Duration::ZERO, None),
             BatchChange::KeepFor(time) => ("keep_for", time, None),
@@ -100,14 +94,34 @@ impl Remote {
         };
         self.tidy()?;
         let members = self.write(call!("change_batch", batch, how, time))?;
-        let mut next = for_members.as_ref().filter(|_| members > 0).map(|change| (JobId(0), change));
-        while let Some((after, change)) = next {
-            next = self
-                .write::<Option<JobId>>(call!("change_members", batch, after, change_row(change)))?
-                .zip(Some(change));
+        for row in for_members.iter().filter(|_| members > 0).flat_map(passes) {
+            let mut next = Some(JobId(0));
+            while let Some(after) = next {
+                next = self.write(call!("change_members", batch, after, row.clone()))?;
+            }
         }
-        Ok(members)
+        Ok(Changed { jobs: members, ..Changed::default() })
     }
+}
+
+/// How many jobs were changed, and how many had to stay.
+type Tally = [u64; 2];
+
+fn changed(change: &JobChange, [jobs, left]: Tally) -> Changed {
+    match change {
+        JobChange::Retry => Changed { jobs, keys_taken: left, ..Changed::default() },
+        _ => Changed { jobs, needed_by_flows: left, ..Changed::default() },
+    }
+}
+
+/// Jobs that wait for others are retried last. Otherwise one that runs whatever the outcome of its prerequisite
+/// could be released before that is retried too.
+fn passes(change: &JobChange) -> impl Iterator<Item = Value> {
+    match change {
+        JobChange::Retry => [false, true].map(|pass| json!({ "how": "retry", "dependents": pass })).to_vec(),
+        _ => vec![change_row(change)],
+    }
+    .into_iter()
 }
 
 /// As `apply_change` in `sql/changes.sql` takes it.

@@ -37,6 +37,8 @@ impl Remote {
         let flows = match has_edges {
             // A prerequisite that retention is to remove must be gone.
             true => self.tidy().map(|()| "edges")?,
+            // If its key is taken, the batch gets an edge from the holder.
+            false if jobs.iter().any(|job| job.options.batch().is_some() && job.key.is_some()) => "edges",
             false if jobs.iter().any(|job| job.options.batch().is_some()) => "members",
             false => "none",
         };

@@ -39,7 +39,7 @@ enum Found {
     OldServer,
 }
 
-/// From version 1, in the caller's transaction. Every function keeps its signature, so all are simply replaced.
+/// From version 1, in the caller's transaction. The functions hold no data, so all are simply replaced.
 fn upgrade_script(quoted_schema: &str) -> String {
     let statements = FILES.iter().flat_map(|file| file.split("\nCREATE "));
     let functions = statements.filter(|statement| statement.starts_with("FUNCTION "));

@@ -26,7 +26,12 @@ BEGIN
     RETURN jsonb_build_array(b.name, jsonb_build_object(
         'name', '', 'sealed', b.sealed, 'cancelled', b.cancelled,
         'counts', with_all_states((SELECT jsonb_object_agg(state, n) FROM (
-            SELECT state, sum(jobs + gone) AS n FROM batch_counts WHERE batch = b.id GROUP BY state) sums))));
+            SELECT state, sum(n) AS n FROM (
+                SELECT state, jobs + gone FROM batch_counts WHERE batch = b.id
+                -- A guest counts as waiting, and then as failed or not at all.
+                UNION ALL SELECT CASE WHEN e.state = 'pending' THEN 'waiting' ELSE 'failed'::state END, 1 FROM edges e
+                WHERE dependent = b.id AND (e.state >= 'broken' OR e.state = 'pending' AND NOT b.cancelled)) counted (state, n)
+            GROUP BY state) sums))));
 END $$;
 
 CREATE FUNCTION batch_status(c caller, batch_id bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -50,6 +55,7 @@ BEGIN
         coalesce(sum(jobs) FILTER (WHERE outcome_of(state) = 'failed'), 0)
     INTO unfinished, failed FROM batch_counts WHERE batch = b.id;
     IF how = 'delete' THEN
+        unfinished := unfinished + (NOT b.cancelled AND has_edge_in(b.id, 'pending'))::integer;
         PERFORM refuse('batch_in_use', jsonb_build_object('batch', b.name, 'is_unfinished', unfinished > 0))
         WHERE unfinished > 0 OR is_pinned(b.id);
         PERFORM remove_batch(b);

@@ -1,11 +1,14 @@
 -- Flows. Edges are made and changed only under the lock 'flows'. A call that merely finishes a job does
 -- not take it, and leaves news for `spread_news`.
 
+-- The edges that lead to a batch are from its guests: jobs that it waits for though they are no members, since they held
+-- the key of a push into it.
 CREATE FUNCTION batch_outcome(b batches) RETURNS outcome LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN CASE
-        WHEN NOT (b.sealed OR b.cancelled) OR EXISTS (SELECT FROM jobs WHERE batch = b.id AND shelf = 'none') THEN 'pending'
-        WHEN b.cancelled OR (
+        WHEN NOT (b.sealed OR b.cancelled) OR EXISTS (SELECT FROM jobs WHERE batch = b.id AND shelf = 'none')
+            OR NOT b.cancelled AND has_edge_in(b.id, 'pending') THEN 'pending'
+        WHEN b.cancelled OR has_edge_in(b.id, 'broken') OR has_edge_in(b.id, 'dead') OR (
             SELECT sum(jobs + gone) FROM batch_counts WHERE batch = b.id AND state IN ('failed', 'cancelled')) > 0 THEN 'failed'
         ELSE 'succeeded' END;
 END $$;
@@ -19,6 +22,14 @@ RETURN CASE WHEN the_outcome = 'pending' THEN 'pending' WHEN the_outcome = 'succ
 CREATE FUNCTION is_pinned(node bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM edges WHERE prerequisite = node AND state IN ('pending', 'met'));
+END $$;
+
+-- Whether a job that has yet to complete may read this finished one among its prerequisites. Only a dependent that runs
+-- whatever the outcome, and so still pins a batch that has failed, reads a failure.
+CREATE FUNCTION is_needed(j jobs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN j.shelf = 'held' AND (is_pinned(j.id) OR EXISTS (
+        SELECT FROM batches b WHERE id = j.batch AND is_pinned(id) AND (j.state = 'completed' OR batch_outcome(b) = 'failed')));
 END $$;
 
 CREATE FUNCTION has_edge_in(job_id bigint, of_state edge_state) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -73,10 +84,10 @@ BEGIN
             AND (state <> edge_state_for(the_outcome, needs_success, is_final) OR n.gone_as IS NOT NULL)
         RETURNING dependent)
     INSERT INTO news (node, has_changed, is_revival)
-    SELECT dependent, false, the_outcome = 'pending' FROM changed ORDER BY dependent;
+    SELECT dependent, EXISTS (SELECT FROM batches WHERE id = dependent), the_outcome = 'pending' FROM changed ORDER BY dependent;
 END $$;
 
--- For a job that will never run again.
+-- For a job that will never run again, or a batch that is gone.
 CREATE FUNCTION drop_prerequisites(job_id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH dropped AS (DELETE FROM edges WHERE dependent = job_id RETURNING prerequisite)
@@ -121,7 +132,13 @@ BEGIN
             PERFORM enqueue(c, was, j, was.not_before, 'unblocked');
         END IF;
     ELSIF j.blocked AND cause.state IS NULL THEN
-        PERFORM revive(c, was, j);
+        IF retake_key(c, j) THEN
+            PERFORM revive(c, was, j);
+        ELSE
+            -- Another job does its work now, so it stays cancelled like any other.
+            UPDATE jobs SET blocked = false WHERE id = j.id;
+            PERFORM post_news(j.id, false, false);
+        END IF;
     ELSIF NOT (j.blocked AND cause.state = 'broken' OR is_pinned(j.id) OR EXISTS (SELECT FROM batches WHERE id = j.batch)) THEN
         -- No flow needs it any more, so its queue's retention takes over.
         j.shelf := shelf_for(j);

@@ -137,12 +137,15 @@ BEGIN
     PERFORM place(c, was, j, goal::text::event, why);
 END $$;
 
--- Makes a failed or cancelled job ready or waiting, with its key unless another has taken that since.
+-- For a job that is to be revived. Returns false if another has taken its key since.
+CREATE FUNCTION retake_key(c caller, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN j.key IS NULL THEN true ELSE take_key(c, j.queue, j.key, j.id, NULL, false) END;
+END $$;
+
+-- Makes a failed or cancelled job ready or waiting. It has its key back.
 CREATE FUNCTION revive(c caller, was jobs, j jobs) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF j.key IS NOT NULL THEN
-        j.key := CASE WHEN take_key(c, j.queue, j.key, j.id, NULL, false) THEN j.key END;
-    END IF;
     IF j.prerequisites > 0 THEN
         PERFORM make_wait(c, was, j);
     ELSE

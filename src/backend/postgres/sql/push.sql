@@ -94,6 +94,15 @@ BEGIN
     WHERE id = p.batch AND (sealed OR cancelled) AND array_position(batches_acked, id) IS NULL;
 END $$;
 
+-- Has a batch that would have taken a push wait for the unfinished holder of its key, unless that is a member.
+CREATE FUNCTION invite_guest(c caller, batch_id bigint, holder_id bigint, batches_acked bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM batches WHERE id = batch_id AND (NOT (sealed OR cancelled) OR id = ANY (batches_acked)))
+        AND EXISTS (SELECT FROM jobs WHERE id = holder_id AND shelf = 'none' AND batch IS DISTINCT FROM batch_id) THEN
+        PERFORM link_to_job(c, holder_id, batch_id, true), refuse_circle(batch_id);
+    END IF;
+END $$;
+
 -- Refuses if the queue is closed. Returns its bound, if it has one and `is_bounded`, and then has its lock 'push'.
 CREATE FUNCTION admit_pushes(q queues, is_bounded boolean) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -142,7 +151,6 @@ DECLARE
     j jobs;
     child bigint;
     is_new boolean;
-    awaited bigint[] := '{}';
     edges_made bigint := 0;
 BEGIN
     IF EXISTS (SELECT FROM steps WHERE (job, name) = (a.id, a.waits_as)) THEN
@@ -150,13 +158,11 @@ BEGIN
     END IF;
     FOREACH child IN ARRAY children LOOP
         is_new := link_to_job(c, child, a.id, false);
-        -- Its key may be taken by a job that is gone, and then there is nothing to wait for.
-        CONTINUE WHEN NOT is_new;
-        awaited := awaited || child;
+        -- Its key may be taken by a job that is gone. There is nothing to wait for then, and reading it is an error.
         edges_made := edges_made + coalesce(is_new::integer, 0);
     END LOOP;
     PERFORM refuse_circle(a.id);
-    INSERT INTO steps VALUES (a.id, a.waits_as, a.step_encoding, convert_to(to_json(awaited)::text, 'UTF8'));
+    INSERT INTO steps VALUES (a.id, a.waits_as, a.step_encoding, convert_to(to_json(children)::text, 'UTF8'));
     SELECT * INTO was FROM jobs WHERE id = a.id;
     j := was;
     j.started := j.updated;
@@ -228,7 +234,10 @@ BEGIN
     END LOOP;
     IF has_acks THEN
         FOR a IN SELECT * FROM jsonb_populate_recordset(NULL::ack, ack_list) ORDER BY id LOOP
-            batches_acked := batches_acked || (require_claim(c, a.queue, a.id, a.lease)).batch;
+            j := require_claim(c, a.queue, a.id, a.lease);
+            batches_acked := batches_acked || j.batch;
+            -- So that a push of this commit can take it.
+            PERFORM release_key(j) WHERE j.key IS NOT NULL AND a.waits_as IS NULL;
         END LOOP;
     END IF;
 
@@ -247,7 +256,10 @@ BEGIN
         END LOOP;
         ids[n] := coalesce(job_id, holder_id);
         answers[n] := coalesce(job_id, -holder_id);
-        CONTINUE WHEN job_id IS NULL;
+        IF job_id IS NULL THEN
+            PERFORM invite_guest(c, p.batch, holder_id, batches_acked) WHERE p.batch IS NOT NULL;
+            CONTINUE;
+        END IF;
         IF p.batch IS NOT NULL OR p.after_batches IS NOT NULL THEN
             PERFORM check_batches(p, batches_acked);
         END IF;

@@ -21,7 +21,7 @@ RETURN ARRAY(
     SELECT to_jsonb(e) || jsonb_build_object('gone_as', coalesce(
         e.gone_as, (SELECT n.gone_as FROM news n WHERE n.node = e.prerequisite AND n.gone_as IS NOT NULL LIMIT 1)))
     FROM edges e WHERE (dependent, prerequisite) > (after_dependent, after_prerequisite) AND prerequisite > 0
-        AND EXISTS (SELECT FROM jobs WHERE id = dependent)
+        AND (EXISTS (SELECT FROM jobs WHERE id = dependent) OR EXISTS (SELECT FROM batches WHERE id = dependent))
     ORDER BY dependent, prerequisite LIMIT 1024);
 
 CREATE FUNCTION export_steps(c caller, after_job bigint, after_name bytea) RETURNS steps[] LANGUAGE sql
@@ -99,5 +99,5 @@ BEGIN
     INSERT INTO edges SELECT id, 0, false, true, 'dead', 'failed' FROM jobs
     WHERE state <> 'completed' AND prerequisites > (SELECT count(*) FROM edges WHERE dependent = id);
     INSERT INTO news (node, has_changed, is_revival)
-    SELECT id, true, false FROM batches UNION ALL SELECT id, false, false FROM jobs WHERE linked;
+    SELECT id, true, true FROM batches UNION ALL SELECT id, false, false FROM jobs WHERE linked;
 END $$;

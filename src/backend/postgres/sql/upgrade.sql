@@ -5,6 +5,9 @@ SELECT lock_for('store');
 
 ALTER TABLE jobs ADD COLUMN is_in_hand boolean;
 
+-- Its answer has another type now.
+DROP FUNCTION change_listed;
+
 -- Version 1 stored its defaults as if they were chosen. Clients read a queue's definition by the same rule.
 UPDATE queues SET settings = settings || '{"lease": null}' WHERE settings->'lease' = '{"secs": 300, "nanos": 0}';
 UPDATE queues SET settings = jsonb_set(settings, '{keep_cancelled,max_count}', 'null')

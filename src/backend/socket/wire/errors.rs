@@ -55,6 +55,7 @@ variants! {
         28 Invalid { reason },
         29 Server { path, reason },
         30 PartialCopy { path, lost },
+        31 MembersGone { batch, jobs },
     }
 }
 

@@ -3,8 +3,8 @@
 use super::codec::{Get, In, Out, Put, fields, plain, variants};
 use crate::engine::state::record_layout::{encode_record, parse_record};
 use crate::model::{
-    Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, ChannelSide, Codec, Condition, Counts,
-    Cursor, Durability, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule,
+    Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, Changed, ChannelSide, Codec, Condition,
+    Counts, Cursor, Durability, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule,
     GroupStatus, HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo,
     LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest,
     PendingPush, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress,
@@ -24,6 +24,7 @@ fields! {
     Ticket { 0 }
     Timestamp { 0 }
     LostClaims { 0 }
+    Changed { jobs, needed_by_flows, keys_taken }
     RequestId { slot, number }
     SizeLimits { payload_bytes, commit_bytes }
     LeaseToken { queue, id, lease }

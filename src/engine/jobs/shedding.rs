@@ -1,0 +1,79 @@
+//! Making room on a full disk, by removing the completed jobs that are kept only by default.
+//!
+//! Without this a store that was drained could refuse pushes for good: a thousand large jobs, or the members of a
+//! batch, can take all of a small disk. Results, failures and what a dependent needs all stay.
+
+use super::{batches, moves};
+use crate::engine::runtime::engine::Engine;
+use crate::engine::runtime::step::Step;
+use crate::engine::state::flows::BatchState;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::model::{JobChange, Record, Result, Retention, Wait};
+use crate::storage::{Room, Trees};
+
+/// Fewer bytes of jobs are not worth removing, since the store keeps more than that in reserve.
+const MIN_BYTES: u64 = 1 << 20;
+
+/// Makes a call that adds jobs. If the disk is full, it frees what it can and calls again.
+#[inline]
+pub(super) fn making_room<T>(
+    engine: &Engine,
+    may_wait: bool,
+    mut call: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    engine.database.reclaiming_space(may_wait && !engine.caller.is_prompt, || match call() {
+        Err(full) if full.is_disk_full() => {
+            shed_members(engine).and_then(|()| shed_completed(engine)).and(Err(full))
+        }
+        outcome => outcome,
+    })
+}
+
+fn has_default_retention(queue: &QueueState) -> bool {
+    queue.settings.keep_completed == Retention::OF_COMPLETED
+}
+
+#[cold]
+fn shed_completed(engine: &Engine) -> Result<()> {
+    let queues = engine.read(|storage, state| {
+        let bytes = |queue: &QueueState| storage.trees().bytes(queue.id.tree(TreeKind::Completed));
+        let queues = Vec::from_iter(
+            state.queues.iter().filter(|queue| has_default_retention(queue) && bytes(queue) > 0),
+        );
+        let is_worthwhile = queues.iter().map(|queue| bytes(queue)).sum::<u64>() >= MIN_BYTES;
+        Ok(Vec::from_iter(queues.iter().map(|queue| queue.id).filter(|_| is_worthwhile)))
+    })?;
+    queues.into_iter().try_for_each(|queue| {
+        engine.run(Wait::Never, |step| {
+            step.edit(queue, Room::FOR_MOVES, |edit| {
+                while !edit.commit.is_full() && moves::evict_oldest(edit, TreeKind::Completed)? {}
+                Ok(Step::until(edit.first(TreeKind::Completed).is_none()))
+            })
+        })
+    })
+}
+
+#[cold]
+fn shed_members(engine: &Engine) -> Result<()> {
+    let completed = |trees: &Trees, batch: &BatchState| batch.stored_counts(trees).completed;
+    let batches = engine.read(|storage, state| {
+        // Every refused push comes here, so the members that had to stay are read again only once many have joined them.
+        let is_worthwhile = |batch: &BatchState| {
+            batch.node.pins == 0
+                && completed(storage.trees(), batch)
+                    > batch.left_after_shedding + batch.left_after_shedding / 8
+        };
+        Ok(Vec::from_iter(state.flows.batches().filter(|(_, batch)| is_worthwhile(batch)).map(|(id, _)| id)))
+    })?;
+    let is_dispensable = |queue: &QueueState, record: &Record| {
+        has_default_retention(queue) && record.details.result_bytes.is_none()
+    };
+    for id in batches {
+        batches::change_members(engine, id, &[TreeKind::HeldCompleted], &JobChange::Purge, is_dispensable)?;
+        engine.in_memory(|trees, state| {
+            state.flows.batch_mut(id).map(|batch| batch.left_after_shedding = completed(trees, batch))
+        });
+    }
+    Ok(())
+}
