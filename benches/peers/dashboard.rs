@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use sledq::Store;
 
-use crate::trial::{ALL, Figures, Outcome, Trial, figures, percentile};
+use crate::trial::{ALL, Figures, Outcome, Trial, figures, percentile, unsynced};
 use crate::{ours, shell};
 
 pub const PAGE: &str = "page";
@@ -61,7 +61,7 @@ impl Drop for Web {
 }
 
 fn owned(trial: &Trial) -> Outcome<Store> {
-    Ok(Store::options().control_socket(true).open(trial.path())?)
+    Ok(unsynced().control_socket(true).open(trial.path())?)
 }
 
 /// The median time of the slowest page, with the trial's jobs spread over `queues`. Without any, of the overview.

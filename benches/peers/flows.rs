@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use sledq::{JobId, JobOptions, Retention, Store};
+use sledq::{JobId, JobOptions, Retention};
 
 use crate::growth::COST;
 use crate::neighbours::beside;
@@ -12,7 +12,7 @@ use crate::trial::{ALL, Outcome, Trial, figures};
 /// Pushes, claims and acks the members of one batch, and then its final step.
 pub fn batch(trial: &Trial) -> Outcome {
     trial.rate(|| {
-        let mut queue = Queue::open(trial.path())?;
+        let mut queue = trial.queue()?;
         let (batch, merges) = (queue.store().batch("all")?, queue.store().queue("merges")?);
         merges.push_with(&trial.payload, JobOptions::new().after_batch(&batch))?;
         let push = |queue: &mut Queue| {
@@ -29,7 +29,7 @@ pub fn batch(trial: &Trial) -> Outcome {
 pub fn kept(trial: &Trial) -> Outcome {
     let options = sledq::QueueOptions::new().keep_completed(Retention::all());
     trial.rate(|| {
-        let mut queue: Queue = Store::open(trial.path())?.queue_with("jobs", options)?;
+        let mut queue: Queue = trial.store()?.queue_with("jobs", options)?;
         trial.cycle(
             &mut queue,
             ALL,
@@ -68,7 +68,7 @@ fn spread(
     build: impl FnOnce(&Queue, JobId) -> sledq::Result<()>,
     trigger: impl FnOnce(&Queue, JobId) -> Outcome<u64> + Send,
 ) -> Outcome {
-    let queue: Queue = Store::open(trial.path())?.queue("busy")?;
+    let queue: Queue = trial.store()?.queue("busy")?;
     let head = queue.push(&trial.payload)?;
     build(&queue, head)?;
     queue.store().close()?;
@@ -81,4 +81,18 @@ fn spread(
     })?;
     found.extend(figures([(COST, cost)]));
     Ok(found)
+}
+
+/// The cost of a push into a batch, with a prerequisite, while all the trial's jobs wait for that batch.
+pub fn members_beside_dependents(trial: &Trial) -> Outcome {
+    const MEMBERS: u32 = 2000;
+    let queue = trial.queue()?;
+    let batch = queue.store().batch("all")?;
+    (0..trial.jobs)
+        .try_for_each(|_| queue.push_with(&trial.payload, JobOptions::new().after_batch(&batch)).map(drop))?;
+    let (mut last, started) = (queue.push(&trial.payload)?, Instant::now());
+    for _ in 0..MEMBERS {
+        last = queue.push_with(&trial.payload, JobOptions::new().in_batch(&batch).after(&[last]))?;
+    }
+    Ok(figures([(COST, (started.elapsed() / MEMBERS).as_secs_f64() * 1e6)]))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sledq::{Hold, JobOptions, Limits};
 
-use crate::ours::{self, Queue};
+use crate::ours;
 use crate::sqlite;
 use crate::trial::{Outcome, Trial};
 
@@ -28,7 +28,7 @@ fn push_urls(trial: &Trial, mut push: impl FnMut(&str, &String) -> Outcome<bool>
 
 pub fn our_urls(trial: &Trial) -> Outcome {
     trial.rate(|| {
-        let queue = Queue::open(trial.path())?;
+        let queue = trial.queue()?;
         push_urls(trial, |host, url| {
             Ok(queue.push_unique(url, url, JobOptions::new().group(host).hold_key(Hold::Forever))?.is_new())
         })?;
@@ -49,7 +49,7 @@ pub fn sqlite_urls(trial: &Trial) -> Outcome {
 /// Claims and acks jobs that were pushed to `groups` groups at random. A throttled group's jobs
 /// come first in push order, and stay.
 pub fn claims(trial: &Trial, groups: usize, throttled_jobs: usize) -> Outcome {
-    let (queue, mut rng) = (Queue::open(trial.path())?, Rng::with_seed(1));
+    let (queue, mut rng) = (trial.queue()?, Rng::with_seed(1));
     queue.set_group_limits("throttled", Limits::new().min_interval(Duration::from_secs(86_400)))?;
     for _ in 0..throttled_jobs {
         queue.push_with(&trial.payload, JobOptions::new().group("throttled"))?;

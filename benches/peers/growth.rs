@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use fastrand::Rng;
-use sledq::{JobOptions, ManualClock, Schedule, Store};
+use sledq::{JobOptions, ManualClock, Schedule};
 
 use crate::threads::on_threads;
-use crate::trial::{Outcome, Trial, figures};
+use crate::trial::{Outcome, Trial, figures, unsynced};
 
 /// Microseconds for one job or call.
 pub const COST: &str = "µs";
@@ -21,7 +21,7 @@ fn cost_of(count: usize, work: impl FnOnce() -> Outcome<()>) -> Outcome<f64> {
 /// A pusher for every thousand jobs of the trial, at a bound of 10.
 pub fn pushers(trial: &Trial) -> Outcome {
     const JOBS: usize = 20_000;
-    let (queue, pushers) = (Store::open(trial.path())?.sized_queue::<String>("jobs", 10)?, trial.jobs / 1000);
+    let (queue, pushers) = (trial.store()?.sized_queue::<String>("jobs", 10)?, trial.jobs / 1000);
     let cost = cost_of(JOBS, || {
         on_threads(pushers + 1, |index| match index {
             0 => (0..JOBS).try_for_each(|_| trial.check(queue.pop()?)),
@@ -33,7 +33,7 @@ pub fn pushers(trial: &Trial) -> Outcome {
 
 /// The longest claim with a timeout of 100 ms, beside a schedule of 10 ms for every 200 jobs of the trial.
 pub fn schedules(trial: &Trial) -> Outcome {
-    let queue = Store::open(trial.path())?.queue::<()>("ticks")?;
+    let queue = trial.store()?.queue::<()>("ticks")?;
     let every = Schedule::every(Duration::from_millis(10))?;
     (0..trial.jobs / 200).try_for_each(|number| queue.schedule(&number.to_string(), every.clone(), &()))?;
     let (started, mut longest) = (Instant::now(), 0.0_f64);
@@ -48,7 +48,7 @@ pub fn schedules(trial: &Trial) -> Outcome {
 /// The first claim after all jobs have fallen due.
 pub fn due_at_once(trial: &Trial) -> Outcome {
     let (clock, hour) = (ManualClock::new(SystemTime::now()), Duration::from_secs(3600));
-    let queue = Store::options().clock(clock.clone()).open(trial.path())?.queue::<String>("jobs")?;
+    let queue = unsynced().clock(clock.clone()).open(trial.path())?.queue::<String>("jobs")?;
     (0..trial.jobs)
         .try_for_each(|_| queue.push_with(&trial.payload, JobOptions::new().delay(hour)).map(drop))?;
     queue.store().sync()?;
@@ -58,7 +58,7 @@ pub fn due_at_once(trial: &Trial) -> Outcome {
 
 /// A tenth of the trial's jobs, which are each met by a batch that could take all of them.
 pub fn undecodable(trial: &Trial) -> Outcome {
-    let (store, jobs) = (Store::open(trial.path())?, trial.jobs / 10);
+    let (store, jobs) = (trial.store()?, trial.jobs / 10);
     store.queue("jobs")?.push_batch(vec![&trial.payload; jobs])?;
     let numbers = store.queue::<u32>("jobs")?;
     let fail_one = |_| numbers.claim_batch(jobs).err().map(drop).ok_or("a job was misread".into());
@@ -67,7 +67,7 @@ pub fn undecodable(trial: &Trial) -> Outcome {
 
 /// A queue for every ten jobs of the trial, with one job each.
 pub fn queues(trial: &Trial) -> Outcome {
-    let (store, count) = (Store::open(trial.path())?, trial.jobs / 10);
+    let (store, count) = (trial.store()?, trial.jobs / 10);
     let queues =
         (0..count).map(|number| store.queue::<String>(&number.to_string())).collect::<Result<Vec<_>, _>>()?;
     let mut ids = queues.iter().map(|queue| queue.push(&trial.payload)).collect::<Result<Vec<_>, _>>()?;
@@ -83,7 +83,7 @@ pub fn queues(trial: &Trial) -> Outcome {
 
 /// A thread for every 500 jobs of the trial, each waiting for a job of its own.
 pub fn waiters(trial: &Trial) -> Outcome {
-    let (queue, count) = (Store::open(trial.path())?.queue::<String>("jobs")?, trial.jobs / 500);
+    let (queue, count) = (trial.store()?.queue::<String>("jobs")?, trial.jobs / 500);
     // So that none is evicted before its waiter has run.
     queue
         .store()
@@ -109,7 +109,7 @@ pub fn waiters(trial: &Trial) -> Outcome {
 /// All jobs are claimed, and 20,000 of them are then acked in random order. At both sizes the
 /// cache holds every record.
 pub fn random_acks(trial: &Trial) -> Outcome {
-    let queue = Store::options().memory_bytes(1 << 30).open(trial.path())?.queue::<u32>("jobs")?;
+    let queue = unsynced().memory_bytes(1 << 30).open(trial.path())?.queue::<u32>("jobs")?;
     (0..trial.jobs).try_for_each(|_| queue.push(&0).map(drop))?;
     let mut claims = queue.claims().take(trial.jobs).collect::<Result<Vec<_>, _>>()?;
     Rng::with_seed(1).shuffle(&mut claims);

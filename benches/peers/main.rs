@@ -24,6 +24,7 @@ mod servers;
 mod shell;
 mod sqlite;
 mod structs;
+mod synced;
 mod threads;
 mod trial;
 

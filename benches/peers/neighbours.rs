@@ -4,14 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sledq::Store;
-
 use crate::ours::{self, Queue, Scores};
 use crate::trial::{Outcome, Trial, figures, memory_mib, percentile};
 
 /// Times a push and a pop on a small queue, a thousand times a second, while `load` uses another queue.
 pub fn beside(trial: &Trial, load: impl FnOnce(&Queue) -> Outcome<()> + Send) -> Outcome {
-    let store = Store::open(trial.path())?;
+    let store = trial.store()?;
     let (small, busy): (Queue, Queue) = (store.queue("small")?, store.queue("busy")?);
     let (is_done, mut samples) = (AtomicBool::new(false), Vec::new());
     thread::scope(|scope| {

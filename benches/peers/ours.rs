@@ -1,11 +1,11 @@
-//! sledq on one thread, with its default options.
+//! sledq on one thread, with no wait for the disk.
 
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use sledq::{JobOptions, PersistentQueue, Store};
 
-use crate::trial::{ALL, BATCH, Outcome, RATE, Trial, figures, percentile};
+use crate::trial::{ALL, BATCH, Outcome, RATE, Trial, figures, percentile, unsynced};
 
 pub type Queue = PersistentQueue<String>;
 
@@ -39,7 +39,7 @@ fn push(trial: &Trial, queue: &Queue, scores: Scores, rng: &mut Rng) -> Outcome<
 }
 
 pub fn filled(trial: &Trial, scores: Scores) -> Outcome<Queue> {
-    let (queue, mut rng) = (Queue::open(trial.path())?, Rng::with_seed(1));
+    let (queue, mut rng) = (trial.queue()?, Rng::with_seed(1));
     (0..trial.jobs).try_for_each(|_| push(trial, &queue, scores, &mut rng).map(drop))?;
     Ok(queue)
 }
@@ -51,7 +51,7 @@ pub fn cycle(
     take: fn(&Trial, &Queue) -> Outcome<()>,
 ) -> Outcome {
     trial.rate(|| {
-        let (mut queue, mut rng) = (Queue::open(trial.path())?, Rng::with_seed(1));
+        let (mut queue, mut rng) = (trial.queue()?, Rng::with_seed(1));
         trial.cycle(
             &mut queue,
             depth,
@@ -65,7 +65,7 @@ pub fn cycle(
 /// Pushes all and pops all within a budget of 16 MiB.
 pub fn frugal(trial: &Trial) -> Outcome {
     trial.rate(|| {
-        let store = Store::options().memory_bytes(16 << 20).open(trial.path())?;
+        let store = unsynced().memory_bytes(16 << 20).open(trial.path())?;
         let push = |queue: &mut Queue| Ok(queue.push(&trial.payload).map(drop)?);
         trial.cycle(&mut store.queue("jobs")?, ALL, push, |queue| pop(trial, queue))?;
         Ok(store.close()?)
@@ -73,7 +73,7 @@ pub fn frugal(trial: &Trial) -> Outcome {
 }
 
 pub fn batches(trial: &Trial) -> Outcome {
-    trial.rate(|| in_batches(trial, &Store::open(trial.path())?))
+    trial.rate(|| in_batches(trial, &trial.store()?))
 }
 
 /// Pushes, claims and acks [`BATCH`] jobs to a commit.
@@ -100,7 +100,7 @@ pub fn in_batches(trial: &Trial, store: &Store) -> Outcome<()> {
 #[cfg(feature = "async")]
 pub fn in_a_task(trial: &Trial) -> Outcome {
     let task = async {
-        let queue = Queue::open(trial.path())?;
+        let queue = trial.queue()?;
         for _ in 0..trial.jobs {
             queue.push_async(&trial.payload).await?;
         }
@@ -137,7 +137,7 @@ pub fn life(trial: &Trial, scores: Scores) -> Outcome {
     let fill = started.elapsed();
 
     let started = Instant::now();
-    let queue = Queue::open(trial.path())?;
+    let queue = trial.queue()?;
     pop(trial, &queue)?;
     let reopen = started.elapsed();
 
@@ -161,7 +161,7 @@ pub fn life(trial: &Trial, scores: Scores) -> Outcome {
 
 /// The time of each push while a queue is filled, one job every `interval` or as fast as it will go.
 pub fn push_latency(trial: &Trial, interval: Duration) -> Outcome {
-    let mut queue = Queue::open(trial.path())?;
+    let mut queue = trial.queue()?;
     let (mut samples, mut due) = (Vec::with_capacity(trial.jobs), Instant::now());
     let timed_push = |queue: &mut Queue| {
         due += interval;

@@ -7,7 +7,7 @@ use sledq::Store;
 
 use crate::ours::{self, Queue};
 use crate::sqlite;
-use crate::trial::{ALL, Outcome, Trial};
+use crate::trial::{ALL, Outcome, Trial, unsynced};
 
 fn start(part: &str, trial: &Trial) -> Outcome<Child> {
     let mut command = Command::new(std::env::current_exe()?);
@@ -18,12 +18,12 @@ fn start(part: &str, trial: &Trial) -> Outcome<Child> {
 pub fn play(part: &str, trial: &Trial) -> Outcome<()> {
     match part {
         "owner" => {
-            let _store = Store::options().control_socket(true).open(trial.path())?;
+            let _store = unsynced().control_socket(true).open(trial.path())?;
             println!("listening");
             // Until its parent hangs up.
             Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?)
         }
-        "shared" => one_by_one(trial, &Store::options().shared(true).open(trial.path())?),
+        "shared" => one_by_one(trial, &unsynced().shared(true).open(trial.path())?),
         "sqlite" => sqlite::work_on(trial, &sqlite::open_shared(trial)?, ours::Scores::Equal),
         _ => Err(format!("there is no part named {part:?}").into()),
     }
@@ -38,7 +38,7 @@ fn one_by_one(trial: &Trial, store: &Store) -> Outcome<()> {
 fn as_client(trial: &Trial, work: fn(&Trial, &Store) -> Outcome<()>) -> Outcome {
     let mut owner = start("owner", trial)?;
     BufReader::new(owner.stdout.take().ok_or("no pipe")?).read_line(&mut String::new())?;
-    let rate = trial.rate(|| work(trial, &Store::connect(trial.path())?));
+    let rate = trial.rate(|| work(trial, &unsynced().connect(trial.path())?));
     owner.wait()?;
     rate
 }

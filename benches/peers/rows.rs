@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use sledq::Codec;
+use sledq::Durability::{Accepted, PowerLoss, ProcessCrash};
 
 use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{
     dashboard, engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs,
-    threads,
+    synced, threads,
 };
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
@@ -35,8 +36,16 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "twenty stores" => neighbours::twenty_stores(trial),
         "mpsc" => threads::our_channel(trial),
         "4 and 4" => threads::four_and_four(trial),
-        "synced" => threads::synced_pushes(&trial.times(0.01), 1),
-        "synced 16" => threads::synced_pushes(&trial.times(0.08), 16),
+        "accepted" => synced::pushes(&trial.times(0.02), Accepted, 1),
+        "accepted 16" => synced::pushes(&trial.times(0.16), Accepted, 16),
+        "accepted tasks" => synced::pushes_of_tasks(&trial.times(0.16), 16),
+        "accepted claims" => synced::claims(&trial.times(0.02)),
+        "accepted batches" => synced::batches(trial, Accepted),
+        "unsynced batches" => synced::batches(trial, ProcessCrash),
+        "accepted follow-ups" => synced::follow_ups(&trial.times(0.5), Accepted),
+        "unsynced follow-ups" => synced::follow_ups(&trial.times(0.5), ProcessCrash),
+        "synced" => synced::pushes(&trial.times(0.01), PowerLoss, 1),
+        "synced 16" => synced::pushes(&trial.times(0.08), PowerLoss, 16),
         "pool" => threads::pool(trial, 4),
         "wake" => threads::our_wake(trial),
         "urls" => frontier::our_urls(&trial.times(5.0)),
@@ -68,6 +77,8 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "10N dependents" => flows::fan(trial),
         "N links" => flows::chain(&trial.times(0.01)),
         "10N links" => flows::chain(&trial.times(0.1)),
+        "N waiting" => flows::members_beside_dependents(&trial.times(0.002)),
+        "10N waiting" => flows::members_beside_dependents(&trial.times(0.02)),
         "async" => ours::in_a_task(trial),
         "socket" => processes::socket(&trial.times(0.05)),
         "socket batches" => processes::socket_batches(&trial.times(0.5)),
@@ -100,6 +111,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "std channel" => threads::std_channel(trial),
         "crossbeam wake" => threads::crossbeam_wake(trial),
         "sqlite" => sqlite::jobs(&trial.times(0.5), Equal),
+        "sqlite synced" => sqlite::synced_jobs(&trial.times(0.01)),
         "sqlite batches" => sqlite::batches(trial),
         "sqlite random" => sqlite::jobs(&trial.times(0.25), Random),
         "sqlite urls" => frontier::sqlite_urls(trial),
@@ -185,6 +197,48 @@ pub fn all() -> Vec<Row> {
         speed("random scores", "random", "SQLite", "sqlite random", AtLeast(10.0)),
         speed("random scores", "random", "equal scores", "claim", AtLeast(0.5)),
         speed("4 producers, 4 consumers", "4 and 4", "one thread", "claim", AtLeast(0.7)),
+        speed(
+            "by default: pushes, 1 thread",
+            "accepted",
+            "append and fdatasync",
+            "bare synced",
+            AtLeast(0.9),
+        ),
+        speed(
+            "by default: pushes, 16 threads",
+            "accepted 16",
+            "append and fdatasync",
+            "bare synced",
+            AtLeast(6.0),
+        ),
+        speed(
+            "by default: pushes, 16 tasks",
+            "accepted tasks",
+            "append and fdatasync",
+            "bare synced",
+            AtLeast(6.0),
+        ),
+        speed(
+            "by default: push, claim, ack",
+            "accepted claims",
+            "SQLite, FULL",
+            "sqlite synced",
+            AtLeast(3.0),
+        ),
+        speed(
+            "by default: pushes, 1,000 to a call",
+            "accepted batches",
+            "unsynced",
+            "unsynced batches",
+            AtLeast(0.8),
+        ),
+        speed(
+            "by default: a handler's follow-ups",
+            "accepted follow-ups",
+            "unsynced",
+            "unsynced follow-ups",
+            AtLeast(0.9),
+        ),
         speed("PowerLoss, 1 thread", "synced", "append and fdatasync", "bare synced", AtLeast(0.85)),
         speed("PowerLoss, 16 threads", "synced 16", "append and fdatasync", "bare synced", AtLeast(6.0)),
         speed("PowerLoss, 1 thread", "synced", "okaywal", "okaywal", None),
@@ -284,6 +338,7 @@ pub fn all() -> Vec<Row> {
             ["N dependents", "10N dependents"],
             "100,000",
         ),
+        growth("flows: joining a batch that 20,000 wait for", COST, ["N waiting", "10N waiting"], "2,000"),
         growth("flows: cancelling one of a chain of 100,000", COST, ["N links", "10N links"], "10,000"),
         alone("flows: small queue beside that release: longest", "10N dependents", "max", " ms", None),
         alone("flows: small queue beside that cancel: longest", "10N links", "max", " ms", None),

@@ -38,6 +38,15 @@ pub fn jobs(trial: &Trial, scores: Scores) -> Outcome {
     })
 }
 
+/// Like [`jobs`], with a sync of each commit.
+pub fn synced_jobs(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let db = open(trial)?;
+        db.execute_batch(&format!("PRAGMA synchronous = FULL; {JOBS_SCHEMA}"))?;
+        work_on(trial, &db, Scores::Equal)
+    })
+}
+
 pub fn work_on(trial: &Trial, db: &Connection, scores: Scores) -> Outcome<()> {
     let mut rng = Rng::with_seed(1);
     let mut insert = db.prepare("INSERT INTO jobs VALUES (NULL, ?, 0, 0, ?)")?;

@@ -4,7 +4,7 @@ use bincode::config::standard;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use sledq::{Codec, QueueOptions, Store};
+use sledq::{Codec, QueueOptions};
 
 use crate::trial::{Outcome, Trial};
 
@@ -66,7 +66,7 @@ fn cycle<In: Serialize + DeserializeOwned, Out: Serialize + DeserializeOwned>(
     is_right: impl Fn(Out) -> bool,
 ) -> Outcome {
     trial.rate(|| {
-        let store = Store::open(trial.path())?;
+        let store = trial.store()?;
         let (pushes, pops) =
             (store.queue_with("jobs", QueueOptions::new().codec(codec))?, store.queue("jobs")?);
         (0..trial.jobs).try_for_each(|_| push(&pushes))?;

@@ -4,9 +4,7 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sledq::{Durability, Store};
-
-use crate::ours::{self, Queue, Scores};
+use crate::ours::{self, Scores};
 use crate::trial::{Outcome, Trial, figures, percentile};
 
 /// Runs `work` on `threads` threads, each told its index.
@@ -41,7 +39,7 @@ pub fn std_channel(trial: &Trial) -> Outcome {
 /// Four threads push while four claim and ack.
 pub fn four_and_four(trial: &Trial) -> Outcome {
     trial.rate(|| {
-        let queue = Queue::open(trial.path())?;
+        let queue = trial.queue()?;
         on_threads(8, |index| {
             (0..trial.jobs / 4).try_for_each(|_| {
                 if index < 4 {
@@ -53,17 +51,6 @@ pub fn four_and_four(trial: &Trial) -> Outcome {
             })
         })?;
         Ok(queue.store().close()?)
-    })
-}
-
-pub fn synced_pushes(trial: &Trial, threads: usize) -> Outcome {
-    trial.rate(|| {
-        let store = Store::options().durability(Durability::PowerLoss).open(trial.path())?;
-        let queue: Queue = store.queue("jobs")?;
-        on_threads(threads, |_| {
-            (0..trial.jobs / threads).try_for_each(|_| Ok(queue.push(&trial.payload).map(drop)?))
-        })?;
-        Ok(store.close()?)
     })
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use sledq::{Durability, PersistentQueue, Store, StoreOptions};
+
 pub type Outcome<T = Figures> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Named numbers. A peer that is not installed gives no `RATE`.
@@ -47,6 +49,14 @@ impl Trial {
         self.dir.join("queue")
     }
 
+    pub fn store(&self) -> sledq::Result<Store> {
+        unsynced().open(self.path())
+    }
+
+    pub fn queue(&self) -> sledq::Result<PersistentQueue<String>> {
+        self.store()?.queue("default")
+    }
+
     /// Times `work`, which includes opening and closing whatever it uses.
     pub fn rate(&self, work: impl FnOnce() -> Outcome<()>) -> Outcome {
         let started = Instant::now();
@@ -75,6 +85,11 @@ impl Trial {
         (depth..self.jobs).try_for_each(|_| push(queue).and_then(|()| take(queue)))?;
         (0..depth).try_for_each(|_| take(queue))
     }
+}
+
+/// For the rows whose peers do not sync each push either.
+pub fn unsynced() -> StoreOptions {
+    Store::options().durability(Durability::ProcessCrash)
 }
 
 /// A depth at which all is pushed before anything is taken.
