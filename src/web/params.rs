@@ -87,9 +87,13 @@ impl Params {
     }
 
     pub fn with(&self, name: &str, value: impl Display) -> Self {
-        let mut params = self.without(&[name]);
-        params.0.push((name.to_owned(), value.to_string()));
-        params
+        self.without(&[name]).adding(name, value)
+    }
+
+    /// Keeps the values that the field has.
+    pub fn adding(mut self, name: &str, value: impl Display) -> Self {
+        self.0.push((name.to_owned(), value.to_string()));
+        self
     }
 
     pub fn without(&self, names: &[&str]) -> Self {

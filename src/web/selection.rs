@@ -1,7 +1,5 @@
 //! The search that a URL describes, and doing it a slice for each request.
 
-use std::time::Duration;
-
 use sledq::{Counts, Filter, Jobs, State, UntypedQueue};
 
 use super::params::Params;
@@ -23,8 +21,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// Only jobs that have been in their state for `min_age` match, whatever the URL says.
-    pub fn of(visit: &Visit, min_age: Duration) -> Result<Self> {
+    pub fn of(visit: &Visit) -> Result<Self> {
         let params = &visit.params;
         if !visit.shows_payloads()
             && ["payload", "error", "error_summary"].iter().any(|name| params.has(name))
@@ -41,7 +38,7 @@ impl Search {
         filter = params.get("group").into_iter().fold(filter, Filter::group);
         filter = params.get("batch").into_iter().fold(filter, Filter::batch);
         filter = params.duration("newer_than")?.into_iter().fold(filter, Filter::newer_than);
-        filter = filter.older_than(params.duration("older_than")?.unwrap_or_default().max(min_age));
+        filter = filter.older_than(params.duration("older_than")?.unwrap_or_default());
         // Unfinished jobs are wanted in the order in which they will run.
         if state.is_some_and(State::is_finished) {
             filter = filter.newest_first();

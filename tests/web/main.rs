@@ -7,6 +7,7 @@ mod access;
 mod browser;
 mod client;
 mod pages;
+mod questions;
 
 /// A second copy, outside the library, which compiles only while the dashboard uses nothing but the public API.
 #[path = "../../src/web/mod.rs"]

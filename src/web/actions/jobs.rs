@@ -1,16 +1,18 @@
 //! Changing the jobs that are selected, or all that match a search.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::collections::HashSet;
+use std::time::SystemTime;
 
-use sledq::{JobId, State};
+use http::StatusCode;
+use sledq::{Durability, Filter, Job, JobId, State, UntypedQueue};
 
-use super::super::format::jobs;
 use super::super::params::Params;
 use super::super::problem::{Problem, Result};
 use super::super::run_queue::purge_inputs;
-use super::super::selection::{CONDITIONS, Search, next_slice};
+use super::super::selection::{CONDITIONS, Search};
 use super::super::visit::Visit;
-use super::{Destination, Question};
+use super::Destination;
+use super::job_question::{asked_at, count_field, in_named_states, listed_ids, selected};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobChange {
@@ -38,7 +40,7 @@ impl JobChange {
         }
     }
 
-    fn of(params: &Params) -> Result<Self> {
+    pub(super) fn of(params: &Params) -> Result<Self> {
         Self::ALL
             .into_iter()
             .find(|change| params.get("do") == Some(change.name()))
@@ -46,110 +48,70 @@ impl JobChange {
     }
 }
 
-/// Those that `change` applies to, and that are still in the state whose list they were picked from.
-/// `None` for all that match. Selecting nothing must never mean that.
-fn selected(visit: &Visit, change: JobChange) -> Result<Option<Vec<JobId>>> {
-    let (ids, listed) = (visit.params.parse_all("id")?, visit.params.parse::<State>("state")?);
-    if visit.params.has("all") {
-        return Ok(None);
-    } else if ids.is_empty() {
-        return Err(Problem::bad_input("Select some jobs first."));
-    }
-    let fits = |state| change.applies_to(state) && listed.is_none_or(|listed| listed == state);
-    let jobs = ids
-        .into_iter()
-        .filter_map(|id| visit.store().job(id).transpose())
-        .collect::<sledq::Result<Vec<_>>>()?;
-    Ok(Some(jobs.iter().filter(|job| fits(job.state())).map(sledq::Job::id).collect()))
-}
-
-/// It leaves out the jobs that entered their state after the question was first put, which its number does not count.
-fn search(visit: &Visit) -> Result<Search> {
-    let asked_at = visit.params.parse("asked_at")?.map(Duration::from_micros);
-    Search::of(visit, asked_at.map_or(Duration::ZERO, |asked_at| since_1970().saturating_sub(asked_at)))
-}
-
-fn since_1970() -> Duration {
-    UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-pub fn ask(visit: &Visit) -> Result<Option<Question>> {
-    let (params, change) = (&visit.params, JobChange::of(&visit.params)?);
-    let consequence = match change {
-        JobChange::Retry => "They become ready, with all their attempts.",
-        JobChange::Cancel => {
-            "Running ones go on, but their outcome is not stored. Jobs that need them to succeed are cancelled too. A retry brings all back."
-        }
-        JobChange::Purge => {
-            "They are removed for good, and jobs that need them to succeed are cancelled. This cannot be undone."
-        }
-    };
-    let question = |number| {
-        Question::new(visit, format!("{} {}?", change.verb(), jobs(number)), consequence, change.verb())
-    };
-    if change == JobChange::Retry && !params.has("all") {
-        return Ok(None);
-    } else if let Some(ids) = selected(visit, change)? {
-        return Ok(Some(question(ids.len() as u64)));
-    }
-    let form = if params.has("asked_at") {
-        params.clone()
-    } else {
-        params.with("asked_at", since_1970().as_micros())
-    };
-    let (queue, search) = (visit.queue()?, search(visit)?);
-    let counts = queue.stats()?.counts;
-    if !search.has_conditions {
-        let states = State::ALL
-            .iter()
-            .filter(|&&state| change.applies_to(state) && search.state.is_none_or(|wanted| wanted == state));
-        return Ok(Some(Question { form, ..question(states.map(|&state| counts.of(state)).sum()) }));
-    }
-    let (mut slice, mut found) = (search.slice(&queue, params)?, params.parse("found")?.unwrap_or(0_u64));
-    for job in &mut slice {
-        found = found.saturating_add(change.applies_to(job?.state()).into());
-    }
-    let counting = next_slice(&slice, &form.with("found", found))?
-        .map(|(next, looked_at)| (next, looked_at, search.among(counts)));
-    Ok(Some(Question {
-        form: form.without(&["after", "looked_at", "found", "slice"]),
-        counting,
-        ..question(found)
-    }))
-}
-
 pub fn change(visit: &Visit) -> Result<Destination> {
-    let (params, store, change) = (&visit.params, visit.store(), JobChange::of(&visit.params)?);
+    let (params, change) = (&visit.params, JobChange::of(&visit.params)?);
     let changed = match selected(visit, change)? {
-        Some(ids) => {
-            let change = |id| match change {
-                JobChange::Retry => store.retry(id),
-                JobChange::Cancel => store.cancel(id),
-                JobChange::Purge => match store.job(id)? {
-                    Some(job) => purge_inputs(
-                        &store.existing_untyped_queue(job.queue())?,
-                        [Ok(job)].into_iter(),
-                        || store.purge(id),
-                    )?,
-                    None => Ok(false),
-                },
-            };
-            ids.into_iter().map(|id| change(id).map(u64::from)).sum()
+        Some(jobs) => {
+            jobs.into_iter().map(|job| change_one(visit, job, change).map(u64::from)).sum::<Result<_>>()?
         }
-        None => {
-            let (queue, filter) = (visit.queue()?, search(visit)?.filter);
-            let mut matching = queue.find(filter.clone());
-            match change {
-                JobChange::Retry => matching.retry(),
-                JobChange::Cancel => matching.cancel(),
-                JobChange::Purge => purge_inputs(&queue, queue.find(filter), || matching.purge())?,
-            }
-        }
-    }?;
+        None => change_all(visit, change)?,
+    };
     Ok(match params.has("stay") {
         true => ("job", params.only(&["id"]).with("n", changed)),
         false => ("queue", params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()).with("n", changed)),
     })
+}
+
+fn change_one(visit: &Visit, job: Job, change: JobChange) -> Result<bool> {
+    let (store, id) = (visit.store(), job.id());
+    Ok(match change {
+        JobChange::Retry => store.retry(id),
+        JobChange::Cancel => store.cancel(id),
+        JobChange::Purge => {
+            purge_inputs(&store.existing_untyped_queue(job.queue())?, [Ok(job)].into_iter(), || {
+                store.purge(id)
+            })?
+        }
+    }?)
+}
+
+fn change_all(visit: &Visit, change: JobChange) -> Result<u64> {
+    let (params, queue, search) = (&visit.params, visit.queue()?, Search::of(visit)?);
+    let time = asked_at(params)?.unwrap_or_else(|| queue.all_jobs().time());
+    if let Some(ids) = listed_ids(params)?.filter(|_| change == JobChange::Cancel) {
+        return cancel_listed(&queue, in_named_states(&search, change).as_of(time), &ids);
+    }
+    let filter = search.filter.as_of(time);
+    // A job that was overdue at the count becomes ready as of the time when it was due.
+    if search.state == Some(State::Ready)
+        && let Some(confirmed) = params.parse::<usize>(&count_field(State::Ready))?
+        && queue.find(filter.clone()).nth(confirmed).is_some()
+    {
+        let advice =
+            "More jobs are ready now than were counted, so nothing was changed. Go back and ask again.";
+        return Err(Problem::new(StatusCode::CONFLICT, advice));
+    }
+    let mut matching = queue.find(filter.clone());
+    Ok(match change {
+        JobChange::Retry => matching.retry(),
+        JobChange::Cancel => matching.cancel(),
+        JobChange::Purge => purge_inputs(&queue, queue.find(filter), || matching.purge())?,
+    }?)
+}
+
+/// Those that still match `unmoved` are cancelled in bulk, and the rest one by one, wherever they are by now.
+fn cancel_listed(queue: &UntypedQueue, unmoved: Filter, ids: &[JobId]) -> Result<u64> {
+    let queue = queue.with_durability(Durability::ProcessCrash);
+    let (store, mut left) = (queue.store(), HashSet::<JobId>::from_iter(ids.iter().copied()));
+    let are_all_listed = queue.find(unmoved.clone()).all(|job| job.is_ok_and(|job| left.contains(&job.id())));
+    let mut cancelled = if are_all_listed { queue.find(unmoved).cancel()? } else { 0 };
+    for job in queue.find(Filter::new().state(State::Cancelled).newest_first()).take(ids.len()) {
+        left.remove(&job?.id());
+    }
+    for id in left {
+        cancelled += u64::from(store.cancel(id)?);
+    }
+    Ok(store.sync().map(|()| cancelled)?)
 }
 
 pub fn run_now(visit: &Visit) -> Result<Destination> {

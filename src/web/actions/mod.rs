@@ -1,9 +1,12 @@
 //! The changes that a form can ask for. Its field `do` names one.
 
 mod batches;
+mod job_question;
 mod jobs;
 mod queues;
 mod schedules;
+
+use sledq::State;
 
 use super::params::Params;
 use super::problem::{Problem, Result};
@@ -30,12 +33,15 @@ pub struct Question {
     pub form: Params,
     /// Set while the jobs are still being counted: the next slice, the jobs looked at, and those in all.
     pub counting: Option<(Params, u64, u64)>,
+    /// Empty unless it is about jobs that were chosen.
+    pub by_state: Vec<(State, u64)>,
+    pub warning: Option<String>,
 }
 
 const ACTIONS: &[Action] = &[
-    asking("retry", jobs::ask, jobs::change, "Retried {}."),
-    asking("cancel", jobs::ask, jobs::change, "Cancelled {}."),
-    asking("purge", jobs::ask, jobs::change, "Purged {}."),
+    asking("retry", job_question::ask, jobs::change, "Retried {}."),
+    asking("cancel", job_question::ask, jobs::change, "Cancelled {}."),
+    asking("purge", job_question::ask, jobs::change, "Purged {}."),
     plain("run_now", jobs::run_now, "Made {} ready."),
     plain("score", jobs::set_score, "Changed the score of {}."),
     plain("push", queues::push, "Pushed this job."),
@@ -96,6 +102,14 @@ pub fn notice(name: &str) -> Option<&'static str> {
 
 impl Question {
     fn new(visit: &Visit, text: String, consequence: &'static str, button: &'static str) -> Self {
-        Self { text, consequence, button, form: visit.params.clone(), counting: None }
+        Self {
+            text,
+            consequence,
+            button,
+            form: visit.params.clone(),
+            counting: None,
+            by_state: Vec::new(),
+            warning: None,
+        }
     }
 }

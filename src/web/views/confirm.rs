@@ -3,6 +3,7 @@
 use maud::html;
 
 use super::super::actions;
+use super::super::format;
 use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::selection::CONDITIONS;
@@ -26,8 +27,10 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 (search_progress(&next.url("confirm"), *looked_at, *among))
             } @else {
                 h1 { (question.text) }
+                ul #by-state .legend { @for (state, count) in &question.by_state { li class=(state) { b { (format::number(*count)) } " " (state) } } }
+                @if let Some(warning) = &question.warning { p.error { (warning) } }
                 dl.facts { @for (name, value) in scope.iter() { dt { (name.replace('_', " ")) } dd { bdi { (value) } } } }
-                @if params.has("id") && !params.has("all") { p.muted { "Selected: " (Vec::from_iter(params.only(&["id"]).iter().map(|(_, id)| id)).join(", ")) } }
+                @if params.has("id") && !params.has("all") { p.muted { "Selected: " (Vec::from_iter(question.form.only(&["id"]).iter().map(|(_, id)| id)).join(", ")) } }
                 p { (question.consequence) }
                 form.buttons method="post" action="act" {
                     (hidden_fields(&question.form.with("confirmed", 1)))

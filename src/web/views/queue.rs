@@ -1,7 +1,5 @@
 //! A queue's jobs: listing, searching and selecting them.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
 use sledq::{Job, State, Stats};
 
@@ -28,7 +26,7 @@ const STATES: [State; 7] = [
 ];
 
 pub fn page(visit: &Visit) -> Result<Page> {
-    let (params, queue, search) = (&visit.params, visit.queue()?, Search::of(visit, Duration::ZERO)?);
+    let (params, queue, search) = (&visit.params, visit.queue()?, Search::of(visit)?);
     let (stats, asked) = (queue.stats()?, params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()));
     let mut slice = search.slice(&queue, params)?;
     let wanted = params.parse("rows")?.unwrap_or(PAGE_ROWS).clamp(1, PAGE_ROWS);
