@@ -53,6 +53,18 @@ impl Params {
         self.get(name).is_some()
     }
 
+    /// Whether the field differs from what its form showed, which the form sends along.
+    pub fn is_edited(&self, name: &str) -> bool {
+        let text = |name: &str| self.get(name).map(|text| text.replace("\r\n", "\n"));
+        text(name) != text(&original_of(name))
+    }
+
+    /// What `read` makes of the field if it was edited, and otherwise `stored`. So a form undoes no change that was
+    /// made since it was shown.
+    pub fn edited<T>(&self, name: &str, read: fn(&Self, &str) -> Result<T>, stored: T) -> Result<T> {
+        if self.is_edited(name) { read(self, name) } else { Ok(stored) }
+    }
+
     pub fn require(&self, name: &str) -> Result<&str> {
         self.get(name).ok_or_else(|| Problem::bad_input(format_args!("Fill in the {}.", label(name))))
     }
@@ -113,6 +125,11 @@ impl Params {
             .extend_pairs(self.iter())
             .finish()
     }
+}
+
+/// The hidden field with the value that the field `name` was shown with.
+pub fn original_of(name: &str) -> String {
+    format!("was_{name}")
 }
 
 fn label(name: &str) -> String {

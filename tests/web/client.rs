@@ -76,6 +76,30 @@ impl Answer {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(names.iter().zip(values)).finish()
     }
 
+    /// What a browser posts for the form that `selector` finds, after `typed` has replaced some fields.
+    pub fn filled_in(&self, selector: &str, typed: &[(&str, &str)]) -> String {
+        let controls =
+            format!("{selector} :is(input:not([type=checkbox]), input[checked], textarea, select, button)");
+        let fields = self.each(&controls, |control| {
+            let name = control.attr("name")?;
+            let mut options = control.child_elements();
+            let option =
+                options.find(|option| option.attr("selected").is_some()).or(control.child_elements().next());
+            let shown = option
+                .unwrap_or(control)
+                .attr("value")
+                .map_or_else(|| control.text().collect(), str::to_owned);
+            let value = typed.iter().find(|(other, _)| *other == name).map_or(&*shown, |(_, value)| value);
+            Some(
+                form_urlencoded::Serializer::new(String::new())
+                    .append_pair(name, &value.replace('\n', "\r\n"))
+                    .finish(),
+            )
+        });
+        assert!(!fields.is_empty(), "no {selector} in {}", self.text);
+        fields.join("&")
+    }
+
     fn each(&self, selector: &str, read: impl Fn(scraper::ElementRef) -> Option<String>) -> Vec<String> {
         scraper::Html::parse_document(&self.text)
             .select(&scraper::Selector::parse(selector).unwrap())

@@ -6,6 +6,7 @@ mod access;
 #[cfg(all(feature = "cli", unix))]
 mod browser;
 mod client;
+mod edits;
 mod pages;
 mod questions;
 

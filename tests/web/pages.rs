@@ -179,7 +179,7 @@ fn editing_a_schedule_keeps_what_the_form_does_not_show() -> Outcome {
         JobOptions::new().group("g"),
     )?;
     assert_eq!(client.post("do=save_schedule&queue=q&name=s&interval=2h&payload=1").status, 400);
-    client.post("do=save_schedule&queue=q&name=s&edit=1&cron=0+9+29+2+*&missed=skip&payload=7&format=json");
+    client.post("do=save_schedule&queue=q&name=s&edit=1&cron=0+9+29+2+*&missed=skip");
     assert_eq!(
         *queue.schedules()?[0].schedule(),
         Schedule::cron("0 9 29 2 *", "UTC")?.missed(MissedSlots::Skip)

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use sledq::{AnyPayload, Backoff, JobOptions, Limits, QueueOptions, Retention, State};
+use sledq::{AnyPayload, Backoff, JobOptions, Limits, QueueOptions, Retention, Settings, State};
 
 use super::super::format::jobs;
 use super::super::params::Params;
@@ -51,32 +51,47 @@ pub fn resume(visit: &Visit) -> Result<Destination> {
 
 pub fn set_limits(visit: &Visit) -> Result<Destination> {
     let (params, queue) = (&visit.params, visit.queue()?);
-    let limits = params.parse("max_running")?.into_iter().fold(Limits::new(), Limits::max_running);
-    let limits = params.duration("interval")?.into_iter().fold(limits, Limits::min_interval);
+    let edited = |stored: Limits| {
+        let running = params.edited("max_running", Params::parse, stored.get_max_running())?;
+        let interval = params.edited("interval", Params::duration, stored.get_min_interval())?;
+        let limits = running.into_iter().fold(Limits::new(), Limits::max_running);
+        Ok::<_, Problem>(interval.into_iter().fold(limits, Limits::min_interval))
+    };
     match params.require("scope")? {
-        "group" => queue.set_group_limits(params.require("group")?, limits)?,
-        "each_group" => queue.set_default_group_limits(limits)?,
-        _ => queue.set_limits(limits)?,
+        "group" => {
+            let group = params.require("group")?;
+            queue.set_group_limits(group, edited(queue.group_limits(group)?)?)?
+        }
+        "each_group" => queue.set_default_group_limits(edited(queue.settings()?.default_group_limits())?)?,
+        _ => queue.set_limits(edited(queue.settings()?.limits())?)?,
     }
     Ok(back(visit, "settings"))
 }
 
 pub fn set_retries(visit: &Visit) -> Result<Destination> {
-    let (params, first) = (&visit.params, visit.params.duration("first_wait")?.unwrap_or_default());
-    let backoff = match params.duration("longest_wait")? {
+    let (params, stored) = (&visit.params, visit.queue()?.settings()?);
+    let first = params
+        .edited("first_wait", Params::duration, Some(stored.backoff().get_first()))?
+        .unwrap_or_default();
+    let backoff = match params.edited("longest_wait", Params::duration, stored.backoff().get_cap())? {
         Some(cap) if cap < first => {
             return Err(Problem::bad_input("The longest wait cannot be shorter than the first."));
         }
         cap => cap.map_or(Backoff::fixed(first), |cap| Backoff::exponential(first, cap)),
     };
-    let options = QueueOptions::new().max_attempts(params.parse_required("attempts")?).backoff(backoff);
-    store_options(visit, params.duration("lease")?.into_iter().fold(options, QueueOptions::lease))
+    let attempts = params.edited("attempts", Params::parse_required, stored.max_attempts())?;
+    let lease = params.edited("lease", Params::duration, Some(stored.lease()))?.unwrap_or(Duration::MAX);
+    store_options(visit, QueueOptions::new().max_attempts(attempts).backoff(backoff).lease(lease))
 }
 
-fn retention(params: &Params, kind: &str) -> Result<Retention> {
-    let retention = params.parse(&format!("{kind}_count"))?.map_or(Retention::all(), Retention::newest);
-    let retention = params.duration(&format!("{kind}_age"))?.into_iter().fold(retention, Retention::max_age);
-    Ok(params.parse(&format!("{kind}_bytes"))?.into_iter().fold(retention, Retention::max_bytes))
+fn retention(params: &Params, kind: &RetentionKind, settings: &Settings) -> Result<Retention> {
+    let (stored, field) = ((kind.get)(settings), |part| format!("{}_{part}", kind.name));
+    let count = params.edited(&field("count"), Params::parse, stored.get_max_count())?;
+    let age = params.edited(&field("age"), Params::duration, stored.get_max_age())?;
+    let bytes = params.edited(&field("bytes"), Params::parse, stored.get_max_bytes())?;
+    let retention =
+        age.into_iter().fold(count.map_or(Retention::all(), Retention::newest), Retention::max_age);
+    Ok(bytes.into_iter().fold(retention, Retention::max_bytes))
 }
 
 pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
@@ -84,7 +99,7 @@ pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
     let (settings, counts, mut at_risk) = (queue.settings()?, queue.stats()?.counts, [0; State::ALL.len()]);
     for kind in RETENTIONS {
         let (old, new, held) =
-            ((kind.get)(&settings), retention(&visit.params, kind.name)?, counts.of(kind.state));
+            ((kind.get)(&settings), retention(&visit.params, &kind, &settings)?, counts.of(kind.state));
         let may_remove_any = is_tighter(new.get_max_age(), old.get_max_age())
             || is_tighter(new.get_max_bytes(), old.get_max_bytes());
         let surplus = new
@@ -107,8 +122,9 @@ fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
 }
 
 pub fn set_retention(visit: &Visit) -> Result<Destination> {
+    let settings = visit.queue()?.settings()?;
     let set = |options, kind: &RetentionKind| {
-        Ok::<_, Problem>((kind.set)(options, retention(&visit.params, kind.name)?))
+        Ok::<_, Problem>((kind.set)(options, retention(&visit.params, kind, &settings)?))
     };
     store_options(visit, RETENTIONS.iter().try_fold(QueueOptions::new(), set)?)
 }

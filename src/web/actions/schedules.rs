@@ -5,40 +5,50 @@ use super::super::problem::{Problem, Result};
 use super::super::visit::Visit;
 use super::{Destination, Question, queues};
 
-/// An edit keeps the job options, and the payload if its field is empty.
+/// An edit keeps the job options and all that was not edited. An empty payload counts as not edited.
 pub fn save(visit: &Visit) -> Result<Destination> {
     let (params, queue, name) = (&visit.params, visit.queue()?, visit.params.require("name")?);
-    let schedule = match (params.duration("interval")?, params.get("cron")) {
-        (Some(interval), None) => Schedule::every(interval)?,
-        (None, Some(expression)) => Schedule::cron(expression, params.get("zone").unwrap_or("UTC"))?,
+    let old = queue.schedules()?.into_iter().find(|old| old.name() == name);
+    match (&old, params.has("edit")) {
+        (Some(_), false) => {
+            return Err(Problem::bad_input(
+                "The queue has a schedule of that name. Edit it, or choose another name.",
+            ));
+        }
+        (None, true) => {
+            return Err(Problem::missing(
+                "That schedule was removed meanwhile. Add it again if it is wanted.",
+            ));
+        }
+        _ => {}
+    }
+    let stored = old.as_ref().map(|old| old.schedule());
+    let unless_edited =
+        |fields: &[&str]| stored.filter(|_| !fields.iter().any(|field| params.is_edited(field)));
+    let schedule = match (
+        unless_edited(&["interval", "cron", "zone"]),
+        params.duration("interval")?,
+        params.get("cron"),
+    ) {
+        (Some(stored), ..) => stored.clone(),
+        (None, Some(interval), None) => Schedule::every(interval)?,
+        (None, None, Some(expression)) => Schedule::cron(expression, params.get("zone").unwrap_or("UTC"))?,
         _ => return Err(Problem::bad_input("Give either an interval or a cron expression.")),
     };
-    let missed = match params.get("missed") {
-        Some("skip") => MissedSlots::Skip,
-        Some("catch_up") => MissedSlots::CatchUp(params.parse_required("most_jobs")?),
+    let missed = match (unless_edited(&["missed", "most_jobs"]), params.get("missed")) {
+        (Some(stored), _) => stored.get_missed(),
+        (None, Some("skip")) => MissedSlots::Skip,
+        (None, Some("catch_up")) => MissedSlots::CatchUp(params.parse_required("most_jobs")?),
         _ => MissedSlots::RunOnce,
     };
-    let old = queue.schedules()?.into_iter().find(|old| old.name() == name);
-    if old.is_some() && !params.has("edit") {
-        return Err(Problem::bad_input(
-            "The queue has a schedule of that name. Edit it, or choose another name.",
-        ));
-    }
+    let skips = unless_edited(&["skip_if_unfinished"])
+        .map_or(params.has("skip_if_unfinished"), Schedule::get_skip_if_unfinished);
     let payload = match queue.schedule_payload(name)? {
-        Some(old)
-            if params.get("payload").is_none_or(|text| visit.reveal(&old).is_some_and(|old| old == text)) =>
-        {
-            old
-        }
+        Some(old) if !params.has("payload") || unless_edited(&["payload", "format"]).is_some() => old,
         _ => queues::payload(visit)?,
     };
-    let schedule = schedule.missed(missed).skip_if_unfinished(params.has("skip_if_unfinished"));
-    queue.schedule_with(
-        name,
-        schedule,
-        &payload,
-        old.map(|old| old.options().clone()).unwrap_or_default(),
-    )?;
+    let options = old.as_ref().map(|old| old.options().clone()).unwrap_or_default();
+    queue.schedule_with(name, schedule.missed(missed).skip_if_unfinished(skips), &payload, options)?;
     Ok(("schedules", Params::default()))
 }
 

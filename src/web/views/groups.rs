@@ -40,6 +40,19 @@ pub fn page(visit: &Visit) -> Result<Page> {
 fn of_queue(visit: &Visit, queue: &UntypedQueue) -> Result<Page> {
     let (groups, this) = (named_groups(queue, MAX_GROUPS)?, Params::of("queue", queue.name()));
     let name = html! { label { span { "Group" } input name="group" required autocomplete="off"; } };
+    let scope = this.with("scope", "group");
+    let limits = match visit.params.get("edit") {
+        Some(group) => html! {
+            h2 { "Limits of " bdi { (group) } }
+            p.muted { "An empty field takes the limit that the queue has for each group." }
+            (form(visit, "limit", &scope.with("group", group), &limit_fields(queue.group_limits(group)?), "Save"))
+        },
+        None => html! {
+            h2 { "Limit a group" }
+            p.muted { "An empty field leaves that limit as it is." }
+            (form(visit, "limit", &scope, &html! { (name) (limit_fields(Limits::new())) }, "Save"))
+        },
+    };
     let body = html! {
         div #groups .card.flush data-live {
             (table(visit, &groups))
@@ -47,7 +60,7 @@ fn of_queue(visit: &Visit, queue: &UntypedQueue) -> Result<Page> {
         }
         @if visit.may_change() {
             div.columns {
-                section.card { h2 { "Limit a group" } (form(visit, "limit", &this.with("scope", "group"), &html! { (name) (limit_fields(Limits::new())) }, "Save")) }
+                section #limits .card { (limits) }
                 section.card { h2 { "Pause a group" } (form(visit, "pause", &this, &html! { (name) (blank_field("For", "time", "until resumed")) }, "Pause")) }
             }
         }
@@ -79,7 +92,10 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
                             td { (status(group)) }
                             td.num.optional { (group.running) @if let Some(max) = group.limits.get_max_running() { " of " (max) } }
                             td.num.optional { (group.limits.get_min_interval().map_or("–".to_owned(), format::duration)) }
-                            td.num { @if group.paused_until().is_some() { (button(visit, "resume", &this, "Resume")) } @else { (button(visit, "pause", &this, "Pause")) } }
+                            td.num.actions {
+                                @if visit.may_change() { a.button href={ (Params::of("queue", queue).with("edit", &group.name).url("groups")) "#limits" } { "Edit" } " " }
+                                @if group.paused_until().is_some() { (button(visit, "resume", &this, "Resume")) } @else { (button(visit, "pause", &this, "Pause")) }
+                            }
                         }
                     }
                 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use sledq::{Job, JobId, State};
 
 use super::super::format;
-use super::super::params::Params;
+use super::super::params::{Params, original_of};
 use super::super::problem::Result;
 use super::super::visit::Visit;
 
@@ -103,6 +103,16 @@ pub fn form(visit: &Visit, action: &str, hidden: &Params, fields: &Markup, label
 
 pub fn field(label: &str, name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
     html! { label { span { (label) } input name=(name) value=[value.map(|value| value.to_string())] placeholder=(hint) autocomplete="off"; } }
+}
+
+/// For a stored value, which stays as it is unless the field is edited.
+pub fn stored_field(label: &str, name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
+    let value = value.map(|value| value.to_string());
+    html! { (field(label, name, value.as_ref(), hint)) (original(name, value.as_deref())) }
+}
+
+pub fn original(name: &str, value: Option<&str>) -> Markup {
+    html! { @if let Some(value) = value { input type="hidden" name=(original_of(name)) value=(value); } }
 }
 
 pub fn blank_field(label: &str, name: &str, hint: &str) -> Markup {

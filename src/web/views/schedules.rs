@@ -1,5 +1,5 @@
 use maud::html;
-use sledq::{MissedSlots, Schedule};
+use sledq::{AnyPayload, MissedSlots, Schedule};
 
 use super::super::format;
 use super::super::params::Params;
@@ -7,7 +7,8 @@ use super::super::problem::{Problem, Result};
 use super::super::visit::Visit;
 use super::frame::Page;
 use super::parts::{
-    self, blank_field, button, empty, field, job_link, moment, paged, payload_fields, queue_link,
+    self, blank_field, button, empty, job_link, moment, original, paged, payload_fields, queue_link,
+    stored_field,
 };
 
 /// The most that the field for a queue's name suggests.
@@ -65,7 +66,7 @@ fn rule(schedule: &Schedule) -> String {
 
 /// For a new one, unless the URL names one.
 pub fn form(visit: &Visit) -> Result<Page> {
-    let (mut old, mut payload, census) = (None, None, visit.census()?);
+    let (mut old, mut payload, mut is_text, census) = (None, None, false, visit.census()?);
     if let Some(name) = visit.params.get("name") {
         let queue = visit.queue()?;
         old = Some(
@@ -75,17 +76,25 @@ pub fn form(visit: &Visit) -> Result<Page> {
                 .find(|info| info.name() == name)
                 .ok_or(Problem::missing("That schedule was removed."))?,
         );
-        payload = queue
-            .schedule_payload(name)?
-            .and_then(|payload| visit.reveal(&payload))
-            .filter(|text| text.len() <= MAX_EDITED_BYTES);
+        if let Some(stored) = queue.schedule_payload(name)? {
+            let text;
+            (text, is_text) =
+                for_editing(&stored, visit.store().payload_rules(queue.name())?.check_takes_json().is_ok());
+            payload = Some(text).filter(|text| visit.shows_payloads() && text.len() <= MAX_EDITED_BYTES);
+        }
     }
     let schedule = old.as_ref().map(|old| old.schedule());
     let (cron, missed) =
         (schedule.and_then(Schedule::get_cron), schedule.map(Schedule::get_missed).unwrap_or_default());
     let most_jobs = if let MissedSlots::CatchUp(jobs) = missed { Some(jobs) } else { None };
-    let is_text =
-        payload.as_ref().is_some_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_err());
+    let (skips, missed_choice) = (
+        schedule.is_some_and(Schedule::get_skip_if_unfinished),
+        match missed {
+            MissedSlots::Skip => "skip",
+            MissedSlots::CatchUp(_) => "catch_up",
+            _ => "once",
+        },
+    );
     let fields = html! {
         @if old.is_none() {
             label { span { "Queue" } input name="queue" list="names" required autocomplete="off"; }
@@ -94,9 +103,9 @@ pub fn form(visit: &Visit) -> Result<Page> {
         }
         fieldset.fields.full {
             legend { "Either an interval or a cron expression" }
-            (field("Every", "interval", schedule.and_then(Schedule::get_interval).map(format::exact), "such as 10m"))
-            (field("Cron", "cron", cron.map(|(expression, _)| expression), "such as 0 9 * * 1-5"))
-            (field("Time zone", "zone", cron.map(|(_, zone)| zone), "UTC"))
+            (stored_field("Every", "interval", schedule.and_then(Schedule::get_interval).map(format::exact), "such as 10m"))
+            (stored_field("Cron", "cron", cron.map(|(expression, _)| expression), "such as 0 9 * * 1-5"))
+            (stored_field("Time zone", "zone", cron.map(|(_, zone)| zone), "UTC"))
         }
         (payload_fields(payload.as_deref(), is_text, if old.is_some() { "Leave it empty to keep the stored one." } else { "" }))
         label {
@@ -107,11 +116,15 @@ pub fn form(visit: &Visit) -> Result<Page> {
                 option value="catch_up" selected[most_jobs.is_some()] { "Push one for each" }
             }
         }
-        (field("If one for each, at most", "most_jobs", most_jobs, ""))
+        (stored_field("If one for each, at most", "most_jobs", most_jobs, ""))
         label.check.full {
-            input type="checkbox" name="skip_if_unfinished" value="1" checked[schedule.is_some_and(Schedule::get_skip_if_unfinished)];
+            input type="checkbox" name="skip_if_unfinished" value="1" checked[skips];
             "Skip a slot while the last job is unfinished"
         }
+        (original("payload", payload.as_deref()))
+        (original("format", Some(if is_text { "text" } else { "json" })))
+        (original("missed", Some(missed_choice)))
+        (original("skip_if_unfinished", skips.then_some("1")))
     };
     let hidden =
         if old.is_some() { visit.params.only(&["queue", "name"]).with("edit", 1) } else { Params::default() };
@@ -122,4 +135,15 @@ pub fn form(visit: &Visit) -> Result<Page> {
         section.card { (parts::form(visit, "save_schedule", &hidden, &fields, "Save")) }
     };
     Ok(Page { title, section: "schedules", body })
+}
+
+/// The payload as a text area can hold it, and whether that is in the format Text.
+fn for_editing(payload: &AnyPayload, takes_json: bool) -> (String, bool) {
+    let (text, shown) = (payload.to_string(), serde_json::to_value(payload).unwrap_or_default());
+    let is_string = shown["json"].is_string() || shown["text"].is_string();
+    // A browser would turn a carriage return into a line feed, so such a string is written with escapes.
+    if is_string && takes_json && text.contains(['\r', '\0']) {
+        return (serde_json::Value::from(text).to_string(), false);
+    }
+    (text, is_string)
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use maud::{Markup, html};
 use sledq::Limits;
 
@@ -7,7 +9,7 @@ use super::super::problem::Result;
 use super::super::retention::RETENTIONS;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{field, form};
+use super::parts::{form, stored_field};
 use super::queue_head::queue_page;
 
 pub fn page(visit: &Visit) -> Result<Page> {
@@ -16,19 +18,19 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let limits =
         |scope, limits| form(visit, "limit", &this.with("scope", scope), &limit_fields(limits), "Save");
     let retries = html! {
-        (field("Attempts", "attempts", Some(settings.max_attempts()), ""))
-        (field("First wait", "first_wait", Some(format::exact(settings.backoff().get_first())), ""))
-        (field("Doubling up to", "longest_wait", settings.backoff().get_cap().map(format::exact), "no doubling"))
-        (field("Lease", "lease", Some(format::exact(settings.lease())), ""))
+        (stored_field("Attempts", "attempts", Some(settings.max_attempts()), ""))
+        (stored_field("First wait", "first_wait", Some(format::exact(settings.backoff().get_first())), ""))
+        (stored_field("Doubling up to", "longest_wait", settings.backoff().get_cap().map(format::exact), "no doubling"))
+        (stored_field("Lease", "lease", Some(settings.lease()).filter(|&lease| lease < Duration::MAX).map(format::exact), "none"))
     };
     let retention = html! {
         @for kind in RETENTIONS {
             @let kept = (kind.get)(&settings);
             fieldset.fields.full {
                 legend { (kind.label) }
-                (field("Newest jobs", &format!("{}_count", kind.name), kept.get_max_count(), "all"))
-                (field("For", &format!("{}_age", kind.name), kept.get_max_age().map(format::exact), "ever"))
-                (field("Bytes", &format!("{}_bytes", kind.name), kept.get_max_bytes(), "no limit"))
+                (stored_field("Newest jobs", &format!("{}_count", kind.name), kept.get_max_count(), "all"))
+                (stored_field("For", &format!("{}_age", kind.name), kept.get_max_age().map(format::exact), "ever"))
+                (stored_field("Bytes", &format!("{}_bytes", kind.name), kept.get_max_bytes(), "no limit"))
             }
         }
     };
@@ -47,7 +49,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
 
 pub fn limit_fields(limits: Limits) -> Markup {
     html! {
-        (field("Running at once", "max_running", limits.get_max_running(), "no limit"))
-        (field("Time between starts", "interval", limits.get_min_interval().map(format::exact), "none"))
+        (stored_field("Running at once", "max_running", limits.get_max_running(), "no limit"))
+        (stored_field("Time between starts", "interval", limits.get_min_interval().map(format::exact), "none"))
     }
 }

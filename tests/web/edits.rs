@@ -1,0 +1,123 @@
+//! A form changes only what was edited in it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sledq::{JobOptions, Limits, MissedSlots, PersistentQueue, QueueOptions, Retention, Schedule, Store};
+
+use crate::client::*;
+
+type Outcome = sledq::Result<()>;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn start() -> sledq::Result<(PersistentQueue<Value>, Client)> {
+    let store = Store::temporary()?;
+    Ok((json_queue(&store, "q"), Client::new(&store)))
+}
+
+fn form_of(action: &str) -> String {
+    format!("form:has(button[value={action}])")
+}
+
+#[test]
+fn one_limit_of_a_group_is_set_or_cleared_without_the_other() -> Outcome {
+    let ((queue, client), form) = (start()?, form_of("limit"));
+    queue.set_group_limits("g", Limits::new().min_interval(HOUR))?;
+    let page = client.get("groups?queue=q");
+    client.post(&page.filled_in(&form, &[("group", "g"), ("max_running", "3")]));
+    assert_eq!(queue.group_limits("g")?, Limits::new().min_interval(HOUR).max_running(3));
+
+    let editing = client.get(page.attributes("#groups a.button", "href")[0].split('#').next().unwrap());
+    assert_eq!(editing.attributes("[name=max_running], [name=interval]", "value"), ["3", "1h"]);
+    client.post(&editing.filled_in(&form, &[("interval", "")]));
+    assert_eq!(queue.group_limits("g")?, Limits::new().max_running(3));
+    Ok(())
+}
+
+#[test]
+fn a_form_of_settings_does_not_undo_what_was_changed_meanwhile() -> Outcome {
+    let (queue, client) = start()?;
+    let page = client.get("settings?queue=q");
+    queue.set_limits(Limits::new().min_interval(HOUR))?;
+    queue
+        .store()
+        .untyped_queue_with("q", QueueOptions::new().lease(HOUR).keep_completed(Retention::all()))?;
+    client.post(&page.filled_in("form:has([name=scope][value=queue])", &[("max_running", "2")]));
+    client.post(&page.filled_in(&form_of("retries"), &[("attempts", "4")]));
+    client.post(&page.filled_in(&form_of("retain"), &[("failed_count", "7")]));
+    let settings = queue.settings()?;
+    assert_eq!(
+        (settings.limits(), settings.max_attempts(), settings.lease()),
+        (Limits::new().min_interval(HOUR).max_running(2), 4, HOUR)
+    );
+    assert_eq!([settings.keep_completed(), settings.keep_failed()], [Retention::all(), Retention::newest(7)]);
+    Ok(())
+}
+
+#[test]
+fn an_empty_lease_is_none() -> Outcome {
+    let (queue, client) = start()?;
+    assert_eq!(client.get("settings?queue=q").attributes("[name=lease]", "value"), [""; 0]);
+    for (typed, lease) in [("1h", HOUR), ("", Duration::MAX)] {
+        client.post(&client.get("settings?queue=q").filled_in(&form_of("retries"), &[("lease", typed)]));
+        assert_eq!(queue.settings()?.lease(), lease);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_schedules_payload_keeps_its_type_and_its_line_breaks() -> Outcome {
+    for (payload, edited) in [
+        (json!("42"), json!("43")),
+        (json!(42), json!(43)),
+        (json!("42\r\nb"), json!("43\r\nb")),
+        (json!("\n42\nb"), json!("\n43\nb")),
+    ] {
+        let (queue, client) = start()?;
+        queue.schedule_with("s", Schedule::every(HOUR)?, &payload, JobOptions::new().group("g"))?;
+        let save = |typed: &[(&str, &str)]| {
+            client.post(&client.get("schedule?queue=q&name=s").filled_in(&form_of("save_schedule"), typed));
+            let job = queue.store().job(queue.run_schedule("s")?.unwrap())?.unwrap();
+            assert_eq!(job.group(), Some("g"));
+            job.payload::<Value>()
+        };
+        assert_eq!(save(&[("interval", "2h")])?, payload);
+        let typed = client.get("schedule?queue=q&name=s").texts("textarea")[0].replace("42", "43");
+        assert_eq!(save(&[("payload", &typed)])?, edited);
+        assert_eq!(queue.schedules()?[0].schedule().get_interval(), Some(2 * HOUR));
+    }
+    Ok(())
+}
+
+#[test]
+fn saving_a_schedule_neither_undoes_a_change_nor_brings_it_back() -> Outcome {
+    let (queue, client) = start()?;
+    queue.schedule("s", Schedule::every(HOUR)?, &json!("old"))?;
+    let form =
+        client.get("schedule?queue=q&name=s").filled_in(&form_of("save_schedule"), &[("missed", "skip")]);
+    queue.schedule("s", Schedule::every(2 * HOUR)?.skip_if_unfinished(true), &json!("new"))?;
+    client.post(&form);
+    assert_eq!(
+        *queue.schedules()?[0].schedule(),
+        Schedule::every(2 * HOUR)?.skip_if_unfinished(true).missed(MissedSlots::Skip)
+    );
+    queue.run_schedule("s")?;
+    assert_eq!(queue.try_pop()?, Some(json!("new")));
+
+    queue.remove_schedule("s")?;
+    assert_eq!((client.post(&form).status, queue.schedules()?), (404, Vec::new()));
+    Ok(())
+}
+
+#[test]
+fn a_notice_names_its_object_and_a_link_cannot_word_one() -> Outcome {
+    let (queue, client) = start()?;
+    queue.push_with(&json!(1), JobOptions::new().group("g"))?;
+    let paused = client.post(&client.get("groups").filled_in("#groups form", &[]));
+    assert_eq!(paused.texts("main .notice"), ["Paused the group “g” of “q”."]);
+    assert_eq!(paused.texts("h1"), ["Groups"], "it stays on the page of all queues");
+    assert_eq!(client.post("do=resume&queue=q").texts("main .notice"), ["Resumed the queue “q”."]);
+    assert_eq!(client.get("groups?done=pause&about=everything&seal=0").texts("main .notice"), [""; 0]);
+    Ok(())
+}
