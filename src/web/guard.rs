@@ -1,4 +1,7 @@
 //! Who may ask for what. Every request passes [`Guard::admit`], and only a POST can change anything.
+//!
+//! A browser sends a cookie to every port of a host, so other servers there could replay it. A browser therefore
+//! needs two secrets, both derived from the token: one in its cookie, and one as a directory in the path.
 
 use std::net::IpAddr;
 
@@ -6,7 +9,7 @@ use http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderName, Method, StatusCode};
-use siphasher::sip::SipHasher;
+use siphasher::sip128::SipHasher;
 use subtle::ConstantTimeEq;
 
 use super::params::Params;
@@ -26,6 +29,8 @@ pub const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
+const COOKIE_NAME: &str = "sledq";
+
 #[derive(Clone)]
 pub struct Guard {
     pub token: String,
@@ -33,6 +38,12 @@ pub struct Guard {
     pub base: String,
     pub hosts: Vec<String>,
     pub is_read_only: bool,
+}
+
+/// What a request's path asks for.
+pub struct Place<'a> {
+    pub page: &'a str,
+    pub has_secret: bool,
 }
 
 pub enum Admitted {
@@ -46,6 +57,32 @@ impl Guard {
         Self { token, base: String::new(), hosts: Vec::new(), is_read_only: false }
     }
 
+    /// A server may or may not have taken the mount's path off.
+    pub fn locate<'a>(&self, request: &'a Parts) -> Place<'a> {
+        let path = request.uri.path();
+        let below_base =
+            path.strip_prefix(&self.base).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let path = below_base.unwrap_or(path).trim_start_matches('/');
+        let (directory, page) = path.split_once('/').unwrap_or((path, ""));
+        let has_secret = self.is_signature("path", directory);
+        Place { page: if has_secret { page } else { path }, has_secret }
+    }
+
+    /// Where the pages are, without a slash at its end.
+    pub fn directory(&self, with_secret: bool) -> String {
+        if with_secret { format!("{}/{}", self.base, self.sign("path")) } else { self.base.clone() }
+    }
+
+    /// Only a holder of the token can make it, and it does not give the token away.
+    pub fn sign(&self, text: &str) -> String {
+        let key = SipHasher::new().hash(self.token.as_bytes()).as_bytes();
+        format!("{:032x}", SipHasher::new_with_key(&key).hash(text.as_bytes()).as_u128())
+    }
+
+    pub fn is_signature(&self, text: &str, given: &str) -> bool {
+        given.as_bytes().ct_eq(self.sign(text).as_bytes()).into()
+    }
+
     pub fn admit(&self, request: &Parts) -> Result<Admitted> {
         let host =
             header(request, HOST).or(request.uri.authority().map(Authority::as_str)).unwrap_or_default();
@@ -56,7 +93,7 @@ impl Guard {
         let is_read = matches!(request.method, Method::GET | Method::HEAD);
         if is_read && Params::of_query(&request.uri)?.get("token").is_some_and(|token| self.is_token(token)) {
             return Ok(Admitted::ByLink);
-        } else if !is_script && !self.has_cookie(request) {
+        } else if !is_script && !(self.locate(request).has_secret && self.has_cookie(request)) {
             let advice = "Open the whole address that the program printed, with its token. Each start makes a new one.";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, advice));
         }
@@ -99,21 +136,19 @@ impl Guard {
     }
 
     fn has_cookie(&self, request: &Parts) -> bool {
-        let (name, lines) = (self.cookie_name(), request.headers.get_all(COOKIE).into_iter());
+        let lines = request.headers.get_all(COOKIE).into_iter();
         let lines = Vec::from_iter(lines.map(|line| String::from_utf8_lossy(line.as_bytes())));
         let mut cookies =
             lines.iter().flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
-        cookies.any(|(key, token)| key == name && self.is_token(token))
+        cookies.any(|(name, value)| name == COOKIE_NAME && self.is_signature("cookie", value))
     }
 
     pub fn cookie(&self) -> String {
-        let path = if self.base.is_empty() { "/" } else { &self.base };
-        format!("{}={}; Path={path}; HttpOnly; SameSite=Lax", self.cookie_name(), self.token)
-    }
-
-    /// Cookies do not tell ports apart, so two dashboards on one host need two names.
-    fn cookie_name(&self) -> String {
-        format!("sledq-{:04x}", SipHasher::new().hash(self.token.as_bytes()) as u16)
+        format!(
+            "{COOKIE_NAME}={}; Path={}; HttpOnly; SameSite=Lax",
+            self.sign("cookie"),
+            self.directory(true)
+        )
     }
 }
 

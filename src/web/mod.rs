@@ -100,7 +100,8 @@ impl Dashboard {
         self
     }
 
-    /// Whether payloads, results, steps and output are neither shown nor searched. Errors still are. Off by default.
+    /// Whether payloads, results, steps, output and queues' descriptions are neither shown nor searched. An error then
+    /// shows only its first line, up to any text in quotes. Off by default.
     pub fn hide_payloads(self, hides_payloads: bool) -> Self {
         Self { hides_payloads, ..self }
     }

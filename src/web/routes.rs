@@ -4,7 +4,7 @@ use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 
-use super::guard::{Admitted, HEADERS};
+use super::guard::{Admitted, HEADERS, Place};
 use super::params::Params;
 use super::problem::{Problem, Result};
 use super::visit::Visit;
@@ -32,17 +32,14 @@ pub fn respond(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> R
 }
 
 fn route(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> Result<Response<Vec<u8>>> {
-    // A server may or may not have taken the mount's path off.
-    let (path, base) = (request.uri.path(), &dashboard.guard.base);
-    let page = path
-        .strip_prefix(base)
-        .and_then(|rest| rest.strip_prefix('/'))
-        .unwrap_or(path.trim_start_matches('/'));
-    if let Some((_, kind, asset)) = ASSETS.iter().find(|(name, ..)| *name == page) {
+    let Place { page, has_secret } = dashboard.guard.locate(request);
+    // After a restart, the page that asks for the token lies in the directory of the old secret.
+    if let Some((_, kind, asset)) = ASSETS.iter().find(|(name, ..)| page.rsplit('/').next() == Some(name)) {
         return Ok(content(kind, *asset));
     }
     let (admitted, query) = (dashboard.guard.admit(request)?, Params::of_query(&request.uri)?);
     let view = views::find(page);
+    let base = &dashboard.guard.directory(has_secret || matches!(admitted, Admitted::ByLink));
     if let Admitted::ByLink = admitted {
         let target = query.without(&["token"]).url(if view.is_some() { page } else { "overview" });
         return with_header(redirect(base, &target)?, SET_COOKIE, &dashboard.guard.cookie());
@@ -62,7 +59,7 @@ fn route(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> Result<
         (false, "metrics", _) => {
             Ok(content("text/plain; version=0.0.4; charset=utf-8", dashboard.store.prometheus()?))
         }
-        (false, ..) if page.is_empty() || path == base => redirect(base, "overview"),
+        (false, ..) if page.is_empty() => redirect(base, "overview"),
         _ => Err(Problem::missing("There is no such page.")),
     }
 }

@@ -47,8 +47,12 @@ impl Visit<'_> {
         })
     }
 
-    /// Below its first line, a command's error has the end of its output.
-    pub fn reveal_error<'e>(&self, error: &'e str) -> &'e str {
-        if self.shows_payloads() { error } else { error.lines().next().unwrap_or_default() }
+    /// Below its first line, a command's error has the end of its output. And what an error quotes is often input.
+    pub fn reveal_error(&self, error: &str) -> String {
+        if self.shows_payloads() {
+            return error.to_owned();
+        }
+        let line = error.lines().next().unwrap_or_default();
+        line.split_once(['"', '`']).map_or(line.to_owned(), |(start, _)| format!("{start}…"))
     }
 }

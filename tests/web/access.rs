@@ -11,7 +11,7 @@ use crate::client::*;
 fn every_page(client: &Client) -> Vec<(String, Answer)> {
     let (mut seen, mut to_visit, mut pages) = (BTreeSet::new(), vec!["overview".to_owned()], Vec::new());
     while let Some(url) = to_visit.pop() {
-        let page = client.get(&url);
+        let page = client.get(url.split('#').next().unwrap());
         assert_eq!(page.status, 200, "{url}: {}", page.text);
         to_visit.extend(
             page.attributes("a", "href")
@@ -39,17 +39,18 @@ fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
     );
     let (url, client, host) = (dashboard.url("localhost:1"), Client(dashboard), ("host", "localhost:1"));
     let welcome = client.send("GET", url.strip_prefix("http://localhost:1").unwrap(), &[host], "");
-    assert_eq!((welcome.status, welcome.header("location")), (303, "/admin/queues/overview"));
-    let (cookie, flags) = welcome.header("set-cookie").split_once(';').unwrap();
-    assert_eq!(flags, " Path=/admin/queues; HttpOnly; SameSite=Lax");
+    let (home, (cookie, flags)) =
+        (welcome.header("location"), welcome.header("set-cookie").split_once(';').unwrap());
+    let directory = home.strip_suffix("/overview").unwrap();
+    assert_eq!((welcome.status, flags), (303, &*format!(" Path={directory}; HttpOnly; SameSite=Lax")));
 
-    for path in ["/admin/queues/overview", "/overview"] {
+    for path in [home, home.strip_prefix("/admin/queues").unwrap()] {
         assert_eq!(
             client.send("GET", path, &[host, ("cookie", &format!("other=e; {cookie}"))], "").status,
             200
         );
     }
-    for path in ["/overview", "/metrics", "/overview?token=wrong", "/job?id=1&token=", "/nothing"] {
+    for path in [home, "/overview", "/metrics", "/overview?token=wrong", "/job?id=1&token=", "/nothing"] {
         let refused = client.send(
             "GET",
             path,
@@ -59,6 +60,28 @@ fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
         assert_eq!((refused.status, refused.text.contains("alert")), (401, false), "{path}");
         assert!(refused.header("content-security-policy").starts_with("default-src 'none'"));
     }
+}
+
+/// A browser sends a cookie to every port of its host, so another server there may learn it.
+#[test]
+fn the_cookie_alone_opens_nothing() {
+    let (store, host) = (sample(), ("host", "localhost:1"));
+    let client = Client::new(&store);
+    let welcome = client.send("GET", &format!("/?token={TOKEN}"), &[host], "");
+    let cookie = welcome.header("set-cookie").split(';').next().unwrap();
+    let value = cookie.split_once('=').unwrap().1;
+    let headers = [
+        host,
+        ("cookie", cookie),
+        ("origin", "http://localhost:1"),
+        ("authorization", &format!("Bearer {value}")),
+    ];
+    for path in
+        ["/", "/overview", "/metrics", &format!("/overview?token={value}"), &format!("/{value}/overview")]
+    {
+        assert_eq!(client.send("GET", path, &headers, "").status, 401, "{path}");
+    }
+    assert_eq!(client.send("POST", "/act", &headers, "do=purge&id=2&confirmed=1").status, 401);
 }
 
 #[test]
@@ -82,11 +105,12 @@ fn only_known_hosts_are_answered_and_only_our_own_pages_may_write() {
     let welcome = client.send("GET", &format!("/?token={TOKEN}"), &[("host", "localhost:1")], "");
     let known =
         [("host", "localhost:1"), ("cookie", welcome.header("set-cookie").split(';').next().unwrap())];
+    let act = welcome.header("location").replace("overview", "act");
     let pause = |origin: Option<&str>| {
         client
             .send(
                 "POST",
-                "/act",
+                &act,
                 &Vec::from_iter(known.into_iter().chain(origin.map(|origin| ("origin", origin)))),
                 "do=pause&queue=q",
             )
@@ -97,7 +121,7 @@ fn only_known_hosts_are_answered_and_only_our_own_pages_may_write() {
         [403; 4]
     );
     assert_eq!(
-        (client.send("GET", "/act?do=pause&queue=q", &known, "").status, queue.is_paused()),
+        (client.send("GET", &format!("{act}?do=pause&queue=q"), &known, "").status, queue.is_paused()),
         (404, false)
     );
     assert_eq!((pause(Some("http://localhost:1")), queue.is_paused()), (303, true));
@@ -199,4 +223,21 @@ fn a_store_that_is_only_looked_at_fires_no_schedule_until_a_writer_comes() -> sl
     assert!(with_writer > 0);
     assert_eq!(pushed_after_an_hour()?, with_writer);
     Ok(())
+}
+
+#[test]
+fn with_payloads_hidden_no_page_shows_a_command_line_or_an_input() {
+    let store = Store::temporary().unwrap();
+    let queue = json_queue(&store, "run");
+    store
+        .untyped_queue_with("run", sledq::QueueOptions::new().description("sledq run -- curl -u secret"))
+        .unwrap();
+    queue.push(&"secret".into()).unwrap();
+    queue.try_claim().unwrap().unwrap().fail("cannot start \"./secret\": no such file").unwrap();
+    let pages = every_page(&Client(Client::new(&store).0.hide_payloads(true)));
+    assert_eq!(
+        Vec::from_iter(pages.iter().filter(|(_, page)| page.text.contains("secret")).map(|(url, _)| url)),
+        [""; 0]
+    );
+    assert!(pages.iter().any(|(_, page)| page.text.contains("cannot start …")));
 }

@@ -27,12 +27,9 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let with_error = |error: &str| {
         if visit.shows_payloads() { failed.with("error_summary", error) } else { failed.clone() }
     };
-    let shown = |error: &'_ str| {
-        error
-            .split(OMISSION)
-            .take(if visit.shows_payloads() { usize::MAX } else { 1 })
-            .collect::<Vec<_>>()
-            .join(OMISSION)
+    let shown = |error: &str| match error.split_once(OMISSION) {
+        Some((first_line, _)) if !visit.shows_payloads() => visit.reveal_error(first_line),
+        _ => visit.reveal_error(error),
     };
     let body = html! {
         div #errors .card.flush data-live[limit <= FIRST_JOBS] {

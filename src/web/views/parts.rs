@@ -58,7 +58,7 @@ pub fn payload_cell(visit: &Visit, job: &Job) -> Markup {
                 Some(payload) => code.line { (format::cut(&payload, CELL_CHARS)) },
                 None => span.muted { "hidden" },
             }
-            @if let Some(error) = job.last_error() { span.line.error { (format::cut(visit.reveal_error(error), CELL_CHARS)) } }
+            @if let Some(error) = job.last_error() { span.line.error { (format::cut(&visit.reveal_error(error), CELL_CHARS)) } }
         }
     }
 }

@@ -35,7 +35,8 @@ pub fn page(visit: &Visit) -> Result<Page> {
         }
     };
     let body = html! {
-        @if !settings.description().is_empty() { p { bdi { (settings.description()) } } }
+        // That of a queue of `sledq run` is its command line.
+        @if visit.shows_payloads() && !settings.description().is_empty() { p { bdi { (settings.description()) } } }
         p.muted { "These are stored and take effect at once. A program that names one when it opens the queue sets it back." }
         div.columns {
             section.card { h2 { "Limits of the queue" } (limits("queue", settings.limits())) }

@@ -35,7 +35,7 @@ pub struct Web {
     /// Refuse every change
     #[arg(long)]
     read_only: bool,
-    /// Show and search no payload, result, step or output
+    /// Show and search no payload, result, step, output or command line
     #[arg(long)]
     hide_payloads: bool,
 }
