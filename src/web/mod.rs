@@ -12,6 +12,7 @@ mod actions;
 mod census;
 mod format;
 mod guard;
+mod notice;
 mod params;
 mod problem;
 mod retention;

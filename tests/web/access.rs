@@ -172,7 +172,7 @@ fn no_value_of_any_field_is_more_than_an_error() {
     let store = Store::temporary().unwrap();
     json_queue(&store, "q").push(&1.into()).unwrap();
     let client = Client::new(&store);
-    let fields = "from after slice rows looked_at found asked_at among range state id n done older_than newer_than time delay score attempts \
+    let fields = "from after slice rows looked_at asked_at among range state id notice listed found_ready older_than newer_than time delay score attempts \
         max_running interval lease first_wait longest_wait failed_age failed_count most_jobs cron zone group";
     for value in ["-1", "0", "18446744073709551615", "500000000000y", "%FF%00", &"9".repeat(400)] {
         for field in fields.split_whitespace() {

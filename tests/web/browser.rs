@@ -130,7 +130,7 @@ async fn live_updates_keep_the_selection_and_what_is_typed() -> Outcome {
     browser.until("text('h1') == 'Purge 1 job?'").await;
     assert_eq!(queue.len(), 3);
     browser.click("main button").await?;
-    browser.until("text('main .notice') == 'Purged 1 job.'").await;
+    browser.until("text('main .notice') == 'Purged 1 job from the queue “q”.'").await;
     assert_eq!(queue.try_iter().collect::<sledq::Result<Vec<_>>>()?, ["a", "c"]);
 
     browser.web = None;
@@ -165,7 +165,7 @@ async fn a_search_goes_on_by_itself_and_can_be_stopped() -> Outcome {
     browser.click("button[value=cancel]").await?;
     browser.until("text('h1') == 'Cancel 3 jobs?'").await;
     browser.click("main button").await?;
-    browser.until("text('main .notice') == 'Cancelled 3 jobs.'").await;
+    browser.until("text('main .notice') == 'Cancelled 3 jobs in the queue “q”.'").await;
     Ok(())
 }
 
@@ -205,5 +205,50 @@ async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores() -> Outcome {
             )
             .await;
     }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_double_click_changes_one_group_and_its_notice_moves_nothing() -> Outcome {
+    let browser = Browser::start().await?;
+    let queue = json_queue(&browser.store, "q");
+    for group in 10..50 {
+        queue.push_with(&json!(1), sledq::JobOptions::new().group(format!("g{group}")))?;
+    }
+    browser.page.goto("groups?queue=q").await?;
+    let button = "document.querySelector('form:has([value=g40]) button')";
+    let place = format!("return {button}.getBoundingClientRect().top");
+    browser.page.execute(&format!("{button}.scrollIntoView({{ block: 'center' }})"), Vec::new()).await?;
+    let before = browser.page.execute(&place, Vec::new()).await?;
+    browser.click("form:has([value=g40]) button").await?;
+    browser.until("text('main .notice') && document.readyState == 'complete'").await;
+    assert_eq!(browser.page.execute(&place, Vec::new()).await?, before);
+
+    // The second click of the pair, which meets the next page's button in the same place.
+    let second_click = format!(
+        "{button}.dispatchEvent(new MouseEvent('click', {{ detail: 2, bubbles: true, cancelable: true }})); return {button}.form.ariaBusy"
+    );
+    assert_eq!(browser.page.execute(&second_click, Vec::new()).await?, json!(null));
+    let paused = queue.groups(100)?.into_iter().filter(|group| group.paused_until().is_some());
+    assert_eq!(Vec::from_iter(paused.map(|group| group.name)), ["g40"]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn enter_on_a_ticked_job_changes_nothing() -> Outcome {
+    let browser = Browser::start().await?;
+    let queue = json_queue(&browser.store, "q");
+    queue.push(&json!(1)).and_then(|_| queue.try_claim()?.unwrap().fail("no"))?;
+    browser.page.goto("queue?queue=q&state=failed").await?;
+    browser.page.execute("window.requests = []; const send = fetch; fetch = (url, options) => (requests.push(url), send(url, options))", Vec::new()).await?;
+    browser.click("input[name=id][value='1']").await?;
+    browser.type_in("input[name=id][value='1']", "\n").await?;
+    assert_eq!(
+        browser.page.execute("return window.requests?.includes('act')", Vec::new()).await?,
+        json!(false)
+    );
+    assert_eq!(queue.counts().failed, 1);
     Ok(())
 }

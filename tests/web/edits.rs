@@ -118,6 +118,6 @@ fn a_notice_names_its_object_and_a_link_cannot_word_one() -> Outcome {
     assert_eq!(paused.texts("main .notice"), ["Paused the group “g” of “q”."]);
     assert_eq!(paused.texts("h1"), ["Groups"], "it stays on the page of all queues");
     assert_eq!(client.post("do=resume&queue=q").texts("main .notice"), ["Resumed the queue “q”."]);
-    assert_eq!(client.get("groups?done=pause&about=everything&seal=0").texts("main .notice"), [""; 0]);
+    assert_eq!(client.get("groups?notice=Paused+everything.&signature=0").texts("main .notice"), [""; 0]);
     Ok(())
 }

@@ -89,7 +89,7 @@ fn a_destructive_action_asks_with_its_number_and_spares_jobs_that_came_later() -
     assert_eq!(client.post("do=purge&queue=q").status, 400);
     let selected = client.post("do=cancel&queue=q&id=2&id=3&id=100");
     assert_eq!((selected.texts("h1"), queue.counts().cancelled), (vec!["Cancel 2 jobs?".to_owned()], 0));
-    assert_eq!(client.post(&selected.form()).texts("main .notice"), ["Cancelled 2 jobs."]);
+    assert_eq!(client.post(&selected.form()).texts("main .notice"), ["Cancelled 2 jobs in the queue “q”."]);
 
     let mut question = client.post("do=purge&queue=q&all=1&payload=rare");
     while let Some(next) = question.attributes("#continue", "href").pop() {
@@ -97,11 +97,11 @@ fn a_destructive_action_asks_with_its_number_and_spares_jobs_that_came_later() -
     }
     assert_eq!(question.texts("h1"), ["Purge 25 jobs?"]);
     queue.push(&json!("rare"))?;
-    assert_eq!(client.post(&question.form()).texts("main .notice"), ["Purged 25 jobs."]);
+    assert_eq!(client.post(&question.form()).texts("main .notice"), ["Purged 25 jobs from the queue “q”."]);
     let question = client.post("do=retry&queue=q&all=1&state=failed");
     assert_eq!(
         [question.texts("h1"), client.post(&question.form()).texts("main .notice")],
-        [["Retry 25 jobs?"], ["Retried 25 jobs."]]
+        [["Retry 25 jobs?"], ["Retried 25 jobs in the queue “q”."]]
     );
     Ok(())
 }

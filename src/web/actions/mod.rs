@@ -8,6 +8,8 @@ mod schedules;
 
 use sledq::State;
 
+use super::format;
+use super::notice::Notice;
 use super::params::Params;
 use super::problem::{Problem, Result};
 use super::visit::Visit;
@@ -20,7 +22,7 @@ struct Action {
     ask: fn(&Visit) -> Result<Option<Question>>,
     /// Gives the page to go to, with `n` if that is to tell of a number.
     perform: Perform,
-    /// What that page says. `{}` stands for so many jobs.
+    /// What that page says. `{}` stands for so many jobs, and `{it}` for what was changed.
     notice: &'static str,
 }
 
@@ -39,24 +41,24 @@ pub struct Question {
 }
 
 const ACTIONS: &[Action] = &[
-    asking("retry", job_question::ask, jobs::change, "Retried {}."),
-    asking("cancel", job_question::ask, jobs::change, "Cancelled {}."),
-    asking("purge", job_question::ask, jobs::change, "Purged {}."),
-    plain("run_now", jobs::run_now, "Made {} ready."),
-    plain("score", jobs::set_score, "Changed the score of {}."),
-    plain("push", queues::push, "Pushed this job."),
-    plain("pause", queues::pause, "Paused."),
-    plain("resume", queues::resume, "Resumed."),
-    plain("limit", queues::set_limits, "Saved the limits."),
-    plain("retries", queues::set_retries, "Saved the settings."),
-    asking("retain", queues::ask_retention, queues::set_retention, "Saved the retention."),
-    plain("save_schedule", schedules::save, "Saved the schedule."),
-    plain("run_schedule", schedules::run, "The schedule has pushed this job."),
-    asking("remove_schedule", schedules::ask_removal, schedules::remove, "Removed the schedule."),
-    plain("seal_batch", batches::seal, "Sealed the batch."),
-    asking("retry_batch", batches::ask, batches::retry, "Retried {}."),
-    asking("cancel_batch", batches::ask, batches::cancel, "Cancelled the batch and {}."),
-    asking("delete_batch", batches::ask, batches::delete, "Deleted the batch."),
+    asking("retry", job_question::ask, jobs::change, "Retried {} in {it}."),
+    asking("cancel", job_question::ask, jobs::change, "Cancelled {} in {it}."),
+    asking("purge", job_question::ask, jobs::change, "Purged {} from {it}."),
+    plain("run_now", jobs::run_now, "Made {} ready in {it}."),
+    plain("score", jobs::set_score, "Changed the score of {} in {it}."),
+    plain("push", queues::push, "Pushed this job to {it}."),
+    plain("pause", queues::pause, "Paused {it}."),
+    plain("resume", queues::resume, "Resumed {it}."),
+    plain("limit", queues::set_limits, "Saved the limits of {it}."),
+    plain("retries", queues::set_retries, "Saved the settings of {it}."),
+    asking("retain", queues::ask_retention, queues::set_retention, "Saved the retention of {it}."),
+    plain("save_schedule", schedules::save, "Saved {it}."),
+    plain("run_schedule", schedules::run, "Pushed this job for {it}."),
+    asking("remove_schedule", schedules::ask_removal, schedules::remove, "Removed {it}."),
+    plain("seal_batch", batches::seal, "Sealed {it}."),
+    asking("retry_batch", batches::ask, batches::retry, "Retried {} in {it}."),
+    asking("cancel_batch", batches::ask, batches::cancel, "Cancelled {it} and {}."),
+    asking("delete_batch", batches::ask, batches::delete, "Deleted {it}."),
 ];
 
 type Perform = fn(&Visit) -> Result<Destination>;
@@ -86,18 +88,38 @@ pub fn perform(visit: &Visit) -> Result<String> {
     if !visit.params.has("confirmed") && (action.ask)(visit)?.is_some() {
         return Ok(visit.params.url("confirm"));
     }
+    let object = object(visit)?;
     let (page, params) = (action.perform)(visit)?;
-    Ok(params.with("done", action.name).url(page))
+    let count = params.parse("n")?;
+    let mut text = action.notice.replace("{}", &format::jobs(count.unwrap_or(0))).replace("{it}", &object);
+    let has_changed = count != Some(0) || action.name == "cancel_batch";
+    if !has_changed {
+        text += " None was in a state that this applies to.";
+    }
+    Ok(Notice { text, has_changed }.add_to(&params.without(&["n"]), visit).url(page))
+}
+
+/// What the form is about, in words.
+fn object(visit: &Visit) -> Result<String> {
+    let params = &visit.params;
+    let queue = match (params.get("queue"), params.parse("id")?) {
+        (None, Some(id)) => visit.store().job(id)?.map(|job| job.queue().to_owned()).unwrap_or_default(),
+        (queue, _) => queue.unwrap_or_default().to_owned(),
+    };
+    Ok(match (params.get("do").unwrap_or_default(), params.get("group")) {
+        ("pause" | "resume" | "limit", Some(group)) => format!("the group “{group}” of “{queue}”"),
+        ("limit", None) if params.get("scope") == Some("each_group") => format!("each group of “{queue}”"),
+        (action, _) if action.ends_with("_schedule") => {
+            format!("the schedule “{}” of “{queue}”", params.require("name")?)
+        }
+        (action, _) if action.ends_with("_batch") => format!("the batch “{}”", params.require("batch")?),
+        _ => format!("the queue “{queue}”"),
+    })
 }
 
 pub fn question(visit: &Visit) -> Result<Question> {
     (named(visit.params.require("do")?)?.ask)(visit)?
         .ok_or(Problem::bad_input("There is nothing to confirm any more."))
-}
-
-/// A URL can only choose among these, so a link cannot put its own words on a page.
-pub fn notice(name: &str) -> Option<&'static str> {
-    named(name).ok().map(|action| action.notice)
 }
 
 impl Question {

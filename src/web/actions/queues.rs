@@ -134,7 +134,11 @@ fn store_options(visit: &Visit, options: QueueOptions) -> Result<Destination> {
     Ok(back(visit, "settings"))
 }
 
-/// `page` of the queue, or its groups if the change was to one of those.
+/// `page` of the queue, or its groups if the change was to one of those. A form on the groups of all queues has
+/// the place in that list as `from`.
 fn back(visit: &Visit, page: &'static str) -> Destination {
+    if visit.params.has("from") {
+        return ("groups", visit.params.only(&["from"]));
+    }
     (if visit.params.has("group") { "groups" } else { page }, visit.params.only(&["queue", "state"]))
 }

@@ -130,23 +130,27 @@ addEventListener("change", ({ target }) => {
 
 addEventListener("submit", async (event) => {
   const form = event.target;
-    event.preventDefault();
-  if (form.ariaBusy) return;
+  event.preventDefault();
+  if (form.ariaBusy || event.submitter?.formMethod === "dialog") return;
   const body = new URLSearchParams(new FormData(form, event.submitter));
   const request = form.method === "post" ? ["act", { method: "POST", body }] : [`${form.getAttribute("action")}?${body}`];
-  form.querySelector("[role=alert]")?.remove();
+  all("[role=alert], #notice").forEach((notice) => notice.remove());
   form.ariaBusy = "true";
   try {
-    location.assign((await load(...request)).url);
+    const url = new URL((await load(...request)).url);
+    if (form.method === "post" && url.pathname === location.pathname) url.searchParams.set("scroll", scrollY);
+    location.assign(url);
   } catch (error) {
     const alert = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert" });
     alert.textContent = error.message;
-    form.prepend(alert);
+    form.append(alert);
     form.ariaBusy = null;
   }
 });
 
 addEventListener("click", (event) => {
+  // The second click of a pair may already meet the next page, and another button there.
+  if (event.detail > 1 && event.target.matches("form[method=post] button")) event.preventDefault();
   if (event.target.id === "stop") search?.abort();
   if (event.target.id === "continue") {
     event.preventDefault();
@@ -168,8 +172,10 @@ addEventListener("pageshow", () => {
 
 // A reload or a bookmark must not tell of the same change again.
 const address = new URL(location.href);
-if (address.searchParams.has("done")) {
-  for (const name of ["done", "n"]) address.searchParams.delete(name);
+if (address.searchParams.has("notice")) {
+  // A change that leads back to its page leaves that where it was.
+  scrollTo(0, Number(address.searchParams.get("scroll")));
+  for (const name of ["notice", "unchanged", "signature", "scroll"]) address.searchParams.delete(name);
   history.replaceState(null, "", address);
 }
 if (document.querySelector("[data-live]")) setTimeout(update, UPDATE_MILLIS);

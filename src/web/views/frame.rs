@@ -2,8 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::super::actions;
-use super::super::format;
+use super::super::notice::Notice;
 use super::super::problem::Problem;
 use super::super::visit::Visit;
 
@@ -23,10 +22,6 @@ pub struct Page {
 }
 
 pub fn frame(visit: &Visit, page: &Page) -> Markup {
-    let jobs = format::jobs(visit.params.parse("n").ok().flatten().unwrap_or(0));
-    let notice = visit.params.get("done").and_then(actions::notice).map(|notice| notice.replace("{}", &jobs));
-    let changed_none =
-        visit.params.get("n") == Some("0") && notice.as_ref().is_some_and(|notice| notice.contains(&jobs));
     let store = visit.store().path();
     document(
         &page.title,
@@ -47,8 +42,8 @@ pub fn frame(visit: &Visit, page: &Page) -> Markup {
             }
             p #offline .notice.bad role="status" hidden {}
             main #main {
-                @if let Some(notice) = notice { p.notice.good[!changed_none] role="status" { (notice) @if changed_none { " None was in a state that this applies to." } } }
                 (page.body)
+                @if let Some(notice) = Notice::of(visit) { p #notice .notice.good[notice.has_changed] role="status" { (notice.text) } }
             }
         },
     )

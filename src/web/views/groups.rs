@@ -86,6 +86,7 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
                 tbody {
                     @for (queue, group) in groups {
                         @let this = Params::of("queue", queue).with("group", &group.name);
+                        @let fields = if visit.params.has("queue") { this.clone() } else { this.with("from", visit.params.get("from").unwrap_or("0")) };
                         tr {
                             th.name scope="row" { a href=(this.url("queue")) { bdi { (group.name) } } }
                             td.optional.name { (queue_link(queue)) }
@@ -94,7 +95,7 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
                             td.num.optional { (group.limits.get_min_interval().map_or("–".to_owned(), format::duration)) }
                             td.num.actions {
                                 @if visit.may_change() { a.button href={ (Params::of("queue", queue).with("edit", &group.name).url("groups")) "#limits" } { "Edit" } " " }
-                                @if group.paused_until().is_some() { (button(visit, "resume", &this, "Resume")) } @else { (button(visit, "pause", &this, "Pause")) }
+                                @if group.paused_until().is_some() { (button(visit, "resume", &fields, "Resume")) } @else { (button(visit, "pause", &fields, "Pause")) }
                             }
                         }
                     }

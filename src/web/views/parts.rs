@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use sledq::{Job, JobId, State};
 
 use super::super::format;
+use super::super::notice;
 use super::super::params::{Params, original_of};
 use super::super::problem::Result;
 use super::super::visit::Visit;
@@ -143,7 +144,7 @@ pub fn search_progress(next: &str, looked_at: u64, among: u64) -> Markup {
 pub fn paged<'a, T>(visit: &Visit, page: &str, all: &'a [T]) -> Result<(&'a [T], Markup)> {
     let from = visit.params.parse("from")?.unwrap_or(0).min(all.len().saturating_sub(1));
     let to = all.len().min(from + PAGE_ROWS);
-    let url = |from| visit.params.without(&["done", "n"]).with("from", from).url(page);
+    let url = |from| visit.params.without(&notice::FIELDS).with("from", from).url(page);
     let links = html! {
         @if all.len() > PAGE_ROWS {
             nav.pager aria-label="Pages" {

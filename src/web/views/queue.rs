@@ -5,6 +5,7 @@ use sledq::{Job, State, Stats};
 
 use super::super::actions::JobChange;
 use super::super::format;
+use super::super::notice;
 use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::selection::{CONDITIONS, Search, next_slice};
@@ -39,7 +40,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
         ),
         None => (
             slice.by_ref().take(wanted).collect::<sledq::Result<_>>()?,
-            next_slice(&slice, &params.without(&["done", "n", "rows"]))?,
+            next_slice(&slice, &params.without(&notice::FIELDS).without(&["rows"]))?,
         ),
     };
     let among = search.among(stats.counts);
@@ -131,8 +132,8 @@ fn search_form(visit: &Visit) -> Markup {
 fn toolbar(search: &Search, offers_all: bool) -> Markup {
     html! {
         div.toolbar {
-            // Enter presses a form's first button, unless that is disabled.
-            input type="submit" disabled hidden;
+            // Enter presses a form's first button. This one does nothing, since the form is in no dialog.
+            input type="submit" formmethod="dialog" hidden;
             label.check hidden[!offers_all] { input #matching type="checkbox" name="all" value="1"; "All that match, on every page" }
             span #picked .muted role="status" {}
             @for change in JobChange::ALL.into_iter().filter(|change| search.state.is_none_or(|state| change.applies_to(state))) {
