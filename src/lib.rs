@@ -101,7 +101,7 @@
 //!
 //! # What survives
 //!
-//! Every push and ack that returned survives `kill -9`. For power cuts, see [`Durability`]. For damaged
+//! Every call that returned survives `kill -9`, and by default every push survives a power cut too: see [`Durability`]. For damaged
 //! files, see [`Store::verify`], [`Store::backup`] and [`repair`].
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

@@ -98,7 +98,8 @@ fn a_panic_is_noticed_under_a_hook_that_the_program_sets_later() -> Outcome {
         let receiver = Arc::new(receiver);
         let shared = receiver.clone();
         assert!(thread::spawn(move || panic!("cannot work on {:?}", shared.recv())).join().is_err());
-        Ok(assert_eq!(receiver.recv()?, 3))
+        assert_eq!(receiver.recv()?, 3);
+        Ok(())
     });
     let dir = tempdir()?;
     assert!(program.start(dir.path()).wait().success());

@@ -149,7 +149,10 @@ fn a_step_in_a_loop_runs_once_each_time_round() -> Outcome {
             if (card, work.attempt()) == (4, 1) {
                 return Err(Failure::retry_after(NO_TIME, "busy"));
             }
-            receipts.push(work.step(name, || Ok::<_, Failure>(log.post(card)).map(|()| 10 * card))?);
+            receipts.push(work.step(name, || {
+                log.post(card);
+                Ok::<_, Failure>(10 * card)
+            })?);
         }
         Ok(work.set_result(&receipts)?)
     };

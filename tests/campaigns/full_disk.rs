@@ -296,15 +296,15 @@ fn a_disk_that_flows_have_filled_takes_jobs_again_once_they_are_acked() {
         let (queue, batch) = (store.queue::<String>("jobs").unwrap(), store.batch("all").unwrap());
         let fill_with_a_flow = || {
             let mut last = None;
-            (0..).find_map(|number| {
+            (0..).find(|&number| {
                 let options = sledq::JobOptions::new();
                 let options =
                     if is_batch { options.in_batch(&batch) } else { options.after(last.as_slice()) };
                 match queue.push_with(&payload(number, len), options) {
-                    Err(Error::DiskFull { .. }) => return Some(number),
+                    Err(Error::DiskFull { .. }) => return true,
                     pushed => last = Some(pushed.unwrap()),
                 }
-                None
+                false
             })
         };
         let first = fill_with_a_flow().unwrap();
