@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::errands::Errands;
+use super::errands::Errand;
 use super::interface::Backend;
 use crate::model::{GroupCommit, Result, catch_panic};
 
@@ -35,8 +35,8 @@ struct Round {
 
 impl SharedSync {
     /// Ends once every commit so far is synced.
-    pub async fn sync(self: &Arc<Self>, errands: &Errands) -> Result<()> {
-        let (round, mut index) = (self.join(errands), None);
+    pub async fn sync(self: &Arc<Self>, backend: &Arc<dyn Backend>) -> Result<()> {
+        let (round, mut index) = (self.join(backend), None);
         poll_fn(|context| {
             let mut wakers = round.wakers.lock();
             match (round.outcome.get(), index) {
@@ -52,12 +52,13 @@ impl SharedSync {
         .await
     }
 
-    fn join(self: &Arc<Self>, errands: &Errands) -> Arc<Round> {
+    fn join(self: &Arc<Self>, backend: &Arc<dyn Backend>) -> Arc<Round> {
         let mut state = self.state.lock();
         state.group_commit.arrive();
         if !std::mem::replace(&mut state.has_helper, true) {
-            let this = self.clone();
-            drop(errands.start(move |backend| this.help(backend)));
+            // A close does not wait for it, since it goes on for as long as tasks keep pushing.
+            let (this, backend) = (self.clone(), backend.clone());
+            drop(Errand::start(move || this.help(&*backend)));
         } else if state.group_commit.gathers_until(Instant::now()).is_none() {
             self.all_arrived.notify_one();
         }

@@ -117,7 +117,7 @@ impl Store {
             return self.put(self.errands(), load, wait, commit).await;
         }
         let pushed = self.put(self.0.errands(Durability::ProcessCrash), load, wait, commit).await?;
-        self.0.syncs.sync(self.errands()).await.map(|()| pushed)
+        self.0.syncs.sync(self.backend()).await.map(|()| pushed)
     }
 
     /// Makes a call that may have to wait for room.

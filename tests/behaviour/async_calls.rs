@@ -219,7 +219,10 @@ fn an_ack_that_was_polled_once_takes_effect_even_if_the_store_closes_next() -> O
 
 #[test]
 fn a_close_does_not_wait_for_busy_tasks_to_pause() -> Outcome {
-    let [_, store] = both_durabilities();
+    both_durabilities().into_iter().try_for_each(close_beside_busy_tasks)
+}
+
+fn close_beside_busy_tasks(store: Fixture) -> Outcome {
     let (queue, closer) = (store.numbers(), sledq::Store::clone(&store));
     let pushers = Vec::from_iter((0..64).map(|_| {
         let queue = queue.clone();
