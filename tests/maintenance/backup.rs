@@ -99,3 +99,32 @@ fn a_backup_is_no_more_readable_than_its_store_or_the_directory_given() {
         assert_eq!(Store::open(copy).unwrap().verify().unwrap().jobs, 1);
     }
 }
+
+#[test]
+fn a_backup_removes_what_a_killed_one_has_left_in_its_place() -> Result<(), Box<dyn std::error::Error>> {
+    use std::fs;
+
+    let names_in = |directory: &std::path::Path| {
+        let names =
+            fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(names))
+    };
+    let (store, dir) = (Store::temporary()?, tempfile::tempdir()?);
+    store.queue("q")?.push(&7_u32)?;
+    // As a kill leaves them beside a new path and in an empty directory. The last two are somebody else's.
+    let left = [
+        "new.partial-0badf00d/store",
+        "empty/empty.partial-0badf00d/store",
+        "new.partial-0badf00e/notes",
+        "new.partial-mine/store",
+    ];
+    left.iter().try_for_each(|path| fs::create_dir_all(dir.path().join(path)))?;
+
+    for name in ["new", "empty"] {
+        store.backup(dir.path().join(name))?;
+        assert_eq!(Store::open(dir.path().join(name))?.verify()?.jobs, 1);
+    }
+    assert_eq!(names_in(dir.path()), ["empty", "new", "new.partial-0badf00e", "new.partial-mine"]);
+    assert!(names_in(&dir.path().join("empty")).iter().all(|name| !name.contains("partial")));
+    Ok(())
+}
