@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use super::interface::Backend;
 use super::readiness::Readiness;
 use super::socket::client::Client;
 use super::socket::owner::Owner;
-use crate::model::{Durability, Error, HomeProcess, Result, Sharing, StoreConfig, check_is_no_url};
+use crate::model::{
+    Durability, Error, HomeProcess, PrivateDirectory, Result, Sharing, StoreConfig, check_is_no_url,
+};
 
 /// A store that this process has open. Dropping it closes the store, even if some thread still holds
 /// the backend.
@@ -27,7 +27,7 @@ pub(crate) struct OpenStore {
     owner: Option<Owner>,
     home: HomeProcess,
     /// Of a temporary store. It is removed after the close.
-    pub directory: Option<TempDir>,
+    pub directory: Option<PrivateDirectory>,
 }
 
 impl OpenStore {

@@ -30,9 +30,8 @@ pub(crate) fn stage(
     limits: crate::model::SizeLimits,
     show: super::snapshot::Show,
 ) -> Result<(u64, u64)> {
-    let directory = tempfile::tempdir()
-        .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
-    let engine = super::backup::open_still(directory.path(), limits)?;
+    let directory = crate::model::PrivateDirectory::temporary()?;
+    let engine = super::backup::open_still(&directory.store(), limits)?;
     let jobs = import(&engine, input)?;
     let snapshot = super::snapshot::Snapshot::of(&engine)?;
     let next_id = snapshot.next_id;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::handle::Store;
 use crate::backend::open::OpenStore;
-use crate::model::{DiskObserver, Durability, Error, FanIn, ManualClock, OpenMode, Result, StoreConfig};
+use crate::model::{
+    DiskObserver, Durability, FanIn, ManualClock, OpenMode, PrivateDirectory, Result, StoreConfig,
+};
 
 /// How to open a [`Store`]. None of it is stored.
 ///
@@ -78,7 +80,7 @@ impl Store {
     }
 
     /// Makes a store in a new directory under the system's temporary one, which is removed when the
-    /// last handle is dropped. It never waits for the disk.
+    /// last handle is dropped, or after a kill by the next program that makes one. It never waits for the disk.
     ///
     /// ```
     /// let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
@@ -253,13 +255,10 @@ impl StoreOptions {
 
     /// Makes a [temporary](Store::temporary) store with these options, such as a manual clock.
     pub fn open_temporary(&self) -> Result<Store> {
-        let directory = tempfile::Builder::new()
-            .prefix("sledq-")
-            .tempdir()
-            .map_err(|cause| Error::io("create a directory in", &std::env::temp_dir(), cause))?;
+        let directory = PrivateDirectory::temporary()?;
         let mut config = self.clone().create(true).0;
         config.storage.is_temporary = true;
-        let mut open = OpenStore::open(directory.path(), &config)?;
+        let mut open = OpenStore::open(&directory.store(), &config)?;
         open.directory = Some(directory);
         Ok(Store::new(open, &config))
     }

@@ -68,6 +68,26 @@ fn a_temporary_store_goes_with_its_last_handle() -> Outcome {
 }
 
 #[test]
+fn a_temporary_store_of_a_killed_process_goes_when_the_next_process_makes_one() -> Outcome {
+    let program = Program::new(|_| {
+        let store = Store::temporary()?;
+        report_and_hang(store.path().display())
+    });
+    let start = || {
+        let mut process = program.start("unused".as_ref());
+        let path = std::path::PathBuf::from(process.report());
+        (process, path)
+    };
+    let ((killed, left), (living, kept)) = (start(), start());
+    assert!(left.exists());
+    killed.kill();
+    let _next = start();
+    assert!(!left.exists() && kept.exists());
+    living.kill();
+    Ok(())
+}
+
+#[test]
 fn settings_and_limits_read_back_as_they_were_stored() -> Outcome {
     let mut store = Fixture::new();
     let (backoff, retention) = (Backoff::fixed(SECOND), Retention::newest(5).max_age(DAY).max_bytes(99));

@@ -111,20 +111,20 @@ fn a_backup_removes_what_a_killed_one_has_left_in_its_place() -> Result<(), Box<
     };
     let (store, dir) = (Store::temporary()?, tempfile::tempdir()?);
     store.queue("q")?.push(&7_u32)?;
-    // As a kill leaves them beside a new path and in an empty directory. The last two are somebody else's.
-    let left = [
-        "new.partial-0badf00d/store",
-        "empty/empty.partial-0badf00d/store",
-        "new.partial-0badf00e/notes",
-        "new.partial-mine/store",
-    ];
-    left.iter().try_for_each(|path| fs::create_dir_all(dir.path().join(path)))?;
+    // Two as a kill leaves them, beside a new path and in an empty directory, and one of a backup under way.
+    let mut locks = Vec::new();
+    for name in ["new.partial-killed", "empty/empty.partial-killed", "new.partial-busy"] {
+        fs::create_dir_all(dir.path().join(name).join("store"))?;
+        locks.push(fs::File::create(dir.path().join(name).join("in-use"))?);
+    }
+    locks[2].lock()?;
+    fs::create_dir_all(dir.path().join("new.partial-mine/store"))?;
 
     for name in ["new", "empty"] {
         store.backup(dir.path().join(name))?;
         assert_eq!(Store::open(dir.path().join(name))?.verify()?.jobs, 1);
     }
-    assert_eq!(names_in(dir.path()), ["empty", "new", "new.partial-0badf00e", "new.partial-mine"]);
+    assert_eq!(names_in(dir.path()), ["empty", "new", "new.partial-busy", "new.partial-mine"]);
     assert!(names_in(&dir.path().join("empty")).iter().all(|name| !name.contains("partial")));
     Ok(())
 }

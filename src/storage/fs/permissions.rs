@@ -81,15 +81,6 @@ fn is_link(file: &Metadata) -> bool {
     file.is_symlink() || file.is_file() && file.nlink() > 1
 }
 
-/// Makes a directory that only this user can enter.
-pub(super) fn create_private(path: &Path) -> io::Result<()> {
-    #[allow(unused_mut)]
-    let mut builder = std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.create(path)
-}
-
 #[cfg(not(unix))]
 pub(super) fn match_manifest(_: &Path, _: &Path, _: &Path) -> io::Result<()> {
     Ok(())

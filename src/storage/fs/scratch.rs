@@ -4,26 +4,21 @@
 use std::path::Path;
 use std::{fs, io};
 
-use tempfile::TempDir;
-
 use super::disk::{Disk, required_file_error};
-use super::permissions;
-use crate::model::{Error, Result};
+use crate::model::{Error, PrivateDirectory, Result};
 
-/// Only this user can enter it, and it is removed when it is dropped.
 pub(in crate::storage) struct Scratch {
     /// Has the root of the store that it stands in for, so that messages name that.
     pub disk: Disk,
     source: Disk,
-    _directory: TempDir,
+    _directory: PrivateDirectory,
 }
 
 impl Scratch {
     pub fn for_store(source: &Disk) -> Result<Self> {
-        let failed = |cause| Error::io("create a directory in", &std::env::temp_dir(), cause);
-        let directory = tempfile::tempdir().map_err(failed)?;
-        let private = directory.path().join("store");
-        permissions::create_private(&private).map_err(failed)?;
+        let directory = PrivateDirectory::temporary()?;
+        let private = directory.store();
+        fs::create_dir(&private).map_err(|cause| Error::io("create", &private, cause))?;
         let disk = Disk::new(source.root(), None)?.anchored_at(&private)?;
         Ok(Self { disk, source: source.clone(), _directory: directory })
     }
