@@ -90,10 +90,11 @@ impl Guard {
         let is_script = header(request, AUTHORIZATION)
             .and_then(|value| value.strip_prefix("Bearer "))
             .is_some_and(|token| self.is_token(token));
+        let is_browser = self.locate(request).has_secret && self.has_cookie(request);
         let is_read = matches!(request.method, Method::GET | Method::HEAD);
         if is_read && Params::of_query(&request.uri)?.get("token").is_some_and(|token| self.is_token(token)) {
             return Ok(Admitted::ByLink);
-        } else if !is_script && !(self.locate(request).has_secret && self.has_cookie(request)) {
+        } else if !is_script && !is_browser {
             let advice = "Open the whole address that the program printed, with its token. Each start makes a new one.";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, advice));
         }

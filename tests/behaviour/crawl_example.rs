@@ -128,6 +128,11 @@ fn a_site_that_never_answers_is_reported() -> Outcome {
 
 #[test]
 fn retry_after_pauses_the_whole_host_in_seconds_or_until_a_date() -> Outcome {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Link {
+        url: String,
+    }
+
     for retry_after in ["3600".to_owned(), httpdate::fmt_http_date(SystemTime::now() + HOUR)] {
         let site = Site::serve(move |path, _| match path {
             "/" => links_to(&["/busy", "/next", "/last"]),
@@ -142,10 +147,10 @@ fn retry_after_pauses_the_whole_host_in_seconds_or_until_a_date() -> Outcome {
 
         let clock = ManualClock::new(SystemTime::now() + HOUR / 2);
         let store = Store::options().clock(clock.clone()).open(state.path())?;
-        let links = store.queue::<(String, u32, u32)>("links")?;
+        let links = store.queue::<Link>("links")?;
         assert_eq!(links.try_pop()?, None);
         clock.advance(HOUR);
-        assert_eq!(links.try_pop()?.map(|(url, ..)| url), Some(site.url("/busy")));
+        assert_eq!(links.try_pop()?.map(|link| link.url), Some(site.url("/busy")));
     }
     Ok(())
 }
