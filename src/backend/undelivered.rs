@@ -1,9 +1,9 @@
 //! Taking jobs for a future that may be dropped at any await.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -13,7 +13,9 @@ use super::errands::{Errand, Errands};
 use super::interface::Backend;
 use super::waiting::waker_from;
 use super::watches::{Awaiter, Listener};
-use crate::model::{Deadline, Result, Settlement, TakeOutcome, TakeRequest, TakenJobs, Topic};
+use crate::model::{
+    Deadline, QueueId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic,
+};
 
 /// How long the take of a dropped future waits for another that asks for the same. So a loop around
 /// `select!` gets its jobs in order, even if each take is slower than its timeout.
@@ -28,11 +30,15 @@ pub(crate) struct Undelivered {
     pub jobs: TakenJobs,
     /// `None` if they are delivered in the poll that took them.
     errands: Option<Errands>,
+    flight: Option<Flight>,
 }
+
+/// Lives from the start of a take until its jobs are delivered or back in their queue.
+type Flight = Arc<()>;
 
 impl Undelivered {
     pub fn new(jobs: TakenJobs, errands: &Errands) -> Self {
-        Self { jobs, errands: Some(errands.clone()) }
+        Self { jobs, errands: Some(errands.clone()), flight: None }
     }
 
     #[inline]
@@ -42,7 +48,11 @@ impl Undelivered {
 
     /// Like dropping it, for a caller that waits until they are back.
     pub fn give_back(&mut self, context: &'static str) -> Option<Errand<()>> {
-        Some(self.errands.as_ref()?.start_reporting(context, release(&std::mem::take(&mut self.jobs))))
+        Some(
+            self.errands
+                .as_ref()?
+                .start_reporting(context, release(&std::mem::take(&mut self.jobs), self.flight.take())),
+        )
     }
 }
 
@@ -50,14 +60,17 @@ impl Drop for Undelivered {
     #[inline]
     fn drop(&mut self) {
         if let Some(errands) = self.errands.as_ref().filter(|_| !self.jobs.is_empty()) {
-            errands.leave("returning the jobs of a dropped future", release(&self.jobs));
+            errands.leave("returning the jobs of a dropped future", release(&self.jobs, self.flight.take()));
         }
     }
 }
 
-fn release(jobs: &TakenJobs) -> impl Fn(&dyn Backend) -> Result<()> + use<> {
+fn release(jobs: &TakenJobs, flight: Option<Flight>) -> impl Fn(&dyn Backend) -> Result<()> + use<> {
     let claims = Vec::from_iter(jobs.iter().map(|job| (job.token, Settlement::Release)));
-    move |backend| backend.settle(&claims).map(drop)
+    move |backend| {
+        let _ = &flight;
+        backend.settle(&claims).map(drop)
+    }
 }
 
 type Taken = Result<TakeOutcome<Undelivered>>;
@@ -115,6 +128,8 @@ fn give_back(content: &mut Option<Content>) {
 pub(crate) struct Takes {
     orphans: Arc<Mutex<Vec<Orphan>>>,
     has_had_any: AtomicBool,
+    /// Those that were for a message. It counts as in hand, so the store would end its channel although it is coming back.
+    receives: Mutex<Vec<(QueueId, Weak<()>)>>,
 }
 
 struct Orphan {
@@ -128,30 +143,54 @@ impl Takes {
     /// It does not wait for a job.
     #[inline]
     pub async fn take(&self, errands: &Errands, request: TakeRequest) -> Taken {
+        let may_come_back = self.has_abandoned_receive(request.queue);
+        match self.take_or_adopt(errands, request).await? {
+            TakeOutcome::Ended if may_come_back => Ok(TakeOutcome::Nothing),
+            outcome => Ok(outcome),
+        }
+    }
+
+    #[inline]
+    fn has_abandoned_receive(&self, queue: QueueId) -> bool {
+        self.has_had_any.load(Relaxed)
+            && self.receives.lock().iter().any(|(other, flight)| *other == queue && flight.strong_count() > 0)
+    }
+
+    #[inline]
+    async fn take_or_adopt(&self, errands: &Errands, request: TakeRequest) -> Taken {
         if let Some(errand) = self.adopt(request)
             && let Some(taken @ (Ok(TakeOutcome::Taken(_)) | Err(_))) =
-                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await
+                (Adoptable { takes: self, errands, request, errand: Some(errand), flight: None })
+                    .await
+                    .open()
+                    .await
         {
             return taken;
         }
         if request.max == 1
             && let Some(taken) = errands.try_now(|backend| backend.take(request))
         {
-            return Ok(taken?.map(|jobs| Undelivered { jobs, errands: None }));
+            return Ok(taken?.map(|jobs| Undelivered { jobs, errands: None, flight: None }));
         }
         let mut time = COLLECTION_TIME;
         loop {
-            let guard = errands.clone();
+            let (guard, flight) = (errands.clone(), Flight::default());
+            let watched = (request.mode == TakeMode::InHand).then(|| Arc::downgrade(&flight));
             let errand = errands.start(move |backend| {
                 let taken = backend.take(request);
                 Parcel::new(
-                    taken.map(|taken| taken.map(|jobs| Undelivered::new(jobs, &guard))),
+                    taken.map(|taken| {
+                        taken.map(|jobs| Undelivered { jobs, errands: Some(guard), flight: Some(flight) })
+                    }),
                     backend,
                     time,
                 )
             });
             if let Some(taken) =
-                (Adoptable { takes: self, errands, request, errand: Some(errand) }).await.open().await
+                (Adoptable { takes: self, errands, request, errand: Some(errand), flight: watched })
+                    .await
+                    .open()
+                    .await
             {
                 return taken;
             }
@@ -183,6 +222,8 @@ struct Adoptable<'a> {
     request: TakeRequest,
     /// `None` once it has given its answer.
     errand: Option<Errand<Parcel>>,
+    /// Of a receive that was never abandoned before.
+    flight: Option<Weak<()>>,
 }
 
 impl Future for Adoptable<'_> {
@@ -199,6 +240,11 @@ impl Future for Adoptable<'_> {
 impl Drop for Adoptable<'_> {
     fn drop(&mut self) {
         let Some(errand) = self.errand.take() else { return };
+        let mut receives = self.takes.receives.lock();
+        receives.retain(|(_, flight)| flight.strong_count() > 0);
+        receives.extend(self.flight.take().map(|flight| (self.request.queue, flight)));
+        drop(receives);
+        self.takes.has_had_any.store(true, Relaxed);
         let (watches, orphans) = (self.errands.backend().watches(), Arc::downgrade(&self.takes.orphans));
         let deadline = Deadline::after(ADOPTION_TIME, &watches.clock);
         let give_up = waker_from(move || {
@@ -211,7 +257,6 @@ impl Drop for Adoptable<'_> {
         let mut orphans = self.takes.orphans.lock();
         if let Ok(timer) = watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), give_up) {
             orphans.push(Orphan { request: self.request, errand, deadline, _timer: timer });
-            self.takes.has_had_any.store(true, Relaxed);
         }
     }
 }

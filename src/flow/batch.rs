@@ -165,7 +165,7 @@ impl Batch {
         self.change(BatchChange::Retry)
     }
 
-    /// How long it stays after it has finished, and longer while a dependent may still run. A week by default.
+    /// How long it stays after it has finished, and longer until its dependents have completed or are gone. A week by default.
     pub fn set_retention(&self, time: Duration) -> Result<()> {
         self.change(BatchChange::KeepFor(time)).map(drop)
     }

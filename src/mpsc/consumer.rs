@@ -22,6 +22,8 @@ pub(super) trait ThreadEnd: Send + Sync {
 #[derive(Default)]
 pub(super) struct ConsumerThread {
     panics: AtomicU64,
+    /// Whether a send of its own has met a disconnect since it last received.
+    pub has_failed_to_send: AtomicBool,
     listeners: Mutex<Vec<Weak<dyn ThreadEnd>>>,
 }
 
@@ -30,6 +32,22 @@ thread_local!(static CURRENT: OnceCell<Arc<ConsumerThread>> = const { OnceCell::
 static IS_HOOKED: AtomicBool = AtomicBool::new(false);
 /// How often the program has replaced our hook, without calling it from its own.
 static HOOKS_LOST: AtomicU64 = AtomicU64::new(0);
+static PANICS: AtomicU64 = AtomicU64::new(0);
+
+/// Like [`ConsumerThread::panics`] for all threads, since a task may run on any of them.
+pub(super) fn panics_anywhere() -> u64 {
+    if !IS_HOOKED.load(Relaxed) {
+        count_panics();
+    }
+    PANICS.load(SeqCst) + HOOKS_LOST.load(SeqCst)
+}
+
+/// For a send that has given its message back for good.
+#[cold]
+pub(super) fn note_failed_send() {
+    let _ = CURRENT
+        .try_with(|current| current.get().map(|thread| thread.has_failed_to_send.store(true, Relaxed)));
+}
 
 impl ConsumerThread {
     #[inline]
@@ -85,6 +103,7 @@ fn count_panics() {
     let (hooked, next) = (Hooked, std::panic::take_hook());
     std::panic::set_hook(Box::new(move |panic| {
         let _ = &hooked;
+        PANICS.fetch_add(1, SeqCst);
         let _ = CURRENT.try_with(|current| current.get().map(|thread| thread.panics.fetch_add(1, SeqCst)));
         next(panic);
     }));

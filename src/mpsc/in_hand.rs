@@ -6,15 +6,16 @@
 use std::collections::hash_map::Entry;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::consumer::{ConsumerId, ConsumerThread, ThreadEnd};
+use super::consumer::{ConsumerId, ConsumerThread, ThreadEnd, panics_anywhere};
 use crate::backend::interface::Backend;
 use crate::model::{Error, HomeProcess, LeaseToken, Settlement, log};
 
-/// Those of one receiver. Dropping it confirms them, unless that happens in a panic.
+/// Those of one receiver. Dropping it confirms those of threads, unless that happens in a panic.
 pub(crate) struct InHand(Arc<Shared>);
 
 // No code of a consumer runs while the messages are locked.
@@ -29,21 +30,29 @@ struct Shared {
     hands: Mutex<FxHashMap<ConsumerId, Hand>>,
 }
 
-#[derive(Default)]
 struct Hand {
     message: Option<LeaseToken>,
-    /// Its thread, with that thread's count of panics when it got the message. `None` for a task.
-    thread: Option<(Arc<ConsumerThread>, u64)>,
+    /// `None` for a task.
+    thread: Option<Arc<ConsumerThread>>,
+    /// The consumer's count of panics when it got the message.
+    panics: u64,
 }
 
 impl Hand {
-    /// Its message, unless the thread has panicked since it got that.
+    /// Its message, unless the consumer may have panicked since it got that.
     #[inline]
     fn confirmable(&mut self) -> Option<LeaseToken> {
-        if self.thread.as_ref().is_some_and(|(thread, before)| thread.panics() != *before) {
+        if self.thread.as_ref().map_or_else(panics_anywhere, |thread| thread.panics()) != self.panics {
             self.abandon();
         }
         self.message
+    }
+
+    /// The message of a consumer that stops without receiving again. A thread that stops after a failed send has not
+    /// passed its result on. A task may have been dropped at any await, so it is never known to be done.
+    fn last_confirmable(&mut self) -> Option<LeaseToken> {
+        let is_done = self.thread.as_ref().is_some_and(|thread| !thread.has_failed_to_send.load(Relaxed));
+        self.confirmable().filter(|_| is_done)
     }
 
     #[cold]
@@ -79,8 +88,8 @@ impl InHand {
         if matches!(hand, Entry::Vacant(_)) {
             thread.tell_of_end(Arc::<Shared>::downgrade(&self.0));
         }
-        let panics = thread.panics();
-        hand.insert_entry(Hand { message, thread: Some((thread, panics)) });
+        thread.has_failed_to_send.store(false, Relaxed);
+        hand.insert_entry(Hand { message, panics: thread.panics(), thread: Some(thread) });
     }
 
     /// Returns the task's last message.
@@ -88,7 +97,7 @@ impl InHand {
     pub fn give_to_task(&self, task: ConsumerId, message: Option<LeaseToken>) -> Option<LeaseToken> {
         let mut hands = self.0.hands.lock();
         if message.is_some() {
-            hands.insert(task, Hand { message, thread: None })
+            hands.insert(task, Hand { message, thread: None, panics: panics_anywhere() })
         } else {
             hands.remove(&task)
         }?
@@ -109,7 +118,7 @@ impl Shared {
 
     fn remove_thread(&self, thread: ConsumerId) {
         let mut hands = self.hands.lock();
-        self.confirm(hands.remove(&thread).and_then(|mut hand| hand.confirmable()));
+        self.confirm(hands.remove(&thread).and_then(|mut hand| hand.last_confirmable()));
     }
 }
 
@@ -142,6 +151,6 @@ impl Drop for InHand {
         if std::thread::panicking() {
             hands.values_mut().for_each(Hand::abandon);
         }
-        self.0.confirm(hands.drain().filter_map(|(_, mut hand)| hand.confirmable()));
+        self.0.confirm(hands.drain().filter_map(|(_, mut hand)| hand.last_confirmable()));
     }
 }

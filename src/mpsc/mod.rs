@@ -35,10 +35,11 @@
 //! # A message in hand
 //!
 //! A received message stays stored until its consumer is done with it. That is when the same thread or task calls
-//! that receiver again, when the thread ends, or when the receiver is dropped. Until then it counts as a running job,
-//! but not towards `len`, a bound or a disconnect.
+//! that receiver again. A thread is also done when it ends or the receiver is dropped, unless one of its sends has met a
+//! disconnect since it got the message. A task is not, because it may have been dropped in the middle of its work.
+//! Until then the message counts as a running job, but not towards `len`, a bound or a disconnect.
 //!
-//! If the process dies or closes the store first, or the thread panics, the message comes first when the channel is
+//! If the process dies or closes the store first, or the consumer panics, the message comes first when the channel is
 //! next opened. So a kill repeats at most one message for each consumer. Each return spends one of the message's ten
 //! attempts, and one that keeps killing its process ends up as a failed job. To see a consumer's panic, the first
 //! receive puts a hook in front of the program's panic hook.

@@ -195,7 +195,7 @@ impl<T> Receiver<T> {
     }
 
     /// A channel for crossbeam's `select!`, which has a message while this one has, or is disconnected. Follow
-    /// it with [`try_recv`](Self::try_recv) or [`try_claim`](Self::try_claim), as [`PersistentQueue::ready`] explains.
+    /// it with [`try_recv`](Self::try_recv) or [`try_claim`](Self::try_claim), as [`PersistentQueue::ready`](crate::PersistentQueue::ready) explains.
     pub fn ready(&self) -> crossbeam_channel::Receiver<()> {
         self.end.queue.ready_for(Condition::Message)
     }

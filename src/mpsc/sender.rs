@@ -5,6 +5,7 @@ use crossbeam_channel::SendTimeoutError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::consumer::note_failed_send;
 use super::end::{ChannelEnd, common_methods};
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{Error, JobOptions, Result, SendMode, SendOutcome, Wait};
@@ -64,9 +65,9 @@ impl<T> ChannelEnd<T> {
         match sent {
             Ok(SendOutcome::Stored(_)) => Ok(()),
             Ok(SendOutcome::NobodyWaiting) | Err(Error::Full { .. }) => Err(TrySendError::Full(message)),
-            Ok(SendOutcome::Disconnected) => Err(TrySendError::Disconnected(message)),
-            Err(error) => {
-                self.fail(error);
+            Ok(SendOutcome::Disconnected) | Err(_) => {
+                sent.err().into_iter().for_each(|error| self.fail(error));
+                note_failed_send();
                 Err(TrySendError::Disconnected(message))
             }
         }

@@ -92,9 +92,9 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 
     /// Pushes `value` at each slot of `schedule`, from now on and after any restart.
     ///
-    /// A program can call this each time it starts. If the schedule of that name is unchanged,
-    /// the slots that it missed are dealt with as it says. If anything differs, it is replaced
-    /// and catches up on nothing. Its jobs ignore the queue's bound.
+    /// A program can call this each time it starts. While the rule of that name stays the same,
+    /// the slots that it missed fire as it says, with the new payload and options. A changed
+    /// rule catches up on nothing. Its jobs ignore the queue's bound.
     ///
     /// ```
     /// use sledq::{ManualClock, Schedule, Store};

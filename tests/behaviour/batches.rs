@@ -130,6 +130,27 @@ fn the_final_step_reads_every_result_whatever_the_retention() -> Outcome {
 }
 
 #[test]
+fn a_failed_batch_outlasts_its_retention_while_its_final_step_can_be_brought_back() -> Outcome {
+    let store = Fixture::new();
+    let fail = |name| {
+        let batch = store.batch(name)?;
+        store.numbers().push_with(&1, member(&batch))?;
+        batch.seal()?;
+        let (merges, merge) = final_step(&store, &batch);
+        claim_now(&store.numbers()).fail("no").map(|()| (batch, merges, merge))
+    };
+    let ((kept, merges, merge), (given_up, _, purged)) = (fail("kept")?, fail("given up")?);
+    assert!(store.purge(purged)?);
+    store.clock.advance(30 * DAY);
+    wait_until(|| given_up.counts().is_err());
+
+    assert_eq!(kept.retry()?, 1);
+    claim_now(&store.numbers()).ack()?;
+    assert_eq!(claim_now(&merges).id(), merge);
+    Ok(())
+}
+
+#[test]
 fn a_program_that_is_killed_while_filling_goes_on_and_seals() -> Outcome {
     fn fill(store: &Store, members: u32) -> sledq::Result<Batch> {
         let (numbers, batch) = (store.queue::<u32>("numbers")?, store.batch("b")?);

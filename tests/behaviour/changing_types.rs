@@ -108,6 +108,9 @@ fn a_field_is_in_doubt_only_beside_a_missing_one_of_its_type() {
     assert_eq!(read(Point { x: 7 }), Ok(Size { width: 0 }));
     assert_eq!(after_deploy(Old { id: 1, old: 7_u32 }), Ok(Aliased { id: 1 }));
     assert_ambiguous(read::<Option<u32>>(Some(7_u32)), "old", "new");
+    assert_ambiguous(read::<Option<u32>>(7_u32), "old", "new");
+    assert_ambiguous(read::<u64>(Some(7_u32)), "old", "new");
+    assert_ambiguous(read::<f64>(7_u8), "old", "new");
     assert_ambiguous(read::<Vec<Point>>(vec![Point { x: 7 }]), "old", "new");
     assert_ambiguous(read::<Uuid>(Uuid::max()), "old", "new");
     assert_ambiguous(read::<Duration>(MINUTE), "old", "new");
@@ -121,7 +124,7 @@ fn no_field_is_read_by_its_position() {
         struct Aliased { #[serde(alias = "from")] payer: u32, cents: u32 }
     }
     assert!(after_deploy::<(u32, u32, u32)>(TRANSFER).unwrap_err().contains("invalid type"));
-    assert!(after_deploy::<Retyped>(TRANSFER).unwrap_err().contains("missing field `payer`"));
+    assert_ambiguous(after_deploy::<Retyped>(TRANSFER), "from", "payer");
     assert_eq!(after_deploy(TRANSFER), Ok(Aliased { payer: 7, cents: 500 }));
 }
 

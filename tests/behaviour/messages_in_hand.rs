@@ -168,3 +168,47 @@ fn a_loop_over_a_failed_store_panics_and_never_looks_drained() -> Outcome {
     assert!(panic.downcast_ref::<String>().unwrap().contains("the disk has failed"));
     Ok(())
 }
+
+#[test]
+fn a_stage_that_stops_because_the_next_is_gone_keeps_its_message() -> Outcome {
+    let mut store = Fixture::new();
+    let (input, (output, _)) = (filled(&store, &[1, 2, 3]), store.channel::<u32>("doubles")?);
+    // It goes on after the first failure, and so is done with that message.
+    let stage =
+        move || input.iter().take_while(|&number| output.send(2 * number).is_ok() || number == 1).count();
+    assert_eq!(thread::spawn(stage).join().unwrap(), 1);
+    store.reopen();
+    assert_eq!(drain(&store.numbers()), [2, 3]);
+    Ok(())
+}
+
+#[cfg(feature = "async")]
+#[test]
+fn a_task_that_is_dropped_or_panics_keeps_its_message() -> Outcome {
+    let mut store = Fixture::new();
+    let receiver = filled(&store, &[1, 2, 3, 4]);
+    let receive = || futures_executor::block_on(receiver.recv_async()).unwrap();
+    assert!(std::panic::catch_unwind(|| panic!("at work on {}", receive())).is_err());
+    // The next task on this thread has the same waker.
+    assert_eq!(receive(), 2);
+    drop(receiver);
+    store.reopen();
+    assert_eq!(drain(&store.numbers()), [1, 2, 3, 4]);
+    Ok(())
+}
+
+#[cfg(feature = "async")]
+#[test]
+fn a_channel_does_not_end_while_a_dropped_receive_still_has_its_last_message() -> Outcome {
+    // With this durability, a receive goes to a helper thread.
+    let [_, store] = both_durabilities();
+    for message in 0..100 {
+        let receiver = filled(&store, &[message]);
+        let received = match futures_util::FutureExt::now_or_never(receiver.recv_async()) {
+            Some(received) => received?,
+            None => futures_executor::block_on(receiver.claim_async()).map(|claim| (*claim, claim.ack()))?.0,
+        };
+        assert_eq!(received, message);
+    }
+    Ok(())
+}

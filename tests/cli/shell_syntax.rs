@@ -13,6 +13,12 @@ fn a_shells_syntax_is_refused_before_anything_runs() {
         &["rm", "-f", "{}", "|", "tee", "keep"],
         &["rm", "-f", "{}", "2>>", "keep"],
         &["rm", "-f", "{};", "touch", "keep"],
+        &["rm", "-f", "{.}.bak;", "touch", "keep"],
+        &["rm", "-f", "{}", "other;", "touch", "keep"],
+        &["rm", "-f", "{}", "&&touch", "keep"],
+        &["rm", "-f", "{}", ";touch", "keep"],
+        &["rm", "-f", "{}|tee", "keep"],
+        &["rm", "-f", "{}", "3>", "keep"],
         &["rm", "-f", "{}", "2>&1"],
         &["rm", "-f", "{}", ">{}.log"],
         &["rm", "-f", "{}", "| tee keep"],
@@ -34,7 +40,10 @@ fn such_a_word_can_be_passed_on_purpose() {
     let sandbox = Sandbox::new();
     sandbox.write("a", "");
     assert_eq!(sandbox.ok("run s --literal -- find {} -exec echo found {{}} ; ::: a"), "found a\n");
-    assert_eq!(sandbox.ok("run s --queue q -- echo <b> >=2 -d; {};{} ::: |"), "<b> >=2 -d; |;|\n");
+    assert_eq!(
+        sandbox.ok("run s --queue q -- echo <b> >=2 -d; a|b {};{} . ::: |"),
+        "<b> >=2 -d; a|b |;| .\n"
+    );
     std::os::unix::fs::symlink("/bin", sandbox.path("my tools")).unwrap();
     assert_eq!(sandbox.run_words("run s --queue r --", &["my tools/echo", ":::", "a"]).ok(), "a\n");
 }

@@ -213,7 +213,8 @@ pub(crate) fn remove_expired(engine: &Engine) -> Result<()> {
             return Ok(Step::Done(()));
         };
         let is_finished = flows.require_batch(id)?.outcome != Outcome::Pending && !step.state.is_importing;
-        if is_finished && Node::require(step.storage.reader(), id.into())?.pins == 0 {
+        // A dependent that was cancelled for it counts too, since a retry of the batch brings that back.
+        if is_finished && Node::require(step.storage.reader(), id.into())?.dependents == 0 {
             remove(step, id)?;
         } else {
             step.state.flows.expiries.pop_first();

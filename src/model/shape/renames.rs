@@ -1,6 +1,6 @@
 //! Noticing a field that may have been renamed.
 //!
-//! If a stored field goes unread and a field of the same type is missing, the second is either the first
+//! If a stored field goes unread and a field of a like type is missing, the second is either the first
 //! under a new name or its replacement. A guess would give it a wrong value in one of the two cases, so the
 //! read fails. serde tells a field's type only by asking for its value. So the whole value is read again for
 //! each missing field, which is then offered a probe that notes what it is asked for.
@@ -12,6 +12,8 @@ use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Graph, Kind, Names, Node};
+
+const MAX_NESTED_OPTIONS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Renames<'a> {
@@ -63,14 +65,14 @@ impl<'a> Renames<'a> {
             return Err(ValueError::new("its type asks for a value without a field"));
         };
         let unread = missing.stored.slots.iter().filter(|slot| !missing.known.contains(&&*slot.name));
-        let candidates = unread.map(|slot| (&*slot.name, &graph[slot.node])).collect();
+        let candidates = unread.map(|slot| (&*slot.name, within_options(graph, &graph[slot.node]))).collect();
         seed.deserialize(Probe { graph, candidates, twin: &mut self.twin, depth: Depth::default() })
     }
 
     pub fn check_probe(&self) -> Result<()> {
         let Some((Missing { name: new, .. }, old)) = self.current().zip(self.twin) else { return Ok(()) };
         Err(ValueError::new(format_args!(
-            "its field `{old}` goes unread and `{new}`, of the same type, is missing. If the field was renamed, \
+            "its field `{old}` goes unread and `{new}`, of a like type, is missing. If the field was renamed, \
              put `#[serde(alias = \"{old}\")]` on `{new}`. If it was replaced, keep `{old}` in the type, under \
              `#[serde(default, skip_serializing)]`"
         )))
@@ -79,6 +81,13 @@ impl<'a> Renames<'a> {
     fn current(&self) -> Option<Missing<'a>> {
         self.missing.get(self.probed.checked_sub(1)?).copied()
     }
+}
+
+/// A `T` and an `Option<T>` can be read as each other, so they are alike.
+fn within_options<'a>(graph: &'a Graph, node: &'a Node) -> &'a Node {
+    let content = |node: &&'a Node| (node.kind == Kind::Option).then(|| &graph[node.slots[0].node]);
+    // A type may hold itself in an option.
+    std::iter::successors(Some(node), content).take(MAX_NESTED_OPTIONS).last().unwrap_or(node)
 }
 
 struct Probe<'p, 'a> {
@@ -95,11 +104,14 @@ impl Probe<'_, '_> {
         Err(ValueError::new("the probe has ended"))
     }
 
-    /// Goes on to what a `kind` holds. A field that has only ever been `None` or empty has nothing to
+    /// Goes on to the elements. A field that has only ever been `None` or empty has nothing to
     /// lose, and its content, being unknown, fits no type.
-    fn enter(mut self, kind: Kind) -> Result<Self> {
-        self.candidates.retain(|(_, node)| node.kind == kind);
-        self.candidates.iter_mut().for_each(|(_, node)| *node = &self.graph[node.slots[0].node]);
+    fn enter_sequence(mut self) -> Result<Self> {
+        let graph = self.graph;
+        self.candidates.retain(|(_, node)| node.kind == Kind::Seq);
+        self.candidates
+            .iter_mut()
+            .for_each(|(_, node)| *node = within_options(graph, &graph[node.slots[0].node]));
         match self.depth.deeper() {
             Ok(depth) if !self.candidates.is_empty() => Ok(Self { depth, ..self }),
             _ => self.end(|_| true),
@@ -110,6 +122,21 @@ impl Probe<'_, '_> {
     fn end_with_names<T>(self, kind: Kind, names: Names) -> Result<T> {
         self.end(|node| node.kind == kind && node.slots.iter().any(|slot| names.contains(&&*slot.name)))
     }
+}
+
+macro_rules! integer {
+    () => {
+        Kind::I8
+            | Kind::I16
+            | Kind::I32
+            | Kind::I64
+            | Kind::I128
+            | Kind::U8
+            | Kind::U16
+            | Kind::U32
+            | Kind::U64
+            | Kind::U128
+    };
 }
 
 macro_rules! kinds {
@@ -125,18 +152,9 @@ impl<'de> Deserializer<'de> for Probe<'_, '_> {
 
     kinds! {
         deserialize_bool => Kind::Bool,
-        deserialize_i8 => Kind::I8,
-        deserialize_i16 => Kind::I16,
-        deserialize_i32 => Kind::I32,
-        deserialize_i64 => Kind::I64,
-        deserialize_i128 => Kind::I128,
-        deserialize_u8 => Kind::U8,
-        deserialize_u16 => Kind::U16,
-        deserialize_u32 => Kind::U32,
-        deserialize_u64 => Kind::U64,
-        deserialize_u128 => Kind::U128,
-        deserialize_f32 => Kind::F32,
-        deserialize_f64 => Kind::F64,
+        deserialize_i8, deserialize_i16, deserialize_i32, deserialize_i64, deserialize_i128,
+        deserialize_u8, deserialize_u16, deserialize_u32, deserialize_u64, deserialize_u128 => integer!(),
+        deserialize_f32, deserialize_f64 => integer!() | Kind::F32 | Kind::F64,
         deserialize_char => Kind::Char,
         deserialize_str, deserialize_string, deserialize_identifier => Kind::Str,
         deserialize_bytes, deserialize_byte_buf => Kind::Bytes | Kind::Uuid,
@@ -161,11 +179,11 @@ impl<'de> Deserializer<'de> for Probe<'_, '_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_some(self.enter(Kind::Option)?)
+        visitor.visit_some(Self { depth: self.depth.deeper()?, ..self })
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_seq(SeqDeserializer::new(std::iter::once(self.enter(Kind::Seq)?)))
+        visitor.visit_seq(SeqDeserializer::new(std::iter::once(self.enter_sequence()?)))
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {

@@ -191,7 +191,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION expired_batches(c caller) RETURNS SETOF batches LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT * FROM batches b WHERE expiry <= c.now AND NOT is_pinned(id) AND batch_outcome(b) <> 'pending' LIMIT 100;
+    SELECT * FROM batches b
+    WHERE expiry <= c.now AND NOT EXISTS (SELECT FROM edges WHERE prerequisite = b.id) AND batch_outcome(b) <> 'pending' LIMIT 100;
 END;
 
 -- Deals with a slice of the news, and returns whether that was all. Any session may go on where another stopped.

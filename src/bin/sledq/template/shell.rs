@@ -16,7 +16,7 @@ pub fn refuse_syntax(words: &[impl AsRef<OsStr>]) -> Result<(), String> {
             return Err(format!(
                 "no shell reads the command, so {word:?} would be the name of a program; give its words one by one, or {ADVICE}"
             ));
-        } else if word.split_whitespace().next().is_some_and(is_operator) || !is_last && ends_a_command(&word)
+        } else if word.split_whitespace().next().is_some_and(is_operator) || !is_last && joins_commands(&word)
         {
             return Err(format!(
                 "no shell reads the command, so {word:?} would be an argument; {ADVICE}, or add --literal if the program wants that word"
@@ -32,15 +32,22 @@ fn is_operator(word: &str) -> bool {
 
 /// Such as `>`, `2>&1` or `>{}.gz`, but not `<html>` or `>=2`.
 fn is_redirection(word: &str) -> bool {
-    let word = word.strip_prefix(['0', '1', '2', '&']).unwrap_or(word);
+    let word = word.strip_prefix(|c: char| c.is_ascii_digit() || c == '&').unwrap_or(word);
     let target = [">>", ">|", ">&", "<&", ">", "<"].iter().find_map(|arrow| word.strip_prefix(arrow));
     target.is_some_and(|file| file.chars().all(|c| c.is_alphanumeric() || "{}#./_-~".contains(c)))
 }
 
-/// As in `rm {}; touch keep`.
-fn ends_a_command(word: &str) -> bool {
-    let rest = [";", "&&", "||"].iter().find_map(|operator| word.strip_suffix(operator));
-    rest.is_some_and(|rest| rest.ends_with('}') && !rest.ends_with("}}") && !rest.contains(' '))
+/// A word that would end one command in a shell, as in `rm {}.bak; touch keep`, `rm {} &&touch keep` or `rm {}|tee keep`.
+/// One with a space or a literal brace is more likely a script, such as awk's.
+fn joins_commands(word: &str) -> bool {
+    const SEPARATORS: [char; 3] = [';', '&', '|'];
+    let is_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "./_-~".contains(c));
+    let Some((before, rest)) = word.find(SEPARATORS).map(|at| word.split_at(at)) else { return false };
+    let after = rest.trim_start_matches(SEPARATORS);
+    let is_input = before.contains('}') && !before.contains("}}") && !before.contains([' ', '?', '=']);
+    // An option may take a separator as its value, as in `cut -d;`.
+    let is_file = is_name(before) && !before.starts_with('-') && (after.is_empty() || before.is_empty());
+    is_name(after) && (is_input || is_file)
 }
 
 /// A program's name may have a space too, but then that part of its path exists.
