@@ -40,19 +40,20 @@ BEGIN
     RETURN (SELECT coalesce(sum(jobs), 0) FROM queue_counts WHERE queue = queue_id AND state IN ('ready', 'scheduled'));
 END $$;
 
--- A message in hand does not count, since it cannot come back while its process lives.
-CREATE FUNCTION is_finished(queue_id bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- A message that the asking session has in hand does not count, since it cannot come back while that lives. One of
+-- another session does: its process may be dead, which shows only after the session's timeout.
+CREATE FUNCTION is_finished(queue_id bigint, asker bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM jobs WHERE queue = queue_id AND state IN ('ready', 'scheduled', 'running', 'waiting')
-            AND (state = 'running' AND is_in_hand) IS NOT TRUE);
+            AND (state = 'running' AND is_in_hand AND holder = asker) IS NOT TRUE);
 END $$;
 
 CREATE FUNCTION is_closed(queue_id bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM signals s WHERE s.queue = queue_id AND s.kind IN ('closed', 'closing') AND (s.kind = 'closed' OR (
-            SELECT bool_and(is_finished(other.queue)) FROM signals other
+            SELECT bool_and(is_finished(other.queue, s.session)) FROM signals other
             WHERE (other.session, other.value, other.kind) = (s.session, s.value, 'closing'))));
 END $$;
 

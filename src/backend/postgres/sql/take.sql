@@ -231,7 +231,7 @@ BEGIN
     -- One statement, so that queues which feed each other are not seen finished one after the other.
     RETURN ARRAY(
         SELECT jsonb_build_object(
-            'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id),
+            'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id, c.session),
             'is_closed', is_closed(x.id), 'has_senders', has_signal(x.id, 'sender'),
             'has_receivers', has_signal(x.id, 'receiver'), 'bound', bound,
             'room', CASE WHEN bound IS NOT NULL THEN greatest(bound - backlog_of(x.id), 0) END,

@@ -7,6 +7,8 @@ ALTER TABLE jobs ADD COLUMN is_in_hand boolean;
 
 -- Its answer has another type now.
 DROP FUNCTION change_listed;
+-- It has another parameter now.
+DROP FUNCTION is_finished;
 
 -- Version 1 stored its defaults as if they were chosen. Clients read a queue's definition by the same rule.
 UPDATE queues SET settings = settings || '{"lease": null}' WHERE settings->'lease' = '{"secs": 300, "nanos": 0}';
