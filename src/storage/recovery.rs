@@ -77,7 +77,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
         Some(&end) => Journal::resume(disk.open(disk.journal_path(end.journal))?, manifest.salt, end)?,
         None => Journal::create(&disk, manifest.salt, JournalNo::FIRST)?,
     };
-    journal.tune(config.durability.into());
+    journal.tuning = config.durability.into();
     let journals = manifest.first_journal..journal.position().journal;
     // Format 3 only adds to format 2, so saying so is the whole upgrade.
     manifest.format = FORMAT_VERSION;

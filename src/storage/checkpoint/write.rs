@@ -18,7 +18,7 @@ use crate::storage::extent::FileNo;
 use crate::storage::files::StoreFiles;
 use crate::storage::index::keys::Checkpoint;
 use crate::storage::index::usage::Usage;
-use crate::storage::journal::writer::{Journal, JournalTuning};
+use crate::storage::journal::writer::Journal;
 use crate::storage::lock::guard::{Companion, StoreLock};
 use crate::storage::position::{JournalNo, Salt};
 use crate::storage::runs::pack::Packer;
@@ -41,7 +41,6 @@ pub(in crate::storage) struct Checkpointer {
     salt: Salt,
     fan_in: FanIn,
     slice_bytes: u64,
-    tuning: JournalTuning,
     /// A checkpoint that a shortage has interrupted. The next run takes it up again.
     interrupted: Option<Cut>,
     /// The oldest journal that is not deleted, and the one being written.
@@ -71,7 +70,6 @@ impl Checkpointer {
             salt: start.salt,
             fan_in: config.fan_in,
             slice_bytes: config.checkpoint_bytes,
-            tuning: config.durability.into(),
             interrupted: None,
             journals: start.journals,
             leaving: Vec::new(),
@@ -143,11 +141,11 @@ impl Checkpointer {
         let StoreFiles { disk, reserve, .. } = &*self.files;
         reserve.make_free(MARGIN_BYTES)?;
         let mut journal = Journal::create(disk, self.salt, self.journals.end.next())?;
-        journal.tune(self.tuning);
 
         // A journal that filled up is likely to be followed by another.
         let mut guard = lock.lock();
         let Storage { admission, journal: current, .. } = guard.sound()?;
+        journal.tuning = current.tuning;
         let capacity = admission.stall_bytes() + SLACK_BYTES;
         let is_busy = current.position().offset >= admission.checkpoint_bytes();
         let reserve_bytes = admission.reserve_target(2 * capacity);

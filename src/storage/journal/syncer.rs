@@ -91,8 +91,7 @@ impl Syncer {
     fn sync(&self, journals: &[Arc<JournalFile>]) -> Result<Position> {
         // Read first: a blob is written before the commit that names it.
         let written = journals.last().map_or(Position::NOTHING, |journal| journal.written());
-        let synced =
-            self.blobs.sync().and_then(|()| journals.iter().try_for_each(|journal| journal.file.sync()));
+        let synced = self.blobs.sync().and_then(|()| journals.iter().try_for_each(|journal| journal.sync()));
         self.disk.check_present().and(synced).map(|()| written)
     }
 

@@ -17,21 +17,25 @@ const MAX_MAPPED_FRAME_BYTES: usize = 8 << 10;
 /// Always left free, so that the end mark cannot fail for want of room.
 const END_MARK_BYTES: u64 = 16;
 
+/// A journal is tuned anew after each stretch of this length: for syncs, if it has had that many.
+const TUNING_BYTES: u64 = 64 << 10;
+const FREQUENT_SYNCS: u64 = 4;
+
 /// What a journal makes cheap.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::storage) enum JournalTuning {
     /// Small appends are a memory copy, where mapping the file is safe.
     Appends,
-    /// Room is written with zeros, not only allocated, so that a sync of an append need not wait
-    /// for the file system's own journal.
+    /// Appends are system calls, since a mapped page faults again after each sync. Room is written with zeros, and
+    /// not only allocated, so that a sync need not wait for the file system's own journal.
     Syncs,
 }
 
 impl From<Durability> for JournalTuning {
     fn from(durability: Durability) -> Self {
         match durability {
-            Durability::ProcessCrash | Durability::Accepted => Self::Appends,
-            Durability::PowerLoss => Self::Syncs,
+            Durability::ProcessCrash => Self::Appends,
+            Durability::Accepted | Durability::PowerLoss => Self::Syncs,
         }
     }
 }
@@ -39,11 +43,18 @@ impl From<Durability> for JournalTuning {
 /// The part of a journal that syncing threads share with its writer.
 pub(in crate::storage) struct JournalFile {
     pub number: JournalNo,
-    pub file: DiskFile,
+    file: DiskFile,
     written: AtomicU64,
+    /// Since it was last tuned.
+    syncs: AtomicU64,
 }
 
 impl JournalFile {
+    pub fn sync(&self) -> Result<()> {
+        self.syncs.fetch_add(1, Ordering::Relaxed);
+        self.file.sync()
+    }
+
     pub fn written(&self) -> Position {
         Position { journal: self.number, offset: self.written.load(Ordering::Acquire) }
     }
@@ -56,7 +67,7 @@ pub(in crate::storage) struct Journal {
     /// The file's length. All of it has disk blocks, and past `end` it is zero.
     capacity: u64,
     mapping: Option<Mapping>,
-    fill: Fill,
+    pub tuning: JournalTuning,
 }
 
 impl Journal {
@@ -75,21 +86,23 @@ impl Journal {
     pub fn resume(file: DiskFile, salt: Salt, end: Position) -> Result<Self> {
         file.truncate(end.offset)?;
         file.sync()?;
-        let shared = Arc::new(JournalFile { number: end.journal, file, written: AtomicU64::new(end.offset) });
-        Ok(Self { shared, salt, end: end.offset, capacity: end.offset, mapping: None, fill: Fill::Unwritten })
-    }
-
-    pub fn tune(&mut self, tuning: JournalTuning) {
-        match tuning {
-            JournalTuning::Appends => self.mapping = Mapping::new(self.shared.file.file(), MAPPED_BYTES),
-            JournalTuning::Syncs => self.fill = Fill::Written,
-        }
+        let shared =
+            Arc::new(JournalFile { number: end.journal, file, written: end.offset.into(), syncs: 0.into() });
+        let mapping = Mapping::new(shared.file.file(), MAPPED_BYTES);
+        Ok(Self {
+            shared,
+            salt,
+            end: end.offset,
+            capacity: end.offset,
+            mapping,
+            tuning: JournalTuning::Appends,
+        })
     }
 
     /// Makes room before the journal is in use, so that no commit has to under the store's mutex.
     pub fn grow_ahead(&mut self, capacity: u64) -> Result<()> {
         self.grow(capacity.max(self.capacity + 1))?;
-        if self.fill == Fill::Written { self.shared.file.sync() } else { Ok(()) }
+        if self.tuning == JournalTuning::Syncs { self.shared.file.sync() } else { Ok(()) }
     }
 
     pub fn shared(&self) -> Arc<JournalFile> {
@@ -112,7 +125,8 @@ impl Journal {
     }
 
     pub fn grow(&mut self, capacity: u64) -> Result<()> {
-        self.shared.file.allocate(self.capacity..capacity, self.fill)?;
+        let fill = if self.tuning == JournalTuning::Syncs { Fill::Written } else { Fill::Unwritten };
+        self.shared.file.allocate(self.capacity..capacity, fill)?;
         self.capacity = capacity;
         Ok(())
     }
@@ -121,9 +135,14 @@ impl Journal {
     pub fn append(&mut self, frame: &mut Frame) -> Result<()> {
         let bytes = frame.finish(self.salt, self.position());
         let end = self.end + bytes.len() as u64;
-        let mapping =
-            self.mapping.as_mut().filter(|_| end <= self.capacity && bytes.len() <= MAX_MAPPED_FRAME_BYTES);
-        self.shared.file.write_through(mapping, self.end, bytes)?;
+        let is_mapped = self.tuning == JournalTuning::Appends
+            && end <= self.capacity
+            && bytes.len() <= MAX_MAPPED_FRAME_BYTES;
+        self.shared.file.write_through(self.mapping.as_mut().filter(|_| is_mapped), self.end, bytes)?;
+        if end / TUNING_BYTES != self.end / TUNING_BYTES {
+            let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
+            self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
+        }
         self.end = end;
         self.capacity = self.capacity.max(end);
         self.shared.written.store(end, Ordering::Release);
