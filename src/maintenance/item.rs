@@ -1,14 +1,12 @@
 //! A store as a stream of items that no longer depend on its files. Export, backup and repair
 //! produce it, and a [`Restorer`](super::restore::Restorer) takes it in.
 
-use std::sync::Arc;
-
 use crate::engine::policy::keys::parse_head;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::parse_record;
 use crate::model::{
-    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo, State, StoredJson,
-    Totals,
+    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo, SharedBytes, State,
+    StoredJson, Totals,
 };
 use crate::storage::Key;
 
@@ -28,14 +26,14 @@ pub(crate) enum Item {
     Group(GroupRule),
     Schedule {
         info: ScheduleInfo,
-        payload: Arc<[u8]>,
+        payload: SharedBytes,
     },
     /// The body is the payload, then the result.
     Job {
         id: JobId,
         state: State,
         record: Record,
-        body: Arc<[u8]>,
+        body: SharedBytes,
     },
     Key {
         key: Box<str>,
@@ -60,7 +58,7 @@ impl Item {
 }
 
 /// `None` if the entry makes no sense, or is an index that a restore builds again.
-pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: Arc<[u8]>) -> Option<Item> {
+pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: SharedBytes) -> Option<Item> {
     Some(match kind {
         TreeKind::Shapes => Item::Shape {
             number: ShapeNo(key.rank.try_into().ok()?),

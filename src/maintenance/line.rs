@@ -151,7 +151,7 @@ impl Line {
                 if let Some(result) = result {
                     let result = result.to_bytes(codec_of(&queue)?)?;
                     record.details.result_bytes = Some(result.len() as u32);
-                    body = [body, result].concat().into();
+                    body = [&body[..], &result].concat().into();
                 }
                 (queue, Item::Job { id, state, record, body })
             }

@@ -15,8 +15,8 @@ use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::{OWNERS, TreeKind, blob_bytes};
 use crate::model::{
-    Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, State,
-    Totals, UniqueKey, check_name,
+    Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, SharedBytes,
+    State, Totals, UniqueKey, check_name,
 };
 use crate::storage::Room;
 
@@ -199,7 +199,7 @@ impl<'a> Restorer<'a> {
         id: JobId,
         state: State,
         record: Record,
-        body: &Arc<[u8]>,
+        body: &SharedBytes,
     ) -> Result<()> {
         record.check()?;
         Error::check_size("record", body.len(), i32::MAX as usize, "no store can hold it")?;

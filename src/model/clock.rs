@@ -1,6 +1,6 @@
 //! Where a store gets the time.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
@@ -111,9 +111,10 @@ impl Clock {
         manual.map_or_else(|| Self::System { started: Instant::now() }, Self::Manual)
     }
 
+    #[inline]
     pub fn wall(&self) -> Timestamp {
         match self {
-            Self::System { .. } => SystemTime::now().into(),
+            Self::System { .. } => Timestamp::now(),
             #[cfg(feature = "postgres")]
             Self::Server { lead, .. } => Timestamp(
                 Timestamp::from(SystemTime::now())
@@ -168,17 +169,25 @@ impl Deadline {
 /// The time of one commit. Each clock is read once, and only if it is needed.
 pub(crate) struct Now<'a> {
     clock: &'a Clock,
-    wall: OnceCell<Timestamp>,
+    wall: Cell<Option<Timestamp>>,
     tick: OnceCell<Tick>,
 }
 
 impl<'a> Now<'a> {
     pub fn new(clock: &'a Clock) -> Self {
-        Self { clock, wall: OnceCell::new(), tick: OnceCell::new() }
+        Self { clock, wall: Cell::new(None), tick: OnceCell::new() }
     }
 
+    #[inline]
     pub fn wall(&self) -> Timestamp {
-        *self.wall.get_or_init(|| self.clock.wall())
+        self.wall.get().unwrap_or_else(|| self.read_wall())
+    }
+
+    #[inline(never)]
+    fn read_wall(&self) -> Timestamp {
+        let wall = self.clock.wall();
+        self.wall.set(Some(wall));
+        wall
     }
 
     pub fn tick(&self) -> Tick {

@@ -90,9 +90,6 @@ pub(crate) struct Details {
     pub key_until_start: bool,
     #[serde(skip_serializing_if = "FlowMarks::is_none")]
     pub flow: FlowMarks,
-    /// When its last attempt began. While it runs, the record's `updated` says that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub started: Option<Timestamp>,
     /// Set while a session is running it.
     #[serde(skip)]
     pub holder: Option<Holder>,
@@ -111,7 +108,6 @@ static NO_DETAILS: Details = Details {
     result_shape: ShapeNo::PLAIN,
     key_until_start: false,
     flow: FlowMarks::NONE,
-    started: None,
     holder: None,
 };
 

@@ -15,6 +15,8 @@ pub enum DiskStep {
     Sync,
     SyncDirectory,
     Rename,
+    /// The path is the new name.
+    Link,
     Remove,
 }
 
@@ -22,7 +24,7 @@ impl DiskStep {
     pub(crate) fn action(self) -> &'static str {
         match self {
             Self::Read => "read",
-            Self::Create => "create",
+            Self::Create | Self::Link => "create",
             Self::Allocate => "extend",
             Self::Write => "write",
             Self::Truncate => "truncate",

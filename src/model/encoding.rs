@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::SharedBytes;
 use super::round_trip::{check_bincode, check_json, is_lossy_in_json, read_unchecked_json};
 use super::shape::buffer::Buffer;
 use super::shape::error::{Limit, ValueError};
@@ -43,7 +44,7 @@ pub enum Encoding {
 #[derive(Clone, Debug)]
 pub struct Encoded {
     /// As they are stored.
-    pub bytes: Arc<[u8]>,
+    pub bytes: SharedBytes,
     /// How to read them.
     pub encoding: Encoding,
 }

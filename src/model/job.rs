@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 
 use super::Encoding;
+use super::SharedBytes;
 use super::codec::Codec;
 use super::cursor::Cursor;
 use super::details::{JobError, Progress};
@@ -25,7 +26,7 @@ pub struct Job {
     pub(crate) worker: Option<Arc<str>>,
     pub(crate) record: Record,
     /// The payload, then the result.
-    pub(crate) body: Arc<[u8]>,
+    pub(crate) body: SharedBytes,
     /// Why the body is empty, if it could not be read.
     pub(crate) damage: Option<Error>,
 }
@@ -86,7 +87,7 @@ impl Job {
         if self.state() == State::Running {
             Some(self.updated())
         } else {
-            self.record.details.started.map(Into::into)
+            self.record.started.map(Into::into)
         }
     }
 

@@ -1,12 +1,11 @@
 //! Stored bytes inside JSON: in an export, and in the command's output.
 
-use std::sync::Arc;
-
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::SharedBytes;
 use super::codec::Codec;
 use super::error::{Error, Result};
 
@@ -43,7 +42,7 @@ impl Payload {
     }
 
     /// What a queue with `codec` stores.
-    pub fn to_bytes(&self, codec: Codec) -> Result<Arc<[u8]>> {
+    pub fn to_bytes(&self, codec: Codec) -> Result<SharedBytes> {
         match self {
             Self::Json(json) if codec == Codec::Json => Ok(json.get().as_bytes().into()),
             Self::Json(_) => Err(Error::invalid(format!(
@@ -52,7 +51,7 @@ impl Payload {
             Self::Text(text) => Ok(codec.encode_text(text, usize::MAX)?.bytes),
             Self::Base64(text) => BASE64_STANDARD
                 .decode(text)
-                .map(Arc::from)
+                .map(SharedBytes::from)
                 .map_err(|error| Error::invalid(format!("a payload is not base64: {error}"))),
         }
     }

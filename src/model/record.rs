@@ -32,6 +32,9 @@ pub(crate) struct Record {
     pub shape: ShapeNo,
     #[serde(flatten)]
     pub details: LazyDetails,
+    /// When its last attempt began. While it runs, `updated` says that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
 }
 
 impl Record {
@@ -50,7 +53,7 @@ impl Record {
             (details.time_limit, details.group) = (*time_limit, group.clone());
         }
         let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
-        Self { score, created: now, updated: now, due, attempts: 0, shape, details }
+        Self { score, created: now, updated: now, due, attempts: 0, shape, details, started: None }
     }
 
     pub fn add_error(&mut self, at: Timestamp, message: &str) {

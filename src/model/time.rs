@@ -11,6 +11,25 @@ pub(crate) struct Timestamp(#[serde(with = "crate::model::stored_json")] pub i64
 impl Timestamp {
     pub const MAX: Self = Self(i64::MAX);
 
+    /// On the system's clock. By way of [`SystemTime`] it would take three times as many instructions.
+    #[cfg(unix)]
+    #[inline]
+    #[allow(unsafe_code, clippy::useless_conversion, reason = "the fields are narrower on some systems")]
+    pub fn now() -> Self {
+        let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
+        // SAFETY: the pointer is valid for the write, and zeros are a valid time.
+        let time = unsafe {
+            libc::clock_gettime(libc::CLOCK_REALTIME, time.as_mut_ptr());
+            time.assume_init()
+        };
+        Self(i64::from(time.tv_sec).saturating_mul(1_000_000_000).saturating_add(time.tv_nsec.into()))
+    }
+
+    #[cfg(not(unix))]
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add_unsigned(nanos(duration)))
     }

@@ -3,10 +3,8 @@
 //! Most bodies are their own bytes. Bytes that are too many for a run are a *blob*: they are written
 //! once, to a data file, and the body is then a list of parts that says where.
 
-use std::sync::Arc;
-
 use super::extent::Extent;
-use crate::model::{Reader, Writer};
+use crate::model::{Reader, SharedBytes, Writer};
 
 /// Longer payloads and results are blobs.
 pub(crate) const MAX_INLINE_BYTES: usize = 32 << 10;
@@ -18,14 +16,14 @@ const BLOB_TAG: u8 = 1;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Body {
-    bytes: Arc<[u8]>,
+    bytes: SharedBytes,
     has_parts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct BodyRef<'a> {
-    bytes: &'a [u8],
-    has_parts: bool,
+    pub bytes: &'a [u8],
+    pub has_parts: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +34,7 @@ pub(super) enum Part<'a> {
 
 impl Body {
     #[inline]
-    pub(super) fn inline(bytes: Arc<[u8]>) -> Self {
+    pub(super) fn inline(bytes: SharedBytes) -> Self {
         Self { bytes, has_parts: false }
     }
 
@@ -57,9 +55,31 @@ impl Body {
         Self { bytes: out.into(), has_parts: true }
     }
 
+    /// `bytes` are those of a [`BodyRef`] with that flag.
+    #[inline]
+    pub(super) fn shared(bytes: SharedBytes, has_parts: bool) -> Self {
+        Self { bytes, has_parts }
+    }
+
+    /// For a body that is to stay in memory, where only its own bytes are counted.
+    #[inline]
+    pub(super) fn into_own_buffer(self) -> Self {
+        Self { bytes: self.bytes.into_own_buffer(), ..self }
+    }
+
+    #[inline]
+    pub(super) fn inline_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub(super) fn blob_bytes(&self) -> u64 {
+        if self.has_parts { self.as_ref().blob_bytes() } else { 0 }
+    }
+
     /// Its bytes, if reading them needs no file.
     #[inline]
-    pub fn as_inline(&self) -> Option<&Arc<[u8]>> {
+    pub fn as_inline(&self) -> Option<&SharedBytes> {
         (!self.has_parts).then_some(&self.bytes)
     }
 
@@ -69,14 +89,17 @@ impl Body {
     }
 
     /// This body with `tail` behind it. No blob is read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn join(self, tail: BodyRef) -> Self {
-        if tail.bytes.is_empty() {
-            self
-        } else if self.has_parts || tail.has_parts {
+        if tail.bytes.is_empty() { self } else { self.append(tail) }
+    }
+
+    #[inline(never)]
+    fn append(self, tail: BodyRef) -> Self {
+        if self.has_parts || tail.has_parts {
             Self::from_parts(self.as_ref().parts().chain(tail.parts()))
         } else {
-            Self::inline([&self.bytes, tail.bytes].concat().into())
+            Self::inline([&self.bytes[..], tail.bytes].concat().into())
         }
     }
 }
@@ -101,7 +124,12 @@ impl<'a> BodyRef<'a> {
 
     #[inline]
     pub fn blob_bytes(self) -> u64 {
-        if self.has_parts { self.blobs().map(|blob| u64::from(blob.len)).sum() } else { 0 }
+        if self.has_parts { self.sum_of_blobs() } else { 0 }
+    }
+
+    #[inline(never)]
+    fn sum_of_blobs(self) -> u64 {
+        self.blobs().map(|blob| u64::from(blob.len)).sum()
     }
 
     pub fn parts(self) -> impl Iterator<Item = Part<'a>> {

@@ -1,7 +1,5 @@
 //! The only way to change the trees.
 
-use std::sync::Arc;
-
 use super::body::{Body, BodyRef, MAX_INLINE_BYTES, Part};
 use super::data::run_cache::OnMiss;
 use super::entry::{Head, Key, MAX_HEAD_BYTES, Space, TreeId, Value};
@@ -10,10 +8,10 @@ use super::journal::op::Op;
 use super::runs::trees::Trees;
 use super::space::admission::{Purpose, SLACK_BYTES};
 use super::state::Storage;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, SharedBytes};
 
 /// Bulk work ends its commit at this size.
-const SLICE_BYTES: usize = 64 << 10;
+const SLICE_BYTES: usize = 24 << 10;
 
 /// What a commit expects to need.
 #[derive(Clone, Copy)]
@@ -148,10 +146,10 @@ impl<'a> Commit<'a> {
 
     /// Fails with [`Error::NeedsDisk`] until each of the payloads that is large is written as a
     /// blob. One that is stored without this goes through the journal.
-    pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p Arc<[u8]>>) -> Result<()> {
+    pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p SharedBytes>) -> Result<()> {
         let Storage { unwritten_blobs, admission, journal, .. } = self.storage;
         let is_unwritten =
-            |bytes: &&Arc<[u8]>| bytes.len() > MAX_INLINE_BYTES && self.fetched.blob_of(bytes).is_none();
+            |bytes: &&SharedBytes| bytes.len() > MAX_INLINE_BYTES && self.fetched.blob_of(bytes).is_none();
         unwritten_blobs.extend(payloads.filter(is_unwritten).cloned());
         if unwritten_blobs.is_empty() {
             Ok(())
@@ -161,7 +159,12 @@ impl<'a> Commit<'a> {
     }
 
     #[inline]
-    fn blob_body(&mut self, bytes: &Arc<[u8]>) -> Option<Body> {
+    fn blob_body(&mut self, bytes: &SharedBytes) -> Option<Body> {
+        if bytes.len() > MAX_INLINE_BYTES { self.written_blob(bytes) } else { None }
+    }
+
+    #[inline(never)]
+    fn written_blob(&mut self, bytes: &SharedBytes) -> Option<Body> {
         let blob = self.fetched.blob_of(bytes)?;
         let pins = &mut self.storage.journal_pins;
         if pins.last().is_none_or(|last| last.number() != blob.file.number()) {
@@ -202,7 +205,7 @@ impl<'a> Commit<'a> {
 
     /// Adds an entry whose key is not in the tree.
     #[inline]
-    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Arc<[u8]>) {
+    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: SharedBytes) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
         let body = self.blob_body(&body).unwrap_or_else(|| Body::inline(body));
         self.storage.frame.push(Op::Put { tree, key, head: &head, body: body.as_ref() });
@@ -219,7 +222,7 @@ impl<'a> Commit<'a> {
 
     /// Gives the entry a new place and head, and adds `tail` to its body.
     #[inline]
-    pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: Option<&Arc<[u8]>>) {
+    pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: Option<&SharedBytes>) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
         let blob = tail.and_then(|tail| self.blob_body(tail));
         let tail =
@@ -237,7 +240,6 @@ impl<'a> Commit<'a> {
         self.detached -= 1;
     }
 
-    #[inline]
     pub fn remove(&mut self, tree: TreeId, key: Key) -> Result<()> {
         self.detach(tree, key).map(|entry| self.discard(entry))
     }

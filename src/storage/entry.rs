@@ -22,6 +22,16 @@ impl TreeId {
     /// Set in `kind` when the tree's ranks are hashes, so that it is probed by rank, not by id.
     pub const HASHED: u8 = 0x80;
 
+    /// How many kinds there can be, not counting the flag above.
+    pub(super) const KINDS: usize = 32;
+
+    /// `None` unless `kind` is one that there can be.
+    #[inline]
+    pub(super) fn checked(space: Space, kind: u8) -> Option<Self> {
+        (usize::from(kind & !Self::HASHED) < Self::KINDS).then_some(Self { space, kind })
+    }
+
+    #[inline]
     pub(super) fn is_hashed(self) -> bool {
         self.kind & Self::HASHED != 0
     }
@@ -33,7 +43,7 @@ impl TreeId {
     }
 
     pub(super) fn read(input: &mut Reader) -> Option<Self> {
-        Some(Self { space: Space(input.u32()?), kind: input.u8()? })
+        Self::checked(Space(input.u32()?), input.u8()?)
     }
 }
 
@@ -107,12 +117,12 @@ impl Value {
 
     #[inline]
     pub(super) fn size(&self) -> Size {
-        self.with_key(Key::MIN).size()
+        Size::of(self.head.len() + self.body.inline_bytes(), self.body.blob_bytes())
     }
 }
 
 /// An entry where it lies: in a memtable or in a run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct EntryRef<'a> {
     pub key: Key,
     pub head: &'a [u8],
@@ -120,9 +130,6 @@ pub(super) struct EntryRef<'a> {
 }
 
 impl<'a> EntryRef<'a> {
-    /// The key, and the lengths of the head and the body.
-    const OVERHEAD_BYTES: usize = Key::BYTES + size_of::<u16>() + size_of::<u32>();
-
     /// Copies the entry out, so that it does not keep its whole run in memory.
     #[inline]
     pub fn to_value(self) -> Value {
@@ -131,8 +138,7 @@ impl<'a> EntryRef<'a> {
 
     #[inline]
     pub fn size(self) -> Size {
-        let inline = (Self::OVERHEAD_BYTES + self.head.len() + self.body.inline_bytes()) as u64;
-        Size { inline, blobs: self.body.blob_bytes() }
+        Size::of(self.head.len() + self.body.inline_bytes(), self.body.blob_bytes())
     }
 
     #[inline]
@@ -157,6 +163,15 @@ pub(super) struct Size {
 }
 
 impl Size {
+    /// The key, and the lengths of the head and the body.
+    const OVERHEAD_BYTES: usize = Key::BYTES + size_of::<u16>() + size_of::<u32>();
+
+    /// Of one entry, whose head and body take `inline_bytes`.
+    #[inline]
+    pub fn of(inline_bytes: usize, blobs: u64) -> Self {
+        Self { inline: (Self::OVERHEAD_BYTES + inline_bytes) as u64, blobs }
+    }
+
     #[inline]
     pub fn total(self) -> u64 {
         self.inline + self.blobs

@@ -12,7 +12,7 @@ use super::data::run_body::RunBody;
 use super::extent::Extent;
 use super::files::StoreFiles;
 use super::lock::guard::{Companion, StoreGuard};
-use crate::model::{Error, Result, Wait};
+use crate::model::{Error, Result, SharedBytes, Wait};
 
 /// A file of blobs ends at this many times a checkpoint's size.
 const BLOB_FILE_CHECKPOINTS: u64 = 8;
@@ -33,11 +33,11 @@ pub(super) struct WrittenBlob {
     pub extent: Extent,
     pub file: FilePin,
     /// Keeps its address from being used again.
-    _bytes: Arc<[u8]>,
+    _bytes: SharedBytes,
 }
 
 impl Fetched {
-    pub(super) fn blob_of(&self, bytes: &Arc<[u8]>) -> Option<&WrittenBlob> {
+    pub(super) fn blob_of(&self, bytes: &SharedBytes) -> Option<&WrittenBlob> {
         self.0.as_ref()?.blobs.get(&bytes.as_ptr().addr())
     }
 

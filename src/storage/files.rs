@@ -3,10 +3,10 @@ use std::sync::Arc;
 use super::data::appender::Appender;
 use super::data::files::DataFiles;
 use super::fs::disk::Disk;
-use super::journal::syncer::Syncer;
 use super::manifest::ManifestFile;
 use super::position::Position;
 use super::space::reserve::Reserve;
+use super::syncer::Syncer;
 use crate::model::Result;
 
 /// The parts of an open store that work outside its mutex, each with a lock of its own.

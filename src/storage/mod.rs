@@ -1,9 +1,8 @@
 //! Ordered trees with atomic commits. This layer knows files and sled, and nothing of jobs.
 //!
-//! A [`Commit`] changes memory and appends to the [`journal`]. A [`checkpoint`] packs what is in
-//! memory into runs in the [`data`] files, lists them in sled's [`index`], and deletes the journal.
-//! `docs/format.md` has the byte layouts and
-//! the invariants.
+//! A [`Commit`] changes memory and appends to the [`journal`]. A [`checkpoint`] turns what is in
+//! memory into runs in the [`data`] files, and lists them in sled's [`index`]. It keeps the journal as one of those
+//! files, or deletes it. `docs/format.md` has the byte layouts and the invariants.
 
 mod body;
 mod checkpoint;
@@ -32,6 +31,7 @@ mod sealed;
 mod snapshot;
 mod space;
 mod state;
+mod syncer;
 
 pub(crate) use self::body::{Body, MAX_INLINE_BYTES};
 pub(crate) use self::commit::{Commit, Detached, Room};

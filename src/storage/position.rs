@@ -19,6 +19,16 @@ impl JournalNo {
     }
 }
 
+/// What the checksums of one journal's frames start from, so that a frame of another never passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct FrameSeed(pub u32);
+
+impl FrameSeed {
+    pub fn of(salt: Salt, journal: JournalNo) -> Self {
+        Self((salt.0 ^ journal.0.wrapping_mul(0x9E37_79B9)) as u32)
+    }
+}
+
 /// A point between two commits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {

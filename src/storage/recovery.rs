@@ -27,7 +27,6 @@ use super::index::usage::Usage;
 use super::journal::frame::Frame;
 use super::journal::op::Op;
 use super::journal::replay::read_journals;
-use super::journal::syncer::Syncer;
 use super::journal::writer::Journal;
 use super::manifest::{FORMAT_VERSION, Manifest, ManifestFile, SECTOR_BYTES, Sealed};
 use super::position::{JournalNo, Position};
@@ -35,6 +34,7 @@ use super::runs::trees::{Counters, Trees};
 use super::space::admission::{Admission, Footprint, INDEX_HEADROOM_BYTES};
 use super::space::reserve::Reserve;
 use super::state::{Need, Storage};
+use super::syncer::Syncer;
 use crate::model::{Error, OpenMode, Result, StorageConfig};
 
 const PAGE_BYTES: u64 = 4 << 10;
@@ -116,6 +116,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
             on_miss: OnMiss::Read,
             unwritten_blobs: Vec::new(),
             journal_pins: replayed.blob_files.into_values().collect(),
+            first_id_of_journal: replayed.next_id,
             is_checkpoint_requested: false,
             known_need: Need::None,
             work_wanted: Arc::default(),
@@ -145,9 +146,9 @@ fn load_index(
         manifest.advance_to(opened.checkpoint.first_journal, opened.checkpoint.id_ceiling);
     }
     let Contents { mut runs, counters } = contents;
-    trees
-        .counters
-        .extend(counters.into_iter().map(|(space, values)| (space, Counters { values, dirty: false })));
+    counters
+        .into_iter()
+        .for_each(|(space, values)| trees.counters.insert(space.0, Counters { values, dirty: false }));
     if runs.len() > RUNS_PER_SLICE {
         // sled's recovery has read all of its log.
         os::release_freed_memory();

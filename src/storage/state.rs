@@ -13,7 +13,7 @@ use super::journal::writer::Journal;
 use super::position::Position;
 use super::runs::trees::Trees;
 use super::space::admission::Admission;
-use crate::model::Result;
+use crate::model::{Result, SharedBytes};
 
 /// Only a checkpoint can delete data files, so garbage brings one on: much of it at once, and a
 /// little, as the end of a drain leaves, after a while.
@@ -40,9 +40,11 @@ pub(crate) struct Storage {
     /// What a read does before its commit has changed anything.
     pub(super) on_miss: OnMiss,
     /// The payloads that the current step wants written as blobs.
-    pub(super) unwritten_blobs: Vec<Arc<[u8]>>,
+    pub(super) unwritten_blobs: Vec<SharedBytes>,
     /// The files of the blobs that this journal names. A recovery would need them.
     pub(super) journal_pins: Vec<FilePin>,
+    /// Ids from here on were handed out in this journal.
+    pub(super) first_id_of_journal: u64,
     pub(super) is_checkpoint_requested: bool,
     /// The need that the checkpoint thread knows of. Commits wake it only for a greater one.
     pub(super) known_need: Need,

@@ -117,7 +117,7 @@ impl PayloadRules {
         }
         // In valid JSON a line break can only be space between tokens.
         let one_line = json.get().bytes().map(|byte| if b"\r\n".contains(&byte) { b' ' } else { byte });
-        Ok(AnyPayload(Encoded { bytes: one_line.collect(), encoding: Encoding::Json }))
+        Ok(AnyPayload(Encoded { bytes: Vec::from_iter(one_line).into(), encoding: Encoding::Json }))
     }
 }
 

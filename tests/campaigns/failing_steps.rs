@@ -52,6 +52,13 @@ impl DiskObserver for Saboteur {
 
 #[test]
 fn a_failing_step_gives_a_typed_error_and_a_whole_store() {
+    sledq::on_warning(|warning| {
+        eprintln!("sledq: {warning}");
+        FAILED_REWRITES
+            .lock()
+            .unwrap()
+            .extend(warning.starts_with("rewriting runs").then(|| warning.to_owned()));
+    });
     // Each step fails twice, as an I/O error and as a full disk, until a life has no such step.
     campaign::run(
         "failing steps",
@@ -61,6 +68,12 @@ fn a_failing_step_gives_a_typed_error_and_a_whole_store() {
             fail_step(step, [ErrorKind::Other, ErrorKind::StorageFull][number as usize % 2])
         },
     );
+}
+
+static FAILED_REWRITES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+fn was_warned_of(path: &Path) -> bool {
+    FAILED_REWRITES.lock().unwrap().iter().any(|warning| warning.contains(path.to_str().unwrap()))
 }
 
 fn fail_step(step: u64, kind: ErrorKind) -> Tally {
@@ -77,10 +90,14 @@ fn fail_step(step: u64, kind: ErrorKind) -> Tally {
         (Some((step, _)), Err(Error::Io { .. } | Error::DiskFull { .. })) => {
             tally.add(format!("{step:?} reported"), 1)
         }
-        // A full disk is met with the reserve or a retry, and the lock file only holds a process id.
-        (Some((step, path)), Ok(())) if kind == ErrorKind::StorageFull || path.ends_with("sledq.lock") => {
+        // A full disk is met with the reserve or a retry, a failed link by packing, and the lock file only holds a process id.
+        (Some((step, path)), Ok(()))
+            if kind == ErrorKind::StorageFull || step == DiskStep::Link || path.ends_with("sledq.lock") =>
+        {
             tally.add(format!("{step:?} overcome"), 1)
         }
+        // No call waits for a merge, so its failure is a warning.
+        (Some((step, path)), Ok(())) if was_warned_of(&path) => tally.add(format!("{step:?} warned of"), 1),
         (Some(step), outcome) => panic!("failing {step:?} gave {outcome:?}"),
     }
     let store = Store::open(&path).unwrap();
@@ -118,7 +135,7 @@ fn work(store: &Store, life: u64, allowed: &mut [Digest; 2]) -> Result<()> {
         allowed[0] = allowed[1];
         match step {
             30 => store.sync()?,
-            60 => store.compact()?,
+            60 => store.compact().map(|()| workload.start_burst())?,
             _ => {}
         }
     }

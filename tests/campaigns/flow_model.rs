@@ -319,9 +319,15 @@ impl Episode {
     fn remove_in_bulk(&mut self, queue: usize) {
         let state = [State::Completed, State::Failed, State::Cancelled][self.rng.usize(..3)];
         let ids = self.model.stored(|job| job.queue == queue && job.state == state);
-        let ids = Vec::from_iter(ids.into_iter().filter(|&id| !self.model.is_needed(id)));
-        assert_eq!(self.queue(queue).purge(state, Duration::ZERO).unwrap(), ids.len() as u64);
-        ids.into_iter().for_each(|id| self.model.set(id, state).is_gone = true);
+        let needed = Vec::from_iter(ids.iter().copied().filter(|&id| self.model.is_needed(id)));
+        let purged = self.queue(queue).purge(state, Duration::ZERO).unwrap();
+        let (left, gone): (Vec<_>, Vec<_>) =
+            ids.iter().partition(|&&id| self.store.job(id).unwrap().is_some());
+        assert_eq!(purged, gone.len() as u64);
+        gone.iter().for_each(|&id| self.model.set(id, state).is_gone = true);
+        // A job that only another of them needed may go or stay, as the purge meets the two.
+        assert!(left.iter().all(|id| needed.contains(id)), "{left:?} stayed");
+        assert!(!gone.iter().any(|&id| self.model.is_needed(id)), "one of {gone:?} was needed");
     }
 
     /// `as_copy` goes on with an import of the store's export.

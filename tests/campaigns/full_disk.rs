@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use fastrand::Rng;
 use sledq::internal::{DiskObserver, DiskStep};
-use sledq::{Error, PersistentQueue, Store, StoreOptions};
+use sledq::{Durability, Error, PersistentQueue, Store, StoreOptions};
 
 use crate::campaign::{self, Case, Tally, size};
 
@@ -86,8 +86,8 @@ fn fill_reopen_drain_refill(
 
 /// Another program takes each byte as it is freed, the reserve's too. Returns whether that
 /// stopped the drain, which it may.
-fn drain_beside_a_greedy_program(path: &Path, mut filler: File) -> bool {
-    let queue = Store::open(path).unwrap().queue("jobs").unwrap();
+fn drain_beside_a_greedy_program(options: &StoreOptions, path: &Path, mut filler: File) -> bool {
+    let queue = options.open(path).unwrap().queue("jobs").unwrap();
     let (accepted, is_over) = (fill(&queue, 1000), AtomicBool::new(false));
     let mut taken: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -226,7 +226,11 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
         |tally| tally.get("cases") >= size(4, 40),
         |Case { number, mut rng }| {
             let (dir, kind) = (tempfile::tempdir().unwrap(), ["tmpfs", "ext4"][number as usize % 2]);
-            let mount = Mount::new(dir.path(), kind, [16, 32, 48, 64, 128][rng.usize(..size(2, 5))] << 20);
+            let mebibytes = [16, 32, 48, 64, 128][rng.usize(..size(2, 5))];
+            let mount = Mount::new(dir.path(), kind, mebibytes << 20);
+            // With a sync for each push, a larger disk would take minutes to fill.
+            let durability = if mebibytes == 16 { Durability::default() } else { Durability::ProcessCrash };
+            let options = Store::options().durability(durability);
             let filler = mount.0.join("another program's file");
             let open_filler = || File::options().create(true).append(true).open(&filler).unwrap();
             let fill_the_rest = |is_full| {
@@ -234,8 +238,8 @@ fn a_really_full_disk_gives_a_clear_error_and_the_store_drains_and_refills() {
             };
             fill_the_rest(false);
             let path = mount.0.join("store");
-            let mut tally = fill_reopen_drain_refill(&Store::options(), &path, &mut rng, fill_the_rest);
-            let was_stopped = drain_beside_a_greedy_program(&path, open_filler());
+            let mut tally = fill_reopen_drain_refill(&options, &path, &mut rng, fill_the_rest);
+            let was_stopped = drain_beside_a_greedy_program(&options, &path, open_filler());
             tally.add("drains that a greedy program stopped", was_stopped.into());
             tally.add(kind, 1);
             tally

@@ -17,7 +17,7 @@ use crate::workload::{Digest, Ledger, Workload};
 fn a_power_cut_leaves_a_prefix_with_all_that_was_promised() {
     campaign::run(
         "power cuts",
-        |tally| tally.get("images") >= size(100, 1000),
+        |tally| tally.get("images") >= size(100, 1000) && tally.get("journals kept") >= 5,
         |case| {
             let checkpoint_bytes = [8 << 10, 64 << 10][case.number as usize / 2 % 2];
             cut_power_during(
@@ -119,6 +119,7 @@ struct Rig {
     images: Vec<Image>,
     /// The process is as good as killed: nothing that it does reaches the disk.
     is_dead: bool,
+    journals_kept: u64,
 }
 
 struct Observer(Mutex<Rig>);
@@ -143,6 +144,7 @@ impl DiskObserver for Observer {
             });
         }
         rig.disk.observe(step, path);
+        rig.journals_kept += u64::from(step == DiskStep::Link);
         Ok(())
     }
 }
@@ -160,6 +162,7 @@ impl Observer {
             highest_id: None,
             images: Vec::new(),
             is_dead: false,
+            journals_kept: 0,
         };
         Arc::new(Self(Mutex::new(rig)))
     }
@@ -245,6 +248,7 @@ fn cut_power_during(Case { number, mut rng }: Case, load: &Load) -> Tally {
         observer.with(|rig| rig.is_dead = false);
     }
     observer.check_images(&mut tally);
+    tally.add("journals kept", observer.with(|rig| rig.journals_kept));
     tally
 }
 

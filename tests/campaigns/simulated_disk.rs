@@ -57,6 +57,7 @@ impl SimulatedDisk {
                 }
             }
             DiskStep::Rename => self.rename(path),
+            DiskStep::Link => self.link(path),
             _ => {}
         }
     }
@@ -74,6 +75,14 @@ impl SimulatedDisk {
         let to = from.with_extension("");
         let replaced = self.contents.insert(to.clone(), self.contents[from].clone());
         self.renamed = Some(Rename { from: from.to_owned(), to, replaced });
+    }
+
+    /// A store only links the journal that has just ended, which is its newest but one.
+    fn link(&mut self, name: &Path) {
+        let files = list(name.parent().unwrap()).into_iter().map(|(path, _)| path);
+        let ended =
+            files.filter(|path| is_named(path, |name| name.starts_with("journal-"))).nth_back(1).unwrap();
+        self.contents.insert(name.to_owned(), self.contents[&ended].clone());
     }
 
     /// What could be found under `root` if the power went now.

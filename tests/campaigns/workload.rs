@@ -15,6 +15,8 @@ use sledq::{
 
 /// Keys are drawn from this many, so that duplicates are common.
 const KEYS: u64 = 200;
+/// The steps of a burst, which fills journals with plain pushes so that checkpoints keep them as data files.
+const BURST_STEPS: u32 = 20;
 const TOKEN_DIGITS: usize = 16;
 
 pub type Digest = u64;
@@ -107,6 +109,7 @@ pub struct Workload {
     claims: Vec<Claim<String>>,
     failed: BTreeMap<u64, JobId>,
     next_token: u64,
+    burst_steps_left: u32,
     pub ledger: Ledger,
     pub highest_id: Option<JobId>,
     /// Whether the last step was a call that `Durability::Accepted` syncs.
@@ -167,6 +170,7 @@ impl Workload {
             claims: Vec::new(),
             failed,
             next_token,
+            burst_steps_left: 0,
             ledger,
             highest_id: None,
             has_brought: false,
@@ -175,7 +179,16 @@ impl Workload {
 
     /// Makes one commit. `announce` is first told the digest that the store will have after it.
     pub fn step(&mut self, announce: impl FnOnce(Digest)) -> Result<()> {
-        let choice = self.rng.u32(0..100);
+        if self.rng.u32(0..200) == 0 {
+            self.start_burst();
+        }
+        self.burst_steps_left = self.burst_steps_left.saturating_sub(1);
+        let choice = match self.burst_steps_left {
+            0 => self.rng.u32(0..100),
+            // A pop, which may take a job of this burst.
+            left if left % 8 == 0 => 80,
+            _ => return self.push_plain_batch(announce),
+        };
         let claim = (choice < 30 && !self.claims.is_empty())
             .then(|| self.claims.swap_remove(self.rng.usize(..self.claims.len())));
         self.has_brought = matches!(choice, 55..78 | 93..);
@@ -209,6 +222,21 @@ impl Workload {
                 self.output.clear().map(drop)
             }
         }
+    }
+
+    pub fn start_burst(&mut self) {
+        self.burst_steps_left = BURST_STEPS;
+    }
+
+    fn push_plain_batch(&mut self, announce: impl FnOnce(Digest)) -> Result<()> {
+        let tokens = Vec::from_iter((0..self.rng.u32(1..4)).map(|_| self.new_token()));
+        let max_len = (self.max_payload_bytes / 10).min(5000);
+        let texts =
+            Vec::from_iter(tokens.iter().map(|&token| payload(token, self.rng.usize(max_len / 2..=max_len))));
+        self.intend(tokens.into_iter().map(Fact::Output), announce);
+        self.has_brought = true;
+        self.highest_id = self.output.push_batch(&texts)?.pop();
+        Ok(())
     }
 
     /// Unlike dropping them, this can return an error. It changes no fact.

@@ -6,5 +6,6 @@ mod defaults;
 mod export;
 mod flows;
 mod format;
+mod kept_journals;
 mod repair;
 mod sample;

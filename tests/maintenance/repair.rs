@@ -1,11 +1,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sledq::{Error, Store};
+use sledq::{Durability, Error, JobOptions, Store};
 
 use crate::sample::{self, export};
 
-const DATA_FILE: &str = "data-000000000001";
+/// The data file that holds `text`.
+fn data_file(store: &Path, text: &str) -> PathBuf {
+    let mut paths = fs::read_dir(store).unwrap().map(|entry| entry.unwrap().path());
+    let is_data = |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with("data-");
+    paths
+        .find(|path| {
+            is_data(path) && memchr::memmem::find(&fs::read(path).unwrap(), text.as_bytes()).is_some()
+        })
+        .unwrap()
+}
 
 fn flip_at_text(path: &Path, text: &str) {
     let mut bytes = fs::read(path).unwrap();
@@ -14,10 +23,14 @@ fn flip_at_text(path: &Path, text: &str) {
     fs::write(path, bytes).unwrap();
 }
 
-/// A closed store with 30,000 jobs from several checkpoints.
+/// A closed store with 30,000 jobs from several checkpoints. Their scores differ, so they are packed into runs.
 fn backlog(path: &Path) {
-    let queue = Store::open(path).unwrap().queue::<String>("jobs").unwrap();
-    (0..30_000).for_each(|number| _ = queue.push(&format!("job {number:05} {}", "x".repeat(400))).unwrap());
+    let store = Store::options().durability(Durability::ProcessCrash).open(path).unwrap();
+    let queue = store.queue::<String>("jobs").unwrap();
+    for number in 0..30_000 {
+        let text = format!("job {number:05} {}", "x".repeat(400));
+        queue.push_with(&text, JobOptions::new().score(number)).unwrap();
+    }
 }
 
 #[test]
@@ -44,7 +57,7 @@ fn one_flipped_byte_in_a_data_file_costs_one_run() {
     let dir = tempfile::tempdir().unwrap();
     let (old, new) = (dir.path().join("old"), dir.path().join("new"));
     backlog(&old);
-    flip_at_text(&old.join(DATA_FILE), "job 00500");
+    flip_at_text(&data_file(&old, "job 00500"), "job 00500");
     let error = Store::open(&old).and_then(|store| store.verify()).unwrap_err();
     assert!(matches!(error, Error::Corrupt { .. }) && error.to_string().contains("repair"), "{error}");
 
@@ -136,7 +149,7 @@ fn journal(store: &Path) -> PathBuf {
 #[test]
 fn verify_finds_damage_that_came_while_the_store_was_open() {
     for (file, text) in [
-        (DATA_FILE, "job 00500"),
+        ("data", "job 00500"),
         ("journal", "in the journal"),
         ("sledq.manifest", "sledq"),
         ("index/db", "checkpoint"),
@@ -147,7 +160,12 @@ fn verify_finds_damage_that_came_while_the_store_was_open() {
         let store = Store::open(dir.path()).unwrap();
         store.queue("jobs").unwrap().push(&"in the journal".to_owned()).unwrap();
         assert_eq!(store.verify().unwrap().jobs, 30_001);
-        flip_at_text(&if file == "journal" { journal(dir.path()) } else { dir.path().join(file) }, text);
+        let path = match file {
+            "journal" => journal(dir.path()),
+            "data" => data_file(dir.path(), text),
+            _ => dir.path().join(file),
+        };
+        flip_at_text(&path, text);
         assert!(matches!(store.verify(), Err(Error::Corrupt { .. })), "{file}");
     }
 }

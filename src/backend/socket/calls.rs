@@ -16,8 +16,8 @@ use crate::model::{
     LeaseToken, LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource,
     PoolTake, Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings,
     QueueSignal, QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome,
-    SessionId, SettingChange, Shape, Standing, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate,
-    Topic, UniqueKey, Verified, Wait,
+    SessionId, SettingChange, Shape, SharedBytes, Standing, State, Stats, TakeOutcome, TakeRequest,
+    TakenJobs, ToMigrate, Topic, UniqueKey, Verified, Wait,
 };
 
 pub enum Opening {
@@ -67,7 +67,7 @@ pub enum Request {
 
 /// A [`ToMigrate`] that can travel.
 pub struct Unmigrated {
-    pub bytes: Arc<[u8]>,
+    pub bytes: SharedBytes,
     pub encoding: Encoding,
     pub is_old: bool,
     pub target: Codec,

@@ -1,14 +1,12 @@
 //! The history and the histograms: sampling the [activity](crate::engine::state::activity), storing it, and reading it back.
 
-use std::sync::Arc;
-
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT_SPAN, Samples};
 use crate::engine::state::layout::{STORE_HISTORY, TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
-use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, Timestamp};
+use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, SharedBytes, Timestamp};
 use crate::storage::{Head, Key, Room, TreeId, Trees};
 
 /// The histograms come after every minute.
@@ -95,7 +93,9 @@ fn store_samples(
     }
     step.commit(Room::to_grow(bytes), |changes| {
         replaced.iter().try_for_each(|&key| changes.commit.remove(tree, key))?;
-        entries.into_iter().for_each(|(key, head)| changes.commit.put(tree, key, head, Arc::default()));
+        entries
+            .into_iter()
+            .for_each(|(key, head)| changes.commit.put(tree, key, head, SharedBytes::default()));
         Ok(())
     })
 }

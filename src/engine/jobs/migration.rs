@@ -1,8 +1,6 @@
 //! The commits of a migration. Its start retires the queue's shapes, so a job's own shape says
 //! whether it is still to be rewritten, wherever the job moves and whenever the process dies.
 
-use std::sync::Arc;
-
 use super::by_id::find_in_queue;
 use super::prefetch;
 use super::queues::store_settings;
@@ -11,7 +9,7 @@ use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::engine::state::record_layout::{encode_record, record_at};
 use crate::model::{
     Encoded, Encoding, Error, JobId, QueueId, QueueOptions, QueueSettings, Record, Result, ScheduleInfo,
-    ShapeNo, ShapeRole,
+    ShapeNo, ShapeRole, SharedBytes,
 };
 use crate::storage::{Key, Room};
 
@@ -26,7 +24,7 @@ pub(crate) struct Replacement<Place = (TreeKind, Key)> {
     pub place: Place,
     pub old: Record,
     /// The payload, then the result.
-    pub body: Arc<[u8]>,
+    pub body: SharedBytes,
     pub encoding: Encoding,
     pub role: ShapeRole,
     pub result_encoding: Option<Encoding>,

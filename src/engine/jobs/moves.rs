@@ -1,8 +1,6 @@
 //! The two moves that all others are made of: a job [leaves](leave) its state, and
 //! [enters](enter) another.
 
-use std::sync::Arc;
-
 use super::tally;
 use crate::engine::policy::flows;
 use crate::engine::policy::owners;
@@ -12,7 +10,7 @@ use crate::engine::state::flow_layout::{Member, News, Outcome};
 use crate::engine::state::layout::{TreeKind, cursor_at};
 use crate::engine::state::record_layout::{decode_record, encode_record};
 use crate::engine::state::unread_job::UnreadJob;
-use crate::model::{BatchId, EventKind, JobId, Record, Result, State, Timestamp};
+use crate::model::{BatchId, EventKind, JobId, Record, Result, SharedBytes, State, Timestamp};
 use crate::storage::{Body, Detached, Key};
 
 /// A job between two states.
@@ -26,14 +24,14 @@ pub(crate) struct MovingJob {
 }
 
 enum Carried {
-    New(Arc<[u8]>),
+    New(SharedBytes),
     Stored(Detached),
 }
 
 impl MovingJob {
     /// A job that is in no tree.
     #[inline]
-    pub fn new(id: JobId, record: Record, body: Arc<[u8]>) -> Self {
+    pub fn new(id: JobId, record: Record, body: SharedBytes) -> Self {
         Self { id, record, from: None, body: Carried::New(body) }
     }
 
@@ -54,7 +52,7 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
     let (id, mut record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
     record.forget_holder();
     if kind == TreeKind::Running {
-        record.details.started = Some(record.updated);
+        record.started = Some(record.updated);
     }
     if kind == TreeKind::Running
         && let Some(lane) = edit.queue.leases.end(id)
@@ -78,7 +76,7 @@ pub(crate) fn enter(
     edit: &mut QueueEdit,
     job: MovingJob,
     kind: TreeKind,
-    result: Option<&Arc<[u8]>>,
+    result: Option<&SharedBytes>,
 ) -> Result<()> {
     let mut key = Key::ranked(kind.rank(&job.record), job.id.0);
     if kind == TreeKind::Ready && (job.record.details.group.is_some() || edit.queue.groups.is_some()) {
@@ -127,7 +125,7 @@ pub(super) fn finish(
     edit: &mut QueueEdit,
     mut job: MovingJob,
     kind: TreeKind,
-    result: Option<&Arc<[u8]>>,
+    result: Option<&SharedBytes>,
 ) -> Result<()> {
     let may_be_retried = matches!(kind, TreeKind::Failed | TreeKind::Cancelled);
     edit.keys().release(job.id, &mut job.record, may_be_retried)?;

@@ -1,7 +1,5 @@
 //! Pushes and acks, in any number and in one commit.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -19,7 +17,7 @@ use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, KeyHold, LINK_BYTES, NewJob, PushResults,
-    Pushed, QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, UniqueKey, Wait,
+    Pushed, QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, SharedBytes, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, Room};
 
@@ -159,7 +157,7 @@ pub(super) fn commit_step(
 #[inline]
 pub(super) fn add_job(
     edit: &mut QueueEdit,
-    payload: Arc<[u8]>,
+    payload: SharedBytes,
     shape: ShapeNo,
     options: &JobOptions,
     key: Option<&UniqueKey>,

@@ -1,6 +1,5 @@
 //! The ways a claim ends, and what its holder can do before that.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::moves::{self, MovingJob};
@@ -14,7 +13,7 @@ use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::decode_record;
 use crate::model::{
     Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement, ShapeNo,
-    State,
+    SharedBytes, State,
 };
 use crate::storage::{Key, Room};
 
@@ -126,7 +125,11 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
 
 /// Acks a running job.
 #[inline]
-pub(super) fn complete(edit: &mut QueueEdit, id: JobId, result: Option<(&Arc<[u8]>, ShapeNo)>) -> Result<()> {
+pub(super) fn complete(
+    edit: &mut QueueEdit,
+    id: JobId,
+    result: Option<(&SharedBytes, ShapeNo)>,
+) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     tally::run(edit, &job.record);
     moves::record_end(edit, EventKind::Completed, &job, None);
@@ -178,7 +181,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
         Settlement::Lost { crashed } => {
             job.record.details.crashed |= crashed;
             // When a killed attempt ended is not known, so its start would suggest a wrong duration.
-            job.record.details.started.take_if(|_| crashed);
+            job.record.started.take_if(|_| crashed);
             let error =
                 if crashed { "the process ended while the job was running" } else { "the lease ran out" };
             moves::record_end(edit, EventKind::LeaseLost, &job, Some(error));

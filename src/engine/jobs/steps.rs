@@ -1,14 +1,12 @@
 //! The stored results of a job's steps, and the list of its prerequisites.
 
-use std::sync::Arc;
-
 use super::moves;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::flow_layout::{Node, NodeId, encode_step, neighbours, parse_step, step_key};
 use crate::engine::state::layout::{DEPENDENTS, PREREQUISITES, STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
-use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result, Wait};
+use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result, SharedBytes, Wait};
 use crate::storage::{Commit, Head, Key, Room};
 
 const PAGE_STEPS: usize = 16;
@@ -88,12 +86,12 @@ pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Enco
     })
 }
 
-pub(crate) fn body(result: &Encoded) -> Result<Arc<[u8]>> {
-    encode_step(result).map(Arc::from)
+pub(crate) fn body(result: &Encoded) -> Result<SharedBytes> {
+    encode_step(result).map(SharedBytes::from)
 }
 
 /// The job's node says that it has steps, and it has none of that name.
-pub(crate) fn put(commit: &mut Commit, job: JobId, name: &str, body: Arc<[u8]>) {
+pub(crate) fn put(commit: &mut Commit, job: JobId, name: &str, body: SharedBytes) {
     commit.put(STEPS, step_key(job, name), Head::from_slice(name.as_bytes()), body);
 }
 

@@ -14,7 +14,7 @@ use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::record_layout::{parse_record, record_at};
+use crate::engine::state::record_layout::{self, parse_record, record_at};
 use crate::model::{
     Encoded, Error, EventKind, Holder, JobId, LeaseNo, LeaseToken, PayloadId, QueueId, Record, Result,
     SessionId, Settlement, State, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Tick,
@@ -84,8 +84,7 @@ pub(crate) fn peek(engine: &Engine, id: QueueId) -> Option<(PayloadId, Encoded)>
     // The take that follows meets any error again.
     let Locked { storage, state } = guard.live().ok()?;
     let (queue, tree) = (state.queues.get(id).ok()?, id.tree(TreeKind::Ready));
-    let key = storage.trees().first(tree).filter(|_| queue.groups.is_none())?;
-    let value = storage.reader().get(tree, key).ok()??;
+    let (key, value) = queue.groups.is_none().then(|| storage.reader().peek(tree))?.ok()??;
     let (bytes, shape) = (value.body.as_inline()?.clone(), parse_record(&value.head)?.shape);
     Some((PayloadId { job: JobId(key.id), shape }, Encoded { bytes, encoding: queue.encoding(shape) }))
 }
@@ -161,9 +160,7 @@ fn fill_batch(
             break;
         }
         match next_allowed(edit)? {
-            NextJob::Found(key) if !ready_record(edit, key)?.is_some_and(|record| record.details.crashed) => {
-                start_job(edit, key, request.mode, taken)?
-            }
+            NextJob::Found(key) if !has_crashed(edit, key)? => start_job(edit, key, request.mode, taken)?,
             NextJob::CommitFull if edit.commit.must_end() => return Ok(Step::Again),
             NextJob::CommitFull => {}
             _ => break,
@@ -187,6 +184,12 @@ pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<bool> {
 pub(super) fn suspicion(queue: &QueueState, record: &Record, attempt: u32) -> Option<Suspicion> {
     let is_last = || attempt >= queue.max_attempts(record);
     record.details.crashed.then(|| if is_last() { Suspicion::LastAttempt } else { Suspicion::Crashed })
+}
+
+#[inline]
+fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<bool> {
+    let tree = edit.tree(TreeKind::Ready);
+    Ok(edit.commit.reader().look_at_head(tree, key, record_layout::has_crashed)? == Some(true))
 }
 
 fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::leases::AttemptStart;
-use crate::model::{EventKind, JobEvent, JobId, Latency, Record, Sample, Timing, cut_error};
+use crate::model::{EventKind, JobEvent, JobId, Latency, Now, Record, Sample, Timing, cut_error};
 
 /// What an event says of an attempt.
 #[derive(Default)]
@@ -17,13 +17,13 @@ struct Attempt<'a> {
 /// For a move that neither begins nor ends an attempt.
 #[inline]
 pub(super) fn event(edit: &mut QueueEdit, kind: EventKind, id: JobId) {
-    post(edit, kind, id, &Attempt::default());
+    post(edit, kind, id, |_| Attempt::default());
 }
 
 #[inline]
 pub(super) fn claim(edit: &mut QueueEdit, id: JobId, start: Option<AttemptStart>) {
-    let attempt = start.map(|start| Attempt { number: start.number, duration: start.waited, error: None });
-    post(edit, EventKind::Claimed, id, &attempt.unwrap_or_default());
+    let attempt = |start: AttemptStart| Attempt { number: start.number, duration: start.waited, error: None };
+    post(edit, EventKind::Claimed, id, |_| start.map(attempt).unwrap_or_default());
 }
 
 /// `running` is the job's record, if it has just left that state.
@@ -35,8 +35,11 @@ pub(super) fn end(
     running: Option<&Record>,
     error: Option<&str>,
 ) {
-    let duration = running.map(|record| edit.now.wall().since(record.updated));
-    post(edit, kind, id, &Attempt { number: running.map_or(0, |record| record.attempts), duration, error });
+    post(edit, kind, id, |now| Attempt {
+        number: running.map_or(0, |record| record.attempts),
+        duration: running.map(|record| now.wall().since(record.updated)),
+        error,
+    });
 }
 
 /// Returns how long the ready job with this record has waited.
@@ -58,10 +61,23 @@ pub(super) fn run(edit: &mut QueueEdit, record: &Record) {
     latency.running.record(total);
 }
 
-#[inline]
-fn post(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: &Attempt) {
+/// What is said of the attempt is worked out only if somebody listens.
+#[inline(always)]
+fn post<'a>(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: impl FnOnce(&Now) -> Attempt<'a>) {
     edit.commit.count(edit.queue.id.space(), kind as u8, 1);
     activity(edit).0.count(kind);
+    if is_logged(kind) || edit.events.has_listeners() {
+        tell(edit, kind, id, attempt(edit.now));
+    }
+}
+
+#[inline]
+fn is_logged(kind: EventKind) -> bool {
+    cfg!(feature = "tracing") && matches!(kind, EventKind::Retried | EventKind::Failed | EventKind::LeaseLost)
+}
+
+#[inline(never)]
+fn tell(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: Attempt) {
     let event = || JobEvent {
         kind,
         queue: edit.queue.settings.name.clone(),
@@ -72,13 +88,13 @@ fn post(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: &Attempt) {
         error: attempt.error.map(|error| cut_error(error).into()),
     };
     #[cfg(feature = "tracing")]
-    if matches!(kind, EventKind::Retried | EventKind::Failed | EventKind::LeaseLost) {
+    if is_logged(kind) {
         edit.events.to_log.push(event());
     }
     edit.events.post(event);
 }
 
-#[inline]
+#[inline(always)]
 fn activity<'a>(edit: &'a mut QueueEdit) -> (&'a mut Sample, &'a mut Latency) {
     edit.events.activity.of(edit.queue.id, &mut edit.queue.activity, || edit.now.wall())
 }

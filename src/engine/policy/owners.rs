@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::engine::state::layout::{OWNERS, OWNERS_FROM, QUEUES_MADE, STORE_SPACE, TreeKind};
 use crate::engine::state::queue::QueueState;
-use crate::model::{JobId, QueueId, Reader, Result};
+use crate::model::{JobId, QueueId, Reader, Result, SharedBytes};
 use crate::storage::{Commit, Head, Key, TreeId, Trees};
 
 const QUEUES_ALWAYS_ASKED: u32 = 32;
@@ -106,6 +106,6 @@ pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
         OWNERS,
         Key::ranked(block_of(id), id.0),
         Head::from_slice(&queue.id.0.to_le_bytes()),
-        Arc::default(),
+        SharedBytes::default(),
     );
 }

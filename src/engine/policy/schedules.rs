@@ -1,10 +1,8 @@
 //! Schedules in the trees.
 
-use std::sync::Arc;
-
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::schedules::{Schedules, StoredSchedule};
-use crate::model::{Now, QueueId, Result, ScheduleInfo, StoredJson, Timetable};
+use crate::model::{Now, QueueId, Result, ScheduleInfo, SharedBytes, StoredJson, Timetable};
 use crate::storage::{Commit, TreeId, Trees};
 
 /// Reads a queue's stored schedules.
@@ -24,7 +22,7 @@ pub(crate) fn stored_payload(
     trees: &mut Trees,
     queue: QueueId,
     schedule: &StoredSchedule,
-) -> Result<Arc<[u8]>> {
+) -> Result<SharedBytes> {
     let value = trees.get(queue.tree(TreeKind::Schedules), numbered(schedule.number))?;
     trees.load(&value.ok_or_else(|| trees.corrupt("a schedule's entry is missing"))?.body)
 }
@@ -43,7 +41,7 @@ impl SchedulesEdit<'_, '_> {
         &mut self,
         info: ScheduleInfo,
         timetable: Option<Timetable>,
-        payload: Arc<[u8]>,
+        payload: SharedBytes,
     ) -> Result<()> {
         let head = encode_json(&StoredJson(info.clone()))?;
         self.remove(&info.name)?;

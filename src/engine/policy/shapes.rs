@@ -1,15 +1,14 @@
 //! Shapes in the trees, and which entry a new value gets.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::sync::Arc;
 
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::shapes::Shapes;
-use crate::model::{Encoding, Error, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole};
+use crate::model::{Encoding, Error, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole, SharedBytes};
 use crate::storage::{Commit, Head, Room, TreeId, Trees};
 
 /// The entries that an open has read, by their JSON. Queues of one type so share its shape.
-pub(crate) type LoadedShapes = HashMap<Arc<[u8]>, ShapeEntry>;
+pub(crate) type LoadedShapes = HashMap<SharedBytes, ShapeEntry>;
 
 /// Reads a queue's stored shapes.
 pub(crate) fn load_shapes(trees: &mut Trees, queue: QueueId, loaded: &mut LoadedShapes) -> Result<Shapes> {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Condvar;
+
 use super::context::StepContext;
 use super::engine_state::EngineState;
-use super::step::{Role, Step};
+use super::step::{Role, Sleep, Step};
 use super::wake::after_step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
@@ -40,6 +42,34 @@ pub(crate) enum Concerns {
     Everyone,
 }
 
+/// What a call keeps from one step to the next.
+struct Call {
+    wait: Wait,
+    deadline: Option<Deadline>,
+    fetched: Fetched,
+    /// Takers are woken one at a time, so each passes its wake-up on as it leaves.
+    fellow_takers: Option<Arc<Condvar>>,
+    has_spun: bool,
+}
+
+impl Call {
+    fn timeout(&self) -> Option<Instant> {
+        self.deadline?.real
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        let left = self.timeout().map(|timeout| timeout.saturating_duration_since(Instant::now()));
+        left.or((self.wait == Wait::Never).then_some(Duration::ZERO))
+    }
+}
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        self.fellow_takers.iter().for_each(|takers| _ = takers.notify_one());
+    }
+}
+
 impl Engine {
     /// Steps until `step` is done or fails.
     #[inline]
@@ -60,55 +90,62 @@ impl Engine {
         };
         let mut guard =
             if self.caller.is_prompt { self.lock_promptly()? } else { self.database.lock_with(backoff) };
-        let (mut fetched, mut fellow_takers, mut has_spun) = (Fetched::default(), None, false);
-        let outcome = loop {
-            let time_left = || match deadline {
-                Some(deadline) => deadline.real.map(|real| real.saturating_duration_since(Instant::now())),
-                None => (wait == Wait::Never).then_some(Duration::ZERO),
-            };
-            let locked = self.live_for_writing(&mut guard, time_left)?;
+        let mut call =
+            Call { wait, deadline, fetched: Fetched::default(), fellow_takers: None, has_spun: false };
+        loop {
+            let locked = self.live_for_writing(&mut guard, || call.time_left())?;
             let now = Now::new(&self.clock);
             let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| !deadline.has_come(now.tick()));
-            let mut stepped = self.step_once(locked, &now, &fetched, may_sleep, |context| step(context));
-            let has_news = locked.state.flows.has_news;
-            #[cfg(feature = "tracing")]
-            if !locked.state.events.to_log.is_empty() {
-                let events = std::mem::take(&mut locked.state.events.to_log);
-                guard.unlocked(|| events.iter().for_each(crate::model::JobEvent::log));
-                stepped = stepped.map(Step::without_sleep);
-            }
-            if has_news {
-                self.spread_or_abandon(&mut guard, deadline.and_then(|deadline| deadline.real));
-                stepped = stepped.map(Step::without_sleep);
+            let stepped = self.step_once(locked, &now, &call.fetched, may_sleep, |context| step(context));
+            let has_follow_ups = locked.state.has_follow_ups();
+            if has_follow_ups {
+                self.follow_up(&mut guard, &call);
             }
             match stepped {
-                Ok(Step::Done(value)) => break Ok(value),
-                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
-                    if let Err(error) = self.database.fetch(&mut guard, &mut fetched, wait) {
-                        break Err(error);
-                    }
+                Ok(Step::Done(value)) => {
+                    drop(call);
+                    self.unlock(guard)?;
+                    return Ok(value);
                 }
-                Err(error) => break Err(error),
-                Ok(Step::Again) => {
-                    fetched.release_runs();
+                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
+                    self.database.fetch(&mut guard, &mut call.fetched, wait)?
+                }
+                Err(error) => return Err(error),
+                // Follow-ups release the mutex, so what it was going to sleep for may have happened meanwhile.
+                Ok(Step::Sleep(sleep)) if !has_follow_ups => self.sleep(&mut guard, &mut call, sleep, &now),
+                Ok(Step::Again | Step::Sleep(_)) => {
+                    call.fetched.release_runs();
                     guard.yield_to_others();
                 }
-                Ok(Step::Sleep(_)) if !std::mem::replace(&mut has_spun, true) => guard.spin_before_sleep(),
-                Ok(Step::Sleep(sleep)) => {
-                    let timeout = deadline.and_then(|deadline| deadline.real);
-                    fetched.release_runs();
-                    count_waiter(&mut guard, sleep.role, 1);
-                    guard.sleep(&sleep.on, lesser(self.real_time_of(sleep.alarm, &now), timeout));
-                    count_waiter(&mut guard, sleep.role, -1);
-                    fellow_takers = matches!(sleep.role, Role::Taker(_) | Role::Worker).then_some(sleep.on);
-                }
             }
-        };
-        // Takers are woken one at a time, so each passes its wake-up on as it leaves.
-        if let Some(takers) = fellow_takers {
-            takers.notify_one();
         }
-        outcome.and_then(|value| self.unlock(guard).map(|()| value))
+    }
+
+    /// Does what a step has left for after its commit.
+    #[cold]
+    fn follow_up(&self, guard: &mut EngineGuard, call: &Call) {
+        let Some(Locked { state, .. }) = guard.unless_closed() else { return };
+        let has_news = state.flows.has_news;
+        #[cfg(feature = "tracing")]
+        if !state.events.to_log.is_empty() {
+            let events = std::mem::take(&mut state.events.to_log);
+            guard.unlocked(|| events.iter().for_each(crate::model::JobEvent::log));
+        }
+        if has_news {
+            self.spread_or_abandon(guard, call.timeout());
+        }
+    }
+
+    #[cold]
+    fn sleep(&self, guard: &mut EngineGuard, call: &mut Call, sleep: Sleep, now: &Now) {
+        if !std::mem::replace(&mut call.has_spun, true) {
+            return guard.spin_before_sleep();
+        }
+        call.fetched.release_runs();
+        count_waiter(guard, sleep.role, 1);
+        guard.sleep(&sleep.on, lesser(self.real_time_of(sleep.alarm, now), call.timeout()));
+        count_waiter(guard, sleep.role, -1);
+        call.fellow_takers = matches!(sleep.role, Role::Taker(_) | Role::Worker).then_some(sleep.on);
     }
 
     /// The call that stores news also spreads them, so it returns with its dependents released, and

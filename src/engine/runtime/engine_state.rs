@@ -21,6 +21,18 @@ pub(crate) struct EngineState {
     pub is_importing: bool,
 }
 
+impl EngineState {
+    /// Whether the last step has left news to spread or failures to log.
+    #[inline]
+    pub(super) fn has_follow_ups(&self) -> bool {
+        #[cfg(feature = "tracing")]
+        if !self.events.to_log.is_empty() {
+            return true;
+        }
+        self.flows.has_news
+    }
+}
+
 impl Companion for EngineState {
     fn wake_all(&self) {
         self.queues.iter().for_each(|queue| queue.waiters.wake_all());

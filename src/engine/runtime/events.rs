@@ -77,6 +77,7 @@ impl Events {
         self.listeners.retain_mut(|listener| listener.miss(events));
     }
 
+    #[inline]
     pub fn has_listeners(&self) -> bool {
         !self.listeners.is_empty()
     }

@@ -3,8 +3,6 @@
 //! The commit of such a call also stores its answer, in place of the last one of its slot. A call
 //! that is sent again gets that back, from this owner or from the next.
 
-use std::sync::Arc;
-
 use super::context::{Changes, StepContext};
 use crate::engine::state::layout::{RECEIPTS, numbered};
 use crate::model::{
@@ -57,7 +55,7 @@ impl Changes<'_> {
             }
             let mut body = Vec::new();
             answer.write(&mut body);
-            self.commit.put(RECEIPTS, key, Head::from_slice(&number.to_le_bytes()), Arc::from(body));
+            self.commit.put(RECEIPTS, key, Head::from_slice(&number.to_le_bytes()), body.into());
         }
         Ok(answer)
     }

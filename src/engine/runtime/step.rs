@@ -35,11 +35,6 @@ pub(crate) enum Role {
 }
 
 impl<T> Step<T> {
-    /// For once the mutex was released, since what it was going to sleep for may have happened meanwhile.
-    pub fn without_sleep(self) -> Self {
-        if matches!(self, Self::Sleep(_)) { Self::Again } else { self }
-    }
-
     #[inline]
     pub fn map<U>(self, map: impl FnOnce(T) -> U) -> Step<U> {
         match self {

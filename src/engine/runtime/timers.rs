@@ -37,9 +37,13 @@ impl TimerQueue {
     #[inline]
     pub fn update(&mut self, queue: &mut QueueState, trees: &Trees) {
         let key_expiry = keys::next_expiry(trees, queue.id);
-        if !queue.may_have_timers && key_expiry.is_none() {
-            return;
+        if queue.may_have_timers || key_expiry.is_some() {
+            self.set_timer(queue, trees, key_expiry);
         }
+    }
+
+    #[inline(never)]
+    fn set_timer(&mut self, queue: &mut QueueState, trees: &Trees, key_expiry: Option<Timestamp>) {
         let slot = queue.schedules.next_slot().filter(|_| !queue.is_closed()).map(|(slot, _)| slot);
         let evictions = TreeKind::FINISHED.map(|kind| retention::next_eviction(queue, trees, kind));
         let next = evictions.into_iter().fold(lesser(slot, key_expiry), lesser);

@@ -16,8 +16,12 @@ pub(crate) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: 
         let Some(queue) = state.queues.get_mut(id) else { continue };
         state.timers.update(queue, trees);
         if has_committed {
-            wake_concerned(queue, &mut state.pools, trees);
-            state.close_finished_sets(id, trees);
+            if !queue.waiters.is_empty() {
+                wake_concerned(queue, &mut state.pools, trees);
+            }
+            if state.queues.has_closing_sets() {
+                state.close_finished_sets(id, trees);
+            }
         }
     }
     if has_committed {
@@ -35,7 +39,6 @@ impl EngineState {
     }
 
     /// Closes the sets of queues that were only waiting for this one to be finished.
-    #[inline]
     pub fn close_finished_sets(&mut self, id: QueueId, trees: &Trees) {
         for set in self.queues.take_finished_sets(id, trees) {
             for id in set.queues {
@@ -47,7 +50,7 @@ impl EngineState {
 }
 
 /// Wakes those whom the queue's state may now serve.
-#[inline]
+#[inline(never)]
 fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
     let waiters = &queue.waiters;
     let has_watchers = !(waiters.pools.is_empty() && waiters.bells.is_empty());

@@ -62,22 +62,27 @@ impl Activity {
     }
 
     /// The queue's activity, with a tally that starts no later than `now`.
-    #[inline]
+    #[inline(always)]
     pub fn of<'a>(
         &mut self,
         id: QueueId,
         queue: &'a mut Option<Box<QueueActivity>>,
         now: impl FnOnce() -> Timestamp,
     ) -> (&'a mut Sample, &'a mut Latency) {
-        let QueueActivity { tally, latency, .. } = &mut **queue.get_or_insert_with(|| {
-            self.unstored.push(id);
-            self.unstored_since.get_or_insert_with(Instant::now);
-            Box::default()
-        });
-        let tally = tally.get_or_insert_with(|| {
-            self.tallied.push(id);
-            Sample { start: now(), ..Sample::default() }
-        });
-        (tally, latency)
+        let QueueActivity { tally, latency, .. } = &mut **queue.get_or_insert_with(|| self.begin(id));
+        (tally.get_or_insert_with(|| self.begin_tally(id, now())), latency)
+    }
+
+    #[cold]
+    fn begin(&mut self, id: QueueId) -> Box<QueueActivity> {
+        self.unstored.push(id);
+        self.unstored_since.get_or_insert_with(Instant::now);
+        Box::default()
+    }
+
+    #[cold]
+    fn begin_tally(&mut self, id: QueueId, start: Timestamp) -> Sample {
+        self.tallied.push(id);
+        Sample { start, ..Sample::default() }
     }
 }

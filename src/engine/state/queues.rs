@@ -6,13 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::queue::QueueState;
-use crate::model::{Error, QueueId, Result, SessionId};
+use crate::model::{DenseMap, Error, QueueId, Result, SessionId};
 use crate::storage::Trees;
 
 #[derive(Default)]
 pub(crate) struct Queues {
-    /// Boxed, since the map keeps spare room for as many again as it holds.
-    by_id: FxHashMap<QueueId, Box<QueueState>>,
+    by_id: DenseMap<QueueState>,
     by_name: BTreeMap<Arc<str>, QueueId>,
     /// Those that the current step may have changed, whose waiters and timers are looked at next.
     touched: Vec<QueueId>,
@@ -30,20 +29,20 @@ impl Queues {
     #[inline]
     pub fn get(&self, id: QueueId) -> Result<&QueueState> {
         // Not `ok_or`, which would build and drop an error on every call.
-        let Some(queue) = self.by_id.get(&id) else { return Err(Error::QueueDeleted) };
+        let Some(queue) = self.by_id.get(id.0) else { return Err(Error::QueueDeleted) };
         Ok(queue)
     }
 
     /// For a change that concerns no waiter and no timer.
     #[inline]
     pub fn get_mut(&mut self, id: QueueId) -> Option<&mut QueueState> {
-        self.by_id.get_mut(&id).map(Box::as_mut)
+        self.by_id.get_mut(id.0)
     }
 
     /// For a change within a step.
     #[inline]
     pub fn touch(&mut self, id: QueueId) -> Result<&mut QueueState> {
-        let Some(queue) = self.by_id.get_mut(&id) else { return Err(Error::QueueDeleted) };
+        let Some(queue) = self.by_id.get_mut(id.0) else { return Err(Error::QueueDeleted) };
         if self.touched.last() != Some(&id) {
             self.touched.push(id);
         }
@@ -56,21 +55,21 @@ impl Queues {
     }
 
     pub fn named(&self, name: &str) -> Option<&QueueState> {
-        self.by_id.get(self.by_name.get(name)?).map(Box::as_ref)
+        self.by_id.get(self.by_name.get(name)?.0)
     }
 
     /// In order of their names.
     pub fn iter(&self) -> impl Iterator<Item = &QueueState> {
-        self.by_name.values().filter_map(|id| self.by_id.get(id).map(Box::as_ref))
+        self.by_name.values().filter_map(|id| self.by_id.get(id.0))
     }
 
     pub fn insert(&mut self, queue: QueueState) {
         self.by_name.insert(queue.settings.name.clone(), queue.id);
-        self.by_id.insert(queue.id, Box::new(queue));
+        self.by_id.insert(queue.id.0, queue);
     }
 
     pub fn remove(&mut self, id: QueueId) -> Option<Box<QueueState>> {
-        self.by_id.remove(&id).inspect(|queue| _ = self.by_name.remove(&queue.settings.name))
+        self.by_id.remove(id.0).inspect(|queue| _ = self.by_name.remove(&queue.settings.name))
     }
 
     /// Returns the member whose sets must be [looked at](Self::take_finished_sets) next.
@@ -84,10 +83,15 @@ impl Queues {
         self.closing_sets.values_mut().for_each(|sets| sets.retain(|set| set.closer != Some(session)));
     }
 
-    /// The sets that are finished now, of those kept under `id`.
     #[inline]
+    pub fn has_closing_sets(&self) -> bool {
+        !self.closing_sets.is_empty()
+    }
+
+    /// The sets that are finished now, of those kept under `id`.
     pub fn take_finished_sets(&mut self, id: QueueId, trees: &Trees) -> Vec<ClosingSet> {
-        let is_unfinished = |id: &QueueId| self.by_id.get(id).is_some_and(|queue| !queue.is_finished(trees));
+        let is_unfinished =
+            |id: &QueueId| self.by_id.get(id.0).is_some_and(|queue| !queue.is_finished(trees));
         let mut finished = Vec::new();
         if !self.closing_sets.contains_key(&id) || is_unfinished(&id) {
             return finished;

@@ -37,6 +37,8 @@ const NOT_BEFORE: u16 = 1 << 4;
 const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 const STARTED: u16 = 1 << 7;
+/// Those bits and the start, which is all that most finished jobs add.
+const STARTED_BYTES: usize = size_of::<u16>() + size_of::<i64>();
 
 /// By the number that a holder stores.
 const HOLDING_MODES: [TakeMode; 6] = [
@@ -57,19 +59,17 @@ pub(crate) fn encode_record(record: &Record) -> Head {
     out.put(DUE, record.due.map(|due| due.0), InlineHead::i64);
     out.put(ATTEMPTS, Some(record.attempts).filter(|&attempts| attempts != 0), InlineHead::u32);
     out.put(SHAPE, Some(record.shape.0).filter(|&shape| shape != 0), InlineHead::u16);
-    let FieldWriter { out: InlineHead { mut bytes, len }, present } = out;
-    match record.details.get() {
-        None => {
-            bytes[..2].copy_from_slice(&present.to_le_bytes());
-            Head::from_buf_and_len(bytes, len)
-        }
-        Some(details) => {
-            let mut out = FieldWriter { out: Head::from_buf_and_len(bytes, len), present };
-            encode_details(details, &mut out);
-            out.out[..2].copy_from_slice(&out.present.to_le_bytes());
-            out.out
-        }
+    let FieldWriter { out: mut head, present } = out;
+    if record.details.get().is_some() || record.started.is_some() && !head.has_room(STARTED_BYTES) {
+        let out = FieldWriter { out: Head::from_buf_and_len(head.bytes, head.len), present };
+        return encode_details(record, out);
     }
+    if let Some(started) = record.started {
+        head.u16(STARTED);
+        head.i64(started.0);
+    }
+    head.bytes[..2].copy_from_slice(&present.to_le_bytes());
+    Head::from_buf_and_len(head.bytes, head.len)
 }
 
 #[inline]
@@ -77,20 +77,20 @@ pub(crate) fn parse_record(head: &[u8]) -> Option<Record> {
     let mut input = Reader::new(head);
     let mut fields = FieldReader { present: input.u16()?, input };
     let created = fields.input.i64()?;
-    let record = Record {
+    let mut record = Record {
         created: Timestamp(created),
         score: fields.get(SCORE, Reader::i64)?.unwrap_or(0),
         updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
         due: fields.get(DUE, Reader::i64)?.map(Timestamp),
         attempts: fields.get(ATTEMPTS, Reader::u32)?.unwrap_or(0),
         shape: ShapeNo(fields.get(SHAPE, Reader::u16)?.unwrap_or(0)),
-        details: if fields.present & !SHAPE < MAX_ATTEMPTS && fields.input.is_empty() {
-            LazyDetails::default()
-        } else {
-            decode_details(&mut fields)?
-        },
+        details: LazyDetails::default(),
+        started: None,
     };
-    fields.input.is_empty().then_some(record)
+    if fields.present & !SHAPE >= MAX_ATTEMPTS || !fields.input.is_empty() {
+        (record.details, record.started) = decode_details(fields)?;
+    }
+    Some(record)
 }
 
 /// Like [`parse_record`], for the head of a stored job, where nonsense means damage.
@@ -99,12 +99,19 @@ pub(crate) fn decode_record(trees: &Trees, key: Key, head: &[u8]) -> Result<Reco
     parse_record(head).ok_or_else(|| trees.corrupt(format!("the record of job {} makes no sense", key.id)))
 }
 
+/// Reads that one flag alone.
+#[inline]
+pub(crate) fn has_crashed(head: &[u8]) -> bool {
+    Reader::new(head).u16().is_some_and(|present| present & CRASHED != 0)
+}
+
 /// The record of the job at `key`, if there is one.
 pub(crate) fn record_at(trees: &mut Trees, tree: TreeId, key: Key) -> Result<Option<Record>> {
     trees.head(tree, key)?.map(|head| decode_record(trees, key, &head)).transpose()
 }
 
-fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
+#[inline(never)]
+fn encode_details(Record { details, started, .. }: &Record, mut out: FieldWriter<Head>) -> Head {
     let duration = |head: &mut Head, duration| head.u64(nanos(duration));
     out.put(MAX_ATTEMPTS, details.max_attempts, Head::u32);
     out.put(BACKOFF, details.backoff.map(|backoff| backoff.first), duration);
@@ -144,14 +151,19 @@ fn encode_details(details: &Details, out: &mut FieldWriter<Head>) {
         head.u64(holder.lease.0);
         head.u8(HOLDING_MODES.iter().position(|&mode| mode == holder.mode).unwrap_or(0) as u8);
     });
-    more.put(STARTED, details.started.map(|time| time.0), Head::i64);
+    more.put(STARTED, started.map(|time| time.0), Head::i64);
     if more.present != 0 {
         out.out.u16(more.present);
         out.out.bytes(&more.out);
     }
+    out.out[..2].copy_from_slice(&out.present.to_le_bytes());
+    out.out
 }
 
-fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
+/// Also gives the start of the last attempt, which is stored among them.
+#[inline(never)]
+fn decode_details(mut fields: FieldReader) -> Option<(LazyDetails, Option<Timestamp>)> {
+    let mut started = None;
     let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
     let mut details = Details {
         max_attempts: fields.get(MAX_ATTEMPTS, Reader::u32)?,
@@ -189,9 +201,9 @@ fn decode_details(fields: &mut FieldReader) -> Option<LazyDetails> {
                 mode: *HOLDING_MODES.get(usize::from(input.u8()?))?,
             })
         })?;
-        details.started = fields.get(STARTED, Reader::i64)?.map(Timestamp);
+        started = fields.get(STARTED, Reader::i64)?.map(Timestamp);
     }
-    Some(details.into())
+    fields.input.is_empty().then(|| (details.into(), started))
 }
 
 fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
@@ -210,6 +222,13 @@ fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
 struct InlineHead {
     bytes: [u8; INLINE_HEAD_BYTES],
     len: usize,
+}
+
+impl InlineHead {
+    #[inline]
+    fn has_room(&self, bytes: usize) -> bool {
+        self.len + bytes <= INLINE_HEAD_BYTES
+    }
 }
 
 impl Writer for InlineHead {

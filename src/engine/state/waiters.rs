@@ -68,6 +68,13 @@ impl IdleWorkers {
 }
 
 impl Waiters {
+    /// Whether a commit has nobody to wake. The sender of a rendezvous is woken by the move of its message.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.num_takers + self.pools.len() + self.bells.len() + self.feeders.len() + self.line.places.len()
+            == 0
+    }
+
     pub fn wake_all(&self) {
         self.takers.notify_all();
         self.bells.iter().for_each(Bell::ring);

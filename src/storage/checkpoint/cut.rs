@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::adopt::EndedJournal;
 use crate::model::Result;
 use crate::storage::data::files::FilePin;
 use crate::storage::entry::TreeId;
@@ -15,6 +16,7 @@ use crate::storage::state::Storage;
 pub(super) struct Cut {
     /// The journal that continues from it.
     pub first_journal: JournalNo,
+    pub ended: EndedJournal,
     /// The memtables that are not written yet.
     pub frozen: Vec<(TreeId, Arc<Entries>)>,
     pub frozen_bytes: u64,
@@ -28,6 +30,12 @@ impl Cut {
     /// Ends the journal, continues in `next`, and freezes the memtables. Also returns the ended
     /// journal, to be unmapped outside the mutex. After an error the store must halt.
     pub fn take(storage: &mut Storage, next: Journal) -> Result<(Self, Journal)> {
+        let ended = EndedJournal {
+            shared: storage.journal.shared(),
+            end: storage.position().offset,
+            first_id: std::mem::replace(&mut storage.first_id_of_journal, storage.ids.next()),
+            kept_as: None,
+        };
         storage.journal.mark_end()?;
         let (first_journal, frozen_bytes) = (next.position().journal, storage.trees.memtable_bytes);
         let (frozen, changes) = storage.trees.cut();
@@ -35,6 +43,7 @@ impl Cut {
         storage.is_checkpoint_requested = false;
         let cut = Self {
             first_journal,
+            ended,
             frozen,
             frozen_bytes,
             changes,

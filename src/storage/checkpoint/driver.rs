@@ -42,9 +42,20 @@ impl CheckpointDriver {
     fn rewrite_until_due<S: Companion>(&self, lock: &StoreLock<S>) {
         let is_due =
             || lock.lock().live().map_or(true, |locked| locked.storage.checkpoint_need() == Need::Now);
-        // A rewrite that fails has changed nothing, and is tried again after the next checkpoint.
-        // A call that needs the same run, or the same disk, gets the error itself.
-        while matches!(self.paused(|checkpointer| checkpointer.rewrite_slice(lock)), Ok(true)) && !is_due() {}
+        loop {
+            match self.paused(|checkpointer| checkpointer.rewrite_slice(lock)) {
+                Ok(true) if !is_due() => {}
+                // It has changed nothing, and is tried again after the next checkpoint. Calls meet a shortage or a halt themselves.
+                Err(error)
+                    if !error.is_shortage()
+                        && lock.lock().sound().is_ok()
+                        && !matches!(error, Error::StoreClosed) =>
+                {
+                    return error.report("rewriting runs");
+                }
+                _ => return,
+            }
+        }
     }
 
     /// A store that is one short journal would only grow by a checkpoint, which brings sled's

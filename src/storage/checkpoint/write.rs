@@ -1,12 +1,14 @@
 //! One checkpoint from start to end, and the rewrites between two.
 //!
-//! The order is what makes it safe: the next journal exists; the runs are synced; the index names
+//! The order is what makes it safe: the next journal exists; the runs are synced under the names of
+//! data files; the index names
 //! them; the manifest says so; and only then is anything deleted.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::adopt::{Adoption, EndedJournal};
 use super::cut::Cut;
 use super::index_keeper::IndexKeeper;
 use super::reclaim::Reclaimer;
@@ -14,6 +16,7 @@ use crate::model::log::trace;
 use crate::model::{Error, FanIn, Result, StorageConfig};
 use crate::storage::data::appender::Appender;
 use crate::storage::directory::Directory;
+use crate::storage::entry::TreeId;
 use crate::storage::extent::FileNo;
 use crate::storage::files::StoreFiles;
 use crate::storage::index::keys::Checkpoint;
@@ -21,7 +24,8 @@ use crate::storage::index::usage::Usage;
 use crate::storage::journal::writer::Journal;
 use crate::storage::lock::guard::{Companion, StoreLock};
 use crate::storage::position::{JournalNo, Salt};
-use crate::storage::runs::pack::Packer;
+use crate::storage::runs::memtable::Entries;
+use crate::storage::runs::pack::{Packed, Packer};
 use crate::storage::runs::rewrite::Rewrite;
 use crate::storage::space::admission::{Footprint, INDEX_HEADROOM_BYTES, SLACK_BYTES};
 use crate::storage::state::{Need, Storage};
@@ -31,6 +35,10 @@ const SLOW_SECONDS: f64 = 2.0;
 
 /// More than a new journal needs, and than the headers of a checkpoint's runs do.
 const MARGIN_BYTES: u64 = 256 << 10;
+
+/// A journal is not kept if a file of packed runs would hold more than this many of its size. That bounds the number of
+/// files in a large store with little memory.
+const MAX_JOURNALS_PER_FILE: u64 = 32;
 
 /// Runs checkpoints and rewrites, one at a time.
 pub(in crate::storage) struct Checkpointer {
@@ -173,10 +181,8 @@ impl Checkpointer {
     /// Writes what is left of the cut, and commits it.
     fn write<S: Companion>(&mut self, lock: &StoreLock<S>, cut: &mut Cut) -> Result<()> {
         while let Some((tree, entries)) = cut.frozen.last() {
-            let mut packer = Packer::new(*tree, self.runs.begin(self.reclaimer.max_file_bytes())?);
-            entries.iter().try_for_each(|(key, value)| packer.push(value.with_key(*key)))?;
-            let mut packed = packer.finish()?;
-            lock.lock().sound()?.trees.install_flushed(*tree, &mut packed);
+            let packed = self.store_memtable(&mut cut.ended, *tree, entries)?;
+            lock.lock().sound()?.trees.install_flushed(*tree, &packed);
             cut.changes.runs.extend(packed.into_iter().map(|packed| (*tree, packed.run)));
             cut.frozen.pop();
         }
@@ -189,6 +195,52 @@ impl Checkpointer {
         self.files.syncer.checkpointed(cut.first_journal);
         self.reclaimer.note_checkpoint(usage);
         Ok(())
+    }
+
+    /// Adopts what the journal holds in key order, and packs the rest.
+    fn store_memtable(
+        &self,
+        journal: &mut EndedJournal,
+        tree: TreeId,
+        entries: &Entries,
+    ) -> Result<Vec<Packed>> {
+        let mut stretches = Vec::new();
+        if journal.end * MAX_JOURNALS_PER_FILE >= self.reclaimer.max_file_bytes() {
+            let adoption = Adoption { journal, checkpoint_bytes: self.slice_bytes, tree, entries };
+            // Memory holds all that the journal does, so a failed read costs only the second write.
+            adoption
+                .find_stretches()
+                .map_or_else(|error| error.report("reading a journal back"), |found| stretches = found);
+        }
+        if !stretches.is_empty() {
+            self.keep(journal)?;
+        }
+
+        let (mut packer, mut next) =
+            (Packer::new(tree, self.runs.begin(self.reclaimer.max_file_bytes())?), 0);
+        let pack = |packer: &mut Packer, range| {
+            entries.range(range).try_for_each(|(key, value)| packer.push(value.with_key(*key)))
+        };
+        for (stretch, file) in stretches.into_iter().zip(journal.kept_as.iter().cycle()) {
+            pack(&mut packer, next..stretch.entries.start)?;
+            next = stretch.entries.end;
+            packer.push_run(stretch.into_run(&journal.shared, file.number()))?;
+        }
+        pack(&mut packer, next..entries.len())?;
+        packer.finish()
+    }
+
+    /// Makes it a data file too, if the file system can.
+    fn keep(&self, journal: &mut EndedJournal) -> Result<()> {
+        if journal.kept_as.is_none() {
+            let (file, end) = (&journal.shared.file, journal.shared.written());
+            // That gives back the room that was allocated ahead.
+            file.truncate(end.offset)?;
+            self.files.syncer.sync_to(end)?;
+            // File systems without hard links refuse in many ways. If the disk is failing, the packing will say so.
+            journal.kept_as = self.files.data.keep_journal(file.path(), end.offset).ok();
+        }
+        self.files.disk.sync_root()
     }
 
     /// Deletes what the committed checkpoints have made needless.
@@ -237,10 +289,10 @@ impl Checkpointer {
 
     /// A failure leaves the trees as they were.
     fn rewrite<S: Companion>(&mut self, lock: &StoreLock<S>, rewrite: Rewrite) -> Result<()> {
-        let mut done = self.with_room(rewrite.bytes() + MARGIN_BYTES, |this| {
+        let done = self.with_room(rewrite.bytes() + MARGIN_BYTES, |this| {
             rewrite.write(&this.files.data, this.runs.begin(this.reclaimer.max_file_bytes())?)
         })?;
-        lock.lock().sound()?.trees.install_rewritten(&mut done);
+        lock.lock().sound()?.trees.install_rewritten(&done);
         Ok(())
     }
 

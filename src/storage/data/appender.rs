@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::files::{DataFiles, FilePin};
-use crate::model::{Error, Result, Writer};
+use crate::model::{Error, Result};
 use crate::storage::extent::{Extent, FileNo};
 use crate::storage::fs::file::DiskFile;
 
@@ -115,14 +115,14 @@ impl Append<'_> {
         self.write(bytes).map(|()| extent)
     }
 
-    /// The extent leaves out the header.
-    pub fn run(&mut self, content: &[u8]) -> Result<Extent> {
+    /// `block` starts with room for the header, which the extent leaves out.
+    pub fn run(&mut self, block: &mut [u8]) -> Result<Extent> {
+        let (header, content) = block.split_at_mut(RUN_HEADER_BYTES);
         let extent = self.extent_at(self.end + RUN_HEADER_BYTES as u64, content)?;
-        let mut block = Vec::with_capacity(RUN_HEADER_BYTES + content.len());
-        block.bytes(&RUN_MAGIC);
-        block.u32(extent.checksum);
-        block.long(content);
-        self.write(&block).map(|()| extent)
+        header.copy_from_slice(
+            [RUN_MAGIC, extent.stored_check().to_le_bytes(), extent.len.to_le_bytes()].as_flattened(),
+        );
+        self.write(block).map(|()| extent)
     }
 
     pub fn finish(mut self) -> FilePin {

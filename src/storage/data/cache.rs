@@ -1,6 +1,5 @@
 //! Run bodies kept in memory, up to a budget.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -17,55 +16,85 @@ const MAX_PASSED_OVER: usize = 16;
 pub(in crate::storage) struct Cache {
     budget_bytes: usize,
     bytes: usize,
-    bodies: FxHashMap<RunNo, Cached>,
+    /// In no order.
+    bodies: Vec<Cached>,
+    places: FxHashMap<RunNo, Place>,
+    /// What was found last. A queue's takers ask for the same run many times in a row.
+    recent: Place,
     /// May still name bodies that were removed.
     arrivals: VecDeque<RunNo>,
 }
 
+/// Where a body is, until the next one is inserted or removed.
+#[derive(Clone, Copy)]
+pub(super) struct Place(usize);
+
 struct Cached {
+    run: RunNo,
     body: Arc<RunBody>,
-    used: Cell<bool>,
+    used: bool,
 }
 
 impl Cache {
     pub fn new(budget_bytes: usize) -> Self {
-        Self { budget_bytes, bytes: 0, bodies: FxHashMap::default(), arrivals: VecDeque::new() }
+        let (bodies, places, arrivals) = Default::default();
+        Self { budget_bytes, bytes: 0, bodies, places, recent: Place(0), arrivals }
     }
 
-    #[inline]
-    pub fn get(&self, run: RunNo) -> Option<&Arc<RunBody>> {
-        let cached = self.bodies.get(&run)?;
-        cached.used.set(true);
-        Some(&cached.body)
+    #[inline(always)]
+    pub(super) fn find(&mut self, run: RunNo) -> Option<Place> {
+        match self.bodies.get_mut(self.recent.0) {
+            Some(cached) if cached.run == run => cached.used = true,
+            _ => self.look_up(run)?,
+        }
+        Some(self.recent)
     }
 
-    pub fn insert(&mut self, run: RunNo, body: Arc<RunBody>) {
+    #[inline(never)]
+    fn look_up(&mut self, run: RunNo) -> Option<()> {
+        self.recent = *self.places.get(&run)?;
+        self.bodies[self.recent.0].used = true;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&self, place: Place) -> &Arc<RunBody> {
+        &self.bodies[place.0].body
+    }
+
+    pub(super) fn insert(&mut self, run: RunNo, body: Arc<RunBody>) -> Place {
         self.remove(run);
         let mut passed_over = 0;
         while self.bytes + body.memory_bytes() > self.budget_bytes
             && passed_over < MAX_PASSED_OVER
             && let Some(oldest) = self.arrivals.pop_front()
         {
-            let Some(cached) = self.bodies.get(&oldest) else { continue };
+            let Some(cached) = self.places.get(&oldest).map(|place| &mut self.bodies[place.0]) else {
+                continue;
+            };
             let is_held = Arc::strong_count(&cached.body) > 1;
             passed_over += usize::from(is_held);
-            if cached.used.take() || is_held {
+            if std::mem::take(&mut cached.used) || is_held {
                 self.arrivals.push_back(oldest);
             } else {
                 self.remove(oldest);
             }
         }
         if self.arrivals.len() > 2 * self.bodies.len() + 64 {
-            self.arrivals.retain(|run| self.bodies.contains_key(run));
+            self.arrivals.retain(|run| self.places.contains_key(run));
         }
+        let place = Place(self.bodies.len());
         self.bytes += body.memory_bytes();
-        self.bodies.insert(run, Cached { body, used: Cell::new(false) });
+        self.bodies.push(Cached { run, body, used: false });
+        self.places.insert(run, place);
         self.arrivals.push_back(run);
+        place
     }
 
     pub fn remove(&mut self, run: RunNo) {
-        if let Some(cached) = self.bodies.remove(&run) {
-            self.bytes -= cached.body.memory_bytes();
+        if let Some(place) = self.places.remove(&run) {
+            self.bytes -= self.bodies.swap_remove(place.0).body.memory_bytes();
+            self.places.extend(self.bodies.get(place.0).map(|moved| (moved.run, place)));
         }
     }
 }

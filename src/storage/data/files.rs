@@ -1,6 +1,7 @@
 //! Which data files there are, and reading from them. None of this needs the store's mutex.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,10 +9,10 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::run_body::RunBody;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, SharedBytes};
 use crate::storage::body::{Body, BodyRef, Part};
 use crate::storage::entry::TreeId;
-use crate::storage::extent::{Extent, FileNo};
+use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::fs::disk::Disk;
 use crate::storage::fs::file::DiskFile;
 
@@ -72,17 +73,27 @@ impl DataFiles {
     }
 
     pub(super) fn create(&self) -> Result<(FilePin, Arc<DiskFile>)> {
-        let pin = {
-            let mut registry = self.registry.lock();
-            let used_up =
-                || Error::invalid("the store has used up its file numbers; back it up into a new one");
-            registry.last_number = registry.last_number.checked_add(1).ok_or_else(used_up)?;
-            let pin = FilePin(Arc::new(DataFile { number: FileNo(registry.last_number), len: 0.into() }));
-            registry.files.insert(pin.number(), pin.clone());
-            pin
-        };
+        let pin = self.register()?;
         let file = self.disk.create(self.disk.data_path(pin.number()))?;
         Ok((pin, Arc::new(file)))
+    }
+
+    /// Gives a journal that has ended a second name, that of a data file. The directory is not synced.
+    pub fn keep_journal(&self, journal: &Path, len: u64) -> Result<FilePin> {
+        let pin = self.register()?;
+        self.disk.link(journal, &self.disk.data_path(pin.number()))?;
+        pin.set_len(len);
+        Ok(pin)
+    }
+
+    /// If the file never comes to be, the next checkpoint forgets it as one that is empty.
+    fn register(&self) -> Result<FilePin> {
+        let mut registry = self.registry.lock();
+        let used_up = || Error::invalid("the store has used up its file numbers; back it up into a new one");
+        registry.last_number = registry.last_number.checked_add(1).ok_or_else(used_up)?;
+        let pin = FilePin(Arc::new(DataFile { number: FileNo(registry.last_number), len: 0.into() }));
+        registry.files.insert(pin.number(), pin.clone());
+        Ok(pin)
     }
 
     pub fn pin(&self, number: FileNo) -> Result<FilePin> {
@@ -148,54 +159,52 @@ impl DataFiles {
         Ok(file)
     }
 
-    /// Fills `bytes`, which has the extent's length, and checks them.
-    pub fn read_into(&self, extent: Extent, bytes: &mut [u8]) -> Result<()> {
-        let file = self.handle(extent.file)?;
-        file.read_at(extent.offset.into(), bytes)?;
-        if !extent.matches(bytes) {
-            let detail = format!("the {} bytes from byte {} fail their checksum", extent.len, extent.offset);
-            return Err(Error::corrupt(file.path(), detail));
-        }
-        Ok(())
+    /// The bytes of a blob or of a packed run, checked.
+    pub fn read(&self, extent: Extent) -> Result<SharedBytes> {
+        Some(self.read_unchecked(extent)?)
+            .filter(|bytes| extent.matches(bytes))
+            .ok_or_else(|| self.damage_in(extent))
     }
 
-    pub fn read(&self, extent: Extent) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; extent.len as usize];
-        self.read_into(extent, &mut bytes).map(|()| bytes)
+    fn read_unchecked(&self, extent: Extent) -> Result<SharedBytes> {
+        self.handle(extent.file)?.read_shared(extent.offset.into(), extent.len as usize)
+    }
+
+    fn damage_in(&self, extent: Extent) -> Error {
+        let detail = format!("the {} bytes from byte {} fail their checksum", extent.len, extent.offset);
+        Error::corrupt(&self.disk.data_path(extent.file), detail)
     }
 
     pub fn read_run(&self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
-        let body = RunBody::parse(self.read(extent)?).filter(|body| body.tree() == tree);
-        body.map(Arc::new).ok_or_else(|| {
-            Error::corrupt(
-                &self.disk.data_path(extent.file),
-                format!("the run at byte {} makes no sense", extent.offset),
-            )
-        })
+        let body = match extent.check {
+            Check::Frames(seed) => {
+                RunBody::parse_frames(tree, self.read_unchecked(extent)?, extent.offset, seed)
+                    .ok_or_else(|| self.damage_in(extent))
+            }
+            Check::Whole(_) => {
+                RunBody::parse(self.read(extent)?).filter(|body| body.tree() == tree).ok_or_else(|| {
+                    let detail = format!("the run at byte {} makes no sense", extent.offset);
+                    Error::corrupt(&self.disk.data_path(extent.file), detail)
+                })
+            }
+        };
+        body.map(Arc::new)
     }
 
     /// A body's bytes, with its blobs read.
-    pub fn read_body(&self, body: BodyRef) -> Result<Arc<[u8]>> {
-        let len = |part: &Part| match part {
-            Part::Bytes(bytes) => bytes.len(),
-            Part::Blob(extent) => extent.len as usize,
+    pub fn read_body(&self, body: BodyRef) -> Result<SharedBytes> {
+        let read = |part| match part {
+            Part::Bytes(bytes) => Ok(bytes.into()),
+            Part::Blob(extent) => self.read(extent),
         };
-        let mut whole: Arc<[u8]> =
-            std::iter::repeat_n(0, body.parts().map(|part| len(&part)).sum()).collect();
-        let mut rest = Arc::make_mut(&mut whole);
-        for part in body.parts() {
-            let (bytes, later) = rest.split_at_mut(len(&part));
-            match part {
-                Part::Bytes(inline) => bytes.copy_from_slice(inline),
-                Part::Blob(extent) => self.read_into(extent, bytes)?,
-            }
-            rest = later;
-        }
-        Ok(whole)
+        Ok(match &body.parts().map(read).collect::<Result<SmallVec<[SharedBytes; 2]>>>()?[..] {
+            [whole] => whole.clone(),
+            parts => Vec::from_iter(parts.iter().map(|part| &part[..])).concat().into(),
+        })
     }
 
     /// Like [`read_body`](Self::read_body), without a copy if it has no blobs.
-    pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
+    pub fn load(&self, body: &Body) -> Result<SharedBytes> {
         body.as_inline().map_or_else(|| self.read_body(body.as_ref()), |bytes| Ok(bytes.clone()))
     }
 
@@ -217,10 +226,10 @@ pub(crate) struct PinnedBody {
 impl PinnedBody {
     /// About how long it is.
     pub fn len(&self) -> usize {
-        self.body.as_ref().inline_bytes() + self.body.as_ref().blob_bytes() as usize
+        self.body.inline_bytes() + self.body.blob_bytes() as usize
     }
 
-    pub fn read(&self) -> Result<Arc<[u8]>> {
+    pub fn read(&self) -> Result<SharedBytes> {
         self.files.load(&self.body)
     }
 }

@@ -1,7 +1,10 @@
-//! The content of a run: sorted entries of one tree, packed together.
+//! The content of a run: sorted entries of one tree, and where each of them lies in its bytes.
 
-use crate::model::Reader;
-use crate::storage::entry::{EntryRef, Key, TreeId};
+use crate::model::{Reader, SharedBytes};
+use crate::storage::body::{Body, BodyRef};
+use crate::storage::entry::{EntryRef, Head, Key, Lane, Size, TreeId, Value};
+use crate::storage::journal::reader::Frames;
+use crate::storage::position::FrameSeed;
 
 /// A run ends before it would pass this size, unless it is empty.
 pub(in crate::storage) const RUN_BYTES: usize = 32 << 10;
@@ -10,116 +13,154 @@ const HASHED_RUN_BYTES: usize = 8 << 10;
 
 /// How far past a guess a search goes slot by slot.
 const NEAR_SLOTS: usize = 3;
+/// The length that stands between a head and its body.
+const BODY_PREFIX_BYTES: usize = size_of::<u32>();
 
 /// An entry's position in its run.
 pub(in crate::storage) type Slot = usize;
 
-/// Checked when it is made, and never changed once it is stored.
+/// Checked when it is made, and never changed.
 pub(in crate::storage) struct RunBody {
     tree: TreeId,
-    bytes: Vec<u8>,
-    offsets: Vec<u16>,
+    bytes: SharedBytes,
+    entries: Vec<Located>,
+}
+
+/// The fields of its key stand apart, which saves their padding.
+#[derive(Clone, Copy)]
+struct Located {
+    rank: i64,
+    id: u64,
+    lane: Lane,
+    head_start: u32,
+    body_len: u32,
+    head_len: u16,
+    has_parts: bool,
+}
+
+impl Located {
+    #[inline]
+    fn key(&self) -> Key {
+        Key { lane: self.lane, rank: self.rank, id: self.id }
+    }
+
+    #[inline]
+    fn head(&self) -> std::ops::Range<usize> {
+        self.head_start as usize..self.head_start as usize + usize::from(self.head_len)
+    }
+
+    #[inline]
+    fn body(&self) -> std::ops::Range<usize> {
+        let start = self.head().end + BODY_PREFIX_BYTES;
+        start..start + self.body_len as usize
+    }
 }
 
 pub(in crate::storage) fn run_bytes(tree: TreeId) -> usize {
     if tree.is_hashed() { HASHED_RUN_BYTES } else { RUN_BYTES }
 }
 
-#[allow(clippy::expect_used, reason = "`parse` and `push` record only the offsets of whole entries")]
+/// Collects the entries of a run as they are found in its bytes.
+struct Finder<'a> {
+    bytes: &'a [u8],
+    entries: Vec<Located>,
+}
+
+impl<'a> Finder<'a> {
+    /// `None` unless it sorts after the others.
+    #[inline(always)]
+    fn add(&mut self, EntryRef { key, head, body }: EntryRef<'a>) -> Option<()> {
+        if self.entries.last().is_some_and(|last| last.key() >= key) {
+            return None;
+        }
+        self.entries.push(Located {
+            rank: key.rank,
+            id: key.id,
+            lane: key.lane,
+            head_start: (head.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32,
+            body_len: body.bytes.len() as u32,
+            head_len: head.len() as u16,
+            has_parts: body.has_parts,
+        });
+        Some(())
+    }
+
+    /// `None` unless a run can have that many.
+    fn finish(mut self) -> Option<Vec<Located>> {
+        self.entries.shrink_to_fit();
+        (1..=usize::from(u16::MAX)).contains(&self.entries.len()).then_some(self.entries)
+    }
+}
+
 impl RunBody {
-    pub fn empty(tree: TreeId) -> Self {
-        let mut bytes = Vec::with_capacity(run_bytes(tree));
-        tree.write(&mut bytes);
-        Self { tree, bytes, offsets: Vec::new() }
-    }
-
-    /// Stands in for a body that was moved away.
-    pub fn nothing(tree: TreeId) -> Self {
-        Self { tree, bytes: Vec::new(), offsets: Vec::new() }
-    }
-
-    /// Appends an entry that sorts after the others, or returns false if there is no room.
-    #[inline]
-    pub fn push(&mut self, entry: EntryRef) -> bool {
-        let fits = self.offsets.is_empty()
-            || self.bytes.len() + entry.size().inline as usize <= run_bytes(self.tree);
-        if fits {
-            self.offsets.push(self.bytes.len() as u16);
-            entry.write(&mut self.bytes);
-        }
-        fits
-    }
-
-    pub fn shrink(&mut self) {
-        if self.bytes.len() < self.bytes.capacity() / 8 * 7 {
-            self.bytes.shrink_to_fit();
-        }
-    }
-
-    /// `None` unless `content` is one or more whole entries in rising order.
-    pub fn parse(content: Vec<u8>) -> Option<Self> {
-        let mut input = Reader::new(&content);
+    /// `None` unless `bytes` are a tree, and one or more whole entries in rising order.
+    pub fn parse(bytes: SharedBytes) -> Option<Self> {
+        let (mut input, mut finder) = (Reader::new(&bytes), Finder { bytes: &bytes, entries: Vec::new() });
         let tree = TreeId::read(&mut input)?;
-        let (mut offsets, mut previous) = (Vec::new(), None);
         while !input.is_empty() {
-            offsets.push(u16::try_from(content.len() - input.rest().len()).ok()?);
-            let key = Some(EntryRef::read(&mut input)?.key);
-            if std::mem::replace(&mut previous, key) >= key {
-                return None;
-            }
+            finder.add(EntryRef::read(&mut input)?)?;
         }
-        (!offsets.is_empty()).then_some(Self { tree, bytes: content, offsets })
+        Some(Self { tree, entries: finder.finish()?, bytes })
+    }
+
+    /// What the frames at `offset` of a journal put into `tree`. `None` unless all of them are sound, and those are one
+    /// or more entries in rising order.
+    pub fn parse_frames(tree: TreeId, bytes: SharedBytes, offset: u32, seed: FrameSeed) -> Option<Self> {
+        let mut frames = Frames::of_stretch(&bytes, offset.into(), seed);
+        let mut finder = Finder { bytes: &bytes, entries: Vec::new() };
+        frames.for_each_put(|into, entry| if into == tree { finder.add(entry) } else { Some(()) })?;
+        Some(Self { tree, entries: finder.finish().filter(|_| frames.is_used_up())?, bytes })
     }
 
     pub fn tree(&self) -> TreeId {
         self.tree
     }
 
-    pub fn content(&self) -> &[u8] {
-        &self.bytes
-    }
-
+    #[inline]
     pub fn len(&self) -> usize {
-        self.offsets.len()
+        self.entries.len()
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes.capacity() + 2 * self.offsets.capacity() + size_of::<Self>()
-    }
-
-    #[inline]
-    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
-        EntryRef::read(&mut self.reader_at(self.offsets[slot])).expect("a whole entry")
+        self.bytes.len() + size_of_val(&self.entries[..]) + size_of::<Self>()
     }
 
     #[inline]
     pub fn key(&self, slot: Slot) -> Key {
-        self.key_at(self.offsets[slot])
+        self.entries[slot].key()
+    }
+
+    #[inline]
+    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        let (entry, bytes) = (&self.entries[slot], &*self.bytes);
+        let body = BodyRef { bytes: &bytes[entry.body()], has_parts: entry.has_parts };
+        EntryRef { key: entry.key(), head: &bytes[entry.head()], body }
+    }
+
+    #[inline]
+    pub fn size(&self, slot: Slot) -> Size {
+        let entry = &self.entries[slot];
+        let blobs = if entry.has_parts { self.entry(slot).body.blob_bytes() } else { 0 };
+        Size::of(usize::from(entry.head_len) + entry.body_len as usize, blobs)
+    }
+
+    /// The entry without a copy of its body, which keeps the whole run in memory.
+    #[inline(always)]
+    pub fn shared_value(&self, slot: Slot) -> Value {
+        let entry = &self.entries[slot];
+        let body = Body::shared(self.bytes.slice(entry.body()), entry.has_parts);
+        Value { head: Head::from_slice(&self.bytes[entry.head()]), body }
     }
 
     /// How many of its keys are below `key`. That is quickest if the answer is `guess` or just above.
     #[inline]
     pub fn slots_below(&self, key: Key, guess: Slot) -> Slot {
-        let is_below = |&offset: &u16| self.key_at(offset) < key;
-        let (before, after) = self.offsets.split_at(guess.min(self.len()));
-        if before.last().is_some_and(|offset| !is_below(offset)) {
+        let is_below = |entry: &Located| entry.key() < key;
+        let (before, after) = self.entries.split_at(guess.min(self.len()));
+        if before.last().is_some_and(|entry| !is_below(entry)) {
             return before.partition_point(is_below);
         }
-        let near = after.iter().take(NEAR_SLOTS).position(|offset| !is_below(offset));
+        let near = after.iter().take(NEAR_SLOTS).position(|entry| !is_below(entry));
         before.len() + near.unwrap_or_else(|| after.partition_point(is_below))
-    }
-
-    #[inline]
-    fn key_at(&self, offset: u16) -> Key {
-        Key::read(&mut self.reader_at(offset)).expect("a whole entry")
-    }
-
-    pub fn entries(&self) -> impl ExactSizeIterator<Item = EntryRef<'_>> {
-        (0..self.len()).map(|slot| self.entry(slot))
-    }
-
-    #[inline]
-    fn reader_at(&self, offset: u16) -> Reader<'_> {
-        Reader::new(&self.bytes[offset.into()..])
     }
 }

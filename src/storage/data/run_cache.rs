@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::cache::Cache;
+use super::cache::{Cache, Place};
 use super::files::DataFiles;
 use super::run_body::RunBody;
 use crate::model::{Error, Result};
@@ -52,25 +52,32 @@ impl RunCache {
         extent: Extent,
         look: impl FnOnce(&Arc<RunBody>) -> T,
     ) -> Result<T> {
-        match self.cache(tree).get(extent.run_number()) {
-            Some(body) => Ok(look(body)),
-            None => self.miss(tree, extent).map(|body| look(&body)),
-        }
+        self.lend(tree, extent).map(look)
+    }
+
+    #[inline(always)]
+    pub fn lend(&mut self, tree: TreeId, extent: Extent) -> Result<&Arc<RunBody>> {
+        let place = match self.cache(tree).find(extent.run_number()) {
+            Some(place) => place,
+            None => self.miss(tree, extent)?,
+        };
+        Ok(self.cache(tree).at(place))
     }
 
     #[inline]
     pub fn cached(&mut self, tree: TreeId, extent: Extent) -> Option<Arc<RunBody>> {
-        self.cache(tree).get(extent.run_number()).cloned()
+        self.cache(tree).find(extent.run_number()).map(|place| self.cache(tree).at(place).clone())
     }
 
     #[cold]
-    fn miss(&mut self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
+    fn miss(&mut self, tree: TreeId, extent: Extent) -> Result<Place> {
         if self.on_miss == OnMiss::Defer {
             self.missed.insert(extent.run_number(), (tree, extent));
             return Err(Error::NeedsDisk);
         }
         debug_assert!(self.on_miss != OnMiss::Unforeseen, "a commit read {tree:?} after its first change");
-        self.files.read_run(tree, extent).inspect(|body| self.insert(extent, body.clone()))
+        let body = self.files.read_run(tree, extent)?;
+        Ok(self.cache(tree).insert(extent.run_number(), body))
     }
 
     pub fn insert(&mut self, extent: Extent, body: Arc<RunBody>) {

@@ -1,4 +1,4 @@
-//! Turning a store of format 1 into one of format 2.
+//! Turning a store of format 1 into one of the present format.
 //!
 //! Its runs are copied to data files and an index, beside its own files, which are only read. The
 //! write of the new manifest commits that; until then the first release can still open the store.

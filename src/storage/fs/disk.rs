@@ -110,6 +110,11 @@ impl Disk {
         self.step(DiskStep::Rename, from, || fs::rename(self.locate(from)?, self.locate(to)?))
     }
 
+    /// Gives a file a second name.
+    pub fn link(&self, file: &Path, name: &Path) -> Result<()> {
+        self.step(DiskStep::Link, name, || fs::hard_link(self.locate(file)?, self.locate(name)?))
+    }
+
     /// Removes a file or a whole directory. One that is already gone is no error.
     pub fn remove(&self, path: &Path) -> Result<()> {
         self.step(DiskStep::Remove, path, || {

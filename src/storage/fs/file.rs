@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::disk::{Disk, required_file_error};
 use super::os;
-use crate::model::{DiskStep, Error, Result};
+use crate::model::{DiskStep, Error, Result, SharedBytes};
 
 const REWRITE_CHUNK_BYTES: u64 = 1 << 20;
 
@@ -59,6 +59,12 @@ impl DiskFile {
         os::read_at(&self.file, offset, bytes).map_err(|cause| required_file_error(&self.path, cause))
     }
 
+    pub fn read_shared(&self, offset: u64, len: usize) -> Result<SharedBytes> {
+        self.disk.step(DiskStep::Read, &self.path, || Ok(()))?;
+        let bytes = os::read_new(&self.file, offset, len);
+        bytes.map(SharedBytes::from).map_err(|cause| required_file_error(&self.path, cause))
+    }
+
     /// Its first `max_bytes`, or all of it.
     pub fn read_up_to(&self, max_bytes: u64) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len()?.min(max_bytes) as usize];
@@ -81,6 +87,7 @@ impl DiskFile {
     }
 
     /// Writes through `mapping` if it covers the range, and with a system call otherwise.
+    #[inline]
     pub(in crate::storage) fn write_through(
         &self,
         mapping: Option<&mut os::Mapping>,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 #[cfg(unix)]
 pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -13,6 +14,31 @@ pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io
 #[cfg(unix)]
 pub(in crate::storage) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+/// Like [`read_at`] into a new buffer, which is not filled with zeros first.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub(in crate::storage) fn read_new(file: &File, mut offset: u64, len: usize) -> io::Result<Arc<[u8]>> {
+    let mut buffer = Arc::<[u8]>::new_uninit_slice(len);
+    let mut rest = Arc::make_mut(&mut buffer);
+    while !rest.is_empty() {
+        let read = rustix::io::retry_on_intr(|| {
+            rustix::io::pread(file, &mut *rest, offset).map(|(read, _)| read.len())
+        })?;
+        if read == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        (rest, offset) = (&mut rest[read..], offset + read as u64);
+    }
+    // SAFETY: the loop ends only once the reads have filled all of it.
+    Ok(unsafe { buffer.assume_init() })
+}
+
+#[cfg(windows)]
+pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Arc<[u8]>> {
+    let mut buffer = Arc::from_iter(std::iter::repeat_n(0, len));
+    read_at(file, offset, Arc::<[u8]>::make_mut(&mut buffer)).map(|()| buffer)
 }
 
 #[cfg(windows)]
@@ -158,6 +184,7 @@ impl Mapping {
 
     /// Copies `bytes` in, or returns false if they lie outside the window. The caller has
     /// allocated that part of the file.
+    #[inline]
     #[allow(unsafe_code)]
     pub fn write(&mut self, offset: u64, bytes: &[u8]) -> bool {
         if offset.saturating_add(bytes.len() as u64) > self.0.len() as u64 {

@@ -1,8 +1,9 @@
 //! The byte layout of a journal: a header, then frames.
 
-use super::op::Op;
+use super::op::{FIRST_SPACE, Op};
 use crate::model::{Reader, Writer};
-use crate::storage::position::{JournalNo, Position, Salt};
+use crate::storage::entry::Space;
+use crate::storage::position::{FrameSeed, JournalNo, Salt};
 
 /// A frame's length and checksum.
 pub(in crate::storage) const PREFIX_BYTES: usize = 8;
@@ -21,60 +22,78 @@ pub(in crate::storage) fn header(salt: Salt, number: JournalNo) -> Vec<u8> {
     out
 }
 
-/// The salt of a journal whose header is sound.
-pub(in crate::storage) fn salt_in_header(journal: &[u8], number: JournalNo) -> Option<Salt> {
-    let salt = Salt(Reader::new(journal.get(JOURNAL_MAGIC.len()..)?).u64()?);
-    journal.starts_with(&header(salt, number)).then_some(salt)
+/// The salt and the number of a journal whose header is sound.
+pub(in crate::storage) fn read_header(journal: &[u8]) -> Option<(Salt, JournalNo)> {
+    let mut input = Reader::new(journal.get(JOURNAL_MAGIC.len()..)?);
+    let (salt, number) = (Salt(input.u64()?), JournalNo(input.u64()?));
+    journal.starts_with(&header(salt, number)).then_some((salt, number))
 }
 
-/// Depends on the store and the frame's place, so that stale or misplaced bytes never pass.
+/// The salt, if the header is sound and that of journal `number`.
+pub(in crate::storage) fn salt_in_header(journal: &[u8], number: JournalNo) -> Option<Salt> {
+    read_header(journal).filter(|(_, found)| *found == number).map(|(salt, _)| salt)
+}
+
+/// The length of the frame that `bytes` start with, if they hold its prefix.
 #[inline]
-pub(in crate::storage) fn checksum(salt: Salt, at: Position, content: &[u8]) -> u32 {
-    let seed = salt.0 ^ at.journal.0.wrapping_mul(0x9E37_79B9) ^ at.offset;
-    let mut hasher = crc32fast::Hasher::new_with_initial(seed as u32);
+pub(in crate::storage) fn frame_len(bytes: &[u8]) -> Option<usize> {
+    Some(PREFIX_BYTES + Reader::new(bytes.get(..PREFIX_BYTES)?).u32()? as usize)
+}
+
+/// Depends on the frame's place, so that stale or misplaced bytes never pass.
+#[inline]
+pub(in crate::storage) fn checksum(seed: FrameSeed, offset: u64, content: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed.0 ^ offset as u32);
     hasher.update(content);
     hasher.finalize()
 }
 
 /// The commit being built.
-pub(in crate::storage) struct Frame(Vec<u8>);
+pub(in crate::storage) struct Frame {
+    bytes: Vec<u8>,
+    /// That of its last change.
+    space: Space,
+}
 
 impl Frame {
     pub fn new() -> Self {
-        Self(vec![0; PREFIX_BYTES])
+        Self { bytes: vec![0; PREFIX_BYTES], space: FIRST_SPACE }
     }
 
-    pub(in crate::storage) fn end_mark() -> Self {
-        Self([&[0; PREFIX_BYTES], END_MARK].concat())
+    pub fn end_mark() -> Self {
+        Self { bytes: [&[0; PREFIX_BYTES], END_MARK].concat(), space: FIRST_SPACE }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.bytes.len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.len() == PREFIX_BYTES
+        self.bytes.len() == PREFIX_BYTES
     }
 
     #[inline(always)]
     pub fn push(&mut self, op: Op) {
-        op.write(&mut self.0);
+        op.write(&mut self.bytes, &mut self.space);
     }
 
     #[inline]
     pub fn reset(&mut self) {
-        self.0.truncate(PREFIX_BYTES);
-        if self.0.capacity() > KEPT_BUFFER_BYTES {
-            self.0.shrink_to(KEPT_BUFFER_BYTES);
+        self.space = FIRST_SPACE;
+        self.bytes.truncate(PREFIX_BYTES);
+        if self.bytes.capacity() > KEPT_BUFFER_BYTES {
+            self.bytes.shrink_to(KEPT_BUFFER_BYTES);
         }
     }
 
-    /// The bytes to write at `at`.
+    /// The bytes to write at `offset`.
     #[inline]
-    pub(in crate::storage) fn finish(&mut self, salt: Salt, at: Position) -> &[u8] {
-        let (prefix, content) = self.0.split_at_mut(PREFIX_BYTES);
+    pub fn finish(&mut self, seed: FrameSeed, offset: u64) -> &[u8] {
+        let (prefix, content) = self.bytes.split_at_mut(PREFIX_BYTES);
         prefix[..4].copy_from_slice(&(content.len() as u32).to_le_bytes());
-        prefix[4..].copy_from_slice(&checksum(salt, at, content).to_le_bytes());
-        &self.0
+        prefix[4..].copy_from_slice(&checksum(seed, offset, content).to_le_bytes());
+        &self.bytes
     }
 }

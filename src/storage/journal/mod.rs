@@ -5,5 +5,4 @@ pub(super) mod frame;
 pub(super) mod op;
 pub(super) mod reader;
 pub(super) mod replay;
-pub(super) mod syncer;
 pub(super) mod writer;

@@ -3,7 +3,8 @@
 use super::frame::{END_MARK, PREFIX_BYTES, checksum, salt_in_header};
 use super::op::Op;
 use crate::model::Reader;
-use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position, Salt};
+use crate::storage::entry::{EntryRef, TreeId};
+use crate::storage::position::{FrameSeed, JOURNAL_HEADER_BYTES, JournalNo, Salt};
 
 /// A salvage gives up the search for the next frame after checksumming this much in vain.
 const MAX_SEARCH_BYTES: usize = 4 << 30;
@@ -18,9 +19,10 @@ pub(in crate::storage) enum JournalEnd {
 
 /// Yields the content of each sound frame, and stops at the first that is not.
 pub(in crate::storage) struct Frames<'a> {
-    journal: &'a [u8],
-    salt: Salt,
-    at: Position,
+    /// The journal from `offset` on.
+    rest: &'a [u8],
+    offset: u64,
+    seed: FrameSeed,
     end: JournalEnd,
 }
 
@@ -31,31 +33,47 @@ impl<'a> Frames<'a> {
     }
 
     pub fn ignoring_header(journal: &'a [u8], salt: Salt, number: JournalNo) -> Self {
-        Self {
-            journal,
-            salt,
-            at: Position { journal: number, offset: JOURNAL_HEADER_BYTES },
-            end: JournalEnd::Open,
-        }
+        let frames = journal.get(JOURNAL_HEADER_BYTES as usize..).unwrap_or_default();
+        Self::of_stretch(frames, JOURNAL_HEADER_BYTES, FrameSeed::of(salt, number))
+    }
+
+    /// `bytes` lie at `offset` in their journal.
+    pub fn of_stretch(bytes: &'a [u8], offset: u64, seed: FrameSeed) -> Self {
+        Self { rest: bytes, offset, seed, end: JournalEnd::Open }
     }
 
     /// Just past the last frame that was read.
-    pub fn position(&self) -> Position {
-        self.at
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether all of its bytes were sound frames.
+    pub fn is_used_up(&self) -> bool {
+        self.rest.is_empty()
     }
 
     pub fn end(&self) -> JournalEnd {
         self.end
     }
 
+    /// Shows the entries that its frames put, up to the first frame that is not sound. It gives `None` if `show` does,
+    /// or if a change makes no sense.
+    #[inline]
+    pub fn for_each_put(&mut self, mut show: impl FnMut(TreeId, EntryRef<'a>) -> Option<()>) -> Option<()> {
+        self.try_for_each(|frame| Op::for_each_put(frame, &mut show))
+    }
+
     /// Moves past damage to the next sound frame, if there is one.
     pub fn skip_damage(&mut self) -> bool {
         let mut searched = 0;
-        for offset in self.at.offset + 1..self.journal.len() as u64 {
-            let at = Position { offset, ..self.at };
-            if let Some((expected, content)) = self.candidate_at(at) {
-                if checksum(self.salt, at, content) == expected {
-                    self.at = at;
+        for skipped in 1..self.rest.len() {
+            let (rest, offset) = (&self.rest[skipped..], self.offset + skipped as u64);
+            let is_plausible =
+                |content| content == END_MARK || matches!(Op::read_all(content).next(), Some(Some(_)));
+            if let Some((expected, content)) = split_frame(rest).filter(|(_, content)| is_plausible(*content))
+            {
+                if checksum(self.seed, offset, content) == expected {
+                    (self.rest, self.offset) = (rest, offset);
                     return true;
                 }
                 searched += content.len();
@@ -66,25 +84,27 @@ impl<'a> Frames<'a> {
         }
         false
     }
+}
 
-    fn candidate_at(&self, at: Position) -> Option<(u32, &'a [u8])> {
-        let mut input = Reader::new(self.journal.get(at.offset as usize..)?);
-        let (len, checksum) = (input.u32()?, input.u32()?);
-        let content = input.bytes(len as usize)?;
-        let plausible = content == END_MARK || matches!(Op::read_all(content).next(), Some(Some(_)));
-        plausible.then_some((checksum, content))
-    }
+/// The checksum and the content of what may be a frame. Zeros are none.
+#[inline]
+fn split_frame(bytes: &[u8]) -> Option<(u32, &[u8])> {
+    let mut input = Reader::new(bytes);
+    let (len, checksum) = (input.u32().filter(|&len| len > 0)?, input.u32()?);
+    Some((checksum, input.bytes(len as usize)?))
 }
 
 impl<'a> Iterator for Frames<'a> {
     type Item = &'a [u8];
 
+    #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (expected, content) = self.candidate_at(self.at)?;
-        if self.end == JournalEnd::Marked || checksum(self.salt, self.at, content) != expected {
+        let (expected, content) = split_frame(self.rest)?;
+        if self.end == JournalEnd::Marked || checksum(self.seed, self.offset, content) != expected {
             return None;
         }
-        self.at.offset += (PREFIX_BYTES + content.len()) as u64;
+        self.rest = &self.rest[PREFIX_BYTES + content.len()..];
+        self.offset += (PREFIX_BYTES + content.len()) as u64;
         if content == END_MARK {
             self.end = JournalEnd::Marked;
             return None;

@@ -24,7 +24,8 @@ pub(in crate::storage) fn read_journals(
         let bytes = disk.open_read_only(path.clone())?.read_up_to(u64::MAX)?;
         let mut frames = Frames::new(&bytes, manifest.salt, number)
             .ok_or_else(|| Error::corrupt(&path, "its header is wrong"))?;
-        let (mut end, mut ops) = (frames.position(), Vec::new());
+        let past = |frames: &Frames| Position { journal: number, offset: frames.offset() };
+        let (mut end, mut ops) = (past(&frames), Vec::new());
         while let Some(frame) = frames.next() {
             ops.clear();
             for op in Op::read_all(frame) {
@@ -33,10 +34,10 @@ pub(in crate::storage) fn read_journals(
             if !show(&ops, end < manifest.synced)? {
                 break;
             }
-            end = frames.position();
+            end = past(&frames);
         }
         if frames.end() == JournalEnd::Marked {
-            ends.push(frames.position());
+            ends.push(past(&frames));
             number = number.next();
         } else if end >= manifest.synced {
             ends.push(end);

@@ -8,7 +8,7 @@ use crate::model::{Durability, Result};
 use crate::storage::fs::disk::Disk;
 use crate::storage::fs::file::DiskFile;
 use crate::storage::fs::os::{Fill, Mapping};
-use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Position, Salt};
+use crate::storage::position::{FrameSeed, JOURNAL_HEADER_BYTES, JournalNo, Position, Salt};
 
 /// Address space only: pages cost nothing until they are written.
 const MAPPED_BYTES: u64 = 64 << 20;
@@ -43,7 +43,9 @@ impl From<Durability> for JournalTuning {
 /// The part of a journal that syncing threads share with its writer.
 pub(in crate::storage) struct JournalFile {
     pub number: JournalNo,
-    file: DiskFile,
+    pub seed: FrameSeed,
+    /// It is synced only by [`sync`](Self::sync).
+    pub file: DiskFile,
     written: AtomicU64,
     /// Since it was last tuned.
     syncs: AtomicU64,
@@ -62,7 +64,6 @@ impl JournalFile {
 
 pub(in crate::storage) struct Journal {
     shared: Arc<JournalFile>,
-    salt: Salt,
     end: u64,
     /// The file's length. All of it has disk blocks, and past `end` it is zero.
     capacity: u64,
@@ -86,17 +87,15 @@ impl Journal {
     pub fn resume(file: DiskFile, salt: Salt, end: Position) -> Result<Self> {
         file.truncate(end.offset)?;
         file.sync()?;
-        let shared =
-            Arc::new(JournalFile { number: end.journal, file, written: end.offset.into(), syncs: 0.into() });
+        let shared = Arc::new(JournalFile {
+            number: end.journal,
+            seed: FrameSeed::of(salt, end.journal),
+            file,
+            written: end.offset.into(),
+            syncs: 0.into(),
+        });
         let mapping = Mapping::new(shared.file.file(), MAPPED_BYTES);
-        Ok(Self {
-            shared,
-            salt,
-            end: end.offset,
-            capacity: end.offset,
-            mapping,
-            tuning: JournalTuning::Appends,
-        })
+        Ok(Self { shared, end: end.offset, capacity: end.offset, mapping, tuning: JournalTuning::Appends })
     }
 
     /// Makes room before the journal is in use, so that no commit has to under the store's mutex.
@@ -133,7 +132,7 @@ impl Journal {
 
     #[inline]
     pub fn append(&mut self, frame: &mut Frame) -> Result<()> {
-        let bytes = frame.finish(self.salt, self.position());
+        let bytes = frame.finish(self.shared.seed, self.end);
         let end = self.end + bytes.len() as u64;
         let is_mapped = self.tuning == JournalTuning::Appends
             && end <= self.capacity

@@ -25,16 +25,16 @@ impl Trees {
         let mut frozen = Vec::new();
         let mut changes =
             IndexChanges { dropped: std::mem::take(&mut self.dropped), ..IndexChanges::default() };
-        self.by_id.retain(|&id, tree| {
+        self.by_id.retain(|tree| {
             assert!(tree.frozen.is_none(), "the last checkpoint is installed");
             tree.frozen = tree.memtable.freeze().map(Box::new);
-            frozen.extend(tree.frozen.as_ref().map(|memtable| (id, memtable.entries.clone())));
+            frozen.extend(tree.frozen.as_ref().map(|memtable| (tree.id, memtable.entries.clone())));
             tree.collect_changes(&mut changes);
             tree.len > 0
         });
-        self.counters.retain(|&space, counters| {
+        self.counters.retain(|space, counters| {
             if std::mem::take(&mut counters.dirty) {
-                changes.counters.push((space, counters.values));
+                changes.counters.push((Space(space), counters.values));
             }
             counters.values != CounterValues::default()
         });
@@ -44,19 +44,19 @@ impl Trees {
 
     /// Puts the runs of a frozen memtable in its place. `packed` keeps the bodies that are not
     /// cached, so that the caller frees them outside the mutex.
-    pub(in crate::storage) fn install_flushed(&mut self, id: TreeId, packed: &mut [Packed]) {
+    pub(in crate::storage) fn install_flushed(&mut self, id: TreeId, packed: &[Packed]) {
         // If the tree was cleared meanwhile, none of it is live.
-        let frozen = self.by_id.get_mut(&id).and_then(|tree| tree.take_frozen());
+        let frozen = self.by_id.get_mut(id).and_then(|tree| tree.take_frozen());
         let mut indexes = 0..;
         let is_live = || {
             frozen.as_ref().zip(indexes.next()).is_some_and(|(frozen, index)| !frozen.removed.contains(index))
         };
-        self.adopt(id, packed, is_live);
+        self.install(id, packed, is_live);
     }
 
     /// Adds a run from the index. They arrive in order of their numbers.
     pub(in crate::storage) fn restore(&mut self, id: TreeId, run: Run) {
-        let (tree, is_sparse) = (self.by_id.entry(id).or_insert_with(|| Tree::new(id)), run.is_sparse(id));
+        let (tree, is_sparse) = (self.by_id.get_or_make(id), run.is_sparse(id));
         let place = tree.place(run);
         if is_sparse {
             tree.sparse.insert(place);

@@ -60,6 +60,7 @@ impl Layer {
         }
     }
 
+    #[inline]
     pub fn first(&self) -> Option<Key> {
         self.runs.front().map(|run| run.first)
     }

@@ -24,9 +24,9 @@ pub(in crate::storage) struct Memtable {
 
 impl Memtable {
     /// The caller knows that `key` is absent.
-    #[inline]
-    pub fn insert(&mut self, key: Key, value: Value) {
-        self.size += value.size();
+    #[inline(always)]
+    pub fn insert(&mut self, key: Key, value: Value, size: Size) {
+        self.size += size;
         if self.rising.back().is_none_or(|(last, _)| *last < key) {
             self.rising.push_back((key, value));
         } else {
@@ -34,16 +34,19 @@ impl Memtable {
         }
     }
 
-    #[inline]
-    pub fn remove(&mut self, key: Key) -> Option<Value> {
-        self.take(key).inspect(|value| self.size -= value.size())
+    #[inline(always)]
+    pub fn remove(&mut self, key: Key) -> Option<(Value, Size)> {
+        let value = match self.rising.pop_front_if(|(first, _)| *first == key) {
+            Some((_, value)) => value,
+            None => self.take_from_within(key)?,
+        };
+        let size = value.size();
+        self.size -= size;
+        Some((value, size))
     }
 
-    #[inline]
-    fn take(&mut self, key: Key) -> Option<Value> {
-        if self.rising.front().is_some_and(|(first, _)| *first == key) {
-            return self.rising.pop_front().map(|(_, value)| value);
-        }
+    #[inline(never)]
+    fn take_from_within(&mut self, key: Key) -> Option<Value> {
         match self.position(key) {
             Ok(index) if index.min(self.rising.len() - index) <= NEAR_AN_END => {
                 return self.rising.remove(index).map(|(_, value)| value);
@@ -61,8 +64,9 @@ impl Memtable {
     }
 
     #[inline]
-    pub fn first(&self) -> Option<Key> {
-        lesser(self.rising.front().map(|(key, _)| *key), self.others.first_key_value().map(|(key, _)| *key))
+    pub fn first(&self) -> Option<&Key> {
+        let rising = self.rising.front().map(|(key, _)| key);
+        if self.others.is_empty() { rising } else { lesser(rising, self.others.keys().next()) }
     }
 
     /// The entries from `key` on, in order.
@@ -105,6 +109,9 @@ impl Memtable {
     }
 
     fn position(&self, key: Key) -> Result<usize, usize> {
+        if self.rising.front().is_some_and(|(first, _)| *first == key) {
+            return Ok(0);
+        }
         self.rising.binary_search_by_key(&key, |(key, _)| *key)
     }
 }
@@ -123,8 +130,8 @@ pub(in crate::storage) struct Frozen {
 
 impl Frozen {
     #[inline]
-    pub fn first(&self) -> Option<Key> {
-        self.entries.get(self.front).map(|(key, _)| *key)
+    pub fn first(&self) -> Option<&Key> {
+        self.entries.get(self.front).map(|(key, _)| key)
     }
 
     pub fn get(&self, key: Key) -> Option<&Value> {

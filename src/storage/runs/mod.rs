@@ -13,4 +13,5 @@ pub(super) mod rewrite;
 pub(super) mod run;
 mod small_set;
 mod tree;
+mod tree_map;
 pub(super) mod trees;

@@ -1,10 +1,12 @@
 //! Packing sorted entries into runs and writing those, outside the store's mutex.
 
+use std::sync::Arc;
+
 use crate::model::Result;
 use crate::storage::body::{Body, MAX_INLINE_BYTES, Part};
-use crate::storage::data::appender::Append;
+use crate::storage::data::appender::{Append, RUN_HEADER_BYTES};
 use crate::storage::data::files::DataFiles;
-use crate::storage::data::run_body::RunBody;
+use crate::storage::data::run_body::{RunBody, run_bytes};
 use crate::storage::entry::{EntryRef, TreeId};
 use crate::storage::extent::FileNo;
 
@@ -13,18 +15,20 @@ use super::run::Run;
 /// A run that is written, and in no tree yet.
 pub(in crate::storage) struct Packed {
     pub run: Run,
-    pub body: RunBody,
+    pub body: Arc<RunBody>,
 }
 
 pub(in crate::storage) struct Packer<'a> {
     out: Append<'a>,
-    body: RunBody,
+    tree: TreeId,
+    /// Room for a header, and the run so far. It is empty between two runs.
+    block: Vec<u8>,
     packed: Vec<Packed>,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(tree: TreeId, out: Append<'a>) -> Self {
-        Self { out, body: RunBody::empty(tree), packed: Vec::new() }
+        Self { out, tree, block: Vec::new(), packed: Vec::new() }
     }
 
     /// Adds an entry that sorts after the others. What is too large for a run becomes a blob.
@@ -55,6 +59,11 @@ impl<'a> Packer<'a> {
         })
     }
 
+    /// Adds a run that is stored already, and whose live entries sort after the others.
+    pub fn push_run(&mut self, run: Packed) -> Result<()> {
+        self.end_run().map(|()| self.packed.push(run))
+    }
+
     pub fn finish(mut self) -> Result<Vec<Packed>> {
         self.end_run()?;
         self.out.finish();
@@ -73,20 +82,25 @@ impl<'a> Packer<'a> {
 
     #[inline]
     fn push_as_it_is(&mut self, entry: EntryRef) -> Result<()> {
-        if !self.body.push(entry) {
+        if self.block.len() + entry.size().inline as usize > RUN_HEADER_BYTES + run_bytes(self.tree) {
             self.end_run()?;
-            assert!(self.body.push(entry), "an empty run takes any entry");
         }
+        if self.block.is_empty() {
+            self.block.resize(RUN_HEADER_BYTES, 0);
+            self.tree.write(&mut self.block);
+        }
+        entry.write(&mut self.block);
         Ok(())
     }
 
     fn end_run(&mut self) -> Result<()> {
-        if self.body.len() > 0 {
-            let next = RunBody::empty(self.body.tree());
-            let mut body = std::mem::replace(&mut self.body, next);
-            body.shrink();
-            let run = Run::describe(self.out.run(body.content())?, &body);
-            self.packed.push(Packed { run, body });
+        if !self.block.is_empty() {
+            let Some(body) = RunBody::parse(self.block[RUN_HEADER_BYTES..].into()) else {
+                unreachable!("entries are packed in rising order")
+            };
+            let run = Run::describe(self.out.run(&mut self.block)?, &body);
+            self.packed.push(Packed { run, body: Arc::new(body) });
+            self.block.clear();
         }
         Ok(())
     }

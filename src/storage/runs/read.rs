@@ -26,6 +26,10 @@ impl Tree {
         unflushed: impl FnOnce(&Value) -> T,
         sealed: impl FnOnce(EntryRef) -> T,
     ) -> Result<Option<T>> {
+        if let Some(layer) = self.layer_led_by(key) {
+            let run = &self.layers[layer].runs[0];
+            return Ok(Some(sealed(cache.lend(self.id, run.extent)?.entry(run.first_slot()))));
+        }
         match self.unflushed(key) {
             Some(value) => Ok(Some(unflushed(value))),
             None => Ok(self.locate(cache, key)?.map(|(_, cursor)| sealed(cursor.entry()))),
@@ -36,9 +40,14 @@ impl Tree {
     #[inline]
     pub fn prefetch(&self, cache: &mut RunCache, key: Key) -> Result<()> {
         if let Some(layer) = self.layer_led_by(key) {
-            return self.layers[layer].prefetch_first(self.id, cache, 1);
+            return cache.lend(self.id, self.layers[layer].runs[0].extent).map(drop);
         }
-        if self.layers.is_empty() || self.unflushed(key).is_some() {
+        if self.layers.is_empty() { Ok(()) } else { self.prefetch_within(cache, key) }
+    }
+
+    #[inline(never)]
+    fn prefetch_within(&self, cache: &mut RunCache, key: Key) -> Result<()> {
+        if self.unflushed(key).is_some() {
             return Ok(());
         }
         self.locate(cache, key).map(drop)
@@ -46,30 +55,33 @@ impl Tree {
 
     #[inline]
     pub fn prefetch_first(&self, cache: &mut RunCache, count: usize) -> Result<()> {
-        if self.layers.is_empty() || count == 1 {
+        if self.layers.is_empty() {
+            return Ok(());
+        } else if count == 1 {
             return self.first().map_or(Ok(()), |first| self.prefetch(cache, first));
         }
         self.layers.iter().try_for_each(|layer| layer.prefetch_first(self.id, cache, count as u64))
     }
 
-    /// The layer that starts with `key`, if that is the least of all sealed keys.
-    #[inline]
-    fn layer_led_by(&self, key: Key) -> Option<usize> {
-        self.layer_index(self.first_keys.first().filter(|(first, _)| *first == key)?.1)
+    #[inline(always)]
+    pub fn peek(&self, cache: &mut RunCache) -> Result<Option<(Key, Value)>> {
+        let Some(key) = self.first() else { return Ok(None) };
+        let Some(layer) = self.layer_led_by(key) else {
+            return Ok(self.unflushed(key).map(|value| (key, value.clone())));
+        };
+        let run = &self.layers[layer].runs[0];
+        Ok(Some((key, cache.lend(self.id, run.extent)?.shared_value(run.first_slot()))))
     }
 
     /// The layer and cursor of a sealed entry.
-    #[inline]
     pub(in crate::storage) fn locate(
         &self,
         cache: &mut RunCache,
         key: Key,
     ) -> Result<Option<(usize, RunCursor)>> {
-        let candidates = self.layer_led_by(key).map_or(0..self.layers.len(), |index| index..index + 1);
         let probe = if self.id.is_hashed() { key.rank as u64 } else { key.id };
         let may_hold = |run: &Run| run.first == key || run.ids.contains(key.id) && run.filter.may_hold(probe);
-        for index in candidates {
-            let layer = &self.layers[index];
+        for (index, layer) in self.layers.iter().enumerate() {
             if layer.ids.contains(key.id)
                 && let Some(cursor) = layer.seek(self.id, cache, key, Some(key), may_hold)?
                 && cursor.key() == key

@@ -83,9 +83,9 @@ impl Rewrite {
 
 impl Trees {
     /// The caller drops `done` outside the mutex.
-    pub(in crate::storage) fn install_rewritten(&mut self, done: &mut Rewritten) {
+    pub(in crate::storage) fn install_rewritten(&mut self, done: &Rewritten) {
         let Rewritten { tree: id, inputs, until, origins, packed } = done;
-        let tree = self.by_id.get_mut(id);
+        let tree = self.by_id.get_mut(*id);
         // Each input as it is now, or `None` if it is gone.
         let now: Vec<_> =
             inputs.iter().map(|(layer, run, _)| tree.as_ref()?.same_run(*layer, run).cloned()).collect();
@@ -99,7 +99,7 @@ impl Trees {
                 .next()
                 .is_some_and(|&(_, input, slot)| now[input].as_ref().is_some_and(|run| run.is_live(slot)))
         };
-        self.adopt(*id, packed, is_live);
+        self.install(*id, packed, is_live);
     }
 }
 
@@ -123,12 +123,8 @@ impl Tree {
             let runs = &mut self.layers[layer].runs;
             let (_, emptied) = touched.entry(layer).or_insert((runs[0].first, Vec::new()));
             let run = &mut runs[index];
-            while run.last > until
-                && run.live() > 0
-                && run.first <= until
-                && let Some(slot) = run.next_live(0)
-            {
-                removed += run.mark_removed(body, slot);
+            while run.last > until && run.live() > 0 && run.first <= until {
+                removed += run.mark_removed(body, run.first_slot());
                 self.len -= 1;
             }
             if run.last <= until || run.live() == 0 {

@@ -63,6 +63,8 @@ pub(in crate::storage) struct Run {
     /// It differs from its entry in the index.
     pub dirty: bool,
     slots: u16,
+    /// That of `first`.
+    first_slot: u16,
     live: u16,
     /// Of the live entries, without their blobs.
     inline_bytes: u32,
@@ -75,10 +77,14 @@ impl Run {
     /// Describes a body that is not empty.
     pub fn describe(extent: Extent, body: &RunBody) -> Self {
         let (mut ids, mut inline_bytes, mut blobs) = (IdRange::EMPTY, 0, Vec::<(FileNo, u64)>::new());
-        for entry in body.entries() {
-            ids = ids.union(IdRange::of(entry.key.id));
-            inline_bytes += entry.size().inline as u32;
-            for blob in entry.body.blobs() {
+        for slot in 0..body.len() {
+            let size = body.size(slot);
+            ids = ids.union(IdRange::of(body.key(slot).id));
+            inline_bytes += size.inline as u32;
+            if size.blobs == 0 {
+                continue;
+            }
+            for blob in body.entry(slot).body.blobs() {
                 match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
                     Some((_, bytes)) => *bytes += u64::from(blob.len),
                     None => blobs.push((blob.file, blob.len.into())),
@@ -104,6 +110,7 @@ impl Run {
             filter,
             dirty: false,
             slots,
+            first_slot: 0,
             live: slots,
             inline_bytes,
             removed,
@@ -130,6 +137,23 @@ impl Run {
         expected == *self
     }
 
+    /// The slot of the entry with this id, if its ids rise with its slots and have no gaps.
+    pub fn slot_by_id(&self, id: u64) -> Option<Slot> {
+        let is_gapless = Key { id: self.start.id + u64::from(self.slots) - 1, ..self.start } == self.last;
+        id.checked_sub(self.start.id).filter(|_| is_gapless).map(|slot| slot as Slot)
+    }
+
+    /// How many entries its body has, live or not.
+    pub fn slots(&self) -> usize {
+        self.slots.into()
+    }
+
+    #[inline]
+    pub fn first_slot(&self) -> Slot {
+        self.first_slot.into()
+    }
+
+    #[inline]
     pub fn live(&self) -> u64 {
         self.live.into()
     }
@@ -162,34 +186,40 @@ impl Run {
     }
 
     pub fn live_slots(&self) -> impl Iterator<Item = Slot> {
-        std::iter::successors(self.next_live(0), |slot| self.next_live(slot + 1))
+        std::iter::successors(Some(self.first_slot()), |slot| self.next_live(slot + 1))
     }
 
     /// The first live slot whose key is not below `key`. `finger` is where the last search ended.
     #[inline]
     pub fn seek(&self, body: &RunBody, key: Key, finger: &Cell<Slot>) -> Option<Slot> {
-        finger.set(if key <= self.first { 0 } else { body.slots_below(key, finger.get()) });
+        finger.set(if key <= self.first { self.first_slot() } else { body.slots_below(key, finger.get()) });
         self.next_live(finger.get())
     }
 
     /// Marks a live slot as removed, and returns the size of its entry.
-    #[inline]
+    #[inline(always)]
     pub fn mark_removed(&mut self, body: &RunBody, slot: Slot) -> Size {
         self.removed.insert(slot, self.slots.into());
-        let entry = body.entry(slot);
-        let size = entry.size();
+        let size = body.size(slot);
         self.live -= 1;
         self.inline_bytes -= size.inline as u32;
-        for blob in entry.body.blobs() {
+        if size.blobs > 0 {
+            self.forget_blobs(body, slot);
+        }
+        if slot == self.first_slot()
+            && let Some(next) = self.next_live(slot + 1)
+        {
+            (self.first, self.first_slot) = (body.key(next), next as u16);
+        }
+        size
+    }
+
+    #[inline(never)]
+    fn forget_blobs(&mut self, body: &RunBody, slot: Slot) {
+        for blob in body.entry(slot).body.blobs() {
             let in_its_file = self.blobs.iter_mut().filter(|(file, _)| *file == blob.file);
             in_its_file.for_each(|(_, bytes)| *bytes -= u64::from(blob.len));
         }
-        if entry.key == self.first
-            && let Some(next) = self.next_live(slot)
-        {
-            self.first = body.key(next);
-        }
-        size
     }
 
     /// All but `start`, which is in the index's key.
@@ -227,6 +257,7 @@ impl Run {
             filter,
             dirty: false,
             slots,
+            first_slot: removed.next_live(0, slots.into())? as u16,
             live,
             inline_bytes,
             removed,

@@ -1,10 +1,10 @@
 //! One ordered tree: a memtable over layers of sealed runs. An entry is in exactly one place.
 
-use super::layer::{Layer, LayerNo, RunCursor};
+use super::layer::{Layer, LayerNo};
 use super::memtable::{Frozen, Memtable, interleave};
 use super::run::{Run, RunKey};
 use super::small_set::SmallSet;
-use crate::model::lesser;
+use crate::model::{Result, lesser};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Size, TreeId, Value};
 
@@ -32,16 +32,8 @@ pub(in crate::storage) struct Tree {
 /// Finds a run in memory: its layer and last key.
 pub(super) type RunPlace = (LayerNo, Key);
 
-/// Where a removed entry was.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
-    Memtable,
-    /// Its bytes are in a run, or about to be, and are garbage there from now on.
-    Sealed,
-}
-
 impl Tree {
-    /// Boxed, since a hash map keeps spare room for as many again as it holds.
+    #[cold]
     pub fn new(id: TreeId) -> Box<Self> {
         Box::new(Self {
             id,
@@ -61,17 +53,17 @@ impl Tree {
         self.layers.iter().flat_map(|layer| layer.runs.iter().map(|run| (layer.number, run)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> Option<Key> {
-        let unflushed = lesser(self.memtable.first(), self.frozen.as_deref().and_then(Frozen::first));
-        lesser(unflushed, self.first_keys.first().map(|(key, _)| *key))
+        let (mut first, sealed) = (self.memtable.first(), self.first_keys.first().map(|(key, _)| key));
+        if let Some(frozen) = &self.frozen {
+            first = lesser(first, frozen.first());
+        }
+        lesser(first, sealed).copied()
     }
 
     #[inline]
     pub(super) fn unflushed(&self, key: Key) -> Option<&Value> {
-        if self.is_first_sealed(key) {
-            return None;
-        }
         self.memtable.get(key).or_else(|| self.frozen.as_ref()?.get(key))
     }
 
@@ -87,50 +79,86 @@ impl Tree {
         self.first_keys.first().is_some_and(|(first, _)| *first == key)
     }
 
+    /// The layer that starts with `key`, if that is the least of all sealed keys.
+    #[inline]
+    pub(super) fn layer_led_by(&self, key: Key) -> Option<usize> {
+        let (_, layer) = self.first_keys.first().filter(|(first, _)| *first == key)?;
+        if self.layers.len() == 1 { Some(0) } else { self.layer_index(*layer) }
+    }
+
     /// The caller knows that `key` is absent.
-    #[inline]
-    pub fn insert(&mut self, key: Key, value: Value) {
+    #[inline(always)]
+    pub fn insert(&mut self, key: Key, value: Value, size: Size) {
         self.len += 1;
-        self.size += value.size();
-        self.memtable.insert(key, value);
+        self.size += size;
+        self.memtable.insert(key, value, size);
     }
 
-    #[inline]
-    pub(super) fn remove_unflushed(&mut self, key: Key) -> Option<(Value, Origin)> {
-        if self.is_first_sealed(key) {
-            return None;
+    #[inline(always)]
+    pub(super) fn remove_from_memtable(&mut self, key: Key) -> Option<(Value, Size)> {
+        let (value, size) = self.memtable.remove(key)?;
+        self.len -= 1;
+        self.size -= size;
+        Some((value, size))
+    }
+
+    /// Takes a layer's first entry, which needs no search. Its body is not copied, since a pop only decodes it.
+    #[inline(always)]
+    pub(super) fn remove_first_of(&mut self, cache: &mut RunCache, layer: usize) -> Result<Value> {
+        let run = &mut self.layers[layer].runs[0];
+        let (key, slot) = (run.first, run.first_slot());
+        let body = cache.lend(self.id, run.extent)?;
+        let value = body.shared_value(slot);
+        self.size -= run.mark_removed(body, slot);
+        self.note_removal(cache, layer, 0);
+        self.note_new_first(layer, key);
+        Ok(value)
+    }
+
+    /// Takes any entry that is no longer in the memtable.
+    pub(super) fn remove_flushed(&mut self, cache: &mut RunCache, key: Key) -> Result<Option<Value>> {
+        if let Some(value) = self.frozen.as_mut().and_then(|frozen| frozen.remove(key)) {
+            self.len -= 1;
+            self.size -= value.size();
+            return Ok(Some(value));
         }
-        let found = match self.memtable.remove(key) {
-            Some(value) => (value, Origin::Memtable),
-            None => (self.frozen.as_mut()?.remove(key)?, Origin::Sealed),
-        };
-        self.len -= 1;
-        self.size -= found.0.size();
-        Some(found)
+        let Some((layer, cursor)) = self.locate(cache, key)? else { return Ok(None) };
+        let run = &mut self.layers[layer].runs[cursor.run];
+        let was_first = cursor.run == 0 && run.first == key;
+        self.size -= run.mark_removed(&cursor.body, cursor.slot);
+        self.note_removal(cache, layer, cursor.run);
+        if was_first {
+            self.note_new_first(layer, key);
+        }
+        Ok(Some(cursor.entry().to_value()))
     }
 
-    /// Removes a sealed entry, and its run and layer if that empties them.
-    #[inline]
-    pub(super) fn remove_sealed(&mut self, cache: &mut RunCache, layer_index: usize, cursor: &RunCursor) {
-        let layer = &mut self.layers[layer_index];
-        let run = &mut layer.runs[cursor.run];
-        let was_first = cursor.run == 0 && run.first == cursor.key();
+    #[inline(always)]
+    fn note_removal(&mut self, cache: &mut RunCache, layer: usize, index: usize) {
         self.len -= 1;
-        self.size -= run.mark_removed(&cursor.body, cursor.slot);
+        let run = &self.layers[layer].runs[index];
+        if run.live() == 0 || !run.dirty {
+            self.note_changed_run(cache, layer, index);
+        }
+    }
+
+    /// Removes a run that is empty. The index must hear of it either way.
+    #[inline(never)]
+    fn note_changed_run(&mut self, cache: &mut RunCache, layer: usize, index: usize) {
+        let layer = &mut self.layers[layer];
+        let run = &mut layer.runs[index];
         if run.live() == 0 {
             cache.remove(self.id, run.extent);
             self.dropped.push(run.key(self.id));
-            layer.runs.remove(cursor.run);
-        } else if !std::mem::replace(&mut run.dirty, true) {
+            layer.runs.remove(index);
+        } else {
+            run.dirty = true;
             self.changed.push((layer.number, run.last));
-        }
-        if was_first {
-            self.note_new_first(layer_index, cursor.key());
         }
     }
 
     /// For a layer whose first key is no longer `old`. One that has no runs left is removed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_new_first(&mut self, layer_index: usize, old: Key) {
         let layer = &self.layers[layer_index];
         let old = (old, layer.number);
@@ -143,10 +171,12 @@ impl Tree {
         }
     }
 
-    /// Adds a run to the oldest layer that it can follow. Runs arrive in order of their numbers.
+    /// Adds a run to the oldest layer that it can follow.
     pub(super) fn place(&mut self, run: Run) -> RunPlace {
         let index = self.layers.iter().position(|layer| layer.can_append(&run)).unwrap_or_else(|| {
-            let number = LayerNo(run.extent.run_number().0);
+            let number =
+                self.layers.last().map_or(0, |last| last.number.0 + 1).max(run.extent.run_number().0);
+            let number = LayerNo(number);
             self.first_keys.insert((run.first, number));
             self.layers.reserve_exact(1);
             self.layers.push(Layer::new(number));

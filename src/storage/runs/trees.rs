@@ -4,13 +4,11 @@
 //! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
 
 use std::path::Path;
-use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
 
 use super::run::RunKey;
-use super::tree::{Origin, Tree};
-use crate::model::{Error, Result};
+use super::tree::Tree;
+use super::tree_map::TreeMap;
+use crate::model::{DenseMap, Error, Result, SharedBytes};
 use crate::storage::body::Body;
 use crate::storage::data::files::PinnedBody;
 use crate::storage::data::run_cache::RunCache;
@@ -25,8 +23,8 @@ pub(in crate::storage) struct Counters {
 }
 
 pub(crate) struct Trees {
-    pub(super) by_id: FxHashMap<TreeId, Box<Tree>>,
-    pub(in crate::storage) counters: FxHashMap<Space, Counters>,
+    pub(super) by_id: TreeMap,
+    pub(in crate::storage) counters: DenseMap<Counters>,
     pub(in crate::storage) cache: RunCache,
     /// Runs that have gone since the last checkpoint and whose tree may have gone too.
     pub(super) dropped: Vec<RunKey>,
@@ -39,8 +37,8 @@ pub(crate) struct Trees {
 impl Trees {
     pub(in crate::storage) fn new(cache: RunCache) -> Self {
         Self {
-            by_id: FxHashMap::default(),
-            counters: FxHashMap::default(),
+            by_id: TreeMap::default(),
+            counters: DenseMap::default(),
             cache,
             dropped: Vec::new(),
             memtable_bytes: 0,
@@ -70,32 +68,48 @@ impl Trees {
 
     /// The trees that hold something.
     pub fn tree_ids(&self) -> impl Iterator<Item = TreeId> {
-        self.by_id.iter().filter(|(_, tree)| tree.len > 0).map(|(id, _)| *id)
+        self.by_id.values().filter(|tree| tree.len > 0).map(|tree| tree.id)
     }
 
     #[inline]
     pub fn len(&self, tree: TreeId) -> u64 {
-        self.by_id.get(&tree).map_or(0, |tree| tree.len)
+        self.by_id.get(tree).map_or(0, |tree| tree.len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, tree: TreeId) -> Option<Key> {
-        self.by_id.get(&tree)?.first()
+        self.by_id.get(tree)?.first()
     }
 
     pub fn counters(&self, space: Space) -> CounterValues {
-        self.counters.get(&space).copied().unwrap_or_default().values
+        self.counters.get(space.0).copied().unwrap_or_default().values
     }
 
     pub fn get(&mut self, tree: TreeId, key: Key) -> Result<Option<Value>> {
         self.read(tree, |tree, cache| tree.get(cache, key, Value::clone, |entry| entry.to_value()))
     }
 
+    /// The first entry, for a short look: its body may keep a whole run in memory.
+    #[inline(always)]
+    pub fn peek(&mut self, tree: TreeId) -> Result<Option<(Key, Value)>> {
+        self.read(tree, Tree::peek)
+    }
+
     /// Like [`get`](Self::get), but the body is not copied.
     #[inline]
     pub fn head(&mut self, tree: TreeId, key: Key) -> Result<Option<Head>> {
+        self.look_at_head(tree, key, Head::from_slice)
+    }
+
+    #[inline]
+    pub fn look_at_head<T>(
+        &mut self,
+        tree: TreeId,
+        key: Key,
+        look: impl Fn(&[u8]) -> T,
+    ) -> Result<Option<T>> {
         self.read(tree, |tree, cache| {
-            tree.get(cache, key, |value| value.head.clone(), |entry| Head::from_slice(entry.head))
+            tree.get(cache, key, |value| look(&value.head), |entry| look(entry.head))
         })
     }
 
@@ -146,17 +160,17 @@ impl Trees {
 
     /// The bytes of a tree's entries, blobs included.
     pub fn bytes(&self, tree: TreeId) -> u64 {
-        self.by_id.get(&tree).map_or(0, |tree| tree.size.total())
+        self.by_id.get(tree).map_or(0, |tree| tree.size.total())
     }
 
     /// Whether any read of the tree could need the disk.
     #[inline]
     pub fn has_runs(&self, tree: TreeId) -> bool {
-        self.by_id.get(&tree).is_some_and(|tree| !tree.layers.is_empty())
+        self.by_id.get(tree).is_some_and(|tree| !tree.layers.is_empty())
     }
 
     /// Fails unless the entry, if there is one, can be read and removed without the disk.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&mut self, tree: TreeId, key: Key) -> Result<()> {
         self.read(tree, |tree, cache| tree.prefetch(cache, key))
     }
@@ -168,7 +182,7 @@ impl Trees {
     }
 
     /// Reads a body at once, blobs too. Under the store's mutex, [`pin`](Self::pin) it instead.
-    pub fn load(&self, body: &Body) -> Result<Arc<[u8]>> {
+    pub fn load(&self, body: &Body) -> Result<SharedBytes> {
         self.cache.files.load(body)
     }
 
@@ -176,47 +190,47 @@ impl Trees {
         self.cache.files.pin_body(body)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<T: Default>(
         &mut self,
         tree: TreeId,
         read: impl FnOnce(&Tree, &mut RunCache) -> Result<T>,
     ) -> Result<T> {
-        self.by_id.get(&tree).map_or_else(|| Ok(T::default()), |tree| read(tree, &mut self.cache))
+        self.by_id.get(tree).map_or_else(|| Ok(T::default()), |tree| read(tree, &mut self.cache))
     }
 
     /// The caller knows that `key` is absent.
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn insert(&mut self, tree: TreeId, key: Key, value: Value) {
-        self.memtable_bytes += value.size().inline;
-        self.by_id.entry(tree).or_insert_with(|| Tree::new(tree)).insert(key, value);
+        let (size, value) = (value.size(), Value { body: value.body.into_own_buffer(), ..value });
+        self.memtable_bytes += size.inline;
+        self.by_id.get_or_make(tree).insert(key, value, size);
     }
 
     /// Removes an entry that must be there. A failure changes nothing.
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn remove(&mut self, id: TreeId, key: Key) -> Result<Value> {
-        let Some(tree) = self.by_id.get_mut(&id) else { return Err(self.missing(id, key)) };
-        let (value, origin) = match tree.remove_unflushed(key) {
-            Some(found) => found,
-            None => {
-                let Some((layer, cursor)) = tree.locate(&mut self.cache, key)? else {
-                    return Err(self.missing(id, key));
-                };
-                tree.remove_sealed(&mut self.cache, layer, &cursor);
-                (cursor.entry().to_value(), Origin::Sealed)
-            }
-        };
-        match origin {
-            Origin::Memtable => self.memtable_bytes -= value.size().inline,
-            Origin::Sealed => self.garbage_bytes += value.size().inline,
+        let Some(tree) = self.by_id.get_mut(id) else { return Err(self.missing(id, key)) };
+        let layer = tree.layer_led_by(key);
+        if layer.is_none()
+            && let Some((value, size)) = tree.remove_from_memtable(key)
+        {
+            self.memtable_bytes -= size.inline;
+            return Ok(value);
         }
+        let removed = match layer {
+            Some(layer) => Some(tree.remove_first_of(&mut self.cache, layer)?),
+            None => tree.remove_flushed(&mut self.cache, key)?,
+        };
+        let Some(value) = removed else { return Err(self.missing(id, key)) };
+        self.garbage_bytes += value.size().inline;
         Ok(value)
     }
 
     /// For an entry that was removed and goes to no other tree.
     #[inline]
     pub(in crate::storage) fn discard(&mut self, value: &Value) {
-        self.garbage_bytes += value.size().blobs;
+        self.garbage_bytes += value.body.blob_bytes();
     }
 
     #[cold]
@@ -225,7 +239,7 @@ impl Trees {
     }
 
     pub(in crate::storage) fn clear(&mut self, id: TreeId) {
-        let Some(mut tree) = self.by_id.remove(&id) else { return };
+        let Some(mut tree) = self.by_id.remove(id) else { return };
         self.memtable_bytes -= tree.memtable.size.inline;
         self.garbage_bytes += tree.size.total() - tree.memtable.size.inline;
         self.dropped.append(&mut tree.dropped);
@@ -236,13 +250,13 @@ impl Trees {
     }
 
     pub(in crate::storage) fn drop_space(&mut self, space: Space) {
-        (0..=u8::MAX).for_each(|kind| self.clear(TreeId { space, kind }));
-        self.counters.insert(space, Counters { dirty: true, ..Counters::default() });
+        self.by_id.ids_in(space).into_iter().for_each(|tree| self.clear(tree));
+        self.counters.insert(space.0, Counters { dirty: true, ..Counters::default() });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn count(&mut self, space: Space, counter: u8, amount: i64) {
-        let counters = self.counters.entry(space).or_default();
+        let counters = self.counters.get_or_insert_with(space.0, Box::default);
         let value = &mut counters.values[usize::from(counter)];
         *value = value.saturating_add_signed(amount);
         counters.dirty = true;
@@ -276,9 +290,9 @@ impl Trees {
 
     /// Reads every run and checks it against what is remembered of it.
     pub fn check_runs(&mut self) -> Result<()> {
-        for (&id, tree) in &self.by_id {
+        for tree in self.by_id.values() {
             for (_, run) in tree.runs() {
-                if !run.agrees_with(&*run.body(id, &mut self.cache)?) {
+                if !run.agrees_with(&*run.body(tree.id, &mut self.cache)?) {
                     return Err(
                         self.corrupt(format!("the index misdescribes run {}", run.extent.run_number().0))
                     );

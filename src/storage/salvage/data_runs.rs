@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::kept_journals;
 use crate::model::{Error, Reader, Result};
 use crate::storage::body::MAX_INLINE_BYTES;
 use crate::storage::data::appender::{RUN_HEADER_BYTES, RUN_MAGIC};
 use crate::storage::data::files::DataFiles;
 use crate::storage::data::run_body::{RUN_BYTES, RunBody};
-use crate::storage::entry::{Schema, TreeId};
-use crate::storage::extent::Extent;
+use crate::storage::entry::{EntryRef, Schema, TreeId};
+use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::fs::names::INDEX;
 use crate::storage::fs::scratch::Scratch;
 use crate::storage::fs::sectors;
 use crate::storage::index::store::{Expected, Index, Opened};
 use crate::storage::index::trees::Contents;
-use crate::storage::position::{JournalNo, Salt};
+use crate::storage::journal::frame::read_header;
+use crate::storage::position::{JOURNAL_HEADER_BYTES, JournalNo, Salt};
 use crate::storage::runs::run::Run;
 use crate::storage::sealed::{Finding, Listing, LostRun, SealedRuns};
 
@@ -27,6 +29,8 @@ pub(super) struct DataRuns {
     listing: Option<Listing>,
     /// Oldest first. Only the index knows a run's tree and what is removed from it.
     runs: Vec<(Extent, Option<(TreeId, Run)>)>,
+    /// Without the index, the data files that were journals, oldest first.
+    journals: Vec<FileNo>,
 }
 
 impl DataRuns {
@@ -36,6 +40,7 @@ impl DataRuns {
             files,
             listing: Some(Listing { first_journal: JournalNo::FIRST, counters: BTreeMap::new() }),
             runs: Vec::new(),
+            journals: Vec::new(),
         }
     }
 
@@ -64,17 +69,20 @@ impl DataRuns {
             first_journal: checkpoint.first_journal,
             counters: contents.counters.into_iter().collect(),
         };
-        Ok(Some((Self { files, listing: Some(listing), runs }, checkpoint.salt)))
+        Ok(Some((Self { files, listing: Some(listing), runs, journals: Vec::new() }, checkpoint.salt)))
     }
 
     pub fn scan(files: Arc<DataFiles>, problems: &mut Vec<String>) -> Result<Self> {
-        let (disk, mut runs) = (files.disk(), Vec::new());
+        let (disk, mut runs, mut journals) = (files.disk(), Vec::new(), Vec::new());
         for number in disk.data_files()? {
+            journals.extend(
+                read_header(&kept_journals::read(disk, number, 0, JOURNAL_HEADER_BYTES)?).map(|_| number),
+            );
             let mut check = |at: u64, bytes: &[u8]| {
                 let mut input = Reader::new(bytes.get(RUN_MAGIC.len()..)?);
                 let (checksum, content) = (input.u32()?, input.long()?);
                 let extent = Extent::of(number, (at + RUN_HEADER_BYTES as u64).try_into().ok()?, content);
-                (extent.checksum == checksum).then(|| runs.push((extent, None)))
+                (extent.check == Check::Whole(checksum)).then(|| runs.push((extent, None)))
             };
             let unreadable = match disk.open_read_only(disk.data_path(number)) {
                 Ok(file) => {
@@ -87,7 +95,7 @@ impl DataRuns {
             };
             problems.extend(unreadable.map(|error| error.to_string()));
         }
-        Ok(Self { files: files.clone(), listing: None, runs })
+        Ok(Self { files: files.clone(), listing: None, runs, journals })
     }
 }
 
@@ -101,33 +109,60 @@ impl SealedRuns for DataRuns {
         wanted: &dyn Fn(TreeId) -> bool,
         show: &mut dyn FnMut(Finding) -> Result<()>,
     ) -> Result<()> {
-        for (extent, listed) in
-            self.runs.iter().rev().filter(|(_, listed)| listed.as_ref().is_none_or(|(tree, _)| wanted(*tree)))
-        {
-            let run = listed.as_ref().map(|(_, run)| run);
-            match (self.files.read(*extent).map(RunBody::parse), listed) {
-                (Err(error), _) if error.is_shortage() => return Err(error),
-                (Ok(Some(body)), _) if wanted(body.tree()) => {
-                    for entry in (0..body.len())
-                        .filter(|&slot| run.is_none_or(|run| run.is_live(slot)))
-                        .map(|slot| body.entry(slot))
-                    {
-                        show(Finding::Entry {
-                            tree: body.tree(),
-                            key: entry.key,
-                            head: entry.head,
-                            body: Some(entry.body.to_body()),
-                        })?;
+        for (extent, listed) in self.runs.iter().rev() {
+            match listed {
+                Some((tree, run)) if wanted(*tree) => self.show_listed(*tree, run, show)?,
+                Some(_) => {}
+                None => match self.files.read(*extent).map(RunBody::parse) {
+                    Err(error) if error.is_shortage() => return Err(error),
+                    Ok(Some(body)) if wanted(body.tree()) => {
+                        (0..body.len()).try_for_each(|slot| show(finding(body.tree(), body.entry(slot))))?
                     }
-                }
-                (_, Some((tree, run))) => show(Finding::LostRun(LostRun {
-                    tree: *tree,
-                    entries: run.live(),
-                    ids: run.ids.min..=run.ids.max,
-                }))?,
-                (_, None) => {}
+                    _ => {}
+                },
             }
+        }
+        // They come last, since what is kept there is the oldest version of its entry.
+        for &file in self.journals.iter().rev() {
+            let bytes = kept_journals::read(self.files.disk(), file, 0, u64::MAX)?;
+            let mut entries =
+                kept_journals::entries_of_file(&bytes).into_iter().filter(|(tree, _)| wanted(*tree));
+            entries.try_for_each(|(tree, entry)| show(finding(tree, entry)))?;
         }
         Ok(())
     }
+}
+
+impl DataRuns {
+    fn show_listed(
+        &self,
+        tree: TreeId,
+        run: &Run,
+        show: &mut dyn FnMut(Finding) -> Result<()>,
+    ) -> Result<()> {
+        let (extent, mut lost) = (run.extent, run.live());
+        match (self.files.read_run(tree, extent), extent.check) {
+            (Ok(body), _) => {
+                return run.live_slots().try_for_each(|slot| show(finding(tree, body.entry(slot))));
+            }
+            (Err(error), _) if error.is_shortage() => return Err(error),
+            (Err(_), Check::Whole(_)) => {}
+            (Err(_), Check::Frames(seed)) => {
+                let bytes = kept_journals::read(
+                    self.files.disk(),
+                    extent.file,
+                    extent.offset.into(),
+                    extent.len.into(),
+                )?;
+                let saved = kept_journals::entries_of_run(&bytes, seed, tree, run);
+                lost = lost.saturating_sub(saved.len() as u64);
+                saved.into_iter().try_for_each(|entry| show(finding(tree, entry)))?;
+            }
+        }
+        show(Finding::LostRun(LostRun { tree, entries: lost, ids: run.ids.min..=run.ids.max }))
+    }
+}
+
+fn finding(tree: TreeId, EntryRef { key, head, body }: EntryRef) -> Finding {
+    Finding::Entry { tree, key, head, body: Some(body.to_body()) }
 }

@@ -68,21 +68,24 @@ impl Overlay {
                 for frame in frames.by_ref() {
                     Op::read_all(frame).map_while(|op| op).for_each(|op| self.apply(op));
                 }
-                let from = frames.position().offset;
+                let from = frames.offset();
                 if frames.end() == JournalEnd::Marked || !frames.skip_damage() {
                     break;
                 }
                 problems.push(format!(
                     "the commits in bytes {from} to {} of journal {} are damaged",
-                    frames.position().offset,
+                    frames.offset(),
                     number.0
                 ));
             }
             required = (frames.end() == JournalEnd::Marked).then(|| number.next());
-            if required.is_none() && synced.is_some_and(|synced| frames.position() < synced) {
+            if required.is_none()
+                && synced
+                    .is_some_and(|synced| Position { journal: *number, offset: frames.offset() } < synced)
+            {
                 problems.push(format!(
                     "the commits after byte {} of journal {} are gone",
-                    frames.position().offset,
+                    frames.offset(),
                     number.0
                 ));
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::data_runs::DataRuns;
 use super::overlay::{Overlay, Replayed};
-use crate::model::{Result, StorageConfig};
+use crate::model::{Result, SharedBytes, StorageConfig};
 use crate::storage::body::Body;
 use crate::storage::data::files::DataFiles;
 use crate::storage::directory::Directory;
@@ -26,7 +26,7 @@ pub(crate) struct Salvaged {
     pub tree: TreeId,
     pub key: Key,
     pub head: Vec<u8>,
-    pub body: Arc<[u8]>,
+    pub body: SharedBytes,
 }
 
 pub(crate) struct Salvage {

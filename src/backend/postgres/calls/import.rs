@@ -1,7 +1,6 @@
 //! Reading an export into the store, in one transaction. A temporary local store checks it first.
 
 use std::io::BufRead;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
@@ -16,7 +15,7 @@ use crate::backend::postgres::remote::Remote;
 use crate::backend::postgres::state::definitions::Definition;
 use crate::maintenance::import::stage;
 use crate::maintenance::{FlowItem, Item, Piece};
-use crate::model::{KeyHold, QueueId, Record, Result, StoredJson, When};
+use crate::model::{KeyHold, QueueId, Record, Result, SharedBytes, StoredJson, When};
 
 const SLICE_ROWS: usize = 1024;
 const SLICE_BYTES: usize = 4 << 20;
@@ -33,7 +32,7 @@ struct Import<'a> {
 #[derive(Default)]
 struct Slice {
     jobs: Vec<JobRow>,
-    bodies: Vec<(Record, Arc<[u8]>)>,
+    bodies: Vec<(Record, SharedBytes)>,
     keys: Vec<Value>,
     edges: Vec<Value>,
     bytes: usize,

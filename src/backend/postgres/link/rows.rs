@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{
     Backoff, BatchId, Details, FlowMarks, GroupRule, JobError, JobId, KeyLink, LeaseToken, Limits, Progress,
-    QueueId, Record, ShapeNo, State, StoredJson, Timestamp, UniqueKey, cut_error,
+    QueueId, Record, ShapeNo, SharedBytes, State, StoredJson, Timestamp, UniqueKey, cut_error,
 };
 
 /// A `bytea`, which JSON has in hexadecimal.
@@ -97,7 +97,7 @@ pub struct ShownJob {
     pub row: JobRow,
     pub record: Record,
     /// The payload, then the result.
-    pub body: Arc<[u8]>,
+    pub body: SharedBytes,
     pub context: JobContext,
 }
 
@@ -139,7 +139,6 @@ impl ShownJob {
                 not_before: row.not_before.map(Timestamp),
                 blocked: row.blocked,
             },
-            started: row.started.map(Timestamp),
             holder: None,
         };
         let record = Record {
@@ -150,6 +149,7 @@ impl ShownJob {
             attempts: row.attempts,
             shape: row.shape,
             details: details.into(),
+            started: row.started.map(Timestamp),
         };
         Self {
             row,
@@ -183,7 +183,7 @@ impl JobRow {
             created: record.created.0,
             updated: record.updated.0,
             due: record.due.map(|time| time.0),
-            started: details.started.map(|time| time.0),
+            started: record.started.map(|time| time.0),
             attempts: record.attempts,
             max_attempts: details.max_attempts,
             backoff: details.backoff.map(StoredJson),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use smallvec::{Array, SmallVec};
 
-use crate::model::{Reader, Shape, ShapeSerial, Writer};
+use crate::model::{Reader, Shape, ShapeSerial, SharedBytes, Writer};
 
 /// A shape's place among those that a connection remembers follows from its serial.
 const SHAPE_PLACES: usize = 64;
@@ -175,7 +175,7 @@ plain! {
     String: |text, out| (**text).put(out), |input| Some(str::from_utf8(input.bytes.long()?).ok()?.into());
     Box<str>: |text, out| (**text).put(out), |input| input.get::<String>().map(Into::into);
     Arc<str>: |text, out| (**text).put(out), |input| input.get::<String>().map(Into::into);
-    Arc<[u8]>: |bytes, out| out.bytes.long(bytes), |input| input.bytes.long().map(Into::into);
+    SharedBytes: |bytes, out| out.bytes.long(bytes), |input| input.bytes.long().map(Into::into);
     Path: |path, out| out.bytes.long(path.as_os_str().as_bytes());
     PathBuf: |path, out| (**path).put(out), |input| Some(OsStr::from_bytes(input.bytes.long()?).into());
 }

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::writer::JournalFile;
+use super::data::appender::Appender;
+use super::fs::disk::Disk;
+use super::journal::writer::JournalFile;
+use super::position::{JournalNo, Position};
 use crate::model::{Error, GroupCommit, Result};
-use crate::storage::data::appender::Appender;
-use crate::storage::fs::disk::Disk;
-use crate::storage::position::{JournalNo, Position};
 
-pub(in crate::storage) struct Syncer {
+pub(super) struct Syncer {
     state: Mutex<SyncState>,
     advanced: Condvar,
     disk: Disk,
@@ -74,7 +74,10 @@ impl Syncer {
             }
             let sync = state.group_commit.start_sync(now);
             state.syncing = true;
-            let journals = state.journals.clone();
+            // A checkpoint asks only for the journal that has ended. Syncing the next would slow down those who write it.
+            let journals = Vec::from_iter(
+                state.journals.iter().filter(|journal| journal.number <= position.journal).cloned(),
+            );
             let outcome = MutexGuard::unlocked(&mut state, || self.sync(&journals));
             state.syncing = false;
             state.group_commit.end_sync(sync, Instant::now());
