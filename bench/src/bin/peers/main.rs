@@ -1,6 +1,6 @@
 //! sledq beside its peers, in one run and one table.
 //!
-//! `cargo bench --bench peers -- [--quick] [--runs N] [--long-runs N] [--chart FILE] [WORD]...`
+//! `bench/run [--summary] [--quick] [--runs N] [--long-runs N] [--chart FILE] [WORD]...`
 //!
 //! Words pick the rows whose names hold them. `--quick` uses a twentieth of the jobs. Each trial
 //! runs in a process of its own, so that its peak memory is its own, in a directory under the
@@ -15,7 +15,6 @@ mod frontier;
 mod growth;
 mod neighbours;
 mod ours;
-#[cfg(feature = "postgres")]
 mod postgres;
 mod processes;
 mod report;
@@ -40,6 +39,9 @@ use crate::trial::{Figures, Outcome, Trial};
 struct Arguments {
     /// Run only the rows whose names hold one of these
     words: Vec<String>,
+    /// Run only the rows that the manual shows
+    #[arg(long, conflicts_with = "words")]
+    summary: bool,
     /// Use a twentieth of the jobs
     #[arg(long)]
     quick: bool,
@@ -57,9 +59,6 @@ struct Arguments {
     /// Its name, its jobs and its directory
     #[arg(long, hide = true, num_args = 3)]
     part: Vec<String>,
-    /// Cargo passes this
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 fn main() -> Outcome<()> {
@@ -73,14 +72,14 @@ fn main() -> Outcome<()> {
     if let [part, jobs, dir] = &arguments.part[..] {
         return processes::play(part, &Trial { jobs: jobs.parse()?, ..Trial::new(dir.as_ref(), false) });
     }
-    if !arguments.bench {
-        // `cargo test --all-targets` runs this unoptimised.
-        return Ok(());
-    }
 
     let is_wanted =
         |name: &str| arguments.words.is_empty() || arguments.words.iter().any(|word| name.contains(word));
-    let rows: Vec<_> = rows::all().into_iter().filter(|row| is_wanted(row.name)).collect();
+    let rows = Vec::from_iter(
+        rows::all()
+            .into_iter()
+            .filter(|row| is_wanted(row.name) && (!arguments.summary || row.is_in_summary())),
+    );
     // In the order of the rows, so that each runs close to its peer.
     let mut seen = BTreeSet::new();
     let trials: Vec<_> = rows.iter().flat_map(|row| row.trials()).filter(|name| seen.insert(*name)).collect();

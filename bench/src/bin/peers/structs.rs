@@ -5,22 +5,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sledq::{Codec, QueueOptions};
+use sledq_bench::{Currency, Order, order};
 
 use crate::trial::{Outcome, Trial};
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
-    id: u64,
-    customer: u32,
-    email: String,
-    cents: i64,
-    currency: Currency,
-    rate: f64,
-    express: bool,
-    note: Option<String>,
-    items: Vec<u32>,
-    address: String,
-}
 
 /// The next release of [`Order`].
 #[derive(Serialize, Deserialize)]
@@ -36,27 +23,6 @@ struct Changed {
     note: Option<String>,
     items: Vec<u32>,
     address: String,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-enum Currency {
-    Euro,
-    Yen,
-}
-
-fn order() -> Order {
-    Order {
-        id: 123_456_789_012_345_678,
-        customer: 40_001,
-        email: "someone@example.com".to_owned(),
-        cents: 12_950,
-        currency: Currency::Yen,
-        rate: 0.0062,
-        express: true,
-        note: Some("leave it at the door".to_owned()),
-        items: vec![17, 4001, 230],
-        address: "1 Long Street, 12345 Some Town".to_owned(),
-    }
 }
 
 fn cycle<In: Serialize + DeserializeOwned, Out: Serialize + DeserializeOwned>(

@@ -20,6 +20,8 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "shallow" => ours::cycle(trial, 100, Equal, pop),
         "claim" => ours::cycle(trial, ALL, Equal, claim_and_ack),
         "batches" => ours::batches(trial),
+        "interleaved" => ours::interleaved(trial),
+        "few failures" => ours::few_failures(trial),
         "frugal" => ours::frugal(trial),
         "random" => ours::cycle(trial, ALL, Random, claim_and_ack),
         "pages" => ours::cycle(&trial.pages(), ALL, Equal, pop),
@@ -110,14 +112,13 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "okaywal 16" => engines::okaywal(&trial.times(0.04), 16),
         "std channel" => threads::std_channel(trial),
         "crossbeam wake" => threads::crossbeam_wake(trial),
-        "sqlite" => sqlite::jobs(&trial.times(0.5), Equal),
+        "sqlite" => sqlite::jobs(&trial.times(0.1), Equal),
         "sqlite synced" => sqlite::synced_jobs(&trial.times(0.01)),
         "sqlite batches" => sqlite::batches(trial),
-        "sqlite random" => sqlite::jobs(&trial.times(0.25), Random),
-        "sqlite urls" => frontier::sqlite_urls(trial),
+        "sqlite random" => sqlite::jobs(&trial.times(0.1), Random),
+        "sqlite urls" => frontier::sqlite_urls(&trial.times(0.5)),
         "beanstalkd" => servers::beanstalkd(&trial.times(0.02)),
         "redis" => servers::redis(&trial.times(0.02)),
-        #[cfg(feature = "postgres")]
         _ if let Some(figures) = crate::postgres::run(name, trial) => figures,
         _ => Err(format!("there is no trial named {name:?}").into()),
     }
@@ -146,7 +147,38 @@ pub struct Row {
     pub target: Target,
 }
 
+/// The rows that the manual shows, each by its trial and that of its peer.
+const SUMMARY: &[(&str, Option<&str>)] = &[
+    ("pop", Some("yaque")),
+    ("shallow", Some("yaque shallow")),
+    ("mpsc", Some("yaque channel")),
+    ("claim", Some("sqlite")),
+    ("claim", Some("fjall")),
+    ("batches", Some("sqlite batches")),
+    ("random", Some("sqlite random")),
+    ("accepted", Some("bare synced")),
+    ("accepted 16", Some("bare synced")),
+    ("accepted tasks", Some("bare synced")),
+    ("accepted claims", Some("sqlite synced")),
+    ("accepted batches", Some("unsynced batches")),
+    ("pages", Some("bare pages")),
+    ("urls", Some("sqlite urls")),
+    ("4 processes", Some("4 on sqlite")),
+    ("run", Some("xargs")),
+    ("server", Some("server by hand")),
+    ("server pool", Some("server by hand")),
+    ("claim", None),
+    ("frugal", None),
+    ("10 million", None),
+    ("urls", None),
+    ("beside steady", None),
+];
+
 impl Row {
+    pub fn is_in_summary(&self) -> bool {
+        SUMMARY.contains(&(self.trial, self.beside.map(|(_, trial)| trial)))
+    }
+
     pub fn trials(&self) -> impl Iterator<Item = &'static str> + use<> {
         [Some(self.trial), self.beside.map(|(_, trial)| trial)].into_iter().flatten()
     }
@@ -170,7 +202,6 @@ pub fn all() -> Vec<Row> {
         unit: " ms",
         ..speed(name, trial, "an empty store", "no pages", AtMost(50.0))
     };
-    #[cfg(feature = "postgres")]
     let claim_on_server = |name, trial| Row {
         figure: crate::postgres::CLAIM,
         unit: " µs",
@@ -182,17 +213,20 @@ pub fn all() -> Vec<Row> {
         ..speed(name, large, peer, small, AtMost(3.0))
     };
     vec![
-        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.5)),
+        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.6)),
         speed("push all, pop all", "pop", "queue-file", "queue-file", AtLeast(1.0)),
         speed("push all, pop all", "pop", "bare write and read", "bare", None),
         speed("push and pop, 100 deep", "shallow", "yaque", "yaque shallow", AtLeast(2.0)),
-        speed("mpsc, two threads", "mpsc", "yaque", "yaque channel", AtLeast(2.0)),
+        speed("mpsc, two threads", "mpsc", "yaque", "yaque channel", AtLeast(2.2)),
         speed("mpsc, two threads", "mpsc", "std's channel", "std channel", None),
-        speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(30.0)),
+        speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(50.0)),
         speed("push, claim, ack", "claim", "a queue on fjall", "fjall", None),
         speed("push, claim, ack", "claim", "beanstalkd", "beanstalkd", AtLeast(10.0)),
         speed("push, claim, ack", "claim", "Redis", "redis", AtLeast(10.0)),
         speed("the same, 100 to a commit", "batches", "SQLite", "sqlite batches", AtLeast(5.0)),
+        speed("a hundred interleaved queues", "interleaved", "one queue", "pop", None),
+        speed("one job in a thousand fails", "few failures", "none fails", "claim", None),
+        alone("one job in a thousand fails: disk", "few failures", "disk MiB", " MiB", AtMost(100.0)),
         speed("16 MiB of memory", "frugal", "the default budget", "pop", AtLeast(0.5)),
         speed("random scores", "random", "SQLite", "sqlite random", AtLeast(10.0)),
         speed("random scores", "random", "equal scores", "claim", AtLeast(0.5)),
@@ -285,7 +319,6 @@ pub fn all() -> Vec<Row> {
             unit: " MiB",
             ..speed("10 million jobs: peak memory", "10 million", "1 million", "1 million", AtMost(1.25))
         },
-        #[cfg(feature = "postgres")]
         speed(
             "PostgreSQL: push, claim, ack",
             "server",
@@ -293,7 +326,6 @@ pub fn all() -> Vec<Row> {
             "server by hand",
             AtLeast(0.7),
         ),
-        #[cfg(feature = "postgres")]
         speed(
             "PostgreSQL: a pool of 16",
             "server pool",
@@ -301,9 +333,7 @@ pub fn all() -> Vec<Row> {
             "server by hand",
             AtLeast(3.0),
         ),
-        #[cfg(feature = "postgres")]
         claim_on_server("PostgreSQL: a claim with a million queued", "server with a million"),
-        #[cfg(feature = "postgres")]
         claim_on_server("PostgreSQL: a claim after a million", "server after a million"),
         page("dashboard: slowest page, 10 million jobs", "pages of 10 million"),
         page("dashboard: slowest page, 10,000 queues", "pages of many queues"),
@@ -353,9 +383,9 @@ pub fn all() -> Vec<Row> {
                 AtMostMore(32.0),
             )
         },
-        memory("10 million jobs: peak memory", "10 million", 128.0),
+        memory("10 million jobs: peak memory", "10 million", 48.0),
         memory("10 million random: peak memory", "10 million random", 128.0),
-        memory("push, claim, ack: peak memory", "claim", 64.0),
+        memory("push, claim, ack: peak memory", "claim", 32.0),
         memory("16 MiB of memory: peak memory", "frugal", 32.0),
         alone("twenty stores: peak memory", "twenty stores", PEAK_MIB, " MiB", None),
         alone("twenty stores: memory once closed", "twenty stores", "closed MiB", " MiB", None),

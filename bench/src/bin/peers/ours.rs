@@ -72,6 +72,33 @@ pub fn frugal(trial: &Trial) -> Outcome {
     })
 }
 
+/// Pushes to a hundred queues in turn, and pops from them in turn.
+pub fn interleaved(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let store = trial.store()?;
+        let queues =
+            (0..100).map(|number| store.queue(&number.to_string())).collect::<Result<Vec<Queue>, _>>()?;
+        let in_turn = || queues.iter().cycle().take(trial.jobs);
+        in_turn().try_for_each(|queue| queue.push(&trial.payload).map(drop))?;
+        in_turn().try_for_each(|queue| pop(trial, queue))?;
+        Ok(store.close()?)
+    })
+}
+
+/// One job of each thousand fails, and is kept. Also gives the size of the store afterwards.
+pub fn few_failures(trial: &Trial) -> Outcome {
+    let mut figures = trial.rate(|| {
+        let queue = filled(trial, Scores::Equal)?;
+        for _ in 0..trial.jobs / 1000 {
+            queue.try_claim()?.ok_or("a job is missing")?.fail("on purpose")?;
+            (1..1000).try_for_each(|_| claim_and_ack(trial, &queue))?;
+        }
+        Ok(queue.store().close()?)
+    })?;
+    figures.insert("disk MiB".to_owned(), trial.store()?.disk_bytes()? as f64 / f64::from(1 << 20));
+    Ok(figures)
+}
+
 pub fn batches(trial: &Trial) -> Outcome {
     trial.rate(|| in_batches(trial, &trial.store()?))
 }
@@ -97,7 +124,6 @@ pub fn in_batches(trial: &Trial, store: &Store) -> Outcome<()> {
 }
 
 /// Pushes, claims and acks in a task on tokio's single thread.
-#[cfg(feature = "async")]
 pub fn in_a_task(trial: &Trial) -> Outcome {
     let task = async {
         let queue = trial.queue()?;
@@ -112,11 +138,6 @@ pub fn in_a_task(trial: &Trial) -> Outcome {
         Ok(queue.store().close_async().await?)
     };
     trial.rate(|| tokio::runtime::Builder::new_current_thread().build()?.block_on(task))
-}
-
-#[cfg(not(feature = "async"))]
-pub fn in_a_task(_: &Trial) -> Outcome {
-    Ok(Default::default())
 }
 
 /// Only the claims and acks are timed. `scheduled` more jobs wait for next year.

@@ -1,4 +1,4 @@
-//! The `sledq` command, which is built only with `--features cli`.
+//! The `sledq` command, which `bench/run` builds beside this program.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use crate::ours::{self, Scores};
 use crate::trial::{Figures, Outcome, Trial};
 
 pub fn sledq() -> Option<Command> {
-    option_env!("CARGO_BIN_EXE_sledq").filter(|_| cfg!(feature = "cli")).map(Command::new)
+    Some(std::env::current_exe().ok()?.with_file_name("sledq")).filter(|path| path.exists()).map(Command::new)
 }
 
 fn succeed(command: &mut Command) -> Outcome<()> {

@@ -25,7 +25,6 @@ pub fn pushes(trial: &Trial, durability: Durability, threads: usize) -> Outcome 
 }
 
 /// They all run on one thread.
-#[cfg(feature = "async")]
 pub fn pushes_of_tasks(trial: &Trial, tasks: usize) -> Outcome {
     timed(trial, Durability::default(), |queue| {
         let push = async |queue: Queue, trial: Trial| {
@@ -41,11 +40,6 @@ pub fn pushes_of_tasks(trial: &Trial, tasks: usize) -> Outcome {
             Ok(tasks.join_all().await.into_iter().collect::<Result<(), _>>()?)
         })
     })
-}
-
-#[cfg(not(feature = "async"))]
-pub fn pushes_of_tasks(_: &Trial, _: usize) -> Outcome {
-    Ok(Default::default())
 }
 
 pub fn claims(trial: &Trial) -> Outcome {
