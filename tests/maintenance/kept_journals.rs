@@ -71,7 +71,7 @@ fn a_backlog_stays_in_its_journals_and_comes_back_without_what_was_removed() -> 
     assert_eq!(store.verify()?.jobs as usize, expected.len());
     assert_eq!(numbers_in(&store), expected);
     store.compact()?;
-    assert_eq!(kept_journals(dir.path()), [Path::new(""); 0]);
+    assert!(kept_journals(dir.path()).is_empty());
     Ok(())
 }
 
