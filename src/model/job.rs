@@ -31,6 +31,10 @@ pub struct Job {
     pub(crate) damage: Option<Error>,
 }
 
+// The error that it may hold is only ever read.
+impl std::panic::UnwindSafe for Job {}
+impl std::panic::RefUnwindSafe for Job {}
+
 impl Job {
     /// Its id.
     pub fn id(&self) -> JobId {

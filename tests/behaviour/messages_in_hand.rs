@@ -109,7 +109,14 @@ fn a_panic_is_noticed_under_a_hook_that_the_program_sets_later() -> Outcome {
 
 #[cfg(feature = "async")]
 #[test]
-fn tasks_that_share_a_receiver_confirm_only_their_own_messages() -> Outcome {
+fn tasks_that_share_a_receiver_confirm_only_their_own_messages() {
+    // In a process of its own, since a panic of any other test would keep a task's message too.
+    let program = Program::new(|_| share_a_receiver_between_tasks());
+    assert!(program.start("unused".as_ref()).wait().success());
+}
+
+#[cfg(feature = "async")]
+fn share_a_receiver_between_tasks() -> Outcome {
     let store = Fixture::new();
     let receiver = Arc::new(filled(&store, &[1, 2, 3]));
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
