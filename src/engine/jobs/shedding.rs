@@ -9,7 +9,7 @@ use crate::engine::runtime::step::Step;
 use crate::engine::state::flows::BatchState;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
-use crate::model::{JobChange, Record, Result, Retention, Wait};
+use crate::model::{Error, JobChange, Record, Result, Retention, Wait};
 use crate::storage::{Room, Trees};
 
 /// Fewer bytes of jobs are not worth removing, since the store keeps more than that in reserve.
@@ -22,20 +22,30 @@ pub(super) fn making_room<T>(
     may_wait: bool,
     mut call: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    engine.database.reclaiming_space(may_wait && !engine.caller.is_prompt, || match call() {
-        Err(full) if full.is_disk_full() => {
-            shed_members(engine).and_then(|()| shed_completed(engine)).and(Err(full))
+    loop {
+        let mut has_shed = false;
+        let outcome =
+            engine.database.reclaiming_space(may_wait && !engine.caller.is_prompt, || match call() {
+                Err(full) if full.is_disk_full() => {
+                    has_shed |= shed_members(engine)? | shed_completed(engine)?;
+                    Err(full)
+                }
+                outcome => outcome,
+            });
+        // The checkpoint thread may have given their space back first, which leaves nothing to reclaim.
+        if !(has_shed && outcome.as_ref().is_err_and(Error::is_disk_full)) {
+            return outcome;
         }
-        outcome => outcome,
-    })
+    }
 }
 
 fn has_default_retention(queue: &QueueState) -> bool {
     queue.settings.keep_completed == Retention::OF_COMPLETED
 }
 
+/// Returns whether there were any to remove, as the next function does.
 #[cold]
-fn shed_completed(engine: &Engine) -> Result<()> {
+fn shed_completed(engine: &Engine) -> Result<bool> {
     let queues = engine.read(|storage, state| {
         let bytes = |queue: &QueueState| storage.trees().bytes(queue.id.tree(TreeKind::Completed));
         let queues = Vec::from_iter(
@@ -44,18 +54,19 @@ fn shed_completed(engine: &Engine) -> Result<()> {
         let is_worthwhile = queues.iter().map(|queue| bytes(queue)).sum::<u64>() >= MIN_BYTES;
         Ok(Vec::from_iter(queues.iter().map(|queue| queue.id).filter(|_| is_worthwhile)))
     })?;
-    queues.into_iter().try_for_each(|queue| {
+    queues.iter().try_for_each(|&queue| {
         engine.run(Wait::Never, |step| {
             step.edit(queue, Room::FOR_MOVES, |edit| {
                 while !edit.commit.is_full() && moves::evict_oldest(edit, TreeKind::Completed)? {}
                 Ok(Step::until(edit.first(TreeKind::Completed).is_none()))
             })
         })
-    })
+    })?;
+    Ok(!queues.is_empty())
 }
 
 #[cold]
-fn shed_members(engine: &Engine) -> Result<()> {
+fn shed_members(engine: &Engine) -> Result<bool> {
     let completed = |trees: &Trees, batch: &BatchState| batch.stored_counts(trees).completed;
     let batches = engine.read(|storage, state| {
         // Every refused push comes here, so the members that had to stay are read again only once many have joined them.
@@ -69,11 +80,11 @@ fn shed_members(engine: &Engine) -> Result<()> {
     let is_dispensable = |queue: &QueueState, record: &Record| {
         has_default_retention(queue) && record.details.result_bytes.is_none()
     };
-    for id in batches {
+    for &id in &batches {
         batches::change_members(engine, id, &[TreeKind::HeldCompleted], &JobChange::Purge, is_dispensable)?;
         engine.in_memory(|trees, state| {
             state.flows.batch_mut(id).map(|batch| batch.left_after_shedding = completed(trees, batch))
         });
     }
-    Ok(())
+    Ok(!batches.is_empty())
 }
