@@ -59,17 +59,19 @@ impl<T> ChannelEnd<T> {
     pub fn fail(&self, error: Error) {
         // The program asked for these, so they need no telling.
         let was_read = matches!(error, Error::StoreClosed | Error::Closed { .. } | Error::Stopped { .. });
-        let mut last_error = self.last_error.lock();
-        if last_error.error.is_none() || last_error.was_read {
-            (last_error.error, last_error.was_read) = (Some(error), was_read);
-        }
+        self.keep_unless_unread(error, was_read);
     }
 
     /// Keeps the cause of a timeout. It is no disconnect, so it needs no warning, and a later failure replaces it.
     pub fn time_out(&self, error: Error) {
+        self.keep_unless_unread(error, true);
+    }
+
+    /// An earlier error stays until it has been read.
+    fn keep_unless_unread(&self, error: Error, was_read: bool) {
         let mut last_error = self.last_error.lock();
         if last_error.error.is_none() || last_error.was_read {
-            (last_error.error, last_error.was_read) = (Some(error), true);
+            (last_error.error, last_error.was_read) = (Some(error), was_read);
         }
     }
 
