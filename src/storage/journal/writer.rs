@@ -44,7 +44,7 @@ impl From<Durability> for JournalTuning {
 pub(in crate::storage) struct JournalFile {
     pub number: JournalNo,
     pub seed: FrameSeed,
-    /// It is synced only by [`sync`](Self::sync).
+    /// Once it is in use, it is synced only by [`sync`](Self::sync).
     pub file: DiskFile,
     written: AtomicU64,
     /// Since it was last tuned.
