@@ -232,7 +232,7 @@ impl Backend for Local {
     }
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        take::take(&self.engine, request)
+        take::take(&self.engine, &request)
     }
 
     fn peek(&self, queue: QueueId) -> Option<(PayloadId, Encoded)> {

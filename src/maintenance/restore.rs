@@ -8,7 +8,7 @@ use super::id_sets::{IdSet, KeyHolders};
 use super::item::Item;
 use super::restore_flows::{FlowRestorer, admit_job};
 use crate::engine::jobs::import;
-use crate::engine::jobs::moves::{self, MovingJob};
+use crate::engine::jobs::moves;
 use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
@@ -225,7 +225,7 @@ impl<'a> Restorer<'a> {
                     admit_job(&mut edit, id, state, &mut record.details.flow)?;
                 }
                 let kind = if record.details.flow.is_none() { kind } else { kind.held() };
-                moves::enter(&mut edit, MovingJob::new(id, record, body.clone()), kind, None)
+                moves::add(&mut edit, id, &record, kind, body)
             })?;
             self.flows.expect_edges(id, state, &record.details.flow);
             self.jobs.insert(id);

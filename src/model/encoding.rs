@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,20 +15,21 @@ use super::round_trip::{check_bincode, check_json, is_lossy_in_json, read_unchec
 use super::shape::buffer::Buffer;
 use super::shape::error::{Limit, ValueError};
 use super::shape::graph::Shape;
-use super::shape::learner::forget;
+use super::shape::learner::{ReadBack, Use, forget, trust};
 use super::shape::read::read;
 use super::shape::reader::Leeway;
 use super::shape::write::{Written, write};
 use super::{Codec, Error, JobId, Result};
 
+const SCRATCH_BYTES: usize = 16 << 10;
 /// A larger buffer is not kept for the next value.
 const MAX_SCRATCH_BYTES: usize = 1 << 20;
 /// The most that serde_json reads.
 pub(crate) const MAX_JSON_DEPTH: usize = 127;
 
 thread_local! {
-    /// Spares each push the growing of a new buffer.
-    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    /// Values are written one behind the other, and split off. Once they are dropped, their room is used again.
+    static SCRATCH: Cell<Option<BytesMut>> = const { Cell::new(None) };
 }
 
 /// All that is needed to read some bytes. Its names are part of the format.
@@ -51,23 +53,18 @@ pub struct Encoded {
 
 impl Codec {
     /// Encodes a payload, and makes sure that it comes back as the same value.
+    #[inline]
     pub(crate) fn encode_payload<T: Serialize + DeserializeOwned>(
         self,
         value: &T,
         max_bytes: usize,
     ) -> Result<Encoded> {
-        // These always come back, and are the usual types of large payloads.
-        let is_plain = [type_name::<String>(), type_name::<Vec<u8>>()].contains(&type_name::<T>());
         with_buffer(max_bytes, |buffer| match self {
-            Self::Json if is_plain => write_json(value, buffer),
-            Self::Json => write_checked_json(value, buffer),
-            Self::Bincode => {
-                let Written { shape, .. } = write_bincode(value, buffer)?;
-                match if is_plain { Ok(()) } else { check_bincode(value, &buffer.bytes, shape.as_deref()) } {
-                    Ok(()) if shape.is_some() => Ok(Encoding::Bincode(shape)),
-                    checked => encode_odd_payload(value, buffer, checked.err()),
-                }
-            }
+            Self::Json => write_json_payload(value, buffer),
+            Self::Bincode => match write_bincode(value, Use::Payload, buffer)? {
+                Written { shape, read_back: ReadBack::Needless, .. } => Ok(Encoding::Bincode(shape)),
+                written => read_back(value, buffer, written),
+            },
         })
     }
 
@@ -83,18 +80,18 @@ impl Codec {
                 if !is_lossy_in_json(value) {
                     return Ok(json);
                 }
-                let shape = write_bincode(value, buffer).ok().and_then(|written| written.shape);
+                let shape = write_bincode(value, Use::Result, buffer).ok().and_then(|written| written.shape);
                 return shape.map(|shape| Encoding::Bincode(Some(shape))).ok_or_else(lossy);
             }
-            let as_bincode = match write_bincode(value, buffer) {
+            let as_bincode = match write_bincode(value, Use::Result, buffer) {
                 // Within `tag` or `untagged`, serde reads a type that has two forms only in that of JSON.
-                Ok(Written { shape: shape @ Some(_), has_two_forms: false }) => {
+                Ok(Written { shape: shape @ Some(_), has_two_forms: false, .. }) => {
                     return Ok(Encoding::Bincode(shape));
                 }
                 Err(error @ Error::TooLarge { .. }) => return Err(error),
                 written => written.map(|written| written.shape),
             };
-            let mut json = Buffer::new(Vec::new(), max_bytes);
+            let mut json = Buffer::new(BytesMut::new(), max_bytes);
             match (write_json(value, &mut json), as_bincode) {
                 (Ok(encoding), _) if !is_lossy_in_json(value) => {
                     *buffer = json;
@@ -155,6 +152,31 @@ impl Codec {
     }
 }
 
+/// For the payload in `buffer`.
+#[inline(never)]
+fn read_back<T: Serialize + DeserializeOwned>(
+    value: &T,
+    buffer: &mut Buffer,
+    written: Written,
+) -> Result<Encoding> {
+    match (check_bincode(value, &buffer.bytes, written.shape.as_deref()), written.shape) {
+        (Ok(is_exact), Some(shape)) => {
+            if is_exact && written.read_back == ReadBack::Once {
+                trust::<T>(&shape);
+            }
+            Ok(Encoding::Bincode(Some(shape)))
+        }
+        (checked, _) => encode_odd_payload(value, buffer, checked.err()),
+    }
+}
+
+#[inline(never)]
+fn write_json_payload<T: Serialize + DeserializeOwned>(value: &T, buffer: &mut Buffer) -> Result<Encoding> {
+    // These always come back, and are the usual types of large payloads.
+    let is_plain = [type_name::<String>(), type_name::<Vec<u8>>()].contains(&type_name::<T>());
+    if is_plain { write_json(value, buffer) } else { write_checked_json(value, buffer) }
+}
+
 /// For a payload in `buffer` that has no shape, or that could not be read by its shape for some `reason`.
 #[cold]
 fn encode_odd_payload<T: Serialize + DeserializeOwned>(
@@ -170,14 +192,14 @@ fn encode_odd_payload<T: Serialize + DeserializeOwned>(
         return Err(Codec::Bincode.refusal(format_args!("it could not be read back ({reason})")));
     }
     // Without names it would be misread once its type changes, so JSON is better if it will do.
-    let mut json = Buffer::new(Vec::new(), buffer.max_bytes);
+    let mut json = Buffer::new(BytesMut::new(), buffer.max_bytes);
     Ok(write_checked_json(value, &mut json).inspect(|_| *buffer = json).unwrap_or(Encoding::Bincode(None)))
 }
 
-#[inline]
-fn write_bincode<T: Serialize + ?Sized>(value: &T, buffer: &mut Buffer) -> Result<Written> {
+#[inline(always)]
+fn write_bincode<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
     buffer.clear();
-    write(value, buffer).map_err(|error| bincode_error(error, buffer.max_bytes))
+    write(value, used_as, buffer).map_err(|error| bincode_error(error, buffer.max_bytes))
 }
 
 #[cold]
@@ -212,15 +234,17 @@ fn too_large(bytes: usize, limit: usize) -> Error {
     Error::TooLarge { what: "payload", bytes, limit, advice }
 }
 
-#[inline]
+#[inline(always)]
 fn with_buffer(max_bytes: usize, write: impl FnOnce(&mut Buffer) -> Result<Encoding>) -> Result<Encoded> {
     // Fails only in the destructor of another thread-local, where a new buffer will do.
-    let mut buffer = Buffer::new(SCRATCH.try_with(Cell::take).unwrap_or_default(), max_bytes);
-    buffer.clear();
+    let scratch = SCRATCH.try_with(Cell::take).ok().flatten();
+    let mut buffer =
+        Buffer::new(scratch.unwrap_or_else(|| BytesMut::with_capacity(SCRATCH_BYTES)), max_bytes);
     let encoding = write(&mut buffer)?;
-    let bytes = buffer.bytes[..].into();
-    if buffer.bytes.capacity() <= MAX_SCRATCH_BYTES {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(buffer.bytes));
+    let is_small = buffer.bytes.capacity() <= MAX_SCRATCH_BYTES;
+    let bytes = SharedBytes::split_off(&mut buffer.bytes);
+    if is_small {
+        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(buffer.bytes)));
     }
     Ok(Encoded { bytes, encoding })
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::time::nanos;
+use super::time::Timestamp;
 
 /// Each bucket ends at twice the one before. The last with an end reaches past 18 hours.
 const FIRST_BOUND_NANOS: u64 = 125_000;
@@ -25,7 +25,11 @@ impl Timing {
         Some(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)))
     }
 
-    #[inline]
+    /// What it has gained since it was `earlier`.
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self { count: self.count - earlier.count, total: self.total - earlier.total }
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         (self.count, self.total) =
             (self.count.saturating_add(other.count), self.total.saturating_add(other.total));
@@ -36,13 +40,30 @@ impl Timing {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Histogram {
     counts: [u64; BUCKETS],
-    total: Duration,
+    total: TotalNanos,
+}
+
+/// Each job adds to one, which costs a fraction of adding to a `Duration`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Duration", into = "Duration")]
+struct TotalNanos(u128);
+
+impl From<Duration> for TotalNanos {
+    fn from(total: Duration) -> Self {
+        Self(total.as_nanos())
+    }
+}
+
+impl From<TotalNanos> for Duration {
+    fn from(total: TotalNanos) -> Self {
+        Self::from_nanos_u128(total.0.min(Self::MAX.as_nanos()))
+    }
 }
 
 impl Histogram {
     /// Their number and their sum.
     pub fn timing(&self) -> Timing {
-        Timing { count: self.counts.iter().copied().fold(0, u64::saturating_add), total: self.total }
+        Timing { count: self.counts.iter().copied().fold(0, u64::saturating_add), total: self.total.into() }
     }
 
     /// The longest time that each bucket takes, and how many it has. The last goes up to `Duration::MAX`.
@@ -67,11 +88,12 @@ impl Histogram {
         })
     }
 
-    #[inline]
-    pub(crate) fn record(&mut self, time: Duration) {
-        let first_bounds = nanos(time).saturating_sub(1) / FIRST_BOUND_NANOS;
+    #[inline(always)]
+    pub(crate) fn record(&mut self, from: Timestamp, to: Timestamp) {
+        let nanos = to.max(from).0.abs_diff(from.0);
+        let first_bounds = nanos.saturating_sub(1) / FIRST_BOUND_NANOS;
         self.counts[((u64::BITS - first_bounds.leading_zeros()) as usize).min(BUCKETS - 1)] += 1;
-        self.total = self.total.saturating_add(time);
+        self.total.0 += u128::from(nanos);
     }
 
     fn add(&mut self, other: &Self) {
@@ -79,7 +101,7 @@ impl Histogram {
             .iter_mut()
             .zip(other.counts)
             .for_each(|(count, more)| *count = count.saturating_add(more));
-        self.total = self.total.saturating_add(other.total);
+        self.total.0 += other.total.0;
     }
 }
 

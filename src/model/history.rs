@@ -43,14 +43,14 @@ impl Sample {
         self.start.into()
     }
 
-    #[inline]
-    pub(crate) fn count(&mut self, kind: EventKind) {
+    #[inline(always)]
+    pub(crate) fn count(&mut self, kind: EventKind, jobs: u64) {
         match kind {
-            EventKind::Pushed => self.pushed += 1,
-            EventKind::Popped | EventKind::Completed => self.done += 1,
-            EventKind::Retried => self.retried += 1,
-            EventKind::Failed => self.failed += 1,
-            EventKind::LeaseLost => self.leases_lost += 1,
+            EventKind::Pushed => self.pushed += jobs,
+            EventKind::Popped | EventKind::Completed => self.done += jobs,
+            EventKind::Retried => self.retried += jobs,
+            EventKind::Failed => self.failed += jobs,
+            EventKind::LeaseLost => self.leases_lost += jobs,
             _ => {}
         }
     }

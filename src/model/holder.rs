@@ -24,11 +24,6 @@ impl SessionId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LeaseNo(pub u64);
 
-impl LeaseNo {
-    /// Of a job that was removed as it was taken. No lease has this number.
-    pub const NONE: Self = Self(0);
-}
-
 /// What becomes of a job when it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TakeMode {

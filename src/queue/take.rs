@@ -94,18 +94,25 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             let (decoded, value) =
                 peeked.and_then(|(id, payload)| Some((id, decode(id.job, &payload).ok()?))).unzip();
             let request = TakeRequest { decoded, ..self.request(TakeMode::Pop, wait) };
-            let popped = self.take_one(request, |job| match value.filter(|_| job.is_removed()) {
-                Some(value) => Ok(value),
-                None => {
-                    let value = self.decode_or_set_aside(job)?;
-                    self.backend().settle_one(job.token, Settlement::Pop).map(|()| value)
+            let popped = match (&self.take_jobs(request)?, value) {
+                (TakeOutcome::Taken(jobs), Some(value)) if jobs.is_empty() => {
+                    return Ok(TakeOutcome::Taken(value));
                 }
-            });
+                (TakeOutcome::Taken(jobs), _) => self.decode_and_remove(&jobs[0]).map(TakeOutcome::Taken),
+                (TakeOutcome::Nothing, _) => Ok(TakeOutcome::Nothing),
+                (TakeOutcome::Ended, _) => Ok(TakeOutcome::Ended),
+            };
             // Before its removal the job was cancelled, or given to another since this process seemed dead.
             if !matches!(popped, Err(Error::LeaseLost)) {
                 return popped;
             }
         }
+    }
+
+    #[inline(never)]
+    fn decode_and_remove(&self, job: &TakenJob) -> Result<T> {
+        let value = self.decode_or_set_aside(job)?;
+        self.backend().settle_one(job.token, Settlement::Pop).map(|()| value)
     }
 
     #[inline]

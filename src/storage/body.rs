@@ -61,12 +61,6 @@ impl Body {
         Self { bytes, has_parts }
     }
 
-    /// For a body that is to stay in memory, where only its own bytes are counted.
-    #[inline]
-    pub(super) fn into_own_buffer(self) -> Self {
-        Self { bytes: self.bytes.into_own_buffer(), ..self }
-    }
-
     #[inline]
     pub(super) fn inline_bytes(&self) -> usize {
         self.bytes.len()
@@ -74,7 +68,7 @@ impl Body {
 
     #[inline]
     pub(super) fn blob_bytes(&self) -> u64 {
-        if self.has_parts { self.as_ref().blob_bytes() } else { 0 }
+        self.as_ref().blob_bytes()
     }
 
     /// Its bytes, if reading them needs no file.
@@ -88,15 +82,11 @@ impl Body {
         BodyRef { bytes: &self.bytes, has_parts: self.has_parts }
     }
 
-    /// This body with `tail` behind it. No blob is read.
-    #[inline(always)]
-    pub(super) fn join(self, tail: BodyRef) -> Self {
-        if tail.bytes.is_empty() { self } else { self.append(tail) }
-    }
-
-    #[inline(never)]
-    fn append(self, tail: BodyRef) -> Self {
-        if self.has_parts || tail.has_parts {
+    /// A copy with `tail` behind it, which shares no buffer. No blob is read.
+    pub(super) fn join(&self, tail: BodyRef) -> Self {
+        if tail.bytes.is_empty() {
+            self.as_ref().to_body()
+        } else if self.has_parts || tail.has_parts {
             Self::from_parts(self.as_ref().parts().chain(tail.parts()))
         } else {
             Self::inline([&self.bytes[..], tail.bytes].concat().into())
@@ -151,7 +141,7 @@ impl<'a> BodyRef<'a> {
         out.bytes(self.bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(input: &mut Reader<'a>) -> Option<Self> {
         let len = input.u32()?;
         let body = Self { bytes: input.bytes((len & !HAS_PARTS) as usize)?, has_parts: len & HAS_PARTS != 0 };
@@ -159,6 +149,7 @@ impl<'a> BodyRef<'a> {
     }
 }
 
+#[cold]
 fn is_list_of_parts(bytes: &[u8]) -> bool {
     let mut list = Reader::new(bytes);
     while !list.is_empty() {

@@ -2,9 +2,10 @@
 
 use super::body::{Body, BodyRef, MAX_INLINE_BYTES, Part};
 use super::data::run_cache::OnMiss;
-use super::entry::{Head, Key, MAX_HEAD_BYTES, Space, TreeId, Value};
+use super::entry::{Destination, Key, Space, TreeId, Value};
 use super::fetch::Fetched;
-use super::journal::op::Op;
+use super::head::{Head, MAX_HEAD_BYTES};
+use super::journal::op::{MAX_ROW, Op};
 use super::runs::trees::Trees;
 use super::space::admission::{Purpose, SLACK_BYTES};
 use super::state::Storage;
@@ -159,12 +160,12 @@ impl<'a> Commit<'a> {
     }
 
     #[inline]
-    fn blob_body(&mut self, bytes: &SharedBytes) -> Option<Body> {
+    fn blob_body(&mut self, bytes: &[u8]) -> Option<Body> {
         if bytes.len() > MAX_INLINE_BYTES { self.written_blob(bytes) } else { None }
     }
 
     #[inline(never)]
-    fn written_blob(&mut self, bytes: &SharedBytes) -> Option<Body> {
+    fn written_blob(&mut self, bytes: &[u8]) -> Option<Body> {
         let blob = self.fetched.blob_of(bytes)?;
         let pins = &mut self.storage.journal_pins;
         if pins.last().is_none_or(|last| last.number() != blob.file.number()) {
@@ -204,16 +205,42 @@ impl<'a> Commit<'a> {
     }
 
     /// Adds an entry whose key is not in the tree.
-    #[inline]
-    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: SharedBytes) {
+    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: &[u8]) {
+        self.put_inlined(tree, key, head, body);
+    }
+
+    /// [`put`](Self::put), for the one caller that every job passes.
+    #[inline(always)]
+    pub fn put_inlined(&mut self, tree: TreeId, key: Key, head: Head, body: &[u8]) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
-        let body = self.blob_body(&body).unwrap_or_else(|| Body::inline(body));
-        self.storage.frame.push(Op::Put { tree, key, head: &head, body: body.as_ref() });
-        self.storage.trees.insert(tree, key, Value { head, body });
+        let body = self.blob_body(body).unwrap_or_else(|| Body::inline(self.storage.arena.copy(body)));
+        let Storage { trees, frame, journal, .. } = self.storage;
+        frame.push_put(tree, key, &head, body.as_ref());
+        trees.put(tree, key, head, body, journal.position().offset);
+    }
+
+    /// Moves a *row*: the entry at `first`, and those whose keys follow it by adding 1 to the id. However long the
+    /// row is, the journal gets one short change. Without a destination the entries are removed.
+    ///
+    /// It shows each entry to `accept` before it moves it, and stops at one that is refused or after `max`. It may also
+    /// stop where the entries lie apart in memory. Returns how many it has moved. A failure changes nothing.
+    #[inline(always)]
+    pub fn move_row(
+        &mut self,
+        from: TreeId,
+        first: Key,
+        max: usize,
+        to: Option<Destination>,
+        accept: impl FnMut(Key, &Value) -> bool,
+    ) -> Result<usize> {
+        let len = self.reader().move_row(from, first, max.min(MAX_ROW), to, accept)?;
+        if len > 0 {
+            self.storage.frame.push_row(from, first, len, to);
+        }
+        Ok(len)
     }
 
     /// Takes out an entry that must be there.
-    #[inline]
     pub fn detach(&mut self, tree: TreeId, key: Key) -> Result<Detached> {
         let value = self.reader().remove(tree, key)?;
         self.detached += 1;
@@ -221,7 +248,6 @@ impl<'a> Commit<'a> {
     }
 
     /// Gives the entry a new place and head, and adds `tail` to its body.
-    #[inline]
     pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: Option<&SharedBytes>) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
         let blob = tail.and_then(|tail| self.blob_body(tail));
@@ -229,13 +255,12 @@ impl<'a> Commit<'a> {
             blob.as_ref().map_or(tail.map_or(BodyRef::EMPTY, |tail| BodyRef::inline(tail)), Body::as_ref);
         let Storage { trees, frame, .. } = self.storage;
         frame.push(Op::Move { from: entry.tree, from_key: entry.key, to, key, head: &head, tail });
-        trees.insert(to, key, Value { head, body: entry.value.body.join(tail) });
+        trees.insert(to, key, Value::new(head, entry.value.body.join(tail)));
         self.detached -= 1;
     }
 
-    #[inline]
     pub fn discard(&mut self, entry: Detached) {
-        self.storage.frame.push(Op::Remove { tree: entry.tree, key: entry.key });
+        self.storage.frame.push_row(entry.tree, entry.key, 1, None);
         self.storage.trees.discard(&entry.value);
         self.detached -= 1;
     }

@@ -132,21 +132,13 @@ impl<S: Companion> Database<S> {
         if is_worthwhile { self.checkpoints.compact(&self.lock) } else { Ok(()) }
     }
 
-    /// Runs a call that adds data. If the disk is full of our own garbage, frees that and runs
-    /// it again, so that a store that was drained takes jobs at once. A call that may not wait for
-    /// that leaves it to the checkpoint thread.
-    #[inline]
-    pub fn reclaiming_space<T>(&self, may_wait: bool, mut call: impl FnMut() -> Result<T>) -> Result<T> {
-        let mut is_first_try = true;
-        loop {
-            match call() {
-                Err(Error::DiskFull { .. })
-                    if std::mem::take(&mut is_first_try) && self.should_reclaim_space(may_wait)? =>
-                {
-                    self.checkpoints.compact(&self.lock)?;
-                }
-                outcome => return outcome,
-            }
+    /// If a full disk is full of our own garbage, frees that and returns true, so that a store that was drained takes
+    /// jobs at once. A call that may not wait for that leaves it to the checkpoint thread.
+    pub fn reclaim_space(&self, may_wait: bool) -> Result<bool> {
+        if self.should_reclaim_space(may_wait)? {
+            self.checkpoints.compact(&self.lock).map(|()| true)
+        } else {
+            Ok(false)
         }
     }
 

@@ -1,10 +1,10 @@
 //! What the trees hold, and how it is addressed.
 
+use std::num::NonZeroU32;
 use std::ops::{AddAssign, SubAssign};
 
-use smallvec::SmallVec;
-
 use super::body::{Body, BodyRef};
+use super::head::{Head, Stamp};
 use crate::model::{Reader, Writer};
 
 /// A family of trees that share counters and are dropped together.
@@ -29,6 +29,13 @@ impl TreeId {
     #[inline]
     pub(super) fn checked(space: Space, kind: u8) -> Option<Self> {
         (usize::from(kind & !Self::HASHED) < Self::KINDS).then_some(Self { space, kind })
+    }
+
+    /// Among the trees of its space.
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        debug_assert!(Self::checked(self.space, self.kind).is_some());
+        usize::from(self.kind) % Self::KINDS
     }
 
     #[inline]
@@ -74,6 +81,7 @@ impl Key {
     }
 
     /// The smallest key above this one. No id reaches `u64::MAX`.
+    #[inline]
     pub fn successor(self) -> Self {
         Self { id: self.id.saturating_add(1), ..self }
     }
@@ -94,30 +102,58 @@ impl Key {
     }
 }
 
-/// The small part of a value, which a move replaces.
-pub(crate) type Head = SmallVec<[u8; INLINE_HEAD_BYTES]>;
-
-/// A head up to this long needs no allocation.
-pub(crate) const INLINE_HEAD_BYTES: usize = 40;
-
-/// The longest head.
-pub(crate) const MAX_HEAD_BYTES: usize = 24 << 10;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
     pub head: Head,
     pub body: Body,
+    /// Set while it is just as this put of the current journal wrote it.
+    pub(super) put: Option<Put>,
+}
+
+/// Where the journal has an entry, so that a checkpoint need not write it again.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Put {
+    /// The offset of its frame.
+    pub frame: NonZeroU32,
+    /// How many puts into its tree came before it.
+    pub serial: u32,
 }
 
 impl Value {
+    #[inline]
+    pub(super) fn new(head: Head, body: Body) -> Self {
+        Self { head, body, put: None }
+    }
+
     #[inline]
     pub(super) fn with_key(&self, key: Key) -> EntryRef<'_> {
         EntryRef { key, head: &self.head, body: self.body.as_ref() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn size(&self) -> Size {
         Size::of(self.head.len() + self.body.inline_bytes(), self.body.blob_bytes())
+    }
+}
+
+/// Where a move takes entries, within their space. They keep their ids and bodies, and their heads get the stamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Destination {
+    pub kind: u8,
+    /// Whether their rank there is the stamp's time, or else 0.
+    pub is_ranked_by_time: bool,
+    pub stamp: Stamp,
+}
+
+impl Destination {
+    #[inline(always)]
+    pub(super) fn tree(self, from: TreeId) -> TreeId {
+        TreeId { kind: self.kind, ..from }
+    }
+
+    #[inline(always)]
+    pub(super) fn key(self, from: Key) -> Key {
+        Key::ranked(if self.is_ranked_by_time { self.stamp.time } else { 0 }, from.id)
     }
 }
 
@@ -133,7 +169,7 @@ impl<'a> EntryRef<'a> {
     /// Copies the entry out, so that it does not keep its whole run in memory.
     #[inline]
     pub fn to_value(self) -> Value {
-        Value { head: Head::from_slice(self.head), body: self.body.to_body() }
+        Value::new(Head::from_slice(self.head), self.body.to_body())
     }
 
     #[inline]
@@ -170,6 +206,12 @@ impl Size {
     #[inline]
     pub fn of(inline_bytes: usize, blobs: u64) -> Self {
         Self { inline: (Self::OVERHEAD_BYTES + inline_bytes) as u64, blobs }
+    }
+
+    /// After that many of the entries have got a stamp.
+    #[inline]
+    pub fn with_stamps(self, stamps: usize) -> Self {
+        Self { inline: self.inline + (stamps * Stamp::BYTES) as u64, ..self }
     }
 
     #[inline]

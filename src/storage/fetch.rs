@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::data::files::FilePin;
-use super::data::run_body::RunBody;
+use super::data::run_body::{RunBody, Slots};
 use super::extent::Extent;
 use super::files::StoreFiles;
 use super::lock::guard::{Companion, StoreGuard};
@@ -37,7 +37,7 @@ pub(super) struct WrittenBlob {
 }
 
 impl Fetched {
-    pub(super) fn blob_of(&self, bytes: &SharedBytes) -> Option<&WrittenBlob> {
+    pub(super) fn blob_of(&self, bytes: &[u8]) -> Option<&WrittenBlob> {
         self.0.as_ref()?.blobs.get(&bytes.as_ptr().addr())
     }
 

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::data::run_body::RunBody;
+use super::data::run_body::{RunBody, Slots};
 use super::entry::KindName;
 use super::extent::{Extent, FileNo};
 use super::format1;

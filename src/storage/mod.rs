@@ -4,6 +4,7 @@
 //! memory into runs in the [`data`] files, and lists them in sled's [`index`]. It keeps the journal as one of those
 //! files, or deletes it. `docs/format.md` has the byte layouts and the invariants.
 
+mod arena;
 mod body;
 mod checkpoint;
 mod commit;
@@ -17,6 +18,7 @@ mod files;
 mod format1;
 mod fs;
 pub(crate) mod fuzz;
+mod head;
 mod health;
 mod ids;
 mod index;
@@ -33,18 +35,17 @@ mod space;
 mod state;
 mod syncer;
 
-pub(crate) use self::body::{Body, MAX_INLINE_BYTES};
+pub(crate) use self::body::MAX_INLINE_BYTES;
 pub(crate) use self::commit::{Commit, Detached, Room};
 pub(crate) use self::data::files::PinnedBody;
 pub(crate) use self::database::Database;
-#[cfg(test)]
-pub(crate) use self::entry::MAX_HEAD_BYTES;
-pub(crate) use self::entry::{
-    CounterValues, Head, INLINE_HEAD_BYTES, Key, KindName, Lane, Schema, Space, TreeId, Value,
-};
+pub(crate) use self::entry::{CounterValues, Destination, Key, KindName, Lane, Schema, Space, TreeId, Value};
 pub(crate) use self::fetch::Fetched;
 pub(crate) use self::format1::upgrade::needs_upgrade;
 pub(crate) use self::fs::staging::Staging;
+#[cfg(test)]
+pub(crate) use self::head::MAX_HEAD_BYTES;
+pub(crate) use self::head::{Head, Stamp};
 pub(crate) use self::lock::backoff::LockBackoff;
 pub(crate) use self::lock::guard::{Companion, Locked, StoreGuard};
 pub(crate) use self::runs::trees::Trees;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::arena::Arena;
 use super::checkpoint::index_keeper::IndexKeeper;
 use super::checkpoint::write::{Checkpointer, Start};
 use super::data::appender::Appender;
@@ -110,6 +111,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
             trees,
             journal,
             frame: Frame::new(),
+            arena: Arena::default(),
             ids: IdAllocator::new(files.manifest.clone(), replayed.next_id, manifest.id_ceiling),
             admission: Admission::new(reserve, config.checkpoint_bytes, footprint),
             health: Health::default(),

@@ -2,7 +2,8 @@ use std::ops::{Deref, DerefMut};
 
 use super::data::files::FilePin;
 use super::data::run_cache::RunCache;
-use super::entry::{Head, Key, TreeId, Value};
+use super::entry::{Key, TreeId, Value};
+use super::head::Head;
 use super::runs::trees::Trees;
 use super::state::Storage;
 use crate::model::Result;
@@ -32,9 +33,9 @@ impl TreesSnapshot {
         key: Key,
         to: impl FnOnce(&Trees, &[u8]) -> Result<(TreeId, Key, Head)>,
     ) -> Result<()> {
-        let Value { head, body } = self.trees.remove(tree, key)?;
+        let Value { head, body, .. } = self.trees.remove(tree, key)?;
         let (tree, key, head) = to(&self.trees, &head)?;
-        self.trees.insert(tree, key, Value { head, body });
+        self.trees.insert(tree, key, Value::new(head, body.as_ref().to_body()));
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Condvar;
 
+use super::arena::Arena;
 use super::data::files::FilePin;
 use super::data::run_cache::OnMiss;
 use super::health::Health;
@@ -34,6 +35,7 @@ pub(crate) struct Storage {
     pub(super) journal: Journal,
     /// The commit being built. It is kept here so that its buffer is reused.
     pub(super) frame: Frame,
+    pub(super) arena: Arena,
     pub(super) ids: IdAllocator,
     pub(super) admission: Admission,
     pub(super) health: Health,

@@ -147,7 +147,7 @@ pub(super) fn apply(
         job.record.add_error(edit.now.wall(), reason);
     }
     match *change {
-        JobChange::Purge => drop(moves::discard(edit, job, State::Cancelled)?),
+        JobChange::Purge => moves::discard(edit, job, State::Cancelled)?,
         JobChange::Cancel | JobChange::CancelWith(_) => {
             moves::record_end(edit, EventKind::Cancelled, &job, reason);
             moves::finish(edit, job, TreeKind::Cancelled, None)?

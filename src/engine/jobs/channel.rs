@@ -24,10 +24,11 @@ use crate::storage::{Key, LockBackoff, Room};
 #[inline]
 pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
     let wait = if let SendMode::Buffered(wait) = mode { wait } else { Wait::Never };
-    let stored = |pushed: PushResults| SendOutcome::Stored(pushed[0].id());
+    let (stored, mut pushed) =
+        (|pushed: &PushResults| SendOutcome::Stored(pushed[0].id()), PushResults::new());
     let mut push = |step: &mut StepContext, turn: &mut Turn| {
         if let Some(pushed) = step.earlier_answer()?.filter(|pushed: &PushResults| pushed.len() == 1) {
-            return Ok(Step::Done(stored(pushed)));
+            return Ok(Step::Done(stored(&pushed)));
         }
         let queue = step.queue(job.queue)?;
         let has_idle_receiver = || {
@@ -47,7 +48,8 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
             if step.caller.durability == Durability::Accepted {
                 step.state.timers.note_send();
             }
-            Ok(commit_step(step, turn, std::slice::from_ref(job), &[])?.map(stored))
+            Ok(commit_step(step, turn, std::slice::from_ref(job), &[], &mut pushed)?
+                .map(|()| stored(&pushed)))
         }
     };
     shedding::making_room(engine, wait.is_patient(), || {

@@ -1,18 +1,29 @@
 //! What time has changed in a queue. Every pop and claim applies it first, so nothing polls.
 
 use super::due_budget::DueBudget;
-use super::moves;
 use super::prefetch::{self, Goal};
 use super::schedules::fire_due_for_taker;
 use super::settle::settle_job;
+use super::{eviction, moves};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{Result, Settlement, Timestamp};
 use crate::storage::Key;
 
 /// Applies a slice of what is due. Returns whether that was all of it, or all that the budget allows.
-#[inline]
+#[inline(always)]
 pub(super) fn apply_due(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
+    let queue = &*edit.queue;
+    let depends_on_time = queue.last_start.is_some()
+        || queue.leases.can_expire()
+        || !queue.schedules.is_empty()
+        || queue.groups.is_some()
+        || queue.count(edit.commit.trees(), TreeKind::Scheduled) > 0;
+    if depends_on_time { apply_each_kind(edit, budget) } else { Ok(true) }
+}
+
+#[inline(never)]
+fn apply_each_kind(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool> {
     if edit.queue.next_start().is_some_and(|start| start <= edit.now.tick()) {
         edit.queue.last_start = None;
     }
@@ -26,7 +37,7 @@ pub(super) fn apply_due(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<
 /// all of them.
 pub(crate) fn remove_expired(edit: &mut QueueEdit) -> Result<bool> {
     for kind in TreeKind::FINISHED {
-        while !edit.commit.is_full() && moves::evict_one(edit, kind)? {}
+        while !edit.commit.is_full() && eviction::evict_due(edit, kind, usize::MAX)? > 0 {}
     }
     while !edit.commit.is_full() && edit.keys().remove_one_expired()? {}
     Ok(!edit.commit.is_full())

@@ -6,7 +6,7 @@ use crate::engine::runtime::engine_state::EngineState;
 use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT_SPAN, Samples};
 use crate::engine::state::layout::{STORE_HISTORY, TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
-use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, SharedBytes, Timestamp};
+use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, Timestamp};
 use crate::storage::{Head, Key, Room, TreeId, Trees};
 
 /// The histograms come after every minute.
@@ -26,7 +26,7 @@ pub(crate) fn sample(trees: &Trees, EngineState { queues, events, .. }: &mut Eng
         let Some(queue) = queues.get_mut(id) else { continue };
         let own_backlog = queue.len(trees) as u64;
         let Some((tally, minutes)) =
-            queue.activity.as_mut().and_then(|own| Some((own.tally.take()?, &mut own.minutes)))
+            queue.activity.as_mut().and_then(|own| Some((own.take_tally()?, &mut own.minutes)))
         else {
             continue;
         };
@@ -45,7 +45,7 @@ pub(crate) fn store_next(step: &mut StepContext) -> Result<bool> {
         all.unstored_since.take_if(|_| all.unstored.is_empty());
         return Ok(true);
     };
-    if step.queue(id).is_ok_and(|queue| queue.activity.as_ref().is_some_and(|own| own.tally.is_some())) {
+    if step.queue(id).is_ok_and(|queue| queue.activity.as_ref().is_some_and(|own| own.has_tally())) {
         sample(step.storage.trees(), step.state);
     }
     if let Some(own) = step.queue(id).ok().and_then(|queue| queue.activity.as_ref()) {
@@ -93,9 +93,7 @@ fn store_samples(
     }
     step.commit(Room::to_grow(bytes), |changes| {
         replaced.iter().try_for_each(|&key| changes.commit.remove(tree, key))?;
-        entries
-            .into_iter()
-            .for_each(|(key, head)| changes.commit.put(tree, key, head, SharedBytes::default()));
+        entries.into_iter().for_each(|(key, head)| changes.commit.put(tree, key, head, &[]));
         Ok(())
     })
 }

@@ -60,7 +60,7 @@ impl<'a> Migration<'a> {
     /// Says for each whether it was stored. One whose job has changed or gone is passed over.
     pub fn replace_jobs(&self, replacements: &[Replacement]) -> Result<Vec<bool>> {
         let queue = self.queue;
-        self.engine.database.reclaiming_space(true, || {
+        super::shedding::making_room(self.engine, true, || {
             self.engine.step(|step| {
                 let mut found = Vec::new();
                 prefetch::each(replacements.iter(), |Replacement { place: (kind, key), old, .. }| {
@@ -97,7 +97,7 @@ impl<'a> Migration<'a> {
                     for (((kind, key), record), new) in pairs() {
                         let tree = edit.tree(*kind);
                         edit.commit.remove(tree, *key)?;
-                        edit.commit.put(tree, *key, encode_record(record), new.body.clone());
+                        edit.commit.put(tree, *key, encode_record(record), &new.body);
                     }
                     // Finished jobs may have outgrown their retention.
                     edit.queue.may_have_timers = true;

@@ -1,105 +1,107 @@
-//! The two moves that all others are made of: a job [leaves](leave) its state, and
-//! [enters](enter) another.
+//! The general move: a job [leaves](leave) its state with its record decoded, and [enters](enter) another with it
+//! encoded anew. The moves that nearly every job makes go in rows instead: see `start` and `done`.
 
-use super::tally;
-use crate::engine::policy::flows;
+use super::{eviction, tally};
 use crate::engine::policy::owners;
-use crate::engine::policy::retention;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::flow_layout::{Member, News, Outcome};
-use crate::engine::state::layout::{TreeKind, cursor_at};
-use crate::engine::state::record_layout::{decode_record, encode_record};
-use crate::engine::state::unread_job::UnreadJob;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::record_layout::{decode_record, encode_record, encode_record_inlined};
 use crate::model::{BatchId, EventKind, JobId, Record, Result, SharedBytes, State, Timestamp};
-use crate::storage::{Body, Detached, Key};
+use crate::storage::{Detached, Key};
 
 /// A job between two states.
 #[must_use]
 pub(crate) struct MovingJob {
     pub id: JobId,
     pub record: Record,
-    /// The state that it has left, if it was stored.
+    /// The state that it has left.
     from: Option<State>,
-    body: Carried,
-}
-
-enum Carried {
-    New(SharedBytes),
-    Stored(Detached),
-}
-
-impl MovingJob {
-    /// A job that is in no tree.
-    #[inline]
-    pub fn new(id: JobId, record: Record, body: SharedBytes) -> Self {
-        Self { id, record, from: None, body: Carried::New(body) }
-    }
-
-    #[inline]
-    pub fn stored_body(&self) -> Option<&Body> {
-        match &self.body {
-            Carried::New(_) => None,
-            Carried::Stored(entry) => Some(&entry.value().body),
-        }
-    }
+    entry: Detached,
 }
 
 /// Takes a job out of its tree, and ends its lease if it has one. The caller has
 /// [prefetched](super::prefetch) for the whole move.
-#[inline]
 pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<MovingJob> {
     let entry = edit.commit.detach(edit.tree(kind), key)?;
     let (id, mut record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
     record.forget_holder();
     if kind == TreeKind::Running {
         record.started = Some(record.updated);
+        if let Some(((lane, _), groups)) = edit.queue.leases.end(id).zip(edit.queue.groups.as_mut()) {
+            groups.job_ended(lane, edit.now);
+        }
     }
-    if kind == TreeKind::Running
-        && let Some(lane) = edit.queue.leases.end(id)
-        && let Some(groups) = &mut edit.queue.groups
-    {
-        groups.job_ended(lane, edit.now);
-    }
+    note_leaving(edit, id, &record, kind.state());
+    Ok(MovingJob { id, record, from: kind.state(), entry })
+}
+
+/// Tells its batch, and the sender of a rendezvous.
+pub(super) fn note_leaving(edit: &mut QueueEdit, id: JobId, record: &Record, from: Option<State>) {
     if let Some(sender) = edit.queue.waiters.senders.get(&id) {
         sender.wake();
     }
-    let from = kind.state();
     if let Some(state) = from.filter(|_| record.details.flow.batch.is_some()) {
         edit.flows().count_member(&record.details.flow, state, -1);
     }
-    Ok(MovingJob { id, record, from, body: Carried::Stored(entry) })
 }
 
-/// Puts a job into a tree, at the place that its record gives it. `result` joins its body.
-#[inline]
-pub(crate) fn enter(
+/// Tells its flow, and the bulk changes under way.
+pub(super) fn note_entering(
+    edit: &mut QueueEdit,
+    id: JobId,
+    record: &Record,
+    from: Option<State>,
+    to: Option<State>,
+) {
+    if let Some(state) = to.filter(|_| !record.details.flow.is_none()) {
+        tell_flows(edit, id, record, from, state);
+    }
+    edit.queue.sweeps.note_move(id, from, to);
+}
+
+/// The key that its record gives a job in this tree.
+#[inline(always)]
+fn place(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) -> Result<Key> {
+    let key = Key::ranked(kind.rank(record), id.0);
+    if kind == TreeKind::Ready && (record.details.group.is_some() || edit.queue.groups.is_some()) {
+        return edit.groups().join(record.details.group.as_ref(), key);
+    }
+    Ok(key)
+}
+
+/// Puts a job back into a tree. `result` joins its body.
+pub(super) fn enter(
     edit: &mut QueueEdit,
     job: MovingJob,
     kind: TreeKind,
     result: Option<&SharedBytes>,
 ) -> Result<()> {
-    let mut key = Key::ranked(kind.rank(&job.record), job.id.0);
-    if kind == TreeKind::Ready && (job.record.details.group.is_some() || edit.queue.groups.is_some()) {
-        key = edit.groups().join(job.record.details.group.as_ref(), key)?;
+    let key = place(edit, job.id, &job.record, kind)?;
+    note_entering(edit, job.id, &job.record, job.from, kind.state());
+    edit.commit.attach(job.entry, edit.tree(kind), key, encode_record(&job.record), result);
+    Ok(())
+}
+
+/// Stores a job that is in no tree.
+#[inline(always)]
+pub(crate) fn add(
+    edit: &mut QueueEdit,
+    id: JobId,
+    record: &Record,
+    kind: TreeKind,
+    body: &[u8],
+) -> Result<()> {
+    let key = place(edit, id, record, kind)?;
+    if record.details.get().is_some() {
+        note_entering(edit, id, record, None, kind.state());
     }
-    if let Some(state) = kind.state().filter(|_| !job.record.details.flow.is_none()) {
-        tell_flows(edit, &job, state);
-    }
-    edit.queue.sweeps.note_move(job.id, job.from, || kind.state());
-    let (tree, head) = (edit.tree(kind), encode_record(&job.record));
-    match job.body {
-        Carried::Stored(entry) => edit.commit.attach(entry, tree, key, head, result),
-        Carried::New(body) => {
-            assert!(result.is_none(), "a new job's body is whole");
-            owners::list(edit.commit, edit.queue, job.id);
-            edit.commit.put(tree, key, head, body);
-        }
-    }
+    owners::list(edit.commit, edit.queue, id);
+    edit.commit.put_inlined(edit.tree(kind), key, encode_record_inlined(record), body);
     Ok(())
 }
 
 /// Makes a job ready, or scheduled if `due` is still to come.
-#[inline]
 pub(super) fn enqueue(edit: &mut QueueEdit, mut job: MovingJob, due: Option<Timestamp>) -> Result<()> {
     let now = edit.now.wall();
     job.record.updated = now;
@@ -120,7 +122,6 @@ pub(super) fn revive(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
 }
 
 /// Ends a job's life in one of the finished trees.
-#[inline]
 pub(super) fn finish(
     edit: &mut QueueEdit,
     mut job: MovingJob,
@@ -137,11 +138,7 @@ pub(super) fn finish(
         return enter(edit, job, kind.held(), result);
     }
     enter(edit, job, kind, result)?;
-    while evict_one(edit, kind)?
-        && retention::is_over_its_bytes(edit.queue, edit.commit.trees(), kind)
-        && !edit.commit.is_full()
-    {}
-    Ok(())
+    eviction::make_way(edit, kind, 1)
 }
 
 /// Makes a job wait for its prerequisites.
@@ -167,17 +164,17 @@ pub(super) fn amend(
 }
 
 /// Keeps a job's batch and node up with its new state. It reads nothing, so no move can fail for it.
-fn tell_flows(edit: &mut QueueEdit, job: &MovingJob, state: State) {
-    let (flow, queue) = (job.record.details.flow, edit.queue.id);
-    if flow.linked && job.from.is_some_and(|from| Outcome::of(from) != Outcome::of(state)) {
-        edit.flows().post(job.id.into(), News::Is(Outcome::of(state)));
+fn tell_flows(edit: &mut QueueEdit, id: JobId, record: &Record, from: Option<State>, state: State) {
+    let (flow, queue) = (record.details.flow, edit.queue.id);
+    if flow.linked && from.is_some_and(|from| Outcome::of(from) != Outcome::of(state)) {
+        edit.flows().post(id.into(), News::Is(Outcome::of(state)));
     }
     let Some(batch) = flow.batch.filter(|&batch| edit.flows.batch(batch).is_some()) else { return };
-    if job.from.is_none() {
-        edit.flows().add_member(batch, job.id, Member { queue, score: job.record.score });
+    if from.is_none() {
+        edit.flows().add_member(batch, id, Member { queue, score: record.score });
     }
     edit.flows().count_member(&flow, state, 1);
-    if job.from.is_some_and(|from| from.is_finished() != state.is_finished()) {
+    if from.is_some_and(|from| from.is_finished() != state.is_finished()) {
         review_batch(edit, batch);
     }
 }
@@ -188,68 +185,28 @@ fn review_batch(edit: &mut QueueEdit, batch: BatchId) {
     }
 }
 
-/// Removes a job for good, and returns its record. If it is unfinished, flows count it as `end`.
-#[inline]
-pub(super) fn discard(edit: &mut QueueEdit, mut job: MovingJob, end: State) -> Result<Record> {
-    let (flow, end) = (&job.record.details.flow, job.from.filter(|from| from.is_finished()).unwrap_or(end));
+/// Removes a job for good. If it is unfinished, flows count it as `end`.
+pub(super) fn discard(edit: &mut QueueEdit, mut job: MovingJob, end: State) -> Result<()> {
+    note_gone(edit, job.id, &mut job.record, job.from.filter(|from| from.is_finished()).unwrap_or(end))?;
+    edit.commit.discard(job.entry);
+    Ok(())
+}
+
+/// Tells its flow and its waiters, and frees its key.
+pub(super) fn note_gone(edit: &mut QueueEdit, id: JobId, record: &mut Record, end: State) -> Result<()> {
+    let flow = &record.details.flow;
     if flow.linked {
-        edit.flows().post(job.id.into(), News::Gone(Outcome::of(end)));
+        edit.flows().post(id.into(), News::Gone(Outcome::of(end)));
     }
     if let Some(batch) = flow.batch {
         edit.flows().count_gone(batch, end, 1);
         review_batch(edit, batch);
     }
-    edit.keys().release(job.id, &mut job.record, true)?;
-    edit.events.job_ended(Some(job.id));
-    if let Carried::Stored(entry) = job.body {
-        edit.commit.discard(entry);
-    }
-    Ok(job.record)
-}
-
-/// Removes the oldest job of a finished tree if retention says so. Returns whether it did.
-#[inline]
-pub(super) fn evict_one(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
-    let eviction = retention::next_eviction(edit.queue, edit.commit.trees(), kind);
-    if eviction.is_some_and(|time| time <= edit.now.wall()) { evict_oldest(edit, kind) } else { Ok(false) }
-}
-
-/// Returns false if there is none, or the commit must end first.
-#[inline]
-pub(super) fn evict_oldest(edit: &mut QueueEdit, kind: TreeKind) -> Result<bool> {
-    let Some(oldest) = edit.first(kind) else { return Ok(false) };
-    let tree = edit.tree(kind);
-    // What is left because it is not cached goes by the queue's timer.
-    if edit.commit.try_read(|trees| trees.prefetch(tree, oldest))?.is_none() {
-        return Ok(false);
-    }
-    if edit.events.is_awaited(JobId(oldest.id)) {
-        keep_for_waiters(edit, kind, oldest)?;
-    }
-    if flows::are_in_use(edit.commit.trees()) {
-        return leave(edit, kind, oldest).and_then(|job| discard(edit, job, State::Cancelled)).map(|_| true);
-    }
-    edit.events.job_ended(Some(JobId(oldest.id)));
-    edit.commit.remove(tree, oldest).map(|()| true)
-}
-
-/// A waiter may not get to look before retention has removed its job.
-#[cold]
-fn keep_for_waiters(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<()> {
-    let tree = edit.tree(kind);
-    if let Some((value, state)) = edit.commit.reader().get(tree, key)?.zip(kind.state()) {
-        edit.events.keep_evicted(UnreadJob::new(
-            edit.queue,
-            edit.commit.trees(),
-            cursor_at(state, key),
-            &value,
-        )?);
-    }
-    Ok(())
+    edit.events.job_ended(Some(id));
+    edit.keys().release(id, record, false)
 }
 
 /// Tells of a move that ends the job, or its attempt if it was running.
-#[inline]
 pub(super) fn record_end(edit: &mut QueueEdit, kind: EventKind, job: &MovingJob, error: Option<&str>) {
     tally::end(edit, kind, job.id, Some(&job.record).filter(|_| job.from == Some(State::Running)), error);
 }

@@ -345,11 +345,11 @@ impl Slice<'_, '_> {
         }
         let kind = TreeKind::for_job(state, &job.record);
         if edit.commit.is_short_of_room() && retention::is_dispensable(edit.queue, kind) {
-            return moves::discard(&mut edit, job, state).map(drop);
+            return moves::discard(&mut edit, job, state);
         }
         moves::enter(&mut edit, job, kind, None)?;
         edit.queue.may_have_timers = true;
-        moves::evict_one(&mut edit, kind).map(drop)
+        super::eviction::evict_due(&mut edit, kind, 1).map(drop)
     }
 }
 

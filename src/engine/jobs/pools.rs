@@ -1,7 +1,8 @@
 //! Taking jobs for a pool's workers, from several queues and under one lock.
 
 use super::due_budget::DueBudget;
-use super::take::{must_run_apart, next_job, start_job};
+use super::start::{RowLimit, start_row};
+use super::take::{must_run_apart, next_job};
 use super::taken::Taken;
 use crate::engine::policy::groups::NextJob;
 use crate::engine::policy::pools::PoolScheduler;
@@ -143,9 +144,8 @@ pub(super) fn take_one(
         let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
             Ok(match next_job(edit, budget)? {
                 NextJob::Found(key) if !must_run_apart(edit, key)? => match &mut taken {
-                    Some(taken) => {
-                        start_job(edit, key, TakeMode::UntilSettled, taken).map(|()| Asked::Started)?
-                    }
+                    Some(taken) => start_row(edit, key, RowLimit::ONE, TakeMode::UntilSettled, taken)
+                        .map(|()| Asked::Started)?,
                     None => Asked::CouldStart,
                 },
                 NextJob::CommitFull => Asked::CommitFull,

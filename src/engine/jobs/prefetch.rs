@@ -31,7 +31,6 @@ impl Goal {
 }
 
 /// Returns false if the commit must end before the job can be moved.
-#[inline]
 pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goal) -> Result<bool> {
     let (queue, now) = (&*edit.queue, edit.now);
     let read = edit.commit.try_read(|trees| {
@@ -41,19 +40,38 @@ pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goa
     Ok(read?.is_some())
 }
 
+/// Like [`for_move`], for a job that is to run or to go.
+#[inline(always)]
+pub(super) fn for_take(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<bool> {
+    let (trees, tree) = (edit.commit.trees(), edit.tree(kind));
+    if trees.has_runs(edit.tree(TreeKind::Keys)) || !trees.is_at_hand(tree, key) {
+        return for_move(edit, kind, key, Goal::RunningOrGone);
+    }
+    Ok(true)
+}
+
 /// For claims that all end in one commit, before its first change.
-#[inline]
-pub(super) fn for_claims(
+#[inline(always)]
+pub(super) fn for_claims<C>(
     changes: &mut Changes,
-    claims: impl ExactSizeIterator<Item = (LeaseToken, Goal)>,
+    claims: &[C],
+    describe: impl Fn(&C) -> (LeaseToken, Goal),
 ) -> Result<()> {
-    let (trees, jobs, mut last) = (changes.commit.reader(), claims.len(), None);
-    each(claims, |(token, goal)| {
-        let queue = changes.queues.get(token.queue)?;
-        job(trees, queue, TreeKind::Running, Key::by_id(token.id.0), goal, changes.now)?;
-        let evicts_from =
-            goal.evicts_from().filter(|_| last.replace((token.queue, goal)) != Some((token.queue, goal)));
-        evicts_from.map_or(Ok(()), |kind| retention::prefetch_evictions(trees, queue, kind, jobs))
+    let trees = changes.commit.reader();
+    let is_alike =
+        |a: &C, b: &C| (describe(a).0.queue, describe(a).1) == (describe(b).0.queue, describe(b).1);
+    each(claims.chunk_by(is_alike), |alike| {
+        let (LeaseToken { queue, .. }, goal) = describe(&alike[0]);
+        let queue = changes.queues.get(queue)?;
+        if goal == Goal::Requeued
+            || [TreeKind::Running, TreeKind::Keys].iter().any(|&kind| trees.has_runs(queue.id.tree(kind)))
+        {
+            each(alike.iter(), |claim| {
+                job(trees, queue, TreeKind::Running, Key::by_id(describe(claim).0.id.0), goal, changes.now)
+            })?;
+        }
+        goal.evicts_from()
+            .map_or(Ok(()), |kind| retention::prefetch_evictions(trees, queue, kind, claims.len()))
     })
 }
 
@@ -63,7 +81,7 @@ pub(super) fn settings(changes: &mut Changes, queue: QueueId) -> Result<()> {
 }
 
 /// Goes on past reads that need the disk, so that one fetch serves a whole batch.
-#[inline]
+#[inline(always)]
 pub(super) fn each<T>(items: impl Iterator<Item = T>, mut read: impl FnMut(T) -> Result<()>) -> Result<()> {
     let mut needs_disk = false;
     for item in items {
@@ -75,7 +93,7 @@ pub(super) fn each<T>(items: impl Iterator<Item = T>, mut read: impl FnMut(T) ->
     if needs_disk { Err(Error::NeedsDisk) } else { Ok(()) }
 }
 
-#[inline]
+#[inline(never)]
 fn job(trees: &mut Trees, queue: &QueueState, kind: TreeKind, key: Key, goal: Goal, now: &Now) -> Result<()> {
     let has_runs = |kind| trees.has_runs(queue.id.tree(kind));
     let may_join = goal == Goal::Requeued && queue.groups.is_some() && has_runs(TreeKind::Groups);

@@ -4,20 +4,20 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cycles::JobRef;
+use super::done::{complete, complete_row};
 use super::links::LinkPlan;
-use super::moves::{self, MovingJob};
+use super::moves;
 use super::prefetch::{self, Goal};
-use super::settle::complete;
 use super::{shedding, tally};
 use crate::engine::policy::{groups, keys};
-use crate::engine::runtime::context::{QueueEdit, StepContext};
+use crate::engine::runtime::context::{Changes, QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, KeyHold, LINK_BYTES, NewJob, PushResults,
-    Pushed, QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, SharedBytes, UniqueKey, Wait,
+    Pushed, QueueId, Record, Result, RoomWanted, ShapeNo, ShapeRole, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, Room};
 
@@ -41,21 +41,24 @@ struct PushPlan {
 #[inline]
 pub(crate) fn commit(engine: &Engine, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
+    let mut results = PushResults::new();
     shedding::making_room(engine, wait.is_patient() || !acks.is_empty(), || {
-        engine.run_in_turn(backoff, wait, |step, turn| commit_step(step, turn, jobs, acks))
-    })
+        engine.run_in_turn(backoff, wait, |step, turn| commit_step(step, turn, jobs, acks, &mut results))
+    })?;
+    Ok(results)
 }
 
-/// Everything that can refuse the commit comes before its first change.
-#[inline]
+/// Everything that can refuse the commit comes before its first change. Once it is done, `results` has the answers.
 pub(super) fn commit_step(
     step: &mut StepContext,
     turn: &mut Turn,
     jobs: &[NewJob],
     acks: &[Ack],
-) -> Result<Step<PushResults>> {
-    if let Some(results) = step.earlier_answer()? {
-        return Ok(Step::Done(results));
+    results: &mut PushResults,
+) -> Result<Step<()>> {
+    if let Some(earlier) = step.earlier_answer()? {
+        *results = earlier;
+        return Ok(Step::Done(()));
     }
     for ack in acks {
         if !step.holds(ack.token)? {
@@ -117,70 +120,123 @@ pub(super) fn commit_step(
         let goal = |ack: &Ack| {
             Goal::Finished(if ack.result.is_some() { TreeKind::Results } else { TreeKind::Completed })
         };
-        prefetch::for_claims(changes, acks.iter().map(|ack| (ack.token, goal(ack))))?;
+        prefetch::for_claims(changes, acks, |ack| (ack.token, goal(ack)))?;
 
         for NewJob { queue, key, .. } in plan.heirs.iter().map(|&index| &jobs[index]) {
             key.iter().try_for_each(|key| changes.queue(*queue)?.keys().remove(key))?;
         }
-        let mut results = PushResults::with_capacity(jobs.len());
-        let mut duplicates = plan.duplicates.iter().peekable();
-        for (index, job) in jobs.iter().enumerate() {
-            results.push(match duplicates.next_if(|(at, _)| *at == index) {
-                None => {
-                    let flow =
-                        links.as_ref().map_or(FlowMarks::NONE, |links| links.marks(index, &job.options));
-                    Pushed::New(add_job(
-                        &mut changes.queue(job.queue)?,
-                        job.payload.bytes.clone(),
-                        shapes[index],
-                        &job.options,
-                        job.key.as_ref(),
-                        flow,
-                    )?)
-                }
-                Some((_, holder)) => Pushed::Duplicate(holder.id(&results)),
-            });
+        if !jobs.is_empty() {
+            add_jobs(changes, jobs, &shapes, &plan.duplicates, links.as_deref(), results)?;
         }
         if let Some(links) = &links {
-            links.apply(changes, jobs, &results)?;
+            links.apply(changes, jobs, results)?;
         }
-        let mut result_shapes = shapes[jobs.len()..].iter().copied();
-        for ack in acks.iter().filter(|ack| ack.waits_as.is_none()) {
-            let result = ack.result.as_ref().and_then(|result| Some((&result.bytes, result_shapes.next()?)));
-            complete(&mut changes.queue(ack.token.queue)?, ack.token.id, result)?;
+        if !acks.is_empty() {
+            apply_acks(changes, acks, &shapes[jobs.len()..])?;
         }
-        changes.keep_answer(results).map(Step::Done)
+        changes.keep_copy_of(results).map(Step::Done)
     })
 }
 
-/// Stores a job whose key, if it has one, is free. The commit has an id for it.
-#[inline]
+#[inline(never)]
+fn add_jobs(
+    changes: &mut Changes,
+    jobs: &[NewJob],
+    shapes: &[ShapeNo],
+    mut duplicates: &[(usize, JobRef)],
+    links: Option<&LinkPlan>,
+    results: &mut PushResults,
+) -> Result<()> {
+    results.clear();
+    results.reserve(jobs.len());
+    let mut index = 0;
+    for of_queue in jobs.chunk_by(|a, b| a.queue == b.queue) {
+        let (mut edit, mut added) = (changes.queue(of_queue[0].queue)?, 0);
+        for NewJob { payload, options, key, .. } in of_queue {
+            let pushed = match duplicates {
+                [(at, holder), rest @ ..] if *at == index => {
+                    duplicates = rest;
+                    Pushed::Duplicate(holder.id(results))
+                }
+                _ => {
+                    added += 1;
+                    let flow = links.map(|links| links.marks(index, options));
+                    Pushed::New(add_uncounted(
+                        &mut edit,
+                        &payload.bytes,
+                        shapes[index],
+                        options,
+                        key.as_ref(),
+                        flow,
+                    )?)
+                }
+            };
+            results.push(pushed);
+            index += 1;
+        }
+        if added > 0 {
+            tally::count(&mut edit, EventKind::Pushed, added);
+        }
+    }
+    Ok(())
+}
+
+/// `shapes` has one for each result.
+#[inline(always)]
+fn apply_acks(changes: &mut Changes, acks: &[Ack], shapes: &[ShapeNo]) -> Result<()> {
+    let (mut shapes, is_plain) =
+        (shapes.iter().copied(), |ack: &Ack| ack.result.is_none() && ack.waits_as.is_none());
+    for row in acks.chunk_by(|a, b| b.token.follows(a.token) && is_plain(a) && is_plain(b)) {
+        let Ack { token, result, waits_as } = &row[0];
+        let result = result.as_ref().and_then(|result| Some((&result.bytes, shapes.next()?)));
+        match result {
+            _ if waits_as.is_some() => {}
+            Some(_) => complete(&mut changes.queue(token.queue)?, token.id, result)?,
+            None => complete_row(&mut changes.queue(token.queue)?, token.id, row.len())?,
+        }
+    }
+    Ok(())
+}
+
+/// Stores a job that has no key and is in no flow. The commit has an id for it.
 pub(super) fn add_job(
     edit: &mut QueueEdit,
-    payload: SharedBytes,
+    payload: &[u8],
+    shape: ShapeNo,
+    options: &JobOptions,
+) -> Result<JobId> {
+    add_uncounted(edit, payload, shape, options, None, None)
+        .inspect(|_| tally::count(edit, EventKind::Pushed, 1))
+}
+
+/// Its key, if it has one, is free.
+#[inline(always)]
+fn add_uncounted(
+    edit: &mut QueueEdit,
+    payload: &[u8],
     shape: ShapeNo,
     options: &JobOptions,
     key: Option<&UniqueKey>,
-    flow: FlowMarks,
+    flow: Option<FlowMarks>,
 ) -> Result<JobId> {
     let id = JobId(edit.commit.take_id());
     let mut record = Record::new(options, shape, edit.now.wall());
-    if let Some(key) = key {
-        record.details.key = edit.keys().take(key, id, options.hold)?;
+    tally::tell_of_move(edit, EventKind::Pushed, id);
+    let mut kind = if record.due.is_some() { TreeKind::Scheduled } else { TreeKind::Ready };
+    if let Some(key) = key
+        && let Some(link) = edit.keys().take(key, id, options.hold)?
+    {
+        record.details.key = Some(link);
         record.details.key_until_start = options.hold == Hold::UntilStarted;
     }
-    let due = record.due;
-    if !flow.is_none() {
-        record.details.flow = FlowMarks { not_before: due.filter(|_| flow.prerequisites > 0), ..flow };
+    if let Some(flow) = flow.filter(|flow| !flow.is_none()) {
+        record.details.flow = flow;
+        if flow.prerequisites > 0 {
+            (record.details.flow.not_before, kind) = (record.due.take(), TreeKind::Waiting);
+            tally::event(edit, EventKind::Waited, id);
+        }
     }
-    tally::event(edit, EventKind::Pushed, id);
-    let job = MovingJob::new(id, record, payload);
-    if flow.prerequisites > 0 {
-        moves::wait(edit, job)?
-    } else {
-        moves::enqueue(edit, job, due)?
-    }
-    Ok(id)
+    moves::add(edit, id, &record, kind, payload).map(|()| id)
 }
 
 #[inline]

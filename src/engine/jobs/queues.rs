@@ -12,7 +12,7 @@ use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, TreeKind, e
 use crate::engine::state::queue::QueueState;
 use crate::model::{
     Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, Result, SettingChange, Shape,
-    SharedBytes, UniqueKey, Wait, check_name,
+    UniqueKey, Wait, check_name,
 };
 use crate::storage::Room;
 
@@ -85,7 +85,7 @@ pub(crate) fn store_settings(changes: &mut Changes, settings: QueueSettings) -> 
         Some(id) => changes.commit.remove(QUEUES, numbered(id.0)).map(|()| id)?,
         None => make_queue(changes, settings.name.clone())?,
     };
-    changes.commit.put(QUEUES, numbered(id.0), head, SharedBytes::default());
+    changes.commit.put(QUEUES, numbered(id.0), head, &[]);
 
     let mut edit = changes.queue(id)?;
     let (now, group_limits) = (edit.now, settings.group_limits);

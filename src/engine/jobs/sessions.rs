@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 use super::settle::{extend, settle, settle_running};
-use super::take::{first_expiry, suspicion};
+use super::start::{first_expiry, suspicion};
 use super::{pools, signals};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
@@ -69,14 +69,14 @@ fn resume(edit: &mut QueueEdit, id: JobId, record: &Record, holder: Holder) {
     let (group, now) = (record.details.group.as_ref(), edit.now);
     let has_groups = group.is_some() || edit.queue.groups.is_some();
     let lane = if has_groups { edit.groups().groups.job_resumed(group, now) } else { Lane(0) };
-    let start = AttemptStart { at: record.updated, number: record.attempts, waited: None };
+    let start = AttemptStart { at: record.updated, number: record.attempts, ready_since: None };
     let (expiry, suspicion) =
-        (first_expiry(edit, holder.mode), suspicion(edit.queue, record, record.attempts));
+        (first_expiry(edit, holder.mode), suspicion(&edit.queue.settings, record, record.attempts));
     edit.queue.leases.grant(
         id,
         Lease {
             number: holder.lease,
-            holder: Some(holder),
+            session: Some(holder.session),
             mode: holder.mode,
             expiry,
             lane,

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
+use super::done::pop_row;
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::tally;
-use crate::engine::policy::retention;
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::decode_record;
 use crate::model::{
-    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement, ShapeNo,
-    SharedBytes, State,
+    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement, State,
 };
 use crate::storage::{Key, Room};
 
@@ -38,17 +37,20 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
             let goal = |settlement| {
                 if matches!(settlement, Settlement::Pop) { Goal::RunningOrGone } else { Goal::Requeued }
             };
-            prefetch::for_claims(
-                changes,
-                claims.iter().map(|&(token, settlement)| (token, goal(settlement))),
-            )?;
+            prefetch::for_claims(changes, claims, |&(token, settlement)| (token, goal(settlement)))?;
             let mut lost = LostClaims::default();
-            for &(token, settlement) in claims {
+            let are_in_a_row = |(a, first): &(LeaseToken, _), (b, second): &(LeaseToken, _)| {
+                held == claims.len()
+                    && matches!((first, second), (Settlement::Pop, Settlement::Pop))
+                    && b.follows(*a)
+            };
+            for row in claims.chunk_by(are_in_a_row) {
+                let (token, settlement) = row[0];
                 let mut edit = changes.queue(token.queue)?;
-                if edit.queue.leases.is_held(token, || edit.now.tick()) {
-                    settle_job(&mut edit, token.id, settlement)?;
-                } else {
-                    lost.0.push(token.id);
+                match settlement {
+                    _ if !edit.queue.leases.is_held(token, || edit.now.tick()) => lost.0.push(token.id),
+                    Settlement::Pop => pop_row(&mut edit, token.id, row.len())?,
+                    _ => settle_job(&mut edit, token.id, settlement)?,
                 }
             }
             changes.keep_answer(lost)
@@ -98,12 +100,13 @@ pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
         if step.earlier_answer::<bool>()?.is_some() {
             return Ok(());
         }
-        tokens.iter().try_for_each(|token| step.queue(token.queue).map(drop))?;
-        step.commit(Room::to_drain(tokens.len() * SETTLEMENT_BYTES), |changes| {
-            for token in tokens {
-                let mut edit = changes.queue(token.queue)?;
-                let start = edit.queue.leases.start_of(token.id);
-                tally::claim(&mut edit, token.id, start);
+        let by_queue = Vec::from_iter(tokens.chunk_by(|a, b| a.queue == b.queue));
+        by_queue.iter().try_for_each(|tokens| step.queue(tokens[0].queue).map(drop))?;
+        step.commit(Room::to_drain(by_queue.len() * SETTLEMENT_BYTES), |changes| {
+            for tokens in by_queue {
+                let mut edit = changes.queue(tokens[0].queue)?;
+                tally::count(&mut edit, EventKind::Claimed, tokens.len());
+                tokens.iter().for_each(|token| tally::tell_of_claim(&mut edit, token.id));
             }
             changes.keep_answer(true).map(drop)
         })
@@ -123,36 +126,7 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
     })
 }
 
-/// Acks a running job.
-#[inline]
-pub(super) fn complete(
-    edit: &mut QueueEdit,
-    id: JobId,
-    result: Option<(&SharedBytes, ShapeNo)>,
-) -> Result<()> {
-    let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
-    tally::run(edit, &job.record);
-    moves::record_end(edit, EventKind::Completed, &job, None);
-    match result {
-        Some((result, shape)) => {
-            job.record.details.result_shape = shape;
-            job.record.details.result_bytes = Some(result.len() as u32);
-            moves::finish(edit, job, TreeKind::Results, Some(result))
-        }
-        // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
-        // full disk has to drain without that.
-        None if edit.commit.is_short_of_room()
-            && retention::is_dispensable(edit.queue, TreeKind::Completed)
-            && job.record.details.flow.is_none() =>
-        {
-            moves::discard(edit, job, State::Completed).map(drop)
-        }
-        None => moves::finish(edit, job, TreeKind::Completed, None),
-    }
-}
-
 /// Moves a running job on.
-#[inline]
 pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     let has_attempts_left = job.record.attempts < edit.queue.max_attempts(&job.record);
@@ -160,12 +134,12 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
         settlement,
         Settlement::Retry { .. } | Settlement::Fail { .. } | Settlement::Lost { crashed: false }
     ) {
-        tally::run(edit, &job.record);
+        tally::run(edit, job.record.updated);
     }
     match settlement {
         Settlement::Pop => {
             tally::event(edit, EventKind::Popped, id);
-            moves::discard(edit, job, State::Completed).map(drop)
+            moves::discard(edit, job, State::Completed)
         }
         Settlement::Retry { error, after } if has_attempts_left => {
             moves::record_end(edit, EventKind::Retried, &job, Some(error));

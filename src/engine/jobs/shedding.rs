@@ -3,7 +3,7 @@
 //! Without this a store that was drained could refuse pushes for good: a thousand large jobs, or the members of a
 //! batch, can take all of a small disk. Results, failures and what a dependent needs all stay.
 
-use super::{batches, moves};
+use super::{batches, eviction};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::flows::BatchState;
@@ -15,28 +15,32 @@ use crate::storage::{Room, Trees};
 /// Fewer bytes of jobs are not worth removing, since the store keeps more than that in reserve.
 const MIN_BYTES: u64 = 1 << 20;
 
-/// Makes a call that adds jobs. If the disk is full, it frees what it can and calls again.
-#[inline]
+/// Makes a call that adds data. If the disk is full, it frees what it can and calls again.
+#[inline(always)]
 pub(super) fn making_room<T>(
     engine: &Engine,
     may_wait: bool,
     mut call: impl FnMut() -> Result<T>,
 ) -> Result<T> {
+    let mut has_compacted = false;
     loop {
-        let mut has_shed = false;
-        let outcome =
-            engine.database.reclaiming_space(may_wait && !engine.caller.is_prompt, || match call() {
-                Err(full) if full.is_disk_full() => {
-                    has_shed |= shed_members(engine)? | shed_completed(engine)?;
-                    Err(full)
-                }
-                outcome => outcome,
-            });
-        // The checkpoint thread may have given their space back first, which leaves nothing to reclaim.
-        if !(has_shed && outcome.as_ref().is_err_and(Error::is_disk_full)) {
-            return outcome;
+        match call() {
+            Err(Error::DiskFull { .. }) if free_space(engine, may_wait, &mut has_compacted)? => {}
+            outcome => return outcome,
         }
     }
+}
+
+/// Returns whether the call is worth making again.
+#[cold]
+fn free_space(engine: &Engine, may_wait: bool, has_compacted: &mut bool) -> Result<bool> {
+    let has_shed = shed_members(engine)? | shed_completed(engine)?;
+    // The checkpoint thread may give their space back first, which leaves nothing to reclaim.
+    if has_shed || !*has_compacted {
+        *has_compacted = engine.database.reclaim_space(may_wait && !engine.caller.is_prompt)?;
+        return Ok(has_shed || *has_compacted);
+    }
+    Ok(false)
 }
 
 fn has_default_retention(queue: &QueueState) -> bool {
@@ -57,7 +61,9 @@ fn shed_completed(engine: &Engine) -> Result<bool> {
     queues.iter().try_for_each(|&queue| {
         engine.run(Wait::Never, |step| {
             step.edit(queue, Room::FOR_MOVES, |edit| {
-                while !edit.commit.is_full() && moves::evict_oldest(edit, TreeKind::Completed)? {}
+                while !edit.commit.is_full()
+                    && eviction::evict_oldest(edit, TreeKind::Completed, usize::MAX)? > 0
+                {}
                 Ok(Step::until(edit.first(TreeKind::Completed).is_none()))
             })
         })

@@ -49,7 +49,7 @@ pub(crate) fn names(engine: &Engine, job: JobId) -> Result<Vec<String>> {
 /// Stores a step of a running job, unless it has one of that name.
 pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
     let (body, id, key) = (body(result)?, NodeId::from(token.id), Key::by_id(token.id.0));
-    engine.database.reclaiming_space(true, || {
+    super::shedding::making_room(engine, true, || {
         engine.step(|step| {
             if !step.holds(token)? {
                 return Err(Error::LeaseLost);
@@ -92,7 +92,7 @@ pub(crate) fn body(result: &Encoded) -> Result<SharedBytes> {
 
 /// The job's node says that it has steps, and it has none of that name.
 pub(crate) fn put(commit: &mut Commit, job: JobId, name: &str, body: SharedBytes) {
-    commit.put(STEPS, step_key(job, name), Head::from_slice(name.as_bytes()), body);
+    commit.put(STEPS, step_key(job, name), Head::from_slice(name.as_bytes()), &body);
 }
 
 /// The next few of a job's prerequisites, in order of their ids. Only the end gives none.

@@ -2,14 +2,12 @@
 
 use super::settle::settle;
 use crate::engine::runtime::engine::Engine;
-use crate::model::{Error, PayloadId, QueueId, Result, Settlement, TakenJob, TakenJobs};
+use crate::model::{Error, QueueId, Result, Settlement, TakenJob, TakenJobs};
 use crate::storage::PinnedBody;
 
 #[derive(Default)]
 pub(super) struct Taken {
     pub jobs: TakenJobs,
-    /// The job that may be removed as it is taken.
-    pub decoded: Option<PayloadId>,
     /// Of their payloads.
     pub bytes: usize,
     /// The payloads that are still to be read, by the index of their job.
@@ -23,20 +21,25 @@ pub(super) struct Unreadable {
 }
 
 impl Taken {
-    /// With `blob`, the job's own payload is a placeholder.
-    #[inline]
-    pub fn push(&mut self, job: TakenJob, blob: Option<PinnedBody>) {
+    #[inline(always)]
+    pub fn push(&mut self, job: TakenJob) {
         self.bytes += job.payload.bytes.len();
-        if let Some(blob) = blob {
-            self.bytes += blob.len();
-            self.unread.push((self.jobs.len(), blob));
-        }
         self.jobs.push(job);
+    }
+
+    /// For a job whose own payload is a placeholder.
+    pub fn read_later(&mut self, index: usize, blob: PinnedBody) {
+        self.bytes += blob.len();
+        self.unread.push((index, blob));
+    }
+
+    #[inline]
+    pub fn has_blobs(&self) -> bool {
+        !self.unread.is_empty()
     }
 
     /// Reads the blobs, and takes out the jobs for which that fails. One whose payload is damaged is
     /// set aside as failed, so that it does not block its queue; any other is released.
-    #[inline]
     pub fn read_blobs(&mut self, engine: &Engine) -> Result<Vec<Unreadable>> {
         let mut unreadable = Vec::new();
         while let Some((index, blob)) = self.unread.pop() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::leases::AttemptStart;
-use crate::model::{EventKind, JobEvent, JobId, Latency, Now, Record, Sample, Timing, cut_error};
+use crate::model::{EventKind, JobEvent, JobId, Latency, Record, Sample, Timestamp, cut_error};
 
 /// What an event says of an attempt.
 #[derive(Default)]
@@ -14,20 +14,20 @@ struct Attempt<'a> {
     error: Option<&'a str>,
 }
 
-/// For a move that neither begins nor ends an attempt.
-#[inline]
+/// Adds to the totals and the history. Telling the listeners of each job is left to the caller.
+#[inline(always)]
+pub(super) fn count(edit: &mut QueueEdit, kind: EventKind, jobs: usize) {
+    edit.commit.count(edit.queue.id.space(), kind as u8, jobs as i64);
+    activity(edit).0.count(kind, jobs as u64);
+}
+
+/// Counts and tells of a move that neither begins nor ends an attempt.
 pub(super) fn event(edit: &mut QueueEdit, kind: EventKind, id: JobId) {
-    post(edit, kind, id, |_| Attempt::default());
+    count(edit, kind, 1);
+    tell_of_move(edit, kind, id);
 }
 
-#[inline]
-pub(super) fn claim(edit: &mut QueueEdit, id: JobId, start: Option<AttemptStart>) {
-    let attempt = |start: AttemptStart| Attempt { number: start.number, duration: start.waited, error: None };
-    post(edit, EventKind::Claimed, id, |_| start.map(attempt).unwrap_or_default());
-}
-
-/// `running` is the job's record, if it has just left that state.
-#[inline]
+/// Counts and tells of a move that ends a job or an attempt. `running` is the job's record, if it has just left that state.
 pub(super) fn end(
     edit: &mut QueueEdit,
     kind: EventKind,
@@ -35,40 +35,34 @@ pub(super) fn end(
     running: Option<&Record>,
     error: Option<&str>,
 ) {
-    post(edit, kind, id, |now| Attempt {
-        number: running.map_or(0, |record| record.attempts),
-        duration: running.map(|record| now.wall().since(record.updated)),
-        error,
-    });
-}
-
-/// Returns how long the ready job with this record has waited.
-#[inline]
-pub(super) fn wait(edit: &mut QueueEdit, record: &Record) -> Duration {
-    let total = edit.now.wall().since(record.updated);
-    let (tally, latency) = activity(edit);
-    tally.waiting.add(Timing { count: 1, total });
-    latency.waiting.record(total);
-    total
-}
-
-/// For the record of a job that has just stopped running.
-#[inline]
-pub(super) fn run(edit: &mut QueueEdit, record: &Record) {
-    let total = edit.now.wall().since(record.updated);
-    let (tally, latency) = activity(edit);
-    tally.running.add(Timing { count: 1, total });
-    latency.running.record(total);
-}
-
-/// What is said of the attempt is worked out only if somebody listens.
-#[inline(always)]
-fn post<'a>(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: impl FnOnce(&Now) -> Attempt<'a>) {
-    edit.commit.count(edit.queue.id.space(), kind as u8, 1);
-    activity(edit).0.count(kind);
+    count(edit, kind, 1);
     if is_logged(kind) || edit.events.has_listeners() {
-        tell(edit, kind, id, attempt(edit.now));
+        let number = running.map_or(0, |record| record.attempts);
+        let duration = running.map(|record| edit.now.wall().since(record.updated));
+        tell(edit, kind, id, Attempt { number, duration, error });
     }
+}
+
+#[inline(always)]
+pub(super) fn tell_of_move(edit: &mut QueueEdit, kind: EventKind, id: JobId) {
+    if edit.events.has_listeners() {
+        tell(edit, kind, id, Attempt::default());
+    }
+}
+
+#[inline(always)]
+pub(super) fn tell_of_claim(edit: &mut QueueEdit, id: JobId) {
+    if edit.events.has_listeners() {
+        let attempt =
+            |start: AttemptStart| Attempt { number: start.number, duration: start.waited(), error: None };
+        tell(edit, EventKind::Claimed, id, edit.queue.leases.start_of(id).map(attempt).unwrap_or_default());
+    }
+}
+
+/// For a job that has just stopped running.
+pub(super) fn run(edit: &mut QueueEdit, started: Timestamp) {
+    let now = edit.now.wall();
+    activity(edit).1.running.record(started, now);
 }
 
 #[inline]
@@ -95,6 +89,6 @@ fn tell(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: Attempt) {
 }
 
 #[inline(always)]
-fn activity<'a>(edit: &'a mut QueueEdit) -> (&'a mut Sample, &'a mut Latency) {
+pub(super) fn activity<'a>(edit: &'a mut QueueEdit) -> (&'a mut Sample, &'a mut Latency) {
     edit.events.activity.of(edit.queue.id, &mut edit.queue.activity, || edit.now.wall())
 }

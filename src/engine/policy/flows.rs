@@ -7,9 +7,7 @@ use crate::engine::state::flows::{BatchState, Flows, gone_counter, stored_counte
 use crate::engine::state::layout::{
     BATCHES, BATCHES_MADE, DEPENDENTS, MEMBERS, NEWS, NODES, PREREQUISITES, STORE_SPACE,
 };
-use crate::model::{
-    BatchId, BatchSettings, Error, FlowMarks, JobId, Record, Result, SharedBytes, State, When,
-};
+use crate::model::{BatchId, BatchSettings, Error, FlowMarks, JobId, Record, Result, State, When};
 use crate::storage::{Commit, Head, Key, Space, TreeId, Trees};
 
 /// Queues number their spaces from the bottom, and batches from the top.
@@ -69,7 +67,7 @@ impl FlowsEdit<'_, '_> {
         let (head, id) =
             (encode_batch(space, &settings)?, id.unwrap_or_else(|| BatchId(self.commit.take_id())));
         self.commit.count(STORE_SPACE, BATCHES_MADE, 1);
-        self.commit.put(BATCHES, Key::by_id(id.0), head, SharedBytes::default());
+        self.commit.put(BATCHES, Key::by_id(id.0), head, &[]);
         self.add_node(id.into(), &Node::default());
         self.flows.insert(id, BatchState::new(space, settings, Node::default()));
         Ok(id)
@@ -102,7 +100,7 @@ impl FlowsEdit<'_, '_> {
     }
 
     pub fn add_member(&mut self, batch: BatchId, job: JobId, member: Member) {
-        self.commit.put(MEMBERS, NodeId::from(batch).key_of(job), member.encode(), SharedBytes::default());
+        self.commit.put(MEMBERS, NodeId::from(batch).key_of(job), member.encode(), &[]);
     }
 
     /// Counts a job into a state, with 1, or out of it, with -1.
@@ -141,16 +139,11 @@ impl FlowsEdit<'_, '_> {
         if matches!(news, News::Is(Outcome::Pending)) {
             self.flows.last_revival = self.flows.last_news;
         }
-        self.commit.put(
-            NEWS,
-            Key::ranked(self.flows.last_news, node.0),
-            news.encode(),
-            SharedBytes::default(),
-        );
+        self.commit.put(NEWS, Key::ranked(self.flows.last_news, node.0), news.encode(), &[]);
     }
 
     pub fn add_node(&mut self, id: NodeId, node: &Node) {
-        self.commit.put(NODES, id.key(), node.encode(), SharedBytes::default());
+        self.commit.put(NODES, id.key(), node.encode(), &[]);
     }
 
     pub fn replace_node(&mut self, id: NodeId, node: &Node) -> Result<()> {
@@ -174,8 +167,8 @@ impl FlowsEdit<'_, '_> {
         let edge = from.edge(when);
         from.count_outgoing(edge.state, 1);
         node.count_incoming(prerequisite, edge.state, 1);
-        self.commit.put(DEPENDENTS, prerequisite.key_of(dependent), edge.encode(), SharedBytes::default());
-        self.commit.put(PREREQUISITES, dependent.key_of(prerequisite), Head::new(), SharedBytes::default());
+        self.commit.put(DEPENDENTS, prerequisite.key_of(dependent), edge.encode(), &[]);
+        self.commit.put(PREREQUISITES, dependent.key_of(prerequisite), Head::new(), &[]);
         self.replace_node(prerequisite, &from)
     }
 

@@ -3,8 +3,7 @@
 
 use crate::engine::state::layout::TreeKind;
 use crate::model::{
-    Error, Hold, JobId, KeyHold, KeyLink, Now, QueueId, Reader, Record, Result, SharedBytes, Timestamp,
-    UniqueKey, Writer,
+    Error, Hold, JobId, KeyHold, KeyLink, Now, QueueId, Reader, Record, Result, Timestamp, UniqueKey, Writer,
 };
 use crate::storage::{Commit, Head, Key, TreeId, Trees};
 
@@ -77,15 +76,10 @@ impl KeysEdit<'_, '_> {
     /// The key must have no entry.
     pub fn store(&mut self, key: &UniqueKey, id: JobId, hold: KeyHold) {
         let (keys, expiries) = self.trees();
-        self.commit.put(
-            keys,
-            Key::ranked(key.hash(), id.0),
-            encode_head(hold, key.text()),
-            SharedBytes::default(),
-        );
+        self.commit.put(keys, Key::ranked(key.hash(), id.0), encode_head(hold, key.text()), &[]);
         if let KeyHold::Until(expiry) = hold {
             let head = Head::from_slice(&key.hash().to_le_bytes());
-            self.commit.put(expiries, Key::ranked(expiry.0, id.0), head, SharedBytes::default());
+            self.commit.put(expiries, Key::ranked(expiry.0, id.0), head, &[]);
         }
     }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::engine::state::layout::{OWNERS, OWNERS_FROM, QUEUES_MADE, STORE_SPACE, TreeKind};
 use crate::engine::state::queue::QueueState;
-use crate::model::{JobId, QueueId, Reader, Result, SharedBytes};
+use crate::model::{JobId, QueueId, Reader, Result};
 use crate::storage::{Commit, Head, Key, TreeId, Trees};
 
 const QUEUES_ALWAYS_ASKED: u32 = 32;
@@ -102,10 +102,5 @@ pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
         let has_unlisted_jobs = listed_trees(commit.trees()).next().is_some();
         commit.count(STORE_SPACE, OWNERS_FROM, if has_unlisted_jobs { commit.next_id() as i64 } else { 1 });
     }
-    commit.put(
-        OWNERS,
-        Key::ranked(block_of(id), id.0),
-        Head::from_slice(&queue.id.0.to_le_bytes()),
-        SharedBytes::default(),
-    );
+    commit.put(OWNERS, Key::ranked(block_of(id), id.0), Head::from_slice(&queue.id.0.to_le_bytes()), &[]);
 }

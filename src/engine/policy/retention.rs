@@ -15,13 +15,17 @@ fn retention(settings: &QueueSettings, kind: TreeKind) -> Retention {
     }
 }
 
+/// How many jobs a finished tree has beyond the number that it keeps.
+#[inline(always)]
+pub(crate) fn surplus(queue: &QueueState, trees: &Trees, kind: TreeKind) -> u64 {
+    retention(&queue.settings, kind).max_count.map_or(0, |max| queue.count(trees, kind).saturating_sub(max))
+}
+
 /// When the oldest job of a finished tree is to go.
 #[inline]
 pub(crate) fn next_eviction(queue: &QueueState, trees: &Trees, kind: TreeKind) -> Option<Timestamp> {
     let retention = retention(&queue.settings, kind);
-    if retention.max_count.is_some_and(|max| queue.count(trees, kind) > max)
-        || is_over_its_bytes(queue, trees, kind)
-    {
+    if surplus(queue, trees, kind) > 0 || is_over_its_bytes(queue, trees, kind) {
         return Some(Timestamp(i64::MIN));
     }
     let age = retention.max_age?;
@@ -41,7 +45,8 @@ pub(crate) fn prefetch_evictions(
     kind: TreeKind,
     jobs: usize,
 ) -> Result<()> {
-    let may_evict = jobs > 0 && retention(&queue.settings, kind) != Retention::all();
+    let may_evict =
+        trees.has_runs(queue.id.tree(kind)) && retention(&queue.settings, kind) != Retention::all();
     if may_evict { trees.prefetch_first(queue.id.tree(kind), jobs) } else { Ok(()) }
 }
 

@@ -48,7 +48,7 @@ impl ShapesEdit<'_, '_> {
         if self.shapes.contains(number) {
             self.commit.remove(self.tree(), numbered(number.0))?;
         }
-        self.commit.put(self.tree(), numbered(number.0), Head::new(), body[..].into());
+        self.commit.put(self.tree(), numbered(number.0), Head::new(), &body);
         self.shapes.insert(number, entry);
         Ok(())
     }

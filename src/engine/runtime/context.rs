@@ -34,14 +34,14 @@ impl StepContext<'_> {
     }
 
     /// Whether the claim still holds its job.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, token: LeaseToken) -> Result<bool> {
         Ok(self.queue(token.queue)?.leases.is_held(token, || self.now.tick()))
     }
 
     /// Commits what `change` does. If it fails after its first change, the store halts, so all
     /// that can refuse the call must come before that.
-    #[inline]
+    #[inline(always)]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
         if self.caller.read_only {
             return Err(Error::read_only());
@@ -64,24 +64,33 @@ impl StepContext<'_> {
     }
 
     /// A [commit](Self::commit) on one queue.
-    #[inline]
+    #[inline(always)]
     pub fn edit<T>(
         &mut self,
         queue: QueueId,
         room: Room,
         edit: impl FnOnce(&mut QueueEdit) -> Result<T>,
     ) -> Result<T> {
-        self.commit(room, |changes| edit(&mut changes.queue(queue)?))
+        self.commit(
+            room,
+            #[inline(always)]
+            |changes| edit(&mut changes.queue(queue)?),
+        )
     }
 
     /// The number for a value that is about to be stored. A new shape gets a commit of its own first.
-    #[inline]
+    #[inline(always)]
     pub fn admit_shape(&mut self, id: QueueId, role: ShapeRole, encoding: &Encoding) -> Result<ShapeNo> {
         let queue = self.queue(id)?;
         match queue.shapes.number(role, encoding, &queue.settings) {
             Some(number) => Ok(number),
-            None => self.edit(id, Room::NONE, |edit| edit.shapes().admit(role, encoding)),
+            None => self.admit_new_shape(id, role, encoding),
         }
+    }
+
+    #[cold]
+    fn admit_new_shape(&mut self, id: QueueId, role: ShapeRole, encoding: &Encoding) -> Result<ShapeNo> {
+        self.edit(id, Room::NONE, |edit| edit.shapes().admit(role, encoding))
     }
 }
 
@@ -96,7 +105,7 @@ pub(crate) struct Changes<'s> {
 }
 
 impl<'s> Changes<'s> {
-    #[inline]
+    #[inline(always)]
     pub fn queue(&mut self, id: QueueId) -> Result<QueueEdit<'_, 's>> {
         Ok(QueueEdit {
             commit: &mut self.commit,
@@ -130,9 +139,20 @@ impl<'s> QueueEdit<'_, 's> {
         self.queue.id.tree(kind)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, kind: TreeKind) -> Option<Key> {
         self.commit.trees().first(self.tree(kind))
+    }
+
+    /// Whether anybody must be told of single jobs as they move. For most queues this is all that listeners,
+    /// waiters for jobs, rendezvous and bulk changes cost.
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        let QueueState { waiters, sweeps, .. } = &*self.queue;
+        self.events.has_listeners()
+            | self.events.has_waiters()
+            | !waiters.senders.is_empty()
+            | !sweeps.is_empty()
     }
 
     #[inline]

@@ -82,11 +82,17 @@ impl Events {
         !self.listeners.is_empty()
     }
 
+    /// Whether anybody waits for the end of some job.
+    #[inline]
+    pub fn has_waiters(&self) -> bool {
+        self.awaited.len() + self.bells.len() > 0
+    }
+
     /// Wakes those who wait for a job that has finished or is gone. `None` stands for any number of them.
     #[inline]
     pub fn job_ended(&self, id: Option<JobId>) {
         match id {
-            _ if self.awaited.is_empty() && self.bells.is_empty() => {}
+            _ if !self.has_waiters() => {}
             Some(id) => {
                 self.awaited.get(&id).into_iter().for_each(|(_, on)| _ = on.notify_all());
                 self.bells.get(&id).into_iter().flatten().for_each(Bell::ring);

@@ -28,9 +28,13 @@ fn place(caller: &Caller) -> Option<(Key, u64)> {
 
 impl StepContext<'_> {
     /// The answer, if the call has taken effect before. This also reads what keeping one needs.
-    #[inline]
+    #[inline(always)]
     pub fn earlier_answer<T: Answer>(&mut self) -> Result<Option<T>> {
-        let Some((key, number)) = place(self.caller) else { return Ok(None) };
+        place(self.caller).map_or(Ok(None), |(key, number)| self.stored_answer(key, number))
+    }
+
+    #[inline(never)]
+    fn stored_answer<T: Answer>(&mut self, key: Key, number: u64) -> Result<Option<T>> {
         let trees = self.storage.reader();
         let Some(receipt) = trees.get(RECEIPTS, key)? else { return Ok(None) };
         match Reader::new(&receipt.head).u64() {
@@ -46,18 +50,27 @@ impl StepContext<'_> {
 
 impl Changes<'_> {
     /// For the end of a commit whose step has asked for an [earlier answer](StepContext::earlier_answer).
-    #[inline]
+    #[inline(always)]
     pub fn keep_answer<T: Answer>(&mut self, answer: T) -> Result<T> {
+        self.keep_copy_of(&answer).map(|()| answer)
+    }
+
+    #[inline(always)]
+    pub fn keep_copy_of(&mut self, answer: &impl Answer) -> Result<()> {
         // A call that changed nothing can as well be made again.
-        if let Some((key, number)) = place(self.caller).filter(|_| self.commit.has_changes()) {
-            if self.commit.reader().head(RECEIPTS, key)?.is_some() {
-                self.commit.remove(RECEIPTS, key)?;
-            }
-            let mut body = Vec::new();
-            answer.write(&mut body);
-            self.commit.put(RECEIPTS, key, Head::from_slice(&number.to_le_bytes()), body.into());
+        let place = place(self.caller).filter(|_| self.commit.has_changes());
+        place.map_or(Ok(()), |(key, number)| self.store_answer(key, number, answer))
+    }
+
+    #[inline(never)]
+    fn store_answer(&mut self, key: Key, number: u64, answer: &impl Answer) -> Result<()> {
+        if self.commit.reader().head(RECEIPTS, key)?.is_some() {
+            self.commit.remove(RECEIPTS, key)?;
         }
-        Ok(answer)
+        let mut body = Vec::new();
+        answer.write(&mut body);
+        self.commit.put(RECEIPTS, key, Head::from_slice(&number.to_le_bytes()), &body);
+        Ok(())
     }
 }
 

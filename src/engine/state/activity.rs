@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::model::{Latency, QueueId, Sample, Timestamp};
+use crate::model::{Latency, QueueId, Sample, Timestamp, Timing};
 
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const RECENT_PERIOD: Duration = Duration::from_secs(5);
@@ -14,10 +14,25 @@ pub(crate) const HISTORY_SPAN: Duration = Duration::from_secs(24 * 3600);
 /// A queue has one only while it has something to store.
 #[derive(Default)]
 pub(crate) struct QueueActivity {
-    /// Since the last sampling. It starts at its first move.
-    pub tally: Option<Sample>,
+    /// Since the last sampling. It starts at its first move, and its times are still only in `latency`.
+    tally: Option<Sample>,
     pub minutes: Samples,
     pub latency: Latency,
+    /// The waiting and the running that `latency` had at the last sampling.
+    sampled: [Timing; 2],
+}
+
+impl QueueActivity {
+    pub fn has_tally(&self) -> bool {
+        self.tally.is_some()
+    }
+
+    pub fn take_tally(&mut self) -> Option<Sample> {
+        let (tally, totals) =
+            (self.tally.take()?, [self.latency.waiting.timing(), self.latency.running.timing()]);
+        let before = std::mem::replace(&mut self.sampled, totals);
+        Some(Sample { waiting: totals[0].since(before[0]), running: totals[1].since(before[1]), ..tally })
+    }
 }
 
 #[derive(Default)]

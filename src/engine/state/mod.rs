@@ -5,6 +5,7 @@ pub(crate) mod alarm;
 pub(crate) mod flow_layout;
 pub(crate) mod flows;
 pub(crate) mod groups;
+mod job_map;
 pub(crate) mod layout;
 pub(crate) mod leases;
 pub(crate) mod queue;

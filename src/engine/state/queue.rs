@@ -159,7 +159,18 @@ impl QueueState {
         }
     }
 
+    /// How many jobs may start together, once one may. Groups and a least interval decide job by job.
+    #[inline(always)]
+    pub fn longest_row(&self) -> usize {
+        let limits = &self.settings.limits;
+        if self.groups.is_some() || limits.min_interval.is_some() {
+            return 1;
+        }
+        limits.max_running.map_or(usize::MAX, |max| (max as usize).saturating_sub(self.leases.len()).max(1))
+    }
+
     /// When the queue's own least interval lets the next job start.
+    #[inline]
     pub fn next_start(&self) -> Option<Tick> {
         Some(self.last_start?.plus(self.settings.limits.min_interval?))
     }

@@ -1,13 +1,16 @@
 //! The bytes of a job's record. `docs/format.md` lists the fields.
+//!
+//! A claim and an ack change only times and the number of attempts. So they leave the record as it is, and add a stamp.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::layout::TreeKind;
 use crate::model::{
-    Backoff, BatchId, Details, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo, Progress, Reader,
-    Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
+    Backoff, BatchId, Details, Error, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo, Progress,
+    Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
 };
-use crate::storage::{Head, INLINE_HEAD_BYTES, Key, TreeId, Trees};
+use crate::storage::{Destination, Head, Key, Stamp, TreeId, Trees};
 
 // A bit for each field that is present. They follow the creation time in this order, except that
 // the shape comes right after the attempts.
@@ -37,8 +40,15 @@ const NOT_BEFORE: u16 = 1 << 4;
 const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 const STARTED: u16 = 1 << 7;
-/// Those bits and the start, which is all that most finished jobs add.
-const STARTED_BYTES: usize = size_of::<u16>() + size_of::<i64>();
+
+// The labels of stamps, which no second set of bits can equal.
+/// An attempt began.
+const BEGAN: u16 = 1 << 8;
+/// The attempt ended.
+const ENDED: u16 = 1 << 9;
+
+/// The flags, the creation time, and all the fields that are not details.
+const MAX_BASE_BYTES: usize = 40;
 
 /// By the number that a holder stores.
 const HOLDING_MODES: [TakeMode; 6] = [
@@ -50,34 +60,60 @@ const HOLDING_MODES: [TakeMode; 6] = [
     TakeMode::InHand,
 ];
 
-#[inline]
-pub(crate) fn encode_record(record: &Record) -> Head {
-    let mut out = FieldWriter { out: InlineHead { bytes: [0; INLINE_HEAD_BYTES], len: 2 }, present: 0 };
-    out.out.i64(record.created.0);
-    out.put(SCORE, Some(record.score).filter(|&score| score != 0), InlineHead::i64);
-    out.put(UPDATED, Some(record.updated.0).filter(|&updated| updated != record.created.0), InlineHead::i64);
-    out.put(DUE, record.due.map(|due| due.0), InlineHead::i64);
-    out.put(ATTEMPTS, Some(record.attempts).filter(|&attempts| attempts != 0), InlineHead::u32);
-    out.put(SHAPE, Some(record.shape.0).filter(|&shape| shape != 0), InlineHead::u16);
-    let FieldWriter { out: mut head, present } = out;
-    if record.details.get().is_some() || record.started.is_some() && !head.has_room(STARTED_BYTES) {
-        let out = FieldWriter { out: Head::from_buf_and_len(head.bytes, head.len), present };
-        return encode_details(record, out);
+/// Where a ready job goes when an attempt begins.
+#[inline(always)]
+pub(crate) fn to_running(now: Timestamp) -> Destination {
+    Destination {
+        kind: TreeKind::Running as u8,
+        is_ranked_by_time: false,
+        stamp: Stamp { label: BEGAN, time: now.0 },
     }
-    if let Some(started) = record.started {
-        head.u16(STARTED);
-        head.i64(started.0);
-    }
-    head.bytes[..2].copy_from_slice(&present.to_le_bytes());
-    Head::from_buf_and_len(head.bytes, head.len)
 }
 
-#[inline]
+/// Where a running job goes when it is acked without a result.
+#[inline(always)]
+pub(crate) fn to_completed(now: Timestamp) -> Destination {
+    Destination {
+        kind: TreeKind::Completed as u8,
+        is_ranked_by_time: true,
+        stamp: Stamp { label: ENDED, time: now.0 },
+    }
+}
+
+pub(crate) fn encode_record(record: &Record) -> Head {
+    encode_record_inlined(record)
+}
+
+/// [`encode_record`], for a new job, most of whose fields the compiler knows.
+#[inline(always)]
+pub(crate) fn encode_record_inlined(record: &Record) -> Head {
+    let mut out = FieldWriter { out: Base { bytes: [0; _], len: 2 }, present: 0 };
+    out.out.i64(record.created.0);
+    out.put(SCORE, Some(record.score).filter(|&score| score != 0), Base::i64);
+    out.put(UPDATED, Some(record.updated.0).filter(|&updated| updated != record.created.0), Base::i64);
+    out.put(DUE, record.due.map(|due| due.0), Base::i64);
+    out.put(ATTEMPTS, Some(record.attempts).filter(|&attempts| attempts != 0), Base::u32);
+    out.put(SHAPE, Some(record.shape.0).filter(|&shape| shape != 0), Base::u16);
+    let FieldWriter { out: mut base, present } = out;
+    base.bytes[..2].copy_from_slice(&present.to_le_bytes());
+    let head = Head::from_array(base.bytes, base.len);
+    if record.details.get().is_none() && record.started.is_none() {
+        return head;
+    }
+    encode_details(&record.details, record.started, FieldWriter { out: head, present })
+}
+
 pub(crate) fn parse_record(head: &[u8]) -> Option<Record> {
+    parse_record_inlined(head)
+}
+
+/// [`parse_record`], for the callers that every job passes.
+#[inline(always)]
+pub(crate) fn parse_record_inlined(head: &[u8]) -> Option<Record> {
     let mut input = Reader::new(head);
     let mut fields = FieldReader { present: input.u16()?, input };
     let created = fields.input.i64()?;
-    let mut record = Record {
+    let record = Record {
         created: Timestamp(created),
         score: fields.get(SCORE, Reader::i64)?.unwrap_or(0),
         updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
@@ -87,16 +123,78 @@ pub(crate) fn parse_record(head: &[u8]) -> Option<Record> {
         details: LazyDetails::default(),
         started: None,
     };
-    if fields.present & !SHAPE >= MAX_ATTEMPTS || !fields.input.is_empty() {
-        (record.details, record.started) = decode_details(fields)?;
+    if has_details(fields.present) || !fields.input.is_empty() {
+        return parse_rest(record, fields.present, fields.input.rest());
     }
     Some(record)
+}
+
+#[inline(never)]
+fn parse_rest(mut record: Record, present: u16, rest: &[u8]) -> Option<Record> {
+    let mut fields = FieldReader { present, input: Reader::new(rest) };
+    if has_details(present) || fields.has_second_set() {
+        (record.details, record.started) = decode_details(&mut fields)?;
+    }
+    while !fields.input.is_empty() {
+        let Stamp { label, time } = Stamp::read(&mut fields.input)?;
+        match label {
+            BEGAN => record.attempts = record.attempts.saturating_add(1),
+            ENDED => record.started = Some(record.updated),
+            _ => return None,
+        }
+        record.updated = Timestamp(time);
+    }
+    Some(record)
+}
+
+#[inline(always)]
+fn has_details(present: u16) -> bool {
+    present & !SHAPE >= MAX_ATTEMPTS
+}
+
+/// Whether the end of this running job concerns more than its own entry: a key, a flow or a session. So does a head
+/// that makes no sense.
+#[inline(always)]
+pub(crate) fn has_ties(head: &[u8]) -> bool {
+    let is_first_attempt_of_plain_job = head.first_chunk().is_some_and(|&present| {
+        let present = u16::from_le_bytes(present);
+        let base = 10 + 8 * usize::from(present & SCORE) + 2 * usize::from(present & SHAPE != 0);
+        present & !(SCORE | SHAPE) == 0
+            && head.len() == base + Stamp::BYTES
+            && head[base..base + 2] == BEGAN.to_le_bytes()
+    });
+    !is_first_attempt_of_plain_job && parses_with_ties(head)
+}
+
+#[inline(never)]
+fn parses_with_ties(head: &[u8]) -> bool {
+    parse_record(head).is_none_or(|Record { details, .. }| {
+        details.key.is_some() || !details.flow.is_none() || details.holder.is_some()
+    })
 }
 
 /// Like [`parse_record`], for the head of a stored job, where nonsense means damage.
 #[inline]
 pub(crate) fn decode_record(trees: &Trees, key: Key, head: &[u8]) -> Result<Record> {
-    parse_record(head).ok_or_else(|| trees.corrupt(format!("the record of job {} makes no sense", key.id)))
+    parse_record(head).ok_or_else(|| senseless_record(trees, key))
+}
+
+#[cold]
+pub(crate) fn senseless_record(trees: &Trees, key: Key) -> Error {
+    trees.corrupt(format!("the record of job {} makes no sense", key.id))
+}
+
+/// Reads that one field alone.
+#[inline(always)]
+pub(crate) fn shape_in(head: &[u8]) -> Option<ShapeNo> {
+    let present = Reader::new(head).u16()?;
+    let bytes_of = |bit: u16, bytes: usize| usize::from(present & bit != 0) * bytes;
+    let start = 10 + bytes_of(SCORE, 8) + bytes_of(UPDATED, 8) + bytes_of(DUE, 8) + bytes_of(ATTEMPTS, 4);
+    if present & SHAPE == 0 {
+        Some(ShapeNo::PLAIN)
+    } else {
+        Reader::new(head.get(start..)?).u16().map(ShapeNo)
+    }
 }
 
 /// Reads that one flag alone.
@@ -111,7 +209,7 @@ pub(crate) fn record_at(trees: &mut Trees, tree: TreeId, key: Key) -> Result<Opt
 }
 
 #[inline(never)]
-fn encode_details(Record { details, started, .. }: &Record, mut out: FieldWriter<Head>) -> Head {
+fn encode_details(details: &Details, started: Option<Timestamp>, mut out: FieldWriter<Head>) -> Head {
     let duration = |head: &mut Head, duration| head.u64(nanos(duration));
     out.put(MAX_ATTEMPTS, details.max_attempts, Head::u32);
     out.put(BACKOFF, details.backoff.map(|backoff| backoff.first), duration);
@@ -161,8 +259,7 @@ fn encode_details(Record { details, started, .. }: &Record, mut out: FieldWriter
 }
 
 /// Also gives the start of the last attempt, which is stored among them.
-#[inline(never)]
-fn decode_details(mut fields: FieldReader) -> Option<(LazyDetails, Option<Timestamp>)> {
+fn decode_details(fields: &mut FieldReader) -> Option<(LazyDetails, Option<Timestamp>)> {
     let mut started = None;
     let duration = |input: &mut Reader| input.u64().map(Duration::from_nanos);
     let mut details = Details {
@@ -183,8 +280,8 @@ fn decode_details(mut fields: FieldReader) -> Option<(LazyDetails, Option<Timest
         crashed: fields.present & CRASHED != 0,
         ..Details::default()
     };
-    if !fields.input.is_empty() {
-        fields.present = fields.input.u16().filter(|&more| more != 0)?;
+    if fields.has_second_set() {
+        fields.present = fields.input.u16()?;
         details.result_shape = ShapeNo(fields.get(RESULT_SHAPE, Reader::u16)?.unwrap_or(0));
         details.key_until_start = fields.present & KEY_UNTIL_START != 0;
         details.flow = FlowMarks {
@@ -203,7 +300,7 @@ fn decode_details(mut fields: FieldReader) -> Option<(LazyDetails, Option<Timest
         })?;
         started = fields.get(STARTED, Reader::i64)?.map(Timestamp);
     }
-    fields.input.is_empty().then(|| (details.into(), started))
+    Some((details.into(), started))
 }
 
 fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
@@ -218,20 +315,12 @@ fn read_errors(input: &mut Reader) -> Option<Vec<JobError>> {
         .collect()
 }
 
-/// Room for the flags and all the fields that are not details.
-struct InlineHead {
-    bytes: [u8; INLINE_HEAD_BYTES],
+struct Base {
+    bytes: [u8; MAX_BASE_BYTES],
     len: usize,
 }
 
-impl InlineHead {
-    #[inline]
-    fn has_room(&self, bytes: usize) -> bool {
-        self.len + bytes <= INLINE_HEAD_BYTES
-    }
-}
-
-impl Writer for InlineHead {
+impl Writer for Base {
     #[inline]
     fn bytes(&mut self, bytes: &[u8]) {
         self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
@@ -260,6 +349,10 @@ struct FieldReader<'a> {
 }
 
 impl<'a> FieldReader<'a> {
+    fn has_second_set(&self) -> bool {
+        Reader::new(self.input.rest()).u16().is_some_and(|bits| (1..BEGAN).contains(&bits))
+    }
+
     /// The outer `None` is a field that is cut short, the inner one a field that is absent.
     #[inline]
     fn get<T>(&mut self, bit: u16, read: impl FnOnce(&mut Reader<'a>) -> Option<T>) -> Option<Option<T>> {
@@ -303,7 +396,28 @@ mod tests {
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = encode_record(&record);
         assert!(head.len() <= MAX_HEAD_BYTES);
+        assert_eq!(shape_in(&head), Some(record.shape));
         assert_eq!(parse_record(&head), Some(record));
         assert_eq!(parse_record(&head[..head.len() - 1]), None);
+    }
+
+    #[test]
+    fn stamps_begin_and_end_an_attempt_of_any_record() {
+        let options = [JobOptions::new(), JobOptions::new().score(4), JobOptions::new().group("g")];
+        for (options, started) in
+            options.iter().flat_map(|options| [(options, None), (options, Some(Timestamp(2)))])
+        {
+            let ready = Record { started, ..Record::new(options, ShapeNo(1), Timestamp(5)) };
+            let mut head = encode_record(&ready);
+            to_running(Timestamp(7)).stamp.write(&mut head);
+            let running = Record { attempts: 1, updated: Timestamp(7), ..ready };
+            assert_eq!(parse_record(&head).as_ref(), Some(&running));
+            assert!(!has_ties(&head) && has_ties(&head[..head.len() - 1]));
+            to_completed(Timestamp(9)).stamp.write(&mut head);
+            assert_eq!(
+                parse_record(&head),
+                Some(Record { updated: Timestamp(9), started: Some(Timestamp(7)), ..running })
+            );
+        }
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Shapes {
     entries: BTreeMap<ShapeNo, ShapeEntry>,
     /// The entries that are known to cover the shapes of this process.
     covering: FxHashMap<(ShapeSerial, ShapeRole), ShapeNo>,
+    /// The last to be added to those. Most queues have no other.
+    last_covered: Option<((ShapeSerial, ShapeRole), ShapeNo)>,
 }
 
 impl Shapes {
@@ -62,10 +64,13 @@ impl Shapes {
     }
 
     /// The number for a new value, if that is known without comparing shapes.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, role: ShapeRole, encoding: &Encoding, settings: &QueueSettings) -> Option<ShapeNo> {
         match encoding.shape() {
-            Some(shape) => self.covering.get(&(shape.serial(), role)).copied(),
+            Some(shape) => match self.last_covered {
+                Some((last, number)) if last == (shape.serial(), role) => Some(number),
+                _ => self.covering.get(&(shape.serial(), role)).copied(),
+            },
             // During a migration the plain number marks what is still to be rewritten.
             None => (encoding.codec() == settings.codec && settings.migrating_from.is_none())
                 .then_some(ShapeNo::PLAIN),
@@ -118,6 +123,7 @@ impl Shapes {
             self.covering.clear();
         }
         self.covering.insert((shape.serial(), role), number);
+        self.last_covered = Some(((shape.serial(), role), number));
     }
 
     /// Numbers rise for as long as they can, so that a job which a repair brings back meets no
@@ -130,6 +136,7 @@ impl Shapes {
     pub fn insert(&mut self, number: ShapeNo, entry: ShapeEntry) {
         if entry.retired {
             self.covering.clear();
+            self.last_covered = None;
         }
         self.entries.insert(number, entry);
     }

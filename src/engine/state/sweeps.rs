@@ -25,10 +25,14 @@ impl Sweeps {
     }
 
     #[inline]
-    pub fn note_move(&mut self, job: JobId, from: Option<State>, to: impl Fn() -> Option<State>) {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn note_move(&mut self, job: JobId, from: Option<State>, to: Option<State>) {
         for sweep in &mut self.0 {
             let is_swept = |state| sweep.states.contains(&state);
-            if from.is_some_and(|from| !is_swept(from)) && to().is_some_and(is_swept) {
+            if from.is_some_and(|from| !is_swept(from)) && to.is_some_and(is_swept) {
                 sweep.arrivals.insert(job);
             }
         }

@@ -12,6 +12,14 @@ pub(crate) struct LeaseToken {
     pub lease: LeaseNo,
 }
 
+impl LeaseToken {
+    /// Whether its job has the next id in the same queue.
+    #[inline]
+    pub fn follows(self, other: Self) -> bool {
+        self.queue == other.queue && self.id.0 == other.id.0.wrapping_add(1)
+    }
+}
+
 pub(crate) type Settlement<'a> = ClaimEnd<&'a str>;
 #[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) type OwnedSettlement = ClaimEnd<String>;

@@ -2,7 +2,7 @@ use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
 use super::wait::{Condition, Topic, Wait};
-use crate::model::holder::{LeaseNo, TakeMode};
+use crate::model::holder::TakeMode;
 use crate::model::id::{JobId, QueueId};
 use crate::model::record::Record;
 use crate::model::{Encoded, ShapeNo};
@@ -42,15 +42,9 @@ impl TakenJob {
     pub fn id(&self) -> JobId {
         self.token.id
     }
-
-    /// Whether it has left the store, so that there is no claim to settle.
-    #[inline]
-    pub fn is_removed(&self) -> bool {
-        self.token.lease == LeaseNo::NONE
-    }
 }
 
-/// At least one.
+/// At least one, or none if the take has removed the job that was [decoded](TakeRequest::decoded).
 pub(crate) type TakenJobs = SmallVec<[TakenJob; 1]>;
 
 /// Like an `Option`, but it tells a timeout from the end of the queue.

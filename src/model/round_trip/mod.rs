@@ -17,20 +17,19 @@ use super::shape::reader::Leeway;
 
 const DIFFERS: &str = "it would come back as another value";
 
-/// Reads back what `value` has written. The error is the reason.
-#[inline]
+/// Reads back what `value` has written, and returns whether that needed no conversion. The error is the reason.
 pub(super) fn check_bincode<T: Serialize + DeserializeOwned>(
     value: &T,
     bytes: &[u8],
     shape: Option<&Shape>,
-) -> Result<(), String> {
+) -> Result<bool, String> {
     let Read { value: back, is_exact } =
         read(bytes, shape, Leeway::Typed).map_err(|error| error.to_string())?;
     // bincode itself changes nothing, so most values need no comparison.
-    if is_exact { Ok(()) } else { compare(value, &back, Codec::Bincode, Detail::Values) }
+    if is_exact { Ok(true) } else { compare(value, &back, Codec::Bincode, Detail::Values).map(|()| false) }
 }
 
-/// Like [`check_bincode`].
+/// Like [`check_bincode`]. JSON loses some values and not others of one type, so each is read back.
 pub(super) fn check_json<T: Serialize + DeserializeOwned>(value: &T, bytes: &[u8]) -> Result<(), String> {
     let (back, has_unread_part) = read_json(bytes)?;
     // JSON changes no number or text that is read. A type that trims or rounds them does so on purpose.

@@ -28,7 +28,7 @@ impl<'de, 'i, 'a> Elements<'i, 'a> {
 
     #[inline]
     pub fn of_seq(parent: Reader<'i, 'a>) -> Result<Self> {
-        let len = parent.input.next()?;
+        let len = parent.input.next_unsigned()?;
         Self::new(parent, len)
     }
 
@@ -106,7 +106,7 @@ pub(super) struct Entries<'i, 'a> {
 impl<'de, 'i, 'a> Entries<'i, 'a> {
     #[inline]
     pub fn visit<V: Visitor<'de>>(parent: Reader<'i, 'a>, visitor: V) -> Result<V::Value> {
-        let len = parent.input.next()?;
+        let len = parent.input.next_unsigned()?;
         let mut entries = Self { parent: parent.deeper()?, left: len };
         let value = visitor.visit_map(&mut entries)?;
         if entries.left > 0 { Err(left_over(len, len - entries.left)) } else { Ok(value) }
@@ -184,7 +184,7 @@ pub(super) struct Variant<'i, 'a> {
 impl<'de, 'i, 'a> Variant<'i, 'a> {
     #[inline]
     pub fn of(parent: Reader<'i, 'a>) -> Result<Self> {
-        let (tag, node) = (parent.input.next()?, parent.node);
+        let (tag, node) = (parent.input.next_unsigned()?, parent.node);
         let slot = node.find_variant(tag).ok().map(|index| &node.slots[index]);
         if slot.is_none() && node.kind == Kind::Enum {
             return Err(ValueError::new("its stored shape does not describe it"));

@@ -5,11 +5,15 @@ use std::{fmt, io};
 
 use bincode::Encode;
 use bincode::error::EncodeError;
+use bytes::BytesMut;
 
 use super::error::{Result, ValueError};
 
+/// bincode writes a smaller unsigned number as one byte, and this one before a number of two bytes.
+pub(super) const U16_FOLLOWS: u8 = 251;
+
 pub(crate) struct Buffer {
-    pub bytes: Vec<u8>,
+    pub bytes: BytesMut,
     pub max_bytes: usize,
     /// The size that a refused write would have led to.
     pub overflow: Option<usize>,
@@ -17,7 +21,7 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     #[inline]
-    pub fn new(bytes: Vec<u8>, max_bytes: usize) -> Self {
+    pub fn new(bytes: BytesMut, max_bytes: usize) -> Self {
         Self { bytes, max_bytes, overflow: None }
     }
 
@@ -34,15 +38,33 @@ impl Buffer {
             .map_err(|error| self.explain(error))
     }
 
+    /// Like [`append`](Self::append). Most numbers and lengths are one byte, for which that is a long way round.
+    #[inline(always)]
+    pub fn append_unsigned(&mut self, value: u64) -> Result<()> {
+        let appended = match (u8::try_from(value), u16::try_from(value)) {
+            (Ok(byte @ ..U16_FOLLOWS), _) => self.extend(&[byte]),
+            (_, Ok(short)) => self.extend(&[U16_FOLLOWS, short as u8, (short >> 8) as u8]),
+            _ => return self.append(value),
+        };
+        appended.ok_or_else(|| self.explain(""))
+    }
+
+    /// A string or bytes.
+    #[inline(always)]
+    pub fn append_counted(&mut self, bytes: &[u8]) -> Result<()> {
+        self.append_unsigned(bytes.len() as u64)?;
+        self.extend(bytes).ok_or_else(|| self.explain(""))
+    }
+
     /// Appends the text of `value` as a string in bincode.
     pub(super) fn append_text(&mut self, value: impl fmt::Display) -> Result<()> {
         // Its length comes first, so it is formatted apart.
-        let mut text = Self::new(Vec::new(), self.max_bytes);
+        let mut text = Self::new(BytesMut::new(), self.max_bytes);
         fmt::Write::write_fmt(&mut text, format_args!("{value}")).map_err(|error| text.explain(error))?;
         self.append(&text.bytes[..])
     }
 
-    #[inline]
+    #[inline(always)]
     fn extend(&mut self, bytes: &[u8]) -> Option<()> {
         let len = self.bytes.len() + bytes.len();
         if len > self.max_bytes {

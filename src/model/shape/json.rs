@@ -29,11 +29,11 @@ impl Shape {
     pub(crate) fn fit_json(&self, json: &RawValue) -> Result<Option<Vec<u8>>> {
         let mut fitting = Fitting {
             graph: &self.graph,
-            buffer: Buffer::new(Vec::new(), usize::MAX),
+            buffer: Buffer::new(Default::default(), usize::MAX),
             has_unknown_part: false,
         };
         fitting.value(NodeId::ROOT, json, Depth::default())?;
-        Ok((!fitting.has_unknown_part).then_some(fitting.buffer.bytes))
+        Ok((!fitting.has_unknown_part).then_some(fitting.buffer.bytes.into()))
     }
 }
 

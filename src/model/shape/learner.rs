@@ -12,15 +12,67 @@ use rustc_hash::FxHashMap;
 use super::graph::{Graph, Kind, NodeId, Shape, Slot};
 
 thread_local! {
-    /// By the type of the whole value.
-    static LEARNERS: RefCell<FxHashMap<TypeId, Learner>> = RefCell::default();
+    /// By the type of the whole value. The last that was used comes first.
+    static LEARNERS: RefCell<Vec<(LearnerKey, Box<Learner>)>> = const { RefCell::new(Vec::new()) };
+}
+
+type LearnerKey = (TypeId, Use);
+
+/// Results are not read back, so what they show must not pass as tried for payloads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Payload,
+    Result,
+}
+
+/// Whether a payload must be read back before it is stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReadBack {
+    /// It shows nothing that an earlier one did not, and all of those came back exactly.
+    Needless,
+    /// It shows something new. If it comes back exactly, say so with [`trust`].
+    Once,
+    /// Some value of its type was converted as it was read, so each must be compared.
+    Always,
 }
 
 /// For a value that was refused, whose form must not count against the next of its type.
 #[cold]
 pub(crate) fn forget<T: ?Sized>() {
+    change_learner::<T>(|learner| *learner = Learner::new());
+}
+
+#[cold]
+pub(crate) fn trust<T: ?Sized>(shape: &Shape) {
+    change_learner::<T>(|learner| {
+        if learner.frozen.as_ref().is_some_and(|frozen| frozen.serial() == shape.serial()) {
+            learner.read_back = ReadBack::Needless;
+        }
+    });
+}
+
+fn change_learner<T: ?Sized>(change: impl FnOnce(&mut Learner)) {
     // Where they are out of reach, nothing was learned either.
-    _ = LEARNERS.try_with(|learners| learners.try_borrow_mut().map(|mut all| all.remove(&typeid::of::<T>())));
+    _ = LEARNERS.try_with(|learners| {
+        learners.try_borrow_mut().map(|mut all| change(find(&mut all, (typeid::of::<T>(), Use::Payload))))
+    });
+}
+
+#[inline(always)]
+fn find(learners: &mut Vec<(LearnerKey, Box<Learner>)>, key: LearnerKey) -> &mut Learner {
+    if learners.first().is_none_or(|(first, _)| *first != key) {
+        bring_to_front(learners, key);
+    }
+    &mut learners[0].1
+}
+
+#[inline(never)]
+fn bring_to_front(learners: &mut Vec<(LearnerKey, Box<Learner>)>, key: LearnerKey) {
+    let index = learners.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+        learners.push((key, Box::new(Learner::new())));
+        learners.len() - 1
+    });
+    learners.swap(0, index);
 }
 
 pub(super) struct Learner {
@@ -32,6 +84,8 @@ pub(super) struct Learner {
     is_irregular: bool,
     /// Still set after an error or a panic, which may have left a node half learned.
     is_mid_value: bool,
+    /// For the next value, unless it shows something new.
+    read_back: ReadBack,
 }
 
 impl Learner {
@@ -42,34 +96,57 @@ impl Learner {
             frozen: None,
             is_irregular: false,
             is_mid_value: false,
+            read_back: ReadBack::Needless,
         }
     }
 
     /// Lends `write` this thread's learner for `T`. Returns a shape that describes what it wrote.
-    #[inline]
+    #[inline(always)]
     pub fn observe<T: ?Sized, E>(
+        used_as: Use,
         mut write: impl FnMut(&mut Self) -> Result<(), E>,
-    ) -> Result<Option<Arc<Shape>>, E> {
-        let mut observe = |learner: &mut Self| {
-            if learner.is_mid_value {
-                *learner = Self::new();
-            }
-            learner.is_mid_value = true;
-            write(learner)?;
-            learner.is_mid_value = false;
-            Ok(learner.shape())
-        };
+    ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
         let kept = LEARNERS.try_with(|learners| {
-            Some(observe(learners.try_borrow_mut().ok()?.entry(typeid::of::<T>()).or_insert_with(Self::new)))
+            Some(find(&mut *learners.try_borrow_mut().ok()?, (typeid::of::<T>(), used_as)).watch(&mut write))
         });
         // They are out of reach in the destructor of a thread-local, and within another value.
-        kept.ok().flatten().unwrap_or_else(|| observe(&mut Self::new()))
+        kept.ok().flatten().unwrap_or_else(|| Self::watch_once(&mut write))
     }
 
-    #[inline]
-    fn shape(&mut self) -> Option<Arc<Shape>> {
-        let freeze = || Arc::new(Shape::new(self.graph.clone()));
-        (!self.is_irregular).then(|| self.frozen.get_or_insert_with(freeze).clone())
+    #[cold]
+    fn watch_once<E>(
+        write: &mut dyn FnMut(&mut Self) -> Result<(), E>,
+    ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
+        Self::new().watch(write)
+    }
+
+    #[inline(always)]
+    fn watch<E>(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
+        if std::mem::replace(&mut self.is_mid_value, true) {
+            self.start_over();
+        }
+        write(self)?;
+        self.is_mid_value = false;
+        Ok(match &self.frozen {
+            _ if self.is_irregular => (None, ReadBack::Always),
+            Some(shape) => (Some(shape.clone()), self.read_back),
+            None => self.freeze(),
+        })
+    }
+
+    #[cold]
+    fn start_over(&mut self) {
+        *self = Self { is_mid_value: true, ..Self::new() };
+    }
+
+    #[cold]
+    fn freeze(&mut self) -> (Option<Arc<Shape>>, ReadBack) {
+        let was_trusted = std::mem::replace(&mut self.read_back, ReadBack::Always) == ReadBack::Needless;
+        self.frozen = Some(Arc::new(Shape::new(self.graph.clone())));
+        (self.frozen.clone(), if was_trusted { ReadBack::Once } else { ReadBack::Always })
     }
 
     /// Notes that `node` writes a `kind` with that many slots.

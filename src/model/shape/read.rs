@@ -58,10 +58,10 @@ pub(super) fn read_with<T>(
 }
 
 macro_rules! leaves {
-    ($($method:ident: $kind:ident => $visit:ident, or $convert:ident;)*) => {$(
+    ($($method:ident: $kind:ident => $visit:ident($next:ident), or $convert:ident;)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            if self.is(Kind::$kind) { visitor.$visit(self.input.next()?) } else { self.loosen()?.$convert(visitor) }
+            if self.is(Kind::$kind) { visitor.$visit(self.input.$next()?) } else { self.loosen()?.$convert(visitor) }
         }
     )*};
 }
@@ -70,20 +70,20 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
     type Error = ValueError;
 
     leaves! {
-        deserialize_bool: Bool => visit_bool, or as_number;
-        deserialize_i8: I8 => visit_i8, or as_number;
-        deserialize_i16: I16 => visit_i16, or as_number;
-        deserialize_i32: I32 => visit_i32, or as_number;
-        deserialize_i64: I64 => visit_i64, or as_number;
-        deserialize_i128: I128 => visit_i128, or as_number;
-        deserialize_u8: U8 => visit_u8, or as_number;
-        deserialize_u16: U16 => visit_u16, or as_number;
-        deserialize_u32: U32 => visit_u32, or as_number;
-        deserialize_u64: U64 => visit_u64, or as_number;
-        deserialize_u128: U128 => visit_u128, or as_number;
-        deserialize_f32: F32 => visit_f32, or as_f32;
-        deserialize_f64: F64 => visit_f64, or as_number;
-        deserialize_char: Char => visit_char, or as_json;
+        deserialize_bool: Bool => visit_bool(next), or as_number;
+        deserialize_i8: I8 => visit_i8(next), or as_number;
+        deserialize_i16: I16 => visit_i16(next), or as_number;
+        deserialize_i32: I32 => visit_i32(next), or as_number;
+        deserialize_i64: I64 => visit_i64(next), or as_number;
+        deserialize_i128: I128 => visit_i128(next), or as_number;
+        deserialize_u8: U8 => visit_u8(next), or as_number;
+        deserialize_u16: U16 => visit_u16(next_unsigned), or as_number;
+        deserialize_u32: U32 => visit_u32(next_unsigned), or as_number;
+        deserialize_u64: U64 => visit_u64(next_unsigned), or as_number;
+        deserialize_u128: U128 => visit_u128(next), or as_number;
+        deserialize_f32: F32 => visit_f32(next), or as_f32;
+        deserialize_f64: F64 => visit_f64(next), or as_number;
+        deserialize_char: Char => visit_char(next), or as_json;
     }
 
     #[inline]
@@ -94,7 +94,7 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
     #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.is(Kind::Str) {
-            visitor.visit_string(self.input.next::<&str>()?.to_owned())
+            visitor.visit_string(self.input.next_text()?.to_owned())
         } else {
             self.loosen()?.as_text(visitor)
         }

@@ -3,6 +3,7 @@
 use bincode::BorrowDecode;
 use bincode::error::DecodeError;
 
+use super::buffer::U16_FOLLOWS;
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Graph, Kind, Names, Node, Slot};
 use super::renames::Renames;
@@ -44,6 +45,32 @@ impl<'a> Input<'a> {
             }
             Err(error) => Err(undecodable(error)),
         }
+    }
+
+    /// Like [`next`](Self::next). Most numbers and lengths are one byte, for which that is a long way round.
+    #[inline(always)]
+    pub fn next_unsigned<T: BorrowDecode<'a, ()> + From<u16>>(&mut self) -> Result<T> {
+        let (value, rest) = match self.rest {
+            [byte @ ..U16_FOLLOWS, rest @ ..] => (u16::from(*byte), rest),
+            [U16_FOLLOWS, low, high, rest @ ..] => (u16::from_le_bytes([*low, *high]), rest),
+            _ => return self.next(),
+        };
+        self.rest = rest;
+        Ok(value.into())
+    }
+
+    /// ASCII is told much faster than UTF-8 is checked.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub fn next_text(&mut self) -> Result<&'a str> {
+        let start = self.rest;
+        let len: usize = self.next_unsigned()?;
+        if let Some(bytes) = self.rest.split_off(..len).filter(|bytes| bytes.is_ascii()) {
+            // SAFETY: ASCII is UTF-8.
+            return Ok(unsafe { str::from_utf8_unchecked(bytes) });
+        }
+        self.rest = start;
+        self.next()
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use serde::ser::{self, Serialize, Serializer};
 use super::buffer::Buffer;
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Kind, NodeId, Shape};
-use super::learner::Learner;
+use super::learner::{Learner, ReadBack, Use};
 use super::uuid::{UUID_BYTES, uuid_text};
 
 type Name = &'static str;
@@ -21,15 +21,16 @@ pub(crate) struct Written {
     pub shape: Option<Arc<Shape>>,
     /// Whether a part of it has one form for JSON and another for bincode, as an `IpAddr` has.
     pub has_two_forms: bool,
+    pub read_back: ReadBack,
 }
 
 #[inline]
-pub(crate) fn write<T: Serialize + ?Sized>(value: &T, buffer: &mut Buffer) -> Result<Written> {
+pub(crate) fn write<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
     let has_two_forms = Cell::new(false);
-    let shape = Learner::observe::<T, _>(|learner| {
+    let (shape, read_back) = Learner::observe::<T, _>(used_as, |learner| {
         Output { buffer, learner, has_two_forms: &has_two_forms }.value(NodeId::ROOT, Depth::default(), value)
     })?;
-    Ok(Written { shape, has_two_forms: has_two_forms.get() })
+    Ok(Written { shape, has_two_forms: has_two_forms.get(), read_back })
 }
 
 struct Output<'o> {
@@ -76,10 +77,16 @@ struct Slots<'a, 'o> {
 }
 
 impl<'a, 'o> Writer<'a, 'o> {
+    /// Notes that it is a leaf of this kind, and gives the buffer to write that to.
+    #[inline(always)]
+    fn meet(self, kind: Kind) -> &'a mut Buffer {
+        self.out.learner.meet(self.node, kind, 0);
+        self.out.buffer
+    }
+
     #[inline]
     fn leaf(self, kind: Kind, value: impl Encode) -> Result<()> {
-        self.out.learner.meet(self.node, kind, 0);
-        self.out.buffer.append(value)
+        self.meet(kind).append(value)
     }
 
     #[inline]
@@ -90,16 +97,16 @@ impl<'a, 'o> Writer<'a, 'o> {
 
     #[inline]
     fn begin_counted(self, kind: Kind, slots: usize, len: Option<usize>) -> Result<Slots<'a, 'o>> {
-        self.out
-            .buffer
-            .append(len.ok_or_else(|| ValueError::new("it has a sequence or map of unknown length"))?)?;
+        self.out.buffer.append_unsigned(
+            len.ok_or_else(|| ValueError::new("it has a sequence or map of unknown length"))? as u64,
+        )?;
         self.begin(kind, slots)
     }
 
     /// Writes the tag, and goes on to the content.
     #[inline]
     fn variant(self, tag: u32, name: Name, content: Option<TypeId>) -> Result<Self> {
-        self.out.buffer.append(tag)?;
+        self.out.buffer.append_unsigned(tag.into())?;
         let node = self.out.learner.variant(self.node, tag, name, content);
         Ok(Self { node, depth: self.depth.deeper()?, ..self })
     }
@@ -142,14 +149,30 @@ impl<'a, 'o> Serializer for Writer<'a, 'o> {
         serialize_i64(i64) => I64,
         serialize_i128(i128) => I128,
         serialize_u8(u8) => U8,
-        serialize_u16(u16) => U16,
-        serialize_u32(u32) => U32,
-        serialize_u64(u64) => U64,
         serialize_u128(u128) => U128,
         serialize_f32(f32) => F32,
         serialize_f64(f64) => F64,
         serialize_char(char) => Char,
-        serialize_str(&str) => Str,
+    }
+
+    #[inline]
+    fn serialize_u16(self, value: u16) -> Result<()> {
+        self.meet(Kind::U16).append_unsigned(value.into())
+    }
+
+    #[inline]
+    fn serialize_u32(self, value: u32) -> Result<()> {
+        self.meet(Kind::U32).append_unsigned(value.into())
+    }
+
+    #[inline]
+    fn serialize_u64(self, value: u64) -> Result<()> {
+        self.meet(Kind::U64).append_unsigned(value)
+    }
+
+    #[inline]
+    fn serialize_str(self, value: &str) -> Result<()> {
+        self.meet(Kind::Str).append_counted(value.as_bytes())
     }
 
     #[inline]
@@ -317,13 +340,24 @@ mod tests {
 
     #[test]
     fn the_bytes_are_those_of_bincodes_own_serializer() {
-        let numbers =
-            (true, -1_i8, -300_i16, i32::MIN, i64::MAX, i128::MIN, 255_u8, 251_u16, u64::MAX, u128::MAX);
+        let numbers = (
+            true,
+            -1_i8,
+            -300_i16,
+            i32::MIN,
+            i64::MAX,
+            i128::MIN,
+            255_u8,
+            [250_u16, 251, 65535],
+            [65536, u64::MAX],
+            u128::MAX,
+        );
         let others =
             (0.1_f32, -0.0_f64, '🦀', "é", c"bytes", (), [Some(1_u32), None], Err::<u8, _>(Duration::MAX));
         let value = (numbers, others, BTreeMap::from([(1, vec![IpAddr::from([127, 0, 0, 1]); 300])]));
-        let (value, mut buffer) = ((value, format_args!("{:300}", 'é')), Buffer::new(Vec::new(), usize::MAX));
-        assert!(write(&value, &mut buffer).unwrap().shape.is_some());
+        let (value, mut buffer) =
+            ((value, format_args!("{:300}", 'é')), Buffer::new(Default::default(), usize::MAX));
+        assert!(write(&value, Use::Result, &mut buffer).unwrap().shape.is_some());
         assert_eq!(buffer.bytes, bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap());
     }
 }

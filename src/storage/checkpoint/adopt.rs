@@ -4,17 +4,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::model::{Result, SharedBytes};
 use crate::storage::body::MAX_INLINE_BYTES;
 use crate::storage::data::files::FilePin;
-use crate::storage::data::run_body::{RunBody, Slot};
-use crate::storage::entry::{EntryRef, TreeId};
+use crate::storage::entry::Put;
 use crate::storage::extent::{Check, Extent, FileNo};
-use crate::storage::journal::frame::{PREFIX_BYTES, frame_len};
 use crate::storage::journal::writer::JournalFile;
-use crate::storage::position::JOURNAL_HEADER_BYTES;
-use crate::storage::runs::memtable::Entries;
-use crate::storage::runs::pack::Packed;
+use crate::storage::runs::flush::CutMemtable;
 use crate::storage::runs::run::Run;
 
 /// Each queue that is being drained keeps one stretch in the cache. So their size follows the memory budget, as that of a
@@ -41,107 +36,94 @@ pub(super) struct EndedJournal {
     pub kept_as: Option<FilePin>,
 }
 
-/// Frames whose puts into a tree include some neighbouring entries of its memtable, just as they are.
+/// Frames whose puts into a tree are some neighbouring entries of its memtable: all of those, and no others.
 pub(super) struct Stretch {
     /// The indexes of those.
     pub entries: Range<usize>,
-    offset: u32,
-    len: u32,
-    body: RunBody,
-    /// The other puts, whose entries have gone since.
-    gone: Vec<Slot>,
+    bytes: Range<u32>,
     live_bytes: u64,
 }
 
 impl Stretch {
-    pub fn into_run(self, journal: &JournalFile, file: FileNo) -> Packed {
-        let extent = Extent { file, offset: self.offset, len: self.len, check: Check::Frames(journal.seed) };
-        let mut run = Run::describe(extent, &self.body);
-        self.gone.iter().for_each(|&slot| _ = run.mark_removed(&self.body, slot));
-        Packed { run, body: Arc::new(self.body) }
+    pub fn describe(&self, memtable: &CutMemtable, journal: &JournalFile, file: FileNo) -> Run {
+        let extent =
+            Extent { file, offset: self.bytes.start, len: self.len(), check: Check::Frames(journal.seed) };
+        Run::describe(extent, &memtable.part(self.entries.clone()))
+    }
+
+    fn len(&self) -> u32 {
+        self.bytes.end - self.bytes.start
     }
 }
 
-/// Looks for one frozen memtable in a journal that has ended.
+/// Looks for one frozen memtable in a journal that has ended. Each entry knows its put, so nothing is read.
 pub(super) struct Adoption<'a> {
     pub journal: &'a EndedJournal,
     pub checkpoint_bytes: u64,
-    pub tree: TreeId,
-    pub entries: &'a Entries,
+    pub memtable: &'a CutMemtable,
 }
 
 impl Adoption<'_> {
     /// In key order. There are none unless together they fill most of the journal.
-    pub fn find_stretches(&self) -> Result<Vec<Stretch>> {
-        let (mut stretches, mut offset) = (Vec::<Stretch>::new(), JOURNAL_HEADER_BYTES);
-        if !self.is_promising() {
-            return Ok(stretches);
+    pub fn find_stretches(&self) -> Vec<Stretch> {
+        let mut stretches = Vec::<Stretch>::new();
+        if !(self.checkpoint_bytes / 2..u32::MAX.into()).contains(&self.journal.end) {
+            return stretches;
         }
-        while offset < self.journal.end {
-            let (len, frames) = self.read_frames(offset)?;
-            let taken = stretches.last().map_or(0, |last| last.entries.end);
-            let stretch = frames.and_then(|frames| self.match_entries(frames, offset as u32));
-            stretches.extend(stretch.filter(|stretch| stretch.entries.start >= taken));
-            offset += len;
-        }
+        let part = |fraction: u64| (self.checkpoint_bytes / fraction).max(MIN_STRETCH_BYTES) as u32;
+        let (usual_bytes, max_bytes) = (part(STRETCHES_PER_CHECKPOINT), part(LARGE_FRAMES_PER_CHECKPOINT));
+        self.for_each_whole_frame(|frame| match stretches.last_mut() {
+            Some(last)
+                if last.bytes.end == frame.bytes.start
+                    && last.entries.end == frame.entries.start
+                    && last.len() + frame.len() <= usual_bytes =>
+            {
+                (last.entries.end, last.bytes.end) = (frame.entries.end, frame.bytes.end);
+                last.live_bytes += frame.live_bytes;
+            }
+            _ if frame.len() <= max_bytes => stretches.push(frame),
+            _ => {}
+        });
+        stretches.retain(|stretch| fill_most_of(stretch.live_bytes, stretch.len().into()));
         if !fill_most_of(stretches.iter().map(|stretch| stretch.live_bytes).sum(), self.journal.end) {
             stretches.clear();
         }
-        Ok(stretches)
+        stretches
     }
 
-    /// Entries of one lane and rank were put in key order, since ids rise. Any others are not worth reading the journal for.
-    fn is_promising(&self) -> bool {
-        let place_at = |index: usize| self.entries.get(index).map(|(key, _)| (key.lane, key.rank));
-        let bytes = || self.entries.iter().map(|(_, value)| value.size().inline).sum();
-        (self.checkpoint_bytes / 2..u32::MAX.into()).contains(&self.journal.end)
-            && place_at(self.entries.len() / 4) == place_at(self.entries.len() / 4 * 3)
-            && fill_most_of(bytes(), self.journal.end)
-    }
-
-    /// The length of the next stretch, and its frames unless that is one which is too large.
-    fn read_frames(&self, offset: u64) -> Result<(u64, Option<SharedBytes>)> {
-        let part = |fraction: u64| {
-            (self.checkpoint_bytes / fraction).max(MIN_STRETCH_BYTES).min(self.journal.end - offset)
-        };
-        let read = |len: u64| self.journal.shared.file.read_shared(offset, len as usize);
-        let (bytes, mut whole) = (read(part(STRETCHES_PER_CHECKPOINT))?, 0_usize);
-        while let Some(len) = frame_len(&bytes[whole..]).filter(|&len| len <= bytes.len() - whole) {
-            whole += len;
-        }
-        if whole > 0 {
-            return Ok((whole as u64, Some(bytes.slice(0..whole))));
-        }
-        let len = frame_len(&bytes).unwrap_or(PREFIX_BYTES) as u64;
-        Ok((len, (len <= part(LARGE_FRAMES_PER_CHECKPOINT)).then(|| read(len)).transpose()?))
-    }
-
-    /// `None` if an entry within their range of keys is not among the frames' puts, or has changed since.
-    fn match_entries(&self, frames: SharedBytes, offset: u32) -> Option<Stretch> {
-        let len = frames.len() as u32;
-        let body = RunBody::parse_frames(self.tree, frames, offset, self.journal.shared.seed)?;
-        let may_stay = |put: &EntryRef| {
+    /// Shows each frame whose puts are all still there, in order. It reaches to the next frame that puts into the tree.
+    ///
+    /// That is known from the puts' serial numbers: the entries just before and after are the puts just before and
+    /// after, or there are none.
+    fn for_each_whole_frame(&self, mut show: impl FnMut(Stretch)) {
+        let CutMemtable { entries, puts, .. } = self.memtable;
+        let (mut open, mut last) = (None::<Stretch>, None::<Put>);
+        for (index, (key, value)) in entries.iter().enumerate() {
             // Packing makes a blob of a longer body.
-            put.key.id >= self.journal.first_id && put.body.inline_bytes() <= MAX_INLINE_BYTES
-        };
-        let start = self.entries.partition_point(|(key, _)| *key < body.key(0));
-        let (mut entries, mut gone, mut live_bytes) = (self.entries.range(start..).peekable(), Vec::new(), 0);
-        for slot in 0..body.len() {
-            let put = body.entry(slot);
-            match entries.next_if(|(key, _)| *key <= put.key).map(|(key, value)| value.with_key(*key)) {
-                None => gone.push(slot),
-                Some(entry) if entry == put && may_stay(&put) => live_bytes += put.size().inline,
-                Some(_) => return None,
+            let may_stay = key.id >= self.journal.first_id && value.body.inline_bytes() <= MAX_INLINE_BYTES;
+            let put = value.put.filter(|_| may_stay);
+            let before = std::mem::replace(&mut last, put);
+            let Some(put) = put else {
+                open = None;
+                continue;
+            };
+            let (frame, bytes) = (put.frame.get(), value.size().inline);
+            let before = before.filter(|before| before.serial + 1 == put.serial);
+            if before.is_some_and(|before| before.frame == put.frame) {
+                open.iter_mut().for_each(|open| open.live_bytes += bytes);
+                continue;
+            }
+            if let Some(open) = open.take().filter(|_| before.is_some()) {
+                show(Stretch { entries: open.entries.start..index, bytes: open.bytes.start..frame, ..open });
+            }
+            if before.is_some() || put.serial == 0 {
+                open = Some(Stretch { entries: index..index, bytes: frame..frame, live_bytes: bytes });
             }
         }
-        let entries = start..start + body.len() - gone.len();
-        fill_most_of(live_bytes, len.into()).then_some(Stretch {
-            entries,
-            offset,
-            len,
-            body,
-            gone,
-            live_bytes,
-        })
+        if let Some(open) = open.filter(|_| last.is_some_and(|last| last.serial + 1 == *puts)) {
+            let (entries, bytes) =
+                (open.entries.start..entries.len(), open.bytes.start..self.journal.end as u32);
+            show(Stretch { entries, bytes, ..open });
+        }
     }
 }

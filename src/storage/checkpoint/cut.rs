@@ -1,16 +1,12 @@
 //! The moment that a checkpoint stores. Taking it is all that the checkpoint needs of the store's
 //! mutex before it writes, and copies only what has changed.
 
-use std::sync::Arc;
-
 use super::adopt::EndedJournal;
 use crate::model::Result;
 use crate::storage::data::files::FilePin;
-use crate::storage::entry::TreeId;
 use crate::storage::journal::writer::Journal;
 use crate::storage::position::JournalNo;
-use crate::storage::runs::flush::IndexChanges;
-use crate::storage::runs::memtable::Entries;
+use crate::storage::runs::flush::{CutMemtable, IndexChanges};
 use crate::storage::state::Storage;
 
 pub(super) struct Cut {
@@ -18,7 +14,7 @@ pub(super) struct Cut {
     pub first_journal: JournalNo,
     pub ended: EndedJournal,
     /// The memtables that are not written yet.
-    pub frozen: Vec<(TreeId, Arc<Entries>)>,
+    pub frozen: Vec<CutMemtable>,
     pub frozen_bytes: u64,
     pub changes: IndexChanges,
     pub id_ceiling: u64,

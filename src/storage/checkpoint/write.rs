@@ -16,7 +16,6 @@ use crate::model::log::trace;
 use crate::model::{Error, FanIn, Result, StorageConfig};
 use crate::storage::data::appender::Appender;
 use crate::storage::directory::Directory;
-use crate::storage::entry::TreeId;
 use crate::storage::extent::FileNo;
 use crate::storage::files::StoreFiles;
 use crate::storage::index::keys::Checkpoint;
@@ -24,8 +23,8 @@ use crate::storage::index::usage::Usage;
 use crate::storage::journal::writer::Journal;
 use crate::storage::lock::guard::{Companion, StoreLock};
 use crate::storage::position::{JournalNo, Salt};
-use crate::storage::runs::memtable::Entries;
-use crate::storage::runs::pack::{Packed, Packer};
+use crate::storage::runs::flush::CutMemtable;
+use crate::storage::runs::pack::{NewRun, Packer};
 use crate::storage::runs::rewrite::Rewrite;
 use crate::storage::space::admission::{Footprint, INDEX_HEADROOM_BYTES, SLACK_BYTES};
 use crate::storage::state::{Need, Storage};
@@ -180,10 +179,10 @@ impl Checkpointer {
 
     /// Writes what is left of the cut, and commits it.
     fn write<S: Companion>(&mut self, lock: &StoreLock<S>, cut: &mut Cut) -> Result<()> {
-        while let Some((tree, entries)) = cut.frozen.last() {
-            let packed = self.store_memtable(&mut cut.ended, *tree, entries)?;
-            lock.lock().sound()?.trees.install_flushed(*tree, &packed);
-            cut.changes.runs.extend(packed.into_iter().map(|packed| (*tree, packed.run)));
+        while let Some(memtable) = cut.frozen.last() {
+            let runs = self.store_memtable(&mut cut.ended, memtable)?;
+            lock.lock().sound()?.trees.install_flushed(memtable, &runs);
+            cut.changes.runs.extend(runs.into_iter().map(|new| (memtable.tree, new.run)));
             cut.frozen.pop();
         }
         self.runs.sync()?;
@@ -198,33 +197,24 @@ impl Checkpointer {
     }
 
     /// Adopts what the journal holds in key order, and packs the rest.
-    fn store_memtable(
-        &self,
-        journal: &mut EndedJournal,
-        tree: TreeId,
-        entries: &Entries,
-    ) -> Result<Vec<Packed>> {
-        let mut stretches = Vec::new();
+    fn store_memtable(&self, journal: &mut EndedJournal, memtable: &CutMemtable) -> Result<Vec<NewRun>> {
+        let (CutMemtable { tree, entries, .. }, mut stretches) = (memtable, Vec::new());
         if journal.end * MAX_JOURNALS_PER_FILE >= self.reclaimer.max_file_bytes() {
-            let adoption = Adoption { journal, checkpoint_bytes: self.slice_bytes, tree, entries };
-            // Memory holds all that the journal does, so a failed read costs only the second write.
-            adoption
-                .find_stretches()
-                .map_or_else(|error| error.report("reading a journal back"), |found| stretches = found);
+            stretches = Adoption { journal, checkpoint_bytes: self.slice_bytes, memtable }.find_stretches();
         }
         if !stretches.is_empty() {
             self.keep(journal)?;
         }
 
         let (mut packer, mut next) =
-            (Packer::new(tree, self.runs.begin(self.reclaimer.max_file_bytes())?), 0);
+            (Packer::new(*tree, self.runs.begin(self.reclaimer.max_file_bytes())?), 0);
         let pack = |packer: &mut Packer, range| {
             entries.range(range).try_for_each(|(key, value)| packer.push(value.with_key(*key)))
         };
         for (stretch, file) in stretches.into_iter().zip(journal.kept_as.iter().cycle()) {
             pack(&mut packer, next..stretch.entries.start)?;
             next = stretch.entries.end;
-            packer.push_run(stretch.into_run(&journal.shared, file.number()))?;
+            packer.push_run(stretch.describe(memtable, &journal.shared, file.number()))?;
         }
         pack(&mut packer, next..entries.len())?;
         packer.finish()
@@ -240,7 +230,7 @@ impl Checkpointer {
             // File systems without hard links refuse in many ways. If the disk is failing, the packing will say so.
             journal.kept_as = self.files.data.keep_journal(file.path(), end.offset).ok();
         }
-        self.files.disk.sync_root()
+        if journal.kept_as.is_some() { self.files.disk.sync_root() } else { Ok(()) }
     }
 
     /// Deletes what the committed checkpoints have made needless.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::run_body::RunBody;
+use super::run_body::{RunBody, Slots};
 use crate::model::{Error, Result, SharedBytes};
 use crate::storage::body::{Body, BodyRef, Part};
 use crate::storage::entry::TreeId;

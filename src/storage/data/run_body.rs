@@ -2,7 +2,8 @@
 
 use crate::model::{Reader, SharedBytes};
 use crate::storage::body::{Body, BodyRef};
-use crate::storage::entry::{EntryRef, Head, Key, Lane, Size, TreeId, Value};
+use crate::storage::entry::{EntryRef, Key, Lane, TreeId, Value};
+use crate::storage::head::Head;
 use crate::storage::journal::reader::Frames;
 use crate::storage::position::FrameSeed;
 
@@ -13,11 +14,20 @@ const HASHED_RUN_BYTES: usize = 8 << 10;
 
 /// How far past a guess a search goes slot by slot.
 const NEAR_SLOTS: usize = 3;
+const TYPICAL_ENTRY_BYTES: usize = 128;
 /// The length that stands between a head and its body.
 const BODY_PREFIX_BYTES: usize = size_of::<u32>();
 
 /// An entry's position in its run.
 pub(in crate::storage) type Slot = usize;
+
+/// The entries of a run, wherever they lie in memory.
+pub(in crate::storage) trait Slots {
+    fn tree(&self) -> TreeId;
+    fn len(&self) -> usize;
+    fn key(&self, slot: Slot) -> Key;
+    fn entry(&self, slot: Slot) -> EntryRef<'_>;
+}
 
 /// Checked when it is made, and never changed.
 pub(in crate::storage) struct RunBody {
@@ -28,7 +38,7 @@ pub(in crate::storage) struct RunBody {
 
 /// The fields of its key stand apart, which saves their padding.
 #[derive(Clone, Copy)]
-struct Located {
+pub(in crate::storage) struct Located {
     rank: i64,
     id: u64,
     lane: Lane,
@@ -40,7 +50,7 @@ struct Located {
 
 impl Located {
     #[inline]
-    fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         Key { lane: self.lane, rank: self.rank, id: self.id }
     }
 
@@ -67,6 +77,10 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, entries: Vec::with_capacity(bytes.len() / TYPICAL_ENTRY_BYTES) }
+    }
+
     /// `None` unless it sorts after the others.
     #[inline(always)]
     fn add(&mut self, EntryRef { key, head, body }: EntryRef<'a>) -> Option<()> {
@@ -95,7 +109,7 @@ impl<'a> Finder<'a> {
 impl RunBody {
     /// `None` unless `bytes` are a tree, and one or more whole entries in rising order.
     pub fn parse(bytes: SharedBytes) -> Option<Self> {
-        let (mut input, mut finder) = (Reader::new(&bytes), Finder { bytes: &bytes, entries: Vec::new() });
+        let (mut input, mut finder) = (Reader::new(&bytes), Finder::new(&bytes));
         let tree = TreeId::read(&mut input)?;
         while !input.is_empty() {
             finder.add(EntryRef::read(&mut input)?)?;
@@ -107,49 +121,35 @@ impl RunBody {
     /// or more entries in rising order.
     pub fn parse_frames(tree: TreeId, bytes: SharedBytes, offset: u32, seed: FrameSeed) -> Option<Self> {
         let mut frames = Frames::of_stretch(&bytes, offset.into(), seed);
-        let mut finder = Finder { bytes: &bytes, entries: Vec::new() };
-        frames.for_each_put(|into, entry| if into == tree { finder.add(entry) } else { Some(()) })?;
+        let mut finder = Finder::new(&bytes);
+        frames.for_each_put(
+            #[inline(always)]
+            |into, entry| if into == tree { finder.add(entry) } else { Some(()) },
+        )?;
         Some(Self { tree, entries: finder.finish().filter(|_| frames.is_used_up())?, bytes })
-    }
-
-    pub fn tree(&self) -> TreeId {
-        self.tree
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.entries.len()
     }
 
     pub fn memory_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.entries[..]) + size_of::<Self>()
     }
 
-    #[inline]
-    pub fn key(&self, slot: Slot) -> Key {
-        self.entries[slot].key()
+    #[inline(always)]
+    pub fn row(&self, first: Slot, len: usize) -> &[Located] {
+        &self.entries[first..first + len]
     }
 
-    #[inline]
-    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
-        let (entry, bytes) = (&self.entries[slot], &*self.bytes);
-        let body = BodyRef { bytes: &bytes[entry.body()], has_parts: entry.has_parts };
-        EntryRef { key: entry.key(), head: &bytes[entry.head()], body }
-    }
-
-    #[inline]
-    pub fn size(&self, slot: Slot) -> Size {
+    /// `None` if the body has a blob.
+    #[inline(always)]
+    pub fn head_and_inline_body(&self, slot: Slot) -> Option<(&[u8], SharedBytes)> {
         let entry = &self.entries[slot];
-        let blobs = if entry.has_parts { self.entry(slot).body.blob_bytes() } else { 0 };
-        Size::of(usize::from(entry.head_len) + entry.body_len as usize, blobs)
+        (!entry.has_parts).then(|| (&self.bytes[entry.head()], self.bytes.slice(entry.body())))
     }
 
     /// The entry without a copy of its body, which keeps the whole run in memory.
     #[inline(always)]
-    pub fn shared_value(&self, slot: Slot) -> Value {
-        let entry = &self.entries[slot];
+    pub fn shared_value_of(&self, entry: &Located) -> Value {
         let body = Body::shared(self.bytes.slice(entry.body()), entry.has_parts);
-        Value { head: Head::from_slice(&self.bytes[entry.head()]), body }
+        Value::new(Head::from_prefix(&self.bytes[entry.head_start as usize..], entry.head_len.into()), body)
     }
 
     /// How many of its keys are below `key`. That is quickest if the answer is `guess` or just above.
@@ -162,5 +162,28 @@ impl RunBody {
         }
         let near = after.iter().take(NEAR_SLOTS).position(|entry| !is_below(entry));
         before.len() + near.unwrap_or_else(|| after.partition_point(is_below))
+    }
+}
+
+impl Slots for RunBody {
+    fn tree(&self) -> TreeId {
+        self.tree
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
+    fn key(&self, slot: Slot) -> Key {
+        self.entries[slot].key()
+    }
+
+    #[inline]
+    fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        let (entry, bytes) = (&self.entries[slot], &*self.bytes);
+        let body = BodyRef { bytes: &bytes[entry.body()], has_parts: entry.has_parts };
+        EntryRef { key: entry.key(), head: &bytes[entry.head()], body }
     }
 }

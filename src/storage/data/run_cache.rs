@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::cache::{Cache, Place};
 use super::files::DataFiles;
-use super::run_body::RunBody;
+use super::run_body::{RunBody, Slots};
 use crate::model::{Error, Result};
 use crate::storage::entry::TreeId;
 use crate::storage::extent::{Extent, RunNo};
@@ -41,20 +41,10 @@ impl RunCache {
 
     #[inline]
     pub fn body(&mut self, tree: TreeId, extent: Extent) -> Result<Arc<RunBody>> {
-        self.with_body(tree, extent, Arc::clone)
+        self.lend(tree, extent).cloned()
     }
 
-    /// Lends the body, which spares a search two atomic operations for each run that it only looks into.
-    #[inline]
-    pub fn with_body<T>(
-        &mut self,
-        tree: TreeId,
-        extent: Extent,
-        look: impl FnOnce(&Arc<RunBody>) -> T,
-    ) -> Result<T> {
-        self.lend(tree, extent).map(look)
-    }
-
+    /// Lending spares a search two atomic operations for each run that it only looks into.
     #[inline(always)]
     pub fn lend(&mut self, tree: TreeId, extent: Extent) -> Result<&Arc<RunBody>> {
         let place = match self.cache(tree).find(extent.run_number()) {
@@ -64,9 +54,20 @@ impl RunCache {
         Ok(self.cache(tree).at(place))
     }
 
-    #[inline]
+    /// Whether it is the body that was last asked for.
+    #[inline(always)]
+    pub fn is_recent(&self, tree: TreeId, extent: Extent) -> bool {
+        !tree.is_hashed() && self.ordered.is_recent(extent.run_number())
+    }
+
+    #[inline(always)]
+    pub fn lend_cached(&mut self, tree: TreeId, extent: Extent) -> Option<&Arc<RunBody>> {
+        let cache = self.cache(tree);
+        cache.find(extent.run_number()).map(|place| cache.at(place))
+    }
+
     pub fn cached(&mut self, tree: TreeId, extent: Extent) -> Option<Arc<RunBody>> {
-        self.cache(tree).find(extent.run_number()).map(|place| self.cache(tree).at(place).clone())
+        self.lend_cached(tree, extent).cloned()
     }
 
     #[cold]

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 #[cfg(unix)]
 pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -18,27 +17,23 @@ pub(in crate::storage) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) ->
 
 /// Like [`read_at`] into a new buffer, which is not filled with zeros first.
 #[cfg(unix)]
-#[allow(unsafe_code)]
-pub(in crate::storage) fn read_new(file: &File, mut offset: u64, len: usize) -> io::Result<Arc<[u8]>> {
-    let mut buffer = Arc::<[u8]>::new_uninit_slice(len);
-    let mut rest = Arc::make_mut(&mut buffer);
-    while !rest.is_empty() {
-        let read = rustix::io::retry_on_intr(|| {
-            rustix::io::pread(file, &mut *rest, offset).map(|(read, _)| read.len())
-        })?;
-        if read == 0 {
+pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len);
+    while bytes.len() < len {
+        let offset = offset + bytes.len() as u64;
+        let read = || rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), offset);
+        if rustix::io::retry_on_intr(read)? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        (rest, offset) = (&mut rest[read..], offset + read as u64);
     }
-    // SAFETY: the loop ends only once the reads have filled all of it.
-    Ok(unsafe { buffer.assume_init() })
+    bytes.truncate(len);
+    Ok(bytes)
 }
 
 #[cfg(windows)]
-pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Arc<[u8]>> {
-    let mut buffer = Arc::from_iter(std::iter::repeat_n(0, len));
-    read_at(file, offset, Arc::<[u8]>::make_mut(&mut buffer)).map(|()| buffer)
+pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; len];
+    read_at(file, offset, &mut bytes).map(|()| bytes)
 }
 
 #[cfg(windows)]

@@ -1,8 +1,10 @@
 //! The byte layout of a journal: a header, then frames.
 
-use super::op::{FIRST_SPACE, Op};
+use super::op::{FIRST_SPACE, Op, write_put, write_row};
 use crate::model::{Reader, Writer};
-use crate::storage::entry::Space;
+use crate::storage::body::BodyRef;
+use crate::storage::entry::{Destination, Key, Space, TreeId};
+use crate::storage::head::Head;
 use crate::storage::position::{FrameSeed, JournalNo, Salt};
 
 /// A frame's length and checksum.
@@ -32,12 +34,6 @@ pub(in crate::storage) fn read_header(journal: &[u8]) -> Option<(Salt, JournalNo
 /// The salt, if the header is sound and that of journal `number`.
 pub(in crate::storage) fn salt_in_header(journal: &[u8], number: JournalNo) -> Option<Salt> {
     read_header(journal).filter(|(_, found)| *found == number).map(|(salt, _)| salt)
-}
-
-/// The length of the frame that `bytes` start with, if they hold its prefix.
-#[inline]
-pub(in crate::storage) fn frame_len(bytes: &[u8]) -> Option<usize> {
-    Some(PREFIX_BYTES + Reader::new(bytes.get(..PREFIX_BYTES)?).u32()? as usize)
 }
 
 /// Depends on the frame's place, so that stale or misplaced bytes never pass.
@@ -77,6 +73,16 @@ impl Frame {
     #[inline(always)]
     pub fn push(&mut self, op: Op) {
         op.write(&mut self.bytes, &mut self.space);
+    }
+
+    #[inline(always)]
+    pub fn push_put(&mut self, tree: TreeId, key: Key, head: &Head, body: BodyRef) {
+        write_put(&mut self.bytes, &mut self.space, tree, key, head, body);
+    }
+
+    #[inline]
+    pub fn push_row(&mut self, from: TreeId, first: Key, len: usize, to: Option<Destination>) {
+        write_row(&mut self.bytes, &mut self.space, from, first, len, to);
     }
 
     #[inline]

@@ -4,8 +4,9 @@
 
 use crate::model::{Reader, Writer};
 use crate::storage::body::BodyRef;
-use crate::storage::entry::{COUNTERS_PER_SPACE, EntryRef, Key, Lane, MAX_HEAD_BYTES, Space, TreeId};
+use crate::storage::entry::{COUNTERS_PER_SPACE, Destination, EntryRef, Key, Lane, Space, TreeId};
 use crate::storage::extent::Extent;
+use crate::storage::head::{Head, MAX_HEAD_BYTES, Stamp};
 
 // Formats 1 and 2 wrote these three, with whole trees and keys.
 const WIDE_PUT: u8 = 1;
@@ -20,6 +21,10 @@ const PUT: u8 = 8;
 const REMOVE: u8 = 9;
 const MOVE: u8 = 10;
 const MOVE_AND_APPEND: u8 = 11;
+const REMOVE_ROW: u8 = 12;
+const STAMP_ROW: u8 = 13;
+/// The same, and the stamp's time is the new rank.
+const STAMP_AND_RANK_ROW: u8 = 14;
 /// Plus the counter.
 const COUNT_ONE: u8 = 16;
 const LAST_COUNT_ONE: u8 = COUNT_ONE + COUNTERS_PER_SPACE as u8 - 1;
@@ -28,6 +33,9 @@ const LAST_COUNT_ONE: u8 = COUNT_ONE + COUNTERS_PER_SPACE as u8 - 1;
 const ID_BYTES: u8 = 0x0F;
 const HAS_RANK: u8 = 0x10;
 const HAS_LANE: u8 = 0x20;
+
+/// The most entries that one change moves.
+pub(in crate::storage) const MAX_ROW: usize = u8::MAX as usize;
 
 /// The space at the start of a frame. It is that of a store's first queue.
 pub(super) const FIRST_SPACE: Space = Space(1);
@@ -41,9 +49,12 @@ pub(in crate::storage) enum Op<'a> {
         head: &'a [u8],
         body: BodyRef<'a>,
     },
-    Remove {
-        tree: TreeId,
-        key: Key,
+    /// See [`Commit::move_row`](crate::storage::Commit::move_row). Without a destination, the entries are removed.
+    Row {
+        from: TreeId,
+        first: Key,
+        len: usize,
+        to: Option<Destination>,
     },
     /// The entry gets a new place in its space and a new head, and keeps its body with `tail` added.
     Move {
@@ -71,29 +82,17 @@ impl<'a> Op<'a> {
     /// `current` is the frame's space. Each caller knows its variant, so inlining leaves only that arm.
     #[inline(always)]
     pub(super) fn write(self, out: &mut Vec<u8>, current: &mut Space) {
-        let mut begin = |tag, space: Space| {
-            if std::mem::replace(current, space) != space {
-                switch_space(out, space);
-            }
-            out.push(tag);
-        };
         match self {
             Self::Put { tree, key, head, body } => {
-                begin(PUT, tree.space);
-                write_place(out, tree, key);
-                out.short(head);
-                body.write(out);
+                write_put(out, current, tree, key, &Head::from_slice(head), body)
             }
-            Self::Remove { tree, key } => {
-                begin(REMOVE, tree.space);
-                write_place(out, tree, key);
-            }
+            Self::Row { from, first, len, to } => write_row(out, current, from, first, len, to),
             Self::Move { from, from_key, to, key, head, tail } => {
                 assert!(from.space == to.space, "an entry moves within its space");
                 let appends = !tail.bytes.is_empty();
-                begin(if appends { MOVE_AND_APPEND } else { MOVE }, from.space);
-                write_place(out, from, from_key);
-                write_place(out, to, key);
+                enter_space(out, current, from.space);
+                write_place(out, [if appends { MOVE_AND_APPEND } else { MOVE }], from, from_key);
+                write_place(out, [], to, key);
                 out.short(head);
                 if appends {
                     tail.write(out);
@@ -107,7 +106,10 @@ impl<'a> Op<'a> {
                 out.u8(DROP_SPACE);
                 out.u32(space.0);
             }
-            Self::Count { space, counter, amount: 1 } => begin(COUNT_ONE + counter, space),
+            Self::Count { space, counter, amount: 1 } => {
+                enter_space(out, current, space);
+                out.u8(COUNT_ONE + counter);
+            }
             Self::Count { space, counter, amount } => {
                 out.u8(COUNT);
                 out.u32(space.0);
@@ -134,7 +136,7 @@ impl<'a> Op<'a> {
     }
 
     /// Shows the entries that a frame puts. It gives `None` if `show` does, or if a change makes no sense.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_put(
         frame: &'a [u8],
         mut show: impl FnMut(TreeId, EntryRef<'a>) -> Option<()>,
@@ -152,9 +154,12 @@ impl<'a> Op<'a> {
                 }
                 COUNT_ONE..=LAST_COUNT_ONE => {}
                 tag => {
-                    if let Self::Put { tree, key, head, body } = Self::read(tag, &mut input, space)? {
+                    // A copy, so that `input` itself can stay in registers.
+                    let mut rest = Reader::new(input.rest());
+                    if let Self::Put { tree, key, head, body } = Self::read(tag, &mut rest, space)? {
                         show(tree, EntryRef { key, head, body })?
                     }
+                    input = rest;
                 }
             }
         }
@@ -172,7 +177,15 @@ impl<'a> Op<'a> {
                 let (tree, key) = place(input)?;
                 Self::Put { tree, key, head: read_head(input)?, body: BodyRef::read(input)? }
             }
-            REMOVE | WIDE_REMOVE => place(input).map(|(tree, key)| Self::Remove { tree, key })?,
+            REMOVE | WIDE_REMOVE => {
+                place(input).map(|(from, first)| Self::Row { from, first, len: 1, to: None })?
+            }
+            REMOVE_ROW | STAMP_ROW | STAMP_AND_RANK_ROW => {
+                let (len, (from, first)) = (input.u8().filter(|&len| len > 0)?, place(input)?);
+                first.id.checked_add(len.into())?;
+                let to = if tag == REMOVE_ROW { None } else { Some(read_destination(tag, input, from)?) };
+                Self::Row { from, first, len: len.into(), to }
+            }
             MOVE | MOVE_AND_APPEND | WIDE_MOVE => {
                 let ((from, from_key), (to, key), head) = (place(input)?, place(input)?, read_head(input)?);
                 let tail = if tag == MOVE { BodyRef::EMPTY } else { BodyRef::read(input)? };
@@ -191,23 +204,83 @@ impl<'a> Op<'a> {
     }
 }
 
+#[inline(always)]
+pub(super) fn write_put(
+    out: &mut Vec<u8>,
+    current: &mut Space,
+    tree: TreeId,
+    key: Key,
+    head: &Head,
+    body: BodyRef,
+) {
+    enter_space(out, current, tree.space);
+    write_place(out, [PUT], tree, key);
+    head.write(out);
+    body.write(out);
+}
+
+#[inline(always)]
+pub(super) fn write_row(
+    out: &mut Vec<u8>,
+    current: &mut Space,
+    from: TreeId,
+    first: Key,
+    len: usize,
+    to: Option<Destination>,
+) {
+    debug_assert!((1..=MAX_ROW).contains(&len));
+    enter_space(out, current, from.space);
+    match to {
+        None if len == 1 => write_place(out, [REMOVE], from, first),
+        None => write_place(out, [REMOVE_ROW, len as u8], from, first),
+        Some(Destination { kind, is_ranked_by_time, stamp }) => {
+            write_place(
+                out,
+                [if is_ranked_by_time { STAMP_AND_RANK_ROW } else { STAMP_ROW }, len as u8],
+                from,
+                first,
+            );
+            out.u8(kind);
+            stamp.write(out);
+        }
+    }
+}
+
+fn read_destination(tag: u8, input: &mut Reader, from: TreeId) -> Option<Destination> {
+    let to = TreeId::checked(from.space, input.u8()?).filter(|to| to.index() != from.index())?;
+    Some(Destination {
+        kind: to.kind,
+        is_ranked_by_time: tag == STAMP_AND_RANK_ROW,
+        stamp: Stamp::read(input)?,
+    })
+}
+
+#[inline(always)]
+fn enter_space(out: &mut Vec<u8>, current: &mut Space, space: Space) {
+    if *current != space {
+        *current = space;
+        switch_space(out, space);
+    }
+}
+
 #[inline(never)]
 fn switch_space(out: &mut Vec<u8>, space: Space) {
     out.u8(SWITCH_SPACE);
     out.u32(space.0);
 }
 
-/// The tree's kind and the key, without the parts of that which are zero.
+/// After `lead`: the tree's kind and the key, without the parts of that which are zero.
 #[inline(always)]
-fn write_place(out: &mut Vec<u8>, tree: TreeId, Key { lane, rank, id }: Key) {
-    let unused_bytes = id.leading_zeros() as u8 / 8;
+fn write_place<const N: usize>(out: &mut Vec<u8>, lead: [u8; N], tree: TreeId, Key { lane, rank, id }: Key) {
+    let id_bytes = 8 - (id | 1).leading_zeros() as usize / 8;
     let flags = if rank == 0 { 0 } else { HAS_RANK } | if lane.0 == 0 { 0 } else { HAS_LANE };
     // Writing the whole id and cutting it is quicker than a copy of unknown length.
-    let mut bytes = [0; 10];
-    (bytes[0], bytes[1]) = (tree.kind, flags | (8 - unused_bytes));
-    bytes[2..].copy_from_slice(&id.to_le_bytes());
-    out.bytes(&bytes);
-    out.truncate(out.len() - usize::from(unused_bytes));
+    let (mut bytes, end) = ([0; 12], out.len() + N + 2 + id_bytes);
+    bytes[..N].copy_from_slice(&lead);
+    (bytes[N], bytes[N + 1]) = (tree.kind, flags | id_bytes as u8);
+    bytes[N + 2..N + 10].copy_from_slice(&id.to_le_bytes());
+    out.bytes(&bytes[..N + 10]);
+    out.truncate(end);
     if rank != 0 {
         out.i64(rank);
     }
@@ -230,8 +303,12 @@ fn read_tag(input: &mut Reader, space: &mut Space) -> Option<u8> {
 #[inline(always)]
 fn read_place(input: &mut Reader, space: Space) -> Option<(TreeId, Key)> {
     let [kind, form] = input.array()?;
+    let ahead = input.rest().first_chunk().copied();
     let id = input.bytes((form & ID_BYTES).into()).filter(|id| id.len() <= 8 && form < 2 * HAS_LANE)?;
-    let id = id.iter().rfold(0, |id, &byte| id << 8 | u64::from(byte));
+    let id = match ahead {
+        Some(word) => u64::from_le_bytes(word) & !u64::MAX.unbounded_shl(8 * id.len() as u32),
+        None => id.iter().rfold(0, |id, &byte| id << 8 | u64::from(byte)),
+    };
     let rank = if form & HAS_RANK == 0 { 0 } else { input.i64()? };
     let lane = Lane(if form & HAS_LANE == 0 { 0 } else { input.u32()? });
     Some((TreeId::checked(space, kind)?, Key { lane, rank, id }))
@@ -254,6 +331,11 @@ mod tests {
             let space = Space(number() as u32);
             let (tree, to) = (TreeId { space, kind: 1 }, TreeId { space, kind: 31 | TreeId::HASHED });
             let mut key = || Key { lane: Lane(number() as u32), rank: number() as i64, id: number() };
+            let stamped = |is_ranked_by_time| Destination {
+                kind: 3,
+                is_ranked_by_time,
+                stamp: Stamp { label: 9, time: -5 },
+            };
             let (head, body) = (&b"head"[..], BodyRef::inline(b"body"));
             [
                 Op::Put { tree, key: key(), head, body },
@@ -261,7 +343,10 @@ mod tests {
                 Op::Move { from: to, from_key: key(), to: tree, key: key(), head, tail: BodyRef::EMPTY },
                 Op::Count { space: FIRST_SPACE, counter: 15, amount: 1 },
                 Op::Count { space, counter: 0, amount: -1 },
-                Op::Remove { tree, key: key() },
+                Op::Row { from: tree, first: key(), len: 1, to: None },
+                Op::Row { from: tree, first: key(), len: MAX_ROW, to: None },
+                Op::Row { from: tree, first: key(), len: 1, to: Some(stamped(false)) },
+                Op::Row { from: tree, first: key(), len: 7, to: Some(stamped(true)) },
             ]
         }));
         let (mut frame, mut space) = (Vec::new(), FIRST_SPACE);

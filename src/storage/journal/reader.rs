@@ -58,9 +58,12 @@ impl<'a> Frames<'a> {
 
     /// Shows the entries that its frames put, up to the first frame that is not sound. It gives `None` if `show` does,
     /// or if a change makes no sense.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_put(&mut self, mut show: impl FnMut(TreeId, EntryRef<'a>) -> Option<()>) -> Option<()> {
-        self.try_for_each(|frame| Op::for_each_put(frame, &mut show))
+        for frame in self {
+            Op::for_each_put(frame, &mut show)?;
+        }
+        Some(())
     }
 
     /// Moves past damage to the next sound frame, if there is one.
@@ -97,7 +100,7 @@ fn split_frame(bytes: &[u8]) -> Option<(u32, &[u8])> {
 impl<'a> Iterator for Frames<'a> {
     type Item = &'a [u8];
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         let (expected, content) = split_frame(self.rest)?;
         if self.end == JournalEnd::Marked || checksum(self.seed, self.offset, content) != expected {

@@ -124,6 +124,12 @@ impl<S: Companion> StoreGuard<'_, S> {
         }
     }
 
+    /// Like [`live`](Self::live), without the reason.
+    #[inline]
+    pub fn unless_halted(&mut self) -> Option<&mut Locked<S>> {
+        self.unless_closed().filter(|locked| !locked.storage.is_halted())
+    }
+
     /// `None` only once the store is closed.
     #[inline]
     pub fn unless_closed(&mut self) -> Option<&mut Locked<S>> {

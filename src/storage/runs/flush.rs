@@ -1,14 +1,16 @@
 //! A checkpoint's two moments under the store's mutex: the cut, which freezes the memtables and
 //! collects what the index must learn, and the install of each memtable's runs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::memtable::{Entries, Frozen};
-use super::pack::Packed;
+use super::pack::NewRun;
 use super::run::{Run, RunKey};
 use super::tree::Tree;
 use super::trees::Trees;
-use crate::storage::entry::{CounterValues, Space, TreeId};
+use crate::storage::data::run_body::{Slot, Slots};
+use crate::storage::entry::{CounterValues, EntryRef, Key, Space, TreeId};
 
 /// How the trees differ from the index.
 #[derive(Default)]
@@ -19,16 +21,59 @@ pub(in crate::storage) struct IndexChanges {
     pub counters: Vec<(Space, CounterValues)>,
 }
 
+/// A tree's memtable as a cut found it.
+pub(in crate::storage) struct CutMemtable {
+    pub tree: TreeId,
+    pub entries: Arc<Entries>,
+    /// How many puts into the tree the ended journal has.
+    pub puts: u32,
+}
+
+impl CutMemtable {
+    pub fn part(&self, indexes: Range<usize>) -> impl Slots {
+        Part { memtable: self, indexes }
+    }
+}
+
+struct Part<'a> {
+    memtable: &'a CutMemtable,
+    indexes: Range<usize>,
+}
+
+impl Slots for Part<'_> {
+    fn tree(&self) -> TreeId {
+        self.memtable.tree
+    }
+
+    fn len(&self) -> usize {
+        self.indexes.len()
+    }
+
+    fn key(&self, slot: Slot) -> Key {
+        self.memtable.entries[self.indexes.start + slot].0
+    }
+
+    #[inline(always)]
+    fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        let (key, value) = &self.memtable.entries[self.indexes.start + slot];
+        value.with_key(*key)
+    }
+}
+
 impl Trees {
     /// Freezes the memtables. Once their runs are added to the changes, those describe this moment.
-    pub(in crate::storage) fn cut(&mut self) -> (Vec<(TreeId, Arc<Entries>)>, IndexChanges) {
+    pub(in crate::storage) fn cut(&mut self) -> (Vec<CutMemtable>, IndexChanges) {
         let mut frozen = Vec::new();
         let mut changes =
             IndexChanges { dropped: std::mem::take(&mut self.dropped), ..IndexChanges::default() };
         self.by_id.retain(|tree| {
             assert!(tree.frozen.is_none(), "the last checkpoint is installed");
             tree.frozen = tree.memtable.freeze().map(Box::new);
-            frozen.extend(tree.frozen.as_ref().map(|memtable| (tree.id, memtable.entries.clone())));
+            frozen.extend(tree.frozen.as_ref().map(|memtable| CutMemtable {
+                tree: tree.id,
+                entries: memtable.entries.clone(),
+                puts: memtable.puts,
+            }));
             tree.collect_changes(&mut changes);
             tree.len > 0
         });
@@ -42,16 +87,21 @@ impl Trees {
         (frozen, changes)
     }
 
-    /// Puts the runs of a frozen memtable in its place. `packed` keeps the bodies that are not
-    /// cached, so that the caller frees them outside the mutex.
-    pub(in crate::storage) fn install_flushed(&mut self, id: TreeId, packed: &[Packed]) {
+    /// Puts the runs of a frozen memtable in its place. The caller frees what they were made of outside the mutex.
+    pub(in crate::storage) fn install_flushed(&mut self, cut: &CutMemtable, runs: &[NewRun]) {
+        let frozen = self.by_id.get_mut(cut.tree).and_then(|tree| tree.take_frozen());
         // If the tree was cleared meanwhile, none of it is live.
-        let frozen = self.by_id.get_mut(id).and_then(|tree| tree.take_frozen());
-        let mut indexes = 0..;
-        let is_live = || {
-            frozen.as_ref().zip(indexes.next()).is_some_and(|(frozen, index)| !frozen.removed.contains(index))
-        };
-        self.install(id, packed, is_live);
+        let next_gone = |from| frozen.as_ref().map_or(Some(from), |frozen| frozen.removed.next_removed(from));
+        let mut start = 0;
+        self.install(cut.tree, runs, |run, _| {
+            let (entries, end) = (cut.part(start..start + run.slots()), start + run.slots());
+            for index in std::iter::successors(next_gone(start), |index| next_gone(index + 1))
+                .take_while(|&index| index < end)
+            {
+                run.mark_removed(&entries, index - start);
+            }
+            start = end;
+        });
     }
 
     /// Adds a run from the index. They arrive in order of their numbers.

@@ -1,21 +1,23 @@
-//! Adding runs that were packed outside the store's mutex, while their entries could still be removed.
+//! Adding runs that were made outside the store's mutex, while their entries could still be removed.
 
-use super::pack::Packed;
+use super::pack::NewRun;
+use super::run::Run;
 use super::trees::Trees;
 use crate::storage::entry::TreeId;
 
 impl Trees {
-    /// `is_live` is asked once for each entry that was live when its run was made, in order.
-    pub(super) fn install(&mut self, id: TreeId, packed: &[Packed], mut is_live: impl FnMut() -> bool) {
-        let is_alone = packed.len() == 1;
-        for Packed { run, body } in packed {
-            let mut run = run.clone();
-            for slot in 0..body.len() {
-                if run.is_live(slot) && !is_live() {
-                    run.mark_removed(body, slot);
-                    run.dirty = true;
-                }
-            }
+    /// `remove_gone` gets each run in turn, and removes from it the entries that have gone meanwhile.
+    pub(super) fn install(
+        &mut self,
+        id: TreeId,
+        runs: &[NewRun],
+        mut remove_gone: impl FnMut(&mut Run, &NewRun),
+    ) {
+        let is_alone = runs.len() == 1;
+        for new in runs {
+            let mut run = new.run.clone();
+            remove_gone(&mut run, new);
+            run.dirty |= run.live() < new.run.live();
             if run.live() == 0 {
                 self.dropped.push(run.key(id));
                 continue;
@@ -28,7 +30,9 @@ impl Trees {
                 tree.sparse.insert(place);
             }
             // A deep queue is not read again for a long time, and would only fill the cache.
-            if id.is_hashed() || tree.is_first_sealed(first) {
+            if let Some(body) = &new.body
+                && (id.is_hashed() || tree.layer_led_by(first).is_some())
+            {
                 self.cache.insert(extent, body.clone());
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::run::{IdRange, Run};
 use crate::model::Result;
-use crate::storage::data::run_body::{RunBody, Slot};
+use crate::storage::data::run_body::{RunBody, Slot, Slots};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{EntryRef, Key, TreeId};
 
@@ -120,7 +120,7 @@ impl Layer {
             let look =
                 |body: &Arc<RunBody>| Some(found(index, run.seek(body, key, &self.slot_finger)?, body));
             if worth_reading(run)
-                && let Some(found) = cache.with_body(tree, run.extent, look)?
+                && let Some(found) = look(cache.lend(tree, run.extent)?)
             {
                 return Ok(Some(found));
             }
@@ -133,7 +133,7 @@ impl Layer {
     pub fn prefetch_first(&self, tree: TreeId, cache: &mut RunCache, count: u64) -> Result<()> {
         let mut covered = 0;
         for run in &self.runs {
-            cache.with_body(tree, run.extent, |_| ())?;
+            cache.lend(tree, run.extent)?;
             covered += run.live();
             if covered >= count {
                 break;
@@ -150,10 +150,9 @@ impl Layer {
     /// The last live entry below `key`.
     pub fn seek_below(&self, tree: TreeId, cache: &mut RunCache, key: Key) -> Result<Option<RunCursor>> {
         let Some(run) = self.run_below(key) else { return Ok(None) };
-        cache.with_body(tree, self.runs[run].extent, |body| {
-            let slot = (0..body.slots_below(key, 0)).rfind(|&slot| self.runs[run].is_live(slot))?;
-            Some(RunCursor { run, slot, body: body.clone() })
-        })
+        let body = cache.lend(tree, self.runs[run].extent)?;
+        let slot = (0..body.slots_below(key, 0)).rfind(|&slot| self.runs[run].is_live(slot));
+        Ok(slot.map(|slot| RunCursor { run, slot, body: body.clone() }))
     }
 
     /// The live entry after `cursor`.

@@ -20,32 +20,54 @@ pub(in crate::storage) struct Memtable {
     rising: Entries,
     others: BTreeMap<Key, Value>,
     pub size: Size,
+    /// How many puts into its tree the current journal has.
+    pub puts: u32,
 }
 
 impl Memtable {
-    /// The caller knows that `key` is absent.
+    /// The caller knows that `key` is absent, and adds to the size.
     #[inline(always)]
-    pub fn insert(&mut self, key: Key, value: Value, size: Size) {
-        self.size += size;
+    pub fn insert_uncounted(&mut self, key: Key, value: Value) {
         if self.rising.back().is_none_or(|(last, _)| *last < key) {
             self.rising.push_back((key, value));
         } else {
-            self.others.insert(key, value);
+            self.insert_out_of_order(key, value);
         }
     }
 
-    #[inline(always)]
-    pub fn remove(&mut self, key: Key) -> Option<(Value, Size)> {
-        let value = match self.rising.pop_front_if(|(first, _)| *first == key) {
-            Some((_, value)) => value,
-            None => self.take_from_within(key)?,
-        };
-        let size = value.size();
-        self.size -= size;
-        Some((value, size))
+    #[inline(never)]
+    fn insert_out_of_order(&mut self, key: Key, value: Value) {
+        self.others.insert(key, value);
     }
 
-    #[inline(never)]
+    /// Returns how many came before it.
+    #[inline(always)]
+    pub fn count_put(&mut self) -> u32 {
+        self.puts = self.puts.wrapping_add(1);
+        self.puts.wrapping_sub(1)
+    }
+
+    /// Whether `key` is the first of those that came in order.
+    #[inline(always)]
+    pub fn is_led_by(&self, key: Key) -> bool {
+        self.rising.front().is_some_and(|(first, _)| *first == key)
+    }
+
+    /// The caller subtracts from the size.
+    #[inline(always)]
+    pub fn pop_front_if(&mut self, key: Key, accept: &mut impl FnMut(Key, &Value) -> bool) -> Option<Value> {
+        let (first, value) = self.rising.front()?;
+        if *first == key && accept(key, value) {
+            self.rising.pop_front().map(|(_, value)| value)
+        } else {
+            None
+        }
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<Value> {
+        self.take_from_within(key).inspect(|value| self.size -= value.size())
+    }
+
     fn take_from_within(&mut self, key: Key) -> Option<Value> {
         match self.position(key) {
             Ok(index) if index.min(self.rising.len() - index) <= NEAR_AN_END => {
@@ -59,7 +81,16 @@ impl Memtable {
         self.others.remove(&key)
     }
 
+    #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&Value> {
+        match self.rising.front() {
+            Some((first, value)) if *first == key => Some(value),
+            _ => self.search(key),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: Key) -> Option<&Value> {
         self.position(key).ok().map(|index| &self.rising[index].1).or_else(|| self.others.get(&key))
     }
 
@@ -85,7 +116,7 @@ impl Memtable {
 
     /// Takes out all entries. That copies nothing if they came in order.
     pub fn freeze(&mut self) -> Option<Frozen> {
-        let Self { mut rising, others, size } = std::mem::take(self);
+        let Self { mut rising, others, size, puts } = std::mem::take(self);
         if !others.is_empty() {
             let mut merged = Entries::with_capacity(rising.len() + others.len());
             merged.extend(interleave(rising.into_iter(), others.into_iter()));
@@ -95,6 +126,7 @@ impl Memtable {
             len: rising.len() as u64,
             size,
             entries: Arc::new(rising),
+            puts,
             removed: Removed::default(),
             front: 0,
         })
@@ -109,9 +141,6 @@ impl Memtable {
     }
 
     fn position(&self, key: Key) -> Result<usize, usize> {
-        if self.rising.front().is_some_and(|(first, _)| *first == key) {
-            return Ok(0);
-        }
         self.rising.binary_search_by_key(&key, |(key, _)| *key)
     }
 }
@@ -120,6 +149,8 @@ impl Memtable {
 #[derive(Clone)]
 pub(in crate::storage) struct Frozen {
     pub entries: Arc<Entries>,
+    /// As for the memtable.
+    pub puts: u32,
     pub removed: Removed,
     /// Of the entries that are not removed, like `size`.
     pub len: u64,

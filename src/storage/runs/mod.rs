@@ -10,6 +10,7 @@ pub(super) mod pack;
 mod read;
 pub(super) mod removed;
 pub(super) mod rewrite;
+mod rows;
 pub(super) mod run;
 mod small_set;
 mod tree;

@@ -13,9 +13,10 @@ use crate::storage::extent::FileNo;
 use super::run::Run;
 
 /// A run that is written, and in no tree yet.
-pub(in crate::storage) struct Packed {
+pub(in crate::storage) struct NewRun {
     pub run: Run,
-    pub body: Arc<RunBody>,
+    /// `None` for a stretch of a kept journal, which was not read.
+    pub body: Option<Arc<RunBody>>,
 }
 
 pub(in crate::storage) struct Packer<'a> {
@@ -23,7 +24,7 @@ pub(in crate::storage) struct Packer<'a> {
     tree: TreeId,
     /// Room for a header, and the run so far. It is empty between two runs.
     block: Vec<u8>,
-    packed: Vec<Packed>,
+    packed: Vec<NewRun>,
 }
 
 impl<'a> Packer<'a> {
@@ -59,12 +60,12 @@ impl<'a> Packer<'a> {
         })
     }
 
-    /// Adds a run that is stored already, and whose live entries sort after the others.
-    pub fn push_run(&mut self, run: Packed) -> Result<()> {
-        self.end_run().map(|()| self.packed.push(run))
+    /// Adds a run that is stored already, and whose entries sort after the others.
+    pub fn push_run(&mut self, run: Run) -> Result<()> {
+        self.end_run().map(|()| self.packed.push(NewRun { run, body: None }))
     }
 
-    pub fn finish(mut self) -> Result<Vec<Packed>> {
+    pub fn finish(mut self) -> Result<Vec<NewRun>> {
         self.end_run()?;
         self.out.finish();
         Ok(self.packed)
@@ -99,7 +100,7 @@ impl<'a> Packer<'a> {
                 unreachable!("entries are packed in rising order")
             };
             let run = Run::describe(self.out.run(&mut self.block)?, &body);
-            self.packed.push(Packed { run, body: Arc::new(body) });
+            self.packed.push(NewRun { run, body: Some(Arc::new(body)) });
             self.block.clear();
         }
         Ok(())

@@ -8,8 +8,8 @@ use super::layer::RunCursor;
 use super::memtable::interleave;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
-use crate::model::Result;
-use crate::storage::data::run_body::RunBody;
+use crate::model::{Result, SharedBytes};
+use crate::storage::data::run_body::{RunBody, Slots};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{EntryRef, Key, Value};
 
@@ -64,13 +64,22 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn peek(&self, cache: &mut RunCache) -> Result<Option<(Key, Value)>> {
-        let Some(key) = self.first() else { return Ok(None) };
-        let Some(layer) = self.layer_led_by(key) else {
-            return Ok(self.unflushed(key).map(|value| (key, value.clone())));
+    pub fn peek<T>(
+        &self,
+        cache: &mut RunCache,
+        look: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Option<(Key, T, SharedBytes)> {
+        let key = self.first()?;
+        let (head, body) = match self.layer_led_by(key) {
+            Some(layer) => {
+                let run = &self.layers[layer].runs[0];
+                cache.lend_cached(self.id, run.extent)?.head_and_inline_body(run.first_slot())?
+            }
+            None => {
+                self.unflushed(key).and_then(|value| Some((&*value.head, value.body.as_inline()?.clone())))?
+            }
         };
-        let run = &self.layers[layer].runs[0];
-        Ok(Some((key, cache.lend(self.id, run.extent)?.shared_value(run.first_slot()))))
+        Some((key, look(head)?, body))
     }
 
     /// The layer and cursor of a sealed entry.

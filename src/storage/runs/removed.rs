@@ -1,5 +1,7 @@
 //! Which entries of a run or a frozen memtable are gone, since neither can be changed.
 
+use std::ops::Range;
+
 use super::filter::{read_words, write_words};
 use crate::model::{Reader, Writer};
 
@@ -22,6 +24,27 @@ impl Removed {
             self.0 = vec![0; slots.div_ceil(WORD_BITS)].into();
         }
         self.0[slot / WORD_BITS] |= 1 << (slot % WORD_BITS);
+    }
+
+    /// Like [`insert`](Self::insert) for each of `row`.
+    #[inline]
+    pub fn insert_row(&mut self, row: Range<usize>, slots: usize) {
+        self.insert(row.start, slots);
+        let mut slot = row.start + 1;
+        while slot < row.end {
+            let bits = (row.end - slot).min(WORD_BITS - slot % WORD_BITS);
+            self.0[slot / WORD_BITS] |= u64::MAX >> (WORD_BITS - bits) << (slot % WORD_BITS);
+            slot += bits;
+        }
+    }
+
+    /// The first removed slot from `from` on.
+    pub fn next_removed(&self, from: usize) -> Option<usize> {
+        let mut words = self.0.iter().enumerate().skip(from / WORD_BITS);
+        words.find_map(|(index, word)| {
+            let word = word & u64::MAX << from.saturating_sub(index * WORD_BITS);
+            (word != 0).then(|| index * WORD_BITS + word.trailing_zeros() as usize)
+        })
     }
 
     /// The first slot in `from..slots` that is not removed.
@@ -50,5 +73,23 @@ impl Removed {
         read_words(input)
             .filter(|words| words.is_empty() || words.len() == slots.div_ceil(WORD_BITS))
             .map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_removes_just_its_slots() {
+        for (start, end) in (0..140).flat_map(|start| (start + 1..=140).map(move |end| (start, end))) {
+            let mut removed = Removed::default();
+            removed.insert_row(start..end, 140);
+            assert!((0..192).all(|slot| removed.contains(slot) == (start..end).contains(&slot)));
+            assert_eq!(
+                [0, end - 1, end].map(|from| removed.next_removed(from)),
+                [Some(start), Some(end - 1), None]
+            );
+        }
     }
 }

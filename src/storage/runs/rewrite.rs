@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::layer::LayerNo;
-use super::pack::{Packed, Packer};
+use super::pack::{NewRun, Packer};
 use super::run::Run;
 use super::tree::Tree;
 use super::trees::Trees;
 use crate::model::Result;
 use crate::storage::data::appender::Append;
 use crate::storage::data::files::DataFiles;
-use crate::storage::data::run_body::{RunBody, Slot};
+use crate::storage::data::run_body::{RunBody, Slot, Slots};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Size, TreeId};
 use crate::storage::extent::FileNo;
@@ -39,7 +39,7 @@ pub(in crate::storage) struct Rewritten {
     until: Key,
     /// The input and slot of each entry in `packed`.
     origins: Vec<(Key, usize, Slot)>,
-    packed: Vec<Packed>,
+    packed: Vec<NewRun>,
 }
 
 impl Rewrite {
@@ -94,12 +94,14 @@ impl Trees {
             self.garbage_bytes += tree.remove_through(remaining, *until, &mut self.cache).inline;
         }
         let mut origins = origins.iter();
-        let is_live = || {
-            origins
-                .next()
-                .is_some_and(|&(_, input, slot)| now[input].as_ref().is_some_and(|run| run.is_live(slot)))
-        };
-        self.install(*id, packed, is_live);
+        self.install(*id, packed, |run, new| {
+            let Some(body) = &new.body else { unreachable!("a rewrite packs all its runs") };
+            for (slot, &(_, input, old_slot)) in (0..body.len()).zip(&mut origins) {
+                if !now[input].as_ref().is_some_and(|run| run.is_live(old_slot)) {
+                    run.mark_removed(&**body, slot);
+                }
+            }
+        });
     }
 }
 
@@ -124,7 +126,7 @@ impl Tree {
             let (_, emptied) = touched.entry(layer).or_insert((runs[0].first, Vec::new()));
             let run = &mut runs[index];
             while run.last > until && run.live() > 0 && run.first <= until {
-                removed += run.mark_removed(body, run.first_slot());
+                removed += run.mark_removed(&**body, run.first_slot());
                 self.len -= 1;
             }
             if run.last <= until || run.live() == 0 {

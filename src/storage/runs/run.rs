@@ -2,12 +2,13 @@
 //! removing an entry only marks its slot here.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::filter::Filter;
 use super::removed::Removed;
 use crate::model::{Reader, Result, Writer};
-use crate::storage::data::run_body::{RunBody, Slot, run_bytes};
+use crate::storage::data::run_body::{RunBody, Slot, Slots, run_bytes};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Size, TreeId};
 use crate::storage::extent::{Extent, FileNo};
@@ -75,16 +76,17 @@ pub(in crate::storage) struct Run {
 
 impl Run {
     /// Describes a body that is not empty.
-    pub fn describe(extent: Extent, body: &RunBody) -> Self {
+    pub fn describe(extent: Extent, body: &impl Slots) -> Self {
         let (mut ids, mut inline_bytes, mut blobs) = (IdRange::EMPTY, 0, Vec::<(FileNo, u64)>::new());
         for slot in 0..body.len() {
-            let size = body.size(slot);
-            ids = ids.union(IdRange::of(body.key(slot).id));
+            let entry = body.entry(slot);
+            let size = entry.size();
+            ids = ids.union(IdRange::of(entry.key.id));
             inline_bytes += size.inline as u32;
             if size.blobs == 0 {
                 continue;
             }
-            for blob in body.entry(slot).body.blobs() {
+            for blob in entry.body.blobs() {
                 match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
                     Some((_, bytes)) => *bytes += u64::from(blob.len),
                     None => blobs.push((blob.file, blob.len.into())),
@@ -196,27 +198,46 @@ impl Run {
         self.next_live(finger.get())
     }
 
-    /// Marks a live slot as removed, and returns the size of its entry.
+    /// How many slots from the first live one on are live without a gap.
     #[inline(always)]
-    pub fn mark_removed(&mut self, body: &RunBody, slot: Slot) -> Size {
-        self.removed.insert(slot, self.slots.into());
-        let size = body.size(slot);
-        self.live -= 1;
-        self.inline_bytes -= size.inline as u32;
-        if size.blobs > 0 {
-            self.forget_blobs(body, slot);
+    pub fn live_after_first(&self) -> usize {
+        if self.first_slot + self.live == self.slots {
+            return self.live.into();
         }
-        if slot == self.first_slot()
-            && let Some(next) = self.next_live(slot + 1)
-        {
-            (self.first, self.first_slot) = (body.key(next), next as u16);
-        }
+        self.removed.next_removed(self.first_slot()).unwrap_or(self.slots()) - self.first_slot()
+    }
+
+    /// Marks a live slot as removed, and returns the size of its entry.
+    pub fn mark_removed(&mut self, body: &impl Slots, slot: Slot) -> Size {
+        let size = body.entry(slot).size();
+        self.remove_slots(body, slot..slot + 1, size);
         size
     }
 
+    /// Removes its first `len` live entries, which have no gap between them and together have `size`.
+    #[inline(always)]
+    pub fn remove_first(&mut self, body: &RunBody, len: usize, size: Size) {
+        self.remove_slots(body, self.first_slot()..self.first_slot() + len, size);
+    }
+
+    #[inline(always)]
+    fn remove_slots(&mut self, body: &impl Slots, slots: Range<Slot>, size: Size) {
+        self.removed.insert_row(slots.clone(), self.slots.into());
+        self.live -= slots.len() as u16;
+        self.inline_bytes -= size.inline as u32;
+        if size.blobs > 0 {
+            self.forget_blobs(body, slots.clone());
+        }
+        if slots.start == self.first_slot()
+            && let Some(next) = self.next_live(slots.end)
+        {
+            (self.first, self.first_slot) = (body.key(next), next as u16);
+        }
+    }
+
     #[inline(never)]
-    fn forget_blobs(&mut self, body: &RunBody, slot: Slot) {
-        for blob in body.entry(slot).body.blobs() {
+    fn forget_blobs(&mut self, body: &impl Slots, slots: Range<Slot>) {
+        for blob in slots.flat_map(|slot| body.entry(slot).body.blobs()) {
             let in_its_file = self.blobs.iter_mut().filter(|(file, _)| *file == blob.file);
             in_its_file.for_each(|(_, bytes)| *bytes -= u64::from(blob.len));
         }

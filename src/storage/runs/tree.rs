@@ -4,7 +4,7 @@ use super::layer::{Layer, LayerNo};
 use super::memtable::{Frozen, Memtable, interleave};
 use super::run::{Run, RunKey};
 use super::small_set::SmallSet;
-use crate::model::{Result, lesser};
+use crate::model::lesser;
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{Key, Size, TreeId, Value};
 
@@ -62,7 +62,7 @@ impl Tree {
         lesser(first, sealed).copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn unflushed(&self, key: Key) -> Option<&Value> {
         self.memtable.get(key).or_else(|| self.frozen.as_ref()?.get(key))
     }
@@ -74,13 +74,8 @@ impl Tree {
         )
     }
 
-    #[inline]
-    pub(super) fn is_first_sealed(&self, key: Key) -> bool {
-        self.first_keys.first().is_some_and(|(first, _)| *first == key)
-    }
-
     /// The layer that starts with `key`, if that is the least of all sealed keys.
-    #[inline]
+    #[inline(always)]
     pub(super) fn layer_led_by(&self, key: Key) -> Option<usize> {
         let (_, layer) = self.first_keys.first().filter(|(first, _)| *first == key)?;
         if self.layers.len() == 1 { Some(0) } else { self.layer_index(*layer) }
@@ -89,53 +84,19 @@ impl Tree {
     /// The caller knows that `key` is absent.
     #[inline(always)]
     pub fn insert(&mut self, key: Key, value: Value, size: Size) {
-        self.len += 1;
+        self.count_inserted(1, size);
+        self.memtable.insert_uncounted(key, value);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_inserted(&mut self, entries: usize, size: Size) {
+        self.len += entries as u64;
         self.size += size;
-        self.memtable.insert(key, value, size);
+        self.memtable.size += size;
     }
 
     #[inline(always)]
-    pub(super) fn remove_from_memtable(&mut self, key: Key) -> Option<(Value, Size)> {
-        let (value, size) = self.memtable.remove(key)?;
-        self.len -= 1;
-        self.size -= size;
-        Some((value, size))
-    }
-
-    /// Takes a layer's first entry, which needs no search. Its body is not copied, since a pop only decodes it.
-    #[inline(always)]
-    pub(super) fn remove_first_of(&mut self, cache: &mut RunCache, layer: usize) -> Result<Value> {
-        let run = &mut self.layers[layer].runs[0];
-        let (key, slot) = (run.first, run.first_slot());
-        let body = cache.lend(self.id, run.extent)?;
-        let value = body.shared_value(slot);
-        self.size -= run.mark_removed(body, slot);
-        self.note_removal(cache, layer, 0);
-        self.note_new_first(layer, key);
-        Ok(value)
-    }
-
-    /// Takes any entry that is no longer in the memtable.
-    pub(super) fn remove_flushed(&mut self, cache: &mut RunCache, key: Key) -> Result<Option<Value>> {
-        if let Some(value) = self.frozen.as_mut().and_then(|frozen| frozen.remove(key)) {
-            self.len -= 1;
-            self.size -= value.size();
-            return Ok(Some(value));
-        }
-        let Some((layer, cursor)) = self.locate(cache, key)? else { return Ok(None) };
-        let run = &mut self.layers[layer].runs[cursor.run];
-        let was_first = cursor.run == 0 && run.first == key;
-        self.size -= run.mark_removed(&cursor.body, cursor.slot);
-        self.note_removal(cache, layer, cursor.run);
-        if was_first {
-            self.note_new_first(layer, key);
-        }
-        Ok(Some(cursor.entry().to_value()))
-    }
-
-    #[inline(always)]
-    fn note_removal(&mut self, cache: &mut RunCache, layer: usize, index: usize) {
-        self.len -= 1;
+    pub(super) fn note_removal(&mut self, cache: &mut RunCache, layer: usize, index: usize) {
         let run = &self.layers[layer].runs[index];
         if run.live() == 0 || !run.dirty {
             self.note_changed_run(cache, layer, index);

@@ -9,30 +9,31 @@ type TreesOfSpace = [Option<Box<Tree>>; TreeId::KINDS];
 #[derive(Clone, Default)]
 pub(super) struct TreeMap(DenseMap<TreesOfSpace>);
 
-#[inline(always)]
-fn index(id: TreeId) -> usize {
-    debug_assert!(TreeId::checked(id.space, id.kind).is_some());
-    usize::from(id.kind) % TreeId::KINDS
-}
-
 impl TreeMap {
     #[inline(always)]
     pub fn get(&self, id: TreeId) -> Option<&Tree> {
-        self.0.get(id.space.0)?[index(id)].as_deref()
+        self.0.get(id.space.0)?[id.index()].as_deref()
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, id: TreeId) -> Option<&mut Tree> {
-        self.0.get_mut(id.space.0)?[index(id)].as_deref_mut()
+        self.0.get_mut(id.space.0)?[id.index()].as_deref_mut()
     }
 
     #[inline(always)]
     pub fn get_or_make(&mut self, id: TreeId) -> &mut Tree {
-        self.0.get_or_insert_with(id.space.0, no_trees)[index(id)].get_or_insert_with(|| Tree::new(id))
+        self.0.get_or_insert_with(id.space.0, no_trees)[id.index()].get_or_insert_with(|| Tree::new(id))
+    }
+
+    /// A tree that exists, and another of its space, which is made if need be.
+    #[inline(always)]
+    pub fn get_with_other(&mut self, id: TreeId, other: TreeId) -> Option<(&mut Tree, &mut Tree)> {
+        let [tree, slot] = self.0.get_mut(id.space.0)?.get_disjoint_mut([id.index(), other.index()]).ok()?;
+        Some((tree.as_deref_mut()?, slot.get_or_insert_with(|| Tree::new(other))))
     }
 
     pub fn remove(&mut self, id: TreeId) -> Option<Box<Tree>> {
-        self.0.get_mut(id.space.0)?[index(id)].take()
+        self.0.get_mut(id.space.0)?[id.index()].take()
     }
 
     pub fn ids_in(&self, space: Space) -> Vec<TreeId> {

@@ -3,6 +3,7 @@
 //!
 //! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
 
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::run::RunKey;
@@ -12,7 +13,8 @@ use crate::model::{DenseMap, Error, Result, SharedBytes};
 use crate::storage::body::Body;
 use crate::storage::data::files::PinnedBody;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{CounterValues, Head, Key, Space, TreeId, Value};
+use crate::storage::entry::{CounterValues, Key, Put, Space, TreeId, Value};
+use crate::storage::head::{Head, MAX_HEAD_BYTES};
 use crate::storage::journal::op::Op;
 
 #[derive(Clone, Copy, Default)]
@@ -89,10 +91,15 @@ impl Trees {
         self.read(tree, |tree, cache| tree.get(cache, key, Value::clone, |entry| entry.to_value()))
     }
 
-    /// The first entry, for a short look: its body may keep a whole run in memory.
+    /// The first entry's key, what `look` makes of its head, and its body, if that needs no disk. It is for a short
+    /// look, since the body may keep a whole run in memory.
     #[inline(always)]
-    pub fn peek(&mut self, tree: TreeId) -> Result<Option<(Key, Value)>> {
-        self.read(tree, Tree::peek)
+    pub fn peek<T>(
+        &mut self,
+        tree: TreeId,
+        look: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Option<(Key, T, SharedBytes)> {
+        self.by_id.get(tree)?.peek(&mut self.cache, look)
     }
 
     /// Like [`get`](Self::get), but the body is not copied.
@@ -169,6 +176,15 @@ impl Trees {
         self.by_id.get(tree).is_some_and(|tree| !tree.layers.is_empty())
     }
 
+    /// True only if [`prefetch`](Self::prefetch) would pass, and quick for the entries that takers ask for.
+    #[inline(always)]
+    pub fn is_at_hand(&self, tree: TreeId, key: Key) -> bool {
+        self.by_id.get(tree).is_none_or(|tree| match tree.layer_led_by(key) {
+            Some(layer) => self.cache.is_recent(tree.id, tree.layers[layer].runs[0].extent),
+            None => tree.layers.is_empty() || tree.memtable.is_led_by(key),
+        })
+    }
+
     /// Fails unless the entry, if there is one, can be read and removed without the disk.
     #[inline(always)]
     pub fn prefetch(&mut self, tree: TreeId, key: Key) -> Result<()> {
@@ -200,31 +216,33 @@ impl Trees {
     }
 
     /// The caller knows that `key` is absent.
-    #[inline(always)]
     pub(in crate::storage) fn insert(&mut self, tree: TreeId, key: Key, value: Value) {
-        let (size, value) = (value.size(), Value { body: value.body.into_own_buffer(), ..value });
+        let size = value.size();
         self.memtable_bytes += size.inline;
         self.by_id.get_or_make(tree).insert(key, value, size);
     }
 
-    /// Removes an entry that must be there. A failure changes nothing.
+    /// Like [`insert`](Self::insert), for an entry that is written whole in the frame at this offset of the journal.
     #[inline(always)]
+    pub(in crate::storage) fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Body, frame: u64) {
+        let tree = self.by_id.get_or_make(tree);
+        let serial = tree.memtable.count_put();
+        let put = u32::try_from(frame).ok().and_then(NonZeroU32::new).map(|frame| Put { frame, serial });
+        let value = Value { head, body, put };
+        let size = value.size();
+        self.memtable_bytes += size.inline;
+        tree.insert(key, value, size);
+    }
+
+    /// Removes an entry that must be there. A failure changes nothing.
     pub(in crate::storage) fn remove(&mut self, id: TreeId, key: Key) -> Result<Value> {
-        let Some(tree) = self.by_id.get_mut(id) else { return Err(self.missing(id, key)) };
-        let layer = tree.layer_led_by(key);
-        if layer.is_none()
-            && let Some((value, size)) = tree.remove_from_memtable(key)
-        {
-            self.memtable_bytes -= size.inline;
-            return Ok(value);
+        let mut removed = None;
+        if let Some(tree) = self.by_id.get_mut(id) {
+            let row =
+                tree.take_row(&mut self.cache, key, 1, |_, _| true, |_, value| removed = Some(value))?;
+            self.note_taken(row);
         }
-        let removed = match layer {
-            Some(layer) => Some(tree.remove_first_of(&mut self.cache, layer)?),
-            None => tree.remove_flushed(&mut self.cache, key)?,
-        };
-        let Some(value) = removed else { return Err(self.missing(id, key)) };
-        self.garbage_bytes += value.size().inline;
-        Ok(value)
+        removed.ok_or_else(|| self.missing(id, key))
     }
 
     /// For an entry that was removed and goes to no other tree.
@@ -234,7 +252,7 @@ impl Trees {
     }
 
     #[cold]
-    fn missing(&self, tree: TreeId, key: Key) -> Error {
+    pub(super) fn missing(&self, tree: TreeId, key: Key) -> Error {
         self.corrupt(format!("entry {} is missing from tree {}/{}", key.id, tree.space.0, tree.kind))
     }
 
@@ -243,6 +261,8 @@ impl Trees {
         self.memtable_bytes -= tree.memtable.size.inline;
         self.garbage_bytes += tree.size.total() - tree.memtable.size.inline;
         self.dropped.append(&mut tree.dropped);
+        // The journal still has its puts, so those that follow must not count as the first.
+        self.by_id.get_or_make(id).memtable.puts = tree.memtable.puts;
         for (_, run) in tree.runs() {
             self.cache.remove(id, run.extent);
             self.dropped.push(run.key(id));
@@ -266,15 +286,23 @@ impl Trees {
     pub(in crate::storage) fn replay(&mut self, op: Op) -> Result<()> {
         match op {
             Op::Put { tree, key, head, body } => {
-                self.insert(tree, key, Value { head: Head::from_slice(head), body: body.to_body() });
+                self.insert(tree, key, Value::new(Head::from_slice(head), body.to_body()));
             }
-            Op::Remove { tree, key } => {
-                let value = self.remove(tree, key)?;
-                self.discard(&value);
+            Op::Row { from, first, len, to } => {
+                let mut moved = 0;
+                while moved < len {
+                    let key = Key { id: first.id + moved as u64, ..first };
+                    match self.move_row(from, key, len - moved, to, |_, value| {
+                        to.is_none() || value.head.len() <= MAX_HEAD_BYTES
+                    })? {
+                        0 => return Err(self.corrupt(format!("the head of entry {} is too long", key.id))),
+                        more => moved += more,
+                    }
+                }
             }
             Op::Move { from, from_key, to, key, head, tail } => {
                 let body = self.remove(from, from_key)?.body.join(tail);
-                self.insert(to, key, Value { head: Head::from_slice(head), body });
+                self.insert(to, key, Value::new(Head::from_slice(head), body));
             }
             Op::Clear { tree } => self.clear(tree),
             Op::DropSpace { space } => self.drop_space(space),

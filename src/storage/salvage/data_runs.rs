@@ -8,7 +8,7 @@ use crate::model::{Error, Reader, Result};
 use crate::storage::body::MAX_INLINE_BYTES;
 use crate::storage::data::appender::{RUN_HEADER_BYTES, RUN_MAGIC};
 use crate::storage::data::files::DataFiles;
-use crate::storage::data::run_body::{RUN_BYTES, RunBody};
+use crate::storage::data::run_body::{RUN_BYTES, RunBody, Slots};
 use crate::storage::entry::{EntryRef, Schema, TreeId};
 use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::fs::names::INDEX;

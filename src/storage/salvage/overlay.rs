@@ -16,6 +16,14 @@ pub(in crate::storage) struct Replayed {
     pub address: Address,
     pub head: Vec<u8>,
     pub tail: Body,
+    /// It has only been stamped, so `head` goes behind the one in its run.
+    extends_sealed_head: bool,
+}
+
+impl Replayed {
+    fn new(address: Address, head: &[u8]) -> Self {
+        Self { address, head: head.to_vec(), tail: Body::default(), extends_sealed_head: false }
+    }
 }
 
 #[derive(Clone)]
@@ -98,21 +106,22 @@ impl Overlay {
     fn apply(&mut self, op: Op) {
         match op {
             Op::Put { tree, key, head, body } => {
-                let replayed = Replayed { address: (tree, key), head: head.to_vec(), tail: Body::default() };
-                self.touched.insert(replayed.address, (Origin::Journal(body.to_body()), replayed));
+                self.touched
+                    .insert((tree, key), (Origin::Journal(body.to_body()), Replayed::new((tree, key), head)));
             }
-            Op::Remove { tree, key } => drop(self.detach((tree, key))),
-            Op::Move { from, from_key, to, key, head, tail } => {
-                // If the entry is at its goal already, the commit that took it away from there is lost.
-                let is_back =
-                    self.touched.contains_key(&(to, key)) && !self.touched.contains_key(&(from, from_key));
-                let (origin, earlier_tail) = self.detach(if is_back { (to, key) } else { (from, from_key) });
-                if let Origin::Sealed(address) = origin {
-                    self.vacated.insert(address, Some((to, key)));
+            Op::Row { from, first, len, to } => {
+                for key in std::iter::successors(Some(first), |key| Some(key.successor())).take(len) {
+                    match to {
+                        Some(to) => {
+                            to.stamp.write(&mut self.relocate((from, key), (to.tree(from), to.key(key))).head)
+                        }
+                        None => drop(self.detach((from, key))),
+                    }
                 }
-                let replayed =
-                    Replayed { address: (to, key), head: head.to_vec(), tail: earlier_tail.join(tail) };
-                self.touched.insert(replayed.address, (origin, replayed));
+            }
+            Op::Move { from, from_key, to, key, head, tail } => {
+                let moved = self.relocate((from, from_key), (to, key));
+                *moved = Replayed { tail: moved.tail.join(tail), ..Replayed::new((to, key), head) };
             }
             Op::Clear { tree } => {
                 self.cleared.insert(tree);
@@ -129,15 +138,25 @@ impl Overlay {
         }
     }
 
-    fn detach(&mut self, address: Address) -> (Origin, Body) {
-        let (origin, tail) = match self.touched.remove(&address) {
-            Some((origin, replayed)) => (origin, replayed.tail),
-            None => (Origin::Sealed(address), Body::default()),
+    fn relocate(&mut self, from: Address, to: Address) -> &mut Replayed {
+        // If the entry is at its goal already, the commit that took it away from there is lost.
+        let is_back = self.touched.contains_key(&to) && !self.touched.contains_key(&from);
+        let (origin, replayed) = self.detach(if is_back { to } else { from });
+        if let Origin::Sealed(address) = origin {
+            self.vacated.insert(address, Some(to));
+        }
+        &mut self.touched.entry(to).insert_entry((origin, Replayed { address: to, ..replayed })).into_mut().1
+    }
+
+    fn detach(&mut self, address: Address) -> (Origin, Replayed) {
+        let sealed = || {
+            (Origin::Sealed(address), Replayed { extends_sealed_head: true, ..Replayed::new(address, &[]) })
         };
+        let (origin, replayed) = self.touched.remove(&address).unwrap_or_else(sealed);
         if let Origin::Sealed(sealed) = origin {
             self.vacated.insert(sealed, None);
         }
-        (origin, tail)
+        (origin, replayed)
     }
 
     fn detach_all(&mut self, doomed: impl Fn(TreeId) -> bool) {
@@ -156,9 +175,13 @@ impl Overlay {
     /// What became of a sealed entry, or `None` if it was removed.
     pub fn replayed(&self, tree: TreeId, key: Key, head: &[u8]) -> Option<Replayed> {
         match self.vacated.get(&(tree, key)) {
-            Some(now) => self.touched.get(&(*now)?).map(|(_, replayed)| replayed.clone()),
+            Some(now) => {
+                let (_, moved) = self.touched.get(&(*now)?)?;
+                let sealed_head = if moved.extends_sealed_head { head } else { &[] };
+                Some(Replayed { head: [sealed_head, &moved.head].concat(), ..moved.clone() })
+            }
             None if self.cleared.contains(&tree) || self.dropped.contains(&tree.space) => None,
-            None => Some(Replayed { address: (tree, key), head: head.to_vec(), tail: Body::default() }),
+            None => Some(Replayed::new((tree, key), head)),
         }
     }
 }

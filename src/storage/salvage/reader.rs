@@ -110,7 +110,7 @@ impl Salvage {
         mut show: impl FnMut(Salvaged) -> Result<()>,
     ) -> Result<()> {
         let mut save = |replayed: Replayed, body: Option<Body>, is_surely_live: bool| {
-            let Replayed { address: (tree, key), head, tail } = replayed;
+            let Replayed { address: (tree, key), head, tail, .. } = replayed;
             match body.map(|body| self.files.read_body(body.join(tail.as_ref()).as_ref())) {
                 Some(Ok(body)) => return show(Salvaged { tree, key, head, body }),
                 Some(Err(error)) if error.is_shortage() => return Err(error),

@@ -1,0 +1,102 @@
+//! Ending running jobs that are done, in rows: those that are acked, and those that are popped.
+
+use super::settle::settle_job;
+use super::{eviction, moves, tally};
+use crate::engine::policy::retention;
+use crate::engine::runtime::context::QueueEdit;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::{has_ties, to_completed};
+use crate::model::{EventKind, JobId, Result, Settlement, ShapeNo, SharedBytes, State};
+use crate::storage::Key;
+
+/// Acks `jobs` with ids that rise by 1 from `first`. None has a result.
+pub(super) fn complete_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> Result<()> {
+    let (mut next, end) = (first.0, first.0 + jobs as u64);
+    while next < end {
+        let max = (end - next) as usize;
+        let ended = if edit.commit.is_short_of_room() {
+            0
+        } else {
+            end_plain(edit, next, max, EventKind::Completed)?
+        };
+        if ended == 0 {
+            complete(edit, JobId(next), None)?;
+        } else {
+            eviction::make_way(edit, TreeKind::Completed, ended)?;
+        }
+        next += ended.max(1) as u64;
+    }
+    Ok(())
+}
+
+/// Like [`complete_row`], but the jobs are gone.
+pub(super) fn pop_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> Result<()> {
+    let (mut next, end) = (first.0, first.0 + jobs as u64);
+    while next < end {
+        let ended = end_plain(edit, next, (end - next) as usize, EventKind::Popped)?;
+        if ended == 0 {
+            settle_job(edit, JobId(next), Settlement::Pop)?;
+        }
+        next += ended.max(1) as u64;
+    }
+    Ok(())
+}
+
+/// Ends as many as concern nobody else, without decoding their records. Returns how many.
+#[inline(always)]
+fn end_plain(edit: &mut QueueEdit, first: u64, max: usize, kind: EventKind) -> Result<usize> {
+    if edit.is_watched() {
+        return Ok(0);
+    }
+    let acked_at = (kind == EventKind::Completed).then(|| edit.now.wall());
+    let QueueState { id: queue, activity, leases, groups, .. } = edit.queue;
+    let running = &mut edit.events.activity.of(*queue, activity, || edit.now.wall()).1.running;
+    let ended = edit.commit.move_row(
+        queue.tree(TreeKind::Running),
+        Key::by_id(first),
+        max,
+        acked_at.map(to_completed),
+        #[inline(always)]
+        |key, value| {
+            if has_ties(&value.head) {
+                return false;
+            }
+            let Some((lane, started)) = leases.end(JobId(key.id)) else { return false };
+            groups.iter_mut().for_each(|groups| groups.job_ended(lane, edit.now));
+            acked_at.into_iter().for_each(|now| running.record(started, now));
+            true
+        },
+    )?;
+    if ended > 0 {
+        tally::count(edit, kind, ended);
+    }
+    Ok(ended)
+}
+
+/// Acks any running job.
+pub(super) fn complete(
+    edit: &mut QueueEdit,
+    id: JobId,
+    result: Option<(&SharedBytes, ShapeNo)>,
+) -> Result<()> {
+    let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
+    tally::run(edit, job.record.updated);
+    moves::record_end(edit, EventKind::Completed, &job, None);
+    match result {
+        Some((result, shape)) => {
+            job.record.details.result_shape = shape;
+            job.record.details.result_bytes = Some(result.len() as u32);
+            moves::finish(edit, job, TreeKind::Results, Some(result))
+        }
+        // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
+        // full disk has to drain without that.
+        None if edit.commit.is_short_of_room()
+            && retention::is_dispensable(edit.queue, TreeKind::Completed)
+            && job.record.details.flow.is_none() =>
+        {
+            moves::discard(edit, job, State::Completed)
+        }
+        None => moves::finish(edit, job, TreeKind::Completed, None),
+    }
+}

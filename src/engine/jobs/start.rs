@@ -1,0 +1,198 @@
+//! Starting ready jobs, in rows. Their entries only get a stamp. What a job has besides, such as a key or a batch, is seen
+//! to afterwards, and costs the others nothing.
+
+use super::taken::Taken;
+use super::{moves, tally};
+use crate::engine::runtime::context::QueueEdit;
+use crate::engine::state::layout::TreeKind;
+use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
+use crate::engine::state::queue::QueueState;
+use crate::engine::state::record_layout::{parse_record_inlined, senseless_record, to_running};
+use crate::model::{
+    Details, Encoded, Encoding, EventKind, Holder, JobId, LeaseToken, PayloadId, QueueSettings, Record,
+    Result, SessionId, ShapeNo, SharedBytes, State, TakeMode, TakenJob, Tick,
+};
+use crate::storage::{Key, MAX_INLINE_BYTES, Value};
+
+/// How many jobs a row may have, and how many bytes of payloads its call.
+#[derive(Clone, Copy)]
+pub(super) struct RowLimit {
+    pub jobs: usize,
+    pub bytes: usize,
+}
+
+impl RowLimit {
+    pub const ONE: Self = Self { jobs: 1, bytes: 0 };
+}
+
+/// Starts the ready job at `first`, which has been prefetched, and as many as may follow it.
+pub(super) fn start_row(
+    edit: &mut QueueEdit,
+    first: Key,
+    limit: RowLimit,
+    mode: TakeMode,
+    taken: &mut Taken,
+) -> Result<()> {
+    let (now, expiry, session) = (edit.now.wall(), first_expiry(edit, mode), edit.caller.session);
+    let (max, earlier) = (limit.jobs.min(edit.queue.longest_row()), taken.jobs.len());
+    let QueueState { id: queue, activity, leases, shapes, settings, .. } = edit.queue;
+    let waiting = &mut edit.events.activity.of(*queue, activity, || now).1.waiting;
+    let (mut is_alone, mut known) = (false, None::<(ShapeNo, Encoding)>);
+    let started = edit.commit.move_row(
+        queue.tree(TreeKind::Ready),
+        first,
+        max,
+        Some(to_running(now)),
+        #[inline(always)]
+        |key, value| {
+            let Some(mut record) = parse_record_inlined(&value.head) else { return false };
+            let payload = payload_at_hand(value);
+            let needs_more = payload.is_none() || record.details.get().is_some_and(starts_alone);
+            if key.id != first.id && (is_alone || needs_more || taken.bytes > limit.bytes) {
+                return false;
+            }
+            is_alone = needs_more;
+            let (id, ready_since) = (JobId(key.id), std::mem::replace(&mut record.updated, now));
+            record.attempts = record.attempts.saturating_add(1);
+            waiting.record(ready_since, now);
+            let (number, suspicion) = (leases.next_number(), suspicion(settings, &record, record.attempts));
+            let start = AttemptStart { at: now, number: record.attempts, ready_since: Some(ready_since) };
+            leases.grant(id, Lease { number, session, mode, expiry, lane: key.lane, suspicion, start });
+            let encoding = match &known {
+                Some((shape, encoding)) if *shape == record.shape => encoding.clone(),
+                _ if max == 1 => shapes.encoding(record.shape, settings),
+                _ => known.insert((record.shape, shapes.encoding(record.shape, settings))).1.clone(),
+            };
+            taken.push(TakenJob {
+                token: LeaseToken { queue: *queue, id, lease: number },
+                max_attempts: record.details.max_attempts.unwrap_or(settings.max_attempts),
+                record,
+                payload: Encoded { bytes: payload.cloned().unwrap_or_default(), encoding },
+            });
+            true
+        },
+    )?;
+    if started == 0 {
+        return Err(senseless_record(edit.commit.trees(), first));
+    }
+    note_start(edit, first, true);
+    let counts_now = matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless);
+    if counts_now {
+        tally::count(edit, EventKind::Claimed, started);
+    }
+    // Without a session, a holder is only stored so that the next open knows to give the attempt back.
+    let session = session.or((mode == TakeMode::Blameless).then_some(SessionId(0)));
+    if is_alone || session.is_some() || edit.is_watched() {
+        for index in earlier..earlier + started {
+            let LeaseToken { id, lease, .. } = taken.jobs[index].token;
+            follow_start(
+                edit,
+                &mut taken.jobs[index].record,
+                id,
+                session.map(|session| Holder { session, lease, mode }),
+            )?;
+            if counts_now {
+                tally::tell_of_claim(edit, id);
+            }
+        }
+        if is_alone {
+            pin_blob(edit, earlier, taken)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the ready job at `key`, if it is the one that a pop has decoded. Returns whether it did.
+#[inline(always)]
+pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) -> Result<bool> {
+    let (id, mut found) = (JobId(key.id), None);
+    if id == decoded.job {
+        edit.commit.move_row(
+            edit.tree(TreeKind::Ready),
+            key,
+            1,
+            None,
+            #[inline(always)]
+            |_, value| {
+                found = parse_record_inlined(&value.head).filter(|record| record.shape == decoded.shape);
+                found.is_some()
+            },
+        )?;
+    }
+    let Some(mut record) = found else { return Ok(false) };
+    let now = edit.now.wall();
+    tally::activity(edit).1.waiting.record(record.updated, now);
+    tally::count(edit, EventKind::Popped, 1);
+    note_start(edit, key, false);
+    if record.details.get().is_some() || edit.is_watched() {
+        moves::note_leaving(edit, id, &record, Some(State::Ready));
+        tally::tell_of_move(edit, EventKind::Popped, id);
+        moves::note_gone(edit, id, &mut record, State::Completed)?;
+    }
+    Ok(true)
+}
+
+/// `None` if it must be read or copied once the mutex is released.
+#[inline(always)]
+fn payload_at_hand(value: &Value) -> Option<&SharedBytes> {
+    value.body.as_inline().filter(|payload| payload.len() <= MAX_INLINE_BYTES)
+}
+
+/// Whether its start changes more than its times, or it was running in a crash.
+fn starts_alone(details: &Details) -> bool {
+    details.progress.is_some() || details.key_until_start || !details.flow.is_none() || details.crashed
+}
+
+/// For the limits on the queue and its groups, under which a row is one job.
+#[inline(always)]
+fn note_start(edit: &mut QueueEdit, key: Key, keeps_running: bool) {
+    if edit.queue.settings.limits.min_interval.is_some() {
+        edit.queue.last_start = Some(edit.now.tick());
+    }
+    if let Some(groups) = &mut edit.queue.groups {
+        groups.job_started(key, keeps_running, edit.now);
+    }
+}
+
+/// All that a start does besides the stamp and the lease.
+#[inline(never)]
+fn follow_start(edit: &mut QueueEdit, record: &mut Record, id: JobId, holder: Option<Holder>) -> Result<()> {
+    moves::note_leaving(edit, id, record, Some(State::Ready));
+    moves::note_entering(edit, id, record, Some(State::Ready), Some(State::Running));
+    let had_progress = record.details.progress.is_some() && record.details.progress.take().is_some();
+    let frees_key = record.details.key_until_start;
+    if frees_key {
+        record.details.key_until_start = false;
+        edit.keys().release(id, record, false)?;
+    }
+    if !(had_progress || frees_key || holder.is_some()) {
+        return Ok(());
+    }
+    moves::amend(edit, TreeKind::Running, Key::by_id(id.0), |stored| {
+        stored.clone_from(record);
+        stored.details.holder = holder;
+    })
+}
+
+#[inline(never)]
+fn pin_blob(edit: &mut QueueEdit, index: usize, taken: &mut Taken) -> Result<()> {
+    let (tree, key) = (edit.tree(TreeKind::Running), Key::by_id(taken.jobs[index].id().0));
+    if let Some(value) = edit.commit.reader().get(tree, key)?.filter(|value| payload_at_hand(value).is_none())
+    {
+        taken.read_later(index, edit.commit.trees().pin(&value.body));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+pub(super) fn suspicion(settings: &QueueSettings, record: &Record, attempt: u32) -> Option<Suspicion> {
+    let is_last = || attempt >= record.details.max_attempts.unwrap_or(settings.max_attempts);
+    record.details.crashed.then(|| if is_last() { Suspicion::LastAttempt } else { Suspicion::Crashed })
+}
+
+#[inline(always)]
+pub(super) fn first_expiry(edit: &QueueEdit, mode: TakeMode) -> Option<Tick> {
+    let lease =
+        edit.queue.settings.lease.filter(|_| matches!(mode, TakeMode::Lease | TakeMode::UnconfirmedLease));
+    lease.map(|lease| edit.now.tick().plus(lease))
+}
