@@ -68,7 +68,7 @@ fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject
 impl Subject {
     fn job(&self, byte: u8) -> NewJob {
         let payload = Encoded { bytes: vec![byte].into(), encoding: Encoding::Bincode(None) };
-        NewJob { queue: self.queue, payload, options: JobOptions::new(), key: None }
+        NewJob { queue: self.queue, payload, options: JobOptions::new().into(), key: None }
     }
 
     fn claim_all(&self) -> Vec<LeaseToken> {

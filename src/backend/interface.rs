@@ -106,6 +106,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Waits for the message of a rendezvous to be received. Otherwise it is removed, unless the caller waits elsewhere.
     fn hand_over(&self, queue: QueueId, message: JobId, wait: Wait) -> Result<SendOutcome>;
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>>;
+    /// Like [`take`](Self::take), for a caller that has room for the jobs and is spared moving them.
+    fn take_into(&self, request: &TakeRequest, jobs: &mut TakenJobs) -> Result<TakeOutcome<()>> {
+        Ok(self.take(*request)?.map(|taken| *jobs = taken))
+    }
+    /// Removes the job that was [peeked](Self::peek) at, if it is still the next. Returns whether it did.
+    fn pop_peeked(&self, _queue: QueueId, _peeked: PayloadId) -> Result<bool> {
+        Ok(false)
+    }
     /// The payload of the job that a take is likely to get, if that can be told cheaply. It spares a pop its second commit.
     fn peek(&self, _queue: QueueId) -> Option<(PayloadId, Encoded)> {
         None

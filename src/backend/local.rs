@@ -218,9 +218,11 @@ impl Backend for Local {
     }
 
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
-        let commit = |engine: &Engine| push::commit(engine, jobs, acks, wait);
+        let mut results = PushResults::new();
         // If a power cut takes an ack, its job runs again and makes its pushes again.
-        if acks.is_empty() { self.engine.accept(commit) } else { commit(&self.engine) }
+        self.engine
+            .accept_if(acks.is_empty(), |engine| push::commit(engine, jobs, acks, wait, &mut results))?;
+        Ok(results)
     }
 
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
@@ -232,7 +234,16 @@ impl Backend for Local {
     }
 
     fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        take::take(&self.engine, &request)
+        let mut jobs = TakenJobs::new();
+        Ok(self.take_into(&request, &mut jobs)?.map(|()| jobs))
+    }
+
+    fn take_into(&self, request: &TakeRequest, jobs: &mut TakenJobs) -> Result<TakeOutcome<()>> {
+        take::take(&self.engine, request, jobs)
+    }
+
+    fn pop_peeked(&self, queue: QueueId, peeked: PayloadId) -> Result<bool> {
+        take::pop_peeked(&self.engine, queue, peeked)
     }
 
     fn peek(&self, queue: QueueId) -> Option<(PayloadId, Encoded)> {

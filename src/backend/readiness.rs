@@ -46,12 +46,17 @@ impl Readiness {
     }
 
     /// Nothing tells when a message is received. But a take follows, and so puts the next one there.
-    #[inline]
-    pub fn after_take(&self, backend: &dyn Backend, queue: QueueId) {
+    #[inline(always)]
+    pub fn after_take(&self, backend: &Arc<dyn Backend>, queue: QueueId) {
         if self.is_used.load(Relaxed) {
-            let signals = self.by_queue.lock().get(&queue).cloned();
-            signals.into_iter().flatten().for_each(|signal| signal.refresh(backend));
+            self.refresh(&**backend, queue);
         }
+    }
+
+    #[inline(never)]
+    fn refresh(&self, backend: &dyn Backend, queue: QueueId) {
+        let signals = self.by_queue.lock().get(&queue).cloned();
+        signals.into_iter().flatten().for_each(|signal| signal.refresh(backend));
     }
 }
 

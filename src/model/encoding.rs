@@ -6,11 +6,9 @@ use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::SharedBytes;
 use super::round_trip::{check_bincode, check_json, is_lossy_in_json, read_unchecked_json};
 use super::shape::buffer::Buffer;
 use super::shape::error::{Limit, ValueError};
@@ -20,6 +18,7 @@ use super::shape::read::read;
 use super::shape::reader::Leeway;
 use super::shape::write::{Written, write};
 use super::{Codec, Error, JobId, Result};
+use super::{SharedBuffer, SharedBytes};
 
 const SCRATCH_BYTES: usize = 16 << 10;
 /// A larger buffer is not kept for the next value.
@@ -29,7 +28,7 @@ pub(crate) const MAX_JSON_DEPTH: usize = 127;
 
 thread_local! {
     /// Values are written one behind the other, and split off. Once they are dropped, their room is used again.
-    static SCRATCH: Cell<Option<BytesMut>> = const { Cell::new(None) };
+    static SCRATCH: Cell<Option<SharedBuffer>> = const { Cell::new(None) };
 }
 
 /// All that is needed to read some bytes. Its names are part of the format.
@@ -53,7 +52,7 @@ pub struct Encoded {
 
 impl Codec {
     /// Encodes a payload, and makes sure that it comes back as the same value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode_payload<T: Serialize + DeserializeOwned>(
         self,
         value: &T,
@@ -91,7 +90,7 @@ impl Codec {
                 Err(error @ Error::TooLarge { .. }) => return Err(error),
                 written => written.map(|written| written.shape),
             };
-            let mut json = Buffer::new(BytesMut::new(), max_bytes);
+            let mut json = Buffer::new(SharedBuffer::default(), max_bytes);
             match (write_json(value, &mut json), as_bincode) {
                 (Ok(encoding), _) if !is_lossy_in_json(value) => {
                     *buffer = json;
@@ -192,7 +191,7 @@ fn encode_odd_payload<T: Serialize + DeserializeOwned>(
         return Err(Codec::Bincode.refusal(format_args!("it could not be read back ({reason})")));
     }
     // Without names it would be misread once its type changes, so JSON is better if it will do.
-    let mut json = Buffer::new(BytesMut::new(), buffer.max_bytes);
+    let mut json = Buffer::new(SharedBuffer::default(), buffer.max_bytes);
     Ok(write_checked_json(value, &mut json).inspect(|_| *buffer = json).unwrap_or(Encoding::Bincode(None)))
 }
 
@@ -239,10 +238,10 @@ fn with_buffer(max_bytes: usize, write: impl FnOnce(&mut Buffer) -> Result<Encod
     // Fails only in the destructor of another thread-local, where a new buffer will do.
     let scratch = SCRATCH.try_with(Cell::take).ok().flatten();
     let mut buffer =
-        Buffer::new(scratch.unwrap_or_else(|| BytesMut::with_capacity(SCRATCH_BYTES)), max_bytes);
+        Buffer::new(scratch.unwrap_or_else(|| SharedBuffer::with_capacity(SCRATCH_BYTES)), max_bytes);
     let encoding = write(&mut buffer)?;
     let is_small = buffer.bytes.capacity() <= MAX_SCRATCH_BYTES;
-    let bytes = SharedBytes::split_off(&mut buffer.bytes);
+    let bytes = buffer.bytes.split();
     if is_small {
         let _ = SCRATCH.try_with(|scratch| scratch.set(Some(buffer.bytes)));
     }
@@ -263,9 +262,14 @@ impl Encoding {
         if let Self::Bincode(shape) = self { shape.as_ref() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode<T: DeserializeOwned>(&self, id: JobId, bytes: &[u8]) -> Result<T> {
-        self.parse(bytes).map_err(|reason| Error::Decode { id, codec: self.codec(), reason })
+        self.read(bytes, Leeway::LikeJson).map_err(|reason| self.undecodable(id, &reason))
+    }
+
+    #[cold]
+    pub(crate) fn undecodable(&self, id: JobId, reason: &dyn Display) -> Error {
+        Error::Decode { id, codec: self.codec(), reason: reason.to_string() }
     }
 
     pub(crate) fn decode_result<R: DeserializeOwned>(&self, id: JobId, bytes: &[u8]) -> Result<R> {
@@ -291,13 +295,21 @@ impl Encoding {
         bytes: &[u8],
         leeway: Leeway,
     ) -> Result<T, String> {
+        self.read(bytes, leeway).map_err(|error| error.to_string())
+    }
+
+    #[inline(always)]
+    fn read<T: DeserializeOwned>(&self, bytes: &[u8], leeway: Leeway) -> Result<T, ValueError> {
         match self {
-            Self::Bincode(shape) => read(bytes, shape.as_deref(), leeway)
-                .map(|read| read.value)
-                .map_err(|error| error.to_string()),
-            Self::Json => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Self::Bincode(shape) => read(bytes, shape.as_deref(), leeway).map(|read| read.value),
+            Self::Json => read_json(bytes),
         }
     }
+}
+
+#[inline(never)]
+fn read_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ValueError> {
+    serde_json::from_slice(bytes).map_err(serde::de::Error::custom)
 }
 
 /// Compact JSON that fails where it could not be read again, and before the stack runs out.

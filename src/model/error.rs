@@ -278,6 +278,7 @@ impl Error {
         Self::Invalid { reason: reason.into() }
     }
 
+    #[inline(always)]
     pub(crate) fn check_size(
         what: &'static str,
         bytes: usize,

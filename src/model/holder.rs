@@ -27,8 +27,7 @@ pub(crate) struct LeaseNo(pub u64);
 /// What becomes of a job when it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TakeMode {
-    /// It is running until the taker has decoded or delivered it, and settles it as popped. One that the taker
-    /// has [decoded already](super::TakeRequest::decoded) may be removed at once.
+    /// It is running until the taker has decoded or delivered it, and settles it as popped.
     Pop,
     /// It is claimed for the queue's lease, if that has one.
     Lease,

@@ -59,7 +59,9 @@ pub(crate) use self::call::claim::OwnedSettlement;
 pub(crate) use self::call::claim::{LeaseToken, LostClaims, Settlement};
 pub use self::call::pool::Ending;
 pub(crate) use self::call::pool::{PoolEnd, PoolSource, PoolTake};
-pub(crate) use self::call::push::{Ack, ChannelSide, LINK_BYTES, NewJob, PushResults, SendMode, SendOutcome};
+pub(crate) use self::call::push::{
+    Ack, BoxedOptions, ChannelSide, LINK_BYTES, NewJob, PushResults, SendMode, SendOutcome,
+};
 pub(crate) use self::call::session::{Caller, PoolStanding, RequestId, Standing, unique_number};
 pub(crate) use self::call::take::{PayloadId, TakeOutcome, TakeRequest, TakenJob, TakenJobs};
 pub(crate) use self::call::wait::{Bell, Condition, Probed, Ring, Ticket, Topic, Wait};
@@ -125,7 +127,7 @@ pub use self::settings::Settings;
 pub(crate) use self::shape::graft::Graft;
 pub(crate) use self::shape::graph::{Shape, ShapeSerial};
 pub(crate) use self::shape_entry::{ShapeEntry, ShapeNo, ShapeRole};
-pub(crate) use self::shared_bytes::SharedBytes;
+pub(crate) use self::shared_bytes::{SharedBuffer, SharedBytes};
 pub use self::state::State;
 pub(crate) use self::stats::QueueStatus;
 pub use self::stats::{Counts, Stats, Totals, Verified};

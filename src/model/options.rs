@@ -79,7 +79,20 @@ pub struct JobOptions {
 }
 
 impl JobOptions {
+    pub(crate) const DEFAULT: &Self = &Self {
+        score: 0,
+        priority: Priority::Normal,
+        start: Start::Now,
+        max_attempts: None,
+        backoff: None,
+        time_limit: None,
+        group: None,
+        hold: Hold::Unfinished,
+        flow: None,
+    };
+
     /// Score 0, ready at once, in no group.
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -180,6 +193,12 @@ impl JobOptions {
         self.flow.as_ref()?.batch()
     }
 
+    #[inline]
+    pub(crate) fn is_default(&self) -> bool {
+        self == Self::DEFAULT
+    }
+
+    #[inline]
     pub(crate) fn effective_score(&self) -> i64 {
         const SHIFT: i64 = 1 << 40;
         self.score.saturating_add(match self.priority {

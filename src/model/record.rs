@@ -38,7 +38,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    #[inline]
+    #[inline(always)]
     pub fn new(options: &JobOptions, shape: ShapeNo, now: Timestamp) -> Self {
         let due = match options.start {
             Start::Now => now,

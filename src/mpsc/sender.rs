@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::consumer::note_failed_send;
 use super::end::{ChannelEnd, common_methods};
 use crate::backend::time_limit::TimeLimit;
-use crate::model::{Error, JobOptions, Result, SendMode, SendOutcome, Wait};
+use crate::model::{Error, Result, SendMode, SendOutcome, Wait};
 
 /// The sending end of a [`channel`](super::channel).
 pub struct Sender<T>(pub(crate) ChannelEnd<T>);
@@ -31,7 +31,7 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
         };
         let sent = match self
             .queue
-            .prepare(None, &message, JobOptions::new())
+            .prepare_bare(&message, backend.size_limits())
             .and_then(|job| backend.send(&job, mode))
         {
             Ok(stored @ SendOutcome::Stored(id)) if self.is_rendezvous && !is_hasty => {

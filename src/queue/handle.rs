@@ -173,11 +173,16 @@ impl<T> PersistentQueue<T> {
         TakeRequest::new(self.info.id, mode, wait)
     }
 
-    #[inline]
-    pub(crate) fn take_jobs(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        let taken = self.backend().take(request);
-        self.store.0.readiness.after_take(self.backend(), self.info.id);
-        taken
+    #[inline(always)]
+    pub(crate) fn take_jobs(&self, request: &TakeRequest, jobs: &mut TakenJobs) -> Result<TakeOutcome<()>> {
+        let outcome = self.backend().take_into(request, jobs);
+        self.after_take();
+        outcome
+    }
+
+    #[inline(always)]
+    pub(crate) fn after_take(&self) {
+        self.store.0.readiness.after_take(self.store.backend(), self.info.id);
     }
 
     pub(crate) fn room_for_one(&self) -> Topic {

@@ -9,9 +9,12 @@ use serde::de::DeserializeOwned;
 use super::handle::PersistentQueue;
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{
-    Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed, Result, Schedule,
-    UniqueKey, Wait,
+    BoxedOptions, Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed,
+    Result, Schedule, SizeLimits, UniqueKey, Wait,
 };
+
+/// Room is made at once for a batch of up to this many.
+const RESERVED_JOBS: usize = 4096;
 
 /// # Pushing
 ///
@@ -25,7 +28,7 @@ use crate::model::{
 impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Adds a job behind all others of score 0.
     pub fn push(&self, value: &T) -> Result<JobId> {
-        self.push_with(value, JobOptions::new())
+        self.push_bare(value, Wait::Forever)
     }
 
     /// Adds a job with a score, a delay, a group or other options.
@@ -35,13 +38,13 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) at once.
     pub fn try_push(&self, value: &T) -> Result<JobId> {
-        self.push_one(None, value, JobOptions::new(), Wait::Never).map(Pushed::id)
+        self.push_bare(value, Wait::Never)
     }
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) after `timeout`.
     pub fn push_timeout(&self, value: &T, timeout: Duration) -> Result<JobId> {
         let _limit = TimeLimit::after(timeout).enter();
-        self.push_one(None, value, JobOptions::new(), Wait::For(timeout)).map(Pushed::id)
+        self.push_bare(value, Wait::For(timeout))
     }
 
     /// Adds all of the jobs or none. For options on each, use a [`Transaction`](crate::Transaction).
@@ -51,9 +54,18 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     where
         T: 'a,
     {
-        let mut pushes = Pushes::default();
-        values.into_iter().try_for_each(|value| pushes.add(self, None, value, JobOptions::new()))?;
-        Ok(self.backend().commit(pushes.jobs(), &[], Wait::Forever)?.into_iter().map(Pushed::id).collect())
+        let (values, limits) = (values.into_iter(), self.backend().size_limits());
+        let mut pushes =
+            Pushes { jobs: Vec::with_capacity(values.size_hint().0.min(RESERVED_JOBS)), ..Pushes::default() };
+        for value in values {
+            pushes.add_within(limits, self.prepare_bare(value, limits)?)?;
+        }
+        Ok(self
+            .backend()
+            .commit(pushes.jobs(), &[], Wait::Forever)?
+            .iter()
+            .map(|pushed| pushed.id())
+            .collect())
     }
 
     /// Adds a job unless `key` is taken in this queue. The key commits together with its job, and
@@ -126,6 +138,22 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     }
 
     #[inline]
+    fn push_bare(&self, value: &T, wait: Wait) -> Result<JobId> {
+        let backend = self.backend();
+        let job = self.prepare_bare(value, backend.size_limits())?;
+        Ok(backend.commit(std::slice::from_ref(&job), &[], wait)?[0].id())
+    }
+
+    /// Like [`prepare`](Self::prepare), without a key or options.
+    #[inline(always)]
+    pub(crate) fn prepare_bare(&self, value: &T, limits: SizeLimits) -> Result<NewJob> {
+        let payload = self.info.codec.encode_payload(value, limits.payload_bytes)?;
+        let job = NewJob { queue: self.info.id, payload, options: BoxedOptions::DEFAULT, key: None };
+        limits.check_commit(job.commit_bytes())?;
+        Ok(job)
+    }
+
+    #[inline]
     fn push_one(&self, key: Option<&str>, value: &T, options: JobOptions, wait: Wait) -> Result<Pushed> {
         Ok(self.backend().commit(&[self.prepare(key, value, options)?], &[], wait)?[0])
     }
@@ -163,7 +191,7 @@ impl<T> PersistentQueue<T> {
         let key = key.map(UniqueKey::new).transpose()?;
         let limits = self.backend().size_limits();
         let payload = encode(self.info.codec, limits.payload_bytes)?;
-        let job = NewJob { queue: self.info.id, payload, options, key };
+        let job = NewJob { queue: self.info.id, payload, options: options.into(), key };
         limits.check_commit(job.commit_bytes())?;
         Ok(job)
     }
@@ -197,8 +225,13 @@ impl Pushes {
     }
 
     pub fn add_prepared<T>(&mut self, queue: &PersistentQueue<T>, job: NewJob) -> Result<()> {
+        self.add_within(queue.backend().size_limits(), job)
+    }
+
+    #[inline(always)]
+    fn add_within(&mut self, limits: SizeLimits, job: NewJob) -> Result<()> {
         let bytes = self.bytes + job.commit_bytes();
-        queue.backend().size_limits().check_commit(bytes)?;
+        limits.check_commit(bytes)?;
         self.jobs.push(job);
         self.bytes = bytes;
         Ok(())

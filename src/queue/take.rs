@@ -9,7 +9,7 @@ use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{
-    Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait,
+    Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
     catch_panic,
 };
 
@@ -24,18 +24,18 @@ use crate::model::{
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for the next job and removes it. `None` once the queue is closed and finished, or stopped.
     pub fn pop(&self) -> Result<Option<T>> {
-        self.pop_one(Wait::Forever).map(TakeOutcome::into_option)
+        self.pop_one(Wait::Forever)
     }
 
     /// Like [`pop`](Self::pop), but `None` also if no job can start now.
     pub fn try_pop(&self) -> Result<Option<T>> {
-        self.pop_one(Wait::Never).map(TakeOutcome::into_option)
+        self.pop_one(Wait::Never)
     }
 
     /// Like [`pop`](Self::pop), but `None` also after `timeout`.
     pub fn pop_timeout(&self, timeout: Duration) -> Result<Option<T>> {
         let _limit = TimeLimit::after(timeout).enter();
-        self.pop_one(Wait::For(timeout)).map(TakeOutcome::into_option)
+        self.pop_one(Wait::For(timeout))
     }
 
     /// Waits for one job, and removes up to `max` that can start now. It is empty where
@@ -87,32 +87,33 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// A job leaves the store only once it is decoded. If the one that was peeked at is still the next, that takes
     /// one commit. Any other is claimed, decoded and then removed.
-    #[inline]
-    fn pop_one(&self, wait: Wait) -> Result<TakeOutcome<T>> {
-        loop {
-            let peeked = self.backend().peek(self.info.id);
-            let (decoded, value) =
-                peeked.and_then(|(id, payload)| Some((id, decode(id.job, &payload).ok()?))).unzip();
-            let request = TakeRequest { decoded, ..self.request(TakeMode::Pop, wait) };
-            let popped = match (&self.take_jobs(request)?, value) {
-                (TakeOutcome::Taken(jobs), Some(value)) if jobs.is_empty() => {
-                    return Ok(TakeOutcome::Taken(value));
-                }
-                (TakeOutcome::Taken(jobs), _) => self.decode_and_remove(&jobs[0]).map(TakeOutcome::Taken),
-                (TakeOutcome::Nothing, _) => Ok(TakeOutcome::Nothing),
-                (TakeOutcome::Ended, _) => Ok(TakeOutcome::Ended),
-            };
-            // Before its removal the job was cancelled, or given to another since this process seemed dead.
-            if !matches!(popped, Err(Error::LeaseLost)) {
-                return popped;
+    #[inline(always)]
+    fn pop_one(&self, wait: Wait) -> Result<Option<T>> {
+        let backend = self.backend();
+        if let Some((peeked, payload)) = &backend.peek(self.info.id)
+            && let Ok(value) = decode(peeked.job, payload)
+        {
+            let popped = backend.pop_peeked(self.info.id, *peeked);
+            self.after_take();
+            if popped? {
+                return Ok(Some(value));
             }
         }
+        self.pop_in_two_commits(wait)
     }
 
     #[inline(never)]
-    fn decode_and_remove(&self, job: &TakenJob) -> Result<T> {
-        let value = self.decode_or_set_aside(job)?;
-        self.backend().settle_one(job.token, Settlement::Pop).map(|()| value)
+    fn pop_in_two_commits(&self, wait: Wait) -> Result<Option<T>> {
+        loop {
+            let popped = self.take_one(self.request(TakeMode::Pop, wait), |job| {
+                let value = self.decode_or_set_aside(job)?;
+                self.backend().settle_one(job.token, Settlement::Pop).map(|()| value)
+            });
+            // Before its removal the job was cancelled, or given to another since this process seemed dead.
+            if !matches!(popped, Err(Error::LeaseLost)) {
+                return popped.map(TakeOutcome::into_option);
+            }
+        }
     }
 
     #[inline]
@@ -122,37 +123,40 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_one<R>(
         &self,
         request: TakeRequest,
         open: impl FnOnce(&TakenJob) -> Result<R>,
     ) -> Result<TakeOutcome<R>> {
-        match &self.take_jobs(request)? {
-            TakeOutcome::Taken(jobs) => open(&jobs[0]).map(TakeOutcome::Taken),
+        let mut jobs = TakenJobs::new();
+        match self.take_jobs(&request, &mut jobs)? {
+            TakeOutcome::Taken(()) => open(&jobs[0]).map(TakeOutcome::Taken),
             TakeOutcome::Nothing => Ok(TakeOutcome::Nothing),
             TakeOutcome::Ended => Ok(TakeOutcome::Ended),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode_or_set_aside(&self, job: &TakenJob) -> Result<T> {
-        self.decode(job).or_else(|error| {
-            let (backend, text) = (self.backend(), error.to_string());
-            backend.settle(&[(job.token, backend.settlement_for_undecodable(job, &text))]).and(Err(error))
-        })
+        self.decode(job).map_err(|error| self.settle_undecodable(job, error))
     }
 
-    #[inline]
+    #[cold]
+    fn settle_undecodable(&self, job: &TakenJob, error: Error) -> Error {
+        let (backend, text) = (self.backend(), error.to_string());
+        backend.settle(&[(job.token, backend.settlement_for_undecodable(job, &text))]).err().unwrap_or(error)
+    }
+
+    #[inline(always)]
     pub(crate) fn decode(&self, job: &TakenJob) -> Result<T> {
         decode(job.id(), &job.payload)
     }
 }
 
 /// The job may have left the ready tree by now, so even a `Deserialize` that panics must not strand it.
-#[inline]
+#[inline(always)]
 fn decode<T: DeserializeOwned>(id: JobId, Encoded { bytes, encoding }: &Encoded) -> Result<T> {
-    catch_panic(|| encoding.decode(id, bytes)).unwrap_or_else(|_| {
-        Err(Error::Decode { id, codec: encoding.codec(), reason: "its `Deserialize` panicked".to_owned() })
-    })
+    catch_panic(|| encoding.decode(id, bytes))
+        .unwrap_or_else(|_| Err(encoding.undecodable(id, &"its `Deserialize` panicked")))
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
-use crate::model::{Result, Settlement, TakeMode, TakeRequest, TakenJob, Wait};
+use crate::model::{Result, Settlement, TakeMode, TakeRequest, TakenJob, TakenJobs, Wait};
 
 impl<T: DeserializeOwned> PersistentQueue<T> {
     pub(super) fn claim_many(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
@@ -18,10 +18,11 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             let limit = self.batch_limit.0.load(Relaxed);
             let (wanted, wait) =
                 (limit.min(max - claims.len()), if claims.is_empty() { Wait::Forever } else { Wait::Never });
-            let jobs = match self.take_jobs(TakeRequest { max: wanted, ..self.request(mode, wait) }) {
+            let mut jobs = TakenJobs::new();
+            match self.take_jobs(&TakeRequest { max: wanted, ..self.request(mode, wait) }, &mut jobs) {
                 // The jobs in hand are committed, so the error is left for the next call to meet.
                 Err(_) if !claims.is_empty() => break,
-                taken => taken?.into_option().unwrap_or_default(),
+                outcome => outcome?,
             };
             // A job that was running in a crash comes alone.
             let has_crashed = jobs.first().is_some_and(|job| job.record.details.crashed);

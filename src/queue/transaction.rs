@@ -116,14 +116,27 @@ impl Transaction {
         self.store.check_same(store).map(|()| self.raise_durability(store))
     }
 
+    #[inline]
     fn raise_durability(&mut self, to: &Store) {
         if to.durability() > self.store.durability() {
             self.store = self.store.with_durability(to.durability());
         }
     }
 
+    /// More than a few acks are likely a whole batch, for which doubling would copy them many times.
+    #[cold]
+    fn make_room_for_acks(&mut self) {
+        let more = if self.acks.is_empty() { 4 } else { self.acks.len().max(128) };
+        self.acks.reserve_exact(more);
+        self.claims.reserve_exact(more);
+    }
+
+    #[inline]
     fn add_ack(&mut self, guard: ClaimGuard, result: Option<Encoded>) {
         self.raise_durability(&guard.store);
+        if self.acks.len() == self.acks.capacity() {
+            self.make_room_for_acks();
+        }
         self.acks.push(Ack::new(guard.token, result));
         self.claims.push(guard);
     }

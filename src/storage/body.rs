@@ -82,10 +82,10 @@ impl Body {
         BodyRef { bytes: &self.bytes, has_parts: self.has_parts }
     }
 
-    /// A copy with `tail` behind it, which shares no buffer. No blob is read.
+    /// This body with `tail` behind it. No blob is read.
     pub(super) fn join(&self, tail: BodyRef) -> Self {
         if tail.bytes.is_empty() {
-            self.as_ref().to_body()
+            self.clone()
         } else if self.has_parts || tail.has_parts {
             Self::from_parts(self.as_ref().parts().chain(tail.parts()))
         } else {
@@ -135,9 +135,14 @@ impl<'a> BodyRef<'a> {
             .filter_map(|part| if let Part::Blob(extent) = part { Some(extent) } else { None })
     }
 
+    #[inline(always)]
+    pub fn stored_len(self) -> u32 {
+        self.bytes.len() as u32 | if self.has_parts { HAS_PARTS } else { 0 }
+    }
+
     #[inline]
     pub fn write(self, out: &mut impl Writer) {
-        out.u32(self.bytes.len() as u32 | if self.has_parts { HAS_PARTS } else { 0 });
+        out.u32(self.stored_len());
         out.bytes(self.bytes);
     }
 

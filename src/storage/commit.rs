@@ -2,13 +2,14 @@
 
 use super::body::{Body, BodyRef, MAX_INLINE_BYTES, Part};
 use super::data::run_cache::OnMiss;
-use super::entry::{Destination, Key, Space, TreeId, Value};
+use super::entry::{Destination, Key, Size, Space, TreeId, Value};
 use super::fetch::Fetched;
 use super::head::{Head, MAX_HEAD_BYTES};
 use super::journal::op::{MAX_ROW, Op};
 use super::runs::trees::Trees;
 use super::space::admission::{Purpose, SLACK_BYTES};
 use super::state::Storage;
+use super::stored::{EntryView, Form, Stored};
 use crate::model::{Error, Result, SharedBytes};
 
 /// Bulk work ends its commit at this size.
@@ -48,7 +49,7 @@ impl Room {
 /// Each change shows in the trees at once, so that later ones can build on it, and none is ever
 /// rolled back. So a commit that has changed something and is then dropped, by an error or a
 /// panic, halts the store; a reopen finds it absent. So all that can fail comes before the first
-/// change: a full disk is met in [`begin`](Self::begin), and later reads go through
+/// change: a full disk is met before [`begin`](Self::begin), and later reads go through
 /// [`try_read`](Self::try_read).
 #[must_use]
 pub(crate) struct Commit<'a> {
@@ -78,28 +79,60 @@ impl Detached {
 
 impl Storage {
     /// Whether a commit could begin without a system call.
-    #[inline]
+    #[inline(always)]
     pub fn has_at_hand(&self, room: Room) -> bool {
-        let bytes = room.space.map_or(0, |(bytes, _)| bytes as u64) + SLACK_BYTES;
+        let bytes = room.space.map_or(0, |(bytes, _)| self.frame.len() + bytes) as u64 + SLACK_BYTES;
         let has_space = room.space.is_none() || self.journal.capacity_for(bytes) <= self.journal.capacity();
         has_space && self.ids.has_available(room.ids) && !self.admission.is_short_of_room()
     }
 
-    #[inline]
+    #[inline(always)]
     fn make_room(&mut self, room: Room) -> Result<()> {
+        if self.has_at_hand(room) { Ok(()) } else { self.get_room(room) }
+    }
+
+    /// For a commit that does not have it [at hand](Self::has_at_hand).
+    #[cold]
+    pub fn get_room(&mut self, room: Room) -> Result<()> {
         if let Some((bytes, purpose)) = room.space {
             let bytes = (self.frame.len() + bytes) as u64 + SLACK_BYTES;
             self.admission.make_room(&mut self.journal, bytes, purpose)?;
         }
         self.ids.make_available(room.ids)
     }
+
+    #[inline(never)]
+    fn append_frame(&mut self) -> Result<()> {
+        let bytes = self.frame.len() as u64;
+        if bytes > u32::MAX.into() || self.journal.capacity_for(bytes) > self.journal.capacity() {
+            self.get_room_for_frame()?;
+        }
+        self.journal.append(&mut self.frame).map_err(|error| self.health.halt(error))?;
+        self.frame.reset();
+        let need = self.checkpoint_need();
+        if need > self.known_need {
+            self.known_need = need;
+            self.work_wanted.notify_one();
+        }
+        Ok(())
+    }
+
+    /// For a commit that has outgrown what it announced.
+    #[cold]
+    fn get_room_for_frame(&mut self) -> Result<()> {
+        Error::check_size("commit", self.frame.len(), u32::MAX as usize, "use smaller batches")
+            .and_then(|()| {
+                self.admission.make_room(&mut self.journal, self.frame.len() as u64, Purpose::Drain)
+            })
+            .map_err(|error| self.health.halt(error))
+    }
 }
 
 impl<'a> Commit<'a> {
-    #[inline]
-    pub fn begin(storage: &'a mut Storage, room: Room, fetched: &'a Fetched) -> Result<Self> {
-        storage.make_room(room)?;
-        Ok(Self { storage, detached: 0, fetched, must_end: false })
+    /// The caller has [made room](Storage::get_room).
+    #[inline(always)]
+    pub fn begin(storage: &'a mut Storage, fetched: &'a Fetched) -> Self {
+        Self { storage, detached: 0, fetched, must_end: false }
     }
 
     /// For a commit that learns on the way that it needs more. A failure changes nothing.
@@ -114,7 +147,7 @@ impl<'a> Commit<'a> {
     }
 
     /// For reads before the first change, and for those that [`try_read`](Self::try_read) has prepared.
-    #[inline]
+    #[inline(always)]
     pub fn reader(&mut self) -> &mut Trees {
         let on_miss = if self.has_changes() && self.storage.on_miss == OnMiss::Defer {
             OnMiss::Unforeseen
@@ -213,10 +246,18 @@ impl<'a> Commit<'a> {
     #[inline(always)]
     pub fn put_inlined(&mut self, tree: TreeId, key: Key, head: Head, body: &[u8]) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
-        let body = self.blob_body(body).unwrap_or_else(|| Body::inline(self.storage.arena.copy(body)));
-        let Storage { trees, frame, journal, .. } = self.storage;
-        frame.push_put(tree, key, &head, body.as_ref());
-        trees.put(tree, key, head, body, journal.position().offset);
+        let blob = self.blob_body(body);
+        let body = blob.as_ref().map_or(BodyRef::inline(body), Body::as_ref);
+        let Storage { trees, frame, journal, arena, .. } = self.storage;
+        let bytes = arena.copy(frame.push_put(tree, key, &head, body));
+        let size = Size::of(head.len() + body.inline_bytes(), body.blob_bytes());
+        trees.put(
+            tree,
+            key,
+            Stored::from_bytes(bytes, Form::new(head.len(), body.has_parts)),
+            size,
+            journal.position().offset,
+        );
     }
 
     /// Moves a *row*: the entry at `first`, and those whose keys follow it by adding 1 to the id. However long the
@@ -231,7 +272,7 @@ impl<'a> Commit<'a> {
         first: Key,
         max: usize,
         to: Option<Destination>,
-        accept: impl FnMut(Key, &Value) -> bool,
+        accept: impl FnMut(Key, &EntryView) -> bool,
     ) -> Result<usize> {
         let len = self.reader().move_row(from, first, max.min(MAX_ROW), to, accept)?;
         if len > 0 {
@@ -255,7 +296,7 @@ impl<'a> Commit<'a> {
             blob.as_ref().map_or(tail.map_or(BodyRef::EMPTY, |tail| BodyRef::inline(tail)), Body::as_ref);
         let Storage { trees, frame, .. } = self.storage;
         frame.push(Op::Move { from: entry.tree, from_key: entry.key, to, key, head: &head, tail });
-        trees.insert(to, key, Value::new(head, entry.value.body.join(tail)));
+        trees.insert(to, key, Stored::new(&head, entry.value.body.join(tail).as_ref()));
         self.detached -= 1;
     }
 
@@ -280,20 +321,17 @@ impl<'a> Commit<'a> {
         self.storage.trees.drop_space(space);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, space: Space, counter: u8, amount: i64) {
         self.storage.frame.push(Op::Count { space, counter, amount });
         self.storage.trees.count(space, counter, amount);
     }
 
     /// Appends the changes to the journal, if there are any. An error has halted the store.
-    #[inline]
-    pub fn finish(mut self) -> Result<()> {
+    #[inline(always)]
+    pub fn finish(self) -> Result<()> {
         assert_eq!(self.detached, 0, "a detached entry was neither attached nor discarded");
-        if self.storage.frame.is_empty() {
-            return Ok(());
-        }
-        self.append().map_err(|error| self.abort(error))
+        if self.storage.frame.is_empty() { Ok(()) } else { self.storage.append_frame() }
     }
 
     /// Gives up because of `error`, and returns the error for the caller. That is the halted
@@ -304,28 +342,13 @@ impl<'a> Commit<'a> {
     }
 
     #[inline]
-    fn append(&mut self) -> Result<()> {
-        let Storage { admission, journal, frame, .. } = self.storage;
-        Error::check_size("commit", frame.len(), u32::MAX as usize, "use smaller batches")?;
-        admission.make_room(journal, frame.len() as u64, Purpose::Drain)?;
-        journal.append(frame)?;
-        frame.reset();
-        let need = self.storage.checkpoint_need();
-        if need > self.storage.known_need {
-            self.storage.known_need = need;
-            self.storage.work_wanted.notify_one();
-        }
-        Ok(())
-    }
-
-    #[inline]
     pub fn has_changes(&self) -> bool {
         self.detached > 0 || !self.storage.frame.is_empty()
     }
 }
 
 impl Drop for Commit<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.has_changes() {
             halt_after_panic(self.storage);

@@ -91,7 +91,7 @@ impl<S: Companion> Database<S> {
     }
 
     /// `None` if the mutex stays taken for longer than commits take.
-    #[inline]
+    #[inline(never)]
     pub fn lock_promptly(&self) -> Option<StoreGuard<'_, S>> {
         self.lock.lock_promptly()
     }

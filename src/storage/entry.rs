@@ -1,6 +1,5 @@
 //! What the trees hold, and how it is addressed.
 
-use std::num::NonZeroU32;
 use std::ops::{AddAssign, SubAssign};
 
 use super::body::{Body, BodyRef};
@@ -106,31 +105,9 @@ impl Key {
 pub(crate) struct Value {
     pub head: Head,
     pub body: Body,
-    /// Set while it is just as this put of the current journal wrote it.
-    pub(super) put: Option<Put>,
-}
-
-/// Where the journal has an entry, so that a checkpoint need not write it again.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Put {
-    /// The offset of its frame.
-    pub frame: NonZeroU32,
-    /// How many puts into its tree came before it.
-    pub serial: u32,
 }
 
 impl Value {
-    #[inline]
-    pub(super) fn new(head: Head, body: Body) -> Self {
-        Self { head, body, put: None }
-    }
-
-    #[inline]
-    pub(super) fn with_key(&self, key: Key) -> EntryRef<'_> {
-        EntryRef { key, head: &self.head, body: self.body.as_ref() }
-    }
-
-    #[inline(always)]
     pub(super) fn size(&self) -> Size {
         Size::of(self.head.len() + self.body.inline_bytes(), self.body.blob_bytes())
     }
@@ -157,7 +134,7 @@ impl Destination {
     }
 }
 
-/// An entry where it lies: in a memtable or in a run.
+/// An entry as a frame or a run has it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct EntryRef<'a> {
     pub key: Key,
@@ -169,7 +146,7 @@ impl<'a> EntryRef<'a> {
     /// Copies the entry out, so that it does not keep its whole run in memory.
     #[inline]
     pub fn to_value(self) -> Value {
-        Value::new(Head::from_slice(self.head), self.body.to_body())
+        Value { head: Head::from_slice(self.head), body: self.body.to_body() }
     }
 
     #[inline]

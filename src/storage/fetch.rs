@@ -37,6 +37,8 @@ pub(super) struct WrittenBlob {
 }
 
 impl Fetched {
+    pub const NOTHING: &Self = &Self(None);
+
     pub(super) fn blob_of(&self, bytes: &[u8]) -> Option<&WrittenBlob> {
         self.0.as_ref()?.blobs.get(&bytes.as_ptr().addr())
     }

@@ -9,7 +9,7 @@ use crate::model::{Reader, Writer};
 pub(crate) const MAX_HEAD_BYTES: usize = 24 << 10;
 
 /// A head up to this long needs no allocation. A plain job's has room for a score and two stamps.
-const SHORT_BYTES: usize = 46;
+pub(super) const SHORT_BYTES: usize = 46;
 
 /// Unlike a `SmallVec`, it is copied and extended with moves of a fixed size, and so without a call.
 #[derive(Clone)]
@@ -35,31 +35,12 @@ impl Head {
         head
     }
 
-    /// The first `len` of `bytes`.
-    #[inline(always)]
-    pub fn from_prefix(bytes: &[u8], len: usize) -> Self {
-        match bytes.first_chunk() {
-            Some(&bytes) if len <= SHORT_BYTES => Self::Short { len: len as u8, bytes },
-            _ => Self::from_slice(&bytes[..len]),
-        }
-    }
-
     /// The first `len` of `array`.
     #[inline(always)]
     pub fn from_array<const N: usize>(array: [u8; N], len: usize) -> Self {
         let mut bytes = [0; SHORT_BYTES];
         bytes[..N].copy_from_slice(&array);
         Self::Short { len: len.min(N) as u8, bytes }
-    }
-
-    /// Like [`Writer::short`].
-    #[inline(always)]
-    pub(super) fn write(&self, out: &mut Vec<u8>) {
-        let Self::Short { len, bytes } = self else { return out.short(self) };
-        let end = out.len() + size_of::<u16>() + usize::from(*len);
-        out.u16((*len).into());
-        out.bytes(bytes);
-        out.truncate(end);
     }
 
     #[inline(never)]
@@ -157,12 +138,9 @@ mod tests {
     fn a_head_holds_what_was_written_at_every_length() {
         let all = Vec::from_iter(0..=200_u8);
         for (first, more) in (0..60).flat_map(|first| (0..60).map(move |more| (first, more))) {
-            let (mut head, mut written) = (Head::from_prefix(&all, first), Vec::new());
+            let mut head = Head::from_slice(&all[..first]);
             head.bytes(&all[first..first + more]);
-            head.write(&mut written);
             assert_eq!(*head, all[..first + more]);
-            assert_eq!(written[2..], *head);
-            assert_eq!(Reader::new(&written).short(), Some(&*head));
         }
     }
 }

@@ -33,6 +33,7 @@ mod sealed;
 mod snapshot;
 mod space;
 mod state;
+mod stored;
 mod syncer;
 
 pub(crate) use self::body::MAX_INLINE_BYTES;

@@ -6,6 +6,7 @@ use super::entry::{Key, TreeId, Value};
 use super::head::Head;
 use super::runs::trees::Trees;
 use super::state::Storage;
+use super::stored::Stored;
 use crate::model::Result;
 
 /// Enough for one run from each layer of a large tree, which is what a scan needs.
@@ -33,9 +34,9 @@ impl TreesSnapshot {
         key: Key,
         to: impl FnOnce(&Trees, &[u8]) -> Result<(TreeId, Key, Head)>,
     ) -> Result<()> {
-        let Value { head, body, .. } = self.trees.remove(tree, key)?;
+        let Value { head, body } = self.trees.remove(tree, key)?;
         let (tree, key, head) = to(&self.trees, &head)?;
-        self.trees.insert(tree, key, Value::new(head, body.as_ref().to_body()));
+        self.trees.insert(tree, key, Stored::new(&head, body.as_ref()));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use super::journal::writer::Journal;
 use super::position::Position;
 use super::runs::trees::Trees;
 use super::space::admission::Admission;
-use crate::model::{Result, SharedBytes};
+use crate::model::{Error, Result, SharedBytes};
 
 /// Only a checkpoint can delete data files, so garbage brings one on: much of it at once, and a
 /// little, as the end of a drain leaves, after a while.
@@ -87,10 +87,10 @@ impl Storage {
         self.ids.skip_to(next_id)
     }
 
-    /// Fails while the checkpoint lacks disk space or file descriptors.
+    /// The lack of disk space or of file descriptors that holds the checkpoint up.
     #[inline]
-    pub fn check_no_shortage(&self) -> Result<()> {
-        self.admission.shortage.as_ref().map_or(Ok(()), |shortage| Err(shortage.clone()))
+    pub fn shortage(&self) -> Option<&Error> {
+        self.admission.shortage.as_ref()
     }
 
     /// Lets reads go to the disk under the mutex from now on, for a close.
@@ -102,9 +102,14 @@ impl Storage {
     #[inline]
     pub fn begin_step(&mut self) {
         if !(self.trees.cache.missed.is_empty() && self.unwritten_blobs.is_empty()) {
-            self.trees.cache.missed.clear();
-            self.unwritten_blobs.clear();
+            self.forget_wishes();
         }
+    }
+
+    #[cold]
+    fn forget_wishes(&mut self) {
+        self.trees.cache.missed.clear();
+        self.unwritten_blobs.clear();
     }
 
     /// What awaits a checkpoint: the journal, or the memtables if moves have made those larger.

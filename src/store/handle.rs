@@ -41,6 +41,7 @@ impl Store {
         Self(Arc::new(open), config.storage.durability)
     }
 
+    #[inline]
     pub(crate) fn durability(&self) -> Durability {
         self.1
     }
@@ -207,8 +208,9 @@ impl Store {
     }
 
     /// Fails unless a handle from `other` may be used with this store.
+    #[inline]
     pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
-        self.backend().check_same(&**other.backend())
+        if Arc::ptr_eq(&self.0, &other.0) { Ok(()) } else { self.backend().check_same(&**other.backend()) }
     }
 }
 

@@ -142,7 +142,8 @@ impl UntypedQueue {
     }
 
     fn try_take(&self, mode: TakeMode) -> Result<Option<Claim<AnyPayload>>> {
-        let taken = self.take_jobs(self.request(mode, Wait::Never))?;
+        let mut jobs = crate::model::TakenJobs::new();
+        let taken = self.take_jobs(&self.request(mode, Wait::Never), &mut jobs)?.map(|()| jobs);
         Ok(taken.into_option().map(|jobs| {
             Claim::new(AnyPayload(jobs[0].payload.clone()), &jobs[0], ClaimGuard::new(self, &jobs[0]))
         }))

@@ -56,7 +56,7 @@ pub(crate) fn wait(engine: &Engine, id: BatchId, timeout: Duration) -> Result<Ba
     let status = engine.run(Wait::For(timeout), |step| {
         let status = step.state.flows.require_batch(id)?.status(step.storage.trees());
         let sleep = Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() };
-        Ok(if status.is_finished() || !step.may_sleep { Step::Done(status) } else { Step::Sleep(sleep) })
+        Ok(if status.is_finished() || !step.may_sleep { Step::Done(status) } else { Step::sleep(sleep) })
     });
     engine.in_memory(|_, state| state.events.unwatch(JobId(id.0)));
     status

@@ -53,7 +53,7 @@ pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<
             read_job(step.storage.reader(), step.state, found).map(Step::Done)
         }
         Some(_) if !step.may_sleep => Ok(Step::Done(None)),
-        Some(_) => Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() })),
+        Some(_) => Ok(Step::sleep(Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() })),
     });
     engine.in_memory(|_, state| state.events.unwatch(id));
     outcome?.map(UnreadJob::read).transpose()

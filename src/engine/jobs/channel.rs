@@ -80,7 +80,7 @@ pub(crate) fn hand_over(engine: &Engine, id: QueueId, message: JobId, wait: Wait
         match handover_outcome(step, id, message)? {
             Some(received @ SendOutcome::Stored(_)) => Ok(Step::Done(received)),
             None if step.may_sleep => {
-                Ok(Step::Sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
+                Ok(Step::sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
             }
             None if wait.is_patient() => Ok(Step::Done(SendOutcome::NobodyWaiting)),
             outcome => step.commit(Room::FOR_MOVES, |changes| {

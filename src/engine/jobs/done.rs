@@ -59,7 +59,7 @@ fn end_plain(edit: &mut QueueEdit, first: u64, max: usize, kind: EventKind) -> R
         acked_at.map(to_completed),
         #[inline(always)]
         |key, value| {
-            if has_ties(&value.head) {
+            if has_ties(value.head()) {
                 return false;
             }
             let Some((lane, started)) = leases.end(JobId(key.id)) else { return false };

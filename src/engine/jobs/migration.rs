@@ -87,7 +87,7 @@ impl<'a> Migration<'a> {
                     bytes += 2 * size_of::<Key>() + encode_record(record).len() + new.body.len()
                         - blob_bytes(&new.body);
                 }
-                step.storage.check_no_shortage()?;
+                step.storage.shortage().cloned().map_or(Ok(()), Err)?;
                 step.edit(queue, Room::to_grow(bytes), |edit| {
                     let pairs = || {
                         found.iter().zip(replacements).filter_map(|(found, new)| Some((found.as_ref()?, new)))

@@ -21,6 +21,7 @@ pub(crate) mod owners;
 pub(crate) mod pools;
 mod prefetch;
 pub(crate) mod push;
+mod push_plan;
 pub(crate) mod queues;
 pub(crate) mod schedules;
 pub(crate) mod sessions;

@@ -15,7 +15,8 @@ use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::PoolLink;
 use crate::model::{
-    Ending, Error, PoolEnd, PoolId, PoolStanding, PoolTake, QueueId, Result, SessionId, TakeMode, Wait,
+    Ending, Error, PoolEnd, PoolId, PoolStanding, PoolTake, QueueId, Result, SessionId, TakeMode, TakenJobs,
+    Wait,
 };
 use crate::storage::Room;
 
@@ -87,7 +88,8 @@ pub(crate) fn take_for(
     wait: Wait,
 ) -> Result<PoolTake> {
     loop {
-        let (mut taken, mut budget) = (Taken::default(), DueBudget::FOR_A_CALL);
+        let mut jobs = TakenJobs::new();
+        let (mut taken, mut budget) = (Taken::new(&mut jobs), DueBudget::FOR_A_CALL);
         let no_job = engine.run(wait, |step| {
             end_jobs(step.state, id, std::mem::take(&mut done).iter().copied());
             let first = take_one(step, id, Some(&mut taken), &mut budget)?;
@@ -114,7 +116,7 @@ pub(crate) fn take_for(
             }
         }
         if !taken.jobs.is_empty() {
-            return Ok(PoolTake::Taken(taken.jobs));
+            return Ok(PoolTake::Taken(jobs));
         }
     }
 }
@@ -173,7 +175,7 @@ pub(super) fn take_one(
         Some(ending) => Step::Done(Some(ending)),
         None if budget.renew() => Step::Again,
         None => {
-            Step::Sleep(Sleep { on: pool.workers.threads.clone(), role: Role::Worker, alarm: pool.alarm() })
+            Step::sleep(Sleep { on: pool.workers.threads.clone(), role: Role::Worker, alarm: pool.alarm() })
         }
     })
 }

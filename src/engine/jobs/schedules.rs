@@ -86,7 +86,7 @@ pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option
         let payload = stored_payload(trees, id, &schedule)?;
         step.commit(Room::to_grow(payload.len() + JOB_OVERHEAD_BYTES).with_ids(1), |changes| {
             let (mut edit, info) = (changes.queue(id)?, &mut schedule.info);
-            let job = add_job(&mut edit, &payload, info.shape, &info.options)?;
+            let job = add_job(&mut edit, &payload, info.shape, &info.options, None, None)?;
             info.last_job = Some(job);
             edit.schedules().update(schedule)?;
             changes.keep_answer(PushResults::from_elem(Pushed::New(job), 1))
@@ -167,7 +167,7 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<usize> {
     edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
 
     for _ in 0..jobs {
-        info.last_job = Some(add_job(edit, &payload, info.shape, &info.options)?);
+        info.last_job = Some(add_job(edit, &payload, info.shape, &info.options, None, None)?);
     }
     info.next = timetable.after(now, info.next);
     edit.schedules().update(schedule).map(|()| jobs)

@@ -9,10 +9,13 @@ use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{parse_record_inlined, senseless_record, to_running};
 use crate::model::{
-    Details, Encoded, Encoding, EventKind, Holder, JobId, LeaseToken, PayloadId, QueueSettings, Record,
-    Result, SessionId, ShapeNo, SharedBytes, State, TakeMode, TakenJob, Tick,
+    Details, Encoded, EventKind, Holder, JobId, LeaseToken, PayloadId, QueueSettings, Record, Result,
+    SessionId, State, TakeMode, TakenJob, Tick,
 };
-use crate::storage::{Key, MAX_INLINE_BYTES, Value};
+use crate::storage::{Key, MAX_INLINE_BYTES};
+
+/// Room is made at once for a batch of up to this many.
+const RESERVED_JOBS: usize = 4096;
 
 /// How many jobs a row may have, and how many bytes of payloads its call.
 #[derive(Clone, Copy)]
@@ -35,9 +38,14 @@ pub(super) fn start_row(
 ) -> Result<()> {
     let (now, expiry, session) = (edit.now.wall(), first_expiry(edit, mode), edit.caller.session);
     let (max, earlier) = (limit.jobs.min(edit.queue.longest_row()), taken.jobs.len());
+    if max > 1 {
+        taken.jobs.reserve(
+            max.min(edit.queue.count(edit.commit.trees(), TreeKind::Ready) as usize).min(RESERVED_JOBS),
+        );
+    }
     let QueueState { id: queue, activity, leases, shapes, settings, .. } = edit.queue;
     let waiting = &mut edit.events.activity.of(*queue, activity, || now).1.waiting;
-    let (mut is_alone, mut known) = (false, None::<(ShapeNo, Encoding)>);
+    let mut is_alone = false;
     let started = edit.commit.move_row(
         queue.tree(TreeKind::Ready),
         first,
@@ -45,8 +53,8 @@ pub(super) fn start_row(
         Some(to_running(now)),
         #[inline(always)]
         |key, value| {
-            let Some(mut record) = parse_record_inlined(&value.head) else { return false };
-            let payload = payload_at_hand(value);
+            let Some(mut record) = parse_record_inlined(value.head()) else { return false };
+            let payload = value.inline_body(MAX_INLINE_BYTES);
             let needs_more = payload.is_none() || record.details.get().is_some_and(starts_alone);
             if key.id != first.id && (is_alone || needs_more || taken.bytes > limit.bytes) {
                 return false;
@@ -58,16 +66,12 @@ pub(super) fn start_row(
             let (number, suspicion) = (leases.next_number(), suspicion(settings, &record, record.attempts));
             let start = AttemptStart { at: now, number: record.attempts, ready_since: Some(ready_since) };
             leases.grant(id, Lease { number, session, mode, expiry, lane: key.lane, suspicion, start });
-            let encoding = match &known {
-                Some((shape, encoding)) if *shape == record.shape => encoding.clone(),
-                _ if max == 1 => shapes.encoding(record.shape, settings),
-                _ => known.insert((record.shape, shapes.encoding(record.shape, settings))).1.clone(),
-            };
+            let encoding = shapes.encoding(record.shape, settings);
             taken.push(TakenJob {
                 token: LeaseToken { queue: *queue, id, lease: number },
                 max_attempts: record.details.max_attempts.unwrap_or(settings.max_attempts),
                 record,
-                payload: Encoded { bytes: payload.cloned().unwrap_or_default(), encoding },
+                payload: Encoded { bytes: payload.unwrap_or_default(), encoding },
             });
             true
         },
@@ -114,7 +118,7 @@ pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) ->
             None,
             #[inline(always)]
             |_, value| {
-                found = parse_record_inlined(&value.head).filter(|record| record.shape == decoded.shape);
+                found = parse_record_inlined(value.head()).filter(|record| record.shape == decoded.shape);
                 found.is_some()
             },
         )?;
@@ -130,12 +134,6 @@ pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) ->
         moves::note_gone(edit, id, &mut record, State::Completed)?;
     }
     Ok(true)
-}
-
-/// `None` if it must be read or copied once the mutex is released.
-#[inline(always)]
-fn payload_at_hand(value: &Value) -> Option<&SharedBytes> {
-    value.body.as_inline().filter(|payload| payload.len() <= MAX_INLINE_BYTES)
 }
 
 /// Whether its start changes more than its times, or it was running in a crash.
@@ -177,7 +175,11 @@ fn follow_start(edit: &mut QueueEdit, record: &mut Record, id: JobId, holder: Op
 #[inline(never)]
 fn pin_blob(edit: &mut QueueEdit, index: usize, taken: &mut Taken) -> Result<()> {
     let (tree, key) = (edit.tree(TreeKind::Running), Key::by_id(taken.jobs[index].id().0));
-    if let Some(value) = edit.commit.reader().get(tree, key)?.filter(|value| payload_at_hand(value).is_none())
+    if let Some(value) = edit
+        .commit
+        .reader()
+        .get(tree, key)?
+        .filter(|value| value.body.as_inline().is_none_or(|payload| payload.len() > MAX_INLINE_BYTES))
     {
         taken.read_later(index, edit.commit.trees().pin(&value.body));
     }

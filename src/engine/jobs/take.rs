@@ -15,28 +15,21 @@ use crate::engine::state::leases::Suspicion;
 use crate::engine::state::record_layout::{self, record_at, shape_in};
 use crate::model::{
     Encoded, Error, JobId, LeaseToken, PayloadId, QueueId, Record, Result, TakeOutcome, TakeRequest,
-    TakenJobs,
+    TakenJobs, Wait,
 };
-use crate::storage::{Key, Locked, Room};
+use crate::storage::{Key, Locked, MAX_INLINE_BYTES, Room};
 
-#[inline]
-pub(crate) fn take(engine: &Engine, request: &TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-    loop {
-        // Filled in place, so that the jobs are not copied through the result of each level.
-        let mut taken = Taken::default();
-        let outcome = match take_into(engine, request, &mut taken) {
-            Ok(outcome) => outcome,
-            // The jobs in hand are committed, so the error is left for the next call to meet.
-            Err(_) if !taken.jobs.is_empty() => engine.read(|_, _| Ok(TakeOutcome::Taken(())))?,
-            Err(error) => return Err(error),
-        };
-        if !taken.has_blobs() || read_blobs(engine, request, &mut taken)? {
-            return Ok(outcome.map(|()| taken.jobs));
-        }
+/// Adds the jobs to `jobs`, which is empty.
+#[inline(always)]
+pub(crate) fn take(engine: &Engine, request: &TakeRequest, jobs: &mut TakenJobs) -> Result<TakeOutcome<()>> {
+    let mut taken = Taken::new(jobs);
+    match take_into(engine, request, &mut taken) {
+        Ok(outcome) if !taken.has_blobs() => Ok(outcome),
+        outcome => complete_take(engine, request, taken, outcome),
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Result<TakeOutcome<()>> {
     let mut budget = DueBudget::FOR_A_CALL;
     engine.run(request.wait, |step| {
@@ -59,8 +52,6 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
                 };
                 if edit.caller.is_prompt && !has_payload_at_hand(edit, key)? {
                     return Ok(Step::Again);
-                } else if request.decoded.map_or(Ok(false), |decoded| pop_decoded(edit, key, decoded))? {
-                    return Ok(Step::Done(TakeOutcome::Taken(())));
                 }
                 start_row(edit, key, limit, request.mode, taken)?;
             }
@@ -70,29 +61,57 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
     })
 }
 
-/// Returns false if it has only set a damaged message aside.
+/// For a take that has failed, or whose payloads are still to be read.
 #[inline(never)]
-fn read_blobs(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Result<bool> {
-    match taken.read_blobs(engine)?.pop() {
-        // A channel cannot report one message, and must not end with others behind it.
-        Some(Unreadable { error: error @ Error::Corrupt { .. }, .. }) if request.as_receiver => {
-            error.report("a channel skipped a message");
-            Ok(false)
+fn complete_take(
+    engine: &Engine,
+    request: &TakeRequest,
+    mut taken: Taken,
+    mut outcome: Result<TakeOutcome<()>>,
+) -> Result<TakeOutcome<()>> {
+    loop {
+        if outcome.is_err() && !taken.jobs.is_empty() {
+            // The jobs in hand are committed, so the error is left for the next call to meet.
+            outcome = engine.read(|_, _| Ok(TakeOutcome::Taken(())));
         }
-        Some(unreadable) if taken.jobs.is_empty() => Err(unreadable.error),
-        _ => Ok(true),
+        let ended = outcome?;
+        match taken.read_blobs(engine)?.pop() {
+            // A channel cannot report one message, and must not end with others behind it.
+            Some(Unreadable { error: error @ Error::Corrupt { .. }, .. }) if request.as_receiver => {
+                error.report("a channel skipped a message")
+            }
+            Some(unreadable) if taken.jobs.is_empty() => return Err(unreadable.error),
+            _ => return Ok(ended),
+        }
+        outcome = take_into(engine, request, &mut taken);
     }
 }
 
 /// The first ready job, if its payload is in memory and no group can come before it.
-#[inline]
+#[inline(always)]
 pub(crate) fn peek(engine: &Engine, id: QueueId) -> Option<(PayloadId, Encoded)> {
     let mut guard = engine.database.lock();
     // The take that follows meets any error again.
     let Locked { storage, state } = guard.unless_halted()?;
     let queue = state.queues.get_mut(id).filter(|queue| queue.groups.is_none())?;
-    let (key, shape, bytes) = storage.reader().peek(id.tree(TreeKind::Ready), shape_in)?;
+    let (key, entry) = storage.reader().peek(id.tree(TreeKind::Ready))?;
+    let (shape, bytes) = (shape_in(entry.head())?, entry.inline_body(MAX_INLINE_BYTES)?);
     Some((PayloadId { job: JobId(key.id), shape }, Encoded { bytes, encoding: queue.encoding(shape) }))
+}
+
+/// Removes the job that was [peeked](peek) at, if it is the one to start now. Returns whether it did.
+#[inline(always)]
+pub(crate) fn pop_peeked(engine: &Engine, id: QueueId, peeked: PayloadId) -> Result<bool> {
+    let mut budget = DueBudget::FOR_A_CALL;
+    engine.run(Wait::Never, |step| {
+        if step.queue(id)?.stopped {
+            return Ok(Step::Done(false));
+        }
+        step.edit(id, Room::FOR_MOVES, |edit| match next_job(edit, &mut budget)? {
+            NextJob::Found(key) => pop_decoded(edit, key, peeked).map(Step::Done),
+            NextJob::Nothing | NextJob::CommitFull => Ok(Step::Done(false)),
+        })
+    })
 }
 
 /// Removes a message that was in hand. It is the commit's first change, and does nothing a second time.
@@ -115,7 +134,7 @@ fn wait_or_give_up(edit: &mut QueueEdit, request: &TakeRequest, may_sleep: bool)
         Step::Done(TakeOutcome::Ended)
     } else if may_sleep {
         let alarm = queue.set_taker_alarm(trees);
-        Step::Sleep(Sleep { on: queue.waiters.takers.clone(), role: Role::Taker(queue.id), alarm })
+        Step::sleep(Sleep { on: queue.waiters.takers.clone(), role: Role::Taker(queue.id), alarm })
     } else {
         Step::Done(TakeOutcome::Nothing)
     }
@@ -194,7 +213,8 @@ pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<bool> {
 #[inline]
 fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<bool> {
     let tree = edit.tree(TreeKind::Ready);
-    Ok(edit.commit.reader().look_at_head(tree, key, record_layout::has_crashed)? == Some(true))
+    Ok(edit.commit.reader().look_at(tree, key, |entry| record_layout::has_crashed(entry.head()))?
+        == Some(true))
 }
 
 fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {

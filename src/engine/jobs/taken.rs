@@ -5,9 +5,9 @@ use crate::engine::runtime::engine::Engine;
 use crate::model::{Error, QueueId, Result, Settlement, TakenJob, TakenJobs};
 use crate::storage::PinnedBody;
 
-#[derive(Default)]
-pub(super) struct Taken {
-    pub jobs: TakenJobs,
+pub(super) struct Taken<'a> {
+    /// The caller's, so that they are not copied through the result of each level.
+    pub jobs: &'a mut TakenJobs,
     /// Of their payloads.
     pub bytes: usize,
     /// The payloads that are still to be read, by the index of their job.
@@ -20,7 +20,12 @@ pub(super) struct Unreadable {
     pub error: Error,
 }
 
-impl Taken {
+impl<'a> Taken<'a> {
+    #[inline(always)]
+    pub fn new(jobs: &'a mut TakenJobs) -> Self {
+        Self { jobs, bytes: 0, unread: Vec::new() }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, job: TakenJob) {
         self.bytes += job.payload.bytes.len();

@@ -40,9 +40,11 @@ pub(crate) fn prefetch_link(
 
 /// The key's job and hold, even if that has expired.
 pub(crate) fn find(trees: &mut Trees, queue: QueueId, key: &UniqueKey) -> Result<Option<(JobId, KeyHold)>> {
-    let is_same = |head: &[u8]| split_head(head).is_some_and(|(_, text)| text == key.text().as_bytes());
-    let found = trees.find_hash(queue.tree(TreeKind::Keys), key.hash(), is_same)?;
-    Ok(found.and_then(|(place, value)| Some((JobId(place.id), split_head(&value.head)?.0))))
+    trees.find_hash(queue.tree(TreeKind::Keys), key.hash(), |place, head| {
+        split_head(head)
+            .filter(|(_, text)| *text == key.text().as_bytes())
+            .map(|(hold, _)| (JobId(place.id), hold))
+    })
 }
 
 #[inline]

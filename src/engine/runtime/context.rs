@@ -43,14 +43,12 @@ impl StepContext<'_> {
     /// that can refuse the call must come before that.
     #[inline(always)]
     pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
-        if self.caller.read_only {
-            return Err(Error::read_only());
-        } else if self.caller.is_prompt && !self.storage.has_at_hand(room) {
-            return Err(Error::NeedsDisk);
+        if self.caller.read_only || !self.storage.has_at_hand(room) {
+            self.make_room(room)?;
         }
         let EngineState { queues, events, flows, .. } = self.state;
         let mut changes = Changes {
-            commit: Commit::begin(self.storage, room, self.fetched)?,
+            commit: Commit::begin(self.storage, self.fetched),
             queues,
             events,
             flows,
@@ -61,6 +59,14 @@ impl StepContext<'_> {
             Ok(value) => changes.commit.finish().map(|()| value),
             Err(error) => Err(changes.commit.abort(error)),
         }
+    }
+
+    #[cold]
+    fn make_room(&mut self, room: Room) -> Result<()> {
+        if self.caller.read_only {
+            return Err(Error::read_only());
+        }
+        if self.caller.is_prompt { Err(Error::NeedsDisk) } else { self.storage.get_room(room) }
     }
 
     /// A [commit](Self::commit) on one queue.

@@ -52,7 +52,13 @@ struct Call {
     has_spun: bool,
 }
 
+type AnyStep<'a, T> = dyn FnMut(&mut StepContext) -> Result<Step<T>> + 'a;
+
 impl Call {
+    fn new(wait: Wait, deadline: Option<Deadline>) -> Self {
+        Self { wait, deadline, fetched: Fetched::default(), fellow_takers: None, has_spun: false }
+    }
+
     fn timeout(&self) -> Option<Instant> {
         self.deadline?.real
     }
@@ -72,32 +78,69 @@ impl Drop for Call {
 
 impl Engine {
     /// Steps until `step` is done or fails.
-    #[inline]
+    #[inline(always)]
     pub fn run<T>(&self, wait: Wait, step: impl FnMut(&mut StepContext) -> Result<Step<T>>) -> Result<T> {
         self.run_with(LockBackoff::BRIEF, wait, step)
     }
 
-    #[inline]
+    /// Most calls are done after one step, and so set up nothing for a second.
+    #[inline(always)]
     pub fn run_with<T>(
         &self,
         backoff: LockBackoff,
         wait: Wait,
         mut step: impl FnMut(&mut StepContext) -> Result<Step<T>>,
     ) -> Result<T> {
+        if matches!(wait, Wait::For(_)) || self.caller.durability == Durability::PowerLoss {
+            return self.run_in_full(backoff, wait, &mut step);
+        }
+        let Some(mut guard) = self.lock(backoff) else { return Err(Error::NeedsDisk) };
+        let Some(locked) = guard.unless_halted().filter(|locked| !locked.storage.is_far_ahead()) else {
+            return self.go_on(guard, Call::new(wait, None), None, &mut step);
+        };
+        match self.step_once(
+            locked,
+            &Now::new(&self.clock),
+            Fetched::NOTHING,
+            wait == Wait::Forever,
+            &mut step,
+        ) {
+            Ok(Step::Done(value)) if !locked.state.has_follow_ups() => Ok(value),
+            stepped => self.go_on(guard, Call::new(wait, None), Some(stepped), &mut step),
+        }
+    }
+
+    #[inline(never)]
+    fn run_in_full<T>(&self, backoff: LockBackoff, wait: Wait, step: &mut AnyStep<T>) -> Result<T> {
         let deadline = match wait {
             Wait::For(timeout) => Some(Deadline::after(timeout, &self.clock)),
             _ => None,
         };
-        let mut guard =
-            if self.caller.is_prompt { self.lock_promptly()? } else { self.database.lock_with(backoff) };
-        let mut call =
-            Call { wait, deadline, fetched: Fetched::default(), fellow_takers: None, has_spun: false };
+        self.go_on(self.lock(backoff).ok_or(Error::NeedsDisk)?, Call::new(wait, deadline), None, step)
+    }
+
+    /// `first` is how the call's first step has ended, if it has had one.
+    #[inline(never)]
+    fn go_on<T>(
+        &self,
+        mut guard: EngineGuard,
+        mut call: Call,
+        mut first: Option<Result<Step<T>>>,
+        step: &mut AnyStep<T>,
+    ) -> Result<T> {
         loop {
-            let locked = self.live_for_writing(&mut guard, || call.time_left())?;
             let now = Now::new(&self.clock);
-            let may_sleep = deadline.map_or(wait == Wait::Forever, |deadline| !deadline.has_come(now.tick()));
-            let stepped = self.step_once(locked, &now, &call.fetched, may_sleep, |context| step(context));
-            let has_follow_ups = locked.state.has_follow_ups();
+            let stepped = match first.take() {
+                Some(stepped) => stepped,
+                None => {
+                    let locked = self.live_for_writing(&mut guard, || call.time_left())?;
+                    let may_sleep = call
+                        .deadline
+                        .map_or(call.wait == Wait::Forever, |deadline| !deadline.has_come(now.tick()));
+                    self.step_once(locked, &now, &call.fetched, may_sleep, &mut *step)
+                }
+            };
+            let has_follow_ups = guard.unless_closed().is_some_and(|locked| locked.state.has_follow_ups());
             if has_follow_ups {
                 self.follow_up(&mut guard, &call);
             }
@@ -108,11 +151,11 @@ impl Engine {
                     return Ok(value);
                 }
                 Err(Error::NeedsDisk) if !self.caller.is_prompt => {
-                    self.database.fetch(&mut guard, &mut call.fetched, wait)?
+                    self.database.fetch(&mut guard, &mut call.fetched, call.wait)?
                 }
                 Err(error) => return Err(error),
                 // Follow-ups release the mutex, so what it was going to sleep for may have happened meanwhile.
-                Ok(Step::Sleep(sleep)) if !has_follow_ups => self.sleep(&mut guard, &mut call, sleep, &now),
+                Ok(Step::Sleep(sleep)) if !has_follow_ups => self.sleep(&mut guard, &mut call, *sleep, &now),
                 Ok(Step::Again | Step::Sleep(_)) => {
                     call.fetched.release_runs();
                     guard.yield_to_others();
@@ -189,7 +232,7 @@ impl Engine {
     }
 
     /// Runs `step`, and tells those whom its commits concern.
-    #[inline]
+    #[inline(always)]
     pub fn step_once<T>(
         &self,
         Locked { storage, state }: &mut Locked<EngineState>,
@@ -209,10 +252,14 @@ impl Engine {
         outcome
     }
 
-    #[inline]
-    fn lock_promptly(&self) -> Result<EngineGuard<'_>> {
-        let Some(guard) = self.database.lock_promptly() else { return Err(Error::NeedsDisk) };
-        Ok(guard)
+    /// `None` for a caller that must not wait, and would have to.
+    #[inline(always)]
+    fn lock(&self, backoff: LockBackoff) -> Option<EngineGuard<'_>> {
+        if self.caller.is_prompt {
+            self.database.lock_promptly()
+        } else {
+            Some(self.database.lock_with(backoff))
+        }
     }
 
     #[inline]
@@ -237,19 +284,26 @@ impl Engine {
 
     /// Makes a call that brings something which no retry would make again, such as a job. Under
     /// [`Durability::Accepted`] it then waits until all that the call wrote or saw is synced.
-    #[inline]
+    #[inline(always)]
     pub fn accept<T>(&self, call: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        match self.caller.durability {
-            Durability::Accepted if self.caller.is_prompt => Err(Error::NeedsDisk),
-            Durability::Accepted => {
-                call(self).and_then(|answer| self.database.sync_commits().map(|()| answer))
-            }
-            Durability::ProcessCrash | Durability::PowerLoss => call(self),
+        self.accept_if(true, call)
+    }
+
+    #[inline(always)]
+    pub fn accept_if<T>(&self, brings_something: bool, call: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let must_sync = brings_something && self.caller.durability == Durability::Accepted;
+        if must_sync && self.caller.is_prompt {
+            return Err(Error::NeedsDisk);
         }
+        let answer = call(self)?;
+        if must_sync {
+            self.database.sync_commits()?;
+        }
+        Ok(answer)
     }
 
     /// One step that never sleeps.
-    #[inline]
+    #[inline(always)]
     pub fn step<T>(&self, mut step: impl FnMut(&mut StepContext) -> Result<T>) -> Result<T> {
         self.run(Wait::Never, |context| step(context).map(Step::Done))
     }

@@ -12,7 +12,7 @@ pub(crate) enum Step<T> {
     /// Let other threads in, and step again.
     Again,
     /// Step again when woken.
-    Sleep(Sleep),
+    Sleep(Box<Sleep>),
 }
 
 pub(crate) struct Sleep {
@@ -35,6 +35,10 @@ pub(crate) enum Role {
 }
 
 impl<T> Step<T> {
+    pub fn sleep(sleep: Sleep) -> Self {
+        Self::Sleep(Box::new(sleep))
+    }
+
     #[inline]
     pub fn map<U>(self, map: impl FnOnce(T) -> U) -> Step<U> {
         match self {

@@ -34,16 +34,16 @@ impl TimerQueue {
     }
 
     /// Brings the queue's timer up to date with its state.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, queue: &mut QueueState, trees: &Trees) {
-        let key_expiry = keys::next_expiry(trees, queue.id);
-        if queue.may_have_timers || key_expiry.is_some() {
-            self.set_timer(queue, trees, key_expiry);
+        if queue.may_have_timers || queue.count(trees, TreeKind::KeyExpiries) > 0 {
+            self.set_timer(queue, trees);
         }
     }
 
     #[inline(never)]
-    fn set_timer(&mut self, queue: &mut QueueState, trees: &Trees, key_expiry: Option<Timestamp>) {
+    fn set_timer(&mut self, queue: &mut QueueState, trees: &Trees) {
+        let key_expiry = keys::next_expiry(trees, queue.id);
         let slot = queue.schedules.next_slot().filter(|_| !queue.is_closed()).map(|(slot, _)| slot);
         let evictions = TreeKind::FINISHED.map(|kind| retention::next_eviction(queue, trees, kind));
         let next = evictions.into_iter().fold(lesser(slot, key_expiry), lesser);
@@ -70,20 +70,24 @@ impl TimerQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn note_send(&mut self) {
         if self.unsynced_send.is_none() {
-            self.unsynced_send = Some(Instant::now());
-            self.changed.notify_one();
+            self.unsynced_send = self.begin_wait();
         }
     }
 
     /// Starts the wait for the next background sync, unless one is running.
-    #[inline]
+    #[inline(always)]
     pub fn note_commit(&mut self) {
         if self.unsynced_since.is_none() {
-            self.unsynced_since = Some(Instant::now());
-            self.changed.notify_one();
+            self.unsynced_since = self.begin_wait();
         }
+    }
+
+    #[cold]
+    fn begin_wait(&self) -> Option<Instant> {
+        self.changed.notify_one();
+        Some(Instant::now())
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Turn {
 
 impl Engine {
     /// Like [`run_with`](Self::run_with), for a call that may wait for room.
-    #[inline]
+    #[inline(always)]
     pub fn run_in_turn<T>(
         &self,
         backoff: LockBackoff,
@@ -69,9 +69,10 @@ impl Turn {
         let (ticket, on) = (*self.ticket.get_or_insert_with(Ticket::draw), Arc::<Condvar>::default());
         step.state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Thread(on.clone()));
         self.line = Some(id);
-        Ok(Step::Sleep(Sleep { on, role: Role::Pusher(id), alarm: Alarm::default() }))
+        Ok(Step::sleep(Sleep { on, role: Role::Pusher(id), alarm: Alarm::default() }))
     }
 
+    #[cold]
     fn leave(&mut self, state: &mut EngineState, trees: &Trees) {
         if let Some((id, ticket)) = self.line.take().zip(self.ticket)
             && let Some(queue) = state.queues.get_mut(id)

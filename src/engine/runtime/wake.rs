@@ -10,7 +10,7 @@ use crate::model::{Bell, Condition, QueueId, Topic};
 use crate::storage::Trees;
 
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
-#[inline]
+#[inline(always)]
 pub(crate) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: bool) {
     while let Some(id) = state.queues.pop_touched() {
         let Some(queue) = state.queues.get_mut(id) else { continue };

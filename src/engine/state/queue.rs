@@ -107,7 +107,7 @@ impl QueueState {
         QueueInfo { id: self.id, name: self.settings.name.clone(), codec: self.settings.codec }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn encoding(&self, shape: ShapeNo) -> Encoding {
         self.shapes.encoding(shape, &self.settings)
     }
@@ -118,7 +118,7 @@ impl QueueState {
         record.details.max_attempts.unwrap_or(self.settings.max_attempts)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, trees: &Trees, kind: TreeKind) -> u64 {
         trees.len(self.id.tree(kind))
     }

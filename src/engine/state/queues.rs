@@ -15,6 +15,8 @@ pub(crate) struct Queues {
     by_name: BTreeMap<Arc<str>, QueueId>,
     /// Those that the current step may have changed, whose waiters and timers are looked at next.
     touched: Vec<QueueId>,
+    /// The last of them, and mostly the only one. It is not in the list.
+    last_touched: Option<QueueId>,
     /// Sets of queues that close once all of a set are finished. Each is kept under one member that
     /// is not, so that commits on the others need not look at it.
     closing_sets: FxHashMap<QueueId, Vec<ClosingSet>>,
@@ -26,7 +28,7 @@ pub(crate) struct ClosingSet {
 }
 
 impl Queues {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: QueueId) -> Result<&QueueState> {
         // Not `ok_or`, which would build and drop an error on every call.
         let Some(queue) = self.by_id.get(id.0) else { return Err(Error::QueueDeleted) };
@@ -40,18 +42,18 @@ impl Queues {
     }
 
     /// For a change within a step.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, id: QueueId) -> Result<&mut QueueState> {
         let Some(queue) = self.by_id.get_mut(id.0) else { return Err(Error::QueueDeleted) };
-        if self.touched.last() != Some(&id) {
-            self.touched.push(id);
+        if let Some(other) = self.last_touched.replace(id).filter(|last| *last != id) {
+            self.touched.push(other);
         }
         Ok(queue)
     }
 
     #[inline]
     pub fn pop_touched(&mut self) -> Option<QueueId> {
-        self.touched.pop()
+        self.last_touched.take().or_else(|| self.touched.pop())
     }
 
     pub fn named(&self, name: &str) -> Option<&QueueState> {

@@ -153,17 +153,14 @@ fn has_details(present: u16) -> bool {
 }
 
 /// Whether the end of this running job concerns more than its own entry: a key, a flow or a session. So does a head
-/// that makes no sense.
+/// that makes no sense. Its stamps do not matter.
 #[inline(always)]
 pub(crate) fn has_ties(head: &[u8]) -> bool {
-    let is_first_attempt_of_plain_job = head.first_chunk().is_some_and(|&present| {
-        let present = u16::from_le_bytes(present);
-        let base = 10 + 8 * usize::from(present & SCORE) + 2 * usize::from(present & SHAPE != 0);
-        present & !(SCORE | SHAPE) == 0
-            && head.len() == base + Stamp::BYTES
-            && head[base..base + 2] == BEGAN.to_le_bytes()
+    let is_bare = Reader::new(head).u16().is_some_and(|present| {
+        let len = 10 + 8 * usize::from(present & SCORE) + 2 * usize::from(present & SHAPE != 0);
+        present & !(SCORE | SHAPE) == 0 && head.len() == len
     });
-    !is_first_attempt_of_plain_job && parses_with_ties(head)
+    !is_bare && parses_with_ties(head)
 }
 
 #[inline(never)]

@@ -17,6 +17,8 @@ const MAX_REMEMBERED: usize = 4096;
 #[derive(Clone, Default)]
 pub(crate) struct Shapes {
     entries: BTreeMap<ShapeNo, ShapeEntry>,
+    /// The payloads' entry that was stored last, which most jobs have.
+    newest: Option<(ShapeNo, Encoding)>,
     /// The entries that are known to cover the shapes of this process.
     covering: FxHashMap<(ShapeSerial, ShapeRole), ShapeNo>,
     /// The last to be added to those. Most queues have no other.
@@ -54,11 +56,19 @@ impl Shapes {
         self.entries.get(&number).is_none_or(|entry| entry.retired)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn encoding(&self, number: ShapeNo, settings: &QueueSettings) -> Encoding {
         if number.is_plain() {
             return settings.migrating_from.unwrap_or(settings.codec).without_shape();
         }
+        if let Some((_, encoding)) = self.newest.as_ref().filter(|(newest, _)| *newest == number) {
+            return encoding.clone();
+        }
+        self.older_encoding(number)
+    }
+
+    #[inline(never)]
+    fn older_encoding(&self, number: ShapeNo) -> Encoding {
         let missing = || Encoding::Bincode(Some(Arc::new(Shape::unreadable())));
         self.entries.get(&number).map_or_else(missing, |entry| entry.encoding.clone())
     }
@@ -138,10 +148,16 @@ impl Shapes {
             self.covering.clear();
             self.last_covered = None;
         }
+        if entry.role == ShapeRole::Pushed
+            || self.newest.as_ref().is_some_and(|(newest, _)| *newest == number)
+        {
+            self.newest = Some((number, entry.encoding.clone()));
+        }
         self.entries.insert(number, entry);
     }
 
     pub fn remove(&mut self, number: ShapeNo) {
+        self.newest.take_if(|(newest, _)| *newest == number);
         self.entries.remove(&number);
     }
 }

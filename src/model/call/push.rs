@@ -1,3 +1,5 @@
+use std::ops::Deref;
+
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
@@ -16,19 +18,54 @@ pub(crate) const LINK_BYTES: usize = 320;
 pub(crate) struct NewJob {
     pub queue: QueueId,
     pub payload: Encoded,
-    pub options: JobOptions,
+    pub options: BoxedOptions,
     pub key: Option<UniqueKey>,
 }
 
+/// Most jobs have the default options, for which this is an empty pointer to move and to test.
+pub(crate) struct BoxedOptions(Option<Box<JobOptions>>);
+
+impl From<JobOptions> for BoxedOptions {
+    #[inline(always)]
+    fn from(options: JobOptions) -> Self {
+        Self((!options.is_default()).then(|| Box::new(options)))
+    }
+}
+
+impl Deref for BoxedOptions {
+    type Target = JobOptions;
+
+    #[inline(always)]
+    fn deref(&self) -> &JobOptions {
+        self.0.as_deref().unwrap_or(JobOptions::DEFAULT)
+    }
+}
+
+impl BoxedOptions {
+    pub const DEFAULT: Self = Self(None);
+
+    #[inline(always)]
+    pub fn is_default(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
 impl NewJob {
+    /// Whether it is a payload and nothing else.
+    #[inline(always)]
+    pub fn is_bare(&self) -> bool {
+        self.options.is_default() && self.key.is_none()
+    }
+
+    #[inline(always)]
     pub fn commit_bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.payload.bytes.len() + if self.is_bare() { 0 } else { self.bytes_of_extras() }
+    }
+
+    fn bytes_of_extras(&self) -> usize {
         let group = self.options.group.as_ref().map_or(0, |group| 2 * group.len());
         let links = self.options.flow.as_ref().map_or(0, |flow| 1 + flow.prerequisites.len());
-        OVERHEAD_BYTES
-            + links * LINK_BYTES
-            + self.payload.bytes.len()
-            + group
-            + self.key.as_ref().map_or(0, |key| key.text().len())
+        links * LINK_BYTES + group + self.key.as_ref().map_or(0, |key| key.text().len())
     }
 }
 
@@ -47,6 +84,13 @@ impl Ack {
         Self { token, result, waits_as: None }
     }
 
+    /// Whether it only completes its job.
+    #[inline(always)]
+    pub fn is_bare(&self) -> bool {
+        self.result.is_none() && self.waits_as.is_none()
+    }
+
+    #[inline]
     pub fn commit_bytes(&self) -> usize {
         OVERHEAD_BYTES + self.result.as_ref().map_or(0, |result| result.bytes.len())
     }

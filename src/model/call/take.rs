@@ -18,8 +18,6 @@ pub(crate) struct TakeRequest {
     pub wait: Wait,
     /// The message that the taker has had [in hand](TakeMode::InHand), and is done with.
     pub confirms: Option<LeaseToken>,
-    /// The job that a pop has peeked at, and found that it can decode.
-    pub decoded: Option<PayloadId>,
 }
 
 /// Names the bytes of a job's payload. A migration changes them, and gives the job another shape.
@@ -44,7 +42,7 @@ impl TakenJob {
     }
 }
 
-/// At least one, or none if the take has removed the job that was [decoded](TakeRequest::decoded).
+/// At least one.
 pub(crate) type TakenJobs = SmallVec<[TakenJob; 1]>;
 
 /// Like an `Option`, but it tells a timeout from the end of the queue.
@@ -76,7 +74,7 @@ impl TakeRequest {
     /// For one job.
     #[inline]
     pub fn new(queue: QueueId, mode: TakeMode, wait: Wait) -> Self {
-        Self { queue, mode, max: 1, as_receiver: false, wait, confirms: None, decoded: None }
+        Self { queue, mode, max: 1, as_receiver: false, wait, confirms: None }
     }
 
     /// What to wait for once it has found nothing.

@@ -53,7 +53,7 @@ impl<'de, 'i, 'a> Elements<'i, 'a> {
         let outcome = visitor.visit_seq(&mut self);
         // serde lists aliases among a struct's names, so the names may have matched by chance.
         if outcome.is_ok() && self.read < self.len {
-            self.parent.input.by_name.push(self.parent.node);
+            self.parent.input.changes().by_name.push(self.parent.node);
         }
         outcome
     }
@@ -148,7 +148,7 @@ impl<'de, 'i, 'a> Fields<'i, 'a> {
     /// `names` are those that the reading type knows, or none if it is no struct.
     pub fn visit<V: Visitor<'de>>(parent: Reader<'i, 'a>, names: Names, visitor: V) -> Result<V::Value> {
         let len = parent.node.slots.len();
-        let probed = parent.input.renames.meet(parent.node, typeid::of::<V::Value>(), names);
+        let probed = parent.input.changes().renames.meet(parent.node, typeid::of::<V::Value>(), names);
         let mut fields = Self { parent: parent.deeper()?, read: 0, probed };
         let value = visitor.visit_map(&mut fields)?;
         if fields.read < len { Err(left_over(len, fields.read)) } else { Ok(value) }
@@ -166,7 +166,8 @@ impl<'de> MapAccess<'de> for Fields<'_, '_> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
         let Some(slot) = self.parent.node.slots.get(self.read) else {
             self.probed = None;
-            return self.parent.input.renames.probe(self.parent.input.graph, seed);
+            let graph = self.parent.input.graph;
+            return self.parent.input.changes().renames.probe(graph, seed);
         };
         self.read += 1;
         seed.deserialize(self.parent.child(self.read - 1)).map_err(|error| error.within(&slot.name))

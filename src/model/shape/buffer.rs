@@ -5,15 +5,15 @@ use std::{fmt, io};
 
 use bincode::Encode;
 use bincode::error::EncodeError;
-use bytes::BytesMut;
 
 use super::error::{Result, ValueError};
+use crate::model::SharedBuffer;
 
 /// bincode writes a smaller unsigned number as one byte, and this one before a number of two bytes.
 pub(super) const U16_FOLLOWS: u8 = 251;
 
 pub(crate) struct Buffer {
-    pub bytes: BytesMut,
+    pub bytes: SharedBuffer,
     pub max_bytes: usize,
     /// The size that a refused write would have led to.
     pub overflow: Option<usize>,
@@ -21,7 +21,7 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     #[inline]
-    pub fn new(bytes: BytesMut, max_bytes: usize) -> Self {
+    pub fn new(bytes: SharedBuffer, max_bytes: usize) -> Self {
         Self { bytes, max_bytes, overflow: None }
     }
 
@@ -59,7 +59,7 @@ impl Buffer {
     /// Appends the text of `value` as a string in bincode.
     pub(super) fn append_text(&mut self, value: impl fmt::Display) -> Result<()> {
         // Its length comes first, so it is formatted apart.
-        let mut text = Self::new(BytesMut::new(), self.max_bytes);
+        let mut text = Self::new(SharedBuffer::default(), self.max_bytes);
         fmt::Write::write_fmt(&mut text, format_args!("{value}")).map_err(|error| text.explain(error))?;
         self.append(&text.bytes[..])
     }
@@ -71,7 +71,7 @@ impl Buffer {
             self.overflow = Some(len);
             return None;
         }
-        self.bytes.extend_from_slice(bytes);
+        self.bytes.extend(bytes);
         Some(())
     }
 

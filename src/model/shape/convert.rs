@@ -21,7 +21,7 @@ impl<'de> Reader<'_, '_> {
     #[cold]
     pub fn loosen(mut self) -> Result<Self> {
         self.allow_change()?;
-        self.input.has_converted = true;
+        self.input.changes().has_converted = true;
         while self.node.kind == Kind::Option {
             self = self.deeper()?;
             self.node = if self.input.next()? { self.input.node_of(self.node.slots.first()) } else { &NULL };

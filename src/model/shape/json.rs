@@ -33,7 +33,7 @@ impl Shape {
             has_unknown_part: false,
         };
         fitting.value(NodeId::ROOT, json, Depth::default())?;
-        Ok((!fitting.has_unknown_part).then_some(fitting.buffer.bytes.into()))
+        Ok((!fitting.has_unknown_part).then_some(fitting.buffer.bytes.to_vec()))
     }
 }
 

@@ -9,7 +9,6 @@ use super::access::{Elements, Entries, Fields};
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Kind, Names, NodeId, Shape};
 use super::reader::{Input, Leeway, Place, Reader, UNKNOWN};
-use super::renames::Renames;
 
 pub(crate) struct Read<T> {
     pub value: T,
@@ -17,7 +16,7 @@ pub(crate) struct Read<T> {
     pub is_exact: bool,
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read<T: DeserializeOwned>(
     bytes: &[u8],
     shape: Option<&Shape>,
@@ -26,7 +25,7 @@ pub(crate) fn read<T: DeserializeOwned>(
     read_with(bytes, shape, leeway, |reader| T::deserialize(reader))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn read_with<T>(
     bytes: &[u8],
     shape: Option<&Shape>,
@@ -36,25 +35,39 @@ pub(super) fn read_with<T>(
     let graph = shape.map(|shape| &shape.graph);
     let root = graph.map_or(&UNKNOWN, |graph| &graph[NodeId::ROOT]);
     let place = Place { depth: Depth::default(), leeway, is_key: false };
-    let mut input =
-        Input { rest: bytes, graph, by_name: Vec::new(), renames: Renames::default(), has_converted: false };
-    let outcome = loop {
-        let by_name = input.by_name.len();
-        match read(Reader { input: &mut input, node: root, place }) {
-            _ if input.by_name.len() > by_name => input.rest = bytes,
-            Ok(_) if !input.rest.is_empty() => {
-                return Err(ValueError::new(format_args!("{} bytes are left over", input.rest.len())));
-            }
-            outcome => break outcome,
+    let mut input = Input { rest: bytes, graph, changes: None };
+    let outcome = read(Reader { input: &mut input, node: root, place });
+    match outcome {
+        Ok(value) if input.changes.is_none() && input.rest.is_empty() => {
+            Ok(Read { value, is_exact: graph.is_some() })
         }
-    };
-    while input.renames.next_probe() {
+        outcome => read_again(bytes, input, outcome, &mut |input| read(Reader { input, node: root, place })),
+    }
+}
+
+/// For a value whose first read has failed, or has met a type that has changed.
+#[inline(never)]
+fn read_again<'a, T>(
+    bytes: &'a [u8],
+    mut input: Input<'a>,
+    mut outcome: Result<T>,
+    read: &mut dyn FnMut(&mut Input<'a>) -> Result<T>,
+) -> Result<Read<T>> {
+    let mut by_name = 0;
+    while std::mem::replace(&mut by_name, input.changes().by_name.len()) < by_name {
+        input.rest = bytes;
+        outcome = read(&mut input);
+    }
+    if outcome.is_ok() && !input.rest.is_empty() {
+        return Err(ValueError::new(format_args!("{} bytes are left over", input.rest.len())));
+    }
+    while input.changes().renames.next_probe() {
         input.rest = bytes;
         // A probe always ends the read with an error, and leaves its finding in `renames`.
-        _ = read(Reader { input: &mut input, node: root, place });
-        input.renames.check_probe()?;
+        _ = read(&mut input);
+        input.changes().renames.check_probe()?;
     }
-    outcome.map(|value| Read { value, is_exact: graph.is_some() && !input.has_converted })
+    outcome.map(|value| Read { value, is_exact: input.graph.is_some() && !input.changes().has_converted })
 }
 
 macro_rules! leaves {

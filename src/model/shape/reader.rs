@@ -26,6 +26,12 @@ pub(crate) enum Leeway {
 pub(super) struct Input<'a> {
     pub rest: &'a [u8],
     pub graph: Option<&'a Graph>,
+    /// `None` while the reading type is the one that wrote.
+    pub changes: Option<Box<Changes<'a>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Changes<'a> {
     /// Structs whose names seemed the same, and that then did not fit by position. A visitor cannot
     /// be rewound, so the whole value is read again, and these by name.
     pub by_name: Vec<&'a Node>,
@@ -35,6 +41,10 @@ pub(super) struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    pub fn changes(&mut self) -> &mut Changes<'a> {
+        self.changes.get_or_insert_default()
+    }
+
     /// Strings and bytes are borrowed, so that a wrong length allocates nothing.
     #[inline]
     pub fn next<T: BorrowDecode<'a, ()>>(&mut self) -> Result<T> {
@@ -129,7 +139,12 @@ impl<'a> Reader<'_, 'a> {
         };
         self.node.slots.len() == names.len()
             && self.node.slots.iter().zip(names).all(is_same)
-            && !self.input.by_name.iter().any(|node| std::ptr::eq(*node, self.node))
+            && !self
+                .input
+                .changes
+                .iter()
+                .flat_map(|changes| &changes.by_name)
+                .any(|node| std::ptr::eq(*node, self.node))
     }
 }
 

@@ -358,6 +358,9 @@ mod tests {
         let (value, mut buffer) =
             ((value, format_args!("{:300}", 'é')), Buffer::new(Default::default(), usize::MAX));
         assert!(write(&value, Use::Result, &mut buffer).unwrap().shape.is_some());
-        assert_eq!(buffer.bytes, bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap());
+        assert_eq!(
+            *buffer.bytes,
+            bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap()
+        );
     }
 }

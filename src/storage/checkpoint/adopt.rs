@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use crate::storage::body::MAX_INLINE_BYTES;
 use crate::storage::data::files::FilePin;
-use crate::storage::entry::Put;
 use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::journal::writer::JournalFile;
 use crate::storage::runs::flush::CutMemtable;
 use crate::storage::runs::run::Run;
+use crate::storage::stored::Put;
 
 /// Each queue that is being drained keeps one stretch in the cache. So their size follows the memory budget, as that of a
 /// checkpoint does.
@@ -100,14 +100,17 @@ impl Adoption<'_> {
         let (mut open, mut last) = (None::<Stretch>, None::<Put>);
         for (index, (key, value)) in entries.iter().enumerate() {
             // Packing makes a blob of a longer body.
-            let may_stay = key.id >= self.journal.first_id && value.body.inline_bytes() <= MAX_INLINE_BYTES;
+            let bytes = value.size().inline;
+            let may_stay = key.id >= self.journal.first_id
+                && (bytes <= MAX_INLINE_BYTES as u64
+                    || value.view().body().inline_bytes() <= MAX_INLINE_BYTES);
             let put = value.put.filter(|_| may_stay);
             let before = std::mem::replace(&mut last, put);
             let Some(put) = put else {
                 open = None;
                 continue;
             };
-            let (frame, bytes) = (put.frame.get(), value.size().inline);
+            let frame = put.frame.get();
             let before = before.filter(|before| before.serial + 1 == put.serial);
             if before.is_some_and(|before| before.frame == put.frame) {
                 open.iter_mut().for_each(|open| open.live_bytes += bytes);

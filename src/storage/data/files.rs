@@ -203,9 +203,9 @@ impl DataFiles {
         })
     }
 
-    /// Like [`read_body`](Self::read_body), without a copy if it has no blobs.
+    /// Like [`read_body`](Self::read_body). A user may keep the bytes, so they share no buffer with other entries.
     pub fn load(&self, body: &Body) -> Result<SharedBytes> {
-        body.as_inline().map_or_else(|| self.read_body(body.as_ref()), |bytes| Ok(bytes.clone()))
+        body.as_inline().map_or_else(|| self.read_body(body.as_ref()), |bytes| Ok(bytes.to_own_chunk()))
     }
 
     pub fn pin_body(self: &Arc<Self>, body: &Body) -> PinnedBody {

@@ -1,11 +1,10 @@
 //! The content of a run: sorted entries of one tree, and where each of them lies in its bytes.
 
 use crate::model::{Reader, SharedBytes};
-use crate::storage::body::{Body, BodyRef};
-use crate::storage::entry::{EntryRef, Key, Lane, TreeId, Value};
-use crate::storage::head::Head;
+use crate::storage::entry::{EntryRef, Key, Lane, TreeId};
 use crate::storage::journal::reader::Frames;
 use crate::storage::position::FrameSeed;
+use crate::storage::stored::{EntryView, Form};
 
 /// A run ends before it would pass this size, unless it is empty.
 pub(in crate::storage) const RUN_BYTES: usize = 32 << 10;
@@ -15,8 +14,6 @@ const HASHED_RUN_BYTES: usize = 8 << 10;
 /// How far past a guess a search goes slot by slot.
 const NEAR_SLOTS: usize = 3;
 const TYPICAL_ENTRY_BYTES: usize = 128;
-/// The length that stands between a head and its body.
-const BODY_PREFIX_BYTES: usize = size_of::<u32>();
 
 /// An entry's position in its run.
 pub(in crate::storage) type Slot = usize;
@@ -26,7 +23,7 @@ pub(in crate::storage) trait Slots {
     fn tree(&self) -> TreeId;
     fn len(&self) -> usize;
     fn key(&self, slot: Slot) -> Key;
-    fn entry(&self, slot: Slot) -> EntryRef<'_>;
+    fn view(&self, slot: Slot) -> EntryView<'_>;
 }
 
 /// Checked when it is made, and never changed.
@@ -38,31 +35,21 @@ pub(in crate::storage) struct RunBody {
 
 /// The fields of its key stand apart, which saves their padding.
 #[derive(Clone, Copy)]
-pub(in crate::storage) struct Located {
+struct Located {
     rank: i64,
     id: u64,
     lane: Lane,
-    head_start: u32,
-    body_len: u32,
+    /// Of its head.
+    start: u32,
+    end: u32,
     head_len: u16,
     has_parts: bool,
 }
 
 impl Located {
     #[inline]
-    pub fn key(&self) -> Key {
+    fn key(&self) -> Key {
         Key { lane: self.lane, rank: self.rank, id: self.id }
-    }
-
-    #[inline]
-    fn head(&self) -> std::ops::Range<usize> {
-        self.head_start as usize..self.head_start as usize + usize::from(self.head_len)
-    }
-
-    #[inline]
-    fn body(&self) -> std::ops::Range<usize> {
-        let start = self.head().end + BODY_PREFIX_BYTES;
-        start..start + self.body_len as usize
     }
 }
 
@@ -81,28 +68,24 @@ impl<'a> Finder<'a> {
         Self { bytes, entries: Vec::with_capacity(bytes.len() / TYPICAL_ENTRY_BYTES) }
     }
 
-    /// `None` unless it sorts after the others.
     #[inline(always)]
-    fn add(&mut self, EntryRef { key, head, body }: EntryRef<'a>) -> Option<()> {
-        if self.entries.last().is_some_and(|last| last.key() >= key) {
-            return None;
-        }
+    fn add(&mut self, EntryRef { key, head, body }: EntryRef<'a>) {
         self.entries.push(Located {
             rank: key.rank,
             id: key.id,
             lane: key.lane,
-            head_start: (head.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32,
-            body_len: body.bytes.len() as u32,
+            start: (head.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32,
+            end: (body.bytes.as_ptr_range().end.addr() - self.bytes.as_ptr().addr()) as u32,
             head_len: head.len() as u16,
             has_parts: body.has_parts,
         });
-        Some(())
     }
 
-    /// `None` unless a run can have that many.
+    /// `None` unless they are in rising order, and a run can have that many.
     fn finish(mut self) -> Option<Vec<Located>> {
         self.entries.shrink_to_fit();
-        (1..=usize::from(u16::MAX)).contains(&self.entries.len()).then_some(self.entries)
+        let is_rising = self.entries.is_sorted_by(|a, b| a.key() < b.key());
+        (is_rising && (1..=usize::from(u16::MAX)).contains(&self.entries.len())).then_some(self.entries)
     }
 }
 
@@ -112,7 +95,7 @@ impl RunBody {
         let (mut input, mut finder) = (Reader::new(&bytes), Finder::new(&bytes));
         let tree = TreeId::read(&mut input)?;
         while !input.is_empty() {
-            finder.add(EntryRef::read(&mut input)?)?;
+            finder.add(EntryRef::read(&mut input)?);
         }
         Some(Self { tree, entries: finder.finish()?, bytes })
     }
@@ -124,7 +107,11 @@ impl RunBody {
         let mut finder = Finder::new(&bytes);
         frames.for_each_put(
             #[inline(always)]
-            |into, entry| if into == tree { finder.add(entry) } else { Some(()) },
+            |into, entry| {
+                if into == tree {
+                    finder.add(entry)
+                }
+            },
         )?;
         Some(Self { tree, entries: finder.finish().filter(|_| frames.is_used_up())?, bytes })
     }
@@ -133,23 +120,22 @@ impl RunBody {
         self.bytes.len() + size_of_val(&self.entries[..]) + size_of::<Self>()
     }
 
+    /// `len` entries from `first` on.
     #[inline(always)]
-    pub fn row(&self, first: Slot, len: usize) -> &[Located] {
-        &self.entries[first..first + len]
+    pub fn row(&self, first: Slot, len: usize) -> impl Iterator<Item = (Key, EntryView<'_>)> {
+        self.entries[first..first + len].iter().map(|entry| (entry.key(), self.view_of(entry)))
     }
 
-    /// `None` if the body has a blob.
     #[inline(always)]
-    pub fn head_and_inline_body(&self, slot: Slot) -> Option<(&[u8], SharedBytes)> {
-        let entry = &self.entries[slot];
-        (!entry.has_parts).then(|| (&self.bytes[entry.head()], self.bytes.slice(entry.body())))
+    fn view_of(&self, entry: &Located) -> EntryView<'_> {
+        let range = entry.start as usize..entry.end as usize;
+        EntryView { buffer: &self.bytes, range, form: Form::new(entry.head_len.into(), entry.has_parts) }
     }
 
-    /// The entry without a copy of its body, which keeps the whole run in memory.
-    #[inline(always)]
-    pub fn shared_value_of(&self, entry: &Located) -> Value {
-        let body = Body::shared(self.bytes.slice(entry.body()), entry.has_parts);
-        Value::new(Head::from_prefix(&self.bytes[entry.head_start as usize..], entry.head_len.into()), body)
+    #[inline]
+    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        let view = self.view(slot);
+        EntryRef { key: self.key(slot), head: view.head(), body: view.body() }
     }
 
     /// How many of its keys are below `key`. That is quickest if the answer is `guess` or just above.
@@ -180,10 +166,8 @@ impl Slots for RunBody {
         self.entries[slot].key()
     }
 
-    #[inline]
-    fn entry(&self, slot: Slot) -> EntryRef<'_> {
-        let (entry, bytes) = (&self.entries[slot], &*self.bytes);
-        let body = BodyRef { bytes: &bytes[entry.body()], has_parts: entry.has_parts };
-        EntryRef { key: entry.key(), head: &bytes[entry.head()], body }
+    #[inline(always)]
+    fn view(&self, slot: Slot) -> EntryView<'_> {
+        self.view_of(&self.entries[slot])
     }
 }

@@ -65,6 +65,11 @@ impl Disk {
     }
 
     #[inline]
+    pub(super) fn is_observed(&self) -> bool {
+        self.observer.is_some()
+    }
+
+    #[inline]
     pub fn step<T>(&self, step: DiskStep, path: &Path, run: impl FnOnce() -> io::Result<T>) -> Result<T> {
         let allowed = self.observer.as_ref().map_or(Ok(()), |observer| observer.before(step, path));
         allowed.and_then(|()| run()).map_err(|cause| Error::io(step.action(), path, cause))

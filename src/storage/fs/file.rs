@@ -61,8 +61,7 @@ impl DiskFile {
 
     pub fn read_shared(&self, offset: u64, len: usize) -> Result<SharedBytes> {
         self.disk.step(DiskStep::Read, &self.path, || Ok(()))?;
-        let bytes = os::read_new(&self.file, offset, len);
-        bytes.map(SharedBytes::from).map_err(|cause| required_file_error(&self.path, cause))
+        os::read_new(&self.file, offset, len).map_err(|cause| required_file_error(&self.path, cause))
     }
 
     /// Its first `max_bytes`, or all of it.
@@ -83,17 +82,25 @@ impl DiskFile {
     }
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.write_through(None, offset, bytes)
+        self.write_observed(None, offset, bytes)
     }
 
     /// Writes through `mapping` if it covers the range, and with a system call otherwise.
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn write_through(
         &self,
-        mapping: Option<&mut os::Mapping>,
+        mut mapping: Option<&mut os::Mapping>,
         offset: u64,
         bytes: &[u8],
     ) -> Result<()> {
+        if !self.disk.is_observed() && mapping.as_mut().is_some_and(|mapping| mapping.write(offset, bytes)) {
+            return Ok(());
+        }
+        self.write_observed(mapping, offset, bytes)
+    }
+
+    #[inline(never)]
+    fn write_observed(&self, mapping: Option<&mut os::Mapping>, offset: u64, bytes: &[u8]) -> Result<()> {
         self.disk.step(DiskStep::Write, &self.path, || {
             if mapping.is_some_and(|mapping| mapping.write(offset, bytes)) {
                 return Ok(());

@@ -5,6 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
+use crate::model::SharedBytes;
+
 #[cfg(unix)]
 pub(in crate::storage) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
@@ -17,23 +19,22 @@ pub(in crate::storage) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) ->
 
 /// Like [`read_at`] into a new buffer, which is not filled with zeros first.
 #[cfg(unix)]
-pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(len);
-    while bytes.len() < len {
-        let offset = offset + bytes.len() as u64;
-        let read = || rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), offset);
-        if rustix::io::retry_on_intr(read)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<SharedBytes> {
+    SharedBytes::read(len, |room| {
+        let offset = offset + (len - room.len()) as u64;
+        match rustix::io::pread(file, room, offset) {
+            Ok(([], _)) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok((read, _)) => Ok(read),
+            Err(rustix::io::Errno::INTR) => Ok(&mut []),
+            Err(errno) => Err(errno.into()),
         }
-    }
-    bytes.truncate(len);
-    Ok(bytes)
+    })
 }
 
 #[cfg(windows)]
-pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+pub(in crate::storage) fn read_new(file: &File, offset: u64, len: usize) -> io::Result<SharedBytes> {
     let mut bytes = vec![0; len];
-    read_at(file, offset, &mut bytes).map(|()| bytes)
+    read_at(file, offset, &mut bytes).map(|()| bytes.into())
 }
 
 #[cfg(windows)]

@@ -1,5 +1,6 @@
 //! The byte layout of a journal: a header, then frames.
 
+use super::frame_buffer::FrameBuffer;
 use super::op::{FIRST_SPACE, Op, write_put, write_row};
 use crate::model::{Reader, Writer};
 use crate::storage::body::BodyRef;
@@ -13,8 +14,6 @@ pub(in crate::storage) const PREFIX_BYTES: usize = 8;
 pub(in crate::storage) const END_MARK: &[u8] = &[0xFF];
 
 const JOURNAL_MAGIC: [u8; 8] = *b"sledq\0jn";
-/// A buffer that one large commit grew past this is given back.
-const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 pub(in crate::storage) fn header(salt: Salt, number: JournalNo) -> Vec<u8> {
     let mut out = JOURNAL_MAGIC.to_vec();
@@ -46,18 +45,22 @@ pub(in crate::storage) fn checksum(seed: FrameSeed, offset: u64, content: &[u8])
 
 /// The commit being built.
 pub(in crate::storage) struct Frame {
-    bytes: Vec<u8>,
+    bytes: FrameBuffer,
     /// That of its last change.
     space: Space,
 }
 
 impl Frame {
     pub fn new() -> Self {
-        Self { bytes: vec![0; PREFIX_BYTES], space: FIRST_SPACE }
+        let mut bytes = FrameBuffer::default();
+        bytes.bytes(&[0; PREFIX_BYTES]);
+        Self { bytes, space: FIRST_SPACE }
     }
 
     pub fn end_mark() -> Self {
-        Self { bytes: [&[0; PREFIX_BYTES], END_MARK].concat(), space: FIRST_SPACE }
+        let mut frame = Self::new();
+        frame.bytes.bytes(END_MARK);
+        frame
     }
 
     #[inline]
@@ -75,31 +78,31 @@ impl Frame {
         op.write(&mut self.bytes, &mut self.space);
     }
 
+    /// Returns the entry as it has written it, from its head on.
     #[inline(always)]
-    pub fn push_put(&mut self, tree: TreeId, key: Key, head: &Head, body: BodyRef) {
-        write_put(&mut self.bytes, &mut self.space, tree, key, head, body);
+    pub fn push_put(&mut self, tree: TreeId, key: Key, head: &Head, body: BodyRef) -> &[u8] {
+        let start = write_put(&mut self.bytes, &mut self.space, tree, key, head, body);
+        &self.bytes.written()[start..]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_row(&mut self, from: TreeId, first: Key, len: usize, to: Option<Destination>) {
         write_row(&mut self.bytes, &mut self.space, from, first, len, to);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reset(&mut self) {
         self.space = FIRST_SPACE;
         self.bytes.truncate(PREFIX_BYTES);
-        if self.bytes.capacity() > KEPT_BUFFER_BYTES {
-            self.bytes.shrink_to(KEPT_BUFFER_BYTES);
-        }
     }
 
     /// The bytes to write at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, seed: FrameSeed, offset: u64) -> &[u8] {
-        let (prefix, content) = self.bytes.split_at_mut(PREFIX_BYTES);
+        let bytes = self.bytes.written();
+        let (prefix, content) = bytes.split_at_mut(PREFIX_BYTES);
         prefix[..4].copy_from_slice(&(content.len() as u32).to_le_bytes());
         prefix[4..].copy_from_slice(&checksum(seed, offset, content).to_le_bytes());
-        &self.bytes
+        bytes
     }
 }

@@ -2,6 +2,7 @@
 //! returns.
 
 pub(super) mod frame;
+mod frame_buffer;
 pub(super) mod op;
 pub(super) mod reader;
 pub(super) mod replay;

@@ -2,11 +2,12 @@
 //!
 //! Most commits stay within one space, so a change names only its kind of tree, and the space is a state of the frame.
 
+use super::frame_buffer::FrameBuffer;
 use crate::model::{Reader, Writer};
 use crate::storage::body::BodyRef;
 use crate::storage::entry::{COUNTERS_PER_SPACE, Destination, EntryRef, Key, Lane, Space, TreeId};
 use crate::storage::extent::Extent;
-use crate::storage::head::{Head, MAX_HEAD_BYTES, Stamp};
+use crate::storage::head::{Head, MAX_HEAD_BYTES, SHORT_BYTES, Stamp};
 
 // Formats 1 and 2 wrote these three, with whole trees and keys.
 const WIDE_PUT: u8 = 1;
@@ -81,10 +82,10 @@ pub(in crate::storage) enum Op<'a> {
 impl<'a> Op<'a> {
     /// `current` is the frame's space. Each caller knows its variant, so inlining leaves only that arm.
     #[inline(always)]
-    pub(super) fn write(self, out: &mut Vec<u8>, current: &mut Space) {
+    pub(super) fn write(self, out: &mut FrameBuffer, current: &mut Space) {
         match self {
             Self::Put { tree, key, head, body } => {
-                write_put(out, current, tree, key, &Head::from_slice(head), body)
+                write_put(out, current, tree, key, &Head::from_slice(head), body);
             }
             Self::Row { from, first, len, to } => write_row(out, current, from, first, len, to),
             Self::Move { from, from_key, to, key, head, tail } => {
@@ -135,12 +136,9 @@ impl<'a> Op<'a> {
         })
     }
 
-    /// Shows the entries that a frame puts. It gives `None` if `show` does, or if a change makes no sense.
+    /// Shows the entries that a frame puts. It gives `None` if a change makes no sense.
     #[inline(always)]
-    pub fn for_each_put(
-        frame: &'a [u8],
-        mut show: impl FnMut(TreeId, EntryRef<'a>) -> Option<()>,
-    ) -> Option<()> {
+    pub fn for_each_put(frame: &'a [u8], mut show: impl FnMut(TreeId, EntryRef<'a>)) -> Option<()> {
         let (mut input, mut space) = (Reader::new(frame), FIRST_SPACE);
         while !input.is_empty() {
             // These two are nearly all that a journal which is kept holds.
@@ -150,14 +148,14 @@ impl<'a> Op<'a> {
                     show(
                         tree,
                         EntryRef { key, head: read_head(&mut input)?, body: BodyRef::read(&mut input)? },
-                    )?
+                    )
                 }
                 COUNT_ONE..=LAST_COUNT_ONE => {}
                 tag => {
                     // A copy, so that `input` itself can stay in registers.
                     let mut rest = Reader::new(input.rest());
                     if let Self::Put { tree, key, head, body } = Self::read(tag, &mut rest, space)? {
-                        show(tree, EntryRef { key, head, body })?
+                        show(tree, EntryRef { key, head, body })
                     }
                     input = rest;
                 }
@@ -204,24 +202,39 @@ impl<'a> Op<'a> {
     }
 }
 
+/// Returns where the head starts.
 #[inline(always)]
 pub(super) fn write_put(
-    out: &mut Vec<u8>,
+    out: &mut FrameBuffer,
     current: &mut Space,
     tree: TreeId,
     key: Key,
     head: &Head,
     body: BodyRef,
-) {
+) -> usize {
     enter_space(out, current, tree.space);
     write_place(out, [PUT], tree, key);
-    head.write(out);
-    body.write(out);
+    let start = out.len() + size_of::<u16>();
+    match head {
+        Head::Short { len, bytes } => out.append::<{ 6 + SHORT_BYTES }>(|window| {
+            let end = 2 + usize::from(*len).min(SHORT_BYTES);
+            window[..2].copy_from_slice(&u16::from(*len).to_le_bytes());
+            window[2..2 + SHORT_BYTES].copy_from_slice(bytes);
+            window[end..end + 4].copy_from_slice(&body.stored_len().to_le_bytes());
+            end + 4
+        }),
+        Head::Long(bytes) => {
+            out.short(bytes);
+            out.u32(body.stored_len());
+        }
+    }
+    out.bytes(body.bytes);
+    start
 }
 
 #[inline(always)]
 pub(super) fn write_row(
-    out: &mut Vec<u8>,
+    out: &mut FrameBuffer,
     current: &mut Space,
     from: TreeId,
     first: Key,
@@ -256,7 +269,7 @@ fn read_destination(tag: u8, input: &mut Reader, from: TreeId) -> Option<Destina
 }
 
 #[inline(always)]
-fn enter_space(out: &mut Vec<u8>, current: &mut Space, space: Space) {
+fn enter_space(out: &mut FrameBuffer, current: &mut Space, space: Space) {
     if *current != space {
         *current = space;
         switch_space(out, space);
@@ -264,29 +277,39 @@ fn enter_space(out: &mut Vec<u8>, current: &mut Space, space: Space) {
 }
 
 #[inline(never)]
-fn switch_space(out: &mut Vec<u8>, space: Space) {
+fn switch_space(out: &mut FrameBuffer, space: Space) {
     out.u8(SWITCH_SPACE);
     out.u32(space.0);
 }
 
 /// After `lead`: the tree's kind and the key, without the parts of that which are zero.
 #[inline(always)]
-fn write_place<const N: usize>(out: &mut Vec<u8>, lead: [u8; N], tree: TreeId, Key { lane, rank, id }: Key) {
-    let id_bytes = 8 - (id | 1).leading_zeros() as usize / 8;
-    let flags = if rank == 0 { 0 } else { HAS_RANK } | if lane.0 == 0 { 0 } else { HAS_LANE };
-    // Writing the whole id and cutting it is quicker than a copy of unknown length.
-    let (mut bytes, end) = ([0; 12], out.len() + N + 2 + id_bytes);
-    bytes[..N].copy_from_slice(&lead);
-    (bytes[N], bytes[N + 1]) = (tree.kind, flags | id_bytes as u8);
-    bytes[N + 2..N + 10].copy_from_slice(&id.to_le_bytes());
-    out.bytes(&bytes[..N + 10]);
-    out.truncate(end);
-    if rank != 0 {
-        out.i64(rank);
-    }
-    if lane.0 != 0 {
-        out.u32(lane.0);
-    }
+fn write_place<const N: usize>(
+    out: &mut FrameBuffer,
+    lead: [u8; N],
+    tree: TreeId,
+    Key { lane, rank, id }: Key,
+) {
+    out.append::<24>(
+        #[inline(always)]
+        |window| {
+            // Writing the whole id and cutting it is quicker than a copy of unknown length.
+            let id_bytes = (id | 1).ilog2() as usize / 8 + 1;
+            let (mut form, mut end) = (id_bytes as u8, N + 2 + id_bytes);
+            window[..N].copy_from_slice(&lead);
+            window[N + 2..N + 10].copy_from_slice(&id.to_le_bytes());
+            if rank != 0 {
+                window[end..end + 8].copy_from_slice(&rank.to_le_bytes());
+                (form, end) = (form | HAS_RANK, end + 8);
+            }
+            if lane.0 != 0 {
+                window[end..end + 4].copy_from_slice(&lane.0.to_le_bytes());
+                (form, end) = (form | HAS_LANE, end + 4);
+            }
+            (window[N], window[N + 1]) = (tree.kind, form);
+            end
+        },
+    );
 }
 
 /// The tag of the next change, which may follow a switch to another space.
@@ -349,8 +372,8 @@ mod tests {
                 Op::Row { from: tree, first: key(), len: 7, to: Some(stamped(true)) },
             ]
         }));
-        let (mut frame, mut space) = (Vec::new(), FIRST_SPACE);
+        let (mut frame, mut space) = (FrameBuffer::default(), FIRST_SPACE);
         ops.iter().for_each(|op| op.write(&mut frame, &mut space));
-        assert_eq!(Op::read_all(&frame).collect::<Option<Vec<_>>>(), Some(ops));
+        assert_eq!(Op::read_all(frame.written()).collect::<Option<Vec<_>>>(), Some(ops));
     }
 }

@@ -56,10 +56,10 @@ impl<'a> Frames<'a> {
         self.end
     }
 
-    /// Shows the entries that its frames put, up to the first frame that is not sound. It gives `None` if `show` does,
-    /// or if a change makes no sense.
+    /// Shows the entries that its frames put, up to the first frame that is not sound. It gives `None`
+    /// if a change makes no sense.
     #[inline(always)]
-    pub fn for_each_put(&mut self, mut show: impl FnMut(TreeId, EntryRef<'a>) -> Option<()>) -> Option<()> {
+    pub fn for_each_put(&mut self, mut show: impl FnMut(TreeId, EntryRef<'a>)) -> Option<()> {
         for frame in self {
             Op::for_each_put(frame, &mut show)?;
         }

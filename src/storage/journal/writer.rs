@@ -130,7 +130,7 @@ impl Journal {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, frame: &mut Frame) -> Result<()> {
         let bytes = frame.finish(self.shared.seed, self.end);
         let end = self.end + bytes.len() as u64;
@@ -139,13 +139,18 @@ impl Journal {
             && bytes.len() <= MAX_MAPPED_FRAME_BYTES;
         self.shared.file.write_through(self.mapping.as_mut().filter(|_| is_mapped), self.end, bytes)?;
         if end / TUNING_BYTES != self.end / TUNING_BYTES {
-            let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
-            self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
+            self.tune();
         }
         self.end = end;
         self.capacity = self.capacity.max(end);
         self.shared.written.store(end, Ordering::Release);
         Ok(())
+    }
+
+    #[cold]
+    fn tune(&mut self) {
+        let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
+        self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
     }
 
     pub fn mark_end(&mut self) -> Result<()> {

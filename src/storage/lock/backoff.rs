@@ -35,7 +35,7 @@ pub(super) struct LockTraffic {
 }
 
 impl LockTraffic {
-    #[inline]
+    #[inline(always)]
     pub fn lock<'a, T>(&self, mutex: &'a Mutex<T>, backoff: LockBackoff) -> MutexGuard<'a, T> {
         let guard = mutex.try_lock().unwrap_or_else(|| self.lock_in_turn(mutex, backoff));
         // Only the mutex's holder writes it.

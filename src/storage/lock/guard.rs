@@ -66,6 +66,13 @@ impl<S: Companion> StoreLock<S> {
         Some(StoreGuard { inner: self.traffic.lock_promptly(mutex)?, lock: self })
     }
 
+    #[cold]
+    fn wake_all(&self, Locked { storage, state }: &Locked<S>) {
+        state.wake_all();
+        storage.work_wanted.notify_all();
+        self.backlog_shrank.notify_all();
+    }
+
     #[inline]
     pub fn is_in_child(&self) -> bool {
         self.home.is_left()
@@ -183,14 +190,12 @@ impl<S: Companion> StoreGuard<'_, S> {
         self.unlocked(|| traffic.spin_before_sleep());
     }
 
-    #[inline]
+    #[inline(always)]
     fn announce_halt(&mut self) {
-        if let Ok(Locked { storage, state }) = &mut *self.inner
-            && storage.health.take_unannounced()
+        if let Ok(locked) = &mut *self.inner
+            && locked.storage.health.take_unannounced()
         {
-            state.wake_all();
-            storage.work_wanted.notify_all();
-            self.lock.backlog_shrank.notify_all();
+            self.lock.wake_all(locked);
         }
     }
 }

@@ -10,7 +10,8 @@ use super::run::{Run, RunKey};
 use super::tree::Tree;
 use super::trees::Trees;
 use crate::storage::data::run_body::{Slot, Slots};
-use crate::storage::entry::{CounterValues, EntryRef, Key, Space, TreeId};
+use crate::storage::entry::{CounterValues, Key, Space, TreeId};
+use crate::storage::stored::EntryView;
 
 /// How the trees differ from the index.
 #[derive(Default)]
@@ -54,9 +55,8 @@ impl Slots for Part<'_> {
     }
 
     #[inline(always)]
-    fn entry(&self, slot: Slot) -> EntryRef<'_> {
-        let (key, value) = &self.memtable.entries[self.indexes.start + slot];
-        value.with_key(*key)
+    fn view(&self, slot: Slot) -> EntryView<'_> {
+        self.memtable.entries[self.indexes.start + slot].1.view()
     }
 }
 

@@ -1,43 +1,58 @@
 //! A tree's unflushed entries, which are on disk only in the journal.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::removed::Removed;
+use super::unordered::Unordered;
 use crate::model::lesser;
-use crate::storage::entry::{Key, Size, Value};
+use crate::storage::entry::{Key, Size};
+use crate::storage::stored::Stored;
 
 /// How far from either end of the deque a removal is still cheap.
 const NEAR_AN_END: usize = 64;
 
 /// In key order.
-pub(in crate::storage) type Entries = VecDeque<(Key, Value)>;
+pub(in crate::storage) type Entries = VecDeque<(Key, Stored)>;
 
 /// A sorted map that costs no more than a deque while keys rise and leave from near the ends.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(in crate::storage) struct Memtable {
     rising: Entries,
-    others: BTreeMap<Key, Value>,
+    /// `None` if there are none.
+    others: Option<Box<Unordered>>,
+    is_hashed: bool,
     pub size: Size,
     /// How many puts into its tree the current journal has.
     pub puts: u32,
 }
 
 impl Memtable {
+    pub fn new(is_hashed: bool) -> Self {
+        Self { rising: Entries::new(), others: None, is_hashed, size: Size::default(), puts: 0 }
+    }
+
     /// The caller knows that `key` is absent, and adds to the size.
     #[inline(always)]
-    pub fn insert_uncounted(&mut self, key: Key, value: Value) {
-        if self.rising.back().is_none_or(|(last, _)| *last < key) {
-            self.rising.push_back((key, value));
+    pub fn insert_uncounted(&mut self, key: Key, entry: Stored) {
+        // With room at hand, the entry is built in its place.
+        if self.rising.len() < self.rising.capacity()
+            && self.rising.back().is_none_or(|(last, _)| *last < key)
+        {
+            self.rising.push_back((key, entry));
         } else {
-            self.insert_out_of_order(key, value);
+            self.insert_anywhere(key, entry);
         }
     }
 
     #[inline(never)]
-    fn insert_out_of_order(&mut self, key: Key, value: Value) {
-        self.others.insert(key, value);
+    fn insert_anywhere(&mut self, key: Key, entry: Stored) {
+        if !self.is_hashed && self.rising.back().is_none_or(|(last, _)| *last < key) {
+            self.rising.push_back((key, entry));
+        } else {
+            self.others.get_or_insert_default().insert(key, entry, self.is_hashed);
+        }
     }
 
     /// Returns how many came before it.
@@ -47,79 +62,77 @@ impl Memtable {
         self.puts.wrapping_sub(1)
     }
 
-    /// Whether `key` is the first of those that came in order.
+    /// The first of those that came in order, if it has this key.
     #[inline(always)]
-    pub fn is_led_by(&self, key: Key) -> bool {
-        self.rising.front().is_some_and(|(first, _)| *first == key)
+    pub fn front_at(&self, key: Key) -> Option<&Stored> {
+        self.rising.front().filter(|(first, _)| *first == key).map(|(_, entry)| entry)
     }
 
     /// The caller subtracts from the size.
     #[inline(always)]
-    pub fn pop_front_if(&mut self, key: Key, accept: &mut impl FnMut(Key, &Value) -> bool) -> Option<Value> {
-        let (first, value) = self.rising.front()?;
-        if *first == key && accept(key, value) {
-            self.rising.pop_front().map(|(_, value)| value)
-        } else {
-            None
-        }
+    pub fn pop_front(&mut self) -> Option<Stored> {
+        self.rising.pop_front().map(|(_, entry)| entry)
     }
 
-    pub fn remove(&mut self, key: Key) -> Option<Value> {
-        self.take_from_within(key).inspect(|value| self.size -= value.size())
-    }
-
-    fn take_from_within(&mut self, key: Key) -> Option<Value> {
+    /// The caller subtracts from the size.
+    pub fn remove(&mut self, key: Key) -> Option<Stored> {
         match self.position(key) {
             Ok(index) if index.min(self.rising.len() - index) <= NEAR_AN_END => {
-                return self.rising.remove(index).map(|(_, value)| value);
+                return self.rising.remove(index).map(|(_, entry)| entry);
             }
             // A removal from the middle shifts the deque. Moving all of it to the map costs
             // each entry once, and makes later removals cheap.
-            Ok(_) => self.others.extend(self.rising.drain(..)),
+            Ok(_) => self.others.get_or_insert_default().extend(self.rising.drain(..)),
             Err(_) => {}
         }
-        self.others.remove(&key)
+        let removed = self.others.as_mut()?.remove(key);
+        self.others.take_if(|others| others.is_empty());
+        removed
     }
 
     #[inline(always)]
-    pub fn get(&self, key: Key) -> Option<&Value> {
-        match self.rising.front() {
-            Some((first, value)) if *first == key => Some(value),
-            _ => self.search(key),
-        }
+    pub fn get(&self, key: Key) -> Option<&Stored> {
+        self.front_at(key).or_else(|| self.search(key))
     }
 
     #[inline(never)]
-    fn search(&self, key: Key) -> Option<&Value> {
-        self.position(key).ok().map(|index| &self.rising[index].1).or_else(|| self.others.get(&key))
+    fn search(&self, key: Key) -> Option<&Stored> {
+        self.position(key).ok().map(|index| &self.rising[index].1).or_else(|| self.others.as_ref()?.get(key))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> Option<&Key> {
         let rising = self.rising.front().map(|(key, _)| key);
-        if self.others.is_empty() { rising } else { lesser(rising, self.others.keys().next()) }
+        self.others.as_ref().map_or(rising, |others| lesser(rising, others.first()))
+    }
+
+    /// The entries with this hash for their rank, in a hashed tree.
+    pub fn with_hash(&self, hash: i64) -> impl Iterator<Item = (Key, &Stored)> {
+        self.others.iter().flat_map(move |others| others.with_hash(hash))
     }
 
     /// The entries from `key` on, in order.
-    pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
+    pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Stored)> {
         let start = self.position(key).unwrap_or_else(|index| index);
-        let rising = self.rising.range(start..).map(|(key, value)| (*key, value));
-        interleave(rising, self.others.range(key..).map(|(key, value)| (*key, value)))
+        let rising = self.rising.range(start..).map(|(key, entry)| (*key, entry));
+        interleave(rising, self.others.iter().flat_map(move |others| others.iter_from(key)))
     }
 
     /// The entries below `key`, highest first.
-    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Value)> {
+    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Stored)> {
         let end = self.position(key).unwrap_or_else(|index| index);
-        let rising = self.rising.range(..end).rev().map(|(key, value)| (Reverse(*key), value));
-        interleave(rising, self.others.range(..key).rev().map(|(key, value)| (Reverse(*key), value)))
+        let rising = self.rising.range(..end).rev().map(|(key, entry)| (Reverse(*key), entry));
+        interleave(rising, self.others.iter().flat_map(move |others| others.iter_below(key)))
     }
 
     /// Takes out all entries. That copies nothing if they came in order.
     pub fn freeze(&mut self) -> Option<Frozen> {
-        let Self { mut rising, others, size, puts } = std::mem::take(self);
-        if !others.is_empty() {
+        // The next memtable is likely to be as long, and growing it would copy it.
+        let next = Self { rising: Entries::with_capacity(self.rising.len()), ..Self::new(self.is_hashed) };
+        let Self { mut rising, others, size, puts, .. } = std::mem::replace(self, next);
+        if let Some(others) = others {
             let mut merged = Entries::with_capacity(rising.len() + others.len());
-            merged.extend(interleave(rising.into_iter(), others.into_iter()));
+            merged.extend(interleave(rising.into_iter(), others.into_sorted()));
             rising = merged;
         }
         (!rising.is_empty()).then(|| Frozen {
@@ -132,12 +145,13 @@ impl Memtable {
         })
     }
 
+    /// In a tree that is not hashed.
     pub fn find_id(&self, id: u64) -> Option<Key> {
         if self.get(Key::by_id(id)).is_some() {
             return Some(Key::by_id(id));
         }
         search_ranked(self.rising.iter().map(|(key, _)| *key), id)
-            .or_else(|| search_ranked(self.others.keys().copied(), id))
+            .or_else(|| search_ranked(self.others.as_ref()?.sorted_keys(), id))
     }
 
     fn position(&self, key: Key) -> Result<usize, usize> {
@@ -165,7 +179,7 @@ impl Frozen {
         self.entries.get(self.front).map(|(key, _)| key)
     }
 
-    pub fn get(&self, key: Key) -> Option<&Value> {
+    pub fn get(&self, key: Key) -> Option<&Stored> {
         self.position(key).map(|index| &self.entries[index].1)
     }
 
@@ -176,17 +190,16 @@ impl Frozen {
             .or_else(|| search_ranked(self.entries.iter().map(|(key, _)| *key), id).filter(is_live))
     }
 
-    pub fn remove(&mut self, key: Key) -> Option<Value> {
-        let (index, len) = (self.position(key)?, self.entries.len());
+    pub fn remove(&mut self, key: Key) {
+        let (Some(index), len) = (self.position(key), self.entries.len()) else { return };
         self.removed.insert(index, len);
         self.len -= 1;
         self.size -= self.entries[index].1.size();
         self.front = self.removed.next_live(self.front, len).unwrap_or(len);
-        Some(self.entries[index].1.clone())
     }
 
     /// The entries from `key` on, in order.
-    pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
+    pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Stored)> {
         let next_live = |from| self.removed.next_live(from, self.entries.len());
         let start = self.entries.partition_point(|(other, _)| *other < key).max(self.front);
         std::iter::successors(next_live(start), move |index| next_live(index + 1))
@@ -194,7 +207,7 @@ impl Frozen {
     }
 
     /// The entries below `key`, highest first.
-    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Value)> {
+    pub fn iter_below(&self, key: Key) -> impl Iterator<Item = (Reverse<Key>, &Stored)> {
         let indexes = (self.front..self.entries.partition_point(|(other, _)| *other < key)).rev();
         indexes
             .filter(|&index| !self.removed.contains(index))

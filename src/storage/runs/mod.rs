@@ -16,3 +16,4 @@ mod small_set;
 mod tree;
 mod tree_map;
 pub(super) mod trees;
+mod unordered;

@@ -8,31 +8,31 @@ use super::layer::RunCursor;
 use super::memtable::interleave;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
-use crate::model::{Result, SharedBytes};
+use crate::model::Result;
 use crate::storage::data::run_body::{RunBody, Slots};
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{EntryRef, Key, Value};
+use crate::storage::entry::{Key, Value};
+use crate::storage::stored::{EntryView, Stored};
 
 /// A page of a scan ends once it holds this much.
 const PAGE_BYTES: u64 = 1 << 20;
 
 impl Tree {
-    /// What one of the two functions makes of the entry, if there is one.
+    /// What `look` makes of the entry, if there is one.
     #[inline]
     pub fn get<T>(
         &self,
         cache: &mut RunCache,
         key: Key,
-        unflushed: impl FnOnce(&Value) -> T,
-        sealed: impl FnOnce(EntryRef) -> T,
+        look: impl FnOnce(EntryView) -> T,
     ) -> Result<Option<T>> {
         if let Some(layer) = self.layer_led_by(key) {
             let run = &self.layers[layer].runs[0];
-            return Ok(Some(sealed(cache.lend(self.id, run.extent)?.entry(run.first_slot()))));
+            return Ok(Some(look(cache.lend(self.id, run.extent)?.view(run.first_slot()))));
         }
         match self.unflushed(key) {
-            Some(value) => Ok(Some(unflushed(value))),
-            None => Ok(self.locate(cache, key)?.map(|(_, cursor)| sealed(cursor.entry()))),
+            Some(entry) => Ok(Some(look(entry.view()))),
+            None => Ok(self.locate(cache, key)?.map(|(_, cursor)| look(cursor.body.view(cursor.slot)))),
         }
     }
 
@@ -64,22 +64,11 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn peek<T>(
-        &self,
-        cache: &mut RunCache,
-        look: impl FnOnce(&[u8]) -> Option<T>,
-    ) -> Option<(Key, T, SharedBytes)> {
+    pub fn peek<'a>(&'a self, cache: &'a mut RunCache) -> Option<(Key, EntryView<'a>)> {
         let key = self.first()?;
-        let (head, body) = match self.layer_led_by(key) {
-            Some(layer) => {
-                let run = &self.layers[layer].runs[0];
-                cache.lend_cached(self.id, run.extent)?.head_and_inline_body(run.first_slot())?
-            }
-            None => {
-                self.unflushed(key).and_then(|value| Some((&*value.head, value.body.as_inline()?.clone())))?
-            }
-        };
-        Some((key, look(head)?, body))
+        let Some(layer) = self.layer_led_by(key) else { return Some((key, self.unflushed(key)?.view())) };
+        let run = &self.layers[layer].runs[0];
+        Some((key, cache.lend_cached(self.id, run.extent)?.view(run.first_slot())))
     }
 
     /// The layer and cursor of a sealed entry.
@@ -144,17 +133,19 @@ impl Tree {
         Ok(self.memtable.find_id(id).or_else(|| self.frozen.as_ref()?.find_id(id)))
     }
 
-    /// An entry of rank `hash` whose head `accept` takes, in a hashed tree.
-    pub fn find_hash(
+    /// The first thing that `find` makes of the head of an entry of rank `hash`, in a hashed tree.
+    pub fn find_hash<T>(
         &self,
         cache: &mut RunCache,
         hash: i64,
-        accept: impl Fn(&[u8]) -> bool,
-    ) -> Result<Option<(Key, Value)>> {
+        find: impl Fn(Key, &[u8]) -> Option<T>,
+    ) -> Result<Option<T>> {
         let (from, last) = (Key::ranked(hash, 0), Key::ranked(hash, u64::MAX));
-        let mut unflushed = self.unflushed_from(from).take_while(|(key, _)| *key <= last);
-        if let Some((key, value)) = unflushed.find(|(_, value)| accept(&value.head)) {
-            return Ok(Some((key, value.clone())));
+        let find_in = |(key, entry): (Key, &Stored)| find(key, entry.view().head());
+        let in_frozen =
+            || self.frozen.as_ref()?.iter_from(from).take_while(|(key, _)| *key <= last).find_map(find_in);
+        if let Some(found) = self.memtable.with_hash(hash).find_map(find_in).or_else(in_frozen) {
+            return Ok(Some(found));
         }
         for layer in &self.layers {
             let mut from = from;
@@ -162,8 +153,8 @@ impl Tree {
                 layer.seek(self.id, cache, from, Some(last), |run| run.filter.may_hold(hash as u64))?
                 && cursor.key() <= last
             {
-                if accept(cursor.entry().head) {
-                    return Ok(Some((cursor.key(), cursor.entry().to_value())));
+                if let Some(found) = find(cursor.key(), cursor.entry().head) {
+                    return Ok(Some(found));
                 }
                 from = cursor.key().successor();
             }
@@ -187,7 +178,7 @@ impl Tree {
             let entry = if let Some((key, value)) =
                 unflushed.next_if(|(key, _)| sealed.is_none_or(|sealed| *key < sealed))
             {
-                Some((key, value.clone()))
+                Some((key, value.to_value()))
             } else if let Some(Reverse((_, index))) = waiting.pop() {
                 let (layer, cursor) = (&self.layers[index], cursors[index].take());
                 let entry = cursor.as_ref().map(|cursor| (cursor.key(), cursor.entry().to_value()));
@@ -221,7 +212,7 @@ impl Tree {
             let entry = if let Some((Reverse(key), value)) =
                 unflushed.next_if(|(Reverse(key), _)| Some(*key) > sealed)
             {
-                Some((key, value.clone()))
+                Some((key, value.to_value()))
             } else if let Some((_, index)) = waiting.pop() {
                 let entry = cursors[index].take().map(|cursor| (cursor.key(), cursor.entry().to_value()));
                 cursors[index] = self.layers[index].seek_below(

@@ -17,17 +17,22 @@ impl Removed {
         self.0.get(slot / WORD_BITS).is_some_and(|word| word >> (slot % WORD_BITS) & 1 == 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, slot: usize, slots: usize) {
         debug_assert!(!self.contains(slot));
         if self.0.is_empty() {
-            self.0 = vec![0; slots.div_ceil(WORD_BITS)].into();
+            self.allocate(slots);
         }
         self.0[slot / WORD_BITS] |= 1 << (slot % WORD_BITS);
     }
 
+    #[cold]
+    fn allocate(&mut self, slots: usize) {
+        self.0 = vec![0; slots.div_ceil(WORD_BITS)].into();
+    }
+
     /// Like [`insert`](Self::insert) for each of `row`.
-    #[inline]
+    #[inline(always)]
     pub fn insert_row(&mut self, row: Range<usize>, slots: usize) {
         self.insert(row.start, slots);
         let mut slot = row.start + 1;

@@ -1,11 +1,15 @@
 //! Taking entries out of their tree. Neighbours go together: finding their tree, their run and their place in it is
 //! done once for a whole [row](crate::storage::Commit::move_row).
 
+use super::layer::RunCursor;
+use super::memtable::Memtable;
 use super::tree::Tree;
 use super::trees::Trees;
 use crate::model::Result;
+use crate::storage::data::run_body::Slots;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{Destination, Key, Size, TreeId, Value};
+use crate::storage::entry::{Destination, Key, Size, TreeId};
+use crate::storage::stored::{EntryView, Stored};
 
 /// What has left a tree.
 #[derive(Clone, Copy)]
@@ -24,6 +28,13 @@ enum Source {
     Nowhere,
 }
 
+/// Where an entry is that leads no row.
+enum Within {
+    Memtable,
+    Frozen,
+    Layer(usize, RunCursor),
+}
+
 impl Trees {
     /// See [`Commit::move_row`](crate::storage::Commit::move_row).
     #[inline(always)]
@@ -33,39 +44,25 @@ impl Trees {
         first: Key,
         max: usize,
         to: Option<Destination>,
-        accept: impl FnMut(Key, &Value) -> bool,
+        accept: impl FnMut(Key, &EntryView) -> bool,
     ) -> Result<usize> {
-        let row = match to {
-            None => {
-                let Some(tree) = self.by_id.get_mut(from) else { return Err(self.missing(from, first)) };
-                let row = tree.take_row(&mut self.cache, first, max, accept, |_, _| {})?;
-                self.garbage_bytes += row.size.blobs;
-                row
-            }
+        let trees = match to {
+            None => self.by_id.get_mut(from).map(|tree| (tree, None)),
             Some(to) => {
-                let Some((tree, target)) = self.by_id.get_with_other(from, to.tree(from)) else {
-                    return Err(self.missing(from, first));
-                };
-                let row = tree.take_row(
-                    &mut self.cache,
-                    first,
-                    max,
-                    accept,
-                    #[inline(always)]
-                    |key, mut value| {
-                        // The body goes on sharing its run's buffer. What that pins is counted as garbage, and so
-                        // brings on the checkpoint that frees it.
-                        to.stamp.write(&mut value.head);
-                        value.put = None;
-                        target.memtable.insert_uncounted(to.key(key), value);
-                    },
-                )?;
+                self.by_id.get_with_other(from, to.tree(from)).map(|(tree, target)| (tree, Some(target)))
+            }
+        };
+        let Some((tree, mut target)) = trees else { return Err(self.missing(from, first)) };
+        let onward = target.as_mut().map(|target| &mut target.memtable).zip(to);
+        let row = tree.take_row(&mut self.cache, first, max, onward, accept)?;
+        match target {
+            None => self.garbage_bytes += row.size.blobs,
+            Some(target) => {
                 let size = row.size.with_stamps(row.len);
                 target.count_inserted(row.len, size);
                 self.memtable_bytes += size.inline;
-                row
             }
-        };
+        }
         self.note_taken(row);
         if row.source == Source::Nowhere { Err(self.missing(from, first)) } else { Ok(row.len) }
     }
@@ -80,88 +77,109 @@ impl Trees {
 }
 
 impl Tree {
-    /// Gives `take` each entry that `accept` has accepted. Only a row at the front of the memtable or of the runs can be
-    /// longer than one.
+    /// Only a row at the front of the memtable or of the runs can be longer than one. The caller counts what goes `onward`.
     #[inline(always)]
     pub(super) fn take_row(
         &mut self,
         cache: &mut RunCache,
         first: Key,
         max: usize,
-        mut accept: impl FnMut(Key, &Value) -> bool,
-        mut take: impl FnMut(Key, Value),
+        mut onward: Option<(&mut Memtable, Destination)>,
+        mut accept: impl FnMut(Key, &EntryView) -> bool,
     ) -> Result<TakenRow> {
-        let (mut key, mut len, mut size) = (first, 0, Size::default());
-        let source = if self.memtable.is_led_by(first) {
-            while let Some(value) = self.memtable.pop_front_if(key, &mut accept) {
-                size += value.size();
-                take(key, value);
-                (key.id, len) = (key.id + 1, len + 1);
-                if len == max {
-                    break;
+        let (mut key, mut size, end) = (first, Size::default(), first.id + max as u64);
+        let source = if self.memtable.front_at(first).is_some() {
+            while key.id != end
+                && let Some(view) = self.memtable.front_at(key).map(Stored::view)
+                && accept(key, &view)
+            {
+                size += view.size();
+                if let Some((entry, onward)) = self.memtable.pop_front().zip(onward.as_mut()) {
+                    pass_on(onward, key, entry);
                 }
+                key.id += 1;
             }
             self.memtable.size -= size;
             Source::Memtable
         } else if let Some(layer) = self.layer_led_by(first) {
             let run = &mut self.layers[layer].runs[0];
-            let (body, start) = (&**cache.lend(self.id, run.extent)?, run.first_slot());
-            for located in body.row(start, run.live_after_first().min(max)) {
-                let value = body.shared_value_of(located);
-                if located.key() != key || !accept(key, &value) {
+            let body = &**cache.lend(self.id, run.extent)?;
+            for (found, view) in
+                body.row(run.first_slot(), if max == 1 { 1 } else { run.live_after_first().min(max) })
+            {
+                if found != key || !accept(key, &view) {
                     break;
                 }
-                size += value.size();
-                take(key, value);
-                (key.id, len) = (key.id + 1, len + 1);
+                size += view.size();
+                // It goes on sharing its run's buffer. What that pins is counted as garbage, and so brings on the
+                // checkpoint that frees it.
+                if let Some(onward) = &mut onward {
+                    pass_on(onward, key, view.to_stored());
+                }
+                key.id += 1;
             }
-            if len > 0 {
-                run.remove_first(body, len, size);
+            if key.id != first.id {
+                run.remove_first(body, (key.id - first.id) as usize, size);
                 self.note_removal(cache, layer, 0);
                 self.note_new_first(layer, first);
             }
             Source::Flushed
-        } else {
-            let (value, source) = self.take_from_within(cache, first, &mut accept)?;
-            if let Some(value) = value {
-                (len, size) = (1, value.size());
-                take(first, value);
+        } else if let Some((entry, within)) = self.find_within(cache, first)? {
+            let source = if matches!(within, Within::Memtable) { Source::Memtable } else { Source::Flushed };
+            if accept(first, &entry.view()) {
+                (key.id, size) = (first.id + 1, entry.size());
+                self.remove_within(cache, first, size, within);
+                if let Some(onward) = &mut onward {
+                    pass_on(onward, first, entry);
+                }
             }
             source
+        } else {
+            Source::Nowhere
         };
-        self.len -= len as u64;
+        self.len -= key.id - first.id;
         self.size -= size;
-        Ok(TakenRow { len, size, source })
+        Ok(TakenRow { len: (key.id - first.id) as usize, size, source })
+    }
+
+    #[inline(never)]
+    fn find_within(&self, cache: &mut RunCache, key: Key) -> Result<Option<(Stored, Within)>> {
+        if let Some(entry) = self.memtable.get(key) {
+            return Ok(Some((entry.clone(), Within::Memtable)));
+        } else if let Some(entry) = self.frozen.as_ref().and_then(|frozen| frozen.get(key)) {
+            return Ok(Some((entry.clone(), Within::Frozen)));
+        }
+        Ok(self.locate(cache, key)?.map(|(layer, cursor)| {
+            // A copy, since the rest of its run may stay for long, and so never count as garbage.
+            let view = cursor.body.view(cursor.slot);
+            (Stored::new(view.head(), view.body()), Within::Layer(layer, cursor))
+        }))
     }
 
     /// It leaves the tree's own length and size to the caller.
     #[inline(never)]
-    fn take_from_within(
-        &mut self,
-        cache: &mut RunCache,
-        key: Key,
-        accept: &mut dyn FnMut(Key, &Value) -> bool,
-    ) -> Result<(Option<Value>, Source)> {
-        if let Some(value) = self.memtable.get(key) {
-            return Ok((accept(key, value).then(|| self.memtable.remove(key)).flatten(), Source::Memtable));
+    fn remove_within(&mut self, cache: &mut RunCache, key: Key, size: Size, within: Within) {
+        match within {
+            Within::Memtable => {
+                self.memtable.remove(key);
+                self.memtable.size -= size;
+            }
+            Within::Frozen => self.frozen.iter_mut().for_each(|frozen| frozen.remove(key)),
+            Within::Layer(layer, cursor) => {
+                let run = &mut self.layers[layer].runs[cursor.run];
+                let was_first = cursor.run == 0 && run.first == key;
+                run.mark_removed(&*cursor.body, cursor.slot);
+                self.note_removal(cache, layer, cursor.run);
+                if was_first {
+                    self.note_new_first(layer, key);
+                }
+            }
         }
-        if let Some(frozen) = &mut self.frozen
-            && let Some(value) = frozen.get(key)
-        {
-            return Ok((accept(key, value).then(|| frozen.remove(key)).flatten(), Source::Flushed));
-        }
-        let Some((layer, cursor)) = self.locate(cache, key)? else { return Ok((None, Source::Nowhere)) };
-        // A copy, since the rest of its run may stay for long, and so never count as garbage.
-        let Some(value) = Some(cursor.entry().to_value()).filter(|value| accept(key, value)) else {
-            return Ok((None, Source::Flushed));
-        };
-        let run = &mut self.layers[layer].runs[cursor.run];
-        let was_first = cursor.run == 0 && run.first == key;
-        run.mark_removed(&*cursor.body, cursor.slot);
-        self.note_removal(cache, layer, cursor.run);
-        if was_first {
-            self.note_new_first(layer, key);
-        }
-        Ok((Some(value), Source::Flushed))
     }
+}
+
+#[inline(always)]
+fn pass_on((target, to): &mut (&mut Memtable, Destination), key: Key, mut entry: Stored) {
+    entry.stamp(to.stamp);
+    target.insert_uncounted(to.key(key), entry);
 }

@@ -79,14 +79,13 @@ impl Run {
     pub fn describe(extent: Extent, body: &impl Slots) -> Self {
         let (mut ids, mut inline_bytes, mut blobs) = (IdRange::EMPTY, 0, Vec::<(FileNo, u64)>::new());
         for slot in 0..body.len() {
-            let entry = body.entry(slot);
-            let size = entry.size();
-            ids = ids.union(IdRange::of(entry.key.id));
+            let size = body.view(slot).size();
+            ids = ids.union(IdRange::of(body.key(slot).id));
             inline_bytes += size.inline as u32;
             if size.blobs == 0 {
                 continue;
             }
-            for blob in entry.body.blobs() {
+            for blob in body.view(slot).body().blobs() {
                 match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
                     Some((_, bytes)) => *bytes += u64::from(blob.len),
                     None => blobs.push((blob.file, blob.len.into())),
@@ -209,7 +208,7 @@ impl Run {
 
     /// Marks a live slot as removed, and returns the size of its entry.
     pub fn mark_removed(&mut self, body: &impl Slots, slot: Slot) -> Size {
-        let size = body.entry(slot).size();
+        let size = body.view(slot).size();
         self.remove_slots(body, slot..slot + 1, size);
         size
     }
@@ -237,7 +236,7 @@ impl Run {
 
     #[inline(never)]
     fn forget_blobs(&mut self, body: &impl Slots, slots: Range<Slot>) {
-        for blob in slots.flat_map(|slot| body.entry(slot).body.blobs()) {
+        for blob in slots.flat_map(|slot| body.view(slot).body().blobs()) {
             let in_its_file = self.blobs.iter_mut().filter(|(file, _)| *file == blob.file);
             in_its_file.for_each(|(_, bytes)| *bytes -= u64::from(blob.len));
         }

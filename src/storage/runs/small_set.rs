@@ -51,6 +51,13 @@ impl<T: Ord> SmallSet<T> {
         }
     }
 
+    /// For a set of one.
+    #[inline(always)]
+    pub fn replace_only(&mut self, new: T) {
+        debug_assert_eq!(self.len(), 1);
+        self.least = Some(new);
+    }
+
     /// Like a [`remove`](Self::remove) and an [`insert`](Self::insert). It touches no other item while `new` stays the least.
     #[inline]
     pub fn replace(&mut self, old: &T, new: T) {

@@ -6,7 +6,8 @@ use super::run::{Run, RunKey};
 use super::small_set::SmallSet;
 use crate::model::lesser;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{Key, Size, TreeId, Value};
+use crate::storage::entry::{Key, Size, TreeId};
+use crate::storage::stored::Stored;
 
 #[derive(Clone)]
 pub(in crate::storage) struct Tree {
@@ -39,7 +40,7 @@ impl Tree {
             id,
             len: 0,
             size: Size::default(),
-            memtable: Memtable::default(),
+            memtable: Memtable::new(id.is_hashed()),
             frozen: None,
             layers: Vec::new(),
             first_keys: SmallSet::new(),
@@ -55,19 +56,19 @@ impl Tree {
 
     #[inline(always)]
     pub fn first(&self) -> Option<Key> {
-        let (mut first, sealed) = (self.memtable.first(), self.first_keys.first().map(|(key, _)| key));
-        if let Some(frozen) = &self.frozen {
-            first = lesser(first, frozen.first());
+        let (unflushed, sealed) = (self.memtable.first(), self.first_keys.first().map(|(key, _)| key));
+        match (unflushed, &self.frozen) {
+            (first, None) => lesser(first, sealed).copied(),
+            (first, Some(frozen)) => lesser(lesser(first, frozen.first()), sealed).copied(),
         }
-        lesser(first, sealed).copied()
     }
 
     #[inline(always)]
-    pub(super) fn unflushed(&self, key: Key) -> Option<&Value> {
+    pub(super) fn unflushed(&self, key: Key) -> Option<&Stored> {
         self.memtable.get(key).or_else(|| self.frozen.as_ref()?.get(key))
     }
 
-    pub(super) fn unflushed_from(&self, key: Key) -> impl Iterator<Item = (Key, &Value)> {
+    pub(super) fn unflushed_from(&self, key: Key) -> impl Iterator<Item = (Key, &Stored)> {
         interleave(
             self.memtable.iter_from(key),
             self.frozen.iter().flat_map(move |frozen| frozen.iter_from(key)),
@@ -83,7 +84,7 @@ impl Tree {
 
     /// The caller knows that `key` is absent.
     #[inline(always)]
-    pub fn insert(&mut self, key: Key, value: Value, size: Size) {
+    pub fn insert(&mut self, key: Key, value: Stored, size: Size) {
         self.count_inserted(1, size);
         self.memtable.insert_uncounted(key, value);
     }
@@ -121,6 +122,14 @@ impl Tree {
     /// For a layer whose first key is no longer `old`. One that has no runs left is removed.
     #[inline(always)]
     pub(super) fn note_new_first(&mut self, layer_index: usize, old: Key) {
+        match &self.layers[..] {
+            [only] if let Some(first) = only.first() => self.first_keys.replace_only((first, only.number)),
+            _ => self.reorder_layer(layer_index, old),
+        }
+    }
+
+    #[inline(never)]
+    fn reorder_layer(&mut self, layer_index: usize, old: Key) {
         let layer = &self.layers[layer_index];
         let old = (old, layer.number);
         match layer.first() {

@@ -13,9 +13,10 @@ use crate::model::{DenseMap, Error, Result, SharedBytes};
 use crate::storage::body::Body;
 use crate::storage::data::files::PinnedBody;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{CounterValues, Key, Put, Space, TreeId, Value};
+use crate::storage::entry::{CounterValues, Key, Size, Space, TreeId, Value};
 use crate::storage::head::{Head, MAX_HEAD_BYTES};
 use crate::storage::journal::op::Op;
+use crate::storage::stored::{EntryView, Put, Stored};
 
 #[derive(Clone, Copy, Default)]
 pub(in crate::storage) struct Counters {
@@ -73,7 +74,7 @@ impl Trees {
         self.by_id.values().filter(|tree| tree.len > 0).map(|tree| tree.id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self, tree: TreeId) -> u64 {
         self.by_id.get(tree).map_or(0, |tree| tree.len)
     }
@@ -88,36 +89,27 @@ impl Trees {
     }
 
     pub fn get(&mut self, tree: TreeId, key: Key) -> Result<Option<Value>> {
-        self.read(tree, |tree, cache| tree.get(cache, key, Value::clone, |entry| entry.to_value()))
+        self.look_at(tree, key, |entry| entry.to_value())
     }
 
-    /// The first entry's key, what `look` makes of its head, and its body, if that needs no disk. It is for a short
-    /// look, since the body may keep a whole run in memory.
+    /// The first entry, if that needs no disk.
     #[inline(always)]
-    pub fn peek<T>(
-        &mut self,
-        tree: TreeId,
-        look: impl FnOnce(&[u8]) -> Option<T>,
-    ) -> Option<(Key, T, SharedBytes)> {
-        self.by_id.get(tree)?.peek(&mut self.cache, look)
+    pub fn peek(&mut self, tree: TreeId) -> Option<(Key, EntryView<'_>)> {
+        self.by_id.get(tree)?.peek(&mut self.cache)
     }
 
-    /// Like [`get`](Self::get), but the body is not copied.
-    #[inline]
     pub fn head(&mut self, tree: TreeId, key: Key) -> Result<Option<Head>> {
-        self.look_at_head(tree, key, Head::from_slice)
+        self.look_at(tree, key, |entry| entry.whole_head())
     }
 
     #[inline]
-    pub fn look_at_head<T>(
+    pub fn look_at<T>(
         &mut self,
         tree: TreeId,
         key: Key,
-        look: impl Fn(&[u8]) -> T,
+        look: impl FnOnce(EntryView) -> T,
     ) -> Result<Option<T>> {
-        self.read(tree, |tree, cache| {
-            tree.get(cache, key, |value| look(&value.head), |entry| look(entry.head))
-        })
+        self.read(tree, |tree, cache| tree.get(cache, key, look))
     }
 
     /// The first key from `from` on that is in the same lane.
@@ -130,14 +122,14 @@ impl Trees {
         self.read(tree, |tree, cache| tree.find_id(cache, id))
     }
 
-    /// An entry of rank `hash` whose head `accept` takes.
-    pub fn find_hash(
+    /// The first thing that `find` makes of the head of an entry of rank `hash`.
+    pub fn find_hash<T>(
         &mut self,
         tree: TreeId,
         hash: i64,
-        accept: impl Fn(&[u8]) -> bool,
-    ) -> Result<Option<(Key, Value)>> {
-        self.read(tree, |tree, cache| tree.find_hash(cache, hash, accept))
+        find: impl Fn(Key, &[u8]) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.read(tree, |tree, cache| tree.find_hash(cache, hash, find))
     }
 
     /// Up to `max` entries from `from` on, fewer if they are large. Only the end gives none.
@@ -171,7 +163,7 @@ impl Trees {
     }
 
     /// Whether any read of the tree could need the disk.
-    #[inline]
+    #[inline(always)]
     pub fn has_runs(&self, tree: TreeId) -> bool {
         self.by_id.get(tree).is_some_and(|tree| !tree.layers.is_empty())
     }
@@ -179,10 +171,11 @@ impl Trees {
     /// True only if [`prefetch`](Self::prefetch) would pass, and quick for the entries that takers ask for.
     #[inline(always)]
     pub fn is_at_hand(&self, tree: TreeId, key: Key) -> bool {
-        self.by_id.get(tree).is_none_or(|tree| match tree.layer_led_by(key) {
+        let Some(tree) = self.by_id.get(tree).filter(|tree| !tree.layers.is_empty()) else { return true };
+        match tree.layer_led_by(key) {
             Some(layer) => self.cache.is_recent(tree.id, tree.layers[layer].runs[0].extent),
-            None => tree.layers.is_empty() || tree.memtable.is_led_by(key),
-        })
+            None => tree.memtable.front_at(key).is_some(),
+        }
     }
 
     /// Fails unless the entry, if there is one, can be read and removed without the disk.
@@ -216,30 +209,35 @@ impl Trees {
     }
 
     /// The caller knows that `key` is absent.
-    pub(in crate::storage) fn insert(&mut self, tree: TreeId, key: Key, value: Value) {
-        let size = value.size();
+    pub(in crate::storage) fn insert(&mut self, tree: TreeId, key: Key, entry: Stored) {
+        let size = entry.size();
         self.memtable_bytes += size.inline;
-        self.by_id.get_or_make(tree).insert(key, value, size);
+        self.by_id.get_or_make(tree).insert(key, entry, size);
     }
 
     /// Like [`insert`](Self::insert), for an entry that is written whole in the frame at this offset of the journal.
     #[inline(always)]
-    pub(in crate::storage) fn put(&mut self, tree: TreeId, key: Key, head: Head, body: Body, frame: u64) {
+    pub(in crate::storage) fn put(
+        &mut self,
+        tree: TreeId,
+        key: Key,
+        mut entry: Stored,
+        size: Size,
+        frame: u64,
+    ) {
         let tree = self.by_id.get_or_make(tree);
         let serial = tree.memtable.count_put();
-        let put = u32::try_from(frame).ok().and_then(NonZeroU32::new).map(|frame| Put { frame, serial });
-        let value = Value { head, body, put };
-        let size = value.size();
+        entry.put = u32::try_from(frame).ok().and_then(NonZeroU32::new).map(|frame| Put { frame, serial });
         self.memtable_bytes += size.inline;
-        tree.insert(key, value, size);
+        tree.insert(key, entry, size);
     }
 
     /// Removes an entry that must be there. A failure changes nothing.
     pub(in crate::storage) fn remove(&mut self, id: TreeId, key: Key) -> Result<Value> {
         let mut removed = None;
         if let Some(tree) = self.by_id.get_mut(id) {
-            let row =
-                tree.take_row(&mut self.cache, key, 1, |_, _| true, |_, value| removed = Some(value))?;
+            let keep = |_, entry: &EntryView| removed.replace(entry.to_value()).is_none();
+            let row = tree.take_row(&mut self.cache, key, 1, None, keep)?;
             self.note_taken(row);
         }
         removed.ok_or_else(|| self.missing(id, key))
@@ -286,14 +284,14 @@ impl Trees {
     pub(in crate::storage) fn replay(&mut self, op: Op) -> Result<()> {
         match op {
             Op::Put { tree, key, head, body } => {
-                self.insert(tree, key, Value::new(Head::from_slice(head), body.to_body()));
+                self.insert(tree, key, Stored::new(head, body));
             }
             Op::Row { from, first, len, to } => {
                 let mut moved = 0;
                 while moved < len {
                     let key = Key { id: first.id + moved as u64, ..first };
                     match self.move_row(from, key, len - moved, to, |_, value| {
-                        to.is_none() || value.head.len() <= MAX_HEAD_BYTES
+                        to.is_none() || value.head().len() <= MAX_HEAD_BYTES
                     })? {
                         0 => return Err(self.corrupt(format!("the head of entry {} is too long", key.id))),
                         more => moved += more,
@@ -302,7 +300,7 @@ impl Trees {
             }
             Op::Move { from, from_key, to, key, head, tail } => {
                 let body = self.remove(from, from_key)?.body.join(tail);
-                self.insert(to, key, Value::new(Head::from_slice(head), body));
+                self.insert(to, key, Stored::new(head, body.as_ref()));
             }
             Op::Clear { tree } => self.clear(tree),
             Op::DropSpace { space } => self.drop_space(space),

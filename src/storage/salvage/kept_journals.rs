@@ -31,10 +31,7 @@ pub(super) fn entries_of_run<'a>(
     let (mut frames, mut saved) = (Frames::of_stretch(bytes, start, seed), Vec::new());
     loop {
         let (is_at_start, mut puts) = (frames.offset() == start, Vec::new());
-        frames.for_each_put(|into, entry| {
-            puts.extend((into == tree).then_some(entry));
-            Some(())
-        });
+        frames.for_each_put(|into, entry| puts.extend((into == tree).then_some(entry)));
         // The index marks removed entries by their slots. Between two damaged places, only ids without gaps tell those.
         let first_slot = match frames.offset() - start == u64::from(run.extent.len) {
             _ if is_at_start => Some(0),
@@ -54,10 +51,7 @@ pub(super) fn entries_of_file(bytes: &[u8]) -> Vec<(TreeId, EntryRef<'_>)> {
     let Some((salt, number)) = read_header(bytes) else { return Vec::new() };
     let (mut frames, mut puts) = (Frames::ignoring_header(bytes, salt, number), Vec::new());
     loop {
-        frames.for_each_put(|tree, entry| {
-            puts.push((tree, entry));
-            Some(())
-        });
+        frames.for_each_put(|tree, entry| puts.push((tree, entry)));
         if frames.end() == JournalEnd::Marked || !frames.skip_damage() {
             puts.reverse();
             return puts;

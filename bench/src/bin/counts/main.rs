@@ -15,6 +15,9 @@ const HARNESS_SIZES: [usize; 2] = [0, 10_000];
 const MAX_TRIES: usize = 4;
 /// How far a count may lie above its record.
 const TOLERANCE: f64 = 1.03;
+/// While sled's first thread sets its statics up, the others spin here. That happens once in a process, and for any
+/// number of valgrind's time slices, so it is noise that the difference between two sizes does not take out.
+const SLED_SPIN: &str = "<sled::lazy::Lazy<T,F> as core::ops::deref::Deref>::deref";
 const RECORDS: &str = include_str!("../../../counts.tsv");
 
 fn main() -> Outcome<ExitCode> {
@@ -108,7 +111,17 @@ fn instructions(part: Part, workload: &Workload, jobs: usize) -> Outcome<f64> {
     valgrind.args(["--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes"]);
     valgrind.arg(format!("--cachegrind-out-file={}", report.path().display())).arg(std::env::current_exe()?);
     part.output(valgrind, workload, jobs)?;
-    number_after("summary:", &std::fs::read_to_string(&report)?)
+    let report = std::fs::read_to_string(&report)?;
+    Ok(number_after("summary:", &report)? - instructions_in(SLED_SPIN, &report))
+}
+
+/// The report has a line that names a function, and then one for each of its source lines, which ends in a count.
+fn instructions_in(function: &str, report: &str) -> f64 {
+    let sections = report.split("\nfn=").filter(|section| section.starts_with(function));
+    let counts = sections.flat_map(|section| {
+        section.lines().skip(1).map_while(|line| line.split_once(' ')?.1.parse::<f64>().ok())
+    });
+    counts.sum()
 }
 
 fn written_bytes(workload: &Workload, jobs: usize) -> Outcome<f64> {

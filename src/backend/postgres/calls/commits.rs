@@ -131,7 +131,7 @@ impl Remote {
 /// Whether it has no option but its score.
 fn is_plain(job: &NewJob) -> bool {
     job.key.is_none()
-        && job.options
+        && *job.options
             == JobOptions { score: job.options.score, priority: job.options.priority, ..JobOptions::new() }
 }
 

@@ -42,7 +42,7 @@ pub fn store_call(
 ) -> Call {
     let no_payload = Encoded { bytes: Default::default(), encoding: Encoding::Json };
     let push = push_row(
-        &NewJob { queue, payload: no_payload, options: info.options.clone(), key: None },
+        &NewJob { queue, payload: no_payload, options: info.options.clone().into(), key: None },
         info.shape,
     );
     let (entry, last_job) =

@@ -3,15 +3,15 @@
 use super::codec::{Get, In, Out, Put, fields, plain, variants};
 use crate::engine::state::record_layout::{encode_record, parse_record};
 use crate::model::{
-    Ack, Backoff, BatchChange, BatchId, BatchStatus, BulkChange, Changed, ChannelSide, Codec, Condition,
-    Counts, Cursor, Durability, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange, GroupRule,
-    GroupStatus, HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency, LeaseNo,
-    LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement, PageRequest,
-    PendingPush, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority, Progress,
-    Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record, RequestId,
-    Retention, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange, SizeLimits,
-    Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
-    Ticket, Timestamp, Timing, Topic, UniqueKey, Verified, Wait, When, Writer,
+    Ack, Backoff, BatchChange, BatchId, BatchStatus, BoxedOptions, BulkChange, Changed, ChannelSide, Codec,
+    Condition, Counts, Cursor, Durability, Encoded, Encoding, Ending, EventKind, FlowOptions, GroupChange,
+    GroupRule, GroupStatus, HistoryRequest, Hold, Job, JobChange, JobEvent, JobId, JobOptions, Latency,
+    LeaseNo, LeaseToken, Limits, LostClaims, Membership, Migrated, NamedBatch, NewJob, OwnedSettlement,
+    PageRequest, PendingPush, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, Prerequisite, Priority,
+    Progress, Pushed, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal, QueueStatus, Record,
+    RequestId, Retention, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId, SettingChange,
+    SizeLimits, Standing, Start, State, Stats, StoredJson, TakeMode, TakeOutcome, TakeRequest, TakenJob,
+    TakenJobs, Ticket, Timestamp, Timing, Topic, UniqueKey, Verified, Wait, When, Writer,
 };
 
 fields! {
@@ -39,7 +39,7 @@ fields! {
     JobOptions { score, priority, start, max_attempts, backoff, time_limit, group, hold, flow }
     NewJob { queue, payload, options, key }
     Ack { token, result, waits_as }
-    TakeRequest { queue, mode, max, as_receiver, wait, confirms; decoded }
+    TakeRequest { queue, mode, max, as_receiver, wait, confirms }
     TakenJob { token, record, max_attempts, payload }
     Cursor { state, lane, rank, id }
     PageRequest { state, after, is_reversed, max }
@@ -100,6 +100,7 @@ plain! {
         |input| Some(input.get::<Option<_>>()?.map_or(Wait::Never, Wait::Elsewhere));
     Record: |record, out| out.bytes.long(&encode_record(record)), |input| parse_record(input.bytes.long()?);
     UniqueKey: |key, out| key.text().put(out), |input| UniqueKey::new(&input.get::<String>()?).ok();
+    BoxedOptions: |options, out| (**options).put(out), |input| input.get::<JobOptions>().map(BoxedOptions::from);
     Box<FlowOptions>: |flow, out| (**flow).put(out), |input| input.get().map(Box::new);
     QueueSettings: |settings, out| out.json(settings), |input| input.json();
     GroupRule: |rule, out| out.json(rule), |input| input.json();

@@ -1,0 +1,214 @@
+//! What a commit of pushes and acks will store, found before its first change. All that can refuse it happens here.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::cycles::JobRef;
+use super::links::LinkPlan;
+use super::prefetch;
+use crate::engine::policy::{groups, keys};
+use crate::engine::runtime::context::StepContext;
+use crate::engine::runtime::step::Step;
+use crate::engine::runtime::turn::Turn;
+use crate::engine::state::layout::blob_bytes;
+use crate::model::{
+    Ack, Error, KeyHold, LINK_BYTES, NewJob, QueueId, Result, RoomWanted, ShapeNo, ShapeRole,
+};
+use crate::storage::{MAX_INLINE_BYTES, Room};
+
+/// The plan for bare pushes of one shape to one queue that has room, and for bare acks. That is most commits.
+#[derive(Clone, Copy)]
+pub(super) struct BarePlan {
+    pub shape: ShapeNo,
+    pub room: Room,
+}
+
+impl BarePlan {
+    /// `None` if the commit needs a [`PushPlan`], which also says why it is refused.
+    #[inline(always)]
+    pub fn of(step: &StepContext, turn: &Turn, jobs: &[NewJob], acks: &[Ack]) -> Option<Self> {
+        let mut bytes = 0;
+        for ack in acks {
+            bytes += Some(ack).filter(|ack| ack.is_bare())?.commit_bytes();
+        }
+        let Some(first) = jobs.first() else {
+            return (bytes > 0).then_some(Self { shape: ShapeNo::PLAIN, room: Room::to_drain(bytes) });
+        };
+        let queue = step.state.queues.get(first.queue).ok()?;
+        let is_refused = queue.is_closed() || step.state.is_importing || step.storage.shortage().is_some();
+        if is_refused || queue.bound.is_some() && !turn.has_room(queue, step.storage.trees(), jobs.len()) {
+            return None;
+        }
+        let shape_of =
+            |job: &NewJob| queue.shapes.number(ShapeRole::Pushed, &job.payload.encoding, &queue.settings);
+        let mut shape = None;
+        for job in jobs {
+            let number = shape_of(job)?;
+            let is_like_the_first = job.queue == first.queue && *shape.get_or_insert(number) == number;
+            if !(is_like_the_first && job.is_bare() && job.payload.bytes.len() <= MAX_INLINE_BYTES) {
+                return None;
+            }
+            bytes += job.commit_bytes();
+        }
+        Some(Self { shape: shape?, room: Room::to_grow(bytes).with_ids(jobs.len()) })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct PushPlan {
+    /// The pushes that store nothing, by their index and in order, each with the job that has its key.
+    pub duplicates: SmallVec<[(usize, JobRef); 1]>,
+    /// The pushes whose keys are held by jobs that the commit completes.
+    pub heirs: Vec<usize>,
+    pub links: Option<Box<LinkPlan>>,
+    /// One for each push, and then one for each result.
+    pub shapes: SmallVec<[ShapeNo; 8]>,
+    pub has_blobs: bool,
+    new_jobs: usize,
+    /// What they add to the journal.
+    bytes: usize,
+    has_flows: bool,
+    /// The new jobs of each queue that has a bound.
+    shares: Vec<(QueueId, usize)>,
+}
+
+impl PushPlan {
+    /// Fills it in. It is done with the room that the commit needs.
+    #[inline(always)]
+    pub fn make(
+        &mut self,
+        step: &mut StepContext,
+        turn: &mut Turn,
+        jobs: &[NewJob],
+        acks: &[Ack],
+    ) -> Result<Step<Room>> {
+        self.add_all(step, jobs, acks)?;
+        if acks.is_empty()
+            && let Some((full, jobs)) = find_full_queue(step, turn, &self.shares)?
+        {
+            return wait_or_refuse(step, turn, full, jobs);
+        }
+        let waits = acks.iter().any(|ack| ack.waits_as.is_some());
+        if self.has_flows || waits {
+            let Some(links) = LinkPlan::new(step, jobs, &self.duplicates, acks)? else {
+                return Ok(Step::Again);
+            };
+            self.bytes += (usize::from(waits) * jobs.len() + links.guests.len()) * LINK_BYTES;
+            self.links = Some(Box::new(links));
+        }
+        let inline_bytes = |ack: &Ack| {
+            ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes))
+        };
+        let bytes = self.bytes + acks.iter().map(inline_bytes).sum::<usize>();
+        let room = match (self.new_jobs, step.storage.shortage()) {
+            (0, _) if bytes == 0 => Room::NONE,
+            (0, _) if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
+            // A result needs space as a job does. But refusing it would undo finished work, so a
+            // checkpoint that is merely held up is no reason to.
+            (0, _) => Room::to_grow(bytes),
+            (_, Some(shortage)) => return Err(shortage.clone()),
+            _ if step.state.is_importing => return Err(Error::Importing),
+            (new_jobs, None) => Room::to_grow(bytes).with_ids(new_jobs),
+        };
+        for job in jobs {
+            self.shapes.push(step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?);
+        }
+        for ack in acks {
+            if let Some(result) = &ack.result {
+                self.shapes.push(step.admit_shape(ack.token.queue, ShapeRole::Kept, &result.encoding)?);
+            }
+        }
+        Ok(Step::Done(room))
+    }
+
+    /// Fails if a queue takes no pushes.
+    #[inline]
+    fn add_all(&mut self, step: &mut StepContext, jobs: &[NewJob], acks: &[Ack]) -> Result<()> {
+        let mut first_with_key = None;
+        prefetch::each(jobs.iter().enumerate(), |(index, job)| {
+            let queue = step.state.queues.get(job.queue)?;
+            if queue.is_closed() {
+                return Err(Error::Closed { queue: queue.name() });
+            }
+            if let Some(key) = &job.key {
+                // A lone push has no earlier one, and is spared the map's allocation.
+                let first = if jobs.len() == 1 {
+                    index
+                } else {
+                    *first_with_key
+                        .get_or_insert_with(FxHashMap::default)
+                        .entry((job.queue, key))
+                        .or_insert(index)
+                };
+                let duplicate = if first == index {
+                    let mut holder = keys::holder(step.storage.reader(), job.queue, key, step.now)?;
+                    if acks.iter().any(|ack| Some(ack.token.id) == holder && ack.waits_as.is_none())
+                        && let Some((_, KeyHold::Unfinished)) =
+                            keys::find(step.storage.reader(), job.queue, key)?
+                    {
+                        self.heirs.push(index);
+                        holder = None;
+                    }
+                    holder.map(JobRef::Stored)
+                } else {
+                    Some(JobRef::New(first))
+                };
+                if let Some(duplicate) = duplicate {
+                    self.duplicates.push((index, duplicate));
+                    self.has_flows |= job.options.batch().is_some();
+                    return Ok(());
+                }
+            }
+            self.new_jobs += 1;
+            self.has_flows |= job.options.flow.is_some();
+            self.bytes += job.commit_bytes() - blob_bytes(&job.payload.bytes);
+            self.has_blobs |= blob_bytes(&job.payload.bytes) > 0;
+            if let Some(group) = &job.options.group {
+                groups::prefetch_join(
+                    step.storage.reader(),
+                    queue,
+                    Some(group),
+                    job.options.effective_score(),
+                )?;
+            }
+            if queue.bound.is_some() && job.options.prerequisites().is_empty() {
+                match self.shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
+                    Some((_, share)) => *share += 1,
+                    None => self.shares.push((job.queue, 1)),
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// A queue that has no room now for its share of the jobs.
+#[inline]
+fn find_full_queue(
+    step: &StepContext,
+    turn: &Turn,
+    shares: &[(QueueId, usize)],
+) -> Result<Option<(QueueId, usize)>> {
+    let mut full = None;
+    for &(id, jobs) in shares {
+        let queue = step.queue(id)?;
+        match queue.bound {
+            Some(max) if jobs > max => return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max }),
+            _ if !turn.has_room(queue, step.storage.trees(), jobs) => full = Some((id, jobs)),
+            _ => {}
+        }
+    }
+    Ok(full)
+}
+
+/// What a push does when the queue is full.
+fn wait_or_refuse<T>(step: &mut StepContext, turn: &mut Turn, id: QueueId, jobs: usize) -> Result<Step<T>> {
+    let queue = step.queue(id)?;
+    match queue.bound {
+        Some(max) if !(step.may_sleep || turn.waits_elsewhere && queue.stopped) => {
+            Err(Error::Full { queue: queue.name(), max, wanted: RoomWanted { queue: id, jobs } })
+        }
+        _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
+        _ => turn.wait(step, id, jobs),
+    }
+}
