@@ -101,6 +101,10 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Commits all the pushes and acks, or none. It waits for room only if there is no ack.
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults>;
+    /// A [`commit`](Self::commit) of one ack without a result.
+    fn ack(&self, claim: LeaseToken) -> Result<()> {
+        self.commit(&[], &[Ack::new(claim, None)], Wait::Never).map(drop)
+    }
     /// A push that first looks at the channel's receivers.
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome>;
     /// Waits for the message of a rendezvous to be received. Otherwise it is removed, unless the caller waits elsewhere.
@@ -238,17 +242,26 @@ impl dyn Backend + '_ {
     }
 
     /// Acks one claim. If that fails, the attempt has failed for that reason.
-    #[inline]
+    #[inline(always)]
     pub fn ack_or_drop(&self, ack: &Ack) -> Result<()> {
-        let token = ack.token;
-        self.commit(&[], std::slice::from_ref(ack), Wait::Never).map(drop).inspect_err(|error| {
-            if matches!(error, Error::NeedsDisk) {
-                return;
-            }
-            let error = &error.describe_failed_ack();
+        self.commit_with(&[], ack).inspect_err(|error| self.fail_attempt(ack.token, error))
+    }
+
+    #[inline(always)]
+    pub fn commit_with(&self, jobs: &[NewJob], ack: &Ack) -> Result<()> {
+        if jobs.is_empty() && ack.is_bare() {
+            return self.ack(ack.token);
+        }
+        self.commit(jobs, std::slice::from_ref(ack), Wait::Never).map(drop)
+    }
+
+    #[cold]
+    fn fail_attempt(&self, claim: LeaseToken, error: &Error) {
+        if !matches!(error, Error::NeedsDisk) {
             // If this fails too, the lease has run out instead, and the caller has the first error.
-            let _ = self.settle(&[(token, Settlement::Retry { error, after: None })]);
-        })
+            let _ = self
+                .settle(&[(claim, Settlement::Retry { error: &error.describe_failed_ack(), after: None })]);
+        }
     }
 
     /// Returns whether the topic held before the wait was over.

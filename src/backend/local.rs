@@ -225,6 +225,10 @@ impl Backend for Local {
         Ok(results)
     }
 
+    fn ack(&self, claim: LeaseToken) -> Result<()> {
+        push::ack(&self.engine, claim)
+    }
+
     fn send(&self, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
         channel::send(&self.engine, job, mode)
     }

@@ -111,7 +111,7 @@ impl Clock {
         manual.map_or_else(|| Self::System { started: Instant::now() }, Self::Manual)
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn wall(&self) -> Timestamp {
         match self {
             Self::System { .. } => Timestamp::now(),
@@ -174,6 +174,7 @@ pub(crate) struct Now<'a> {
 }
 
 impl<'a> Now<'a> {
+    #[inline(always)]
     pub fn new(clock: &'a Clock) -> Self {
         Self { clock, wall: Cell::new(None), tick: OnceCell::new() }
     }
@@ -185,7 +186,7 @@ impl<'a> Now<'a> {
 
     #[inline(never)]
     fn read_wall(&self) -> Timestamp {
-        let wall = self.clock.wall();
+        let wall = if let Clock::System { .. } = self.clock { Timestamp::now() } else { self.clock.wall() };
         self.wall.set(Some(wall));
         wall
     }

@@ -38,13 +38,16 @@ impl<V> DenseMap<V> {
     #[inline(always)]
     pub fn get_or_insert_with(&mut self, number: u32, make: impl FnOnce() -> Box<V>) -> &mut V {
         if (number as usize) < self.indexed.len() {
-            self.indexed[number as usize].get_or_insert_with(make)
+            match &mut self.indexed[number as usize] {
+                Some(value) => value,
+                empty => fill(empty, make),
+            }
         } else {
             self.beyond_the_table(number, make)
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn beyond_the_table(&mut self, number: u32, make: impl FnOnce() -> Box<V>) -> &mut V {
         if number >= MAX_INDEXED {
             return self.hashed.entry(number).or_insert_with(make);
@@ -81,12 +84,17 @@ impl<V> DenseMap<V> {
     }
 }
 
-#[inline(never)]
+#[cold]
+fn fill<V>(place: &mut Option<Box<V>>, make: impl FnOnce() -> Box<V>) -> &mut V {
+    place.insert(make())
+}
+
+#[cold]
 fn find<V>(hashed: &FxHashMap<u32, Box<V>>, number: u32) -> Option<&V> {
     hashed.get(&number).map(Box::as_ref)
 }
 
-#[inline(never)]
+#[cold]
 fn find_mut<V>(hashed: &mut FxHashMap<u32, Box<V>>, number: u32) -> Option<&mut V> {
     hashed.get_mut(&number).map(Box::as_mut)
 }

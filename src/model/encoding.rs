@@ -1,7 +1,7 @@
 //! Turning payloads and results into bytes and back.
 
 use std::any::type_name;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub(crate) const MAX_JSON_DEPTH: usize = 127;
 
 thread_local! {
     /// Values are written one behind the other, and split off. Once they are dropped, their room is used again.
-    static SCRATCH: Cell<Option<SharedBuffer>> = const { Cell::new(None) };
+    static SCRATCH: RefCell<Buffer> = RefCell::new(Buffer::new(SharedBuffer::with_capacity(SCRATCH_BYTES), 0));
 }
 
 /// All that is needed to read some bytes. Its names are part of the format.
@@ -79,6 +79,7 @@ impl Codec {
                 if !is_lossy_in_json(value) {
                     return Ok(json);
                 }
+                buffer.clear();
                 let shape = write_bincode(value, Use::Result, buffer).ok().and_then(|written| written.shape);
                 return shape.map(|shape| Encoding::Bincode(Some(shape))).ok_or_else(lossy);
             }
@@ -197,7 +198,6 @@ fn encode_odd_payload<T: Serialize + DeserializeOwned>(
 
 #[inline(always)]
 fn write_bincode<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
-    buffer.clear();
     write(value, used_as, buffer).map_err(|error| bincode_error(error, buffer.max_bytes))
 }
 
@@ -234,18 +234,34 @@ fn too_large(bytes: usize, limit: usize) -> Error {
 }
 
 #[inline(always)]
-fn with_buffer(max_bytes: usize, write: impl FnOnce(&mut Buffer) -> Result<Encoding>) -> Result<Encoded> {
-    // Fails only in the destructor of another thread-local, where a new buffer will do.
-    let scratch = SCRATCH.try_with(Cell::take).ok().flatten();
-    let mut buffer =
-        Buffer::new(scratch.unwrap_or_else(|| SharedBuffer::with_capacity(SCRATCH_BYTES)), max_bytes);
-    let encoding = write(&mut buffer)?;
-    let is_small = buffer.bytes.capacity() <= MAX_SCRATCH_BYTES;
-    let bytes = buffer.bytes.split();
-    if is_small {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(buffer.bytes)));
+fn with_buffer(max_bytes: usize, mut write: impl FnMut(&mut Buffer) -> Result<Encoding>) -> Result<Encoded> {
+    let kept = SCRATCH.try_with(
+        #[inline(always)]
+        |scratch| {
+            let buffer = &mut *scratch.try_borrow_mut().ok()?;
+            buffer.max_bytes = max_bytes;
+            buffer.clear();
+            let encoded = write(buffer).map(|encoding| Encoded { bytes: buffer.bytes.split(), encoding });
+            if !(SCRATCH_BYTES..=MAX_SCRATCH_BYTES).contains(&buffer.bytes.capacity()) {
+                buffer.bytes = SharedBuffer::with_capacity(SCRATCH_BYTES);
+            }
+            Some(encoded)
+        },
+    );
+    match kept {
+        Ok(Some(encoded)) => encoded,
+        // It is out of reach in the destructor of another thread-local, and within another value.
+        _ => with_new_buffer(max_bytes, &mut write),
     }
-    Ok(Encoded { bytes, encoding })
+}
+
+#[cold]
+fn with_new_buffer(
+    max_bytes: usize,
+    write: &mut dyn FnMut(&mut Buffer) -> Result<Encoding>,
+) -> Result<Encoded> {
+    let mut buffer = Buffer::new(SharedBuffer::default(), max_bytes);
+    write(&mut buffer).map(|encoding| Encoded { bytes: buffer.bytes.split(), encoding })
 }
 
 impl Encoding {

@@ -195,7 +195,20 @@ impl JobOptions {
 
     #[inline]
     pub(crate) fn is_default(&self) -> bool {
-        self == Self::DEFAULT
+        matches!(
+            self,
+            Self {
+                group: None,
+                score: 0,
+                priority: Priority::Normal,
+                start: Start::Now,
+                max_attempts: None,
+                backoff: None,
+                time_limit: None,
+                hold: Hold::Unfinished,
+                flow: None,
+            }
+        )
     }
 
     #[inline]

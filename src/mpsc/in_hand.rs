@@ -3,7 +3,6 @@
 //! To keep a message for the next run, it is enough to forget it here: it stays running until its process
 //! closes the store or dies, and either costs it an attempt.
 
-use std::collections::hash_map::Entry;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -82,14 +81,19 @@ impl InHand {
 
     /// For after a take that has confirmed the thread's last message.
     #[inline]
-    pub(super) fn give_to_thread(&self, thread: Arc<ConsumerThread>, message: Option<LeaseToken>) {
-        let mut hands = self.0.hands.lock();
-        let hand = hands.entry(thread.id());
-        if matches!(hand, Entry::Vacant(_)) {
-            thread.tell_of_end(Arc::<Shared>::downgrade(&self.0));
-        }
+    pub(super) fn give_to_thread(&self, thread: &Arc<ConsumerThread>, message: Option<LeaseToken>) {
         thread.has_failed_to_send.store(false, Relaxed);
-        hand.insert_entry(Hand { message, panics: thread.panics(), thread: Some(thread) });
+        let (mut hands, panics) = (self.0.hands.lock(), thread.panics());
+        match hands.get_mut(&thread.id()) {
+            Some(hand) if hand.thread.is_some() => (hand.message, hand.panics) = (message, panics),
+            _ => self.add_thread(&mut hands, thread, Hand { message, panics, thread: Some(thread.clone()) }),
+        }
+    }
+
+    #[cold]
+    fn add_thread(&self, hands: &mut FxHashMap<ConsumerId, Hand>, thread: &ConsumerThread, hand: Hand) {
+        thread.tell_of_end(Arc::<Shared>::downgrade(&self.0));
+        hands.insert(thread.id(), hand);
     }
 
     /// Returns the task's last message.

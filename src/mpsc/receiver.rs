@@ -133,7 +133,7 @@ impl<T: DeserializeOwned> Receiver<T> {
         let thread = ConsumerThread::current();
         loop {
             if let Some(outcome) = unless_skipped(take(self, thread.id(), wait()))? {
-                self.in_hand.give_to_thread(thread, in_hand(&outcome));
+                self.in_hand.give_to_thread(&thread, in_hand(&outcome));
                 return Ok(outcome.map(|(message, _)| message));
             }
         }

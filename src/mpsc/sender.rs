@@ -22,6 +22,20 @@ common_methods!(SyncSender);
 impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     #[inline]
     fn send(&self, message: T, wait: Wait) -> Result<(), TrySendError<T>> {
+        if self.is_rendezvous || matches!(wait, Wait::For(_)) {
+            return self.send_timed(message, wait);
+        }
+        let backend = self.queue.backend();
+        let sent = match &self.queue.prepare_bare(&message, backend.size_limits()) {
+            Ok(job) => backend.send(job, SendMode::Buffered(wait)),
+            Err(error) => Err(error.clone()),
+        };
+        if let Ok(SendOutcome::Stored(_)) = sent { Ok(()) } else { self.conclude(sent, message) }
+    }
+
+    /// For a send whose time runs out, or that waits twice: for room, and for its receiver.
+    #[inline(never)]
+    fn send_timed(&self, message: T, wait: Wait) -> Result<(), TrySendError<T>> {
         let (backend, is_hasty) = (self.queue.backend(), self.is_rendezvous && wait == Wait::Never);
         let mode = if is_hasty { SendMode::TryRendezvous } else { SendMode::Buffered(wait) };
         let (started, _limit) = (matches!(wait, Wait::For(_)).then(Instant::now), TimeLimit::of(wait));
@@ -60,7 +74,6 @@ pub(crate) fn unless_stored(handed_over: Result<SendOutcome>, stored: SendOutcom
 }
 
 impl<T> ChannelEnd<T> {
-    #[inline]
     pub fn conclude(&self, sent: Result<SendOutcome>, message: T) -> Result<(), TrySendError<T>> {
         match sent {
             Ok(SendOutcome::Stored(_)) => Ok(()),

@@ -153,9 +153,15 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         Ok(job)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_one(&self, key: Option<&str>, value: &T, options: JobOptions, wait: Wait) -> Result<Pushed> {
-        Ok(self.backend().commit(&[self.prepare(key, value, options)?], &[], wait)?[0])
+        self.push_boxed(key, value, options.into(), wait)
+    }
+
+    fn push_boxed(&self, key: Option<&str>, value: &T, options: BoxedOptions, wait: Wait) -> Result<Pushed> {
+        let job =
+            self.prepare_for(None, key, |codec, max_bytes| codec.encode_payload(value, max_bytes), options)?;
+        Ok(self.backend().commit(std::slice::from_ref(&job), &[], wait)?[0])
     }
 
     /// Checks and encodes a job, before any lock is taken.
@@ -173,8 +179,9 @@ impl<T> PersistentQueue<T> {
         commit: Option<u64>,
         key: Option<&str>,
         encode: impl FnOnce(Codec, usize) -> Result<Encoded>,
-        options: JobOptions,
+        options: impl Into<BoxedOptions>,
     ) -> Result<NewJob> {
+        let options = options.into();
         options.check()?;
         if let Some(flow) = &options.flow {
             flow.named.iter().try_for_each(|batch| self.backend().check_identity(batch.store))?;
@@ -191,7 +198,7 @@ impl<T> PersistentQueue<T> {
         let key = key.map(UniqueKey::new).transpose()?;
         let limits = self.backend().size_limits();
         let payload = encode(self.info.codec, limits.payload_bytes)?;
-        let job = NewJob { queue: self.info.id, payload, options: options.into(), key };
+        let job = NewJob { queue: self.info.id, payload, options, key };
         limits.check_commit(job.commit_bytes())?;
         Ok(job)
     }

@@ -4,7 +4,7 @@ use super::body::{Body, BodyRef, MAX_INLINE_BYTES, Part};
 use super::data::run_cache::OnMiss;
 use super::entry::{Destination, Key, Size, Space, TreeId, Value};
 use super::fetch::Fetched;
-use super::head::{Head, MAX_HEAD_BYTES};
+use super::head::{Head, HeadRef, MAX_HEAD_BYTES};
 use super::journal::op::{MAX_ROW, Op};
 use super::runs::trees::Trees;
 use super::space::admission::{Purpose, SLACK_BYTES};
@@ -107,8 +107,11 @@ impl Storage {
         if bytes > u32::MAX.into() || self.journal.capacity_for(bytes) > self.journal.capacity() {
             self.get_room_for_frame()?;
         }
-        self.journal.append(&mut self.frame).map_err(|error| self.health.halt(error))?;
+        if let Err(error) = self.journal.append(&mut self.frame) {
+            return Err(self.health.halt(error));
+        }
         self.frame.reset();
+        self.commits += 1;
         let need = self.checkpoint_need();
         if need > self.known_need {
             self.known_need = need;
@@ -238,18 +241,23 @@ impl<'a> Commit<'a> {
     }
 
     /// Adds an entry whose key is not in the tree.
-    pub fn put(&mut self, tree: TreeId, key: Key, head: Head, body: &[u8]) {
-        self.put_inlined(tree, key, head, body);
+    pub fn put(&mut self, tree: TreeId, key: Key, head: &[u8], body: &[u8]) {
+        self.put_inlined(tree, key, HeadRef::Slice(head), body);
     }
 
     /// [`put`](Self::put), for the one caller that every job passes.
     #[inline(always)]
-    pub fn put_inlined(&mut self, tree: TreeId, key: Key, head: Head, body: &[u8]) {
+    pub fn put_job(&mut self, tree: TreeId, key: Key, head: &Head, body: &[u8]) {
+        self.put_inlined(tree, key, head.as_ref(), body);
+    }
+
+    #[inline(always)]
+    fn put_inlined(&mut self, tree: TreeId, key: Key, head: HeadRef, body: &[u8]) {
         debug_assert!(head.len() <= MAX_HEAD_BYTES);
         let blob = self.blob_body(body);
         let body = blob.as_ref().map_or(BodyRef::inline(body), Body::as_ref);
         let Storage { trees, frame, journal, arena, .. } = self.storage;
-        let bytes = arena.copy(frame.push_put(tree, key, &head, body));
+        let bytes = arena.copy(frame.push_put(tree, key, head, body));
         let size = Size::of(head.len() + body.inline_bytes(), body.blob_bytes());
         trees.put(
             tree,

@@ -43,6 +43,14 @@ impl Head {
         Self::Short { len: len.min(N) as u8, bytes }
     }
 
+    #[inline(always)]
+    pub(super) fn as_ref(&self) -> HeadRef<'_> {
+        match self {
+            Self::Short { len, bytes } => HeadRef::Short(bytes, usize::from(*len).min(SHORT_BYTES)),
+            Self::Long(bytes) => HeadRef::Slice(bytes),
+        }
+    }
+
     #[inline(never)]
     fn extend_long(&mut self, more: &[u8]) {
         match self {
@@ -53,6 +61,23 @@ impl Head {
                 bytes.bytes(more);
                 *self = Self::Long(bytes);
             }
+        }
+    }
+}
+
+/// A head to be written. A short one is copied whole and then cut, which needs no call.
+#[derive(Clone, Copy)]
+pub(super) enum HeadRef<'a> {
+    Short(&'a [u8; SHORT_BYTES], usize),
+    Slice(&'a [u8]),
+}
+
+impl HeadRef<'_> {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        match self {
+            Self::Short(_, len) => len,
+            Self::Slice(bytes) => bytes.len(),
         }
     }
 }

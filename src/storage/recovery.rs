@@ -111,6 +111,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
             trees,
             journal,
             frame: Frame::new(),
+            commits: 0,
             arena: Arena::new(),
             ids: IdAllocator::new(files.manifest.clone(), replayed.next_id, manifest.id_ceiling),
             admission: Admission::new(reserve, config.checkpoint_bytes, footprint),

@@ -35,6 +35,7 @@ pub(crate) struct Storage {
     pub(super) journal: Journal,
     /// The commit being built. It is kept here so that its buffer is reused.
     pub(super) frame: Frame,
+    pub(super) commits: u64,
     pub(super) arena: Arena,
     pub(super) ids: IdAllocator,
     pub(super) admission: Admission,
@@ -67,9 +68,15 @@ impl Storage {
         &mut self.trees
     }
 
+    /// How many there have been since the open.
+    #[inline]
+    pub fn commits(&self) -> u64 {
+        self.commits
+    }
+
     /// Just past the last commit.
     #[inline]
-    pub fn position(&self) -> Position {
+    pub(super) fn position(&self) -> Position {
         self.journal.position()
     }
 
@@ -98,12 +105,13 @@ impl Storage {
         self.on_miss = OnMiss::Read;
     }
 
-    /// Forgets what an earlier step wanted from the disk and did not wait for.
-    #[inline]
-    pub fn begin_step(&mut self) {
+    /// Forgets what an earlier step wanted from the disk and did not wait for. Returns the [commits](Self::commits) so far.
+    #[inline(always)]
+    pub fn begin_step(&mut self) -> u64 {
         if !(self.trees.cache.missed.is_empty() && self.unwritten_blobs.is_empty()) {
             self.forget_wishes();
         }
+        self.commits
     }
 
     #[cold]

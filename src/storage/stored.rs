@@ -38,6 +38,7 @@ pub(super) struct Put {
 pub(super) struct Form {
     times: [i64; MAX_STAMPS],
     labels: [u16; MAX_STAMPS],
+    /// How many of those are in use, at their ends.
     stamps: u8,
     has_parts: bool,
     head_len: u16,
@@ -78,19 +79,12 @@ impl Stored {
     }
 
     #[inline(always)]
-    pub fn stamp(&mut self, stamp: Stamp) {
-        if usize::from(self.form.stamps) >= MAX_STAMPS {
-            self.settle_stamps();
-        }
-        let index = usize::from(self.form.stamps) % MAX_STAMPS;
-        (self.form.labels[index], self.form.times[index]) = (stamp.label, stamp.time);
-        self.form.stamps += 1;
-        self.put = None;
-    }
-
-    #[cold]
-    fn settle_stamps(&mut self) {
-        *self = Self::new(&self.view().whole_head(), self.view().body());
+    pub fn stamped(self, stamp: Stamp) -> Self {
+        let Self { bytes, form, .. } = self;
+        let (bytes, form) =
+            if usize::from(form.stamps) < MAX_STAMPS { (bytes, form) } else { settle_stamps(bytes, form) };
+        let (times, labels) = ([form.times[1], stamp.time], [form.labels[1], stamp.label]);
+        Self::from_bytes(bytes, Form { times, labels, stamps: form.stamps + 1, ..form })
     }
 
     /// Shows it as a run would hold it.
@@ -100,6 +94,14 @@ impl Stored {
         let stamped = (self.form.stamps > 0).then(|| view.whole_head());
         show(EntryRef { key, head: stamped.as_deref().unwrap_or(view.head()), body: view.body() })
     }
+}
+
+/// Writes them into the head, to make room for more.
+#[cold]
+fn settle_stamps(bytes: SharedBytes, form: Form) -> (SharedBytes, Form) {
+    let view = EntryView { buffer: &bytes, range: 0..bytes.len(), form };
+    let Stored { bytes, form, .. } = Stored::new(&view.whole_head(), view.body());
+    (bytes, form)
 }
 
 /// An entry of a memtable or of a run.
@@ -119,8 +121,12 @@ impl<'a> EntryView<'a> {
     /// Its body, if reading that needs no file. It is for a short look, since it may keep a whole run in memory.
     #[inline(always)]
     pub fn inline_body(&self, max_bytes: usize) -> Option<SharedBytes> {
-        let body = self.body_range();
-        (!self.form.has_parts && body.end - body.start <= max_bytes).then(|| self.buffer.slice(body))
+        (!self.form.has_parts && self.body_len() <= max_bytes).then(|| self.buffer.slice(self.body_range()))
+    }
+
+    #[inline(always)]
+    pub(super) fn body_len(&self) -> usize {
+        self.body_range().end - self.body_range().start
     }
 
     #[inline(always)]
@@ -145,7 +151,7 @@ impl<'a> EntryView<'a> {
         labels
             .into_iter()
             .zip(times)
-            .take(stamps.into())
+            .skip(MAX_STAMPS - usize::from(stamps))
             .for_each(|(label, time)| Stamp { label, time }.write(&mut head));
         head
     }

@@ -5,7 +5,7 @@ use super::plan::OnError;
 use super::shared::PoolShared;
 use super::work::Work;
 use crate::backend::interface::Backend;
-use crate::model::{Ack, Error, Result, Settlement, TakenJob, Wait};
+use crate::model::{Ack, Error, Result, Settlement, TakenJob};
 use crate::queue::push::Pushes;
 
 /// The outer error is a payload that cannot be decoded.
@@ -59,7 +59,7 @@ impl Verdict {
             }
             .map(|()| None),
             Self::Commit(pushes, ack) => {
-                match backend.commit(pushes.jobs(), std::slice::from_ref(ack), Wait::Never) {
+                match backend.commit_with(pushes.jobs(), ack) {
                     // Such as a follow-up to a closed queue, or a result that the disk has no room for.
                     Err(error)
                         if !matches!(error, Error::NeedsDisk)
@@ -68,7 +68,7 @@ impl Verdict {
                     {
                         settle(&Failure::retry(error.describe_failed_ack())).map(|()| Some(error))
                     }
-                    committed => committed.map(|_| None),
+                    committed => committed.map(|()| None),
                 }
             }
         }

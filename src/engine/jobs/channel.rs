@@ -9,7 +9,6 @@ use super::{moves, shedding};
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::runtime::step::{Role, Sleep, Step};
-use crate::engine::runtime::turn::Turn;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
@@ -24,37 +23,46 @@ use crate::storage::{Key, LockBackoff, Room};
 #[inline]
 pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
     let wait = if let SendMode::Buffered(wait) = mode { wait } else { Wait::Never };
-    let (stored, mut pushed) =
-        (|pushed: &PushResults| SendOutcome::Stored(pushed[0].id()), PushResults::new());
-    let mut push = |step: &mut StepContext, turn: &mut Turn| {
-        if let Some(pushed) = step.earlier_answer()?.filter(|pushed: &PushResults| pushed.len() == 1) {
-            return Ok(Step::Done(stored(&pushed)));
-        }
-        let queue = step.queue(job.queue)?;
-        let has_idle_receiver = || {
-            let awaits_it = queue
-                .waiters
-                .bells
-                .iter()
-                .any(|bell| bell.topic == Topic::Queue(queue.id, Condition::Message));
-            queue.waiters.num_takers as u64 + u64::from(awaits_it)
-                > queue.count(step.storage.trees(), TreeKind::Ready)
-        };
-        if queue.receivers == 0 {
-            Ok(Step::Done(SendOutcome::Disconnected))
-        } else if mode == SendMode::TryRendezvous && !has_idle_receiver() {
-            Ok(Step::Done(SendOutcome::NobodyWaiting))
-        } else {
-            if step.caller.durability == Durability::Accepted {
-                step.state.timers.note_send();
-            }
-            Ok(commit_step(step, turn, std::slice::from_ref(job), &[], &mut pushed)?
-                .map(|()| stored(&pushed)))
-        }
-    };
-    shedding::making_room(engine, wait.is_patient(), || {
-        engine.run_in_turn(LockBackoff::LONG, wait, &mut push)
-    })
+    let (mut pushed, mut refusal) = (PushResults::new(), SendOutcome::Disconnected);
+    shedding::making_room(
+        engine,
+        wait.is_patient(),
+        #[inline(always)]
+        || {
+            engine.run_in_turn(
+                LockBackoff::LONG,
+                wait,
+                #[inline(always)]
+                |step, turn| {
+                    let has_receiver = step.queue(job.queue)?.receivers > 0;
+                    if (!has_receiver || mode == SendMode::TryRendezvous)
+                        && is_refused(step, job.queue, &mut refusal)?
+                    {
+                        turn.end(step);
+                        return Ok(Step::Done(()));
+                    }
+                    if step.caller.durability == Durability::Accepted {
+                        step.state.timers.note_send();
+                    }
+                    commit_step(step, turn, std::slice::from_ref(job), &[], &mut pushed)
+                },
+            )
+        },
+    )?;
+    Ok(pushed.first().map_or(refusal, |pushed| SendOutcome::Stored(pushed.id())))
+}
+
+/// For a message that finds no receiver, or that needs one which is idle.
+#[inline(never)]
+fn is_refused(step: &mut StepContext, id: QueueId, refusal: &mut SendOutcome) -> Result<bool> {
+    if step.earlier_answer::<PushResults>()?.is_some() {
+        return Ok(false);
+    }
+    let queue = step.queue(id)?;
+    let awaits_it = queue.waiters.bells.iter().any(|bell| bell.topic == Topic::Queue(id, Condition::Message));
+    let idle_receivers = queue.waiters.num_takers as u64 + u64::from(awaits_it);
+    *refusal = if queue.receivers == 0 { SendOutcome::Disconnected } else { SendOutcome::NobodyWaiting };
+    Ok(queue.receivers == 0 || idle_receivers <= queue.count(step.storage.trees(), TreeKind::Ready))
 }
 
 /// Waits until the message of a rendezvous is received. If the receivers go first or the wait is

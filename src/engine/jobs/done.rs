@@ -11,6 +11,7 @@ use crate::model::{EventKind, JobId, Result, Settlement, ShapeNo, SharedBytes, S
 use crate::storage::Key;
 
 /// Acks `jobs` with ids that rise by 1 from `first`. None has a result.
+#[inline(always)]
 pub(super) fn complete_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> Result<()> {
     let (mut next, end) = (first.0, first.0 + jobs as u64);
     while next < end {
@@ -31,6 +32,7 @@ pub(super) fn complete_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> R
 }
 
 /// Like [`complete_row`], but the jobs are gone.
+#[inline(always)]
 pub(super) fn pop_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> Result<()> {
     let (mut next, end) = (first.0, first.0 + jobs as u64);
     while next < end {
@@ -75,6 +77,7 @@ fn end_plain(edit: &mut QueueEdit, first: u64, max: usize, kind: EventKind) -> R
 }
 
 /// Acks any running job.
+#[inline(never)]
 pub(super) fn complete(
     edit: &mut QueueEdit,
     id: JobId,

@@ -23,7 +23,7 @@ pub(super) fn make_way(edit: &mut QueueEdit, kind: TreeKind, mut jobs: usize) ->
 }
 
 /// Removes up to `max` of the oldest jobs of a finished tree, if retention says so. Returns how many.
-#[inline]
+#[inline(always)]
 pub(super) fn evict_due(edit: &mut QueueEdit, kind: TreeKind, max: usize) -> Result<usize> {
     let trees = edit.commit.trees();
     let due = match retention::surplus(edit.queue, trees, kind) {

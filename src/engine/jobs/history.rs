@@ -93,7 +93,7 @@ fn store_samples(
     }
     step.commit(Room::to_grow(bytes), |changes| {
         replaced.iter().try_for_each(|&key| changes.commit.remove(tree, key))?;
-        entries.into_iter().for_each(|(key, head)| changes.commit.put(tree, key, head, &[]));
+        entries.into_iter().for_each(|(key, head)| changes.commit.put(tree, key, &head, &[]));
         Ok(())
     })
 }

@@ -97,7 +97,7 @@ impl<'a> Migration<'a> {
                     for (((kind, key), record), new) in pairs() {
                         let tree = edit.tree(*kind);
                         edit.commit.remove(tree, *key)?;
-                        edit.commit.put(tree, *key, encode_record(record), &new.body);
+                        edit.commit.put(tree, *key, &encode_record(record), &new.body);
                     }
                     // Finished jobs may have outgrown their retention.
                     edit.queue.may_have_timers = true;

@@ -97,7 +97,7 @@ pub(crate) fn add(
         note_entering(edit, id, record, None, kind.state());
     }
     owners::list(edit.commit, edit.queue, id);
-    edit.commit.put_inlined(edit.tree(kind), key, encode_record_inlined(record), body);
+    edit.commit.put_job(edit.tree(kind), key, &encode_record_inlined(record), body);
     Ok(())
 }
 

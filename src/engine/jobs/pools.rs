@@ -107,6 +107,9 @@ pub(crate) fn take_for(
         if let Some(no_job) = no_job {
             return Ok(no_job);
         }
+        if !taken.has_blobs() {
+            return Ok(PoolTake::Taken(jobs));
+        }
         for unreadable in taken.read_blobs(engine)? {
             engine.in_memory(|_, state| end_jobs(state, id, [unreadable.queue].into_iter()));
             match unreadable.error {
@@ -142,7 +145,7 @@ pub(super) fn take_one(
         .get_mut(&id)
         .and_then(|pool| pool.candidate(&step.state.queues, step.storage.trees()))
     {
-        let before = step.storage.position();
+        let before = step.storage.commits();
         let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
             Ok(match next_job(edit, budget)? {
                 NextJob::Found(key) if !must_run_apart(edit, key)? => match &mut taken {
@@ -165,7 +168,7 @@ pub(super) fn take_one(
             Asked::CommitFull => return Ok(Step::Again),
             Asked::NothingUntil(alarm) => {
                 // First, or this step's own commits would count as a change to the parked queue.
-                after_step(step.state, step.storage.trees(), step.storage.position() != before);
+                after_step(step.state, step.storage.trees(), step.storage.commits() != before);
                 step.state.pools.get_mut(&id).into_iter().for_each(|pool| pool.park(queue, alarm));
             }
         }

@@ -31,6 +31,7 @@ impl Goal {
 }
 
 /// Returns false if the commit must end before the job can be moved.
+#[inline(never)]
 pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goal) -> Result<bool> {
     let (queue, now) = (&*edit.queue, edit.now);
     let read = edit.commit.try_read(|trees| {
@@ -44,10 +45,22 @@ pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goa
 #[inline(always)]
 pub(super) fn for_take(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<bool> {
     let (trees, tree) = (edit.commit.trees(), edit.tree(kind));
-    if trees.has_runs(edit.tree(TreeKind::Keys)) || !trees.is_at_hand(tree, key) {
+    // As the commit's first change, the move itself can fail.
+    if trees.has_runs(edit.tree(TreeKind::Keys)) || edit.commit.has_changes() && !trees.is_at_hand(tree, key)
+    {
         return for_move(edit, kind, key, Goal::RunningOrGone);
     }
     Ok(true)
+}
+
+/// For an ack without a result that is its commit's first change.
+#[inline(always)]
+pub(super) fn for_ack(edit: &mut QueueEdit, id: JobId) -> Result<()> {
+    let has_runs = |kind| edit.commit.trees().has_runs(edit.tree(kind));
+    if has_runs(TreeKind::Keys) || has_runs(TreeKind::Completed) {
+        for_move(edit, TreeKind::Running, Key::by_id(id.0), Goal::Finished(TreeKind::Completed))?;
+    }
+    Ok(())
 }
 
 /// For claims that all end in one commit, before its first change.

@@ -10,10 +10,10 @@ use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{
-    Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, NewJob, PushResults, Pushed, Record, Result,
-    ShapeNo, UniqueKey, Wait,
+    Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LeaseToken, NewJob, PushResults, Pushed,
+    Record, Result, ShapeNo, UniqueKey, Wait,
 };
-use crate::storage::LockBackoff;
+use crate::storage::{LockBackoff, Room};
 
 /// Commits all of it or none, and leaves the answers in `results`. It waits for a full queue only if there is no ack in it.
 #[inline(always)]
@@ -40,6 +40,43 @@ pub(crate) fn commit(
     )
 }
 
+/// Like [`commit`] with one bare ack, which is spared all that pushes need.
+#[inline(always)]
+pub(crate) fn ack(engine: &Engine, token: LeaseToken) -> Result<()> {
+    let acked = engine.run(
+        Wait::Never,
+        #[inline(always)]
+        |step| ack_step(step, token),
+    );
+    match acked {
+        Err(Error::DiskFull { .. }) => ack_on_full_disk(engine, token),
+        acked => acked,
+    }
+}
+
+#[cold]
+fn ack_on_full_disk(engine: &Engine, token: LeaseToken) -> Result<()> {
+    commit(engine, &[], &[Ack::new(token, None)], Wait::Never, &mut PushResults::new())
+}
+
+#[inline(never)]
+fn ack_step(step: &mut StepContext, token: LeaseToken) -> Result<Step<()>> {
+    debug_assert!(step.caller.request.is_none(), "a session's call needs a receipt");
+    if !step.holds(token)? {
+        return Err(Error::LeaseLost);
+    }
+    step.edit(
+        token.queue,
+        Room::FOR_MOVES,
+        #[inline(always)]
+        |edit| {
+            prefetch::for_ack(edit, token.id)?;
+            complete_row(edit, token.id, 1)
+        },
+    )?;
+    Ok(Step::Done(()))
+}
+
 /// `results` is empty, and has the answers once it is done.
 #[inline(never)]
 pub(super) fn commit_step(
@@ -51,6 +88,7 @@ pub(super) fn commit_step(
 ) -> Result<Step<()>> {
     if let Some(earlier) = step.earlier_answer()? {
         *results = earlier;
+        turn.end(step);
         return Ok(Step::Done(()));
     }
     for ack in acks {
@@ -71,10 +109,13 @@ pub(super) fn commit_step(
             if let Some(first) = jobs.first() {
                 add_bare_jobs(&mut changes.queue(first.queue)?, jobs, shape, results)?;
             }
-            apply_acks(changes, acks, &[])?;
+            if !acks.is_empty() {
+                apply_acks(changes, acks, &[])?;
+            }
             changes.keep_copy_of(results)
         },
     )?;
+    turn.end(step);
     Ok(Step::Done(()))
 }
 
@@ -115,6 +156,16 @@ fn commit_planned(
         Step::Done(room) => room,
         not_yet => return Ok(not_yet.map(drop)),
     };
+    if plan.duplicates.len() == jobs.len()
+        && acks.is_empty()
+        && plan.links.is_none()
+        && !step.caller.read_only
+    {
+        // Most links that a crawler finds are known.
+        plan.duplicates.iter().for_each(|(_, holder)| results.push(Pushed::Duplicate(holder.id(results))));
+        turn.end(step);
+        return Ok(Step::Done(()));
+    }
     step.commit(room, |changes| {
         if plan.has_blobs || acks.iter().any(|ack| ack.result.is_some()) {
             let is_stored = |(index, _): &(usize, &NewJob)| {
@@ -128,7 +179,9 @@ fn commit_planned(
         let goal = |ack: &Ack| {
             Goal::Finished(if ack.result.is_some() { TreeKind::Results } else { TreeKind::Completed })
         };
-        prefetch::for_claims(changes, acks, |ack| (ack.token, goal(ack)))?;
+        if !acks.is_empty() {
+            prefetch::for_claims(changes, acks, |ack| (ack.token, goal(ack)))?;
+        }
 
         for NewJob { queue, key, .. } in plan.heirs.iter().map(|&index| &jobs[index]) {
             key.iter().try_for_each(|key| changes.queue(*queue)?.keys().remove(key))?;
@@ -137,9 +190,13 @@ fn commit_planned(
         if let Some(links) = &plan.links {
             links.apply(changes, jobs, results)?;
         }
-        apply_acks(changes, acks, &plan.shapes[jobs.len()..])?;
-        changes.keep_copy_of(results).map(Step::Done)
-    })
+        if !acks.is_empty() {
+            apply_acks(changes, acks, &plan.shapes[jobs.len()..])?;
+        }
+        changes.keep_copy_of(results)
+    })?;
+    turn.end(step);
+    Ok(Step::Done(()))
 }
 
 #[inline(always)]
@@ -171,7 +228,7 @@ fn add_planned_jobs(
 }
 
 /// `shapes` has one for each result.
-#[inline(always)]
+#[inline(never)]
 fn apply_acks(changes: &mut Changes, acks: &[Ack], shapes: &[ShapeNo]) -> Result<()> {
     let mut shapes = shapes.iter().copied();
     for row in acks.chunk_by(|a, b| b.token.follows(a.token) && a.is_bare() && b.is_bare()) {
@@ -197,7 +254,7 @@ pub(super) fn add_job(
     flow: Option<FlowMarks>,
 ) -> Result<JobId> {
     add_uncounted(edit, payload, shape, options, key, flow)
-        .inspect(|_| tally::count(edit, EventKind::Pushed, 1))
+        .inspect(|_| _ = tally::count(edit, EventKind::Pushed, 1))
 }
 
 /// Inlined for a bare job, all that depends on its options folds away.

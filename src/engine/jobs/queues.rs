@@ -85,7 +85,7 @@ pub(crate) fn store_settings(changes: &mut Changes, settings: QueueSettings) -> 
         Some(id) => changes.commit.remove(QUEUES, numbered(id.0)).map(|()| id)?,
         None => make_queue(changes, settings.name.clone())?,
     };
-    changes.commit.put(QUEUES, numbered(id.0), head, &[]);
+    changes.commit.put(QUEUES, numbered(id.0), &head, &[]);
 
     let mut edit = changes.queue(id)?;
     let (now, group_limits) = (edit.now, settings.group_limits);

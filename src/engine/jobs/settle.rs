@@ -127,6 +127,7 @@ pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Prog
 }
 
 /// Moves a running job on.
+#[inline(never)]
 pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement) -> Result<()> {
     let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
     let has_attempts_left = job.record.attempts < edit.queue.max_attempts(&job.record);

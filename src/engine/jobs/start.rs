@@ -109,7 +109,8 @@ pub(super) fn start_row(
 /// Removes the ready job at `key`, if it is the one that a pop has decoded. Returns whether it did.
 #[inline(always)]
 pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) -> Result<bool> {
-    let (id, mut found) = (JobId(key.id), None);
+    let (id, needs_record) = (JobId(key.id), edit.is_watched());
+    let (mut ready_since, mut whole) = (None, None);
     if id == decoded.job {
         edit.commit.move_row(
             edit.tree(TreeKind::Ready),
@@ -117,23 +118,35 @@ pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) ->
             1,
             None,
             #[inline(always)]
-            |_, value| {
-                found = parse_record_inlined(value.head()).filter(|record| record.shape == decoded.shape);
-                found.is_some()
+            |_, entry| {
+                let Some(record) =
+                    parse_record_inlined(entry.head()).filter(|record| record.shape == decoded.shape)
+                else {
+                    return false;
+                };
+                ready_since = Some(record.updated);
+                if needs_record || record.details.get().is_some() {
+                    whole = Some(Box::new(record));
+                }
+                true
             },
         )?;
     }
-    let Some(mut record) = found else { return Ok(false) };
+    let Some(ready_since) = ready_since else { return Ok(false) };
     let now = edit.now.wall();
-    tally::activity(edit).1.waiting.record(record.updated, now);
-    tally::count(edit, EventKind::Popped, 1);
+    tally::count(edit, EventKind::Popped, 1).waiting.record(ready_since, now);
     note_start(edit, key, false);
-    if record.details.get().is_some() || edit.is_watched() {
-        moves::note_leaving(edit, id, &record, Some(State::Ready));
-        tally::tell_of_move(edit, EventKind::Popped, id);
-        moves::note_gone(edit, id, &mut record, State::Completed)?;
+    if let Some(record) = whole {
+        follow_pop(edit, id, record)?;
     }
     Ok(true)
+}
+
+#[inline(never)]
+fn follow_pop(edit: &mut QueueEdit, id: JobId, mut record: Box<Record>) -> Result<()> {
+    moves::note_leaving(edit, id, &record, Some(State::Ready));
+    tally::tell_of_move(edit, EventKind::Popped, id);
+    moves::note_gone(edit, id, &mut record, State::Completed)
 }
 
 /// Whether its start changes more than its times, or it was running in a crash.

@@ -7,7 +7,7 @@ use crate::engine::state::flow_layout::{Node, NodeId, encode_step, neighbours, p
 use crate::engine::state::layout::{DEPENDENTS, PREREQUISITES, STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{BatchId, Encoded, Error, JobId, LeaseToken, Prerequisite, Result, SharedBytes, Wait};
-use crate::storage::{Commit, Head, Key, Room};
+use crate::storage::{Commit, Key, Room};
 
 const PAGE_STEPS: usize = 16;
 const PAGE_PREREQUISITES: usize = 256;
@@ -92,7 +92,7 @@ pub(crate) fn body(result: &Encoded) -> Result<SharedBytes> {
 
 /// The job's node says that it has steps, and it has none of that name.
 pub(crate) fn put(commit: &mut Commit, job: JobId, name: &str, body: SharedBytes) {
-    commit.put(STEPS, step_key(job, name), Head::from_slice(name.as_bytes()), &body);
+    commit.put(STEPS, step_key(job, name), name.as_bytes(), &body);
 }
 
 /// The next few of a job's prerequisites, in order of their ids. Only the end gives none.

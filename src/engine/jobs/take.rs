@@ -38,7 +38,9 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
         let changes_nothing = step.queue(request.queue)?.stopped && request.confirms.is_none();
         let room = if changes_nothing { Room::NONE } else { Room::FOR_MOVES };
         step.edit(request.queue, room, |edit| {
-            request.confirms.map_or(Ok(()), |message| confirm_message(edit, message))?;
+            if let Some(message) = request.confirms {
+                confirm_message(edit, message)?;
+            }
             if edit.queue.stopped {
                 return Ok(Step::Done(if is_first { TakeOutcome::Ended } else { TakeOutcome::Taken(()) }));
             }
@@ -107,15 +109,20 @@ pub(crate) fn pop_peeked(engine: &Engine, id: QueueId, peeked: PayloadId) -> Res
         if step.queue(id)?.stopped {
             return Ok(Step::Done(false));
         }
-        step.edit(id, Room::FOR_MOVES, |edit| match next_job(edit, &mut budget)? {
-            NextJob::Found(key) => pop_decoded(edit, key, peeked).map(Step::Done),
-            NextJob::Nothing | NextJob::CommitFull => Ok(Step::Done(false)),
-        })
+        step.edit(
+            id,
+            Room::FOR_MOVES,
+            #[inline(always)]
+            |edit| match next_job(edit, &mut budget)? {
+                NextJob::Found(key) => pop_decoded(edit, key, peeked).map(Step::Done),
+                NextJob::Nothing | NextJob::CommitFull => Ok(Step::Done(false)),
+            },
+        )
     })
 }
 
 /// Removes a message that was in hand. It is the commit's first change, and does nothing a second time.
-#[inline(always)]
+#[inline(never)]
 fn confirm_message(edit: &mut QueueEdit, message: LeaseToken) -> Result<()> {
     if edit.queue.leases.is_held(message, || edit.now.tick())
         && prefetch::for_take(edit, TreeKind::Running, Key::by_id(message.id.0))?

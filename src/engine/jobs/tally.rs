@@ -14,11 +14,14 @@ struct Attempt<'a> {
     error: Option<&'a str>,
 }
 
-/// Adds to the totals and the history. Telling the listeners of each job is left to the caller.
+/// Adds to the totals and the history. Telling the listeners of each job is left to the caller, which gets
+/// the histograms.
 #[inline(always)]
-pub(super) fn count(edit: &mut QueueEdit, kind: EventKind, jobs: usize) {
+pub(super) fn count<'a>(edit: &'a mut QueueEdit, kind: EventKind, jobs: usize) -> &'a mut Latency {
     edit.commit.count(edit.queue.id.space(), kind as u8, jobs as i64);
-    activity(edit).0.count(kind, jobs as u64);
+    let (tally, latency) = activity(edit);
+    tally.count(kind, jobs as u64);
+    latency
 }
 
 /// Counts and tells of a move that neither begins nor ends an attempt.
@@ -89,6 +92,6 @@ fn tell(edit: &mut QueueEdit, kind: EventKind, id: JobId, attempt: Attempt) {
 }
 
 #[inline(always)]
-pub(super) fn activity<'a>(edit: &'a mut QueueEdit) -> (&'a mut Sample, &'a mut Latency) {
+fn activity<'a>(edit: &'a mut QueueEdit) -> (&'a mut Sample, &'a mut Latency) {
     edit.events.activity.of(edit.queue.id, &mut edit.queue.activity, || edit.now.wall())
 }

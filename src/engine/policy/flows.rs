@@ -67,7 +67,7 @@ impl FlowsEdit<'_, '_> {
         let (head, id) =
             (encode_batch(space, &settings)?, id.unwrap_or_else(|| BatchId(self.commit.take_id())));
         self.commit.count(STORE_SPACE, BATCHES_MADE, 1);
-        self.commit.put(BATCHES, Key::by_id(id.0), head, &[]);
+        self.commit.put(BATCHES, Key::by_id(id.0), &head, &[]);
         self.add_node(id.into(), &Node::default());
         self.flows.insert(id, BatchState::new(space, settings, Node::default()));
         Ok(id)
@@ -100,7 +100,7 @@ impl FlowsEdit<'_, '_> {
     }
 
     pub fn add_member(&mut self, batch: BatchId, job: JobId, member: Member) {
-        self.commit.put(MEMBERS, NodeId::from(batch).key_of(job), member.encode(), &[]);
+        self.commit.put(MEMBERS, NodeId::from(batch).key_of(job), &member.encode(), &[]);
     }
 
     /// Counts a job into a state, with 1, or out of it, with -1.
@@ -139,11 +139,11 @@ impl FlowsEdit<'_, '_> {
         if matches!(news, News::Is(Outcome::Pending)) {
             self.flows.last_revival = self.flows.last_news;
         }
-        self.commit.put(NEWS, Key::ranked(self.flows.last_news, node.0), news.encode(), &[]);
+        self.commit.put(NEWS, Key::ranked(self.flows.last_news, node.0), &news.encode(), &[]);
     }
 
     pub fn add_node(&mut self, id: NodeId, node: &Node) {
-        self.commit.put(NODES, id.key(), node.encode(), &[]);
+        self.commit.put(NODES, id.key(), &node.encode(), &[]);
     }
 
     pub fn replace_node(&mut self, id: NodeId, node: &Node) -> Result<()> {
@@ -167,8 +167,8 @@ impl FlowsEdit<'_, '_> {
         let edge = from.edge(when);
         from.count_outgoing(edge.state, 1);
         node.count_incoming(prerequisite, edge.state, 1);
-        self.commit.put(DEPENDENTS, prerequisite.key_of(dependent), edge.encode(), &[]);
-        self.commit.put(PREREQUISITES, dependent.key_of(prerequisite), Head::new(), &[]);
+        self.commit.put(DEPENDENTS, prerequisite.key_of(dependent), &edge.encode(), &[]);
+        self.commit.put(PREREQUISITES, dependent.key_of(prerequisite), &[], &[]);
         self.replace_node(prerequisite, &from)
     }
 

@@ -124,7 +124,7 @@ impl GroupsEdit<'_, '_> {
                 let mut head = Head::new();
                 head.i64(score);
                 head.short(self.groups.name(lane).as_bytes());
-                self.commit.put(tree, key, head, &[]);
+                self.commit.put(tree, key, &head, &[]);
             }
         }
         self.groups.set_floor(lane, floor, self.now);
@@ -162,7 +162,7 @@ impl GroupsEdit<'_, '_> {
         let says_something = !rule.limits.is_unlimited() || rule.paused_until.is_some();
         let number = says_something.then(|| number.unwrap_or(self.groups.next_rule_number()));
         if let Some(number) = number {
-            self.commit.put(tree, numbered(number), head, &[]);
+            self.commit.put(tree, numbered(number), &head, &[]);
         }
         self.groups.set_rule(number, rule, self.now);
         Ok(())

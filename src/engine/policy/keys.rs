@@ -1,6 +1,8 @@
 //! Unique keys. A key is stored whole, under its hash and its job's id, so two keys with one hash
 //! are never taken for each other.
 
+use smallvec::SmallVec;
+
 use crate::engine::state::layout::TreeKind;
 use crate::model::{
     Error, Hold, JobId, KeyHold, KeyLink, Now, QueueId, Reader, Record, Result, Timestamp, UniqueKey, Writer,
@@ -78,10 +80,10 @@ impl KeysEdit<'_, '_> {
     /// The key must have no entry.
     pub fn store(&mut self, key: &UniqueKey, id: JobId, hold: KeyHold) {
         let (keys, expiries) = self.trees();
-        self.commit.put(keys, Key::ranked(key.hash(), id.0), encode_head(hold, key.text()), &[]);
+        self.commit.put(keys, Key::ranked(key.hash(), id.0), &encode_head(hold, key.text()), &[]);
         if let KeyHold::Until(expiry) = hold {
             let head = Head::from_slice(&key.hash().to_le_bytes());
-            self.commit.put(expiries, Key::ranked(expiry.0, id.0), head, &[]);
+            self.commit.put(expiries, Key::ranked(expiry.0, id.0), &head, &[]);
         }
     }
 
@@ -150,8 +152,8 @@ impl KeysEdit<'_, '_> {
     }
 }
 
-fn encode_head(hold: KeyHold, key: &str) -> Head {
-    let mut head = Head::with_capacity(size_of::<u8>() + size_of::<i64>() + key.len());
+fn encode_head(hold: KeyHold, key: &str) -> SmallVec<[u8; 256]> {
+    let mut head = SmallVec::new();
     match hold {
         KeyHold::Unfinished => head.u8(0),
         KeyHold::Forever => head.u8(1),

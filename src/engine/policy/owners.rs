@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::engine::state::layout::{OWNERS, OWNERS_FROM, QUEUES_MADE, STORE_SPACE, TreeKind};
 use crate::engine::state::queue::QueueState;
 use crate::model::{JobId, QueueId, Reader, Result};
-use crate::storage::{Commit, Head, Key, TreeId, Trees};
+use crate::storage::{Commit, Key, TreeId, Trees};
 
 const QUEUES_ALWAYS_ASKED: u32 = 32;
 const IDS_PER_BLOCK: u64 = 256;
@@ -93,14 +93,18 @@ pub(crate) fn parse_owner(head: &[u8]) -> Option<QueueId> {
 }
 
 /// For a job that is about to enter the store.
-#[inline]
+#[inline(always)]
 pub(crate) fn list(commit: &mut Commit, queue: &mut QueueState, id: JobId) {
-    if queue.id.0 <= QUEUES_ALWAYS_ASKED || queue.last_id_block.replace(block_of(id)) == Some(block_of(id)) {
-        return;
+    if queue.id.0 > QUEUES_ALWAYS_ASKED && queue.last_id_block.replace(block_of(id)) != Some(block_of(id)) {
+        add_entry(commit, queue, id);
     }
+}
+
+#[inline(never)]
+fn add_entry(commit: &mut Commit, queue: &QueueState, id: JobId) {
     if first_listed_id(commit.trees()) == 0 {
         let has_unlisted_jobs = listed_trees(commit.trees()).next().is_some();
         commit.count(STORE_SPACE, OWNERS_FROM, if has_unlisted_jobs { commit.next_id() as i64 } else { 1 });
     }
-    commit.put(OWNERS, Key::ranked(block_of(id), id.0), Head::from_slice(&queue.id.0.to_le_bytes()), &[]);
+    commit.put(OWNERS, Key::ranked(block_of(id), id.0), &queue.id.0.to_le_bytes(), &[]);
 }

@@ -46,7 +46,7 @@ impl SchedulesEdit<'_, '_> {
         let head = encode_json(&StoredJson(info.clone()))?;
         self.remove(&info.name)?;
         let number = self.schedules.next_number();
-        self.commit.put(self.tree(), numbered(number), head, &payload);
+        self.commit.put(self.tree(), numbered(number), &head, &payload);
         self.schedules.insert(StoredSchedule { number, info, timetable }, self.now.wall());
         Ok(())
     }

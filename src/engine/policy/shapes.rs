@@ -5,7 +5,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::shapes::Shapes;
 use crate::model::{Encoding, Error, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole, SharedBytes};
-use crate::storage::{Commit, Head, Room, TreeId, Trees};
+use crate::storage::{Commit, Room, TreeId, Trees};
 
 /// The entries that an open has read, by their JSON. Queues of one type so share its shape.
 pub(crate) type LoadedShapes = HashMap<SharedBytes, ShapeEntry>;
@@ -48,7 +48,7 @@ impl ShapesEdit<'_, '_> {
         if self.shapes.contains(number) {
             self.commit.remove(self.tree(), numbered(number.0))?;
         }
-        self.commit.put(self.tree(), numbered(number.0), Head::new(), &body);
+        self.commit.put(self.tree(), numbered(number.0), &[], &body);
         self.shapes.insert(number, entry);
         Ok(())
     }

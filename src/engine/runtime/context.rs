@@ -56,7 +56,10 @@ impl StepContext<'_> {
             caller: self.caller,
         };
         match change(&mut changes) {
-            Ok(value) => changes.commit.finish().map(|()| value),
+            Ok(value) => {
+                changes.commit.finish()?;
+                Ok(value)
+            }
             Err(error) => Err(changes.commit.abort(error)),
         }
     }

@@ -98,14 +98,13 @@ impl Engine {
         let Some(locked) = guard.unless_halted().filter(|locked| !locked.storage.is_far_ahead()) else {
             return self.go_on(guard, Call::new(wait, None), None, &mut step);
         };
-        match self.step_once(
-            locked,
-            &Now::new(&self.clock),
-            Fetched::NOTHING,
-            wait == Wait::Forever,
-            &mut step,
-        ) {
-            Ok(Step::Done(value)) if !locked.state.has_follow_ups() => Ok(value),
+        let (Locked { storage, state }, now) = (locked, &Now::new(&self.clock));
+        let before = storage.begin_step();
+        let (fetched, caller, may_sleep) = (Fetched::NOTHING, &self.caller, wait == Wait::Forever);
+        let stepped = step(&mut StepContext { storage, state, now, fetched, caller, may_sleep });
+        end_step(storage, state, before);
+        match stepped {
+            Ok(Step::Done(value)) if !state.has_follow_ups() => Ok(value),
             stepped => self.go_on(guard, Call::new(wait, None), Some(stepped), &mut step),
         }
     }
@@ -120,7 +119,7 @@ impl Engine {
     }
 
     /// `first` is how the call's first step has ended, if it has had one.
-    #[inline(never)]
+    #[cold]
     fn go_on<T>(
         &self,
         mut guard: EngineGuard,
@@ -232,7 +231,6 @@ impl Engine {
     }
 
     /// Runs `step`, and tells those whom its commits concern.
-    #[inline(always)]
     pub fn step_once<T>(
         &self,
         Locked { storage, state }: &mut Locked<EngineState>,
@@ -241,14 +239,10 @@ impl Engine {
         may_sleep: bool,
         step: impl FnOnce(&mut StepContext) -> Result<T>,
     ) -> Result<T> {
-        storage.begin_step();
-        let before = storage.position();
+        let before = storage.begin_step();
         let outcome =
             step(&mut StepContext { storage, state, now, fetched, caller: &self.caller, may_sleep });
-        // After a halt, the pending events may be those of a commit that never reached the journal.
-        if !storage.is_halted() {
-            after_step(state, storage.trees(), storage.position() != before);
-        }
+        end_step(storage, state, before);
         outcome
     }
 
@@ -344,6 +338,14 @@ impl Engine {
         let wall = alarm.wall.map(|wall| wall.since(now.wall()).min(LONGEST_WALL_SLEEP));
         let wait = lesser(wall, alarm.tick.map(|tick| tick.since(now.tick())))?;
         Instant::now().checked_add(wait)
+    }
+}
+
+#[inline(always)]
+fn end_step(storage: &Storage, state: &mut EngineState, commits_before: u64) {
+    // After a halt, the pending events may be those of a commit that never reached the journal.
+    if !storage.is_halted() {
+        after_step(state, storage.trees(), storage.commits() != commits_before);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::engine::state::layout::{RECEIPTS, numbered};
 use crate::model::{
     Caller, Error, JobId, LostClaims, PushResults, Pushed, Reader, Result, SessionId, Writer,
 };
-use crate::storage::{Head, Key};
+use crate::storage::{Key};
 
 pub(crate) trait Answer: Sized {
     fn write(&self, out: &mut Vec<u8>);
@@ -20,7 +20,7 @@ pub(crate) fn session_of(key: Key) -> SessionId {
 }
 
 /// The place of the caller's receipt, and the number of its call.
-#[inline]
+#[inline(always)]
 fn place(caller: &Caller) -> Option<(Key, u64)> {
     let request = caller.request?;
     Some((numbered((caller.session?.0 | u64::from(request.slot)) as i64), request.number))
@@ -30,10 +30,11 @@ impl StepContext<'_> {
     /// The answer, if the call has taken effect before. This also reads what keeping one needs.
     #[inline(always)]
     pub fn earlier_answer<T: Answer>(&mut self) -> Result<Option<T>> {
-        place(self.caller).map_or(Ok(None), |(key, number)| self.stored_answer(key, number))
+        let Some((key, number)) = place(self.caller) else { return Ok(None) };
+        self.stored_answer(key, number)
     }
 
-    #[inline(never)]
+    #[cold]
     fn stored_answer<T: Answer>(&mut self, key: Key, number: u64) -> Result<Option<T>> {
         let trees = self.storage.reader();
         let Some(receipt) = trees.get(RECEIPTS, key)? else { return Ok(None) };
@@ -58,18 +59,20 @@ impl Changes<'_> {
     #[inline(always)]
     pub fn keep_copy_of(&mut self, answer: &impl Answer) -> Result<()> {
         // A call that changed nothing can as well be made again.
-        let place = place(self.caller).filter(|_| self.commit.has_changes());
-        place.map_or(Ok(()), |(key, number)| self.store_answer(key, number, answer))
+        match place(self.caller) {
+            Some((key, number)) if self.commit.has_changes() => self.store_answer(key, number, answer),
+            _ => Ok(()),
+        }
     }
 
-    #[inline(never)]
+    #[cold]
     fn store_answer(&mut self, key: Key, number: u64, answer: &impl Answer) -> Result<()> {
         if self.commit.reader().head(RECEIPTS, key)?.is_some() {
             self.commit.remove(RECEIPTS, key)?;
         }
         let mut body = Vec::new();
         answer.write(&mut body);
-        self.commit.put(RECEIPTS, key, Head::from_slice(&number.to_le_bytes()), &body);
+        self.commit.put(RECEIPTS, key, &number.to_le_bytes(), &body);
         Ok(())
     }
 }

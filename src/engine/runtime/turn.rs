@@ -25,7 +25,7 @@ pub(crate) struct Turn {
 }
 
 impl Engine {
-    /// Like [`run_with`](Self::run_with), for a call that may wait for room.
+    /// Like [`run_with`](Self::run_with), for a call that may wait for room. The step that is done [ends](Turn::end) the turn.
     #[inline(always)]
     pub fn run_in_turn<T>(
         &self,
@@ -41,14 +41,12 @@ impl Engine {
             },
             _ => Turn::default(),
         };
-        let outcome = self.run_with(backoff, wait, |context| {
-            let outcome = step(context, &mut turn);
-            // At once, so that the next pusher does not wait for this one's sync.
-            if turn.line.is_some() && matches!(outcome, Ok(Step::Done(_))) {
-                turn.leave(context.state, context.storage.trees());
-            }
-            outcome
-        });
+        let outcome = self.run_with(
+            backoff,
+            wait,
+            #[inline(always)]
+            |context| step(context, &mut turn),
+        );
         if turn.line.is_some() && !turn.waits_elsewhere {
             self.in_memory(|trees, state| turn.leave(state, trees));
         }
@@ -60,6 +58,14 @@ impl Turn {
     #[inline]
     pub fn has_room(&self, queue: &QueueState, trees: &Trees, jobs: usize) -> bool {
         queue.has_room(trees, jobs.saturating_add(queue.waiters.line.room_to_leave(self.ticket)))
+    }
+
+    /// For the step that is done, so that the next pusher does not wait for this one's sync.
+    #[inline(always)]
+    pub fn end(&mut self, step: &mut StepContext) {
+        if self.line.is_some() {
+            self.leave(step.state, step.storage.trees());
+        }
     }
 
     pub fn wait<T>(&mut self, step: &mut StepContext, id: QueueId, jobs: usize) -> Result<Step<T>> {

@@ -12,21 +12,32 @@ use crate::storage::Trees;
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
 #[inline(always)]
 pub(crate) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: bool) {
-    while let Some(id) = state.queues.pop_touched() {
-        let Some(queue) = state.queues.get_mut(id) else { continue };
-        state.timers.update(queue, trees);
-        if has_committed {
-            if !queue.waiters.is_empty() {
-                wake_concerned(queue, &mut state.pools, trees);
-            }
-            if state.queues.has_closing_sets() {
-                state.close_finished_sets(id, trees);
-            }
+    let EngineState { queues, timers, .. } = state;
+    if let Some(id) = queues.take_only_touched()
+        && let Some(queue) = queues.get_mut(id)
+    {
+        timers.update(queue, trees);
+        if has_committed && !queue.waiters.is_empty() {
+            wake_concerned(queue, &mut state.pools, trees);
         }
+    } else {
+        follow_all_touched(state, trees, has_committed);
     }
     if has_committed {
         state.events.publish();
         state.timers.note_commit();
+    }
+}
+
+#[inline(never)]
+fn follow_all_touched(state: &mut EngineState, trees: &Trees, has_committed: bool) {
+    while let Some(id) = state.queues.pop_touched() {
+        let Some(queue) = state.queues.get_mut(id) else { continue };
+        state.timers.update(queue, trees);
+        if has_committed {
+            wake_concerned(queue, &mut state.pools, trees);
+            state.close_finished_sets(id, trees);
+        }
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct QueueActivity {
 }
 
 impl QueueActivity {
+    #[inline(always)]
     pub fn has_tally(&self) -> bool {
         self.tally.is_some()
     }
@@ -84,20 +85,22 @@ impl Activity {
         queue: &'a mut Option<Box<QueueActivity>>,
         now: impl FnOnce() -> Timestamp,
     ) -> (&'a mut Sample, &'a mut Latency) {
-        let QueueActivity { tally, latency, .. } = &mut **queue.get_or_insert_with(|| self.begin(id));
-        (tally.get_or_insert_with(|| self.begin_tally(id, now())), latency)
+        if !queue.as_ref().is_some_and(|own| own.has_tally()) {
+            self.begin_tally(id, queue, now());
+        }
+        match queue.as_deref_mut() {
+            Some(QueueActivity { tally: Some(tally), latency, .. }) => (tally, latency),
+            _ => unreachable!("it has just been begun"),
+        }
     }
 
     #[cold]
-    fn begin(&mut self, id: QueueId) -> Box<QueueActivity> {
-        self.unstored.push(id);
-        self.unstored_since.get_or_insert_with(Instant::now);
-        Box::default()
-    }
-
-    #[cold]
-    fn begin_tally(&mut self, id: QueueId, start: Timestamp) -> Sample {
+    fn begin_tally(&mut self, id: QueueId, queue: &mut Option<Box<QueueActivity>>, start: Timestamp) {
+        if queue.is_none() {
+            self.unstored.push(id);
+            self.unstored_since.get_or_insert_with(Instant::now);
+        }
         self.tallied.push(id);
-        Sample { start, ..Sample::default() }
+        queue.get_or_insert_default().tally = Some(Sample { start, ..Sample::default() });
     }
 }

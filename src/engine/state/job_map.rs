@@ -37,16 +37,22 @@ impl<V> JobMap<V> {
     /// The caller knows that `id` is absent.
     #[inline(always)]
     pub fn insert(&mut self, id: JobId, value: V) {
-        if self.rising.back().is_none_or(|(last, _)| *last < id) {
+        // With room at hand, the value is built in its place.
+        if self.rising.len() < self.rising.capacity() && self.rising.back().is_none_or(|(last, _)| *last < id)
+        {
             self.rising.push_back((id, value));
         } else {
-            self.insert_out_of_order(id, value);
+            self.insert_anywhere(id, value);
         }
     }
 
     #[inline(never)]
-    fn insert_out_of_order(&mut self, id: JobId, value: V) {
-        self.others.insert(id, value);
+    fn insert_anywhere(&mut self, id: JobId, value: V) {
+        if self.rising.back().is_none_or(|(last, _)| *last < id) {
+            self.rising.push_back((id, value));
+        } else {
+            self.others.insert(id, value);
+        }
     }
 
     #[inline(always)]

@@ -85,9 +85,10 @@ impl Queues {
         self.closing_sets.values_mut().for_each(|sets| sets.retain(|set| set.closer != Some(session)));
     }
 
-    #[inline]
-    pub fn has_closing_sets(&self) -> bool {
-        !self.closing_sets.is_empty()
+    /// The queue that the step has touched, if that is all there is to look at.
+    #[inline(always)]
+    pub fn take_only_touched(&mut self) -> Option<QueueId> {
+        if self.touched.is_empty() && self.closing_sets.is_empty() { self.last_touched.take() } else { None }
     }
 
     /// The sets that are finished now, of those kept under `id`.

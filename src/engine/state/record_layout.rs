@@ -113,7 +113,7 @@ pub(crate) fn parse_record_inlined(head: &[u8]) -> Option<Record> {
     let mut input = Reader::new(head);
     let mut fields = FieldReader { present: input.u16()?, input };
     let created = fields.input.i64()?;
-    let record = Record {
+    let mut record = Record {
         created: Timestamp(created),
         score: fields.get(SCORE, Reader::i64)?.unwrap_or(0),
         updated: Timestamp(fields.get(UPDATED, Reader::i64)?.unwrap_or(created)),
@@ -124,13 +124,17 @@ pub(crate) fn parse_record_inlined(head: &[u8]) -> Option<Record> {
         started: None,
     };
     if has_details(fields.present) || !fields.input.is_empty() {
-        return parse_rest(record, fields.present, fields.input.rest());
+        let rest = parse_rest(fields.present, fields.input.rest(), record.updated)?;
+        (record.details, record.started, record.updated) = (rest.details, rest.started, rest.updated);
+        record.attempts = record.attempts.saturating_add(rest.attempts);
     }
     Some(record)
 }
 
+/// The details and the stamps, in a record of their own, so that the caller's can stay in registers.
 #[inline(never)]
-fn parse_rest(mut record: Record, present: u16, rest: &[u8]) -> Option<Record> {
+fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Option<Record> {
+    let mut record = Record { updated, ..Record::default() };
     let mut fields = FieldReader { present, input: Reader::new(rest) };
     if has_details(present) || fields.has_second_set() {
         (record.details, record.started) = decode_details(&mut fields)?;

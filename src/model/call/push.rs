@@ -28,7 +28,7 @@ pub(crate) struct BoxedOptions(Option<Box<JobOptions>>);
 impl From<JobOptions> for BoxedOptions {
     #[inline(always)]
     fn from(options: JobOptions) -> Self {
-        Self((!options.is_default()).then(|| Box::new(options)))
+        Self(if options.is_default() { None } else { Some(Box::new(options)) })
     }
 }
 

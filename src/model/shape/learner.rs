@@ -107,7 +107,10 @@ impl Learner {
         mut write: impl FnMut(&mut Self) -> Result<(), E>,
     ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
         let kept = LEARNERS.try_with(|learners| {
-            Some(find(&mut *learners.try_borrow_mut().ok()?, (typeid::of::<T>(), used_as)).watch(&mut write))
+            Some(find(&mut *learners.try_borrow_mut().ok()?, (typeid::of::<T>(), used_as)).watch(
+                #[inline(always)]
+                |learner| write(learner),
+            ))
         });
         // They are out of reach in the destructor of a thread-local, and within another value.
         kept.ok().flatten().unwrap_or_else(|| Self::watch_once(&mut write))

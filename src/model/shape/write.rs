@@ -24,12 +24,20 @@ pub(crate) struct Written {
     pub read_back: ReadBack,
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
     let has_two_forms = Cell::new(false);
-    let (shape, read_back) = Learner::observe::<T, _>(used_as, |learner| {
-        Output { buffer, learner, has_two_forms: &has_two_forms }.value(NodeId::ROOT, Depth::default(), value)
-    })?;
+    let (shape, read_back) = Learner::observe::<T, _>(
+        used_as,
+        #[inline(always)]
+        |learner| {
+            Output { buffer, learner, has_two_forms: &has_two_forms }.value(
+                NodeId::ROOT,
+                Depth::default(),
+                value,
+            )
+        },
+    )?;
     Ok(Written { shape, has_two_forms: has_two_forms.get(), read_back })
 }
 

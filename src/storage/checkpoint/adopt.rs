@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use crate::storage::body::MAX_INLINE_BYTES;
 use crate::storage::data::files::FilePin;
+use crate::storage::entry::{Key, Size};
 use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::journal::writer::JournalFile;
 use crate::storage::runs::flush::CutMemtable;
 use crate::storage::runs::run::Run;
-use crate::storage::stored::Put;
+use crate::storage::stored::Stored;
 
 /// Each queue that is being drained keeps one stretch in the cache. So their size follows the memory budget, as that of a
 /// checkpoint does.
@@ -41,18 +42,18 @@ pub(super) struct Stretch {
     /// The indexes of those.
     pub entries: Range<usize>,
     bytes: Range<u32>,
-    live_bytes: u64,
+    size: Size,
 }
 
 impl Stretch {
     pub fn describe(&self, memtable: &CutMemtable, journal: &JournalFile, file: FileNo) -> Run {
-        let extent =
-            Extent { file, offset: self.bytes.start, len: self.len(), check: Check::Frames(journal.seed) };
-        Run::describe(extent, &memtable.part(self.entries.clone()))
-    }
-
-    fn len(&self) -> u32 {
-        self.bytes.end - self.bytes.start
+        let extent = Extent {
+            file,
+            offset: self.bytes.start,
+            len: self.bytes.len() as u32,
+            check: Check::Frames(journal.seed),
+        };
+        Run::describe_sized(extent, &memtable.part(self.entries.clone()), self.size)
     }
 }
 
@@ -66,67 +67,64 @@ pub(super) struct Adoption<'a> {
 impl Adoption<'_> {
     /// In key order. There are none unless together they fill most of the journal.
     pub fn find_stretches(&self) -> Vec<Stretch> {
-        let mut stretches = Vec::<Stretch>::new();
+        let (mut stretches, entries) = (Vec::new(), &*self.memtable.entries);
         if !(self.checkpoint_bytes / 2..u32::MAX.into()).contains(&self.journal.end) {
             return stretches;
         }
-        let part = |fraction: u64| (self.checkpoint_bytes / fraction).max(MIN_STRETCH_BYTES) as u32;
-        let (usual_bytes, max_bytes) = (part(STRETCHES_PER_CHECKPOINT), part(LARGE_FRAMES_PER_CHECKPOINT));
-        self.for_each_whole_frame(|frame| match stretches.last_mut() {
-            Some(last)
-                if last.bytes.end == frame.bytes.start
-                    && last.entries.end == frame.entries.start
-                    && last.len() + frame.len() <= usual_bytes =>
-            {
-                (last.entries.end, last.bytes.end) = (frame.entries.end, frame.bytes.end);
-                last.live_bytes += frame.live_bytes;
-            }
-            _ if frame.len() <= max_bytes => stretches.push(frame),
-            _ => {}
-        });
-        stretches.retain(|stretch| fill_most_of(stretch.live_bytes, stretch.len().into()));
-        if !fill_most_of(stretches.iter().map(|stretch| stretch.live_bytes).sum(), self.journal.end) {
+        let follows = |(_, a): &(Key, Stored), (_, b): &(Key, Stored)| {
+            a.put.zip(b.put).is_some_and(|(a, b)| a.serial + 1 == b.serial)
+        };
+        let mut start = 0;
+        for chain in entries.chunk_by(follows) {
+            self.cut_up(chain, start, &mut stretches);
+            start += chain.len();
+        }
+        if !fill_most_of(stretches.iter().map(|stretch| stretch.size.inline).sum(), self.journal.end) {
             stretches.clear();
         }
         stretches
     }
 
-    /// Shows each frame whose puts are all still there, in order. It reaches to the next frame that puts into the tree.
-    ///
-    /// That is known from the puts' serial numbers: the entries just before and after are the puts just before and
-    /// after, or there are none.
-    fn for_each_whole_frame(&self, mut show: impl FnMut(Stretch)) {
-        let CutMemtable { entries, puts, .. } = self.memtable;
-        let (mut open, mut last) = (None::<Stretch>, None::<Put>);
-        for (index, (key, value)) in entries.iter().enumerate() {
+    /// A *chain* is entries that were put one after the other, with no put into their tree between them. `start` is
+    /// its index in the memtable.
+    fn cut_up(&self, chain: &[(Key, Stored)], start: usize, stretches: &mut Vec<Stretch>) {
+        let Some((first, last)) = chain[0].1.put.zip(chain[chain.len() - 1].1.put) else { return };
+        let frame_of = |(_, entry): &(Key, Stored)| entry.put.map_or(0, |put| put.frame.get());
+        let first_from = |offset: u32| chain.partition_point(|entry| frame_of(entry) < offset);
+        // The frames at its ends may have further puts, unless there are none before it or after it.
+        let mut from = if first.serial == 0 { 0 } else { first_from(first.frame.get() + 1) };
+        let (end, end_offset) = match last.serial + 1 == self.memtable.puts {
+            true => (chain.len(), self.journal.end as u32),
+            false => (first_from(last.frame.get()), last.frame.get()),
+        };
+        let offset_of = |index: usize| if index < end { frame_of(&chain[index]) } else { end_offset };
+        let part = |fraction: u64| (self.checkpoint_bytes / fraction).max(MIN_STRETCH_BYTES) as u32;
+        while from < end {
+            // It ends where a frame starts: the last within the usual length, or else the next.
+            let limit = offset_of(from).saturating_add(part(STRETCHES_PER_CHECKPOINT));
+            let last_within =
+                if end_offset <= limit { end } else { first_from(offset_of(first_from(limit) - 1)) };
+            let to = last_within.max(first_from(offset_of(from) + 1)).min(end);
+            let bytes = offset_of(from)..offset_of(to);
+            if bytes.end - bytes.start <= part(LARGE_FRAMES_PER_CHECKPOINT)
+                && let Some(size) = self.size_if_all_may_stay(&chain[from..to])
+                && fill_most_of(size.inline, bytes.len() as u64)
+            {
+                stretches.push(Stretch { entries: start + from..start + to, bytes, size });
+            }
+            from = to;
+        }
+    }
+
+    fn size_if_all_may_stay(&self, entries: &[(Key, Stored)]) -> Option<Size> {
+        let mut size = Size::default();
+        for (key, entry) in entries {
             // Packing makes a blob of a longer body.
-            let bytes = value.size().inline;
-            let may_stay = key.id >= self.journal.first_id
-                && (bytes <= MAX_INLINE_BYTES as u64
-                    || value.view().body().inline_bytes() <= MAX_INLINE_BYTES);
-            let put = value.put.filter(|_| may_stay);
-            let before = std::mem::replace(&mut last, put);
-            let Some(put) = put else {
-                open = None;
-                continue;
-            };
-            let frame = put.frame.get();
-            let before = before.filter(|before| before.serial + 1 == put.serial);
-            if before.is_some_and(|before| before.frame == put.frame) {
-                open.iter_mut().for_each(|open| open.live_bytes += bytes);
-                continue;
+            if key.id < self.journal.first_id || entry.view().body_len() > MAX_INLINE_BYTES {
+                return None;
             }
-            if let Some(open) = open.take().filter(|_| before.is_some()) {
-                show(Stretch { entries: open.entries.start..index, bytes: open.bytes.start..frame, ..open });
-            }
-            if before.is_some() || put.serial == 0 {
-                open = Some(Stretch { entries: index..index, bytes: frame..frame, live_bytes: bytes });
-            }
+            size += entry.size();
         }
-        if let Some(open) = open.filter(|_| last.is_some_and(|last| last.serial + 1 == *puts)) {
-            let (entries, bytes) =
-                (open.entries.start..entries.len(), open.bytes.start..self.journal.end as u32);
-            show(Stretch { entries, bytes, ..open });
-        }
+        Some(size)
     }
 }

@@ -208,8 +208,8 @@ impl Checkpointer {
 
         let (mut packer, mut next) =
             (Packer::new(*tree, self.runs.begin(self.reclaimer.max_file_bytes())?), 0);
-        let pack = |packer: &mut Packer, range| {
-            entries.range(range).try_for_each(|(key, value)| value.show(*key, |entry| packer.push(entry)))
+        let pack = |packer: &mut Packer, range: Range<usize>| {
+            entries[range].iter().try_for_each(|(key, value)| value.show(*key, |entry| packer.push(entry)))
         };
         for (stretch, file) in stretches.into_iter().zip(journal.kept_as.iter().cycle()) {
             pack(&mut packer, next..stretch.entries.start)?;

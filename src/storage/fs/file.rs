@@ -82,25 +82,21 @@ impl DiskFile {
     }
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.write_observed(None, offset, bytes)
+        self.write_through(None, offset, bytes)
+    }
+
+    /// Whether a test wants to see each write.
+    pub(in crate::storage) fn is_observed(&self) -> bool {
+        self.disk.is_observed()
     }
 
     /// Writes through `mapping` if it covers the range, and with a system call otherwise.
-    #[inline(always)]
     pub(in crate::storage) fn write_through(
         &self,
-        mut mapping: Option<&mut os::Mapping>,
+        mapping: Option<&mut os::Mapping>,
         offset: u64,
         bytes: &[u8],
     ) -> Result<()> {
-        if !self.disk.is_observed() && mapping.as_mut().is_some_and(|mapping| mapping.write(offset, bytes)) {
-            return Ok(());
-        }
-        self.write_observed(mapping, offset, bytes)
-    }
-
-    #[inline(never)]
-    fn write_observed(&self, mapping: Option<&mut os::Mapping>, offset: u64, bytes: &[u8]) -> Result<()> {
         self.disk.step(DiskStep::Write, &self.path, || {
             if mapping.is_some_and(|mapping| mapping.write(offset, bytes)) {
                 return Ok(());

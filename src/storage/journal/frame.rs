@@ -5,7 +5,7 @@ use super::op::{FIRST_SPACE, Op, write_put, write_row};
 use crate::model::{Reader, Writer};
 use crate::storage::body::BodyRef;
 use crate::storage::entry::{Destination, Key, Space, TreeId};
-use crate::storage::head::Head;
+use crate::storage::head::HeadRef;
 use crate::storage::position::{FrameSeed, JournalNo, Salt};
 
 /// A frame's length and checksum.
@@ -80,7 +80,7 @@ impl Frame {
 
     /// Returns the entry as it has written it, from its head on.
     #[inline(always)]
-    pub fn push_put(&mut self, tree: TreeId, key: Key, head: &Head, body: BodyRef) -> &[u8] {
+    pub fn push_put(&mut self, tree: TreeId, key: Key, head: HeadRef, body: BodyRef) -> &[u8] {
         let start = write_put(&mut self.bytes, &mut self.space, tree, key, head, body);
         &self.bytes.written()[start..]
     }

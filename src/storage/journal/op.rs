@@ -7,7 +7,7 @@ use crate::model::{Reader, Writer};
 use crate::storage::body::BodyRef;
 use crate::storage::entry::{COUNTERS_PER_SPACE, Destination, EntryRef, Key, Lane, Space, TreeId};
 use crate::storage::extent::Extent;
-use crate::storage::head::{Head, MAX_HEAD_BYTES, SHORT_BYTES, Stamp};
+use crate::storage::head::{HeadRef, MAX_HEAD_BYTES, SHORT_BYTES, Stamp};
 
 // Formats 1 and 2 wrote these three, with whole trees and keys.
 const WIDE_PUT: u8 = 1;
@@ -85,7 +85,7 @@ impl<'a> Op<'a> {
     pub(super) fn write(self, out: &mut FrameBuffer, current: &mut Space) {
         match self {
             Self::Put { tree, key, head, body } => {
-                write_put(out, current, tree, key, &Head::from_slice(head), body);
+                write_put(out, current, tree, key, HeadRef::Slice(head), body);
             }
             Self::Row { from, first, len, to } => write_row(out, current, from, first, len, to),
             Self::Move { from, from_key, to, key, head, tail } => {
@@ -209,21 +209,21 @@ pub(super) fn write_put(
     current: &mut Space,
     tree: TreeId,
     key: Key,
-    head: &Head,
+    head: HeadRef,
     body: BodyRef,
 ) -> usize {
     enter_space(out, current, tree.space);
     write_place(out, [PUT], tree, key);
     let start = out.len() + size_of::<u16>();
     match head {
-        Head::Short { len, bytes } => out.append::<{ 6 + SHORT_BYTES }>(|window| {
-            let end = 2 + usize::from(*len).min(SHORT_BYTES);
-            window[..2].copy_from_slice(&u16::from(*len).to_le_bytes());
+        HeadRef::Short(bytes, len) => out.append::<{ 6 + SHORT_BYTES }>(|window| {
+            let end = 2 + len;
+            window[..2].copy_from_slice(&(len as u16).to_le_bytes());
             window[2..2 + SHORT_BYTES].copy_from_slice(bytes);
             window[end..end + 4].copy_from_slice(&body.stored_len().to_le_bytes());
             end + 4
         }),
-        Head::Long(bytes) => {
+        HeadRef::Slice(bytes) => {
             out.short(bytes);
             out.u32(body.stored_len());
         }

@@ -68,6 +68,8 @@ pub(in crate::storage) struct Journal {
     /// The file's length. All of it has disk blocks, and past `end` it is zero.
     capacity: u64,
     mapping: Option<Mapping>,
+    /// Up to here an append is nothing but a copy into the mapping.
+    plain_until: u64,
     pub tuning: JournalTuning,
 }
 
@@ -95,7 +97,14 @@ impl Journal {
             syncs: 0.into(),
         });
         let mapping = Mapping::new(shared.file.file(), MAPPED_BYTES);
-        Ok(Self { shared, end: end.offset, capacity: end.offset, mapping, tuning: JournalTuning::Appends })
+        Ok(Self {
+            shared,
+            end: end.offset,
+            capacity: end.offset,
+            mapping,
+            plain_until: 0,
+            tuning: JournalTuning::Appends,
+        })
     }
 
     /// Makes room before the journal is in use, so that no commit has to under the store's mutex.
@@ -134,23 +143,32 @@ impl Journal {
     pub fn append(&mut self, frame: &mut Frame) -> Result<()> {
         let bytes = frame.finish(self.shared.seed, self.end);
         let end = self.end + bytes.len() as u64;
-        let is_mapped = self.tuning == JournalTuning::Appends
-            && end <= self.capacity
-            && bytes.len() <= MAX_MAPPED_FRAME_BYTES;
-        self.shared.file.write_through(self.mapping.as_mut().filter(|_| is_mapped), self.end, bytes)?;
-        if end / TUNING_BYTES != self.end / TUNING_BYTES {
-            self.tune();
+        let is_copied = end <= self.plain_until
+            && bytes.len() <= MAX_MAPPED_FRAME_BYTES
+            && self.mapping.as_mut().is_some_and(|mapping| mapping.write(self.end, bytes));
+        if !is_copied {
+            self.write_and_tune(bytes)?;
         }
         self.end = end;
-        self.capacity = self.capacity.max(end);
         self.shared.written.store(end, Ordering::Release);
         Ok(())
     }
 
-    #[cold]
-    fn tune(&mut self) {
-        let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
-        self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
+    #[inline(never)]
+    fn write_and_tune(&mut self, bytes: &[u8]) -> Result<()> {
+        let (end, file) = (self.end + bytes.len() as u64, &self.shared.file);
+        let is_mapped = self.tuning == JournalTuning::Appends
+            && end <= self.capacity
+            && bytes.len() <= MAX_MAPPED_FRAME_BYTES;
+        file.write_through(self.mapping.as_mut().filter(|_| is_mapped), self.end, bytes)?;
+        if end / TUNING_BYTES != self.end / TUNING_BYTES {
+            let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
+            self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
+        }
+        self.capacity = self.capacity.max(end);
+        let is_plain = self.tuning == JournalTuning::Appends && !file.is_observed();
+        self.plain_until = if is_plain { self.capacity.min(end | (TUNING_BYTES - 1)) } else { 0 };
+        Ok(())
     }
 
     pub fn mark_end(&mut self) -> Result<()> {
@@ -159,7 +177,7 @@ impl Journal {
 
     /// Gives back the room that was allocated ahead.
     pub fn trim(&mut self) -> Result<()> {
-        self.capacity = self.end;
+        (self.capacity, self.plain_until) = (self.end, 0);
         self.shared.file.truncate(self.end)
     }
 }

@@ -13,13 +13,16 @@ use crate::storage::stored::Stored;
 /// How far from either end of the deque a removal is still cheap.
 const NEAR_AN_END: usize = 64;
 
+/// A search for a hash ends this close to its guess, unless the hashes are uneven.
+const NEAR_A_GUESS: usize = 4;
+
 /// In key order.
-pub(in crate::storage) type Entries = VecDeque<(Key, Stored)>;
+pub(in crate::storage) type Entries = Vec<(Key, Stored)>;
 
 /// A sorted map that costs no more than a deque while keys rise and leave from near the ends.
 #[derive(Clone)]
 pub(in crate::storage) struct Memtable {
-    rising: Entries,
+    rising: VecDeque<(Key, Stored)>,
     /// `None` if there are none.
     others: Option<Box<Unordered>>,
     is_hashed: bool,
@@ -30,7 +33,7 @@ pub(in crate::storage) struct Memtable {
 
 impl Memtable {
     pub fn new(is_hashed: bool) -> Self {
-        Self { rising: Entries::new(), others: None, is_hashed, size: Size::default(), puts: 0 }
+        Self { rising: VecDeque::new(), others: None, is_hashed, size: Size::default(), puts: 0 }
     }
 
     /// The caller knows that `key` is absent, and adds to the size.
@@ -68,10 +71,12 @@ impl Memtable {
         self.rising.front().filter(|(first, _)| *first == key).map(|(_, entry)| entry)
     }
 
-    /// The caller subtracts from the size.
+    /// Removes the first of those that came in order, if it has this key and is accepted. The outer `None` says that it
+    /// has not. The caller subtracts from the size.
     #[inline(always)]
-    pub fn pop_front(&mut self) -> Option<Stored> {
-        self.rising.pop_front().map(|(_, entry)| entry)
+    pub fn pop_front_if(&mut self, key: Key, accept: impl FnOnce(&Stored) -> bool) -> Option<Option<Stored>> {
+        let is_accepted = accept(self.front_at(key)?);
+        Some(if is_accepted { self.rising.pop_front().map(|(_, entry)| entry) } else { None })
     }
 
     /// The caller subtracts from the size.
@@ -106,9 +111,10 @@ impl Memtable {
         self.others.as_ref().map_or(rising, |others| lesser(rising, others.first()))
     }
 
-    /// The entries with this hash for their rank, in a hashed tree.
-    pub fn with_hash(&self, hash: i64) -> impl Iterator<Item = (Key, &Stored)> {
-        self.others.iter().flat_map(move |others| others.with_hash(hash))
+    /// The first thing that `find` makes of an entry with this hash for its rank, in a hashed tree.
+    #[inline]
+    pub fn find_hash<T>(&self, hash: i64, find: impl Fn((Key, &Stored)) -> Option<T>) -> Option<T> {
+        self.others.as_ref()?.find_hash(hash, find)
     }
 
     /// The entries from `key` on, in order.
@@ -128,17 +134,20 @@ impl Memtable {
     /// Takes out all entries. That copies nothing if they came in order.
     pub fn freeze(&mut self) -> Option<Frozen> {
         // The next memtable is likely to be as long, and growing it would copy it.
-        let next = Self { rising: Entries::with_capacity(self.rising.len()), ..Self::new(self.is_hashed) };
-        let Self { mut rising, others, size, puts, .. } = std::mem::replace(self, next);
-        if let Some(others) = others {
-            let mut merged = Entries::with_capacity(rising.len() + others.len());
-            merged.extend(interleave(rising.into_iter(), others.into_sorted()));
-            rising = merged;
-        }
-        (!rising.is_empty()).then(|| Frozen {
-            len: rising.len() as u64,
+        let next = Self { rising: VecDeque::with_capacity(self.rising.len()), ..Self::new(self.is_hashed) };
+        let Self { rising, others, size, puts, .. } = std::mem::replace(self, next);
+        let entries = match others {
+            None => Entries::from(rising),
+            Some(others) => {
+                let mut merged = Entries::with_capacity(rising.len() + others.len());
+                merged.extend(interleave(rising.into_iter(), others.into_sorted()));
+                merged
+            }
+        };
+        (!entries.is_empty()).then(|| Frozen {
+            len: entries.len() as u64,
             size,
-            entries: Arc::new(rising),
+            entries: Arc::new(entries),
             puts,
             removed: Removed::default(),
             front: 0,
@@ -198,6 +207,24 @@ impl Frozen {
         self.front = self.removed.next_live(self.front, len).unwrap_or(len);
     }
 
+    /// The entries with this hash for their rank, in a hashed tree.
+    pub fn with_hash(&self, hash: i64) -> impl Iterator<Item = (Key, &Stored)> {
+        // Hashes are spread evenly, so the distance between two tells how many entries lie between them.
+        let (entries, rank_at) = (&self.entries[..], |index: usize| self.entries[index].0.rank);
+        let step = |from: usize, rank: i64| {
+            let distance = ((i128::from(hash) - i128::from(rank)) * entries.len() as i128) >> i64::BITS;
+            from.saturating_add_signed(distance as isize).min(entries.len() - 1)
+        };
+        let guess = (0..2).fold(step(0, i64::MIN), |guess, _| step(guess, rank_at(guess)));
+        let near = guess.saturating_sub(NEAR_A_GUESS)..(guess + NEAR_A_GUESS).min(entries.len());
+        let is_near = (near.start == 0 || rank_at(near.start) < hash)
+            && (near.end == entries.len() || rank_at(near.end) >= hash);
+        let within = if is_near { near } else { 0..entries.len() };
+        let start = within.start + entries[within].partition_point(|(key, _)| key.rank < hash);
+        let found = (start..).zip(&entries[start..]).take_while(move |(_, (key, _))| key.rank == hash);
+        found.filter(|(index, _)| !self.removed.contains(*index)).map(|(_, (key, entry))| (*key, entry))
+    }
+
     /// The entries from `key` on, in order.
     pub fn iter_from(&self, key: Key) -> impl Iterator<Item = (Key, &Stored)> {
         let next_live = |from| self.removed.next_live(from, self.entries.len());
@@ -219,7 +246,7 @@ impl Frozen {
         match self.first()?.cmp(&key) {
             std::cmp::Ordering::Equal => Some(self.front),
             std::cmp::Ordering::Greater => None,
-            std::cmp::Ordering::Less if self.entries.back()?.0 < key => None,
+            std::cmp::Ordering::Less if self.entries.last()?.0 < key => None,
             std::cmp::Ordering::Less => self
                 .entries
                 .binary_search_by_key(&key, |(key, _)| *key)
@@ -250,4 +277,27 @@ fn search_ranked(keys: impl DoubleEndedIterator<Item = Key> + Clone, id: u64) ->
         keys.clone().next().is_some_and(has_rank) || keys.clone().next_back().is_some_and(has_rank);
     // From the back, where what has just finished is.
     has_ranks.then(|| keys.rev().find(|key| key.id == id))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::body::BodyRef;
+
+    #[test]
+    fn a_frozen_memtable_finds_hashes_however_they_are_spread() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (len, shift) in [1, 2, 9, 3000].into_iter().flat_map(|len| [(len, 0), (len, 55)]) {
+            let keys = Vec::from_iter((0..len).map(|id| Key::ranked(rng.i64(..) >> shift, id)));
+            let mut memtable = Memtable::new(true);
+            keys.iter().for_each(|&key| memtable.insert_uncounted(key, Stored::new(&[], BodyRef::EMPTY)));
+            memtable.size = Size { inline: u64::MAX, blobs: 0 };
+            let mut frozen = memtable.freeze().unwrap();
+            frozen.remove(keys[0]);
+            for hash in keys.iter().map(|key| key.rank).chain([i64::MIN, 0, i64::MAX]) {
+                let expected = keys[1..].iter().copied().filter(|key| key.rank == hash);
+                assert!(frozen.with_hash(hash).map(|(key, _)| key).eq(expected));
+            }
+        }
+    }
 }

@@ -142,9 +142,8 @@ impl Tree {
     ) -> Result<Option<T>> {
         let (from, last) = (Key::ranked(hash, 0), Key::ranked(hash, u64::MAX));
         let find_in = |(key, entry): (Key, &Stored)| find(key, entry.view().head());
-        let in_frozen =
-            || self.frozen.as_ref()?.iter_from(from).take_while(|(key, _)| *key <= last).find_map(find_in);
-        if let Some(found) = self.memtable.with_hash(hash).find_map(find_in).or_else(in_frozen) {
+        let in_frozen = || self.frozen.as_ref()?.with_hash(hash).find_map(find_in);
+        if let Some(found) = self.memtable.find_hash(hash, find_in).or_else(in_frozen) {
             return Ok(Some(found));
         }
         for layer in &self.layers {

@@ -53,7 +53,10 @@ impl Trees {
             }
         };
         let Some((tree, mut target)) = trees else { return Err(self.missing(from, first)) };
-        let onward = target.as_mut().map(|target| &mut target.memtable).zip(to);
+        let onward = match (&mut target, to) {
+            (Some(target), Some(to)) => Some((&mut target.memtable, to)),
+            _ => None,
+        };
         let row = tree.take_row(&mut self.cache, first, max, onward, accept)?;
         match target {
             None => self.garbage_bytes += row.size.blobs,
@@ -88,17 +91,24 @@ impl Tree {
         mut accept: impl FnMut(Key, &EntryView) -> bool,
     ) -> Result<TakenRow> {
         let (mut key, mut size, end) = (first, Size::default(), first.id + max as u64);
-        let source = if self.memtable.front_at(first).is_some() {
-            while key.id != end
-                && let Some(view) = self.memtable.front_at(key).map(Stored::view)
-                && accept(key, &view)
-            {
-                size += view.size();
-                if let Some((entry, onward)) = self.memtable.pop_front().zip(onward.as_mut()) {
-                    pass_on(onward, key, entry);
-                }
-                key.id += 1;
+        let mut is_in_front = false;
+        while let Some(popped) = self.memtable.pop_front_if(
+            key,
+            #[inline(always)]
+            |entry| accept(key, &entry.view()),
+        ) {
+            is_in_front = true;
+            let Some(entry) = popped else { break };
+            size += entry.size();
+            if let Some(onward) = &mut onward {
+                pass_on(onward, key, entry);
             }
+            key.id += 1;
+            if key.id == end {
+                break;
+            }
+        }
+        let source = if is_in_front {
             self.memtable.size -= size;
             Source::Memtable
         } else if let Some(layer) = self.layer_led_by(first) {
@@ -120,8 +130,13 @@ impl Tree {
             }
             if key.id != first.id {
                 run.remove_first(body, (key.id - first.id) as usize, size);
-                self.note_removal(cache, layer, 0);
-                self.note_new_first(layer, first);
+                // Mostly the run goes on, and is known to have changed.
+                match (run.live() > 0 && run.dirty).then_some(run.first) {
+                    Some(next) if self.layers.len() == 1 => {
+                        self.first_keys.change_only(|(first, _)| *first = next)
+                    }
+                    _ => self.note_removal(cache, layer, 0, Some(first)),
+                }
             }
             Source::Flushed
         } else if let Some((entry, within)) = self.find_within(cache, first)? {
@@ -169,17 +184,13 @@ impl Tree {
                 let run = &mut self.layers[layer].runs[cursor.run];
                 let was_first = cursor.run == 0 && run.first == key;
                 run.mark_removed(&*cursor.body, cursor.slot);
-                self.note_removal(cache, layer, cursor.run);
-                if was_first {
-                    self.note_new_first(layer, key);
-                }
+                self.note_removal(cache, layer, cursor.run, was_first.then_some(key));
             }
         }
     }
 }
 
 #[inline(always)]
-fn pass_on((target, to): &mut (&mut Memtable, Destination), key: Key, mut entry: Stored) {
-    entry.stamp(to.stamp);
-    target.insert_uncounted(to.key(key), entry);
+fn pass_on((target, to): &mut (&mut Memtable, Destination), key: Key, entry: Stored) {
+    target.insert_uncounted(to.key(key), entry.stamped(to.stamp));
 }

@@ -77,19 +77,27 @@ pub(in crate::storage) struct Run {
 impl Run {
     /// Describes a body that is not empty.
     pub fn describe(extent: Extent, body: &impl Slots) -> Self {
-        let (mut ids, mut inline_bytes, mut blobs) = (IdRange::EMPTY, 0, Vec::<(FileNo, u64)>::new());
-        for slot in 0..body.len() {
-            let size = body.view(slot).size();
-            ids = ids.union(IdRange::of(body.key(slot).id));
-            inline_bytes += size.inline as u32;
-            if size.blobs == 0 {
-                continue;
+        let mut size = Size::default();
+        (0..body.len()).for_each(|slot| size += body.view(slot).size());
+        Self::describe_sized(extent, body, size)
+    }
+
+    /// `size` is that of all its entries.
+    pub fn describe_sized(extent: Extent, body: &impl Slots, size: Size) -> Self {
+        let (slots, start, last) = (body.len() as u16, body.key(0), body.key(body.len() - 1));
+        // Within one rank the ids are in order.
+        let ids = match (start.lane, start.rank) == (last.lane, last.rank) {
+            true => IdRange { min: start.id, max: last.id },
+            false => {
+                (0..body.len()).fold(IdRange::EMPTY, |ids, slot| ids.union(IdRange::of(body.key(slot).id)))
             }
-            for blob in body.view(slot).body().blobs() {
-                match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
-                    Some((_, bytes)) => *bytes += u64::from(blob.len),
-                    None => blobs.push((blob.file, blob.len.into())),
-                }
+        };
+        let (inline_bytes, mut blobs) = (size.inline as u32, Vec::<(FileNo, u64)>::new());
+        let with_blobs = if size.blobs == 0 { 0..0 } else { 0..body.len() };
+        for blob in with_blobs.flat_map(|slot| body.view(slot).body().blobs()) {
+            match blobs.iter_mut().rfind(|(file, _)| *file == blob.file) {
+                Some((_, bytes)) => *bytes += u64::from(blob.len),
+                None => blobs.push((blob.file, blob.len.into())),
             }
         }
         let keys = (0..body.len()).map(|slot| body.key(slot));
@@ -100,7 +108,6 @@ impl Run {
         } else {
             Filter::default()
         };
-        let (slots, start, last) = (body.len() as u16, body.key(0), body.key(body.len() - 1));
         let (removed, blobs) = (Removed::default(), blobs.into());
         Self {
             extent,

@@ -53,9 +53,9 @@ impl<T: Ord> SmallSet<T> {
 
     /// For a set of one.
     #[inline(always)]
-    pub fn replace_only(&mut self, new: T) {
+    pub fn change_only(&mut self, change: impl FnOnce(&mut T)) {
         debug_assert_eq!(self.len(), 1);
-        self.least = Some(new);
+        self.least.as_mut().map(change);
     }
 
     /// Like a [`remove`](Self::remove) and an [`insert`](Self::insert). It touches no other item while `new` stays the least.

@@ -96,12 +96,20 @@ impl Tree {
         self.memtable.size += size;
     }
 
-    #[inline(always)]
-    pub(super) fn note_removal(&mut self, cache: &mut RunCache, layer: usize, index: usize) {
+    /// For a run that has lost entries. `old_first` is its layer's first key, if that was among them.
+    #[inline(never)]
+    pub(super) fn note_removal(
+        &mut self,
+        cache: &mut RunCache,
+        layer: usize,
+        index: usize,
+        old_first: Option<Key>,
+    ) {
         let run = &self.layers[layer].runs[index];
         if run.live() == 0 || !run.dirty {
             self.note_changed_run(cache, layer, index);
         }
+        old_first.into_iter().for_each(|old| self.note_new_first(layer, old));
     }
 
     /// Removes a run that is empty. The index must hear of it either way.
@@ -120,16 +128,7 @@ impl Tree {
     }
 
     /// For a layer whose first key is no longer `old`. One that has no runs left is removed.
-    #[inline(always)]
     pub(super) fn note_new_first(&mut self, layer_index: usize, old: Key) {
-        match &self.layers[..] {
-            [only] if let Some(first) = only.first() => self.first_keys.replace_only((first, only.number)),
-            _ => self.reorder_layer(layer_index, old),
-        }
-    }
-
-    #[inline(never)]
-    fn reorder_layer(&mut self, layer_index: usize, old: Key) {
         let layer = &self.layers[layer_index];
         let old = (old, layer.number);
         match layer.first() {

@@ -22,14 +22,14 @@ impl TreeMap {
 
     #[inline(always)]
     pub fn get_or_make(&mut self, id: TreeId) -> &mut Tree {
-        self.0.get_or_insert_with(id.space.0, no_trees)[id.index()].get_or_insert_with(|| Tree::new(id))
+        made(&mut self.0.get_or_insert_with(id.space.0, no_trees)[id.index()], id)
     }
 
     /// A tree that exists, and another of its space, which is made if need be.
     #[inline(always)]
     pub fn get_with_other(&mut self, id: TreeId, other: TreeId) -> Option<(&mut Tree, &mut Tree)> {
         let [tree, slot] = self.0.get_mut(id.space.0)?.get_disjoint_mut([id.index(), other.index()]).ok()?;
-        Some((tree.as_deref_mut()?, slot.get_or_insert_with(|| Tree::new(other))))
+        Some((tree.as_deref_mut()?, made(slot, other)))
     }
 
     pub fn remove(&mut self, id: TreeId) -> Option<Box<Tree>> {
@@ -54,6 +54,19 @@ impl TreeMap {
             trees.iter().any(Option::is_some)
         });
     }
+}
+
+#[inline(always)]
+fn made(place: &mut Option<Box<Tree>>, id: TreeId) -> &mut Tree {
+    match place {
+        Some(tree) => tree,
+        None => make(place, id),
+    }
+}
+
+#[cold]
+fn make(place: &mut Option<Box<Tree>>, id: TreeId) -> &mut Tree {
+    place.insert(Tree::new(id))
 }
 
 #[cold]

@@ -58,11 +58,15 @@ impl Unordered {
         lesser(self.sorted.keys().next(), self.by_hash.values().map(|(key, _)| key).min())
     }
 
-    pub fn with_hash(&self, hash: i64) -> impl Iterator<Item = (Key, &Stored)> {
-        let collisions = (!self.sorted.is_empty())
-            .then(|| self.sorted.range(Key::ranked(hash, 0)..=Key::ranked(hash, u64::MAX)));
-        let first = self.by_hash.get(&hash).map(|(key, entry)| (key, entry));
-        first.into_iter().chain(collisions.into_iter().flatten()).map(|(key, entry)| (*key, entry))
+    #[inline]
+    pub fn find_hash<T>(&self, hash: i64, find: impl Fn((Key, &Stored)) -> Option<T>) -> Option<T> {
+        let found = self.by_hash.get(&hash).and_then(|(key, entry)| find((*key, entry)));
+        if found.is_some() || self.sorted.is_empty() {
+            return found;
+        }
+        self.sorted
+            .range(Key::ranked(hash, 0)..=Key::ranked(hash, u64::MAX))
+            .find_map(|(key, entry)| find((*key, entry)))
     }
 
     pub fn iter_from(&self, from: Key) -> impl Iterator<Item = (Key, &Stored)> {
@@ -81,9 +85,14 @@ impl Unordered {
     }
 
     pub fn into_sorted(self) -> impl Iterator<Item = (Key, Stored)> {
-        let mut hashed = Vec::from_iter(self.by_hash.into_values());
-        hashed.sort_by_cached_key(|(key, _)| (key.lane, key.rank));
-        interleave(self.sorted.into_iter(), hashed.into_iter())
+        // The entries are large, so their places are sorted in their stead.
+        let mut hashed = Vec::from_iter(self.by_hash.into_values().map(Some));
+        let mut order = Vec::from_iter(hashed.iter().flatten().map(|(key, _)| key.rank).zip(0_usize..));
+        order.sort_unstable_by_key(|(hash, _)| *hash);
+        interleave(
+            self.sorted.into_iter(),
+            order.into_iter().filter_map(move |(_, index)| hashed[index].take()),
+        )
     }
 
     fn sort_hashed<K: Ord + Copy>(
@@ -113,6 +122,7 @@ mod tests {
         assert!(entries.iter_below(sorted[3]).map(|(key, _)| key.0).eq([sorted[2], sorted[1], sorted[0]]));
         assert!(entries.clone().into_sorted().map(|(key, _)| key).eq(sorted));
         assert!(entries.remove(keys[0]).is_some() && entries.remove(keys[0]).is_none());
-        assert_eq!(Vec::from_iter(entries.with_hash(5).map(|(key, _)| key.id)), [1, 3]);
+        let finds = |id| entries.find_hash(5, |(key, _)| (key.id == id).then_some(())).is_some();
+        assert_eq!([1, 2, 3, 4].map(finds), [true, false, true, false]);
     }
 }

@@ -170,6 +170,7 @@ impl Admission {
 
     /// On a full disk the journal lives off the reserve, so it is kept short. But each checkpoint
     /// leaves some garbage too, and more in a larger store.
+    #[cold]
     fn checkpoint_bytes_when_short(&self) -> u64 {
         let in_proportion = self.footprint.sealed_bytes / STORED_BYTES_PER_JOURNAL_BYTE;
         SMALL_JOURNAL_BYTES.max(in_proportion).min(self.checkpoint_bytes)
