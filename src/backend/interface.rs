@@ -101,6 +101,10 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Commits all the pushes and acks, or none. It waits for room only if there is no ack.
     fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults>;
+    /// A [`commit`](Self::commit) of one push without a key.
+    fn push(&self, job: &NewJob, wait: Wait) -> Result<JobId> {
+        Ok(self.commit(std::slice::from_ref(job), &[], wait)?[0].id())
+    }
     /// A [`commit`](Self::commit) of one ack without a result.
     fn ack(&self, claim: LeaseToken) -> Result<()> {
         self.commit(&[], &[Ack::new(claim, None)], Wait::Never).map(drop)

@@ -225,6 +225,17 @@ impl Backend for Local {
         Ok(results)
     }
 
+    fn push(&self, job: &NewJob, wait: Wait) -> Result<JobId> {
+        self.engine.accept(|engine| match push::push_at_once(engine, job, wait, false)? {
+            Some(id) => Ok(id),
+            None => {
+                let mut results = PushResults::new();
+                push::commit(engine, std::slice::from_ref(job), &[], wait, &mut results)
+                    .map(|()| results[0].id())
+            }
+        })
+    }
+
     fn ack(&self, claim: LeaseToken) -> Result<()> {
         push::ack(&self.engine, claim)
     }

@@ -17,7 +17,7 @@ use super::shape::learner::{ReadBack, Use, forget, trust};
 use super::shape::read::read;
 use super::shape::reader::Leeway;
 use super::shape::write::{Written, write};
-use super::{Codec, Error, JobId, Result};
+use super::{Codec, Error, JobId, Result, catch_panic};
 use super::{SharedBuffer, SharedBytes};
 
 const SCRATCH_BYTES: usize = 16 << 10;
@@ -58,13 +58,17 @@ impl Codec {
         value: &T,
         max_bytes: usize,
     ) -> Result<Encoded> {
-        with_buffer(max_bytes, |buffer| match self {
-            Self::Json => write_json_payload(value, buffer),
-            Self::Bincode => match write_bincode(value, Use::Payload, buffer)? {
-                Written { shape, read_back: ReadBack::Needless, .. } => Ok(Encoding::Bincode(shape)),
-                written => read_back(value, buffer, written),
+        with_buffer(
+            max_bytes,
+            #[inline(always)]
+            |buffer| match self {
+                Self::Json => write_json_payload(value, buffer),
+                Self::Bincode => match write_bincode(value, Use::Payload, buffer)? {
+                    Written { shape, read_back: ReadBack::Needless, .. } => Ok(Encoding::Bincode(shape)),
+                    written => read_back(value, buffer, written),
+                },
             },
-        })
+        )
     }
 
     /// A result's type need not be able to read, so a result is not read back. Instead, one that this codec may
@@ -283,8 +287,20 @@ impl Encoding {
         self.read(bytes, Leeway::LikeJson).map_err(|reason| self.undecodable(id, &reason))
     }
 
+    /// Like [`decode`](Self::decode), and a `Deserialize` that panics is an error too.
+    #[inline(always)]
+    pub(crate) fn decode_catching<T: DeserializeOwned>(&self, id: JobId, bytes: &[u8]) -> Result<T> {
+        // Filled in place, since all that leaves the closure is copied several times.
+        let mut value = None;
+        match (catch_panic(|| self.read(bytes, Leeway::LikeJson).map(|read| value = Some(read))), value) {
+            (_, Some(value)) => Ok(value),
+            (Ok(Err(reason)), _) => Err(self.undecodable(id, &reason)),
+            _ => Err(self.undecodable(id, &"its `Deserialize` panicked")),
+        }
+    }
+
     #[cold]
-    pub(crate) fn undecodable(&self, id: JobId, reason: &dyn Display) -> Error {
+    fn undecodable(&self, id: JobId, reason: &dyn Display) -> Error {
         Error::Decode { id, codec: self.codec(), reason: reason.to_string() }
     }
 

@@ -10,9 +10,11 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::mem::MaybeUninit;
-use std::ops::{Deref, Range};
+use std::ops::{Deref, DerefMut, Range};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+
+use super::Writer;
 
 #[derive(Clone, Default)]
 struct Chunk(Arc<[MaybeUninit<UnsafeCell<u8>>]>);
@@ -190,6 +192,20 @@ impl Deref for SharedBuffer {
     fn deref(&self) -> &[u8] {
         // SAFETY: this range has been written, and writing again needs `&mut self`.
         unsafe { std::slice::from_raw_parts(self.chunk.at(self.start), self.end - self.start) }
+    }
+}
+
+impl DerefMut for SharedBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: this range has been written, and no part of it has been split off.
+        unsafe { std::slice::from_raw_parts_mut(self.chunk.at(self.start), self.end - self.start) }
+    }
+}
+
+impl Writer for SharedBuffer {
+    #[inline(always)]
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.extend(bytes);
     }
 }
 

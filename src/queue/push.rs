@@ -141,7 +141,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     fn push_bare(&self, value: &T, wait: Wait) -> Result<JobId> {
         let backend = self.backend();
         let job = self.prepare_bare(value, backend.size_limits())?;
-        Ok(backend.commit(std::slice::from_ref(&job), &[], wait)?[0].id())
+        backend.push(&job, wait)
     }
 
     /// Like [`prepare`](Self::prepare), without a key or options.

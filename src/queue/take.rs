@@ -10,7 +10,6 @@ use super::handle::PersistentQueue;
 use crate::backend::time_limit::TimeLimit;
 use crate::model::{
     Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
-    catch_panic,
 };
 
 /// # Popping and claiming
@@ -157,6 +156,5 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 /// The job may have left the ready tree by now, so even a `Deserialize` that panics must not strand it.
 #[inline(always)]
 fn decode<T: DeserializeOwned>(id: JobId, Encoded { bytes, encoding }: &Encoded) -> Result<T> {
-    catch_panic(|| encoding.decode(id, bytes))
-        .unwrap_or_else(|_| Err(encoding.undecodable(id, &"its `Deserialize` panicked")))
+    encoding.decode_catching(id, bytes)
 }

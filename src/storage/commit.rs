@@ -272,7 +272,8 @@ impl<'a> Commit<'a> {
     /// row is, the journal gets one short change. Without a destination the entries are removed.
     ///
     /// It shows each entry to `accept` before it moves it, and stops at one that is refused or after `max`. It may also
-    /// stop where the entries lie apart in memory. Returns how many it has moved. A failure changes nothing.
+    /// stop where the entries lie apart in memory. Returns how many it has moved. If it needs the disk after the commit's
+    /// first change, it moves none, and the commit [must end](Self::must_end).
     #[inline(always)]
     pub fn move_row(
         &mut self,
@@ -282,11 +283,23 @@ impl<'a> Commit<'a> {
         to: Option<Destination>,
         accept: impl FnMut(Key, &EntryView) -> bool,
     ) -> Result<usize> {
-        let len = self.reader().move_row(from, first, max.min(MAX_ROW), to, accept)?;
+        let len = match self.storage.reader().move_row(from, first, max.min(MAX_ROW), to, accept) {
+            Ok(len) => len,
+            Err(error) => return self.end_or_fail(error).map(|()| 0),
+        };
         if len > 0 {
             self.storage.frame.push_row(from, first, len, to);
         }
         Ok(len)
+    }
+
+    #[cold]
+    fn end_or_fail(&mut self, error: Error) -> Result<()> {
+        if !(self.has_changes() && matches!(error, Error::NeedsDisk)) {
+            return Err(error);
+        }
+        self.must_end = true;
+        Ok(())
     }
 
     /// Takes out an entry that must be there.

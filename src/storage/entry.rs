@@ -155,7 +155,7 @@ impl<'a> EntryRef<'a> {
     }
 
     #[inline]
-    pub fn write(self, out: &mut Vec<u8>) {
+    pub fn write(self, out: &mut impl Writer) {
         self.key.write(out);
         out.short(self.head);
         self.body.write(out);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Condvar;
 
-use super::push::commit_step;
+use super::push::{commit_step, push_at_once};
 use super::{moves, shedding};
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::engine::{Concerns, Engine};
@@ -14,14 +14,23 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::waiters::Waiter;
 use crate::model::{
-    Condition, Durability, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic,
-    Wait,
+    Condition, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic, Wait,
 };
 use crate::storage::{Key, LockBackoff, Room};
 
 /// Pushes, unless no receiver is left.
-#[inline]
+#[inline(always)]
 pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
+    if let SendMode::Buffered(wait) = mode
+        && let Some(id) = push_at_once(engine, job, wait, true)?
+    {
+        return Ok(SendOutcome::Stored(id));
+    }
+    send_in_turn(engine, job, mode)
+}
+
+#[inline(never)]
+fn send_in_turn(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
     let wait = if let SendMode::Buffered(wait) = mode { wait } else { Wait::Never };
     let (mut pushed, mut refusal) = (PushResults::new(), SendOutcome::Disconnected);
     shedding::making_room(
@@ -41,9 +50,7 @@ pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<Send
                         turn.end(step);
                         return Ok(Step::Done(()));
                     }
-                    if step.caller.durability == Durability::Accepted {
-                        step.state.timers.note_send();
-                    }
+                    step.note_send();
                     commit_step(step, turn, std::slice::from_ref(job), &[], &mut pushed)
                 },
             )

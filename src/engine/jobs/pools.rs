@@ -147,17 +147,23 @@ pub(super) fn take_one(
     {
         let before = step.storage.commits();
         let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
-            Ok(match next_job(edit, budget)? {
-                NextJob::Found(key) if !must_run_apart(edit, key)? => match &mut taken {
-                    Some(taken) => start_row(edit, key, RowLimit::ONE, TakeMode::UntilSettled, taken)
-                        .map(|()| Asked::Started)?,
-                    None => Asked::CouldStart,
-                },
-                NextJob::CommitFull => Asked::CommitFull,
-                NextJob::Nothing | NextJob::Found(_) => {
-                    Asked::NothingUntil(edit.queue.set_taker_alarm(edit.commit.trees()))
+            let key = match next_job(edit, budget)? {
+                NextJob::Found(key) => Some(key),
+                NextJob::Nothing => None,
+                NextJob::CommitFull => return Ok(Asked::CommitFull),
+            };
+            if let Some(key) = key {
+                match (must_run_apart(edit, key)?, &mut taken) {
+                    (Some(false), None) => return Ok(Asked::CouldStart),
+                    (Some(false), Some(taken)) => {
+                        let has_started = start_row(edit, key, RowLimit::ONE, TakeMode::UntilSettled, taken)?;
+                        return Ok(if has_started { Asked::Started } else { Asked::CommitFull });
+                    }
+                    (None, _) => return Ok(Asked::CommitFull),
+                    (Some(true), _) => {}
                 }
-            })
+            }
+            Ok(Asked::NothingUntil(edit.queue.set_taker_alarm(edit.commit.trees())))
         })?;
         match asked {
             Asked::Started => {

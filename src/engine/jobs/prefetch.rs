@@ -41,16 +41,14 @@ pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goa
     Ok(read?.is_some())
 }
 
-/// Like [`for_move`], for a job that is to run or to go.
+/// Like [`for_move`], for a job that is to run or to go. It leaves the job's own entry to the move of its row.
 #[inline(always)]
 pub(super) fn for_take(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<bool> {
-    let (trees, tree) = (edit.commit.trees(), edit.tree(kind));
-    // As the commit's first change, the move itself can fail.
-    if trees.has_runs(edit.tree(TreeKind::Keys)) || edit.commit.has_changes() && !trees.is_at_hand(tree, key)
-    {
-        return for_move(edit, kind, key, Goal::RunningOrGone);
+    if edit.commit.trees().has_runs(edit.tree(TreeKind::Keys)) {
+        for_move(edit, kind, key, Goal::RunningOrGone)
+    } else {
+        Ok(true)
     }
-    Ok(true)
 }
 
 /// For an ack without a result that is its commit's first change.

@@ -13,10 +13,10 @@ use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LeaseToken, NewJob, PushResults, Pushed,
     Record, Result, ShapeNo, UniqueKey, Wait,
 };
-use crate::storage::{LockBackoff, Room};
+use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Room};
 
 /// Commits all of it or none, and leaves the answers in `results`. It waits for a full queue only if there is no ack in it.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn commit(
     engine: &Engine,
     jobs: &[NewJob],
@@ -38,6 +38,57 @@ pub(crate) fn commit(
             )
         },
     )
+}
+
+/// Like [`commit`] with one bare push, which is spared what it takes to wait for room and to answer many. `None` if the
+/// job needs any of that, or if it is a message and its channel has no receiver. Nothing has happened then.
+#[inline(always)]
+pub(crate) fn push_at_once(
+    engine: &Engine,
+    job: &NewJob,
+    wait: Wait,
+    is_message: bool,
+) -> Result<Option<JobId>> {
+    let is_small = job.payload.bytes.len() <= MAX_INLINE_BYTES;
+    if !(job.is_bare()
+        && is_small
+        && engine.caller.request.is_none()
+        && matches!(wait, Wait::Forever | Wait::Never))
+    {
+        return Ok(None);
+    }
+    match engine.run_with(
+        LockBackoff::LONG,
+        wait,
+        #[inline(always)]
+        |step| push_step(step, job, is_message),
+    ) {
+        Err(Error::DiskFull { .. }) => Ok(None),
+        pushed => pushed,
+    }
+}
+
+#[inline(never)]
+fn push_step(step: &mut StepContext, job: &NewJob, is_message: bool) -> Result<Step<Option<JobId>>> {
+    let plan = BarePlan::of(step, &Turn::default(), std::slice::from_ref(job), &[]);
+    let Some(BarePlan { shape, room }) = plan else { return Ok(Step::Done(None)) };
+    if is_message {
+        if step.queue(job.queue)?.receivers == 0 {
+            return Ok(Step::Done(None));
+        }
+        step.note_send();
+    }
+    let id = step.edit(
+        job.queue,
+        room,
+        #[inline(always)]
+        |edit| {
+            let id = add_uncounted(edit, &job.payload.bytes, shape, JobOptions::DEFAULT, None, None)?;
+            tally::count(edit, EventKind::Pushed, 1);
+            Ok(id)
+        },
+    )?;
+    Ok(Step::Done(Some(id)))
 }
 
 /// Like [`commit`] with one bare ack, which is spared all that pushes need.
@@ -78,7 +129,7 @@ fn ack_step(step: &mut StepContext, token: LeaseToken) -> Result<Step<()>> {
 }
 
 /// `results` is empty, and has the answers once it is done.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn commit_step(
     step: &mut StepContext,
     turn: &mut Turn,
@@ -96,6 +147,22 @@ pub(super) fn commit_step(
             return Err(Error::LeaseLost);
         }
     }
+    let is_bare = jobs.first().is_none_or(NewJob::is_bare);
+    if is_bare {
+        commit_bare(step, turn, jobs, acks, results)
+    } else {
+        commit_planned(step, turn, jobs, acks, results)
+    }
+}
+
+#[inline(never)]
+fn commit_bare(
+    step: &mut StepContext,
+    turn: &mut Turn,
+    jobs: &[NewJob],
+    acks: &[Ack],
+    results: &mut PushResults,
+) -> Result<Step<()>> {
     let Some(BarePlan { shape, room }) = BarePlan::of(step, turn, jobs, acks) else {
         return commit_planned(step, turn, jobs, acks, results);
     };
@@ -126,19 +193,11 @@ fn add_bare_jobs(
     shape: ShapeNo,
     results: &mut PushResults,
 ) -> Result<()> {
-    if jobs.len() > 1 {
-        results.reserve(jobs.len());
-    }
+    let first = edit.commit.next_id();
     for job in jobs {
-        results.push(Pushed::New(add_uncounted(
-            edit,
-            &job.payload.bytes,
-            shape,
-            JobOptions::DEFAULT,
-            None,
-            None,
-        )?));
+        add_uncounted(edit, &job.payload.bytes, shape, JobOptions::DEFAULT, None, None)?;
     }
+    results.extend((first..first + jobs.len() as u64).map(|id| Pushed::New(JobId(id))));
     tally::count(edit, EventKind::Pushed, jobs.len());
     Ok(())
 }

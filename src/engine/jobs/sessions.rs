@@ -69,7 +69,8 @@ fn resume(edit: &mut QueueEdit, id: JobId, record: &Record, holder: Holder) {
     let (group, now) = (record.details.group.as_ref(), edit.now);
     let has_groups = group.is_some() || edit.queue.groups.is_some();
     let lane = if has_groups { edit.groups().groups.job_resumed(group, now) } else { Lane(0) };
-    let start = AttemptStart { at: record.updated, number: record.attempts, ready_since: None };
+    let start =
+        AttemptStart { at: record.updated, number: record.attempts, ready_since: AttemptStart::UNKNOWN };
     let (expiry, suspicion) =
         (first_expiry(edit, holder.mode), suspicion(&edit.queue.settings, record, record.attempts));
     edit.queue.leases.grant(

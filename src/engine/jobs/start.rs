@@ -28,14 +28,14 @@ impl RowLimit {
     pub const ONE: Self = Self { jobs: 1, bytes: 0 };
 }
 
-/// Starts the ready job at `first`, which has been prefetched, and as many as may follow it.
+/// Starts the ready job at `first`, and as many as may follow it. Returns false if the commit must end first.
 pub(super) fn start_row(
     edit: &mut QueueEdit,
     first: Key,
     limit: RowLimit,
     mode: TakeMode,
     taken: &mut Taken,
-) -> Result<()> {
+) -> Result<bool> {
     let (now, expiry, session) = (edit.now.wall(), first_expiry(edit, mode), edit.caller.session);
     let (max, earlier) = (limit.jobs.min(edit.queue.longest_row()), taken.jobs.len());
     if max > 1 {
@@ -64,7 +64,7 @@ pub(super) fn start_row(
             record.attempts = record.attempts.saturating_add(1);
             waiting.record(ready_since, now);
             let (number, suspicion) = (leases.next_number(), suspicion(settings, &record, record.attempts));
-            let start = AttemptStart { at: now, number: record.attempts, ready_since: Some(ready_since) };
+            let start = AttemptStart { at: now, number: record.attempts, ready_since };
             leases.grant(id, Lease { number, session, mode, expiry, lane: key.lane, suspicion, start });
             let encoding = shapes.encoding(record.shape, settings);
             taken.push(TakenJob {
@@ -77,7 +77,11 @@ pub(super) fn start_row(
         },
     )?;
     if started == 0 {
-        return Err(senseless_record(edit.commit.trees(), first));
+        return if edit.commit.must_end() {
+            Ok(false)
+        } else {
+            Err(senseless_record(edit.commit.trees(), first))
+        };
     }
     note_start(edit, first, true);
     let counts_now = matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless);
@@ -103,7 +107,7 @@ pub(super) fn start_row(
             pin_blob(edit, earlier, taken)?;
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Removes the ready job at `key`, if it is the one that a pop has decoded. Returns whether it did.

@@ -14,8 +14,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::Suspicion;
 use crate::engine::state::record_layout::{self, record_at, shape_in};
 use crate::model::{
-    Encoded, Error, JobId, LeaseToken, PayloadId, QueueId, Record, Result, TakeOutcome, TakeRequest,
-    TakenJobs, Wait,
+    Encoded, Error, JobId, LeaseToken, PayloadId, QueueId, Result, TakeOutcome, TakeRequest, TakenJobs, Wait,
 };
 use crate::storage::{Key, Locked, MAX_INLINE_BYTES, Room};
 
@@ -55,7 +54,9 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
                 if edit.caller.is_prompt && !has_payload_at_hand(edit, key)? {
                     return Ok(Step::Again);
                 }
-                start_row(edit, key, limit, request.mode, taken)?;
+                if !start_row(edit, key, limit, request.mode, taken)? {
+                    return Ok(Step::Again);
+                }
             }
             let is_filled = taken.jobs.len() >= request.max || fill_batch(edit, request, limit, taken)?;
             Ok(if is_filled { Step::Done(TakeOutcome::Taken(())) } else { Step::Again })
@@ -191,13 +192,19 @@ fn fill_batch(
             break;
         }
         match next_allowed(edit)? {
-            NextJob::Found(key) if !has_crashed(edit, key)? => start_row(
-                edit,
-                key,
-                RowLimit { jobs: request.max - taken.jobs.len(), ..limit },
-                request.mode,
-                taken,
-            )?,
+            NextJob::Found(key) => match has_crashed(edit, key)? {
+                Some(false) => {
+                    _ = start_row(
+                        edit,
+                        key,
+                        RowLimit { jobs: request.max - taken.jobs.len(), ..limit },
+                        request.mode,
+                        taken,
+                    )?
+                }
+                Some(true) => break,
+                None => return Ok(false),
+            },
             NextJob::CommitFull if edit.commit.must_end() => return Ok(false),
             NextJob::CommitFull => {}
             _ => break,
@@ -208,25 +215,24 @@ fn fill_batch(
 
 /// Whether a pool must wait before it starts this ready job. Of the jobs that were running in a
 /// crash, one that is on its last attempt runs apart from the others, so that only the guilty one
-/// fails.
+/// fails. `None` if the commit must end first.
 #[inline]
-pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<bool> {
-    let Some(running) = edit.queue.leases.worst_suspicion() else { return Ok(false) };
-    let next = ready_record(edit, key)?
-        .and_then(|record| suspicion(&edit.queue.settings, &record, record.attempts.saturating_add(1)));
-    Ok(next.is_some_and(|next| next.max(running) == Suspicion::LastAttempt))
+pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<Option<bool>> {
+    let Some(running) = edit.queue.leases.worst_suspicion() else { return Ok(Some(false)) };
+    let (tree, settings) = (edit.tree(TreeKind::Ready), &edit.queue.settings);
+    edit.commit.try_read(|trees| {
+        let next = record_at(trees, tree, key)?
+            .and_then(|record| suspicion(settings, &record, record.attempts.saturating_add(1)));
+        Ok(next.is_some_and(|next| next.max(running) == Suspicion::LastAttempt))
+    })
 }
 
-#[inline]
-fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<bool> {
+/// `None` if the commit must end first.
+fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<Option<bool>> {
     let tree = edit.tree(TreeKind::Ready);
-    Ok(edit.commit.reader().look_at(tree, key, |entry| record_layout::has_crashed(entry.head()))?
-        == Some(true))
-}
-
-fn ready_record(edit: &mut QueueEdit, key: Key) -> Result<Option<Record>> {
-    let tree = edit.tree(TreeKind::Ready);
-    record_at(edit.commit.reader(), tree, key)
+    edit.commit.try_read(|trees| {
+        Ok(trees.look_at(tree, key, |entry| record_layout::has_crashed(entry.head()))? == Some(true))
+    })
 }
 
 /// A blob is read after the commit, when it is too late to leave that to another thread.

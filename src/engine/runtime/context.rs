@@ -14,7 +14,9 @@ use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
-use crate::model::{Caller, Encoding, Error, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole};
+use crate::model::{
+    Caller, Durability, Encoding, Error, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole,
+};
 use crate::storage::{Commit, Fetched, Key, Room, Storage, TreeId};
 
 pub(crate) struct StepContext<'a> {
@@ -37,6 +39,14 @@ impl StepContext<'_> {
     #[inline(always)]
     pub fn holds(&self, token: LeaseToken) -> Result<bool> {
         Ok(self.queue(token.queue)?.leases.is_held(token, || self.now.tick()))
+    }
+
+    /// A channel's message does not wait for the disk, but its sync is due soon.
+    #[inline(always)]
+    pub fn note_send(&mut self) {
+        if self.caller.durability == Durability::Accepted {
+            self.state.timers.note_send();
+        }
     }
 
     /// Commits what `change` does. If it fails after its first change, the store halts, so all

@@ -8,7 +8,7 @@ use crate::engine::state::layout::{RECEIPTS, numbered};
 use crate::model::{
     Caller, Error, JobId, LostClaims, PushResults, Pushed, Reader, Result, SessionId, Writer,
 };
-use crate::storage::{Key};
+use crate::storage::Key;
 
 pub(crate) trait Answer: Sized {
     fn write(&self, out: &mut Vec<u8>);

@@ -5,6 +5,7 @@
 //! jobs is below. A floor may be too low, which is put right when the group's turn comes. So
 //! removing a job needs no bookkeeping here, and a group that must wait is never read.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub(crate) struct Groups {
     rules: ByName<(i64, GroupRule)>,
     pauses: BTreeSet<(Timestamp, Arc<str>)>,
     last_lane: Lane,
+    /// The last that was found by its name.
+    recent_lane: Cell<Lane>,
     last_turn: Turn,
     last_rule: i64,
 }
@@ -72,6 +75,7 @@ impl Groups {
             rules: ByName::default(),
             pauses: BTreeSet::new(),
             last_lane: Lane(0),
+            recent_lane: Cell::new(Lane(0)),
             last_turn: Turn::default(),
             last_rule: 0,
         };
@@ -84,7 +88,7 @@ impl Groups {
     /// only when its floor or its running jobs change.
     pub fn lane_of(&mut self, name: Option<&Arc<str>>) -> Lane {
         let Some(name) = name else { return Lane(0) };
-        if let Some(&lane) = self.lanes.get(name) {
+        if let Some(lane) = self.find_lane(name) {
             return lane;
         }
         let mut lane = self.last_lane;
@@ -93,6 +97,15 @@ impl Groups {
         }
         self.add(name.clone(), lane);
         lane
+    }
+
+    /// A push asks twice in a row, and hashing a name costs more than comparing it.
+    fn find_lane(&self, name: &str) -> Option<Lane> {
+        let recent = self.recent_lane.get();
+        if recent != Lane(0) && self.groups.get(&recent).is_some_and(|group| *group.name == *name) {
+            return Some(recent);
+        }
+        self.lanes.get(name).copied().inspect(|&lane| self.recent_lane.set(lane))
     }
 
     pub fn add(&mut self, name: Arc<str>, lane: Lane) {
@@ -119,7 +132,7 @@ impl Groups {
 
     /// The group's lane, if its stored floor would have to come down for a job with this score.
     pub fn lane_with_floor_above(&self, name: &str, score: i64) -> Option<Lane> {
-        self.lanes.get(name).copied().filter(|&lane| self.floor(lane).is_some_and(|floor| score < floor.rank))
+        self.find_lane(name).filter(|&lane| self.floor(lane).is_some_and(|floor| score < floor.rank))
     }
 
     pub fn name(&self, lane: Lane) -> &str {

@@ -30,13 +30,15 @@ pub(crate) struct Lease {
 pub(crate) struct AttemptStart {
     pub at: Timestamp,
     pub number: u32,
-    /// `None` if that was under an earlier owner.
-    pub ready_since: Option<Timestamp>,
+    pub ready_since: Timestamp,
 }
 
 impl AttemptStart {
+    /// For `ready_since`, if that was under an earlier owner.
+    pub const UNKNOWN: Timestamp = Timestamp::MAX;
+
     pub fn waited(self) -> Option<Duration> {
-        self.ready_since.map(|ready| self.at.since(ready))
+        (self.ready_since != Self::UNKNOWN).then(|| self.at.since(self.ready_since))
     }
 }
 

@@ -22,7 +22,13 @@ pub(crate) fn read<T: DeserializeOwned>(
     shape: Option<&Shape>,
     leeway: Leeway,
 ) -> Result<Read<T>> {
-    read_with(bytes, shape, leeway, |reader| T::deserialize(reader))
+    read_with(
+        bytes,
+        shape,
+        leeway,
+        #[inline(always)]
+        |reader| T::deserialize(reader),
+    )
 }
 
 #[inline(always)]

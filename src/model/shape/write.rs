@@ -48,7 +48,7 @@ struct Output<'o> {
 }
 
 impl Output<'_> {
-    #[inline]
+    #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, node: NodeId, depth: Depth, value: &T) -> Result<()> {
         let is_first = self.learner.graph[node].kind == Kind::Unknown;
         value.serialize(Writer { out: self, node, depth })?;

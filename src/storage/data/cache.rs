@@ -50,11 +50,6 @@ impl Cache {
         Some(self.recent)
     }
 
-    #[inline(always)]
-    pub(super) fn is_recent(&self, run: RunNo) -> bool {
-        self.bodies.get(self.recent.0).is_some_and(|cached| cached.run == run)
-    }
-
     #[inline(never)]
     fn look_up(&mut self, run: RunNo) -> Option<()> {
         self.recent = *self.places.get(&run)?;

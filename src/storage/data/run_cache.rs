@@ -54,12 +54,6 @@ impl RunCache {
         Ok(self.cache(tree).at(place))
     }
 
-    /// Whether it is the body that was last asked for.
-    #[inline(always)]
-    pub fn is_recent(&self, tree: TreeId, extent: Extent) -> bool {
-        !tree.is_hashed() && self.ordered.is_recent(extent.run_number())
-    }
-
     #[inline(always)]
     pub fn lend_cached(&mut self, tree: TreeId, extent: Extent) -> Option<&Arc<RunBody>> {
         let cache = self.cache(tree);

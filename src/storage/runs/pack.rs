@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::Result;
+use crate::model::{Result, SharedBuffer};
 use crate::storage::body::{Body, MAX_INLINE_BYTES, Part};
 use crate::storage::data::appender::{Append, RUN_HEADER_BYTES};
 use crate::storage::data::files::DataFiles;
@@ -23,13 +23,13 @@ pub(in crate::storage) struct Packer<'a> {
     out: Append<'a>,
     tree: TreeId,
     /// Room for a header, and the run so far. It is empty between two runs.
-    block: Vec<u8>,
+    block: SharedBuffer,
     packed: Vec<NewRun>,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(tree: TreeId, out: Append<'a>) -> Self {
-        Self { out, tree, block: Vec::new(), packed: Vec::new() }
+        Self { out, tree, block: SharedBuffer::default(), packed: Vec::new() }
     }
 
     /// Adds an entry that sorts after the others. What is too large for a run becomes a blob.
@@ -87,7 +87,8 @@ impl<'a> Packer<'a> {
             self.end_run()?;
         }
         if self.block.is_empty() {
-            self.block.resize(RUN_HEADER_BYTES, 0);
+            self.block = SharedBuffer::with_capacity(RUN_HEADER_BYTES + run_bytes(self.tree));
+            self.block.extend(&[0; RUN_HEADER_BYTES]);
             self.tree.write(&mut self.block);
         }
         entry.write(&mut self.block);
@@ -96,12 +97,16 @@ impl<'a> Packer<'a> {
 
     fn end_run(&mut self) -> Result<()> {
         if !self.block.is_empty() {
-            let Some(body) = RunBody::parse(self.block[RUN_HEADER_BYTES..].into()) else {
+            let (extent, capacity) = (self.out.run(&mut self.block)?, self.block.capacity());
+            let block = self.block.split();
+            let bytes = block.slice(RUN_HEADER_BYTES..block.len());
+            // The cache counts only its length, so a short run must not hold on to the room of a full one.
+            let bytes = if 8 * bytes.len() < 7 * capacity { bytes.to_own_chunk() } else { bytes };
+            let Some(body) = RunBody::parse(bytes) else {
                 unreachable!("entries are packed in rising order")
             };
-            let run = Run::describe(self.out.run(&mut self.block)?, &body);
+            let run = Run::describe(extent, &body);
             self.packed.push(NewRun { run, body: Some(Arc::new(body)) });
-            self.block.clear();
         }
         Ok(())
     }

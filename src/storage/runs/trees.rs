@@ -168,16 +168,6 @@ impl Trees {
         self.by_id.get(tree).is_some_and(|tree| !tree.layers.is_empty())
     }
 
-    /// True only if [`prefetch`](Self::prefetch) would pass, and quick for the entries that takers ask for.
-    #[inline(always)]
-    pub fn is_at_hand(&self, tree: TreeId, key: Key) -> bool {
-        let Some(tree) = self.by_id.get(tree).filter(|tree| !tree.layers.is_empty()) else { return true };
-        match tree.layer_led_by(key) {
-            Some(layer) => self.cache.is_recent(tree.id, tree.layers[layer].runs[0].extent),
-            None => tree.memtable.front_at(key).is_some(),
-        }
-    }
-
     /// Fails unless the entry, if there is one, can be read and removed without the disk.
     #[inline(always)]
     pub fn prefetch(&mut self, tree: TreeId, key: Key) -> Result<()> {
