@@ -1,7 +1,7 @@
 //! Turning payloads and results into bytes and back.
 
 use std::any::type_name;
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::round_trip::{check_bincode, check_json, is_lossy_in_json, read_unchec
 use super::shape::buffer::Buffer;
 use super::shape::error::{Limit, ValueError};
 use super::shape::graph::Shape;
-use super::shape::learner::{ReadBack, Use, forget, trust};
+use super::shape::learner::{Learners, ReadBack, Use};
 use super::shape::read::read;
 use super::shape::reader::Leeway;
 use super::shape::write::{Written, write};
@@ -27,8 +27,22 @@ const MAX_SCRATCH_BYTES: usize = 1 << 20;
 pub(crate) const MAX_JSON_DEPTH: usize = 127;
 
 thread_local! {
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+}
+
+/// What a thread keeps from one value to the next.
+struct Scratch {
     /// Values are written one behind the other, and split off. Once they are dropped, their room is used again.
-    static SCRATCH: RefCell<Buffer> = RefCell::new(Buffer::new(SharedBuffer::with_capacity(SCRATCH_BYTES), 0));
+    buffer: Buffer,
+    learners: Learners,
+}
+
+impl Scratch {
+    #[cold]
+    fn new() -> Box<Self> {
+        let buffer = Buffer::new(SharedBuffer::with_capacity(SCRATCH_BYTES), 0);
+        Box::new(Self { buffer, learners: Learners::default() })
+    }
 }
 
 /// All that is needed to read some bytes. Its names are part of the format.
@@ -58,14 +72,14 @@ impl Codec {
         value: &T,
         max_bytes: usize,
     ) -> Result<Encoded> {
-        with_buffer(
+        with_scratch(
             max_bytes,
             #[inline(always)]
-            |buffer| match self {
+            |buffer, learners| match self {
                 Self::Json => write_json_payload(value, buffer),
-                Self::Bincode => match write_bincode(value, Use::Payload, buffer)? {
+                Self::Bincode => match write_bincode(value, Use::Payload, buffer, learners)? {
                     Written { shape, read_back: ReadBack::Needless, .. } => Ok(Encoding::Bincode(shape)),
-                    written => read_back(value, buffer, written),
+                    written => read_back(value, buffer, learners, written),
                 },
             },
         )
@@ -77,17 +91,19 @@ impl Codec {
         let lossy = || {
             Self::Json.refusal("a part of it, such as `Some(None)` or an infinite number, would become null")
         };
-        with_buffer(max_bytes, |buffer| {
+        with_scratch(max_bytes, |buffer, learners| {
             if self == Self::Json {
                 let json = write_json(value, buffer)?;
                 if !is_lossy_in_json(value) {
                     return Ok(json);
                 }
                 buffer.clear();
-                let shape = write_bincode(value, Use::Result, buffer).ok().and_then(|written| written.shape);
+                let shape = write_bincode(value, Use::Result, buffer, learners)
+                    .ok()
+                    .and_then(|written| written.shape);
                 return shape.map(|shape| Encoding::Bincode(Some(shape))).ok_or_else(lossy);
             }
-            let as_bincode = match write_bincode(value, Use::Result, buffer) {
+            let as_bincode = match write_bincode(value, Use::Result, buffer, learners) {
                 // Within `tag` or `untagged`, serde reads a type that has two forms only in that of JSON.
                 Ok(Written { shape: shape @ Some(_), has_two_forms: false, .. }) => {
                     return Ok(Encoding::Bincode(shape));
@@ -111,7 +127,7 @@ impl Codec {
 
     /// Encodes a string, and gives it no shape.
     pub(crate) fn encode_text(self, text: &str, max_bytes: usize) -> Result<Encoded> {
-        with_buffer(max_bytes, |buffer| match self {
+        with_scratch(max_bytes, |buffer, _| match self {
             Self::Bincode => match buffer.append(text) {
                 Ok(()) => Ok(self.without_shape()),
                 Err(error) => Err(bincode_error(error, max_bytes)),
@@ -161,16 +177,17 @@ impl Codec {
 fn read_back<T: Serialize + DeserializeOwned>(
     value: &T,
     buffer: &mut Buffer,
+    learners: &mut Learners,
     written: Written,
 ) -> Result<Encoding> {
     match (check_bincode(value, &buffer.bytes, written.shape.as_deref()), written.shape) {
         (Ok(is_exact), Some(shape)) => {
             if is_exact && written.read_back == ReadBack::Once {
-                trust::<T>(&shape);
+                learners.trust::<T>();
             }
             Ok(Encoding::Bincode(Some(shape)))
         }
-        (checked, _) => encode_odd_payload(value, buffer, checked.err()),
+        (checked, _) => encode_odd_payload(value, buffer, learners, checked.err()),
     }
 }
 
@@ -186,13 +203,14 @@ fn write_json_payload<T: Serialize + DeserializeOwned>(value: &T, buffer: &mut B
 fn encode_odd_payload<T: Serialize + DeserializeOwned>(
     value: &T,
     buffer: &mut Buffer,
+    learners: &mut Learners,
     reason: Option<String>,
 ) -> Result<Encoding> {
     // A type whose two halves disagree on names can still read itself by position.
     if let Some(reason) = reason
         && check_bincode(value, &buffer.bytes, None).is_err()
     {
-        forget::<T>();
+        learners.forget::<T>();
         return Err(Codec::Bincode.refusal(format_args!("it could not be read back ({reason})")));
     }
     // Without names it would be misread once its type changes, so JSON is better if it will do.
@@ -201,8 +219,13 @@ fn encode_odd_payload<T: Serialize + DeserializeOwned>(
 }
 
 #[inline(always)]
-fn write_bincode<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
-    write(value, used_as, buffer).map_err(|error| bincode_error(error, buffer.max_bytes))
+fn write_bincode<T: Serialize + ?Sized>(
+    value: &T,
+    used_as: Use,
+    buffer: &mut Buffer,
+    learners: &mut Learners,
+) -> Result<Written> {
+    write(value, used_as, buffer, learners).map_err(|error| bincode_error(error, buffer.max_bytes))
 }
 
 #[cold]
@@ -238,34 +261,21 @@ fn too_large(bytes: usize, limit: usize) -> Error {
 }
 
 #[inline(always)]
-fn with_buffer(max_bytes: usize, mut write: impl FnMut(&mut Buffer) -> Result<Encoding>) -> Result<Encoded> {
-    let kept = SCRATCH.try_with(
-        #[inline(always)]
-        |scratch| {
-            let buffer = &mut *scratch.try_borrow_mut().ok()?;
-            buffer.max_bytes = max_bytes;
-            buffer.clear();
-            let encoded = write(buffer).map(|encoding| Encoded { bytes: buffer.bytes.split(), encoding });
-            if !(SCRATCH_BYTES..=MAX_SCRATCH_BYTES).contains(&buffer.bytes.capacity()) {
-                buffer.bytes = SharedBuffer::with_capacity(SCRATCH_BYTES);
-            }
-            Some(encoded)
-        },
-    );
-    match kept {
-        Ok(Some(encoded)) => encoded,
-        // It is out of reach in the destructor of another thread-local, and within another value.
-        _ => with_new_buffer(max_bytes, &mut write),
-    }
-}
-
-#[cold]
-fn with_new_buffer(
+fn with_scratch(
     max_bytes: usize,
-    write: &mut dyn FnMut(&mut Buffer) -> Result<Encoding>,
+    write: impl FnOnce(&mut Buffer, &mut Learners) -> Result<Encoding>,
 ) -> Result<Encoded> {
-    let mut buffer = Buffer::new(SharedBuffer::default(), max_bytes);
-    write(&mut buffer).map(|encoding| Encoded { bytes: buffer.bytes.split(), encoding })
+    // There is none within another value, in the destructor of a thread-local, or after a panic.
+    let mut scratch = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_else(Scratch::new);
+    let Scratch { buffer, learners } = &mut *scratch;
+    buffer.max_bytes = max_bytes;
+    buffer.clear();
+    let encoded = write(buffer, learners).map(|encoding| Encoded { bytes: buffer.bytes.split(), encoding });
+    if !(SCRATCH_BYTES..=MAX_SCRATCH_BYTES).contains(&buffer.bytes.capacity()) {
+        buffer.bytes = SharedBuffer::with_capacity(SCRATCH_BYTES);
+    }
+    _ = SCRATCH.try_with(|kept| kept.replace(Some(scratch)));
+    encoded
 }
 
 impl Encoding {

@@ -232,7 +232,7 @@ fn commit_planned(
             };
             let payloads = jobs.iter().enumerate().filter(is_stored).map(|(_, job)| &job.payload);
             changes.commit.require_blobs(
-                payloads.chain(acks.iter().filter_map(|ack| ack.result.as_ref())).map(|value| &value.bytes),
+                payloads.chain(acks.iter().filter_map(|ack| ack.result.as_deref())).map(|value| &value.bytes),
             )?;
         }
         let goal = |ack: &Ack| {

@@ -80,7 +80,9 @@ impl KeysEdit<'_, '_> {
     /// The key must have no entry.
     pub fn store(&mut self, key: &UniqueKey, id: JobId, hold: KeyHold) {
         let (keys, expiries) = self.trees();
-        self.commit.put(keys, Key::ranked(key.hash(), id.0), &encode_head(hold, key.text()), &[]);
+        let mut head = SmallVec::<[u8; 256]>::new();
+        write_head(&mut head, hold, key.text());
+        self.commit.put(keys, Key::ranked(key.hash(), id.0), &head, &[]);
         if let KeyHold::Until(expiry) = hold {
             let head = Head::from_slice(&key.hash().to_le_bytes());
             self.commit.put(expiries, Key::ranked(expiry.0, id.0), &head, &[]);
@@ -152,8 +154,7 @@ impl KeysEdit<'_, '_> {
     }
 }
 
-fn encode_head(hold: KeyHold, key: &str) -> SmallVec<[u8; 256]> {
-    let mut head = SmallVec::new();
+fn write_head(head: &mut impl Writer, hold: KeyHold, key: &str) {
     match hold {
         KeyHold::Unfinished => head.u8(0),
         KeyHold::Forever => head.u8(1),
@@ -163,7 +164,6 @@ fn encode_head(hold: KeyHold, key: &str) -> SmallVec<[u8; 256]> {
         }
     }
     head.bytes(key.as_bytes());
-    head
 }
 
 /// The hold and the key's bytes.

@@ -72,7 +72,7 @@ impl NewJob {
 /// Completes a claimed job.
 pub(crate) struct Ack {
     pub token: LeaseToken,
-    pub result: Option<Encoded>,
+    pub result: Option<Box<Encoded>>,
     /// With the name of a step, the job is not completed. It waits for the pushes of its commit, whose
     /// ids become that step.
     pub waits_as: Option<Box<str>>,
@@ -81,7 +81,7 @@ pub(crate) struct Ack {
 impl Ack {
     #[inline]
     pub fn new(token: LeaseToken, result: Option<Encoded>) -> Self {
-        Self { token, result, waits_as: None }
+        Self { token, result: result.map(Box::new), waits_as: None }
     }
 
     /// Whether it only completes its job.

@@ -4,17 +4,15 @@
 //! by feeding it made-up input.
 
 use std::any::TypeId;
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Kind, NodeId, Shape, Slot};
 
-thread_local! {
-    /// By the type of the whole value. The last that was used comes first.
-    static LEARNERS: RefCell<Vec<(LearnerKey, Box<Learner>)>> = const { RefCell::new(Vec::new()) };
-}
+/// By the type of the whole value. The last that was used comes first.
+#[derive(Default)]
+pub(crate) struct Learners(Vec<(LearnerKey, Box<Learner>)>);
 
 type LearnerKey = (TypeId, Use);
 
@@ -30,49 +28,42 @@ pub(crate) enum Use {
 pub(crate) enum ReadBack {
     /// It shows nothing that an earlier one did not, and all of those came back exactly.
     Needless,
-    /// It shows something new. If it comes back exactly, say so with [`trust`].
+    /// It shows something new. If it comes back exactly, say so with [`Learners::trust`].
     Once,
     /// Some value of its type was converted as it was read, so each must be compared.
     Always,
 }
 
-/// For a value that was refused, whose form must not count against the next of its type.
-#[cold]
-pub(crate) fn forget<T: ?Sized>() {
-    change_learner::<T>(|learner| *learner = Learner::new());
-}
-
-#[cold]
-pub(crate) fn trust<T: ?Sized>(shape: &Shape) {
-    change_learner::<T>(|learner| {
-        if learner.frozen.as_ref().is_some_and(|frozen| frozen.serial() == shape.serial()) {
-            learner.read_back = ReadBack::Needless;
-        }
-    });
-}
-
-fn change_learner<T: ?Sized>(change: impl FnOnce(&mut Learner)) {
-    // Where they are out of reach, nothing was learned either.
-    _ = LEARNERS.try_with(|learners| {
-        learners.try_borrow_mut().map(|mut all| change(find(&mut all, (typeid::of::<T>(), Use::Payload))))
-    });
-}
-
-#[inline(always)]
-fn find(learners: &mut Vec<(LearnerKey, Box<Learner>)>, key: LearnerKey) -> &mut Learner {
-    if learners.first().is_none_or(|(first, _)| *first != key) {
-        bring_to_front(learners, key);
+impl Learners {
+    /// For a value that was refused, whose form must not count against the next of its type.
+    #[cold]
+    pub fn forget<T: ?Sized>(&mut self) {
+        *self.of::<T>(Use::Payload) = Learner::new();
     }
-    &mut learners[0].1
-}
 
-#[inline(never)]
-fn bring_to_front(learners: &mut Vec<(LearnerKey, Box<Learner>)>, key: LearnerKey) {
-    let index = learners.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
-        learners.push((key, Box::new(Learner::new())));
-        learners.len() - 1
-    });
-    learners.swap(0, index);
+    /// For a value that was to be read back [once](ReadBack::Once), and came back exactly.
+    #[cold]
+    pub fn trust<T: ?Sized>(&mut self) {
+        self.of::<T>(Use::Payload).read_back = ReadBack::Needless;
+    }
+
+    #[inline(always)]
+    pub(super) fn of<T: ?Sized>(&mut self, used_as: Use) -> &mut Learner {
+        let key = (typeid::of::<T>(), used_as);
+        if self.0.first().is_none_or(|(first, _)| *first != key) {
+            self.bring_to_front(key);
+        }
+        &mut self.0[0].1
+    }
+
+    #[inline(never)]
+    fn bring_to_front(&mut self, key: LearnerKey) {
+        let index = self.0.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+            self.0.push((key, Box::new(Learner::new())));
+            self.0.len() - 1
+        });
+        self.0.swap(0, index);
+    }
 }
 
 pub(super) struct Learner {
@@ -82,7 +73,7 @@ pub(super) struct Learner {
     frozen: Option<Arc<Shape>>,
     /// One type has written two forms, as `serde_json::Value` does, so no shape describes it.
     is_irregular: bool,
-    /// Still set after an error or a panic, which may have left a node half learned.
+    /// Still set after an error, which may have left a node half learned.
     is_mid_value: bool,
     /// For the next value, unless it shows something new.
     read_back: ReadBack,
@@ -100,31 +91,9 @@ impl Learner {
         }
     }
 
-    /// Lends `write` this thread's learner for `T`. Returns a shape that describes what it wrote.
+    /// Returns a shape that describes what `write` wrote.
     #[inline(always)]
-    pub fn observe<T: ?Sized, E>(
-        used_as: Use,
-        mut write: impl FnMut(&mut Self) -> Result<(), E>,
-    ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
-        let kept = LEARNERS.try_with(|learners| {
-            Some(find(&mut *learners.try_borrow_mut().ok()?, (typeid::of::<T>(), used_as)).watch(
-                #[inline(always)]
-                |learner| write(learner),
-            ))
-        });
-        // They are out of reach in the destructor of a thread-local, and within another value.
-        kept.ok().flatten().unwrap_or_else(|| Self::watch_once(&mut write))
-    }
-
-    #[cold]
-    fn watch_once<E>(
-        write: &mut dyn FnMut(&mut Self) -> Result<(), E>,
-    ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {
-        Self::new().watch(write)
-    }
-
-    #[inline(always)]
-    fn watch<E>(
+    pub fn watch<E>(
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<(Option<Arc<Shape>>, ReadBack), E> {

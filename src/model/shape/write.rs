@@ -11,7 +11,7 @@ use serde::ser::{self, Serialize, Serializer};
 use super::buffer::Buffer;
 use super::error::{Depth, Result, ValueError};
 use super::graph::{Kind, NodeId, Shape};
-use super::learner::{Learner, ReadBack, Use};
+use super::learner::{Learner, Learners, ReadBack, Use};
 use super::uuid::{UUID_BYTES, uuid_text};
 
 type Name = &'static str;
@@ -25,10 +25,14 @@ pub(crate) struct Written {
 }
 
 #[inline(always)]
-pub(crate) fn write<T: Serialize + ?Sized>(value: &T, used_as: Use, buffer: &mut Buffer) -> Result<Written> {
+pub(crate) fn write<T: Serialize + ?Sized>(
+    value: &T,
+    used_as: Use,
+    buffer: &mut Buffer,
+    learners: &mut Learners,
+) -> Result<Written> {
     let has_two_forms = Cell::new(false);
-    let (shape, read_back) = Learner::observe::<T, _>(
-        used_as,
+    let (shape, read_back) = learners.of::<T>(used_as).watch(
         #[inline(always)]
         |learner| {
             Output { buffer, learner, has_two_forms: &has_two_forms }.value(
@@ -365,7 +369,7 @@ mod tests {
         let value = (numbers, others, BTreeMap::from([(1, vec![IpAddr::from([127, 0, 0, 1]); 300])]));
         let (value, mut buffer) =
             ((value, format_args!("{:300}", 'é')), Buffer::new(Default::default(), usize::MAX));
-        assert!(write(&value, Use::Result, &mut buffer).unwrap().shape.is_some());
+        assert!(write(&value, Use::Result, &mut buffer, &mut Learners::default()).unwrap().shape.is_some());
         assert_eq!(
             *buffer.bytes,
             bincode::serde::encode_to_vec(&value, bincode::config::standard()).unwrap()

@@ -15,9 +15,9 @@ use crate::storage::stored::Stored;
 
 /// Each queue that is being drained keeps one stretch in the cache. So their size follows the memory budget, as that of a
 /// checkpoint does.
-const STRETCHES_PER_CHECKPOINT: u64 = 64;
+const STRETCHES_PER_CHECKPOINT: u64 = 32;
 /// A stretch holds whole frames. A frame larger than this fraction of a checkpoint is packed.
-const LARGE_FRAMES_PER_CHECKPOINT: u64 = 32;
+const LARGE_FRAMES_PER_CHECKPOINT: u64 = 8;
 const MIN_STRETCH_BYTES: u64 = 16 << 10;
 
 /// Whether so many bytes of live entries are worth keeping `file_bytes` for.

@@ -199,7 +199,9 @@ impl Checkpointer {
     /// Adopts what the journal holds in key order, and packs the rest.
     fn store_memtable(&self, journal: &mut EndedJournal, memtable: &CutMemtable) -> Result<Vec<NewRun>> {
         let (CutMemtable { tree, entries, .. }, mut stretches) = (memtable, Vec::new());
-        if journal.end * MAX_JOURNALS_PER_FILE >= self.reclaimer.max_file_bytes() {
+        // Takers may be at one run of each layer. An adopted run is larger than a packed one, so fewer fit in the cache.
+        let has_few_layers = memtable.layers < (self.fan_in.plain / 4).max(FanIn::EAGER.plain);
+        if has_few_layers && journal.end * MAX_JOURNALS_PER_FILE >= self.reclaimer.max_file_bytes() {
             stretches = Adoption { journal, checkpoint_bytes: self.slice_bytes, memtable }.find_stretches();
         }
         if !stretches.is_empty() {

@@ -28,6 +28,8 @@ pub(in crate::storage) struct CutMemtable {
     pub entries: Arc<Entries>,
     /// How many puts into the tree the ended journal has.
     pub puts: u32,
+    /// How many its tree has.
+    pub layers: usize,
 }
 
 impl CutMemtable {
@@ -73,6 +75,7 @@ impl Trees {
                 tree: tree.id,
                 entries: memtable.entries.clone(),
                 puts: memtable.puts,
+                layers: tree.layers.len(),
             }));
             tree.collect_changes(&mut changes);
             tree.len > 0

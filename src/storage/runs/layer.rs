@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::hash_search::hashes_below;
 use super::run::{IdRange, Run};
 use crate::model::Result;
 use crate::storage::data::run_body::{RunBody, Slot, Slots};
@@ -114,7 +115,11 @@ impl Layer {
         found: impl Fn(usize, Slot, &Arc<RunBody>) -> T,
     ) -> Result<Option<T>> {
         let (key, limit) = keys.into_inner();
-        let start = self.run_reaching(key);
+        let start = if tree.is_hashed() && key.id == 0 && self.runs.len() > 1 {
+            hashes_below(key.rank, self.runs.len(), |index| self.runs[index].last.rank)
+        } else {
+            self.run_reaching(key)
+        };
         for (index, run) in (start..).zip(self.runs.range(start..)).take_while(|(_, run)| run.first <= limit)
         {
             let look =

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::hash_search::hashes_below;
 use super::removed::Removed;
 use super::unordered::Unordered;
 use crate::model::lesser;
@@ -12,9 +13,6 @@ use crate::storage::stored::Stored;
 
 /// How far from either end of the deque a removal is still cheap.
 const NEAR_AN_END: usize = 64;
-
-/// A search for a hash ends this close to its guess, unless the hashes are uneven.
-const NEAR_A_GUESS: usize = 4;
 
 /// In key order.
 pub(in crate::storage) type Entries = Vec<(Key, Stored)>;
@@ -209,18 +207,8 @@ impl Frozen {
 
     /// The entries with this hash for their rank, in a hashed tree.
     pub fn with_hash(&self, hash: i64) -> impl Iterator<Item = (Key, &Stored)> {
-        // Hashes are spread evenly, so the distance between two tells how many entries lie between them.
-        let (entries, rank_at) = (&self.entries[..], |index: usize| self.entries[index].0.rank);
-        let step = |from: usize, rank: i64| {
-            let distance = ((i128::from(hash) - i128::from(rank)) * entries.len() as i128) >> i64::BITS;
-            from.saturating_add_signed(distance as isize).min(entries.len() - 1)
-        };
-        let guess = (0..2).fold(step(0, i64::MIN), |guess, _| step(guess, rank_at(guess)));
-        let near = guess.saturating_sub(NEAR_A_GUESS)..(guess + NEAR_A_GUESS).min(entries.len());
-        let is_near = (near.start == 0 || rank_at(near.start) < hash)
-            && (near.end == entries.len() || rank_at(near.end) >= hash);
-        let within = if is_near { near } else { 0..entries.len() };
-        let start = within.start + entries[within].partition_point(|(key, _)| key.rank < hash);
+        let entries = &self.entries[..];
+        let start = hashes_below(hash, entries.len(), |index| entries[index].0.rank);
         let found = (start..).zip(&entries[start..]).take_while(move |(_, (key, _))| key.rank == hash);
         found.filter(|(index, _)| !self.removed.contains(*index)).map(|(_, (key, entry))| (*key, entry))
     }

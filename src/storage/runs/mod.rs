@@ -2,6 +2,7 @@
 
 mod filter;
 pub(super) mod flush;
+mod hash_search;
 mod install;
 mod layer;
 pub(super) mod memtable;

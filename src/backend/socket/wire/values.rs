@@ -101,6 +101,7 @@ plain! {
     Record: |record, out| out.bytes.long(&encode_record(record)), |input| parse_record(input.bytes.long()?);
     UniqueKey: |key, out| key.text().put(out), |input| UniqueKey::new(&input.get::<String>()?).ok();
     BoxedOptions: |options, out| (**options).put(out), |input| input.get::<JobOptions>().map(BoxedOptions::from);
+    Box<Encoded>: |value, out| (**value).put(out), |input| input.get().map(Box::new);
     Box<FlowOptions>: |flow, out| (**flow).put(out), |input| input.get().map(Box::new);
     QueueSettings: |settings, out| out.json(settings), |input| input.json();
     GroupRule: |rule, out| out.json(rule), |input| input.json();
