@@ -161,6 +161,7 @@ fn load_state(trees: &mut Trees, now: &Now) -> Result<EngineState> {
     let mut shapes = LoadedShapes::new();
     trees.for_each(QUEUES, |trees, key, value| {
         let mut queue = QueueState::new(QueueId(key.rank as u32), decode_json(trees, &value.head)?);
+        queue.settings.check_known()?;
         queue.groups = load_groups(trees, queue.id, queue.settings.group_limits, now)?.map(Box::new);
         queue.schedules = load_schedules(trees, queue.id, now)?;
         queue.shapes = load_shapes(trees, queue.id, &mut shapes)?;

@@ -46,6 +46,7 @@ mod shared_bytes;
 mod state;
 mod stats;
 pub(crate) mod stored_json;
+pub(crate) mod tagged;
 mod time;
 mod unique_key;
 mod wire;

@@ -10,6 +10,7 @@ use super::id::QueueId;
 use super::limits::Limits;
 use super::options::{check_attempts, check_name};
 use super::stored_json::stored_json;
+use super::tagged::{UnknownField, skip_json_fields};
 
 const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
 
@@ -234,6 +235,8 @@ pub(crate) struct QueueSettings {
     pub version: u32,
     #[serde(skip_serializing_if = "str::is_empty")]
     pub description: Arc<str>,
+    #[serde(rename = "tagged", skip_serializing, deserialize_with = "skip_json_fields")]
+    pub unknown_field: Option<UnknownField>,
 }
 
 impl Serialize for QueueSettings {
@@ -279,12 +282,21 @@ impl Default for QueueSettings {
             migrating_from: None,
             version: 0,
             description: Arc::default(),
+            unknown_field: None,
         }
     }
 }
 
 impl QueueSettings {
+    /// Fails if they mean something that only a later release can honour.
+    pub fn check_known(&self) -> Result<()> {
+        self.unknown_field
+            .as_ref()
+            .map_or(Ok(()), |field| Err(field.refusal(format_args!("queue {:?}", self.name))))
+    }
+
     pub fn check(&self) -> Result<()> {
+        self.check_known()?;
         if self.name.is_empty() {
             return Err(Error::invalid("a queue's name cannot be empty; give it one"));
         }

@@ -117,6 +117,66 @@ fn a_field_that_is_written_and_never_read_must_have_nothing_to_lose() {
 }
 
 #[test]
+fn a_value_that_would_not_come_back_is_refused_after_any_number_that_did() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Report(u32, #[serde(skip_serializing_if = "Option::is_none")] Option<u32>);
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sparse {
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<u32>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Written {
+        #[serde(skip_deserializing)]
+        total: u32,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Command {
+        Stop,
+        #[serde(skip_deserializing)]
+        Start,
+    }
+    #[track_caller]
+    fn assert_refused_after<T: Debug + PartialEq + Serialize + DeserializeOwned>(good: T, bad: T) {
+        let store = Fixture::new();
+        let queue = store.queue("q").unwrap();
+        for _ in 0..2 {
+            queue.push_batch([&good; 3]).unwrap();
+            assert_fails!(queue.push(&bad), Error::Encode { .. });
+        }
+        assert!(
+            queue.try_iter().map(Result::unwrap).filter(|job| *job == good).count() == 6 && queue.is_empty()
+        );
+    }
+    assert_refused_after(Report(1, Some(2)), Report(1, None));
+    assert_refused_after(Sparse { notes: vec![1] }, Sparse { notes: vec![] });
+    assert_refused_after(Written { total: 0 }, Written { total: 7 });
+    assert_refused_after(vec![], vec![Written { total: 7 }]);
+    assert_refused_after(Command::Stop, Command::Start);
+    assert_refused_after(None, Some(serde_json::json!({ "a": 1 })));
+}
+
+#[test]
+fn a_value_that_its_own_type_rejects_is_kept_as_a_failed_job() -> Outcome {
+    #[derive(Debug, Serialize)]
+    #[serde(transparent)]
+    struct Percent(u8);
+    impl<'de> Deserialize<'de> for Percent {
+        fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            let value = u8::deserialize(input)?;
+            if value <= 100 { Ok(Self(value)) } else { Err(serde::de::Error::custom("above 100")) }
+        }
+    }
+    let store = Fixture::new();
+    let queue = store.queue("q")?;
+    queue.push(&Percent(1)).and_then(|_| queue.try_pop())?;
+    let id = queue.push(&Percent(101))?;
+    assert_fails!(queue.try_pop(), Error::Decode { reason, .. } if reason.contains("above 100"));
+    assert_eq!((queue.counts().failed, store.job(id)?.unwrap().payload::<u8>()?), (1, 101));
+    Ok(())
+}
+
+#[test]
 fn a_result_comes_back_whichever_codec_it_needs() -> Outcome {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(tag = "type")]

@@ -48,7 +48,7 @@ fn options() -> StoreOptions {
 
 #[test]
 fn an_interrupted_upgrade_leaves_the_old_store_or_the_new_one() {
-    for fixture in ["format-1", "format-1-two-volumes"] {
+    for fixture in ["format-1", "format-1-two-volumes", "format-2-killed"] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
         campaign::run(
             &format!("upgrade of {fixture}"),
@@ -87,10 +87,13 @@ fn interrupt(fixture: &Path, Case { number, rng }: Case) -> Tally {
         with_todays_defaults(&std::fs::read_to_string(fixture.with_extension("jsonl")).unwrap()).into_bytes();
     for image in images.into_iter().chain([files::read(&root)]) {
         let is_old = image[Path::new(MANIFEST)] == original[Path::new(MANIFEST)];
-        assert!(
-            !is_old || original.iter().all(|(path, bytes)| image.get(path) == Some(bytes)),
-            "an uncommitted upgrade changed the old store"
-        );
+        // Any open of format 2 writes to sled, and gives back the journal's room.
+        let content =
+            |bytes: &[u8]| bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)].to_vec();
+        let is_unchanged = |(path, bytes): (&PathBuf, &Vec<u8>)| {
+            path.starts_with("index") || image.get(path).is_some_and(|now| content(now) == content(bytes))
+        };
+        assert!(!is_old || original.iter().all(is_unchanged), "an uncommitted upgrade changed the old store");
         let copy = tempfile::tempdir().unwrap();
         files::write(copy.path(), &image);
         let (store, mut export) = (options().open(copy.path()).unwrap(), Vec::new());

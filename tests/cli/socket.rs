@@ -83,6 +83,19 @@ fn a_malformed_client_is_told_so_and_hung_up_on() {
 }
 
 #[test]
+fn a_field_of_a_later_release_is_skipped_only_if_its_tag_allows_that() {
+    let sandbox = Sandbox::new();
+    let _store = sandbox.serve();
+    sandbox.ok("push s the-queue a");
+    let session = Session::start(&sandbox);
+    let mut stream = session.connect(&sandbox, b"");
+    for (tag, answer) in [(0x8001_u16, "upgrade sledq"), (0xC001, "the-queue")] {
+        stream.write_all(&frames(&[&[EXPORT, &tag.to_le_bytes(), &[1, 0, 9]].concat()])).unwrap();
+        assert!(String::from_utf8_lossy(&read_frame(&stream).unwrap()).contains(answer), "{answer}");
+    }
+}
+
+#[test]
 fn stalled_clients_hold_up_neither_commands_nor_the_close() {
     let sandbox = Sandbox::new();
     let store = sandbox.serve();

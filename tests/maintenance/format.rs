@@ -54,6 +54,23 @@ fn a_killed_shared_store_of_format_2_opens_with_its_shapes_and_history() {
     assert_eq!((interrupted.url.as_str(), interrupted.attempt()), ("migrated", 2));
 }
 
+/// Release 1dfa084 made it with [`sample::fill_shapes_and_flows`], and was then sent `SIGKILL`.
+#[test]
+fn a_store_that_the_release_of_format_2_was_killed_in_opens_and_repairs_whole() {
+    let (dir, repaired) = (copy_of("format-2-killed"), tempfile::tempdir().unwrap());
+    assert_eq!(sledq::repair(dir.path(), repaired.path()).unwrap().problems, [""; 0]);
+    for (path, is_original) in [(dir.path(), true), (repaired.path(), false)] {
+        let store = sample::options().open(path).unwrap();
+        assert!(!is_original || export(&store) == released_export("format-2-killed"));
+        let pages = store.queue::<sample::Page>("pages").unwrap();
+        let pages = Vec::from_iter(pages.try_iter().map(Result::unwrap).map(|page| (page.url, page.depth)));
+        let expected = ["sealed", "journaled"]
+            .map(|round| [(format!("{round} old"), None), (format!("{round} new"), Some(3))]);
+        assert_eq!(pages, expected.as_flattened());
+        crate::flows::assert_they_go_on(&store);
+    }
+}
+
 #[test]
 fn a_store_of_format_1_with_two_volumes_opens_whole_and_keeps_nothing_of_them() {
     let (dir, expected) = (copy_of("format-1-two-volumes"), released_export("format-1-two-volumes"));
@@ -170,7 +187,7 @@ fn a_snapshot_that_sled_never_finished_does_not_stop_an_open() {
 }
 
 /// Writes the sample as a kill would leave it, and its export, to the path in `SLEDQ_FIXTURE`. One that
-/// ends in `flows` or `shared` gets that sample.
+/// ends in `flows`, `killed` or `shared` gets that sample.
 #[test]
 #[ignore = "makes the fixture for a new format version"]
 fn write_fixture() {
@@ -180,6 +197,8 @@ fn write_fixture() {
     let mut store = sample::options().open(dir.path()).unwrap();
     let _running: Box<dyn Any> = if is("flows") {
         Box::new(sample::fill_flows(&store).map(Some).unwrap())
+    } else if is("killed") {
+        Box::new(sample::fill_shapes_and_flows(&store).unwrap())
     } else if is("shared") {
         store.close().unwrap();
         let owner = sample::options().shared(true).open(dir.path()).unwrap();

@@ -25,15 +25,13 @@ fn numbers_in(store: &Store) -> Vec<usize> {
     std::iter::from_fn(|| queue.try_pop().unwrap()).map(|text| text[4..].parse().unwrap()).collect()
 }
 
-/// Fills a store, and purges each seventh job a few pushes after its own. Returns the others.
+/// Fills a store, and then purges each seventh job. Returns the others.
 fn fill(options: StoreOptions, path: &Path) -> sledq::Result<Vec<usize>> {
-    let (store, mut ids) = (options.open(path)?, Vec::new());
+    let store = options.open(path)?;
     let queue = store.queue::<String>("jobs")?;
-    for number in 0..JOBS {
-        ids.push(queue.push(&payload(number))?);
-        if number % 7 == 2 {
-            assert!(store.purge(ids[number - 2])?);
-        }
+    let ids = (0..JOBS).map(|number| queue.push(&payload(number))).collect::<sledq::Result<Vec<_>>>()?;
+    for id in ids.into_iter().step_by(7) {
+        assert!(store.purge(id)?);
     }
     store.close().map(|()| (0..JOBS).filter(|number| number % 7 != 0).collect())
 }
@@ -98,6 +96,28 @@ fn jobs_that_have_changed_or_are_out_of_order_are_packed_between_the_kept_ones()
     assert_eq!(store.queue::<String>("jobs")?.all_jobs().filter(is_retried).count(), JOBS / 500);
     expected.sort_unstable();
     assert_eq!(numbers_in(&store), Vec::from_iter(expected.into_iter().map(|(_, number)| number)));
+    Ok(())
+}
+
+#[test]
+fn jobs_that_leave_before_the_checkpoint_stay_gone_however_they_cut_up_the_journal() -> Outcome {
+    // The last cuts it into pieces that are too short to keep.
+    for (every, batch, is_kept) in [(300, 1, true), (290, 10, true), (301, 10, true), (13, 1, false)] {
+        let dir = tempfile::tempdir()?;
+        let store = options().open(dir.path())?;
+        let queue = store.queue::<String>("jobs")?;
+        for first in (0..JOBS).step_by(batch) {
+            let ids = queue.push_batch(&Vec::from_iter((first..first + batch).map(payload)))?;
+            for (_, id) in (first..).zip(ids).filter(|(number, _)| number % every == 0) {
+                assert!(store.purge(id)?);
+            }
+        }
+        store.close()?;
+        assert_eq!(!kept_journals(dir.path()).is_empty(), is_kept, "every {every}");
+        let store = options().open(dir.path())?;
+        store.verify()?;
+        assert_eq!(numbers_in(&store), Vec::from_iter((0..JOBS).filter(|number| number % every != 0)));
+    }
     Ok(())
 }
 

@@ -7,5 +7,6 @@ mod export;
 mod flows;
 mod format;
 mod kept_journals;
+mod later_releases;
 mod repair;
 mod sample;

@@ -170,3 +170,24 @@ pub fn fill_as_client(store: &Store) -> Result<Claim<Page>> {
     }
     Ok(pages.try_claim()?.unwrap())
 }
+
+/// What an earlier program pushed in place of a [`Page`].
+#[derive(serde::Serialize, serde::Deserialize)]
+struct OldPage {
+    url: String,
+}
+
+/// Adds jobs and results of two shapes, partly before a checkpoint and partly after. Returns a running claim.
+pub fn fill_shapes_and_flows(store: &Store) -> Result<Claim<Page>> {
+    let pages = store.queue::<Page>("pages")?;
+    let add = |round: &str| {
+        let page = Page { url: format!("{round} new"), depth: Some(3) };
+        pages.push_with(&page, JobOptions::new().score(-1))?;
+        pages.try_claim()?.unwrap().ack_with(&page)?;
+        store.queue("pages")?.push(&OldPage { url: format!("{round} old") }).and(pages.push(&page))
+    };
+    add("sealed")?;
+    fill_flows(store)?;
+    add("journaled")?;
+    Ok(pages.try_claim()?.unwrap())
+}

@@ -14,6 +14,7 @@ use super::frame::{self, HEADER_BYTES};
 use super::greeting::{self, RefusalKind, Terms};
 use super::timed::Timed;
 use super::wire::{Get, In, Out, Put, Shapes};
+use crate::model::tagged::{Unreadable, skip_tagged_fields};
 use crate::model::{Error, Reader, Result, lesser};
 
 /// An answer or a next call mostly comes within this time, and waking a thread can take as long.
@@ -133,13 +134,17 @@ impl Outgoing {
 }
 
 impl Incoming {
-    /// A message that is too long or makes no sense gives [`ErrorKind::InvalidData`].
+    /// A message that is too long or makes no sense gives [`ErrorKind::InvalidData`]. One that needs a later release
+    /// gives [`ErrorKind::Unsupported`].
     pub fn receive<T: Get>(&mut self) -> io::Result<T> {
         frame::receive(&mut self.bytes, self.max_bytes, &mut self.body)?;
         let message = parse(&self.body, &mut self.shapes);
         self.body.clear();
         self.body.shrink_to(MAX_KEPT_BYTES);
-        message.ok_or_else(|| io::Error::new(ErrorKind::InvalidData, "a message makes no sense"))
+        message.map_err(|cause| match cause {
+            Unreadable::Nonsense => io::Error::new(ErrorKind::InvalidData, "a message makes no sense"),
+            Unreadable::TooNew(field) => io::Error::new(ErrorKind::Unsupported, field.refusal("a message")),
+        })
     }
 
     /// Like [`receive`](Self::receive), but a timeout counts only once the message has begun. `None` if the
@@ -160,7 +165,9 @@ impl Incoming {
     }
 }
 
-pub fn parse<T: Get>(body: &[u8], shapes: &mut Shapes) -> Option<T> {
+pub fn parse<T: Get>(body: &[u8], shapes: &mut Shapes) -> Result<T, Unreadable> {
     let mut input = In { bytes: Reader::new(body), shapes };
-    input.get().filter(|_| input.bytes.is_empty())
+    let message = input.get().ok_or(Unreadable::Nonsense)?;
+    skip_tagged_fields(&mut input.bytes)?;
+    if input.bytes.is_empty() { Ok(message) } else { Err(Unreadable::Nonsense) }
 }

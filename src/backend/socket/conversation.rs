@@ -126,7 +126,7 @@ fn serve_link(
 
 fn serve_calls(service: &Service, attachment: &Attachment, mut connection: Connection) -> io::Result<()> {
     connection.incoming.bytes.get_mut().spins = true;
-    while let Some(request) = connection.incoming.receive_next()? {
+    while let Some(request) = next_request(&mut connection)? {
         let _busy = service.busy.read();
         let Ok(turn) = attachment.enter() else { return Ok(()) };
         let mut view = match request {
@@ -161,6 +161,19 @@ fn serve_calls(service: &Service, attachment: &Attachment, mut connection: Conne
     Ok(())
 }
 
+/// Refuses those that need a later release, and goes on.
+fn next_request(connection: &mut Connection) -> io::Result<Option<Request>> {
+    loop {
+        match connection.incoming.receive_next() {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                let reason = format!("the store's owner cannot do that: {error}");
+                connection.outgoing.send(&Err::<(), _>(Error::Unsupported { reason }))?
+            }
+            request => return request,
+        }
+    }
+}
+
 fn ask_to_migrate(
     connection: &mut Connection,
     &ToMigrate { bytes, encoding, is_old, target, max_bytes }: &ToMigrate,
@@ -181,10 +194,10 @@ pub fn fuzz_requests(mut bytes: &[u8]) -> usize {
     let (mut messages, mut body, shapes) = (0, Vec::new(), &mut Shapes::default());
     while frame::receive(&mut bytes, SLACK_BYTES, &mut body).is_ok() {
         let readings = [
-            parse::<Opening>(&body, shapes).is_some(),
-            parse::<Control>(&body, shapes).is_some(),
-            parse::<Request>(&body, shapes).is_some(),
-            parse::<Result<Migrated>>(&body, shapes).is_some(),
+            parse::<Opening>(&body, shapes).is_ok(),
+            parse::<Control>(&body, shapes).is_ok(),
+            parse::<Request>(&body, shapes).is_ok(),
+            parse::<Result<Migrated>>(&body, shapes).is_ok(),
         ];
         messages += usize::from(readings.contains(&true));
     }

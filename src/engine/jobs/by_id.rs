@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::done;
 use super::listing;
 use super::moves;
 use super::prefetch::{self, Goal};
@@ -150,7 +151,7 @@ pub(super) fn apply(
         JobChange::Purge => moves::discard(edit, job, State::Cancelled)?,
         JobChange::Cancel | JobChange::CancelWith(_) => {
             moves::record_end(edit, EventKind::Cancelled, &job, reason);
-            moves::finish(edit, job, TreeKind::Cancelled, None)?
+            done::finish(edit, job, TreeKind::Cancelled, None)?
         }
         JobChange::Retry => moves::revive(edit, job)?,
         JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,

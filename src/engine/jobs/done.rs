@@ -1,13 +1,13 @@
-//! Ending running jobs that are done, in rows: those that are acked, and those that are popped.
+//! Ending jobs. Those that are acked or popped end in rows.
 
-use super::settle::settle_job;
-use super::{eviction, moves, tally};
+use super::moves::{self, MovingJob};
+use super::{eviction, tally};
 use crate::engine::policy::retention;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{has_ties, to_completed};
-use crate::model::{EventKind, JobId, Result, Settlement, ShapeNo, SharedBytes, State};
+use crate::model::{EventKind, JobId, Result, ShapeNo, SharedBytes, State};
 use crate::storage::Key;
 
 /// Acks `jobs` with ids that rise by 1 from `first`. None has a result.
@@ -38,7 +38,7 @@ pub(super) fn pop_row(edit: &mut QueueEdit, first: JobId, jobs: usize) -> Result
     while next < end {
         let ended = end_plain(edit, next, (end - next) as usize, EventKind::Popped)?;
         if ended == 0 {
-            settle_job(edit, JobId(next), Settlement::Pop)?;
+            moves::leave(edit, TreeKind::Running, Key::by_id(next)).and_then(|job| pop(edit, job))?;
         }
         next += ended.max(1) as u64;
     }
@@ -90,7 +90,7 @@ pub(super) fn complete(
         Some((result, shape)) => {
             job.record.details.result_shape = shape;
             job.record.details.result_bytes = Some(result.len() as u32);
-            moves::finish(edit, job, TreeKind::Results, Some(result))
+            finish(edit, job, TreeKind::Results, Some(result))
         }
         // Keeping the newest completed jobs means writing each once more at a checkpoint, and a
         // full disk has to drain without that.
@@ -100,6 +100,33 @@ pub(super) fn complete(
         {
             moves::discard(edit, job, State::Completed)
         }
-        None => moves::finish(edit, job, TreeKind::Completed, None),
+        None => finish(edit, job, TreeKind::Completed, None),
     }
+}
+
+/// Removes any job that was running.
+#[inline(never)]
+pub(super) fn pop(edit: &mut QueueEdit, job: MovingJob) -> Result<()> {
+    tally::event(edit, EventKind::Popped, job.id);
+    moves::discard(edit, job, State::Completed)
+}
+
+/// Ends a job's life in one of the finished trees.
+pub(super) fn finish(
+    edit: &mut QueueEdit,
+    mut job: MovingJob,
+    kind: TreeKind,
+    result: Option<&SharedBytes>,
+) -> Result<()> {
+    let may_be_retried = matches!(kind, TreeKind::Failed | TreeKind::Cancelled);
+    edit.keys().release(job.id, &mut job.record, may_be_retried)?;
+    job.record.updated = edit.now.wall();
+    job.record.due = None;
+    edit.events.job_ended(Some(job.id));
+    let flow = job.record.details.flow;
+    if flow.linked || edit.flows.batch_of(&flow).is_some() {
+        return moves::enter(edit, job, kind.held(), result);
+    }
+    moves::enter(edit, job, kind, result)?;
+    eviction::make_way(edit, kind, 1)
 }

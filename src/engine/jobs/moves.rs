@@ -1,7 +1,7 @@
 //! The general move: a job [leaves](leave) its state with its record decoded, and [enters](enter) another with it
 //! encoded anew. The moves that nearly every job makes go in rows instead: see `start` and `done`.
 
-use super::{eviction, tally};
+use super::tally;
 use crate::engine::policy::owners;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::flow_layout::{Member, News, Outcome};
@@ -119,26 +119,6 @@ pub(super) fn revive(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
     edit.keys().retake(job.id, &mut job.record)?;
     // Whether it may run is decided as the news of this reaches its node.
     if job.record.details.flow.prerequisites > 0 { wait(edit, job) } else { enqueue(edit, job, None) }
-}
-
-/// Ends a job's life in one of the finished trees.
-pub(super) fn finish(
-    edit: &mut QueueEdit,
-    mut job: MovingJob,
-    kind: TreeKind,
-    result: Option<&SharedBytes>,
-) -> Result<()> {
-    let may_be_retried = matches!(kind, TreeKind::Failed | TreeKind::Cancelled);
-    edit.keys().release(job.id, &mut job.record, may_be_retried)?;
-    job.record.updated = edit.now.wall();
-    job.record.due = None;
-    edit.events.job_ended(Some(job.id));
-    let flow = job.record.details.flow;
-    if flow.linked || edit.flows.batch_of(&flow).is_some() {
-        return enter(edit, job, kind.held(), result);
-    }
-    enter(edit, job, kind, result)?;
-    eviction::make_way(edit, kind, 1)
 }
 
 /// Makes a job wait for its prerequisites.

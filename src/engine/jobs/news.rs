@@ -7,6 +7,7 @@
 //!
 //! Every part first reads all that it needs. Each gives `None` if the commit must end before it.
 
+use super::done;
 use super::moves;
 use super::prefetch::{self, Goal};
 use super::tally;
@@ -313,7 +314,7 @@ impl Slice<'_, '_> {
         moves::record_end(&mut edit, EventKind::Cancelled, &job, Some(&reason));
         job.record.add_error(edit.now.wall(), &reason);
         job.record.details.flow.blocked = true;
-        moves::finish(&mut edit, job, TreeKind::Cancelled, None)
+        done::finish(&mut edit, job, TreeKind::Cancelled, None)
     }
 
     /// If it has nothing left to wait for, its own news release it.

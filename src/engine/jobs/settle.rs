@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::done::pop_row;
+use super::done::{self, pop_row};
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::tally;
@@ -12,7 +12,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::decode_record;
 use crate::model::{
-    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement, State,
+    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement,
 };
 use crate::storage::{Key, Room};
 
@@ -138,10 +138,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
         tally::run(edit, job.record.updated);
     }
     match settlement {
-        Settlement::Pop => {
-            tally::event(edit, EventKind::Popped, id);
-            moves::discard(edit, job, State::Completed)
-        }
+        Settlement::Pop => done::pop(edit, job),
         Settlement::Retry { error, after } if has_attempts_left => {
             moves::record_end(edit, EventKind::Retried, &job, Some(error));
             let backoff = job.record.details.backoff.unwrap_or(edit.queue.settings.backoff);
@@ -172,7 +169,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
 pub(super) fn fail_job(edit: &mut QueueEdit, mut job: MovingJob, error: &str) -> Result<()> {
     moves::record_end(edit, EventKind::Failed, &job, Some(error));
     job.record.add_error(edit.now.wall(), error);
-    moves::finish(edit, job, TreeKind::Failed, None)
+    done::finish(edit, job, TreeKind::Failed, None)
 }
 
 fn give_back(edit: &mut QueueEdit, mut job: MovingJob, delay: Duration) -> Result<()> {

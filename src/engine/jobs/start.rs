@@ -7,12 +7,12 @@ use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::{AttemptStart, Lease, Suspicion};
 use crate::engine::state::queue::QueueState;
-use crate::engine::state::record_layout::{parse_record_inlined, senseless_record, to_running};
+use crate::engine::state::record_layout::{parse_record_inlined, to_running, unreadable_record};
 use crate::model::{
     Details, Encoded, EventKind, Holder, JobId, LeaseToken, PayloadId, QueueSettings, Record, Result,
     SessionId, State, TakeMode, TakenJob, Tick,
 };
-use crate::storage::{Key, MAX_INLINE_BYTES};
+use crate::storage::{Head, Key, MAX_INLINE_BYTES};
 
 /// Room is made at once for a batch of up to this many.
 const RESERVED_JOBS: usize = 4096;
@@ -77,11 +77,7 @@ pub(super) fn start_row(
         },
     )?;
     if started == 0 {
-        return if edit.commit.must_end() {
-            Ok(false)
-        } else {
-            Err(senseless_record(edit.commit.trees(), first))
-        };
+        return end_or_refuse(edit, first).map(|()| false);
     }
     note_start(edit, first, true);
     let counts_now = matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless);
@@ -108,6 +104,18 @@ pub(super) fn start_row(
         }
     }
     Ok(true)
+}
+
+/// For a job that did not start. Either the commit must end first, or its record cannot be read. Jobs that have started
+/// in this commit keep their start, since the error waits for the next.
+#[cold]
+fn end_or_refuse(edit: &mut QueueEdit, key: Key) -> Result<()> {
+    let tree = edit.tree(TreeKind::Ready);
+    let refusal = edit.commit.try_read(|trees| {
+        let head = trees.head(tree, key)?.unwrap_or_else(Head::new);
+        Err::<(), _>(unreadable_record(trees, key, &head))
+    });
+    refusal.map(drop)
 }
 
 /// Removes the ready job at `key`, if it is the one that a pop has decoded. Returns whether it did.

@@ -194,13 +194,10 @@ fn fill_batch(
         match next_allowed(edit)? {
             NextJob::Found(key) => match has_crashed(edit, key)? {
                 Some(false) => {
-                    _ = start_row(
-                        edit,
-                        key,
-                        RowLimit { jobs: request.max - taken.jobs.len(), ..limit },
-                        request.mode,
-                        taken,
-                    )?
+                    let limit = RowLimit { jobs: request.max - taken.jobs.len(), ..limit };
+                    if !start_row(edit, key, limit, request.mode, taken)? {
+                        return Ok(false);
+                    }
                 }
                 Some(true) => break,
                 None => return Ok(false),

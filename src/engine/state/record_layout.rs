@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::layout::TreeKind;
+use crate::model::tagged::{Unreadable, skip_tagged_fields};
 use crate::model::{
     Backoff, BatchId, Details, Error, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo, Progress,
     Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
@@ -124,31 +125,32 @@ pub(crate) fn parse_record_inlined(head: &[u8]) -> Option<Record> {
         started: None,
     };
     if has_details(fields.present) || !fields.input.is_empty() {
-        let rest = parse_rest(fields.present, fields.input.rest(), record.updated)?;
+        let rest = parse_rest(fields.present, fields.input.rest(), record.updated).ok()?;
         (record.details, record.started, record.updated) = (rest.details, rest.started, rest.updated);
         record.attempts = record.attempts.saturating_add(rest.attempts);
     }
     Some(record)
 }
 
-/// The details and the stamps, in a record of their own, so that the caller's can stay in registers.
+/// The details, the tagged area and the stamps. They go to a record of their own, so that the caller's can stay in registers.
 #[inline(never)]
-fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Option<Record> {
+fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Result<Record, Unreadable> {
     let mut record = Record { updated, ..Record::default() };
     let mut fields = FieldReader { present, input: Reader::new(rest) };
     if has_details(present) || fields.has_second_set() {
-        (record.details, record.started) = decode_details(&mut fields)?;
+        (record.details, record.started) = decode_details(&mut fields).ok_or(Unreadable::Nonsense)?;
     }
+    skip_tagged_fields(&mut fields.input)?;
     while !fields.input.is_empty() {
-        let Stamp { label, time } = Stamp::read(&mut fields.input)?;
+        let Stamp { label, time } = Stamp::read(&mut fields.input).ok_or(Unreadable::Nonsense)?;
         match label {
             BEGAN => record.attempts = record.attempts.saturating_add(1),
             ENDED => record.started = Some(record.updated),
-            _ => return None,
+            _ => return Err(Unreadable::Nonsense),
         }
         record.updated = Timestamp(time);
     }
-    Some(record)
+    Ok(record)
 }
 
 #[inline(always)]
@@ -161,7 +163,7 @@ fn has_details(present: u16) -> bool {
 #[inline(always)]
 pub(crate) fn has_ties(head: &[u8]) -> bool {
     let is_bare = Reader::new(head).u16().is_some_and(|present| {
-        let len = 10 + 8 * usize::from(present & SCORE) + 2 * usize::from(present & SHAPE != 0);
+        let len = 10 + bytes_of(present & SCORE, 8) + bytes_of(present & SHAPE, 2);
         present & !(SCORE | SHAPE) == 0 && head.len() == len
     });
     !is_bare && parses_with_ties(head)
@@ -177,25 +179,43 @@ fn parses_with_ties(head: &[u8]) -> bool {
 /// Like [`parse_record`], for the head of a stored job, where nonsense means damage.
 #[inline]
 pub(crate) fn decode_record(trees: &Trees, key: Key, head: &[u8]) -> Result<Record> {
-    parse_record(head).ok_or_else(|| senseless_record(trees, key))
+    parse_record(head).ok_or_else(|| unreadable_record(trees, key, head))
 }
 
+/// Says why a head cannot be [parsed](parse_record).
 #[cold]
-pub(crate) fn senseless_record(trees: &Trees, key: Key) -> Error {
-    trees.corrupt(format!("the record of job {} makes no sense", key.id))
+pub(crate) fn unreadable_record(trees: &Trees, key: Key, head: &[u8]) -> Error {
+    let parsed = Reader::new(head).u16().and_then(|present| {
+        let rest = head.get(shape_offset(present) + bytes_of(present & SHAPE, 2)..)?;
+        Some(parse_rest(present, rest, Timestamp::default()))
+    });
+    match parsed {
+        Some(Err(Unreadable::TooNew(field))) => field.refusal(format_args!("job {}", key.id)),
+        _ => trees.corrupt(format!("the record of job {} makes no sense", key.id)),
+    }
 }
 
 /// Reads that one field alone.
 #[inline(always)]
 pub(crate) fn shape_in(head: &[u8]) -> Option<ShapeNo> {
     let present = Reader::new(head).u16()?;
-    let bytes_of = |bit: u16, bytes: usize| usize::from(present & bit != 0) * bytes;
-    let start = 10 + bytes_of(SCORE, 8) + bytes_of(UPDATED, 8) + bytes_of(DUE, 8) + bytes_of(ATTEMPTS, 4);
     if present & SHAPE == 0 {
         Some(ShapeNo::PLAIN)
     } else {
-        Reader::new(head.get(start..)?).u16().map(ShapeNo)
+        Reader::new(head.get(shape_offset(present)..)?).u16().map(ShapeNo)
     }
+}
+
+#[inline(always)]
+fn shape_offset(present: u16) -> usize {
+    let times = bytes_of(present & UPDATED, 8) + bytes_of(present & DUE, 8);
+    10 + bytes_of(present & SCORE, 8) + times + bytes_of(present & ATTEMPTS, 4)
+}
+
+/// What a field takes, given its flag.
+#[inline(always)]
+fn bytes_of(flag: u16, bytes: usize) -> usize {
+    usize::from(flag != 0) * bytes
 }
 
 /// Reads that one flag alone.
@@ -400,6 +420,23 @@ mod tests {
         assert_eq!(shape_in(&head), Some(record.shape));
         assert_eq!(parse_record(&head), Some(record));
         assert_eq!(parse_record(&head[..head.len() - 1]), None);
+    }
+
+    #[test]
+    fn a_field_of_a_later_release_is_skipped_only_if_its_tag_allows_that() {
+        for options in [JobOptions::new(), JobOptions::new().score(4).group("g")] {
+            let record = Record::new(&options, ShapeNo::PLAIN, Timestamp(5));
+            let running_with = |tag: u16| {
+                let mut head = encode_record(&record);
+                head.u16(tag);
+                head.short(b"later");
+                to_running(Timestamp(7)).stamp.write(&mut head);
+                head
+            };
+            let running = Record { attempts: 1, updated: Timestamp(7), ..record.clone() };
+            assert_eq!(parse_record(&running_with(0xC001)), Some(running));
+            assert_eq!(parse_record(&running_with(0x8001)), None);
+        }
     }
 
     #[test]

@@ -18,6 +18,9 @@ use crate::storage::stored::Stored;
 const STRETCHES_PER_CHECKPOINT: u64 = 32;
 /// A stretch holds whole frames. A frame larger than this fraction of a checkpoint is packed.
 const LARGE_FRAMES_PER_CHECKPOINT: u64 = 8;
+/// So is a stretch shorter than this fraction of the usual length, since each costs an entry in the index.
+const SHORT_STRETCHES_PER_USUAL: u32 = 4;
+/// The usual length is at least this, however small the budget.
 const MIN_STRETCH_BYTES: u64 = 16 << 10;
 
 /// Whether so many bytes of live entries are worth keeping `file_bytes` for.
@@ -106,7 +109,9 @@ impl Adoption<'_> {
                 if end_offset <= limit { end } else { first_from(offset_of(first_from(limit) - 1)) };
             let to = last_within.max(first_from(offset_of(from) + 1)).min(end);
             let bytes = offset_of(from)..offset_of(to);
-            if bytes.end - bytes.start <= part(LARGE_FRAMES_PER_CHECKPOINT)
+            let lengths = part(STRETCHES_PER_CHECKPOINT) / SHORT_STRETCHES_PER_USUAL
+                ..=part(LARGE_FRAMES_PER_CHECKPOINT);
+            if lengths.contains(&(bytes.end - bytes.start))
                 && let Some(size) = self.size_if_all_may_stay(&chain[from..to])
                 && fill_most_of(size.inline, bytes.len() as u64)
             {

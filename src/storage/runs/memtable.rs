@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::hash_search::hashes_below;
+use super::interleave::interleave;
 use super::removed::Removed;
 use super::unordered::Unordered;
 use crate::model::lesser;
@@ -242,19 +243,6 @@ impl Frozen {
                 .filter(|&index| !self.removed.contains(index)),
         }
     }
-}
-
-/// Merges two sorted sequences.
-pub(super) fn interleave<K: Ord, V>(
-    a: impl Iterator<Item = (K, V)>,
-    b: impl Iterator<Item = (K, V)>,
-) -> impl Iterator<Item = (K, V)> {
-    let (mut a, mut b) = (a.peekable(), b.peekable());
-    std::iter::from_fn(move || match (a.peek(), b.peek()) {
-        (Some(from_a), Some(from_b)) if from_b.0 < from_a.0 => b.next(),
-        (Some(_), _) => a.next(),
-        (None, _) => b.next(),
-    })
 }
 
 /// Finds `id` among sorted keys, where the caller has tried it without a rank. If they have no

@@ -4,6 +4,7 @@ mod filter;
 pub(super) mod flush;
 mod hash_search;
 mod install;
+mod interleave;
 mod layer;
 pub(super) mod memtable;
 pub(super) mod merge;

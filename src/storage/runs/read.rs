@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use super::interleave::interleave;
 use super::layer::RunCursor;
-use super::memtable::interleave;
 use super::run::{IdRange, Run};
 use super::tree::Tree;
 use crate::model::Result;

@@ -1,7 +1,8 @@
 //! One ordered tree: a memtable over layers of sealed runs. An entry is in exactly one place.
 
+use super::interleave::interleave;
 use super::layer::{Layer, LayerNo};
-use super::memtable::{Frozen, Memtable, interleave};
+use super::memtable::{Frozen, Memtable};
 use super::run::{Run, RunKey};
 use super::small_set::SmallSet;
 use crate::model::lesser;

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::memtable::interleave;
+use super::interleave::interleave;
 use crate::model::lesser;
 use crate::storage::entry::Key;
 use crate::storage::stored::Stored;

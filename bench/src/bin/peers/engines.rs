@@ -1,7 +1,8 @@
-//! A queue on fjall, and okaywal's log: what a careful program would build for itself on a storage crate.
+//! A queue on fjall, and the logs of okaywal and walrus: what a careful program would build for itself on a storage crate.
 
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 use okaywal::{Configuration, LogVoid};
+use walrus_rust::{FsyncSchedule, ReadConsistency, Walrus};
 
 use crate::threads::on_threads;
 use crate::trial::{ALL, Outcome, Trial};
@@ -85,5 +86,21 @@ pub fn okaywal(trial: &Trial, threads: usize) -> Outcome {
             })
         })?;
         Ok(log.shutdown()?)
+    })
+}
+
+/// It syncs once a second, as sledq does here. It saves its read position every thousand entries, and so repeats up to
+/// as many after a crash.
+pub fn walrus(trial: &Trial) -> Outcome {
+    // Its files go to the working directory.
+    std::env::set_current_dir(&trial.dir)?;
+    trial.rate(|| {
+        let reads = ReadConsistency::AtLeastOnce { persist_every: 1000 };
+        trial.cycle(
+            &mut Walrus::with_consistency_and_schedule(reads, FsyncSchedule::Milliseconds(1000))?,
+            ALL,
+            |log| Ok(log.append_for_topic("jobs", trial.payload.as_bytes())?),
+            |log| trial.check(log.read_next("jobs", true)?.map(|entry| entry.data)),
+        )
     })
 }

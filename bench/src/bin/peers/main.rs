@@ -6,6 +6,7 @@
 //! runs in a process of its own, so that its peak memory is its own, in a directory under the
 //! system's temporary one, and the trials take turns so that drift hits all alike.
 
+mod ceiling;
 mod chart;
 mod dashboard;
 mod engines;
@@ -103,6 +104,8 @@ fn run_in_child(name: &str, quick: bool) -> Outcome<Figures> {
     let output = Command::new(std::env::current_exe()?)
         .args(["--trial", name])
         .args(quick.then_some("--quick"))
+        // Or walrus would print its log among the figures.
+        .env("WALRUS_QUIET", "1")
         .output()?;
     if !output.status.success() {
         return Err(format!("{name} failed: {}", String::from_utf8_lossy(&output.stderr)).into());

@@ -5,9 +5,10 @@ use std::time::Duration;
 use sledq::Codec;
 use sledq::Durability::{Accepted, PowerLoss, ProcessCrash};
 
+use crate::ceiling::{self, Taking};
 use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
-use crate::trial::{ALL, Outcome, PEAK_MIB, RATE, Trial};
+use crate::trial::{ALL, BATCH, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{
     dashboard, engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs,
     synced, threads,
@@ -24,6 +25,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "few failures" => ours::few_failures(trial),
         "frugal" => ours::frugal(trial),
         "random" => ours::cycle(trial, ALL, Random, claim_and_ack),
+        "blocks" => ours::cycle(&trial.blocks(), ALL, Equal, pop),
         "pages" => ours::cycle(&trial.pages(), ALL, Equal, pop),
         "drain" => ours::drain(trial, 0),
         "drain beside scheduled" => ours::drain(trial, trial.jobs),
@@ -37,6 +39,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "beside huge" => neighbours::beside_huge_payloads(&trial.times(0.5)),
         "twenty stores" => neighbours::twenty_stores(trial),
         "mpsc" => threads::our_channel(trial),
+        "deep mpsc" => threads::our_deep_channel(trial),
         "4 and 4" => threads::four_and_four(trial),
         "accepted" => synced::pushes(&trial.times(0.02), Accepted, 1),
         "accepted 16" => synced::pushes(&trial.times(0.16), Accepted, 16),
@@ -107,6 +110,11 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "bare pages" => files::bare_then_synced(&trial.pages()),
         "bare synced" => files::synced_appends(&trial.times(0.01)),
         "system call" => files::system_call(trial),
+        "ceiling claims" => ceiling::cycle(trial, Taking::Claim, 1),
+        "ceiling batches" => ceiling::cycle(trial, Taking::Claim, BATCH),
+        "ceiling blocks" => ceiling::cycle(&trial.blocks(), Taking::Pop, 1),
+        "ceiling pages" => ceiling::cycle(&trial.pages(), Taking::Pop, 1),
+        "walrus" => engines::walrus(&trial.times(0.25)),
         "fjall" => engines::fjall(&trial.times(0.25)),
         "okaywal" => engines::okaywal(&trial.times(0.01), 1),
         "okaywal 16" => engines::okaywal(&trial.times(0.04), 16),
@@ -213,17 +221,21 @@ pub fn all() -> Vec<Row> {
         ..speed(name, large, peer, small, AtMost(3.0))
     };
     vec![
-        speed("push all, pop all", "pop", "yaque", "yaque", AtLeast(1.6)),
+        speed("mpsc, send all, receive all", "deep mpsc", "yaque", "yaque", AtLeast(1.6)),
+        speed("push all, pop all", "pop", "yaque", "yaque", None),
+        speed("push all, pop all", "pop", "walrus", "walrus", None),
         speed("push all, pop all", "pop", "queue-file", "queue-file", AtLeast(1.0)),
         speed("push all, pop all", "pop", "bare write and read", "bare", None),
         speed("push and pop, 100 deep", "shallow", "yaque", "yaque shallow", AtLeast(2.0)),
         speed("mpsc, two threads", "mpsc", "yaque", "yaque channel", AtLeast(2.2)),
         speed("mpsc, two threads", "mpsc", "std's channel", "std channel", None),
         speed("push, claim, ack", "claim", "SQLite", "sqlite", AtLeast(50.0)),
+        speed("push, claim, ack", "claim", "the ceiling", "ceiling claims", AtLeast(0.6)),
         speed("push, claim, ack", "claim", "a queue on fjall", "fjall", None),
         speed("push, claim, ack", "claim", "beanstalkd", "beanstalkd", AtLeast(10.0)),
         speed("push, claim, ack", "claim", "Redis", "redis", AtLeast(10.0)),
         speed("the same, 100 to a commit", "batches", "SQLite", "sqlite batches", AtLeast(5.0)),
+        speed("the same, 100 to a commit", "batches", "the ceiling", "ceiling batches", AtLeast(0.7)),
         speed("a hundred interleaved queues", "interleaved", "one queue", "pop", None),
         speed("one job in a thousand fails", "few failures", "none fails", "claim", None),
         alone("one job in a thousand fails: disk", "few failures", "disk MiB", " MiB", AtMost(100.0)),
@@ -277,7 +289,9 @@ pub fn all() -> Vec<Row> {
         speed("PowerLoss, 16 threads", "synced 16", "append and fdatasync", "bare synced", AtLeast(6.0)),
         speed("PowerLoss, 1 thread", "synced", "okaywal", "okaywal", None),
         speed("PowerLoss, 16 threads", "synced 16", "okaywal", "okaywal 16", None),
-        speed("64 KiB payloads", "pages", "bare write and read", "bare pages", AtLeast(0.5)),
+        speed("4 KiB payloads", "blocks", "the ceiling", "ceiling blocks", AtLeast(0.85)),
+        speed("64 KiB payloads", "pages", "the ceiling", "ceiling pages", AtLeast(0.85)),
+        speed("64 KiB payloads", "pages", "bare write and read", "bare pages", None),
         speed(
             "claims, 1 million scheduled",
             "drain beside scheduled",
@@ -295,7 +309,7 @@ pub fn all() -> Vec<Row> {
             "100 groups",
             AtLeast(0.8),
         ),
-        speed("a struct of ten fields", "struct", "without shapes", "struct without shapes", AtLeast(0.85)),
+        speed("a struct of ten fields", "struct", "bare bincode", "struct without shapes", AtLeast(0.85)),
         speed("a struct of ten fields", "struct", "Codec::Json", "struct in JSON", AtLeast(1.0)),
         speed("a struct that has changed", "changed struct", "Codec::Json", "struct in JSON", None),
         speed("flows: a batch of a million", "batch", "plain jobs", "claim", AtLeast(0.7)),

@@ -58,8 +58,7 @@ pub fn changed(trial: &Trial) -> Outcome {
     )
 }
 
-/// bincode's own serde functions do what a push and a pop would without shapes: encode, read back
-/// and decode. The queue only carries their bytes.
+/// bincode's own serde functions do what a push and a pop would without shapes. The queue only carries their bytes.
 pub fn without_shapes(trial: &Trial) -> Outcome {
     let order = order();
     let decode = |bytes: &[u8]| {
@@ -68,7 +67,6 @@ pub fn without_shapes(trial: &Trial) -> Outcome {
     let push = |queue: &sledq::PersistentQueue<ByteBuf>| {
         let mut bytes = Vec::with_capacity(256);
         bincode::serde::encode_into_std_write(&order, &mut bytes, standard())?;
-        std::hint::black_box(decode(&bytes)?);
         Ok(queue.push(&ByteBuf::from(bytes)).map(drop)?)
     };
     cycle(trial, Codec::Bincode, push, |popped: ByteBuf| decode(&popped).is_ok_and(|popped| popped == order))

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::ours::{self, Scores};
-use crate::trial::{Outcome, Trial, figures, percentile};
+use crate::trial::{ALL, Outcome, Trial, figures, percentile};
 
 /// Runs `work` on `threads` threads, each told its index.
 pub fn on_threads(threads: usize, work: impl Fn(usize) -> Outcome<()> + Sync) -> Outcome<()> {
@@ -24,6 +24,18 @@ pub fn our_channel(trial: &Trial) -> Outcome {
                 if index == 0 { Ok(tx.send(trial.payload.clone())?) } else { trial.check(rx.recv().ok()) }
             })
         })
+    })
+}
+
+/// Sends all, and then receives all.
+pub fn our_deep_channel(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        trial.cycle(
+            &mut sledq::mpsc::channel::<String>(trial.path())?,
+            ALL,
+            |(tx, _)| Ok(tx.send(trial.payload.clone())?),
+            |(_, rx)| trial.check(rx.recv().ok()),
+        )
     })
 }
 

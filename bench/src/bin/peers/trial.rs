@@ -45,6 +45,11 @@ impl Trial {
         Self { payload: text(64 << 10), ..self.times(0.032_768) }
     }
 
+    /// 4 KiB payloads, 1 GiB in all.
+    pub fn blocks(&self) -> Self {
+        Self { payload: text(4 << 10), ..self.times(0.262_144) }
+    }
+
     pub fn path(&self) -> PathBuf {
         self.dir.join("queue")
     }

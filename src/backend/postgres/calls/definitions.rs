@@ -16,7 +16,8 @@ pub type Versions = BTreeMap<QueueId, i64>;
 
 impl Remote {
     pub fn parse_definition(&self, (version, Bytes(body)): (i64, Bytes)) -> Result<Definition> {
-        Definition::parse(version, &body).map_err(|error| self.corrupt(error))
+        let definition = Definition::parse(version, &body).map_err(|error| self.corrupt(error))?;
+        definition.settings.check_known().map(|()| definition)
     }
 
     /// As it is on the server now.
