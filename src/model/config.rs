@@ -15,7 +15,7 @@ const DEFAULT_MEMORY_BYTES: usize = 192 << 20;
 const MIN_MEMORY_BYTES: usize = 1 << 20;
 /// Larger checkpoints gain no speed.
 const MAX_CHECKPOINT_BYTES: u64 = 4 << 20;
-/// Two journals of twice a checkpoint's size can be in flight, each also as a memtable.
+/// Two journals of one and a half checkpoints can be in flight, each also as a memtable.
 const MEMORY_PER_CHECKPOINT_BYTE: usize = 24;
 /// Room for the run that takers are at, and half as much again for other reads.
 const CACHE_BYTES_PER_LAYER: usize = 48 << 10;

@@ -178,6 +178,16 @@ impl Mapping {
         memmap2::MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok().map(Self)
     }
 
+    /// Takes a range out of this process's memory. What was written there stays in the page cache.
+    #[allow(unsafe_code)]
+    pub fn release(&mut self, range: Range<u64>) {
+        if range.end <= self.0.len() as u64 {
+            let (start, len) = (range.start as usize, (range.end - range.start) as usize);
+            // SAFETY: the mapping is shared, so its content does not change. It is only a hint.
+            _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, len) };
+        }
+    }
+
     /// Copies `bytes` in, or returns false if they lie outside the window. The caller has
     /// allocated that part of the file.
     #[inline]
@@ -203,6 +213,10 @@ pub(in crate::storage) enum Mapping {}
 impl Mapping {
     pub fn new(_: &File, _: u64) -> Option<Self> {
         None
+    }
+
+    pub fn release(&mut self, _: Range<u64>) {
+        match *self {}
     }
 
     pub fn write(&mut self, _: u64, _: &[u8]) -> bool {

@@ -14,6 +14,8 @@ use crate::storage::position::{FrameSeed, JOURNAL_HEADER_BYTES, JournalNo, Posit
 const MAPPED_BYTES: u64 = 64 << 20;
 /// From this size up, one system call is cheaper than a fault for each page.
 const MAX_MAPPED_FRAME_BYTES: usize = 8 << 10;
+/// The mapping lets go of what is written in pieces of this size.
+const RELEASED_BYTES: u64 = 1 << 20;
 /// Always left free, so that the end mark cannot fail for want of room.
 const END_MARK_BYTES: u64 = 16;
 
@@ -164,6 +166,10 @@ impl Journal {
         if end / TUNING_BYTES != self.end / TUNING_BYTES {
             let is_synced_often = self.shared.syncs.swap(0, Ordering::Relaxed) >= FREQUENT_SYNCS;
             self.tuning = if is_synced_often { JournalTuning::Syncs } else { JournalTuning::Appends };
+        }
+        let [released, filled] = [self.end, end].map(|offset| offset - offset % RELEASED_BYTES);
+        if let Some(mapping) = self.mapping.as_mut().filter(|_| released < filled) {
+            mapping.release(released..filled);
         }
         self.capacity = self.capacity.max(end);
         let is_plain = self.tuning == JournalTuning::Appends && !file.is_observed();

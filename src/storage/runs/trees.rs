@@ -3,7 +3,6 @@
 //!
 //! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
 
-use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::run::RunKey;
@@ -217,7 +216,7 @@ impl Trees {
     ) {
         let tree = self.by_id.get_or_make(tree);
         let serial = tree.memtable.count_put();
-        entry.put = u32::try_from(frame).ok().and_then(NonZeroU32::new).map(|frame| Put { frame, serial });
+        entry.put = Put::new(frame, serial);
         self.memtable_bytes += size.inline;
         tree.insert(key, entry, size);
     }

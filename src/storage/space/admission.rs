@@ -164,7 +164,7 @@ impl Admission {
         if self.is_short_of_room() {
             self.checkpoint_bytes_when_short() / 4 * 5
         } else {
-            2 * self.checkpoint_bytes
+            self.checkpoint_bytes / 2 * 3
         }
     }
 
