@@ -88,7 +88,10 @@ impl Form {
     }
 
     fn stamps(self) -> impl Iterator<Item = Stamp> {
-        let stamp = move |index: usize| Stamp { label: (self.small_fields >> (16 * index)) as u16, time: self.times[index] };
+        let stamp = move |index: usize| Stamp {
+            label: (self.small_fields >> (16 * index)) as u16,
+            time: self.times[index],
+        };
         (MAX_STAMPS - self.stamp_count()..MAX_STAMPS).map(stamp)
     }
 }

@@ -6,6 +6,8 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread::{self, Scope};
 use std::time::{Instant, SystemTime};
@@ -20,6 +22,8 @@ use rustix::fs::{FallocateFlags, fallocate};
 use crate::trial::{Outcome, Trial};
 
 const FILE_BYTES: usize = 4 << 20;
+/// No entry is longer.
+const READ_BYTES: usize = 128 << 10;
 /// An entry is its length, its checksum, and then an id, a time and any payload.
 const PREFIX_BYTES: usize = 8;
 const ID_AND_TIME_BYTES: usize = 16;
@@ -48,14 +52,15 @@ impl LogFile {
 #[derive(Clone)]
 struct Helpers {
     empty: Receiver<Outcome<LogFile>>,
-    to_sync: Sender<File>,
-    to_delete: Sender<LogFile>,
+    to_sync: Sender<LogFile>,
+    to_delete: Sender<PathBuf>,
 }
 
 struct Log {
     helpers: Helpers,
     current: LogFile,
-    full: VecDeque<LogFile>,
+    /// Each with the length of its entries.
+    full: VecDeque<(PathBuf, u64)>,
 }
 
 impl Log {
@@ -79,25 +84,52 @@ impl Log {
 
     fn end_file(&mut self) -> Outcome<()> {
         let ended = std::mem::replace(&mut self.current, self.helpers.empty.recv()??);
-        self.helpers.to_sync.send(ended.file.try_clone()?)?;
-        self.full.push_back(ended);
-        Ok(())
+        self.full.push_back((ended.path.clone(), ended.len as u64));
+        Ok(self.helpers.to_sync.send(ended)?)
     }
+}
 
-    /// The id and the payload of the entry at `offset` of the oldest file. Files that are read to the end are deleted.
-    fn read(&mut self, offset: &mut usize) -> Outcome<(u64, &[u8])> {
-        if let Some(used_up) = self.full.pop_front_if(|oldest| oldest.len == *offset) {
-            self.helpers.to_delete.send(used_up)?;
-            *offset = 0;
-        }
-        let bytes = &self.full.front().unwrap_or(&self.current).map[*offset..];
-        let word = |at: usize| bytes[at..][..4].try_into().map(u32::from_le_bytes);
-        let entry = &bytes[PREFIX_BYTES..][..word(0)? as usize];
-        if crc32fast::hash(entry) != word(4)? {
+/// Reads the oldest of a log's full files, a part at a time.
+struct Cursor {
+    file: Option<File>,
+    /// Of the entries that are not in the buffer yet.
+    unread: u64,
+    buffer: Box<[u8]>,
+    /// The part of the buffer that is still to be taken.
+    ahead: Range<usize>,
+}
+
+impl Cursor {
+    /// The id and the payload of the next entry.
+    fn next(&mut self, log: &mut Log) -> Outcome<(u64, &[u8])> {
+        let word = |bytes: &[u8]| bytes.first_chunk().copied().map(u32::from_le_bytes);
+        let len = loop {
+            match word(&self.buffer[self.ahead.clone()]) {
+                Some(len) if PREFIX_BYTES + len as usize <= self.ahead.len() => break len as usize,
+                _ => self.refill(log)?,
+            }
+        };
+        let (prefix, entry) = self.buffer[self.ahead.start..][..PREFIX_BYTES + len].split_at(PREFIX_BYTES);
+        if word(&prefix[4..]) != Some(crc32fast::hash(entry)) {
             return Err("an entry is damaged".into());
         }
-        *offset += PREFIX_BYTES + entry.len();
+        self.ahead.start += PREFIX_BYTES + len;
         Ok((u64::from_le_bytes(entry[..8].try_into()?), &entry[ID_AND_TIME_BYTES..]))
+    }
+
+    fn refill(&mut self, log: &mut Log) -> Outcome<()> {
+        if self.unread == 0 {
+            if let Some((path, _)) = self.file.take().and_then(|_| log.full.pop_front()) {
+                log.helpers.to_delete.send(path)?;
+            }
+            let (path, len) = log.full.front().ok_or("a job is missing")?;
+            (self.file, self.unread) = (Some(File::open(path)?), *len);
+        }
+        self.buffer.copy_within(self.ahead.clone(), 0);
+        let (kept, more) = (self.ahead.len(), READ_BYTES.min(self.unread as usize));
+        self.file.as_ref().ok_or("no file is open")?.read_exact(&mut self.buffer[kept..kept + more])?;
+        (self.ahead, self.unread) = (0..kept + more, self.unread - more as u64);
+        Ok(())
     }
 }
 
@@ -105,7 +137,7 @@ struct Fifo {
     jobs: Log,
     moves: Log,
     last_id: u64,
-    read_offset: usize,
+    cursor: Cursor,
     claims: FxHashMap<u64, Instant>,
     completed: VecDeque<(u64, u64)>,
 }
@@ -130,13 +162,13 @@ pub fn cycle(trial: &Trial, taking: Taking, batch: usize) -> Outcome {
                 jobs: Log::new(&helpers)?,
                 moves: Log::new(&helpers)?,
                 last_id: 0,
-                read_offset: 0,
+                cursor: Cursor { file: None, unread: 0, buffer: vec![0; 2 * READ_BYTES].into(), ahead: 0..0 },
                 claims: FxHashMap::default(),
                 completed: VecDeque::new(),
             });
             fill(trial, &fifo, batch)?;
-            drain(trial, &fifo, taking, batch)?;
             fifo.lock().jobs.end_file()?;
+            drain(trial, &fifo, taking, batch)?;
             fifo.lock().moves.end_file()?;
             drop((fifo, helpers));
             waiting.into_iter().try_for_each(|helper| helper.join().map_err(|_| "a helper panicked")?)
@@ -152,9 +184,13 @@ fn start_helpers<'s>(
     scope.spawn(move || {
         (0..).try_for_each(|number| give.send(LogFile::create(dir.join(format!("{number}")))).ok())
     });
-    let syncing = scope.spawn(move || unsynced.iter().try_for_each(|file: File| Ok(file.sync_data()?)));
-    let deleting =
-        scope.spawn(move || used_up.iter().try_for_each(|log: LogFile| Ok(std::fs::remove_file(log.path)?)));
+    let sync = |LogFile { file, map, .. }| {
+        // A sync is much slower while the pages are mapped.
+        drop(map);
+        Ok(file.sync_data()?)
+    };
+    let syncing = scope.spawn(move || unsynced.iter().try_for_each(sync));
+    let deleting = scope.spawn(move || used_up.iter().try_for_each(|path| Ok(std::fs::remove_file(path)?)));
     (Helpers { empty, to_sync, to_delete }, [syncing, deleting])
 }
 
@@ -176,9 +212,9 @@ fn drain(trial: &Trial, fifo: &Mutex<Fifo>, taking: Taking, batch: usize) -> Out
     let mut taken = Vec::<(u64, String)>::new();
     for _ in 0..trial.jobs / batch {
         let (now, started, mut guard) = (wall_time()?, Instant::now(), fifo.lock());
-        let Fifo { jobs, moves, read_offset, claims, .. } = &mut *guard;
+        let Fifo { jobs, moves, cursor, claims, .. } = &mut *guard;
         for _ in 0..batch {
-            let (id, payload) = jobs.read(read_offset)?;
+            let (id, payload) = cursor.next(jobs)?;
             taken.push((id, bincode::serde::decode_from_slice(payload, standard())?.0));
             if taking == Taking::Claim {
                 claims.insert(id, started);
