@@ -34,7 +34,7 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// Waits for a message. It fails once every sender is gone and nothing is left, or on an [error](Self::error).
     ///
     /// The message stays stored until this thread receives again or ends, or the receiver is dropped. So it
-    /// [comes back](super#a-message-in-hand) if the thread panics or the process dies before then.
+    /// [comes back](super#a-message-in-hand) if the thread panics, stops after a failed send, or the process dies before then.
     pub fn recv(&self) -> Result<T, RecvError> {
         self.receive_waiting(Self::take_message)
     }

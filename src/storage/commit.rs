@@ -253,7 +253,7 @@ impl<'a> Commit<'a> {
 
     #[inline(always)]
     fn put_inlined(&mut self, tree: TreeId, key: Key, head: HeadRef, body: &[u8]) {
-        debug_assert!(head.len() <= MAX_HEAD_BYTES);
+        assert!(head.len() <= MAX_HEAD_BYTES, "recovery would refuse so long a head");
         let blob = self.blob_body(body);
         let body = blob.as_ref().map_or(BodyRef::inline(body), Body::as_ref);
         let Storage { trees, frame, journal, arena, .. } = self.storage;
@@ -311,7 +311,7 @@ impl<'a> Commit<'a> {
 
     /// Gives the entry a new place and head, and adds `tail` to its body.
     pub fn attach(&mut self, entry: Detached, to: TreeId, key: Key, head: Head, tail: Option<&SharedBytes>) {
-        debug_assert!(head.len() <= MAX_HEAD_BYTES);
+        assert!(head.len() <= MAX_HEAD_BYTES, "recovery would refuse so long a head");
         let blob = tail.and_then(|tail| self.blob_body(tail));
         let tail =
             blob.as_ref().map_or(tail.map_or(BodyRef::EMPTY, |tail| BodyRef::inline(tail)), Body::as_ref);

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use super::data::run_body::{RunBody, Slots};
-use super::entry::KindName;
+use super::entry::{EntryRef, KindName};
 use super::extent::{Extent, FileNo};
 use super::format1;
 use super::index::keys::parse_run;
@@ -19,6 +19,11 @@ pub fn journal(bytes: &[u8]) {
     let mut frames = Frames::ignoring_header(bytes, Salt(0), JournalNo::FIRST);
     while frames.next().is_some() || frames.skip_damage() {}
     let (ops, mut frame) = (Vec::from_iter(Op::read_all(bytes).map_while(|op| op)), Frame::new());
+    let mut puts = Vec::new();
+    Op::for_each_put(bytes, |tree, EntryRef { key, head, body }| {
+        puts.push(Op::Put { tree, key, head, body })
+    });
+    assert!(ops.iter().filter(|op| matches!(op, Op::Put { .. })).eq(&puts));
     ops.iter().for_each(|op| frame.push(*op));
     let written = &frame.finish(FrameSeed(0), 0)[PREFIX_BYTES..];
     assert_eq!(Op::read_all(written).count(), ops.len());

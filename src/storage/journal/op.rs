@@ -241,7 +241,7 @@ pub(super) fn write_row(
     len: usize,
     to: Option<Destination>,
 ) {
-    debug_assert!((1..=MAX_ROW).contains(&len));
+    assert!((1..=MAX_ROW).contains(&len), "a row's length must fit its byte");
     enter_space(out, current, from.space);
     match to {
         None if len == 1 => write_place(out, [REMOVE], from, first),

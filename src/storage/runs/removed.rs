@@ -19,7 +19,7 @@ impl Removed {
 
     #[inline(always)]
     pub fn insert(&mut self, slot: usize, slots: usize) {
-        debug_assert!(!self.contains(slot));
+        assert!(!self.contains(slot), "an entry leaves its run only once");
         if self.0.is_empty() {
             self.allocate(slots);
         }

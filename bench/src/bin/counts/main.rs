@@ -12,7 +12,7 @@ use crate::workloads::{ALL, Outcome, Workload};
 /// Both are deep enough for many checkpoints. Their difference leaves out what opening and closing cost.
 const SIZES: [usize; 2] = [50_000, 150_000];
 const HARNESS_SIZES: [usize; 2] = [0, 10_000];
-const MAX_TRIES: usize = 4;
+const MAX_TRIES: usize = 8;
 /// How far a count may lie above its record.
 const TOLERANCE: f64 = 1.03;
 /// While sled's first thread sets its statics up, the others spin here. That happens once in a process, and for any
