@@ -122,6 +122,21 @@ fn jobs_that_leave_before_the_checkpoint_stay_gone_however_they_cut_up_the_journ
 }
 
 #[test]
+fn only_as_many_queues_keep_their_journals_as_the_cache_has_room_for() -> Outcome {
+    let dir = tempfile::tempdir()?;
+    let store = options().open(dir.path())?;
+    let mut kept = Vec::new();
+    for name in 0..8 {
+        let queue = store.queue::<String>(&name.to_string())?;
+        (0..JOBS / 2).try_for_each(|number| queue.push(&payload(number)).map(drop))?;
+        store.compact()?;
+        kept.push(kept_journals(dir.path()).len());
+    }
+    assert!(kept[0] > 0 && kept[3] > kept[2] && kept[7] <= kept[3], "{kept:?}");
+    Ok(())
+}
+
+#[test]
 fn a_file_system_without_hard_links_gets_packed_runs() -> Outcome {
     struct NoLinks;
     impl DiskObserver for NoLinks {

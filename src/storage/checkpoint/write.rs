@@ -199,8 +199,8 @@ impl Checkpointer {
     /// Adopts what the journal holds in key order, and packs the rest.
     fn store_memtable(&self, journal: &mut EndedJournal, memtable: &CutMemtable) -> Result<Vec<NewRun>> {
         let (CutMemtable { tree, entries, .. }, mut stretches) = (memtable, Vec::new());
-        // Takers may be at one run of each layer. An adopted run is larger than a packed one, so fewer fit in the cache.
-        let has_few_layers = memtable.layers < (self.fan_in.plain / 4).max(FanIn::EAGER.plain);
+        // Takers may be at one run of each layer. A stretch is four times a packed run, so few of those may need the cache.
+        let has_few_layers = memtable.other_kept_layers < (self.fan_in.plain / 8).max(FanIn::EAGER.plain);
         if has_few_layers && journal.end * MAX_JOURNALS_PER_FILE >= self.reclaimer.max_file_bytes() {
             stretches = Adoption { journal, checkpoint_bytes: self.slice_bytes, memtable }.find_stretches();
         }

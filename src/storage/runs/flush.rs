@@ -28,8 +28,8 @@ pub(in crate::storage) struct CutMemtable {
     pub entries: Arc<Entries>,
     /// How many puts into the tree the ended journal has.
     pub puts: u32,
-    /// How many its tree has.
-    pub layers: usize,
+    /// How many layers of all trees have stretches of kept journals, apart from one of its own tree.
+    pub other_kept_layers: usize,
 }
 
 impl CutMemtable {
@@ -68,6 +68,8 @@ impl Trees {
         let mut frozen = Vec::new();
         let mut changes =
             IndexChanges { dropped: std::mem::take(&mut self.dropped), ..IndexChanges::default() };
+        let kept_layers_of = |tree: &Tree| tree.layers.iter().filter(|layer| layer.has_stretches).count();
+        let kept_layers: usize = self.by_id.values().map(kept_layers_of).sum();
         self.by_id.retain(|tree| {
             assert!(tree.frozen.is_none(), "the last checkpoint is installed");
             tree.frozen = tree.memtable.freeze().map(Box::new);
@@ -75,7 +77,7 @@ impl Trees {
                 tree: tree.id,
                 entries: memtable.entries.clone(),
                 puts: memtable.puts,
-                layers: tree.layers.len(),
+                other_kept_layers: kept_layers - kept_layers_of(tree).min(1),
             }));
             tree.collect_changes(&mut changes);
             tree.len > 0

@@ -11,6 +11,7 @@ use crate::model::Result;
 use crate::storage::data::run_body::{RunBody, Slot, Slots};
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{EntryRef, Key, TreeId};
+use crate::storage::extent::Check;
 
 /// Tells a tree's layers apart. A later layer has a higher number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,8 @@ pub(in crate::storage) struct Layer {
     pub runs: VecDeque<Run>,
     /// Covers every id that the layer ever held.
     pub ids: IdRange,
+    /// Whether it ever held a stretch of a kept journal.
+    pub has_stretches: bool,
     /// An input of the merge under way, so nothing may be added to it.
     pub merging: bool,
     /// The run and the slot where the last search ended. Groups take turns mostly in key order, so
@@ -55,6 +58,7 @@ impl Layer {
             // The layer of a small tree never gets a second run.
             runs: VecDeque::with_capacity(1),
             ids: IdRange::EMPTY,
+            has_stretches: false,
             merging: false,
             finger: Cell::new(0),
             slot_finger: Cell::new(0),
@@ -72,6 +76,7 @@ impl Layer {
 
     pub fn append(&mut self, run: Run) {
         self.ids = self.ids.union(run.ids);
+        self.has_stretches |= matches!(run.extent.check, Check::Frames(_));
         self.runs.push_back(run);
     }
 
