@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// How a queue stores its payloads and results. Only [`Store::migrate`](crate::Store::migrate)
 /// changes it.
 ///
-/// A push fails if its value would not come back the same, as with `Some(None)` or
+/// A push fails if the codec cannot hold its value, as with `Some(None)` or
 /// `Some(f64::NAN)` in JSON. A field under `#[serde(skip)]` is no part of the value, and gets its default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

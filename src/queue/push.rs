@@ -23,7 +23,7 @@ const RESERVED_JOBS: usize = 4096;
 /// [bound](crate::SizedQueue) and is full, it waits for room.
 ///
 /// Each fails with [`Closed`](crate::Error::Closed) on a closed queue, with
-/// [`Encode`](crate::Error::Encode) if the value could not be read back, and with
+/// [`Encode`](crate::Error::Encode) if its [codec](crate::Codec) cannot hold the value, and with
 /// [`TooLarge`](crate::Error::TooLarge) or [`DiskFull`](crate::Error::DiskFull).
 impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Adds a job behind all others of score 0.

@@ -203,6 +203,12 @@ impl<'a> EntryView<'a> {
         }
     }
 
+    /// In a buffer of its own.
+    #[inline(always)]
+    pub(super) fn to_own_stored(&self) -> Stored {
+        Stored::from_bytes(self.buffer[self.range.clone()].into(), self.form)
+    }
+
     #[inline(always)]
     pub(super) fn to_stored(&self) -> Stored {
         Stored::from_bytes(self.buffer.slice(self.range.clone()), self.form)

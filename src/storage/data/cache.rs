@@ -23,6 +23,8 @@ pub(in crate::storage) struct Cache {
     recent: Place,
     /// May still name bodies that were removed.
     arrivals: VecDeque<RunNo>,
+    /// Set whenever a body has had to make room for another.
+    pub(super) has_evicted: bool,
 }
 
 /// Where a body is, until the next one is inserted or removed.
@@ -38,7 +40,7 @@ struct Cached {
 impl Cache {
     pub fn new(budget_bytes: usize) -> Self {
         let (bodies, places, arrivals) = Default::default();
-        Self { budget_bytes, bytes: 0, bodies, places, recent: Place(0), arrivals }
+        Self { budget_bytes, bytes: 0, bodies, places, recent: Place(0), arrivals, has_evicted: false }
     }
 
     #[inline(always)]
@@ -78,6 +80,7 @@ impl Cache {
                 self.arrivals.push_back(oldest);
             } else {
                 self.remove(oldest);
+                self.has_evicted = true;
             }
         }
         if self.arrivals.len() > 2 * self.bodies.len() + 64 {

@@ -75,6 +75,18 @@ impl RunCache {
         Ok(self.cache(tree).insert(extent.run_number(), body))
     }
 
+    /// Whether an entry that moves to a memtable may go on sharing its run's buffer. Once the cache is too small, each
+    /// move may read its run anew, and the memtable would keep all those buffers alive.
+    #[inline(always)]
+    pub fn may_share_buffers(&self) -> bool {
+        !self.ordered.has_evicted
+    }
+
+    /// For a checkpoint, which frees the buffers that the memtables have shared.
+    pub fn share_buffers_again(&mut self) {
+        self.ordered.has_evicted = false;
+    }
+
     pub fn insert(&mut self, extent: Extent, body: Arc<RunBody>) {
         self.cache(body.tree()).insert(extent.run_number(), body);
     }

@@ -89,6 +89,7 @@ impl Trees {
             counters.values != CounterValues::default()
         });
         (self.memtable_bytes, self.garbage_bytes) = (0, 0);
+        self.cache.share_buffers_again();
         (frozen, changes)
     }
 

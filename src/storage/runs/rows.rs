@@ -112,7 +112,7 @@ impl Tree {
             self.memtable.size -= size;
             Source::Memtable
         } else if let Some(layer) = self.layer_led_by(first) {
-            let run = &mut self.layers[layer].runs[0];
+            let (run, may_share) = (&mut self.layers[layer].runs[0], cache.may_share_buffers());
             let body = &**cache.lend(self.id, run.extent)?;
             for (found, view) in
                 body.row(run.first_slot(), if max == 1 { 1 } else { run.live_after_first().min(max) })
@@ -121,10 +121,10 @@ impl Tree {
                     break;
                 }
                 size += view.size();
-                // It goes on sharing its run's buffer. What that pins is counted as garbage, and so brings on the
-                // checkpoint that frees it.
+                // A shared buffer is cached until its run is used up. By then it counts as garbage, and so brings on
+                // the checkpoint that frees it.
                 if let Some(onward) = &mut onward {
-                    pass_on(onward, key, view.to_stored());
+                    pass_on(onward, key, if may_share { view.to_stored() } else { view.to_own_stored() });
                 }
                 key.id += 1;
             }
@@ -166,8 +166,7 @@ impl Tree {
         }
         Ok(self.locate(cache, key)?.map(|(layer, cursor)| {
             // A copy, since the rest of its run may stay for long, and so never count as garbage.
-            let view = cursor.body.view(cursor.slot);
-            (Stored::new(view.head(), view.body()), Within::Layer(layer, cursor))
+            (cursor.body.view(cursor.slot).to_own_stored(), Within::Layer(layer, cursor))
         }))
     }
 
