@@ -42,25 +42,19 @@ impl Chunk {
 #[derive(Clone, Default)]
 pub struct SharedBytes {
     chunk: Chunk,
-    /// Its start in the high half and its length in the low one. As two fields, they would stall each copy of it.
-    place: u64,
+    start: u32,
+    len: u32,
 }
 
 impl SharedBytes {
     #[inline(always)]
-    fn new(chunk: Chunk, start: usize, len: usize) -> Self {
-        Self { chunk, place: (start as u64) << 32 | len as u64 }
-    }
-
-    #[inline(always)]
-    fn start(&self) -> usize {
-        (self.place >> 32) as usize
-    }
-
-    #[inline(always)]
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
-        assert!(range.start <= range.end && range.end <= self.len());
-        Self::new(self.chunk.clone(), self.start() + range.start, range.len())
+        assert!(range.start <= range.end && range.end <= self.len as usize);
+        Self {
+            chunk: self.chunk.clone(),
+            start: self.start + range.start as u32,
+            len: (range.end - range.start) as u32,
+        }
     }
 
     /// The same bytes in a chunk that holds nothing else, for keeping.
@@ -93,7 +87,7 @@ impl Deref for SharedBytes {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: its buffer had written this range when it split it off, and never writes there again.
-        unsafe { std::slice::from_raw_parts(self.chunk.at(self.start()), self.place as u32 as usize) }
+        unsafe { std::slice::from_raw_parts(self.chunk.at(self.start as usize), self.len as usize) }
     }
 }
 
@@ -101,7 +95,7 @@ impl From<&[u8]> for SharedBytes {
     fn from(bytes: &[u8]) -> Self {
         let mut buffer = SharedBuffer::with_capacity(bytes.len());
         buffer.extend(bytes);
-        Self::new(buffer.chunk, 0, buffer.end)
+        Self { start: 0, len: buffer.end as u32, chunk: buffer.chunk }
     }
 }
 
@@ -168,7 +162,7 @@ impl SharedBuffer {
     #[inline(always)]
     pub fn split(&mut self) -> SharedBytes {
         let start = std::mem::replace(&mut self.start, self.end);
-        SharedBytes::new(self.chunk.clone(), start, self.end - start)
+        SharedBytes { chunk: self.chunk.clone(), start: start as u32, len: (self.end - start) as u32 }
     }
 
     /// Goes on at the start of its chunk if nobody shares that any more, and otherwise in a new one.

@@ -80,7 +80,7 @@ impl KeysEdit<'_, '_> {
     /// The key must have no entry.
     pub fn store(&mut self, key: &UniqueKey, id: JobId, hold: KeyHold) {
         let (keys, expiries) = self.trees();
-        let mut head = SmallVec::<[u8; 256]>::new();
+        let mut head = SmallVec::new();
         write_head(&mut head, hold, key.text());
         self.commit.put(keys, Key::ranked(key.hash(), id.0), &head, &[]);
         if let KeyHold::Until(expiry) = hold {
@@ -154,12 +154,12 @@ impl KeysEdit<'_, '_> {
     }
 }
 
-fn write_head(head: &mut impl Writer, hold: KeyHold, key: &str) {
+fn write_head(head: &mut SmallVec<[u8; 256]>, hold: KeyHold, key: &str) {
     match hold {
-        KeyHold::Unfinished => head.u8(0),
-        KeyHold::Forever => head.u8(1),
+        KeyHold::Unfinished => head.push(0),
+        KeyHold::Forever => head.push(1),
         KeyHold::Until(expiry) => {
-            head.u8(2);
+            head.push(2);
             head.i64(expiry.0);
         }
     }

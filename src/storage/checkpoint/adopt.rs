@@ -11,7 +11,7 @@ use crate::storage::extent::{Check, Extent, FileNo};
 use crate::storage::journal::writer::JournalFile;
 use crate::storage::runs::flush::CutMemtable;
 use crate::storage::runs::run::Run;
-use crate::storage::stored::{Put, Stored};
+use crate::storage::stored::Stored;
 
 /// Each queue that is being drained keeps one stretch in the cache. So their size follows the memory budget, as that of a
 /// checkpoint does.
@@ -75,7 +75,7 @@ impl Adoption<'_> {
             return stretches;
         }
         let follows = |(_, a): &(Key, Stored), (_, b): &(Key, Stored)| {
-            a.put.zip(b.put).is_some_and(|(a, b)| a.serial() + 1 == b.serial())
+            a.put.zip(b.put).is_some_and(|(a, b)| a.serial + 1 == b.serial)
         };
         let mut start = 0;
         for chain in entries.chunk_by(follows) {
@@ -92,13 +92,13 @@ impl Adoption<'_> {
     /// its index in the memtable.
     fn cut_up(&self, chain: &[(Key, Stored)], start: usize, stretches: &mut Vec<Stretch>) {
         let Some((first, last)) = chain[0].1.put.zip(chain[chain.len() - 1].1.put) else { return };
-        let frame_of = |(_, entry): &(Key, Stored)| entry.put.map_or(0, Put::frame);
+        let frame_of = |(_, entry): &(Key, Stored)| entry.put.map_or(0, |put| put.frame.get());
         let first_from = |offset: u32| chain.partition_point(|entry| frame_of(entry) < offset);
         // The frames at its ends may have further puts, unless there are none before it or after it.
-        let mut from = if first.serial() == 0 { 0 } else { first_from(first.frame() + 1) };
-        let (end, end_offset) = match last.serial() + 1 == self.memtable.puts {
+        let mut from = if first.serial == 0 { 0 } else { first_from(first.frame.get() + 1) };
+        let (end, end_offset) = match last.serial + 1 == self.memtable.puts {
             true => (chain.len(), self.journal.end as u32),
-            false => (first_from(last.frame()), last.frame()),
+            false => (first_from(last.frame.get()), last.frame.get()),
         };
         let offset_of = |index: usize| if index < end { frame_of(&chain[index]) } else { end_offset };
         let part = |fraction: u64| (self.checkpoint_bytes / fraction).max(MIN_STRETCH_BYTES) as u32;

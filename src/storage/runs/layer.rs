@@ -80,6 +80,25 @@ impl Layer {
         self.runs.push_back(run);
     }
 
+    /// In a hashed tree. It asks only the filters, which rule out most layers.
+    #[inline(always)]
+    pub fn may_hold_hash(&self, hash: i64) -> bool {
+        // Hardly any hash is in two runs, so one that ends a run is left to the full search.
+        !self.runs.is_empty()
+            && self
+                .runs
+                .get(self.run_reaching_hash(hash))
+                .is_some_and(|run| run.last.rank == hash || run.filter.may_hold(hash as u64))
+    }
+
+    /// It leaves the finger there, for a search that may follow.
+    #[inline(always)]
+    fn run_reaching_hash(&self, hash: i64) -> usize {
+        let index = hashes_below(hash, self.runs.len(), |index| self.runs[index].last.rank);
+        self.finger.set(index);
+        index
+    }
+
     /// The index of the first run that reaches `key`.
     #[inline]
     pub fn run_reaching(&self, key: Key) -> usize {
@@ -120,11 +139,7 @@ impl Layer {
         found: impl Fn(usize, Slot, &Arc<RunBody>) -> T,
     ) -> Result<Option<T>> {
         let (key, limit) = keys.into_inner();
-        let start = if tree.is_hashed() && key.id == 0 && self.runs.len() > 1 {
-            hashes_below(key.rank, self.runs.len(), |index| self.runs[index].last.rank)
-        } else {
-            self.run_reaching(key)
-        };
+        let start = self.run_reaching(key);
         for (index, run) in (start..).zip(self.runs.range(start..)).take_while(|(_, run)| run.first <= limit)
         {
             let look =

@@ -146,7 +146,7 @@ impl Tree {
         if let Some(found) = self.memtable.find_hash(hash, find_in).or_else(in_frozen) {
             return Ok(Some(found));
         }
-        for layer in &self.layers {
+        for layer in self.layers.iter().filter(|layer| layer.may_hold_hash(hash)) {
             let mut from = from;
             while let Some(cursor) =
                 layer.seek(self.id, cache, from, Some(last), |run| run.filter.may_hold(hash as u64))?

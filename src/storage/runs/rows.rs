@@ -124,7 +124,7 @@ impl Tree {
                 // A shared buffer is cached until its run is used up. By then it counts as garbage, and so brings on
                 // the checkpoint that frees it.
                 if let Some(onward) = &mut onward {
-                    pass_on(onward, key, if may_share { view.to_stored() } else { view.to_own_stored() });
+                    pass_on(onward, key, view.to_stored(may_share));
                 }
                 key.id += 1;
             }
@@ -166,7 +166,7 @@ impl Tree {
         }
         Ok(self.locate(cache, key)?.map(|(layer, cursor)| {
             // A copy, since the rest of its run may stay for long, and so never count as garbage.
-            (cursor.body.view(cursor.slot).to_own_stored(), Within::Layer(layer, cursor))
+            (cursor.body.view(cursor.slot).to_stored(false), Within::Layer(layer, cursor))
         }))
     }
 

@@ -3,6 +3,7 @@
 //!
 //! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
 
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::run::RunKey;
@@ -216,7 +217,7 @@ impl Trees {
     ) {
         let tree = self.by_id.get_or_make(tree);
         let serial = tree.memtable.count_put();
-        entry.put = Put::new(frame, serial);
+        entry.put = u32::try_from(frame).ok().and_then(NonZeroU32::new).map(|frame| Put { frame, serial });
         self.memtable_bytes += size.inline;
         tree.insert(key, entry, size);
     }
