@@ -36,26 +36,42 @@ impl Trees {
         files: &[FileNo],
         slice_bytes: u64,
     ) -> Option<Rewrite> {
-        self.by_id.values().find_map(|tree| {
-            let (mut inputs, mut bytes) = (Vec::new(), 0);
-            for (layer, run) in tree.runs() {
-                let in_files = run.live_bytes_by_file().filter(|(file, _)| files.binary_search(file).is_ok());
-                let Some(leaving_bytes) = in_files.map(|(_, bytes)| bytes).reduce(|a, b| a + b) else {
-                    continue;
-                };
-                inputs.push((layer, run.clone()));
-                bytes += leaving_bytes.max(run.size().inline);
-                if bytes >= slice_bytes {
-                    break;
+        loop {
+            while let Some(&id) = self.to_evacuate.last() {
+                let inputs =
+                    self.by_id.get(id).map_or(Vec::new(), |tree| tree.runs_leaving(files, slice_bytes));
+                if !inputs.is_empty() {
+                    return Some(Rewrite::new(id, inputs, Key::MAX, &mut self.cache).leaving(files));
                 }
+                self.to_evacuate.pop();
             }
-            (!inputs.is_empty())
-                .then(|| Rewrite::new(tree.id, inputs, Key::MAX, &mut self.cache).leaving(files))
-        })
+            let concerned = self.by_id.values().filter(|tree| !tree.runs_leaving(files, 0).is_empty());
+            self.to_evacuate.extend(concerned.map(|tree| tree.id));
+            if self.to_evacuate.is_empty() {
+                return None;
+            }
+        }
     }
 }
 
 impl Tree {
+    /// Its first runs that need one of `files`, until they have `slice_bytes`.
+    fn runs_leaving(&self, files: &[FileNo], slice_bytes: u64) -> Vec<(LayerNo, Run)> {
+        let (mut inputs, mut bytes) = (Vec::new(), 0);
+        for (layer, run) in self.runs() {
+            let in_files = run.live_bytes_by_file().filter(|(file, _)| files.binary_search(file).is_ok());
+            let Some(leaving_bytes) = in_files.map(|(_, bytes)| bytes).reduce(|a, b| a + b) else {
+                continue;
+            };
+            inputs.push((layer, run.clone()));
+            bytes += leaving_bytes.max(run.size().inline);
+            if bytes >= slice_bytes {
+                break;
+            }
+        }
+        inputs
+    }
+
     /// The runs with the smallest entries of the layers that are being merged, and the key at which
     /// about `slice_bytes` of them end.
     fn merge_slice(&mut self, fan_in: FanIn, slice_bytes: u64) -> Option<(Vec<(LayerNo, Run)>, Key)> {

@@ -31,6 +31,8 @@ pub(crate) struct Trees {
     pub(in crate::storage) cache: RunCache,
     /// Runs that have gone since the last checkpoint and whose tree may have gone too.
     pub(super) dropped: Vec<RunKey>,
+    /// The trees that last had runs in files that are being emptied. It spares each slice a search of all trees.
+    pub(super) to_evacuate: Vec<TreeId>,
     /// What the next checkpoint has to pack.
     pub(in crate::storage) memtable_bytes: u64,
     /// About how much of the data files has died since the last checkpoint.
@@ -44,6 +46,7 @@ impl Trees {
             counters: DenseMap::default(),
             cache,
             dropped: Vec::new(),
+            to_evacuate: Vec::new(),
             memtable_bytes: 0,
             garbage_bytes: 0,
         }
@@ -56,6 +59,7 @@ impl Trees {
             counters: self.counters.clone(),
             cache,
             dropped: Vec::new(),
+            to_evacuate: Vec::new(),
             ..*self
         }
     }
