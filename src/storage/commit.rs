@@ -242,10 +242,11 @@ impl<'a> Commit<'a> {
 
     /// Adds an entry whose key is not in the tree.
     pub fn put(&mut self, tree: TreeId, key: Key, head: &[u8], body: &[u8]) {
+        assert!(head.len() <= MAX_HEAD_BYTES, "recovery would refuse so long a head");
         self.put_inlined(tree, key, HeadRef::Slice(head), body);
     }
 
-    /// [`put`](Self::put), for the one caller that every job passes.
+    /// [`put`](Self::put), for the one caller that every job passes. The limits on its fields keep a record short.
     #[inline(always)]
     pub fn put_job(&mut self, tree: TreeId, key: Key, head: &Head, body: &[u8]) {
         self.put_inlined(tree, key, head.as_ref(), body);
@@ -253,7 +254,7 @@ impl<'a> Commit<'a> {
 
     #[inline(always)]
     fn put_inlined(&mut self, tree: TreeId, key: Key, head: HeadRef, body: &[u8]) {
-        assert!(head.len() <= MAX_HEAD_BYTES, "recovery would refuse so long a head");
+        debug_assert!(head.len() <= MAX_HEAD_BYTES);
         let blob = self.blob_body(body);
         let body = blob.as_ref().map_or(BodyRef::inline(body), Body::as_ref);
         let Storage { trees, frame, journal, arena, .. } = self.storage;
