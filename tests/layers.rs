@@ -1,4 +1,4 @@
-//! The imports of `src/` follow the picture in `docs/architecture.md`.
+//! The imports of `src/` follow the picture in `docs/internals/architecture.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

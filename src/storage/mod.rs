@@ -2,7 +2,7 @@
 //!
 //! A [`Commit`] changes memory and appends to the [`journal`]. A [`checkpoint`] turns what is in
 //! memory into runs in the [`data`] files, and lists them in sled's [`index`]. It keeps the journal as one of those
-//! files, or deletes it. `docs/format.md` has the byte layouts and the invariants.
+//! files, or deletes it. `docs/internals/format.md` has the byte layouts and the invariants.
 
 mod arena;
 mod body;

@@ -1,7 +1,7 @@
 //! Fault campaigns. Each runs a short form by default.
 //!
 //! `SLEDQ_LONG=1` runs the long forms, `SLEDQ_SEED=n` starts from another seed, and
-//! `SLEDQ_CASE=n` replays the one case that a failure names. `docs/testing.md` has the commands.
+//! `SLEDQ_CASE=n` replays the one case that a failure names. `docs/internals/testing.md` has the commands.
 
 mod campaign;
 mod damage;

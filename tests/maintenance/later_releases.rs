@@ -9,7 +9,7 @@ type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 const READY: u8 = 1;
 
-/// Appends a commit to the only journal of a closed store, by the rules of `docs/format.md`.
+/// Appends a commit to the only journal of a closed store, by the rules of `docs/internals/format.md`.
 fn append_commit(store: &Path, changes: &[u8]) -> Outcome {
     let path = store.join("journal-000000000001");
     let mut journal = fs::read(&path)?;

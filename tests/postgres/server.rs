@@ -186,5 +186,5 @@ pub fn program(name: &str) -> PathBuf {
         std::env::split_paths(&path).chain(debian).chain(["/usr/sbin".into()]).map(|dir| dir.join(name));
     places
         .find(|program| program.exists())
-        .unwrap_or_else(|| panic!("{name} is not installed; see docs/testing.md"))
+        .unwrap_or_else(|| panic!("{name} is not installed; see docs/internals/testing.md"))
 }

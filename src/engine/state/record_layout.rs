@@ -1,4 +1,4 @@
-//! The bytes of a job's record. `docs/format.md` lists the fields.
+//! The bytes of a job's record. `docs/internals/format.md` lists the fields.
 //!
 //! A claim and an ack change only times and the number of attempts. So they leave the record as it is, and add a stamp.
 

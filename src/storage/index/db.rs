@@ -1,4 +1,4 @@
-//! One sled database, made safe to rely on. `docs/format.md` lists what this assumes of sled.
+//! One sled database, made safe to rely on. `docs/internals/format.md` lists what this assumes of sled.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
