@@ -22,7 +22,7 @@ struct Subject {
 }
 
 #[cfg(all(unix, feature = "postgres"))]
-#[path = "../../tests/postgres/server.rs"]
+#[path = "../../tests/support/server.rs"]
 mod server;
 
 /// Runs `test` on a queue with three jobs, once for each backend. With `SLEDQ_BACKEND=postgres`, a server is one.

@@ -53,6 +53,9 @@ impl<T> PersistentQueue<T> {
 /// All of these are stored, and take effect at once. Among the groups that may run, the lowest
 /// score goes first, and equal scores take turns.
 ///
+/// A new `min_interval` counts from the last start while the old interval is still running. For a group it also does
+/// while one of its jobs runs, or if it has had ready jobs ever since. Otherwise it may count only from the next start.
+///
 /// ```
 /// use sledq::{JobOptions, Limits};
 /// # let dir = tempfile::tempdir()?; let links = sledq::PersistentQueue::<u32>::open(dir.path())?;

@@ -144,7 +144,7 @@ fn a_woken_future_that_is_dropped_leaves_the_job_to_the_next() -> Outcome {
 fn a_receive_that_races_a_timeout_loses_and_doubles_nothing() -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     // On the other backends each call goes to a helper thread, which is slow and is cut short more often.
-    let many = if backend() == "local" { 100_000 } else { 10_000 };
+    let many = if Backend::chosen() == Backend::Local { 100_000 } else { 10_000 };
     for (store, messages) in both_durabilities().into_iter().zip([many, 500]) {
         let (sender, receiver) = store.sync_channel::<u32>("q", 64)?;
         let sending = spawn(move || (0..messages).try_for_each(|number| sender.send(number)));

@@ -5,8 +5,10 @@
 
 #[macro_use]
 mod support;
+#[path = "../support/backend.rs"]
+mod backend;
 #[cfg(all(unix, feature = "postgres"))]
-#[path = "../postgres/server.rs"]
+#[path = "../support/server.rs"]
 mod server;
 
 #[cfg(feature = "async")]

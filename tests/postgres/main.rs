@@ -16,6 +16,7 @@ mod outages;
 mod pipeline;
 mod races;
 mod relay;
+#[path = "../support/server.rs"]
 mod server;
 
 use std::time::{Duration, Instant};

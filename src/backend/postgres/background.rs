@@ -155,8 +155,8 @@ impl Remote {
 impl ClockListener for Remote {
     fn clock_moved(&self) {
         if self.check_may_write().is_ok() {
-            self.is_untidy.store(true, Relaxed);
-            self.fire_due_schedules().err().inspect(|error| error.report("firing schedules"));
+            let done = self.fire_due_schedules().and_then(|_| self.tidy_now());
+            done.err().inspect(|error| error.report("firing schedules and applying retention"));
             self.waking.look_again();
         }
     }

@@ -2,7 +2,7 @@
 
 use super::done::{complete, complete_row};
 use super::prefetch::{self, Goal};
-use super::push_plan::{BarePlan, PushPlan};
+use super::push_plan::{BarePlan, PushPlan, unless_deleted};
 use super::{moves, shedding, tally};
 use crate::engine::runtime::context::{Changes, QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
@@ -144,7 +144,7 @@ pub(super) fn commit_step(
     }
     for ack in acks {
         if !step.holds(ack.token)? {
-            return Err(Error::LeaseLost);
+            return Err(unless_deleted(step, jobs, Error::LeaseLost));
         }
     }
     let is_bare = jobs.first().is_none_or(NewJob::is_bare);

@@ -128,7 +128,7 @@ impl PushPlan {
         prefetch::each(jobs.iter().enumerate(), |(index, job)| {
             let queue = step.state.queues.get(job.queue)?;
             if queue.is_closed() {
-                return Err(Error::Closed { queue: queue.name() });
+                return Err(unless_deleted(step, jobs, Error::Closed { queue: queue.name() }));
             }
             if let Some(key) = &job.key {
                 // A lone push has no earlier one, and is spared the map's allocation.
@@ -180,6 +180,12 @@ impl PushPlan {
             Ok(())
         })
     }
+}
+
+/// Of all reasons to refuse a commit, a deleted queue comes first on every backend.
+#[cold]
+pub(super) fn unless_deleted(step: &StepContext, jobs: &[NewJob], refusal: Error) -> Error {
+    jobs.iter().find_map(|job| step.queue(job.queue).err()).unwrap_or(refusal)
 }
 
 /// A queue that has no room now for its share of the jobs.

@@ -89,6 +89,10 @@ pub(crate) fn store_settings(changes: &mut Changes, settings: QueueSettings) -> 
 
     let mut edit = changes.queue(id)?;
     let (now, group_limits) = (edit.now, settings.group_limits);
+    // A new interval counts from the last start only if that is still holding the queue back.
+    if edit.queue.next_start().is_none_or(|start| start <= now.tick()) {
+        edit.queue.last_start = None;
+    }
     if std::mem::replace(&mut edit.queue.settings, settings).group_limits != group_limits {
         edit.groups().groups.set_default_limits(group_limits, now);
     }

@@ -47,6 +47,8 @@ struct Group {
     /// Spares most turns the hashing of its name.
     has_rule: bool,
     last_start: Option<Tick>,
+    /// Whether a take has found it without ready jobs since its last start.
+    has_left_line: bool,
     turn: Turn,
     eligibility: Eligibility,
 }
@@ -61,6 +63,15 @@ enum Eligibility {
     },
     /// Empty, paused or at its limit of running jobs. The end of an interval does not change that.
     Blocked,
+}
+
+impl Group {
+    /// For a change of its limits. An idle group may be forgotten at any moment, and a new interval must not depend
+    /// on whether that has happened.
+    fn forget_start_if_idle(&mut self, now: &Now) {
+        let is_throttled = matches!(self.eligibility, Eligibility::Throttled { until } if until > now.tick());
+        self.last_start.take_if(|_| self.has_left_line && self.running == 0 && !is_throttled);
+    }
 }
 
 impl Groups {
@@ -120,6 +131,7 @@ impl Groups {
                 running: 0,
                 has_rule,
                 last_start: None,
+                has_left_line: false,
                 turn,
                 eligibility: Eligibility::Blocked,
             },
@@ -142,7 +154,10 @@ impl Groups {
     pub fn set_floor(&mut self, lane: Lane, floor: Option<Key>, now: &Now) {
         // A group that was empty joins the back of the line.
         let turn = self.floor(lane).is_none().then(|| self.next_turn());
-        self.change(lane, now, |group| (group.floor, group.turn) = (floor, turn.unwrap_or(group.turn)));
+        self.change(lane, now, |group| {
+            (group.floor, group.turn) = (floor, turn.unwrap_or(group.turn));
+            group.has_left_line |= floor.is_none();
+        });
     }
 
     /// The floor of the group whose turn it is.
@@ -160,7 +175,7 @@ impl Groups {
         self.change(key.lane, now, |group| {
             group.floor = Some(key.successor());
             group.running += u32::from(keeps_running);
-            group.last_start = Some(now.tick());
+            (group.last_start, group.has_left_line) = (Some(now.tick()), false);
             group.turn = turn;
         });
     }
@@ -192,7 +207,7 @@ impl Groups {
     pub fn set_default_limits(&mut self, limits: Limits, now: &Now) {
         self.default_limits = limits;
         for lane in self.groups.keys().copied().collect::<Vec<_>>() {
-            self.change(lane, now, |_| {});
+            self.change(lane, now, |group| group.forget_start_if_idle(now));
         }
     }
 
@@ -220,7 +235,10 @@ impl Groups {
             self.rules.insert(name.clone(), (number, rule));
         }
         if let Some(&lane) = self.lanes.get(&name) {
-            self.change(lane, now, |group| group.has_rule = number.is_some());
+            self.change(lane, now, |group| {
+                group.forget_start_if_idle(now);
+                group.has_rule = number.is_some();
+            });
         }
     }
 

@@ -1,12 +1,14 @@
 //! A store in a temporary directory, and short ways to look into it.
 
 use std::ops::Deref;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use sledq::{Claim, Job, JobId, ManualClock, PersistentQueue, State, Store, StoreOptions};
 use tempfile::TempDir;
+
+pub use crate::backend::Backend;
+use crate::backend::Opened;
 
 /// Where every fixture's clock starts: Monday, 1 January 2024, at midnight UTC.
 pub fn start() -> SystemTime {
@@ -14,9 +16,7 @@ pub fn start() -> SystemTime {
 }
 
 pub struct Fixture {
-    store: Store,
-    /// Set if `store` is its client.
-    owner: Option<Store>,
+    store: Opened,
     pub clock: ManualClock,
     options: StoreOptions,
     dir: TempDir,
@@ -40,12 +40,11 @@ impl Fixture {
 
     fn open(options: StoreOptions, clock: ManualClock) -> Self {
         let dir = TempDir::new().unwrap();
-        let (store, owner) = open(&options, dir.path());
-        Self { store, owner, clock, options, dir }
+        Self { store: Backend::chosen().open(&options, dir.path()), clock, options, dir }
     }
 
     pub fn close(&self) -> sledq::Result<()> {
-        self.store.close().and(self.owner.as_ref().map_or(Ok(()), Store::close))
+        self.store.close()
     }
 
     /// Handles from before stay closed.
@@ -56,7 +55,7 @@ impl Fixture {
     pub fn reopen_after(&mut self, downtime: Duration) {
         self.close().unwrap();
         self.clock.advance(downtime);
-        (self.store, self.owner) = open(&self.options, self.dir.path());
+        self.store = Backend::chosen().open(&self.options, self.dir.path());
     }
 
     /// The queue for tests that need just one.
@@ -72,33 +71,6 @@ impl Fixture {
     #[track_caller]
     pub fn stored(&self, id: JobId) -> Job {
         self.store.job(id).unwrap().expect("the job is stored")
-    }
-}
-
-/// `SLEDQ_BACKEND` picks the backend, so that the same tests hold each to the same behaviour.
-pub fn backend() -> String {
-    std::env::var("SLEDQ_BACKEND").unwrap_or_else(|_| "local".to_owned())
-}
-
-fn open(options: &StoreOptions, path: &Path) -> (Store, Option<Store>) {
-    match backend().as_str() {
-        "local" => (options.open(path).unwrap(), None),
-        "shared" => (options.clone().shared(true).open(path).unwrap(), None),
-        "socket" => {
-            let owner = options.clone().control_socket(true).open(path).unwrap();
-            (options.connect(path).unwrap(), Some(owner))
-        }
-        #[cfg(all(unix, feature = "postgres"))]
-        "postgres" => {
-            let schema = path.file_name().unwrap().display();
-            (
-                options
-                    .connect_postgres(&format!("{}&schema={schema}", crate::server::Server::shared().url()))
-                    .unwrap(),
-                None,
-            )
-        }
-        other => panic!("SLEDQ_BACKEND is local, shared, socket or postgres, not {other}"),
     }
 }
 

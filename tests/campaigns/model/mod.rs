@@ -1,212 +1,99 @@
-//! Random operations, clock jumps and reopens, against a plain queue in memory. Checkpoints are
-//! tiny, so that an episode crosses many seals, merges and volumes.
+//! The rules of sledq, written as plainly as they can be, as the judge of every backend.
+//!
+//! The rules leave some answers open, such as whose turn it is among groups. An episode notes those, and the same
+//! seed must give the same ones on another backend as on a local store.
 
+mod flows;
 mod operations;
+mod queues;
 mod reference;
-
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+mod refusals;
 
 use fastrand::Rng;
-use sledq::{
-    Backoff, Claim, Codec, JobId, ManualClock, PersistentQueue, QueueOptions, Retention, State, Store,
-    StoreOptions,
-};
 
-use self::reference::{Clocks, Job, Time};
+use crate::backend::Backend;
 use crate::campaign::{self, Case, Tally, size};
 
-const OPERATIONS_PER_EPISODE: u64 = 5000;
-const START: Time = 1_000_000_000;
+/// How to run one episode.
+#[derive(Clone, Copy)]
+struct Setup {
+    backend: Backend,
+    operations: u64,
+    /// A local store forgets turns and intervals when it closes, and a server does not.
+    reopens: bool,
+}
+
+/// What an episode has seen.
+#[derive(Default)]
+struct Log {
+    tally: Tally,
+    open_answers: Vec<String>,
+}
+
+type Episode = fn(Setup, Rng) -> Log;
+
+/// `total` is the number of operations in the short form and in the long one.
+fn judge(name: &str, episode: Episode, backend: Backend, operations: u64, total: [u64; 2]) {
+    let is_enough = |tally: &Tally| tally.get("operations") >= size(total[0], total[1]);
+    campaign::run(name, is_enough, move |Case { number, rng }| {
+        let is_compared = backend != Backend::Local && number % 3 != 2;
+        let setup = Setup { backend, operations, reopens: !is_compared };
+        let mut log = episode(setup, rng.clone());
+        if is_compared {
+            let local = episode(Setup { backend: Backend::Local, ..setup }, rng).open_answers;
+            for (index, (ours, local)) in log.open_answers.iter().zip(&local).enumerate() {
+                assert_eq!(ours, local, "answer {index} on {backend:?} and on a local store");
+            }
+            assert_eq!(log.open_answers.len(), local.len());
+            log.tally.add("answers compared", local.len() as u64);
+        }
+        log.tally.add("operations", operations);
+        log.tally
+    });
+}
+
+/// The name of an error's variant.
+fn kind_of(error: &sledq::Error) -> String {
+    format!("{error:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+}
 
 #[test]
 fn every_operation_agrees_with_a_plain_queue() {
-    campaign::run(
-        "model",
-        |tally| tally.get("operations") >= size(40_000, 10_000_000),
-        |Case { rng, .. }| {
-            let dir = tempfile::tempdir().unwrap();
-            let mut episode = Episode::new(dir.path().to_owned(), rng);
-            (0..OPERATIONS_PER_EPISODE).for_each(|_| episode.operate());
-            episode.compare_everything();
-            episode.tally.add("operations", OPERATIONS_PER_EPISODE);
-            episode.store.close().unwrap();
-            episode.tally
-        },
-    );
+    judge("model", queues::episode, Backend::Local, 5000, [40_000, 10_000_000]);
 }
 
-fn span(seconds: Time) -> Duration {
-    Duration::from_secs(seconds.try_into().unwrap())
+#[test]
+fn flows_agree_with_plain_rules() {
+    judge("flow model", flows::episode, Backend::Local, 300, [6000, 600_000]);
 }
 
-fn moment(time: Time) -> SystemTime {
-    SystemTime::UNIX_EPOCH + span(time)
+#[test]
+#[cfg(unix)]
+fn a_client_of_the_socket_answers_as_a_local_store_does() {
+    refusals::compare(Backend::Socket);
+    judge("model on the socket", queues::episode, Backend::Socket, 2000, [6000, 1_000_000]);
+    judge("flow model on the socket", flows::episode, Backend::Socket, 300, [900, 60_000]);
 }
 
-fn time_of(moment: SystemTime) -> Time {
-    moment.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() as Time
-}
+#[cfg(all(unix, feature = "postgres"))]
+mod on_postgres {
+    use super::*;
 
-/// Hands out the ids that the store must.
-struct Ids(u64);
-
-impl Ids {
-    fn next(&mut self) -> JobId {
-        self.0 += 1;
-        self.0.to_string().parse().unwrap()
-    }
-}
-
-struct Held {
-    queue: usize,
-    token: u64,
-    claim: Claim<String>,
-}
-
-struct Episode {
-    path: PathBuf,
-    options: StoreOptions,
-    store: Store,
-    clock: ManualClock,
-    now: Clocks,
-    /// The first is plain, and the second has groups.
-    real: [PersistentQueue<String>; 2],
-    model: [reference::Queue; 2],
-    held: Vec<Held>,
-    ids: Ids,
-    tokens: u64,
-    /// Out of 100 operations. Some episodes build a backlog, and some run dry.
-    push_share: u32,
-    rng: Rng,
-    tally: Tally,
-}
-
-fn open_queues(store: &Store) -> [PersistentQueue<String>; 2] {
-    [("plain", Codec::Bincode), ("grouped", Codec::Json)].map(|(name, codec)| {
-        let options = QueueOptions::new()
-            .codec(codec)
-            .lease(span(reference::LEASE))
-            .max_attempts(3)
-            .backoff(Backoff::fixed(span(reference::BACKOFF)))
-            .keep_completed(Retention::newest(reference::KEPT_COMPLETED as u64))
-            .keep_cancelled(Retention::newest(reference::KEPT_CANCELLED as u64))
-            .keep_results(Retention::all().max_age(span(reference::KEPT_RESULTS_AGE)));
-        store.queue_with(name, options).unwrap()
-    })
-}
-
-fn as_model(job: &sledq::Job) -> Job {
-    Job {
-        state: job.state(),
-        score: job.score(),
-        group: job.group().unwrap_or_default().to_owned(),
-        attempts: job.attempts(),
-        max_attempts: job.max_attempts(),
-        created: time_of(job.created()),
-        updated: time_of(job.updated()),
-        due: job.due().map(time_of),
-        errors: job.errors().len(),
-        payload: job.payload().unwrap(),
-        result: job.result().unwrap(),
-    }
-}
-
-impl Episode {
-    fn new(path: PathBuf, mut rng: Rng) -> Self {
-        let clock = ManualClock::new(moment(START));
-        let options = Store::options().clock(clock.clone()).tiny_checkpoints(rng.u64(16 << 10..256 << 10));
-        let store = options.open(&path).unwrap();
-        let (real, now, push_share) = (open_queues(&store), Clocks { wall: START, tick: 0 }, rng.u32(12..40));
-        Self {
-            path,
-            options,
-            store,
-            clock,
-            now,
-            real,
-            model: Default::default(),
-            held: Vec::new(),
-            ids: Ids(0),
-            tokens: 0,
-            push_share,
-            rng,
-            tally: Tally::default(),
-        }
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn queues_answer_as_local_ones_do() {
+        judge("model on PostgreSQL", queues::episode, Backend::Postgres, 2000, [6000, 200_000]);
     }
 
-    fn pass_time(&mut self, seconds: Time) {
-        self.now = Clocks { wall: self.now.wall + seconds, tick: self.now.tick + seconds };
-        self.clock.advance(span(seconds));
-        self.do_chores();
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn flows_answer_as_local_ones_do() {
+        judge("flow model on PostgreSQL", flows::episode, Backend::Postgres, 300, [1800, 45_000]);
     }
 
-    fn jump_wall_clock(&mut self) {
-        self.now.wall += self.rng.i64(-200..400);
-        self.clock.set(moment(self.now.wall));
-        self.do_chores();
-        self.tally.add("clock jumps", 1);
-    }
-
-    fn do_chores(&mut self) {
-        self.model.iter_mut().for_each(|queue| queue.do_chores(self.now, || self.ids.next()));
-    }
-
-    fn reopen(&mut self) {
-        self.store.close().unwrap();
-        self.held.clear();
-        let closed_for = self.rng.i64(0..100);
-        for queue in &mut self.model {
-            queue.end_expired_leases(self.now);
-            queue.leases.clone().into_keys().for_each(|id| queue.give_back(id, 0, self.now));
-            queue.last_starts.clear();
-            queue
-                .schedule
-                .iter_mut()
-                .for_each(|schedule| schedule.armed = schedule.next > self.now.wall + closed_for);
-        }
-        self.pass_time(closed_for);
-        self.store = self.options.open(&self.path).unwrap();
-        // Without options, so that the stored ones must serve.
-        self.real = ["plain", "grouped"].map(|name| self.store.queue(name).unwrap());
-        self.pass_time(0);
-        self.tally.add("reopens", 1);
-    }
-
-    fn compare_counts(&self, index: usize) {
-        let (counts, model) = (self.real[index].counts(), &self.model[index]);
-        let mut expected = BTreeMap::new();
-        model.jobs.values().for_each(|job| *expected.entry(job.state).or_insert(0) += 1);
-        State::ALL.iter().for_each(|state| {
-            assert_eq!(counts.of(*state), expected.get(state).copied().unwrap_or(0), "{state}")
-        });
-    }
-
-    fn compare_everything(&mut self) {
-        for (index, (real, model)) in self.real.iter().zip(&self.model).enumerate() {
-            self.compare_counts(index);
-            let mut listed: Vec<_> =
-                real.all_jobs().map(Result::unwrap).map(|job| (job.id(), as_model(&job))).collect();
-            let mut expected: Vec<_> = model.jobs.clone().into_iter().collect();
-            expected.sort_by_key(|(id, job)| match job.state {
-                State::Ready => (job.state, job.group.clone(), job.score, *id),
-                State::Running => (job.state, String::new(), 0, *id),
-                _ => (job.state, String::new(), job.due.unwrap_or(job.updated), *id),
-            });
-            // The order among groups is not promised, and this keeps the order within each.
-            let ready = listed.iter().take_while(|(_, job)| job.state == State::Ready).count();
-            listed[..ready].sort_by(|(_, a), (_, b)| a.group.cmp(&b.group));
-            assert_eq!(listed.len(), expected.len());
-            listed.iter().zip(&expected).for_each(|(listed, expected)| assert_eq!(listed, expected));
-            let next_slots: Vec<_> =
-                real.schedules().unwrap().iter().map(|info| info.next_slot().map(time_of)).collect();
-            assert_eq!(next_slots, Vec::from_iter(model.schedule.map(|schedule| Some(schedule.next))));
-        }
-        assert_eq!(
-            self.store.verify().unwrap().keys,
-            self.model.iter().map(|queue| queue.keys.len() as u64).sum::<u64>()
-        );
-        self.tally.add("whole comparisons", 1);
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn a_commit_with_two_faults_is_refused_for_the_same_one() {
+        refusals::compare(Backend::Postgres);
     }
 }

@@ -1,9 +1,9 @@
 //! Each operation, done to the store and to the model.
 
-use sledq::{Error, JobId, JobOptions, Limits, MissedSlots, Pushed, Schedule, State, Transaction};
+use sledq::{Error, JobId, JobOptions, MissedSlots, Pushed, Schedule, State, Transaction};
 
+use super::queues::{Episode, Held, as_model, moment, span};
 use super::reference::{self, BACKOFF, Hold, Job, LEASE, Lease};
-use super::{Episode, Held, as_model, moment, span};
 
 /// A push that a transaction will make.
 struct Planned {
@@ -11,6 +11,13 @@ struct Planned {
     job: Job,
     delay: i64,
     key: Option<(String, Hold)>,
+}
+
+impl From<reference::Limits> for sledq::Limits {
+    fn from(reference::Limits { max_running, min_interval }: reference::Limits) -> Self {
+        let limits = max_running.map_or(Self::new(), |max| Self::new().max_running(max as u32));
+        min_interval.map_or(limits, |seconds| limits.min_interval(span(seconds)))
+    }
 }
 
 impl Episode {
@@ -115,12 +122,12 @@ impl Episode {
         let claims = match self.rng.u32(0..4) {
             // A pop does not tell its job's id, so it is used where there is no choice.
             0 if candidates.len() <= 1 => {
-                assert_eq!(
-                    real.try_pop().unwrap(),
-                    candidates.first().map(|id| model.jobs[id].payload.clone())
-                );
+                let popped = real.try_pop().unwrap();
+                let meant = || model.ids(|job| Some(&job.payload) == popped.as_ref());
+                let is_right = popped.as_ref() == candidates.first().map(|id| &model.jobs[id].payload);
+                assert!(is_right, "a pop took one of {:?}, not {candidates:?}", meant());
                 for id in candidates {
-                    model.last_starts.insert(model.jobs[&id].group.clone(), self.now.tick);
+                    model.note_start(id, self.now);
                     model.remove(id);
                 }
                 return;
@@ -134,9 +141,9 @@ impl Episode {
             let job = model.job(claim.id());
             (job.state, job.updated, job.attempts) = (State::Running, self.now.wall, job.attempts + 1);
             assert_eq!((&*claim, claim.attempt()), (&job.payload, job.attempts));
-            let group = job.group.clone();
             self.tokens += 1;
-            model.last_starts.insert(group, self.now.tick);
+            model.note_start(claim.id(), self.now);
+            self.log.open_answers.push(format!("a claim of job {}", claim.id()));
             model.leases.insert(claim.id(), Lease { token: self.tokens, expiry: self.now.tick + LEASE });
             self.held.push(Held { queue, token: self.tokens, claim });
         }
@@ -171,7 +178,7 @@ impl Episode {
             _ => held.claim.ack(),
         };
         if !is_held {
-            self.tally.add("lost leases", 1);
+            self.log.tally.add("lost leases", 1);
             return assert!(matches!(outcome, Err(Error::LeaseLost)));
         }
         outcome.unwrap();
@@ -234,37 +241,51 @@ impl Episode {
 
     fn steer(&mut self, queue: usize) {
         let (group, max_running) = (self.random_group(), self.rng.bool().then(|| self.rng.usize(1..6)));
-        let limits = max_running.map_or(Limits::new(), |max| Limits::new().max_running(max as u32));
-        match self.rng.u32(0..5) {
+        let min_interval = Some(self.rng.i64(-6..12)).filter(|&seconds| seconds > 0);
+        let limits = reference::Limits { max_running, min_interval };
+        match self.rng.u32(0..6) {
             0 => {
                 self.model[queue].paused = self.rng.u32(0..8) == 0;
                 if self.model[queue].paused { self.real[queue].pause() } else { self.real[queue].resume() }
                     .unwrap();
             }
             1 => {
-                self.model[queue].max_running = max_running;
-                self.real[queue].set_limits(limits).unwrap();
+                // A long interval for a whole queue would keep it from ever running dry.
+                let limits =
+                    reference::Limits { min_interval: min_interval.filter(|&seconds| seconds < 3), ..limits };
+                self.model[queue].set_limits(limits, self.now);
+                self.real[queue].set_limits(limits.into()).unwrap();
             }
             2 => {
                 let until = self.now.wall + self.rng.i64(-5..40);
                 self.model[1].group_pauses.insert(group.clone(), until);
                 self.real[1].pause_group(&group, moment(until)).unwrap();
             }
-            _ => {
-                // A group's last start is remembered only as long as it mattered, so each group
-                // keeps to one interval, and gets it only once that start no longer could.
-                let min_interval =
-                    Some(group.bytes().map(i64::from).sum::<i64>() % 4).filter(|_| self.rng.bool());
-                self.pass_time(4);
-                self.model[1]
-                    .group_limits
-                    .insert(group.clone(), reference::Limits { max_running, min_interval });
-                self.real[1]
-                    .set_group_limits(
-                        &group,
-                        min_interval.map_or(limits, |seconds| limits.min_interval(span(seconds))),
-                    )
-                    .unwrap();
+            choice => self.limit_groups((choice > 3).then_some(group), limits),
+        }
+    }
+
+    /// Sets the limits of one group, or the default.
+    fn limit_groups(&mut self, group: Option<String>, limits: reference::Limits) {
+        let (real, model) = (&self.real[1], &mut self.model[1]);
+        let is_concerned = |name: &String| group.as_ref().is_none_or(|group| group == name);
+        let names = model.last_starts.keys().filter(|name| is_concerned(name));
+        let in_doubt = Vec::from_iter(names.filter(|name| !model.must_remember(name, self.now)).cloned());
+        match &group {
+            Some(group) => real
+                .set_group_limits(group, limits.into())
+                .map(|()| _ = model.group_limits.insert(group.clone(), limits)),
+            None => {
+                real.set_default_group_limits(limits.into()).map(|()| model.default_group_limits = limits)
+            }
+        }
+        .unwrap();
+        let statuses = real.groups(99).unwrap();
+        for name in in_doubt {
+            let rests = statuses.iter().any(|status| status.name == name && status.throttled_for.is_some());
+            self.log.open_answers.push(format!("group {name:?} rests: {rests}"));
+            if model.is_group_resting(&name, self.now) && !rests {
+                model.last_starts.remove(&name);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A queue as plainly as it can be written: a list of jobs, searched from the start each time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sledq::{JobId, State};
 
@@ -70,10 +70,14 @@ pub struct Queue {
     /// The keys that failed and cancelled jobs would take again.
     pub released_keys: BTreeMap<JobId, String>,
     pub paused: bool,
-    pub max_running: Option<usize>,
+    pub limits: Limits,
+    pub last_start: Option<Time>,
+    pub default_group_limits: Limits,
     pub group_limits: BTreeMap<String, Limits>,
     pub group_pauses: BTreeMap<String, Time>,
     pub last_starts: BTreeMap<String, Time>,
+    /// Those that have had ready jobs ever since their last start.
+    pub busy_groups: BTreeSet<String>,
     pub schedule: Option<Schedule>,
 }
 
@@ -201,9 +205,59 @@ impl Queue {
         self.group_pauses.retain(|_, until| *until > now.wall);
     }
 
+    pub fn note_start(&mut self, id: JobId, now: Clocks) {
+        self.last_starts.insert(self.jobs[&id].group.clone(), now.tick);
+        self.busy_groups.insert(self.jobs[&id].group.clone());
+        self.last_start = Some(now.tick);
+    }
+
+    /// A new interval counts from the last start only if that is still holding the queue back.
+    pub fn set_limits(&mut self, limits: Limits, now: Clocks) {
+        (self.last_start, self.limits) = (self.last_start.filter(|_| self.is_resting(now)), limits);
+    }
+
+    /// Whether a new interval must count from the group's last start. Otherwise the store may have forgotten that.
+    pub fn must_remember(&self, group: &str, now: Clocks) -> bool {
+        self.is_group_resting(group, now) || self.running_in(group) > 0 || self.busy_groups.contains(group)
+    }
+
+    /// Follows every operation.
+    pub fn note_empty_groups(&mut self) {
+        let has_ready =
+            |group: &str| self.jobs.values().any(|job| job.state == State::Ready && job.group == group);
+        self.busy_groups.retain(|group| has_ready(group));
+    }
+
+    fn limits_of(&self, group: &str) -> Limits {
+        let (own, default) =
+            (self.group_limits.get(group).copied().unwrap_or_default(), self.default_group_limits);
+        Limits {
+            max_running: own.max_running.or(default.max_running),
+            min_interval: own.min_interval.or(default.min_interval),
+        }
+    }
+
+    fn running_in(&self, group: &str) -> usize {
+        self.leases.keys().filter(|id| self.jobs[id].group == group).count()
+    }
+
+    fn is_resting(&self, now: Clocks) -> bool {
+        self.last_start
+            .zip(self.limits.min_interval)
+            .is_some_and(|(start, interval)| now.tick < start + interval)
+    }
+
+    pub fn is_group_resting(&self, group: &str, now: Clocks) -> bool {
+        let rest = self.last_starts.get(group).zip(self.limits_of(group).min_interval);
+        rest.is_some_and(|(start, interval)| now.tick < start + interval)
+    }
+
     /// The jobs of which one must come next: the first of each group that may run, at the lowest score.
     pub fn candidates(&self, now: Clocks) -> Vec<JobId> {
-        if self.paused || self.max_running.is_some_and(|max| self.leases.len() >= max) {
+        if self.paused
+            || self.is_resting(now)
+            || self.limits.max_running.is_some_and(|max| self.leases.len() >= max)
+        {
             return Vec::new();
         }
         let mut firsts = BTreeMap::<&str, (i64, JobId)>::new();
@@ -212,16 +266,9 @@ impl Queue {
             *first = (job.score, *id).min(*first);
         }
         firsts.retain(|&group, _| {
-            let limits = self.group_limits.get(group).copied().unwrap_or_default();
-            let running = self.leases.keys().filter(|id| self.jobs[id].group == group).count();
-            let resting = self
-                .last_starts
-                .get(group)
-                .zip(limits.min_interval)
-                .is_some_and(|(start, interval)| now.tick < start + interval);
-            !resting
+            !self.is_group_resting(group, now)
                 && !self.group_pauses.contains_key(group)
-                && limits.max_running.is_none_or(|max| running < max)
+                && self.limits_of(group).max_running.is_none_or(|max| self.running_in(group) < max)
         });
         let lowest = firsts.values().map(|(score, _)| *score).min();
         firsts.into_values().filter(|(score, _)| Some(*score) == lowest).map(|(_, id)| id).collect()

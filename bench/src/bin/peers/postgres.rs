@@ -1,6 +1,6 @@
 //! sledq on PostgreSQL, beside a hand-written queue there. Each trial starts a private server with the default settings.
 
-#[path = "../../../../tests/postgres/server.rs"]
+#[path = "../../../../tests/support/server.rs"]
 mod server;
 
 use std::time::Instant;

@@ -35,7 +35,10 @@ impl Remote {
             BulkChange::Retry { state, min_age } => (vec![state], min_age, JobChange::Retry),
         };
         // Also with an age of zero, so that a job which enters the state meanwhile stays.
-        let cutoff = Timestamp(self.read(call!("server_time"))?).minus(min_age);
+        let mut cutoff = Timestamp(self.read(call!("server_time"))?).minus(min_age);
+        for &state in states.iter().filter(|_| min_age.is_zero()) {
+            cutoff = cutoff.max(Timestamp(self.read(call!("last_entry", queue, state))?));
+        }
         let (first_new_id, counts): (i64, _) = (self.read(call!("next_id"))?, self.status(queue)?.counts);
         let mut total = Changed::default();
         for (state, row) in states.iter().flat_map(|&state| passes(&change).map(move |row| (state, row))) {

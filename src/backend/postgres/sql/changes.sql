@@ -68,6 +68,14 @@ RETURN ((j.prerequisites > 0) = (change->'dependents')::boolean) IS NOT FALSE;
 
 CREATE FUNCTION next_id(c caller) RETURNS bigint LANGUAGE sql RETURN (SELECT last_value + is_called::integer FROM ids);
 
+-- A time by which all jobs of a state had entered it. That is now, unless the clock has been set back.
+CREATE FUNCTION last_entry(c caller, queue_id bigint, of_state text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    wanted state := of_state;
+BEGIN
+    RETURN greatest(c.now, (SELECT max(updated) FROM jobs WHERE queue = queue_id AND state = wanted));
+END $$;
+
 -- Changes the next jobs that entered their state by `cutoff`. Returns their tally, and the place of the last.
 -- A retry has two passes, of which the second is for the jobs that wait for others.
 CREATE FUNCTION change_slice(

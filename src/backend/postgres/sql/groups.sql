@@ -24,17 +24,32 @@ BEGIN
         ORDER BY rank, id LIMIT 1);
 END $$;
 
+-- The jobs that the queue has so far are in no group, and are first in line.
+CREATE FUNCTION enable_groups(queue_id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE queues SET has_groups = true WHERE id = queue_id AND NOT has_groups;
+    IF FOUND THEN
+        INSERT INTO groups (queue, name, floor) VALUES (queue_id, '', -9223372036854775808) ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- Whether nothing depends on its last start any more. A new interval then counts from its next one.
+CREATE FUNCTION is_idle(c caller, q queues, g groups) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN g.has_left_line AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0;
+END $$;
+
 -- Lowers the floors to the jobs that have arrived. A group that was empty joins the back of the line.
 CREATE FUNCTION admit_arrivals(queue_id bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    -- Jobs without a group leave no arrivals, so that plain queues pay nothing.
+    -- A push without a group leaves no arrival if it began before the queue had groups.
     plain jobs := first_in_group(queue_id, '');
 BEGIN
-    WITH arrived AS (DELETE FROM arrivals WHERE queue = queue_id RETURNING name, score, job),
+    WITH arrived AS (DELETE FROM arrivals WHERE queue = queue_id RETURNING name, score, serial),
     by_group AS (
         SELECT name, min(score) AS score FROM (
-            TABLE arrived UNION ALL SELECT '', plain.score, plain.id WHERE plain.id IS NOT NULL) everything
-        GROUP BY name ORDER BY min(job))
+            TABLE arrived UNION ALL SELECT '', plain.score, NULL WHERE plain.id IS NOT NULL) everything
+        GROUP BY name ORDER BY min(serial))
     INSERT INTO groups AS g (queue, name, floor, turn)
     SELECT queue_id, name, score, nextval('serials') FROM by_group
     WHERE NOT EXISTS (SELECT FROM groups known WHERE (known.queue, known.name) = (queue_id, by_group.name)
@@ -60,17 +75,21 @@ BEGIN
         IF j.score = g.floor THEN
             RETURN j;
         END IF;
-        UPDATE groups SET floor = j.score WHERE (queue, name) = (q.id, g.name);
+        UPDATE groups SET floor = j.score, has_left_line = has_left_line OR j.id IS NULL WHERE (queue, name) = (q.id, g.name);
     END LOOP;
 END $$;
 
 -- It keeps what is not named: `change` has 'limits' or 'paused_until'.
 CREATE FUNCTION change_group(c caller, queue_id bigint, the_group bytea, change jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    q queues;
 BEGIN
-    PERFORM require_queue(queue_id), lock_for('take', queue_id);
-    UPDATE queues SET has_groups = true WHERE id = queue_id AND NOT has_groups;
+    PERFORM lock_for('take', queue_id);
+    q := require_queue(queue_id);
+    PERFORM enable_groups(queue_id);
     INSERT INTO groups (queue, name) VALUES (queue_id, the_group) ON CONFLICT DO NOTHING;
-    UPDATE groups SET
+    UPDATE groups g SET
+        last_start = CASE WHEN NOT is_idle(c, q, g) THEN last_start END,
         limits = CASE WHEN change ? 'limits' THEN nullif(jsonb_strip_nulls(change->'limits'), '{}') ELSE limits END,
         paused_until = CASE WHEN change ? 'paused_until' THEN (change->>'paused_until')::bigint ELSE paused_until END
     WHERE (queue, name) = (queue_id, the_group);

@@ -36,8 +36,12 @@ CREATE FUNCTION page(
 DECLARE
     wanted state := of_state;
 BEGIN
-    PERFORM require_queue(queue_id);
-    IF is_reversed THEN
+    IF (require_queue(queue_id)).has_groups AND wanted = 'running' THEN
+        -- The index has them by group, and they are listed by id. An id of 0 is either end.
+        RETURN QUERY SELECT * FROM shown_page(ARRAY(
+            SELECT j FROM jobs j WHERE queue = queue_id AND state = wanted AND (at_id = 0 OR id <> at_id AND (id < at_id) = is_reversed)
+            ORDER BY CASE WHEN is_reversed THEN -id ELSE id END LIMIT most));
+    ELSIF is_reversed THEN
         RETURN QUERY SELECT * FROM shown_page(ARRAY(
             SELECT j FROM jobs j WHERE queue = queue_id AND state = wanted AND (lane, rank, id) < (at_lane, at_rank, at_id)
             ORDER BY lane DESC, rank DESC, id DESC LIMIT most));

@@ -56,8 +56,8 @@ BEGIN
             WHEN was.state = 'ready' AND j.state = 'running' THEN j.waited END,
         why
     );
-    IF j.state = 'ready' AND j.lane <> 0 THEN
-        INSERT INTO arrivals VALUES (j.queue, j.group_name, j.score, j.id);
+    IF j.state = 'ready' THEN
+        INSERT INTO arrivals SELECT j.queue, j.group_name, j.score, nextval('serials') FROM queues WHERE id = j.queue AND has_groups;
     END IF;
     IF was.id IS NOT NULL AND outcome_of(was.state) <> outcome_of(j.state) THEN
         IF j.linked THEN

@@ -55,7 +55,7 @@ BEGIN
     j.blocked := false;
     INSERT INTO bodies VALUES (job_id, payload);
     IF p.group_name IS NOT NULL THEN
-        UPDATE queues SET has_groups = true WHERE id = p.queue AND NOT has_groups;
+        PERFORM enable_groups(p.queue);
     END IF;
     IF awaited = 0 THEN
         PERFORM enqueue(c, NULL, j, run_at, 'pushed');
@@ -85,13 +85,14 @@ BEGIN
 END $$;
 
 -- A batch that is not open takes members only together with the ack of one.
-CREATE FUNCTION check_batches(p push, batches_acked bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION check_batches(pushes push[], batches_acked bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM refuse('no_such_batch', jsonb_build_object('id', named))
-    FROM unnest(p.after_batches || p.batch) named
+    FROM unnest(pushes) p, unnest(p.after_batches || p.batch) named
     WHERE named IS NOT NULL AND NOT EXISTS (SELECT FROM batches WHERE id = named);
     PERFORM refuse('batch_sealed', jsonb_build_object('batch', name)) FROM batches
-    WHERE id = p.batch AND (sealed OR cancelled) AND array_position(batches_acked, id) IS NULL;
+    WHERE id = ANY (ARRAY(SELECT p.batch FROM unnest(pushes) p)) AND (sealed OR cancelled)
+        AND array_position(batches_acked, id) IS NULL;
 END $$;
 
 -- Has a batch that would have taken a push wait for the unfinished holder of its key, unless that is a member.
@@ -103,17 +104,17 @@ BEGIN
     END IF;
 END $$;
 
--- Refuses if the queue is closed. Returns its bound, if it has one and `is_bounded`, and then has its lock 'push'.
-CREATE FUNCTION admit_pushes(q queues, is_bounded boolean) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    bound bigint := CASE WHEN is_bounded THEN bound_of(q.id) END;
+CREATE FUNCTION check_is_open(q queues) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF is_closed(q.id) THEN
-        PERFORM refuse('closed', jsonb_build_object('queue', q.name));
-    ELSIF bound IS NOT NULL THEN
-        PERFORM lock_for('push', q.id);
-    END IF;
-    RETURN bound;
+    PERFORM refuse('closed', jsonb_build_object('queue', q.name)) WHERE is_closed(q.id);
+END $$;
+
+-- For a commit that has met a deleted or closed queue. It refuses for the same reason as the engine would.
+CREATE FUNCTION refuse_commit(c caller, pushes push[], ack_list jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM require_queue(p.queue) FROM unnest(pushes) p;
+    PERFORM refuse('lease_lost') FROM jsonb_populate_recordset(NULL::ack, ack_list) a WHERE NOT is_held(c, a.queue, a.id, a.lease);
+    PERFORM check_is_open(require_queue(p.queue)) FROM unnest(pushes) p;
 END $$;
 
 -- `reserved` is the room that the caller must leave to pushers before it in line.
@@ -132,15 +133,17 @@ DECLARE
     q queues;
     bound bigint;
 BEGIN
-    PERFORM FROM queues WHERE id = queue_id AND version = known_version
+    PERFORM FROM queues WHERE id = queue_id AND version = known_version AND NOT has_groups
         AND NOT EXISTS (SELECT FROM signals WHERE queue = queue_id AND kind <= 'closing');
     IF NOT FOUND THEN
         q := require_queue(queue_id);
         IF q.version <> known_version THEN
             RETURN NULL;
         END IF;
-        bound := admit_pushes(q, true);
-        PERFORM check_room(q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
+        PERFORM check_is_open(q);
+        bound := bound_of(q.id);
+        PERFORM lock_for('push', q.id), check_room(q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
+        INSERT INTO arrivals SELECT q.id, '', min(score), nextval('serials') FROM unnest(scores) score HAVING q.has_groups;
     END IF;
     RETURN add_plain(c, queue_id, its_shape::integer, scores, payloads);
 END $$;
@@ -200,7 +203,9 @@ DECLARE
     p push;
     a ack;
     j jobs;
-    bound bigint;
+    is_signalled boolean;
+    bounded bigint[] := '{}';
+    joining push[] := '{}';
     job_id bigint;
     holder_id bigint;
     batches_acked bigint[] := '{}';
@@ -215,23 +220,36 @@ BEGIN
     END IF;
     FOR used IN SELECT * FROM jsonb_to_recordset(uses) u (queue bigint, version bigint, jobs bigint, keys bigint, reserved numeric)
     LOOP
-        q := require_queue(used.queue);
+        SELECT * INTO q FROM queues WHERE id = used.queue;
+        is_signalled := used.jobs > 0 AND EXISTS (SELECT FROM signals WHERE queue = q.id AND kind <= 'closing');
+        IF q.id IS NULL OR is_signalled AND is_closed(q.id) THEN
+            PERFORM refuse_commit(c, pushes, ack_list);
+        END IF;
         IF q.version <> used.version THEN
             RETURN NULL;
         END IF;
-        CONTINUE WHEN used.jobs = 0;
         -- A commit with an ack never waits for room, since its worker may be the one to make it.
-        bound := CASE WHEN EXISTS (SELECT FROM signals WHERE queue = q.id AND kind <= 'closing') THEN admit_pushes(q, NOT has_acks) END;
+        IF is_signalled AND NOT has_acks AND bound_of(q.id) IS NOT NULL THEN
+            bounded := bounded || q.id;
+        END IF;
         -- Two commits that took the same keys in different orders would deadlock.
-        IF used.keys > 1 THEN
+        IF used.keys > 1 OR q.id = ANY (bounded) THEN
             PERFORM lock_for('push', q.id);
         END IF;
-        IF bound IS NOT NULL THEN
-            PERFORM check_room(q, count(*) FILTER (WHERE x.key IS NULL) + count(DISTINCT x.key), bound, used.reserved)
-            FROM unnest(pushes) x
-            WHERE x.queue = q.id AND NOT has_prerequisites(x) AND (x.key IS NULL OR key_holder(c, q.id, x.key) IS NULL);
-        END IF;
     END LOOP;
+    IF bounded <> '{}' THEN
+        -- A share that can never fit comes first, since waiting would not help it.
+        FOR used IN SELECT * FROM (
+            SELECT u.queue, u.reserved, bound_of(u.queue) AS bound, (
+                SELECT count(*) FILTER (WHERE x.key IS NULL) + count(DISTINCT x.key) FROM unnest(pushes) x
+                WHERE x.queue = u.queue AND NOT has_prerequisites(x) AND (x.key IS NULL OR key_holder(c, u.queue, x.key) IS NULL)
+            ) AS wanted
+            FROM jsonb_to_recordset(uses) u (queue bigint, reserved numeric) WHERE u.queue = ANY (bounded) OFFSET 0) shares
+            ORDER BY wanted <= bound
+        LOOP
+            PERFORM check_room(require_queue(used.queue), used.wanted, used.bound, used.reserved);
+        END LOOP;
+    END IF;
     IF has_acks THEN
         FOR a IN SELECT * FROM jsonb_populate_recordset(NULL::ack, ack_list) ORDER BY id LOOP
             j := require_claim(c, a.queue, a.id, a.lease);
@@ -256,14 +274,21 @@ BEGIN
         END LOOP;
         ids[n] := coalesce(job_id, holder_id);
         answers[n] := coalesce(job_id, -holder_id);
-        IF job_id IS NULL THEN
-            PERFORM invite_guest(c, p.batch, holder_id, batches_acked) WHERE p.batch IS NOT NULL;
-            CONTINUE;
+        IF job_id IS NOT NULL AND (p.batch IS NOT NULL OR p.after_batches IS NOT NULL) THEN
+            joining[cardinality(joining) + 1] := p;
         END IF;
-        IF p.batch IS NOT NULL OR p.after_batches IS NOT NULL THEN
-            PERFORM check_batches(p, batches_acked);
+    END LOOP;
+    IF cardinality(joining) > 0 THEN
+        PERFORM check_batches(joining, batches_acked);
+    END IF;
+    n := 0;
+    FOREACH p IN ARRAY pushes LOOP
+        n := n + 1;
+        IF answers[n] > 0 THEN
+            job_id := add_job(c, ids[n], p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, ids[n], p, ids) ELSE 0 END);
+        ELSIF p.batch IS NOT NULL THEN
+            PERFORM invite_guest(c, p.batch, ids[n], batches_acked);
         END IF;
-        job_id := add_job(c, job_id, p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, job_id, p, ids) ELSE 0 END);
     END LOOP;
     IF flows = 'edges' THEN
         PERFORM refuse_circle(batch) FROM (

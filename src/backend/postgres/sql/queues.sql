@@ -17,14 +17,22 @@ END $$;
 
 CREATE FUNCTION redefine(c caller, queue_id bigint, old_version bigint, new_settings jsonb, new_body bytea)
 RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := (SELECT queues FROM queues WHERE id = queue_id);
 BEGIN
+    IF q.settings->'group_limits' <> new_settings->'group_limits' THEN
+        PERFORM lock_for('take', queue_id);
+        UPDATE groups g SET last_start = NULL WHERE queue = queue_id AND last_start IS NOT NULL AND is_idle(c, q, g);
+    END IF;
     UPDATE queues SET version = old_version + 1, settings = new_settings,
-        has_groups = has_groups OR jsonb_strip_nulls(new_settings->'group_limits') <> '{}',
+        -- A new interval counts from the last start only if that is still holding the queue back.
+        last_start = CASE WHEN next_start(queues) > c.tick THEN last_start END,
         has_max_age = new_settings @? '$.*.max_age.secs'
     WHERE id = queue_id AND version = old_version;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
+    PERFORM enable_groups(queue_id) WHERE jsonb_strip_nulls(new_settings->'group_limits') <> '{}';
     INSERT INTO definitions VALUES (queue_id, new_body) ON CONFLICT (queue) DO UPDATE SET body = new_body;
     -- So that `tidy` applies its retention.
     INSERT INTO moves (queue) VALUES (queue_id);

@@ -96,6 +96,6 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    PERFORM refuse('closed', jsonb_build_object('queue', q.name)) WHERE is_closed(queue_id);
+    PERFORM check_is_open(q);
     RETURN push_for(c, s, 1, s.next_slot);
 END $$;

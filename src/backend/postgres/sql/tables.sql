@@ -112,11 +112,14 @@ CREATE TABLE groups (
     last_start bigint,
     limits jsonb,
     paused_until bigint,
+    -- Whether a take has found it without ready jobs since its last start.
+    has_left_line boolean NOT NULL DEFAULT false,
     PRIMARY KEY (queue, name)
 );
 CREATE INDEX ON groups (queue, floor, turn);
+CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
 -- Jobs that have become ready since the floors were last lowered. It spares pushers the takers' lock.
-CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint NOT NULL, job bigint NOT NULL);
+CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint NOT NULL, serial bigint NOT NULL);
 CREATE INDEX ON arrivals (queue);
 
 CREATE TABLE schedules (

@@ -113,7 +113,8 @@ BEGIN
     END IF;
     PERFORM place(c, was, j, start_event(mode));
     IF q.has_groups THEN
-        UPDATE groups SET turn = nextval('serials'), last_start = c.tick WHERE (queue, name) = (q.id, j.group_name);
+        UPDATE groups SET turn = nextval('serials'), last_start = c.tick, has_left_line = false
+        WHERE (queue, name) = (q.id, j.group_name);
     END IF;
     IF q.settings->'limits'->'min_interval' <> 'null' THEN
         UPDATE queues SET last_start = c.tick WHERE id = q.id;
@@ -136,6 +137,10 @@ BEGIN
         PERFORM lock_for('take', q.id);
     END IF;
     c := with_time_now(c);
+    -- So that a pause stays over if the clock is set back.
+    IF q.has_groups THEN
+        UPDATE groups SET paused_until = NULL WHERE queue = q.id AND paused_until <= c.now;
+    END IF;
     <<filling>>
     WHILE cardinality(taken) < most LOOP
         FOR j IN SELECT * FROM lock_next_jobs(c, q, most - cardinality(taken)) LOOP

@@ -48,7 +48,7 @@ BEGIN
     IF pg_try_advisory_xact_lock(lock_key('take', q.id)) THEN
         PERFORM admit_arrivals(q.id);
         DELETE FROM groups g WHERE queue = q.id AND floor IS NULL AND limits IS NULL
-            AND (paused_until > c.now OR throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0;
+            AND paused_until IS NULL AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0;
     END IF;
 END $$;
 

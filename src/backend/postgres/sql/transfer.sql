@@ -71,8 +71,8 @@ BEGIN
         j.shelf := CASE WHEN outcome_of(j.state) = 'pending' THEN 'none' WHEN j.linked OR j.batch IS NOT NULL THEN 'held'
             ELSE shelf_for(j) END;
         INSERT INTO bodies VALUES (j.id, payloads[n], results[n]);
+        PERFORM enable_groups(j.queue) WHERE j.group_name <> '';
         PERFORM place(c, NULL, j);
-        UPDATE queues SET has_groups = true WHERE j.group_name <> '' AND id = j.queue AND NOT has_groups;
     END LOOP;
     FOR k IN SELECT * FROM jsonb_populate_recordset(NULL::keys, key_rows) LOOP
         PERFORM take_key(c, k.queue, k.key, k.job, k.expiry, k.is_forever);

@@ -4,11 +4,14 @@
 SELECT lock_for('store');
 
 ALTER TABLE jobs ADD COLUMN is_in_hand boolean;
+ALTER TABLE groups ADD COLUMN has_left_line boolean NOT NULL DEFAULT false;
+CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
+ALTER TABLE arrivals RENAME job TO serial;
 
 -- Its answer has another type now.
 DROP FUNCTION change_listed;
--- It has another parameter now.
-DROP FUNCTION is_finished;
+-- They have other parameters now, or are gone.
+DROP FUNCTION is_finished, check_batches, admit_pushes;
 
 -- Version 1 stored its defaults as if they were chosen. Clients read a queue's definition by the same rule.
 UPDATE queues SET settings = settings || '{"lease": null}' WHERE settings->'lease' = '{"secs": 300, "nanos": 0}';

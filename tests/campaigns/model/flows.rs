@@ -6,27 +6,18 @@ use std::time::Duration;
 use fastrand::Rng;
 use sledq::{Claim, Error, JobId, JobOptions, PersistentQueue, QueueOptions, Retention, State, Store, When};
 
-use crate::campaign::{self, Case, Tally, size};
+use super::{Log, Setup, kind_of};
+use crate::backend::Opened;
 
-const OPERATIONS_PER_EPISODE: u64 = 300;
-
-#[test]
-fn flows_agree_with_plain_rules() {
-    campaign::run(
-        "flow model",
-        |tally| tally.get("operations") >= size(6000, 600_000),
-        |Case { rng, .. }| {
-            let mut episode = Episode::new(rng);
-            for _ in 0..OPERATIONS_PER_EPISODE {
-                episode.operate();
-                episode.model.settle();
-                episode.compare();
-            }
-            episode.store.verify().unwrap();
-            episode.tally.add("operations", OPERATIONS_PER_EPISODE);
-            episode.tally
-        },
-    );
+pub(super) fn episode(setup: Setup, rng: Rng) -> Log {
+    let mut episode = Episode::new(setup, rng);
+    for _ in 0..setup.operations {
+        episode.operate();
+        episode.model.settle();
+        episode.compare();
+    }
+    episode.store.verify().unwrap();
+    episode.log
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,22 +125,23 @@ impl Model {
 
 struct Episode {
     claims: Vec<Claim<()>>,
-    store: Store,
+    setup: Setup,
+    store: Opened,
     dir: tempfile::TempDir,
     model: Model,
     rng: Rng,
-    tally: Tally,
+    log: Log,
 }
 
-fn open(dir: &tempfile::TempDir) -> Store {
-    Store::options().tiny_checkpoints(8 << 10).open(dir).unwrap()
+fn open(setup: Setup, dir: &tempfile::TempDir) -> Opened {
+    setup.backend.open(&Store::options().tiny_checkpoints(8 << 10), dir.path())
 }
 
 impl Episode {
-    fn new(rng: Rng) -> Self {
+    fn new(setup: Setup, rng: Rng) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let model = Model { batches: vec![Batch::default()], ..Model::default() };
-        Self { store: open(&dir), dir, claims: Vec::new(), model, rng, tally: Tally::default() }
+        Self { setup, store: open(setup, &dir), dir, claims: Vec::new(), model, rng, log: Log::default() }
     }
 
     fn queue(&self, index: usize) -> PersistentQueue<()> {
@@ -184,7 +176,8 @@ impl Episode {
             177..191 => self.change_batch(),
             191..195 => self.model.batches.push(Batch::default()),
             195..197 => self.remove_in_bulk(queue),
-            choice => self.reopen(choice == 199),
+            choice if self.setup.reopens => self.reopen(choice == 199),
+            _ => {}
         }
     }
 
@@ -205,10 +198,12 @@ impl Episode {
         let names_a_gone_job =
             after.iter().any(|node| matches!(node, Node::Job(id) if self.model.jobs[id].is_gone));
         let is_circle = batch.is_some_and(|batch| self.leads_to(&after, batch));
-        match self.queue(queue).push_with(&(), options) {
+        let pushed = self.queue(queue).push_with(&(), options);
+        self.log.open_answers.extend(pushed.as_ref().err().map(kind_of));
+        match pushed {
             Err(Error::BatchSealed { .. }) if is_closed => {}
             Err(Error::NoSuchJob { .. }) if names_a_gone_job => {}
-            Err(Error::Invalid { .. }) if is_circle => self.tally.add("circles refused", 1),
+            Err(Error::Invalid { .. }) if is_circle => self.log.tally.add("circles refused", 1),
             Ok(id) if !is_closed && !names_a_gone_job => {
                 let job = Job {
                     queue,
@@ -324,6 +319,7 @@ impl Episode {
         let (left, gone): (Vec<_>, Vec<_>) =
             ids.iter().partition(|&&id| self.store.job(id).unwrap().is_some());
         assert_eq!(purged, gone.len() as u64);
+        self.log.open_answers.push(format!("a purge of {purged} jobs"));
         gone.iter().for_each(|&id| self.model.set(id, state).is_gone = true);
         // A job that only another of them needed may go or stay, as the purge meets the two.
         assert!(left.iter().all(|id| needed.contains(id)), "{left:?} stayed");
@@ -340,14 +336,22 @@ impl Episode {
         if as_copy {
             self.dir = tempfile::tempdir().unwrap();
         }
-        self.store = open(&self.dir);
+        self.store = open(self.setup, &self.dir);
         if as_copy {
             self.store.import(&export[..]).unwrap();
         }
-        self.tally.add(if as_copy { "imports" } else { "reopens" }, 1);
+        self.log.tally.add(if as_copy { "imports" } else { "reopens" }, 1);
     }
 
-    fn compare(&self) {
+    fn compare(&mut self) {
+        let totals = self.store.stats().unwrap().into_iter().map(|stats| stats.totals);
+        self.log.open_answers.push(format!("{:?}", Vec::from_iter(totals)));
+        if let Some((place, &id)) = self.model.stored(|_| true).iter().enumerate().nth(self.rng.usize(..40)) {
+            let (dependents, awaited) =
+                (self.store.dependents(id, 99).unwrap(), self.store.prerequisites_of(id).unwrap());
+            let counts = (dependents.len(), awaited.jobs.len(), awaited.batches);
+            self.log.open_answers.push(format!("stored job number {place} has the edges {counts:?}"));
+        }
         let listed = (0..2).flat_map(|queue| self.queue(queue).all_jobs()).map(Result::unwrap);
         let states = BTreeMap::from_iter(listed.map(|job| (job.id(), job.state())));
         for (id, job) in &self.model.jobs {
