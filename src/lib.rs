@@ -107,6 +107,8 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod backend;
+#[cfg_attr(not(unix), allow(dead_code, reason = "only the socket needs all of a call"))]
+mod calls;
 mod engine;
 mod flow;
 mod maintenance;
@@ -114,6 +116,8 @@ mod maintenance;
 mod manual;
 mod model;
 pub mod mpsc;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod queue;
 mod storage;
 mod store;
@@ -121,6 +125,7 @@ mod store;
 mod tasks;
 #[cfg(feature = "untyped")]
 mod untyped;
+mod waiting;
 mod worker;
 
 /// The crate whose receiver [`Store::events`] returns.
@@ -180,11 +185,11 @@ pub use crate::{
 /// For sledq's own tests and fuzz targets. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    #[cfg(unix)]
-    pub use crate::backend::socket::conversation::fuzz_requests;
     pub use crate::model::{DiskObserver, DiskStep};
 
     pub mod fuzz {
+        #[cfg(unix)]
+        pub use crate::backend::socket::fuzz::{CALLS, call_len, requests};
         pub use crate::maintenance::fuzz::{journal, record, run};
     }
 }

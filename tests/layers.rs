@@ -8,11 +8,13 @@ use syn::UseTree;
 use syn::visit::{self, Visit};
 
 /// Lowest first. Those in one row do not import each other.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["model"],
-    &["storage"],
+    &["storage", "waiting"],
     &["engine"],
     &["maintenance"],
+    &["postgres"],
+    &["calls"],
     &["backend"],
     &["store"],
     &["queue"],
@@ -22,8 +24,11 @@ const LAYERS: [&[&str]; 10] = [
 ];
 
 /// A layer, and the only ones that may name it.
-const HIDDEN: [(&str, &[&str]); 2] =
-    [("storage", &["engine", "maintenance"]), ("engine", &["maintenance", "backend"])];
+const HIDDEN: [(&str, &[&str]); 3] = [
+    ("storage", &["engine", "maintenance", "calls"]),
+    ("engine", &["maintenance", "postgres", "calls", "backend"]),
+    ("postgres", &["calls", "backend"]),
+];
 
 /// A path from the crate's root.
 type ModulePath = Vec<String>;

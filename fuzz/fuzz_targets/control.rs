@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    sledq::internal::fuzz_requests(bytes);
+    sledq::internal::fuzz::requests(bytes);
 });

@@ -4,19 +4,20 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::interface::Backend;
+use super::flavor::Backend;
 use super::open::OpenStore;
-use super::watches::Awaiter;
+use crate::calls::{AddPool, ChangeJob, DeleteQueue, Extend, GetJob, OpenQueue, SetBound, WaitForJob};
 use crate::model::{
     Ack, Encoded, Encoding, Error, JobChange, JobId, JobOptions, LeaseToken, LostClaims, ManualClock, NewJob,
     PoolId, PoolSource, PoolTake, QueueId, QueueOptions, QueueSignal, Retention, Settlement, Sharing, State,
     StoreConfig, TakeMode, TakeRequest, Topic, Wait,
 };
+use crate::waiting::Awaiter;
 
 const LEASE: Duration = Duration::from_secs(60);
 
 struct Subject {
-    backend: Arc<dyn Backend>,
+    backend: Arc<Backend>,
     queue: QueueId,
     clock: ManualClock,
 }
@@ -59,7 +60,8 @@ fn for_each_backend(test: impl Fn(&Subject, [JobId; 3])) {
 
 fn with_three_jobs(store: &OpenStore, clock: ManualClock, test: impl Fn(&Subject, [JobId; 3])) {
     let backend = store.backend(Default::default()).clone();
-    let queue = backend.open_queue("q", &QueueOptions::new().lease(LEASE)).unwrap().id;
+    let queue =
+        backend.call(&OpenQueue { name: "q".into(), options: QueueOptions::new().lease(LEASE) }).unwrap().id;
     let subject = Subject { backend, queue, clock };
     let pushed = subject.backend.commit(&[1, 2, 3].map(|byte| subject.job(byte)), &[], Wait::Never).unwrap();
     test(&subject, [0, 1, 2].map(|index| pushed[index].id()));
@@ -77,7 +79,7 @@ impl Subject {
     }
 
     fn states(&self, ids: &[JobId]) -> Vec<Option<State>> {
-        ids.iter().map(|&id| self.backend.job(id).unwrap().map(|job| job.state())).collect()
+        ids.iter().map(|&id| self.backend.call(&GetJob { id }).unwrap().map(|job| job.state())).collect()
     }
 }
 
@@ -85,7 +87,10 @@ impl Subject {
 fn a_batch_of_settlements_passes_over_lost_claims() {
     for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert_eq!(subject.backend.change_job(ids[1], &JobChange::Cancel).unwrap().jobs, 1);
+        assert_eq!(
+            subject.backend.call(&ChangeJob { id: ids[1], change: JobChange::Cancel }).unwrap().jobs,
+            1
+        );
         let endings = [Settlement::Pop, Settlement::Release, Settlement::Fail { error: "no" }];
         let lost = subject.backend.settle(&Vec::from_iter(claims.into_iter().zip(endings))).unwrap();
         assert_eq!(lost, LostClaims(vec![ids[1]]));
@@ -97,13 +102,19 @@ fn a_batch_of_settlements_passes_over_lost_claims() {
 fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
     for_each_backend(|subject, ids| {
         let claims = subject.claim_all();
-        assert_eq!(subject.backend.extend(&claims[..2], 2 * LEASE).unwrap(), LostClaims::default());
+        assert_eq!(
+            subject.backend.call(&Extend { claims: claims[..2].to_vec(), duration: 2 * LEASE }).unwrap(),
+            LostClaims::default()
+        );
         subject.clock.advance(LEASE);
         assert_eq!(
             Vec::from_iter(claims.iter().map(|claim| subject.backend.is_held(*claim))),
             [true, true, false]
         );
-        assert_eq!(subject.backend.extend(&claims, LEASE).unwrap(), LostClaims(vec![ids[2]]));
+        assert_eq!(
+            subject.backend.call(&Extend { claims: claims.to_vec(), duration: LEASE }).unwrap(),
+            LostClaims(vec![ids[2]])
+        );
     });
 }
 
@@ -111,7 +122,7 @@ fn a_batch_of_extensions_keeps_only_the_claims_that_it_names() {
 fn one_lost_claim_refuses_a_whole_commit() {
     for_each_backend(|subject, ids| {
         let acks = Vec::from_iter(subject.claim_all().into_iter().map(|token| Ack::new(token, None)));
-        subject.backend.change_job(ids[2], &JobChange::Cancel).unwrap();
+        subject.backend.call(&ChangeJob { id: ids[2], change: JobChange::Cancel }).unwrap();
         assert!(matches!(
             subject.backend.commit(&[subject.job(4)], &acks, Wait::Never),
             Err(Error::LeaseLost)
@@ -126,9 +137,11 @@ fn a_pool_takes_a_batch_within_its_cap() {
     for_each_backend(|Subject { backend, queue, .. }, ids| {
         let source = PoolSource { queue: *queue, weight: None, max_workers: 2, feeds: Vec::new() };
         let pool = PoolId(1);
-        backend.add_pool(pool, &[source]).unwrap();
+        backend.call(&AddPool { id: pool, sources: vec![source] }).unwrap();
         let take = |done: &[QueueId]| {
-            let PoolTake::Taken(jobs) = backend.take_for_pool(pool, done, 9, Wait::Never).unwrap() else {
+            let PoolTake::Taken(jobs) =
+                backend.call(&crate::calls::TakeForPool { id: pool, done: done.into(), max: 9 }).unwrap()
+            else {
                 panic!("it ended")
             };
             Vec::from_iter(jobs.iter().map(|job| job.id()))
@@ -143,13 +156,16 @@ fn refusals_keep_their_variant() {
     for_each_backend(|subject @ Subject { backend, queue, .. }, _| {
         let push =
             |jobs| backend.commit(&Vec::from_iter((0..jobs).map(|byte| subject.job(byte))), &[], Wait::Never);
-        backend.set_bound(*queue, 3).unwrap();
+        backend.call(&SetBound { queue: *queue, max: 3 }).unwrap();
         assert!(matches!(push(1), Err(Error::Full { max: 3, .. })));
         assert!(matches!(push(4), Err(Error::BatchTooLarge { jobs: 4, .. })));
-        assert!(matches!(backend.wait_for_job(JobId(99), LEASE), Err(Error::NoSuchJob { .. })));
+        assert!(matches!(
+            backend.call_waiting(&WaitForJob { id: JobId(99) }, Wait::For(LEASE)),
+            Err(Error::NoSuchJob { .. })
+        ));
         backend.signal(*queue, QueueSignal::Close);
         assert!(matches!(push(1), Err(Error::Closed { .. })));
-        backend.delete_queue("q").unwrap();
+        backend.call(&DeleteQueue { name: "q".into() }).unwrap();
         assert!(matches!(push(1), Err(Error::QueueDeleted)));
         backend.close().unwrap();
         assert!(matches!(push(1), Err(Error::StoreClosed)));
@@ -161,7 +177,7 @@ fn a_job_that_is_awaited_outlasts_its_retention_until_the_waiter_has_left() {
     for_each_local_backend(|Subject { backend, queue, .. }, [first, ..]| {
         let listen = |topic| {
             let (woke, wakes) = crossbeam_channel::unbounded();
-            let waker = super::waiting::waker_from(move || _ = woke.send(()));
+            let waker = crate::waiting::waker_from(move || _ = woke.send(()));
             (backend.watches().listen(topic, Awaiter::Caller, None, waker).unwrap(), wakes)
         };
         // Topics are dealt with in order, so once one that holds has been answered, all before it have arrived.
@@ -170,7 +186,7 @@ fn a_job_that_is_awaited_outlasts_its_retention_until_the_waiter_has_left() {
             wakes.recv().unwrap()
         };
         let options = QueueOptions::new().keep_completed(Retention::newest(0));
-        backend.open_queue("q", &options).unwrap();
+        backend.call(&OpenQueue { name: "q".into(), options }).unwrap();
         let (waiter, wakes) = listen(Topic::End(first));
         catch_up();
 
@@ -178,8 +194,11 @@ fn a_job_that_is_awaited_outlasts_its_retention_until_the_waiter_has_left() {
         backend.ack_or_drop(&Ack::new(taken.into_option().unwrap()[0].token, None)).unwrap();
         wakes.recv().unwrap();
         catch_up();
-        let outcome = || backend.wait_for_job(first, Duration::ZERO).map(|job| job.unwrap().state());
-        assert_eq!((backend.job(first).unwrap().is_none(), outcome().unwrap()), (true, State::Completed));
+        let outcome = || backend.call(&WaitForJob { id: first }).map(|job| job.unwrap().state());
+        assert_eq!(
+            (backend.call(&GetJob { id: first }).unwrap().is_none(), outcome().unwrap()),
+            (true, State::Completed)
+        );
 
         drop(waiter);
         catch_up();

@@ -8,9 +8,10 @@ use std::task::{Context, Poll};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::interface::Backend;
-use super::time_limit::TimeLimit;
-use crate::model::{Error, HomeProcess, Result};
+use super::flavor::Backend;
+use crate::calls::Call;
+use crate::model::{Caller, Durability, Error, HomeProcess, Result, Wait};
+use crate::waiting::TimeLimit;
 
 /// A task whose calls never wait would otherwise keep its thread from all others.
 const CALLS_BETWEEN_YIELDS: u32 = 128;
@@ -19,7 +20,9 @@ const CALLS_BETWEEN_YIELDS: u32 = 128;
 pub(crate) struct Errands(Arc<Shared>);
 
 struct Shared {
-    backend: Arc<dyn Backend>,
+    backend: Arc<Backend>,
+    /// The same store for a caller that must not wait, if there is such a way to it.
+    prompt: Option<Backend>,
     home: HomeProcess,
     /// Of the whole store.
     awaited: Arc<(Mutex<Awaited>, Condvar)>,
@@ -37,39 +40,74 @@ pub(crate) struct Errand<T>(Option<blocking::Task<T>>);
 
 impl Errands {
     /// `backends` are views of one store.
-    pub fn for_each<const N: usize>(backends: &[Arc<dyn Backend>; N]) -> [Self; N] {
+    pub fn for_each<const N: usize>(backends: &[Arc<Backend>; N]) -> [Self; N] {
         let (home, awaited) = (HomeProcess::current(), Arc::default());
-        backends
-            .clone()
-            .map(|backend| Self(Arc::new(Shared { backend, home, awaited: Arc::clone(&awaited) })))
+        backends.clone().map(|backend| {
+            let local =
+                backend.local().filter(|local| local.engine().caller.durability < Durability::PowerLoss);
+            let prompt =
+                local.map(|local| local.acting_for(Caller { is_prompt: true, ..local.engine().caller }));
+            Self(Arc::new(Shared {
+                backend,
+                prompt: prompt.map(Backend::Local),
+                home,
+                awaited: Arc::clone(&awaited),
+            }))
+        })
     }
 
-    pub fn backend(&self) -> &Arc<dyn Backend> {
+    pub fn backend(&self) -> &Arc<Backend> {
         &self.0.backend
     }
 
     /// `None` if the call would have had to wait. It has then changed nothing.
     #[inline]
-    pub fn try_now<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Option<Result<T>> {
+    pub fn try_now<T>(&self, call: impl FnOnce(&Backend) -> Result<T>) -> Option<Result<T>> {
         // A forked child has no helper threads, and its call fails at once.
-        let backend = if self.0.home.is_left() { Some(&*self.0.backend) } else { self.0.backend.prompt() };
+        let backend = if self.0.home.is_left() { Some(&*self.0.backend) } else { self.0.prompt.as_ref() };
         backend.map(call).filter(|answer| !matches!(answer, Err(Error::NeedsDisk)))
     }
 
-    /// For a call that a [prompt](Backend::prompt) backend takes.
-    #[inline]
-    pub async fn call<T: Send + 'static>(
-        &self,
-        call: impl Fn(&dyn Backend) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        match self.try_now(&call) {
-            Some(answer) => answer,
-            None => self.start(call).await,
+    pub fn can_try_now(&self) -> bool {
+        self.0.prompt.is_some()
+    }
+
+    /// Makes one call that waits for nothing. Once polled, it takes effect.
+    pub async fn call<C: Call<Reply: Send> + Send + 'static>(&self, call: C) -> Result<C::Reply> {
+        match C::IS_QUICK.then(|| self.try_now(|backend| backend.call(&call))).flatten() {
+            Some(reply) => reply,
+            None => self.start(move |backend| backend.call(&call)).await,
         }
     }
 
-    /// Like [`call`](Self::call), for a caller that cannot wait for the answer.
-    pub fn leave(&self, context: &'static str, call: impl Fn(&dyn Backend) -> Result<()> + Send + 'static) {
+    /// Makes a call again each time that what it [awaits](Call::awaits) may have come.
+    pub async fn call_waiting<C>(&self, call: C, wait: Wait) -> Result<C::Reply>
+    where
+        C: Call<Reply: Send> + Send + Sync + 'static,
+    {
+        let call = Arc::new(call);
+        let attempt = |wait| {
+            let call = call.clone();
+            let attempt = move |backend: &Backend| backend.call_waiting(&*call, wait);
+            async move { if C::IS_QUICK { self.run(attempt).await } else { self.start(attempt).await } }
+        };
+        self.backend().watches().until(wait, |reply| call.awaits(reply), attempt).await
+    }
+
+    /// For work that makes only [quick](Call::IS_QUICK) calls.
+    #[inline]
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Backend) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self.try_now(&work) {
+            Some(answer) => answer,
+            None => self.start(work).await,
+        }
+    }
+
+    /// Like [`run`](Self::run), for a caller that cannot wait for the answer.
+    pub fn leave(&self, context: &'static str, call: impl Fn(&Backend) -> Result<()> + Send + 'static) {
         match self.try_now(&call) {
             Some(answer) => report(context, answer),
             None => drop(self.start_reporting(context, call)),
@@ -80,16 +118,13 @@ impl Errands {
     pub fn start_reporting(
         &self,
         context: &'static str,
-        call: impl FnOnce(&dyn Backend) -> Result<()> + Send + 'static,
+        call: impl FnOnce(&Backend) -> Result<()> + Send + 'static,
     ) -> Errand<()> {
         self.start_unlimited(move |backend| report(context, call(backend)))
     }
 
     /// `call` must not hold a `Store`, since a close waits for it. It has the time limit of its caller.
-    pub fn start<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
-    ) -> Errand<T> {
+    pub fn start<T: Send + 'static>(&self, call: impl FnOnce(&Backend) -> T + Send + 'static) -> Errand<T> {
         let limit = TimeLimit::current();
         self.start_unlimited(move |backend| {
             let _limit = limit.enter();
@@ -99,7 +134,7 @@ impl Errands {
 
     fn start_unlimited<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&dyn Backend) -> T + Send + 'static,
+        call: impl FnOnce(&Backend) -> T + Send + 'static,
     ) -> Errand<T> {
         let under_way = UnderWay::begin(&self.0);
         Errand::start(move || call(&*{ under_way }.shared.backend))

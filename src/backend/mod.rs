@@ -1,19 +1,17 @@
 //! The one seam between the typed handles and whatever keeps the jobs.
 //!
 //! ```text
-//! handles --> dyn Backend --> Local --> engine
-//!                  ^
-//! the command --> Client --(this process owns the store)--> Session
-//!                        '-(another does)--> sledq.sock ----'
-//!
-//! handles --> dyn Backend --> PostgresClient --> a server
+//! handles --> Backend::Local ---------------------------------------> engine
+//!             Backend::Socket --(this process owns the store)-----------^
+//!                             '-(another does)--> sledq.sock -----------'
+//!             Backend::Postgres --> a server
 //! ```
 
 #[cfg(test)]
 mod conformance;
 #[cfg(feature = "async")]
 pub(crate) mod errands;
-pub(crate) mod interface;
+mod flavor;
 mod local;
 pub(crate) mod open;
 #[cfg(feature = "postgres")]
@@ -21,12 +19,13 @@ mod postgres;
 mod readiness;
 #[cfg(feature = "async")]
 mod shared_sync;
+mod shorthands;
 #[cfg_attr(not(unix), path = "socket/unsupported.rs")]
 pub(crate) mod socket;
-#[cfg_attr(not(all(unix, feature = "async", feature = "postgres")), allow(dead_code))]
-pub(crate) mod time_limit;
+#[cfg(feature = "async")]
+pub(crate) mod timeouts;
 mod undecodable;
 #[cfg(feature = "async")]
 pub(crate) mod undelivered;
-pub(crate) mod waiting;
-pub(crate) mod watches;
+
+pub(crate) use self::flavor::Backend;

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::interface::Backend;
+use super::flavor::Backend;
 use super::readiness::Readiness;
-use super::socket::client::Client;
 use super::socket::owner::Owner;
 use crate::model::{
     Durability, Error, HomeProcess, PrivateDirectory, Result, Sharing, StoreConfig, check_is_no_url,
@@ -15,7 +14,7 @@ use crate::model::{
 /// the backend.
 pub(crate) struct OpenStore {
     /// One store, seen with each [`Durability`].
-    backends: [Arc<dyn Backend>; Durability::ALL.len()],
+    backends: [Arc<Backend>; Durability::ALL.len()],
     pub readiness: Readiness,
     #[cfg(feature = "async")]
     errands: [super::errands::Errands; Durability::ALL.len()],
@@ -33,23 +32,33 @@ pub(crate) struct OpenStore {
 impl OpenStore {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
         check_is_no_url(path)?;
-        let (backend, owner): (Arc<dyn Backend>, _) =
-            if config.sharing() == Sharing::Always && !config.read_only {
-                let owner = Owner::open_for_good(path, config)?;
-                (Arc::new(owner.backend().clone()), Some(owner))
-            } else {
-                (Arc::new(Client::open(path, config)?), None)
-            };
+        let (backend, owner) = if config.sharing() == Sharing::Always && !config.read_only {
+            let owner = Owner::open_for_good(path, config)?;
+            (Backend::Local(owner.backend().clone()), Some(owner))
+        } else {
+            (Self::connect(path, config)?, None)
+        };
         Ok(Self::of(backend, owner))
+    }
+
+    #[cfg(unix)]
+    fn connect(path: &Path, config: &StoreConfig) -> Result<Backend> {
+        super::socket::client::Client::open(path, config).map(Backend::Socket)
+    }
+
+    #[cfg(not(unix))]
+    fn connect(_: &Path, _: &StoreConfig) -> Result<Backend> {
+        let reason = "processes can share a store only on Unix; open it with the default options";
+        Err(Error::Unsupported { reason: reason.to_owned() })
     }
 
     #[cfg(feature = "postgres")]
     pub fn connect_postgres(url: &str, config: &StoreConfig) -> Result<Self> {
-        Ok(Self::of(Arc::new(super::postgres::client::PostgresClient::connect(url, config)?), None))
+        Ok(Self::of(Backend::Postgres(super::postgres::client::Client::connect(url, config)?), None))
     }
 
-    fn of(backend: Arc<dyn Backend>, owner: Option<Owner>) -> Self {
-        let backends = Durability::ALL.map(|durability| backend.clone().with_durability(durability));
+    fn of(backend: Backend, owner: Option<Owner>) -> Self {
+        let backends = Durability::ALL.map(|durability| Arc::new(backend.with_durability(durability)));
         Self {
             #[cfg(feature = "async")]
             errands: super::errands::Errands::for_each(&backends),
@@ -66,7 +75,7 @@ impl OpenStore {
     }
 
     #[inline]
-    pub fn backend(&self, durability: Durability) -> &Arc<dyn Backend> {
+    pub fn backend(&self, durability: Durability) -> &Arc<Backend> {
         &self.backends[durability as usize]
     }
 

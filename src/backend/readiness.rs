@@ -8,10 +8,11 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::interface::Backend;
-use super::waiting::waker_from;
-use super::watches::{Awaiter, Listener};
+use super::flavor::Backend;
+use crate::calls::Holds;
 use crate::model::{Condition, QueueId, Topic};
+use crate::waiting::waker_from;
+use crate::waiting::{Awaiter, Listener};
 
 #[derive(Default)]
 pub(crate) struct Readiness {
@@ -27,7 +28,7 @@ struct Signal {
 }
 
 impl Readiness {
-    pub fn receiver(&self, backend: &dyn Backend, queue: QueueId, condition: Condition) -> Receiver<()> {
+    pub fn receiver(&self, backend: &Backend, queue: QueueId, condition: Condition) -> Receiver<()> {
         self.is_used.store(true, Relaxed);
         let (topic, mut by_queue) = (Topic::Queue(queue, condition), self.by_queue.lock());
         let signals = by_queue.entry(queue).or_default();
@@ -47,21 +48,21 @@ impl Readiness {
 
     /// Nothing tells when a message is received. But a take follows, and so puts the next one there.
     #[inline(always)]
-    pub fn after_take(&self, backend: &Arc<dyn Backend>, queue: QueueId) {
+    pub fn after_take(&self, backend: &Arc<Backend>, queue: QueueId) {
         if self.is_used.load(Relaxed) {
             self.refresh(&**backend, queue);
         }
     }
 
     #[inline(never)]
-    fn refresh(&self, backend: &dyn Backend, queue: QueueId) {
+    fn refresh(&self, backend: &Backend, queue: QueueId) {
         let signals = self.by_queue.lock().get(&queue).cloned();
         signals.into_iter().flatten().for_each(|signal| signal.refresh(backend));
     }
 }
 
 impl Signal {
-    fn refresh(&self, backend: &dyn Backend) {
+    fn refresh(&self, backend: &Backend) {
         let mut listener = self.listener.lock();
         // Emptied first, so that a message that comes meanwhile stays.
         let _ = self.channel.1.try_recv();
@@ -69,7 +70,7 @@ impl Signal {
         // If it is full, it says so already.
         let waker = waker_from(move || _ = sender.try_send(()));
         // After an error the take is worth trying too, since that reports it.
-        let is_due = backend.holds(self.topic).unwrap_or(true);
+        let is_due = backend.call(&Holds(self.topic)).unwrap_or(true);
         *listener = (!is_due)
             .then(|| backend.watches().listen(self.topic, Awaiter::Relay, None, waker.clone()).ok())
             .flatten();

@@ -10,7 +10,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::errands::Errand;
-use super::interface::Backend;
+use super::flavor::Backend;
 use crate::model::{GroupCommit, Result, catch_panic};
 
 #[derive(Default)]
@@ -34,8 +34,8 @@ struct Round {
 }
 
 impl SharedSync {
-    /// Ends once every commit so far is synced.
-    pub async fn sync(self: &Arc<Self>, backend: &Arc<dyn Backend>) -> Result<()> {
+    /// Ends once every commit so far is synced. The backend is a local one.
+    pub async fn sync(self: &Arc<Self>, backend: &Arc<Backend>) -> Result<()> {
         let (round, mut index) = (self.join(backend), None);
         poll_fn(|context| {
             let mut wakers = round.wakers.lock();
@@ -52,7 +52,7 @@ impl SharedSync {
         .await
     }
 
-    fn join(self: &Arc<Self>, backend: &Arc<dyn Backend>) -> Arc<Round> {
+    fn join(self: &Arc<Self>, backend: &Arc<Backend>) -> Arc<Round> {
         let mut state = self.state.lock();
         state.group_commit.arrive();
         if !std::mem::replace(&mut state.has_helper, true) {
@@ -65,7 +65,7 @@ impl SharedSync {
         state.next.get_or_insert_default().clone()
     }
 
-    fn help(&self, backend: &dyn Backend) {
+    fn help(&self, backend: &Backend) {
         let mut state = self.state.lock();
         loop {
             while let Some(deadline) = state.group_commit.gathers_until(Instant::now()) {
@@ -73,7 +73,9 @@ impl SharedSync {
             }
             let Some(round) = state.next.take() else { break };
             let sync = state.group_commit.start_sync(Instant::now());
-            let outcome = MutexGuard::unlocked(&mut state, || backend.sync_accepted());
+            let outcome = MutexGuard::unlocked(&mut state, || {
+                backend.local().map_or(Ok(()), |local| local.engine().database.sync_commits())
+            });
             state.group_commit.end_sync(sync, Instant::now());
             MutexGuard::unlocked(&mut state, || round.end(outcome));
         }

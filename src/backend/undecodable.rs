@@ -1,9 +1,10 @@
 //! What becomes of a job that its taker cannot decode.
 
-use super::interface::Backend;
+use super::flavor::Backend;
+use crate::calls::NewestShape;
 use crate::model::{Encoding, Graft, Settlement, ShapeNo, TakenJob};
 
-impl dyn Backend + '_ {
+impl Backend {
     /// During a rolling deploy an old worker meets the jobs of a new producer. Such a job is retried with backoff,
     /// so that a new worker gets it. Any other fails at once.
     pub fn settlement_for_undecodable<'a>(&self, job: &TakenJob, error: &'a str) -> Settlement<'a> {
@@ -27,7 +28,7 @@ impl dyn Backend + '_ {
             return false;
         }
         // If the store cannot tell, a retry loses nothing, and the call that stores it meets the same trouble.
-        let newest = self.newest_shape(job.token.queue).ok().flatten();
+        let newest = self.call(&NewestShape { queue: job.token.queue }).ok().flatten();
         newest.is_none_or(|newest| !matches!(newest.graft(shape), Graft::Conflicts))
     }
 }

@@ -10,12 +10,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::errands::{Errand, Errands};
-use super::interface::Backend;
-use super::waiting::waker_from;
-use super::watches::{Awaiter, Listener};
+use super::flavor::Backend;
 use crate::model::{
     Deadline, QueueId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic,
 };
+use crate::waiting::waker_from;
+use crate::waiting::{Awaiter, Listener};
 
 /// How long the take of a dropped future waits for another that asks for the same. So a loop around
 /// `select!` gets its jobs in order, even if each take is slower than its timeout.
@@ -65,7 +65,7 @@ impl Drop for Undelivered {
     }
 }
 
-fn release(jobs: &TakenJobs, flight: Option<Flight>) -> impl Fn(&dyn Backend) -> Result<()> + use<> {
+fn release(jobs: &TakenJobs, flight: Option<Flight>) -> impl Fn(&Backend) -> Result<()> + use<> {
     let claims = Vec::from_iter(jobs.iter().map(|job| (job.token, Settlement::Release)));
     move |backend| {
         let _ = &flight;
@@ -88,7 +88,7 @@ enum Content {
 }
 
 impl Parcel {
-    fn new(taken: Taken, backend: &dyn Backend, time: Duration) -> Self {
+    fn new(taken: Taken, backend: &Backend, time: Duration) -> Self {
         let has_jobs = matches!(taken, Ok(TakeOutcome::Taken(_)));
         let (content, watches) = (Arc::new(Mutex::new(Some(Content::Taken(taken)))), backend.watches());
         let start_timer = || {

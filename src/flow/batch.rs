@@ -2,13 +2,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::interface::Backend;
-use crate::backend::time_limit::TimeLimit;
+use crate::backend::Backend;
+use crate::calls::{ChangeBatch, FindBatch, ListBatches, ListMembers, OpenBatch, WaitForBatch};
 use crate::model::{
     BatchChange, BatchId, BatchStatus, Changed, Counts, Error, Job, JobId, JobOptions, Membership,
-    NamedBatch, Prerequisite, Result, State,
+    NamedBatch, Prerequisite, Result, State, Wait,
 };
 use crate::store::handle::Store;
+use crate::waiting::TimeLimit;
 
 /// A named, stored set of jobs in any queues, for other jobs to wait for.
 ///
@@ -49,19 +50,25 @@ pub struct Batch {
 impl Store {
     /// The batch of that name, made if need be. A name has from 1 to 255 bytes of any text.
     pub fn batch(&self, name: &str) -> Result<Batch> {
-        Ok(Batch { store: self.clone(), id: self.backend().open_batch(name)?, name: name.into() })
+        Ok(Batch {
+            store: self.clone(),
+            id: self.backend().call(&OpenBatch { name: name.into() })?,
+            name: name.into(),
+        })
     }
 
     /// The batch of that name, or [`NoSuchBatch`](Error::NoSuchBatch).
     pub fn existing_batch(&self, name: &str) -> Result<Batch> {
-        let id =
-            self.backend().find_batch(name)?.ok_or_else(|| Error::NoSuchBatch { batch: name.to_owned() })?;
+        let id = self
+            .backend()
+            .call(&FindBatch { name: name.into() })?
+            .ok_or_else(|| Error::NoSuchBatch { batch: name.to_owned() })?;
         Ok(Batch { store: self.clone(), id, name: name.into() })
     }
 
     /// The status of every batch, sorted by name.
     pub fn batches(&self) -> Result<Vec<BatchStatus>> {
-        self.backend().batches()
+        self.backend().call(&ListBatches)
     }
 
     /// Removes a batch, and returns whether there was one. Its members are left to their queues' retention.
@@ -70,8 +77,8 @@ impl Store {
     ///
     /// [`Invalid`](Error::Invalid) while it has unfinished members, or dependents that may still run.
     pub fn delete_batch(&self, name: &str) -> Result<bool> {
-        let Some(id) = self.backend().find_batch(name)? else { return Ok(false) };
-        match self.backend().change_batch(id, BatchChange::Delete) {
+        let Some(id) = self.backend().call(&FindBatch { name: name.into() })? else { return Ok(false) };
+        match self.backend().call(&ChangeBatch { batch: id, change: BatchChange::Delete }) {
             Err(Error::NoSuchBatch { .. }) => Ok(false),
             deleted => deleted.map(|_| true),
         }
@@ -122,13 +129,15 @@ impl Batch {
 
     /// Its counts, and whether it has finished or succeeded.
     pub fn status(&self) -> Result<BatchStatus> {
-        self.named(self.store.backend().wait_for_batch(self.id, Duration::ZERO))
+        self.named(self.store.backend().call(&WaitForBatch { batch: self.id }))
     }
 
     /// Waits for it to finish, and returns whether it had by the timeout.
     pub fn wait(&self, timeout: Duration) -> Result<bool> {
         let _limit = TimeLimit::after(timeout).enter();
-        Ok(self.named(self.store.backend().wait_for_batch(self.id, timeout))?.is_finished())
+        Ok(self
+            .named(self.store.backend().call_waiting(&WaitForBatch { batch: self.id }, Wait::For(timeout)))?
+            .is_finished())
     }
 
     /// Its members in one state, in order of their ids. Those that were popped or purged are left out.
@@ -171,7 +180,7 @@ impl Batch {
     }
 
     fn change(&self, change: BatchChange) -> Result<u64> {
-        self.named(self.store.backend().change_batch(self.id, change)).map(Changed::report)
+        self.named(self.store.backend().call(&ChangeBatch { batch: self.id, change })).map(Changed::report)
     }
 
     fn for_options(&self) -> NamedBatch {
@@ -197,7 +206,7 @@ impl fmt::Debug for Batch {
 #[must_use]
 pub struct Members {
     /// `None` after the last page.
-    backend: Option<Arc<dyn Backend>>,
+    backend: Option<Arc<Backend>>,
     /// Keeps the store open, as every handle does. A handler's listing does not.
     _store: Option<Store>,
     batch: BatchId,
@@ -207,7 +216,7 @@ pub struct Members {
 }
 
 impl Members {
-    pub(super) fn new(backend: Arc<dyn Backend>, batch: BatchId, state: Option<State>) -> Self {
+    pub(super) fn new(backend: Arc<Backend>, batch: BatchId, state: Option<State>) -> Self {
         Self { backend: Some(backend), _store: None, batch, state, after: None, page: Default::default() }
     }
 }
@@ -221,7 +230,7 @@ impl Iterator for Members {
                 return Some(Ok(job));
             }
             let backend = self.backend.take()?;
-            match backend.members(self.batch, self.state, self.after) {
+            match backend.call(&ListMembers { batch: self.batch, state: self.state, after: self.after }) {
                 Ok((page, last)) => {
                     (self.page, self.after, self.backend) = (page.into_iter(), last, last.map(|_| backend))
                 }

@@ -1,9 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::batch::Members;
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
+use crate::calls::{GetJob, ListDependents, ListPrerequisites, WaitForBatch};
 use crate::model::{BatchId, BatchStatus, Error, Job, JobId, Prerequisite, Result, State};
 use crate::queue::claim::Claim;
 use crate::store::handle::Store;
@@ -16,7 +16,7 @@ use crate::store::handle::Store;
 #[must_use]
 pub struct Prerequisites {
     /// `None` once it has ended.
-    backend: Option<Arc<dyn Backend>>,
+    backend: Option<Arc<Backend>>,
     /// The job whose list goes on after `page`.
     dependent: Option<JobId>,
     page: std::vec::IntoIter<Prerequisite>,
@@ -35,8 +35,8 @@ struct BatchJobs {
 }
 
 impl BatchJobs {
-    fn new(backend: &Arc<dyn Backend>, batch: BatchId) -> Result<Self> {
-        let BatchStatus { name, counts, .. } = backend.wait_for_batch(batch, Duration::ZERO)?;
+    fn new(backend: &Arc<Backend>, batch: BatchId) -> Result<Self> {
+        let BatchStatus { name, counts, .. } = backend.call(&WaitForBatch { batch })?;
         Ok(Self {
             name,
             members: Members::new(backend.clone(), batch, None),
@@ -82,13 +82,13 @@ pub struct PrerequisiteIds {
 impl Store {
     /// The first `max` jobs that were told to wait for this one and have not completed, and at most 256.
     pub fn dependents(&self, job: JobId, max: usize) -> Result<Vec<JobId>> {
-        self.backend().dependents(job, max)
+        self.backend().call(&ListDependents { of: job, max })
     }
 
     /// The prerequisites of a job that has not completed.
     pub fn prerequisites_of(&self, job: JobId) -> Result<PrerequisiteIds> {
         let (mut awaited, mut after) = (PrerequisiteIds::default(), None);
-        while let page = self.backend().prerequisites(job, after)?
+        while let page = self.backend().call(&ListPrerequisites { job, after })?
             && !page.is_empty()
         {
             after = page.last().copied();
@@ -96,7 +96,7 @@ impl Store {
                 match prerequisite {
                     Prerequisite::Job(id) => awaited.jobs.push(id),
                     Prerequisite::Batch(batch) => {
-                        awaited.batches.push(self.backend().wait_for_batch(batch, Duration::ZERO)?.name)
+                        awaited.batches.push(self.backend().call(&WaitForBatch { batch })?.name)
                     }
                     Prerequisite::Pending(_) => {}
                 }
@@ -107,27 +107,28 @@ impl Store {
 }
 
 impl Prerequisites {
-    pub(crate) fn of(backend: &Arc<dyn Backend>, dependent: JobId) -> Self {
+    pub(crate) fn of(backend: &Arc<Backend>, dependent: JobId) -> Self {
         Self { dependent: Some(dependent), ..Self::among(Some(backend), Vec::new()) }
     }
 
-    pub(crate) fn among(backend: Option<&Arc<dyn Backend>>, jobs: Vec<JobId>) -> Self {
+    pub(crate) fn among(backend: Option<&Arc<Backend>>, jobs: Vec<JobId>) -> Self {
         let page = Vec::from_iter(jobs.into_iter().map(Prerequisite::Job)).into_iter();
         Self { backend: backend.cloned(), dependent: None, page, last: None, batch: None }
     }
 
-    fn try_next(&mut self, backend: &Arc<dyn Backend>) -> Result<Option<Job>> {
+    fn try_next(&mut self, backend: &Arc<Backend>) -> Result<Option<Job>> {
         loop {
             if let Some(member) = self.batch.as_mut().and_then(|batch| batch.next()) {
                 return member.map(Some);
             }
             if let (Some(dependent), 0) = (self.dependent, self.page.len()) {
-                self.page = backend.prerequisites(dependent, self.last)?.into_iter();
+                self.page =
+                    backend.call(&ListPrerequisites { job: dependent, after: self.last })?.into_iter();
             }
             self.last = self.page.next();
             match self.last {
                 Some(Prerequisite::Job(id)) => {
-                    return backend.job(id)?.ok_or(Error::NoSuchJob { id }).map(Some);
+                    return backend.call(&GetJob { id })?.ok_or(Error::NoSuchJob { id }).map(Some);
                 }
                 Some(Prerequisite::Batch(batch)) => {
                     self.batch = Some(Box::new(BatchJobs::new(backend, batch)?))

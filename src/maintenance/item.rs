@@ -5,8 +5,8 @@ use crate::engine::policy::keys::parse_head;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::parse_record;
 use crate::model::{
-    GroupRule, JobId, KeyHold, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo, SharedBytes, State,
-    StoredJson, Totals,
+    GroupRule, JobId, KeyHold, Private, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo,
+    SharedBytes, State, Totals,
 };
 use crate::storage::Key;
 
@@ -66,7 +66,7 @@ pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: SharedByt
         },
         TreeKind::GroupRules => Item::Group(serde_json::from_slice(head).ok()?),
         TreeKind::Schedules => {
-            Item::Schedule { info: serde_json::from_slice::<StoredJson<_>>(head).ok()?.0, payload: body }
+            Item::Schedule { info: serde_json::from_slice::<Private<_>>(head).ok()?.0, payload: body }
         }
         TreeKind::Keys => {
             parse_head(head).map(|(hold, text)| Item::Key { key: text.into(), job: JobId(key.id), hold })?

@@ -24,7 +24,7 @@ pub(super) enum Line {
     },
     Queue {
         settings: QueueSettings,
-        #[serde(default, with = "crate::model::stored_json")]
+        #[serde(default, with = "crate::model::private_serde")]
         totals: Totals,
     },
     Shape {
@@ -38,7 +38,7 @@ pub(super) enum Line {
     },
     Schedule {
         queue: Arc<str>,
-        #[serde(with = "crate::model::stored_json")]
+        #[serde(with = "crate::model::private_serde")]
         entry: ScheduleInfo,
         payload: Payload,
     },

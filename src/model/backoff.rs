@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::stored_json::stored_json;
+use super::private_serde::private_serde;
 
 /// How long a job waits after a failed attempt. The default is exponential, from one second to
 /// one hour.
@@ -60,7 +60,7 @@ struct BackoffJson {
     cap: Option<Duration>,
 }
 
-stored_json!(Backoff: BackoffJson);
+private_serde!(Backoff: BackoffJson);
 
 #[cfg(test)]
 mod tests {

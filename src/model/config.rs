@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::ManualClock;
 use super::disk_step::DiskObserver;
 use super::error::{Error, Result};
@@ -166,7 +168,7 @@ impl FanIn {
 }
 
 /// The most that one call may store.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct SizeLimits {
     pub payload_bytes: usize,
     pub commit_bytes: usize,

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::id::JobId;
 use super::state::State;
 
@@ -22,9 +24,10 @@ impl fmt::Display for Cursor {
 }
 
 /// Asks for the next few jobs of one state.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct PageRequest {
     pub state: State,
+    #[serde(with = "crate::model::private_serde")]
     pub after: Option<Cursor>,
     pub is_reversed: bool,
     /// A backend may give fewer.

@@ -11,7 +11,7 @@ use super::ShapeNo;
 use super::backoff::Backoff;
 use super::error::Result;
 use super::holder::Holder;
-use super::stored_json::stored_json;
+use super::private_serde::private_serde;
 use super::time::Timestamp;
 
 /// Why an attempt failed.
@@ -54,7 +54,7 @@ pub struct Progress {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum KeyLink {
     /// With the job's id, this hash finds the key.
-    Held(#[serde(with = "crate::model::stored_json")] i64),
+    Held(#[serde(with = "crate::model::private_serde")] i64),
     /// The job failed or was cancelled, and takes this key again if it is retried.
     Released(Box<str>),
 }
@@ -65,7 +65,7 @@ pub(crate) enum KeyLink {
 pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::stored_json")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::private_serde")]
     pub backoff: Option<Backoff>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<Duration>,
@@ -73,12 +73,12 @@ pub(crate) struct Details {
     pub group: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyLink>,
-    #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::stored_json")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::private_serde")]
     pub progress: Option<Progress>,
     /// The result is this many bytes at the end of the body.
     #[serde(skip)]
     pub result_bytes: Option<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty", with = "crate::model::stored_json")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "crate::model::private_serde")]
     pub errors: Vec<JobError>,
     /// It was running when its process died, and may be what killed it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -174,7 +174,7 @@ struct JobErrorJson {
     message: String,
 }
 
-stored_json!(JobError: JobErrorJson);
+private_serde!(JobError: JobErrorJson);
 
 /// Unlike the derived traits of [`Progress`], this refuses unknown fields.
 #[derive(Serialize, Deserialize)]
@@ -184,4 +184,4 @@ struct ProgressJson {
     total: u64,
 }
 
-stored_json!(Progress: ProgressJson);
+private_serde!(Progress: ProgressJson);

@@ -56,11 +56,12 @@ pub enum Encoding {
 }
 
 /// A payload or a result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoded {
     /// As they are stored.
     pub bytes: SharedBytes,
     /// How to read them.
+    #[serde(with = "super::shape_cache")]
     pub encoding: Encoding,
 }
 

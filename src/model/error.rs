@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::codec::Codec;
 use super::id::{JobId, QueueId};
 
@@ -217,7 +219,7 @@ pub enum Error {
 }
 
 /// The queue that was full, and how many jobs it had no room for. Not part of the API.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RoomWanted {
     pub(crate) queue: QueueId,
     pub(crate) jobs: usize,

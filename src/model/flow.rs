@@ -33,14 +33,14 @@ pub struct PendingPush {
     pub(crate) index: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Prerequisite {
     Job(JobId),
     Batch(BatchId),
-    Pending(PendingPush),
+    Pending(#[serde(with = "crate::model::private_serde")] PendingPush),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Membership {
     /// A handler's follow-up joins the batch of its job, and any other push none.
     #[default]
@@ -50,7 +50,7 @@ pub(crate) enum Membership {
 }
 
 /// The part of a push's options that most pushes lack.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FlowOptions {
     pub membership: Membership,
     pub prerequisites: Vec<Prerequisite>,
@@ -59,12 +59,13 @@ pub(crate) struct FlowOptions {
 }
 
 /// What the handle knew of a batch that options name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct NamedBatch {
     pub id: BatchId,
     /// For the error, since the store forgets the name of a batch that is gone.
     pub name: std::sync::Arc<str>,
     /// The identity of its store.
+    #[serde(skip)]
     pub store: usize,
 }
 
@@ -157,7 +158,7 @@ impl BatchStatus {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum BatchChange {
     Seal,
     KeepFor(Duration),

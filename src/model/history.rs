@@ -1,5 +1,7 @@
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 use super::event::EventKind;
 use super::histogram::Timing;
 use super::time::Timestamp;
@@ -29,7 +31,7 @@ pub struct Sample {
 }
 
 /// Which samples a call asks for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum HistoryRequest {
     /// The store's short ones.
     Recent,

@@ -1,5 +1,7 @@
 //! Who holds a running job, and how.
 
+use serde::{Deserialize, Serialize};
+
 use std::path::PathBuf;
 use std::sync::Arc;
 /// The claim on a running job, as it is stored for the store's next owner.
@@ -11,7 +13,7 @@ pub(crate) struct Holder {
 }
 
 /// Random, with a low byte of zero to make room for a request's slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct SessionId(pub u64);
 
 impl SessionId {
@@ -21,11 +23,11 @@ impl SessionId {
 }
 
 /// Tells one claim of a job from the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct LeaseNo(pub u64);
 
 /// What becomes of a job when it is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum TakeMode {
     /// It is running until the taker has decoded or delivered it, and settles it as popped.
     Pop,

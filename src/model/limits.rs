@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
-use super::stored_json::stored_json;
+use super::private_serde::private_serde;
 use super::time::Timestamp;
 
 /// How hard a queue or a group may be worked. A pop counts as a start, and is never running.
@@ -84,14 +84,14 @@ struct LimitsJson {
     min_interval: Option<Duration>,
 }
 
-stored_json!(Limits: LimitsJson);
+private_serde!(Limits: LimitsJson);
 
 /// What is stored about a named group. Its field names are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GroupRule {
     pub name: Arc<str>,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub limits: Limits,
     pub paused_until: Option<Timestamp>,
 }

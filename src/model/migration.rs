@@ -2,8 +2,8 @@
 
 use std::any::type_name;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::round_trip::are_same;
@@ -20,6 +20,7 @@ pub(crate) struct ToMigrate<'a> {
     pub max_bytes: usize,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Migrated {
     Converted(Encoded),
     /// It had the new type already, and is only encoded again.

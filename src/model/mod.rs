@@ -13,8 +13,10 @@ mod details;
 mod disk_step;
 mod encoding;
 mod error;
+mod error_form;
 mod escape;
 mod event;
+mod fair_scheduler;
 mod filter;
 mod flow;
 mod fork;
@@ -34,6 +36,7 @@ mod panics;
 mod parse;
 mod payload;
 mod private_directory;
+pub(crate) mod private_serde;
 mod queue_options;
 mod record;
 mod refusals;
@@ -41,15 +44,16 @@ mod round_trip;
 mod schedule;
 mod settings;
 mod shape;
+pub(crate) mod shape_cache;
 mod shape_entry;
 mod shared_bytes;
 mod state;
 mod stats;
-pub(crate) mod stored_json;
 pub(crate) mod tagged;
 mod time;
 mod unique_key;
 mod wire;
+mod wire_forms;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::call::change::{
@@ -58,10 +62,11 @@ pub(crate) use self::call::change::{
 #[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) use self::call::claim::OwnedSettlement;
 pub(crate) use self::call::claim::{LeaseToken, LostClaims, Settlement};
+pub(crate) use self::call::ledger::Ledger;
 pub use self::call::pool::Ending;
 pub(crate) use self::call::pool::{PoolEnd, PoolSource, PoolTake};
 pub(crate) use self::call::push::{
-    Ack, BoxedOptions, ChannelSide, LINK_BYTES, NewJob, PushResults, SendMode, SendOutcome,
+    Ack, BoxedOptions, ChannelSide, LINK_BYTES, NewJob, PushResults, SendOutcome,
 };
 pub(crate) use self::call::session::{Caller, PoolStanding, RequestId, Standing, unique_number};
 pub(crate) use self::call::take::{PayloadId, TakeOutcome, TakeRequest, TakenJob, TakenJobs};
@@ -88,6 +93,7 @@ pub(crate) use self::error::RoomWanted;
 pub use self::error::{Error, Result};
 pub(crate) use self::escape::escape;
 pub use self::event::{Event, EventKind, JobEvent, Missed};
+pub(crate) use self::fair_scheduler::{FairScheduler, SourceNo};
 pub use self::filter::Filter;
 pub(crate) use self::filter::error_summary;
 pub(crate) use self::flow::{
@@ -118,6 +124,7 @@ pub(crate) use self::options::{MAX_NAME_BYTES, check_name};
 pub(crate) use self::panics::catch_panic;
 pub(crate) use self::payload::Payload;
 pub(crate) use self::private_directory::{PrivateDirectory, remove_abandoned};
+pub(crate) use self::private_serde::{Private, PrivateSerde};
 pub(crate) use self::queue_options::{QueueInfo, QueueSettings, check_bound};
 pub use self::queue_options::{QueueOptions, Retention};
 pub(crate) use self::record::{Record, cut_error};
@@ -132,7 +139,6 @@ pub(crate) use self::shared_bytes::{SharedBuffer, SharedBytes};
 pub use self::state::State;
 pub(crate) use self::stats::QueueStatus;
 pub use self::stats::{Counts, Stats, Totals, Verified};
-pub(crate) use self::stored_json::StoredJson;
 pub(crate) use self::time::{Tick, Timestamp, lesser, nanos};
 pub(crate) use self::unique_key::{KeyHold, UniqueKey};
 pub(crate) use self::wire::{Reader, Writer};

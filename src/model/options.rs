@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backoff::Backoff;
 use super::error::{Error, Result};
-use super::stored_json::stored_json;
+use super::private_serde::private_serde;
 use super::time::Timestamp;
 use super::{BatchId, FlowOptions, JobId, Membership, PendingPush, Prerequisite, When};
 
@@ -249,7 +249,7 @@ struct JobOptionsJson {
     priority: Priority,
     start: Start,
     max_attempts: Option<u32>,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     backoff: Option<Backoff>,
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
@@ -257,4 +257,19 @@ struct JobOptionsJson {
     #[serde(skip)]
     flow: Option<Box<FlowOptions>>,
 }
-stored_json!(JobOptions: JobOptionsJson);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "JobOptions")]
+struct JobOptionsWire {
+    score: i64,
+    priority: Priority,
+    start: Start,
+    max_attempts: Option<u32>,
+    #[serde(with = "crate::model::private_serde")]
+    backoff: Option<Backoff>,
+    time_limit: Option<Duration>,
+    group: Option<Arc<str>>,
+    hold: Hold,
+    flow: Option<Box<FlowOptions>>,
+}
+private_serde!(json: JobOptionsJson, bincode: JobOptionsWire, for JobOptions);

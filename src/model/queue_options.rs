@@ -9,7 +9,7 @@ use super::error::{Error, Result};
 use super::id::QueueId;
 use super::limits::Limits;
 use super::options::{check_attempts, check_name};
-use super::stored_json::stored_json;
+use super::private_serde::private_serde;
 use super::tagged::{UnknownField, skip_json_fields};
 
 const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
@@ -212,20 +212,20 @@ pub(crate) struct QueueSettings {
     pub codec: Codec,
     pub lease: Option<Duration>,
     pub max_attempts: u32,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub backoff: Backoff,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub keep_completed: Retention,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub keep_results: Retention,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub keep_failed: Retention,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub keep_cancelled: Retention,
     pub paused: bool,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub limits: Limits,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     pub group_limits: Limits,
     /// Set while a migration is unfinished, to the codec of the jobs that name no shape.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -324,11 +324,41 @@ struct RetentionJson {
     max_bytes: Option<u64>,
 }
 
-stored_json!(Retention: RetentionJson);
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Retention")]
+struct RetentionWire {
+    max_count: Option<u64>,
+    max_age: Option<Duration>,
+    max_bytes: Option<u64>,
+}
+
+private_serde!(json: RetentionJson, bincode: RetentionWire, for Retention);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "QueueOptions")]
+struct QueueOptionsWire {
+    codec: Option<Codec>,
+    lease: Option<Duration>,
+    max_attempts: Option<u32>,
+    #[serde(with = "crate::model::private_serde")]
+    backoff: Option<Backoff>,
+    #[serde(with = "crate::model::private_serde")]
+    keep_completed: Option<Retention>,
+    #[serde(with = "crate::model::private_serde")]
+    keep_results: Option<Retention>,
+    #[serde(with = "crate::model::private_serde")]
+    keep_failed: Option<Retention>,
+    #[serde(with = "crate::model::private_serde")]
+    keep_cancelled: Option<Retention>,
+    version: Option<u32>,
+    description: Option<String>,
+}
+
+private_serde!(QueueOptions: QueueOptionsWire);
 
 /// What a handle needs to know of its queue. A migration may change the codec, and a handle from
 /// before it goes on writing the old one, which each job records.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct QueueInfo {
     pub id: QueueId,
     pub name: Arc<str>,

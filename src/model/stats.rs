@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::Codec;
 use super::event::EventKind;
+use super::private_serde::private_serde;
 use super::state::State;
-use super::stored_json::stored_json;
 
 /// How many jobs a queue holds in each state.
 ///
@@ -147,7 +147,7 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-stored_json!(Totals: TotalsJson);
+private_serde!(Totals: TotalsJson);
 
 /// What [`Store::verify`](crate::Store::verify) read and found sound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,7 +167,7 @@ pub struct Verified {
 }
 
 /// All that a handle can tell about its queue without a `Result`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct QueueStatus {
     pub counts: Counts,
     pub bound: Option<usize>,

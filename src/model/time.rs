@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Nanoseconds since 1970 on the wall clock. It saturates in the years 1677 and 2262.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Timestamp(#[serde(with = "crate::model::stored_json")] pub i64);
+pub(crate) struct Timestamp(#[serde(with = "crate::model::private_serde")] pub i64);
 
 impl Timestamp {
     pub const MAX: Self = Self(i64::MAX);

@@ -36,3 +36,15 @@ pub(crate) enum KeyHold {
     Forever,
     Until(Timestamp),
 }
+
+impl Serialize for UniqueKey {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.text.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for UniqueKey {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::new(&String::deserialize(input)?).map_err(serde::de::Error::custom)
+    }
+}

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::consumer::{ConsumerId, ConsumerThread, ThreadEnd, panics_anywhere};
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
 use crate::model::{Error, HomeProcess, LeaseToken, Settlement, log};
 
 /// Those of one receiver. Dropping it confirms those of threads, unless that happens in a panic.
@@ -23,7 +23,7 @@ impl RefUnwindSafe for InHand {}
 
 struct Shared {
     /// Not the store, which a thread that is ending must not keep open.
-    backend: Arc<dyn Backend>,
+    backend: Arc<Backend>,
     home: HomeProcess,
     /// Locked during a confirmation of its own, so that the receiver's drop does not return before that is stored.
     hands: Mutex<FxHashMap<ConsumerId, Hand>>,
@@ -65,7 +65,7 @@ impl Hand {
 }
 
 impl InHand {
-    pub fn new(backend: &Arc<dyn Backend>) -> Self {
+    pub fn new(backend: &Arc<Backend>) -> Self {
         Self(Arc::new(Shared {
             backend: backend.clone(),
             home: HomeProcess::current(),

@@ -78,6 +78,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::end::ChannelEnd;
+use crate::calls::SetBound;
 use crate::model::{QueueOptions, Result};
 use crate::queue::handle::DEFAULT_QUEUE;
 use crate::store::handle::Store;
@@ -137,7 +138,7 @@ impl Store {
     ) -> Result<(SyncSender<T>, Receiver<T>)> {
         let queue = self.queue_with(name, options)?;
         if bound > 0 {
-            self.backend().set_bound(queue.info.id, bound)?;
+            self.backend().call(&SetBound { queue: queue.info.id, max: bound })?;
         }
         let (sender, receiver) = ChannelEnd::pair(queue, bound == 0);
         Ok((SyncSender(sender), Receiver::new(receiver)))

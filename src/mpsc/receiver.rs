@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use super::consumer::{ConsumerId, ConsumerThread};
 use super::end::{ChannelEnd, common_methods};
 use super::in_hand::InHand;
-use crate::backend::time_limit::TimeLimit;
 use crate::model::{Condition, Error, LeaseToken, Result, TakeMode, TakeOutcome, TakeRequest, Wait};
 use crate::queue::claim::Claim;
+use crate::waiting::TimeLimit;
 
 /// The receiving end of a channel. Clones share the messages between them.
 pub struct Receiver<T> {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::mpsc::{SendError, TrySendError};
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::consumer::note_failed_send;
 use super::end::{ChannelEnd, common_methods};
-use crate::backend::time_limit::TimeLimit;
-use crate::model::{Error, Result, SendMode, SendOutcome, Wait};
+use crate::calls::{HandOver, SendMessage};
+use crate::model::{Error, Result, SendOutcome, Wait};
+use crate::waiting::TimeLimit;
 
 /// The sending end of a [`channel`](super::channel).
 pub struct Sender<T>(pub(crate) ChannelEnd<T>);
@@ -27,7 +29,8 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
         }
         let backend = self.queue.backend();
         let sent = match &self.queue.prepare_bare(&message, backend.size_limits()) {
-            Ok(job) => backend.send(job, SendMode::Buffered(wait)),
+            Ok(job) => backend
+                .call_waiting(&SendMessage { job: Cow::Borrowed(job), needs_idle_receiver: false }, wait),
             Err(error) => Err(error.clone()),
         };
         if let Ok(SendOutcome::Stored(_)) = sent { Ok(()) } else { self.conclude(sent, message) }
@@ -37,20 +40,18 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
     #[inline(never)]
     fn send_timed(&self, message: T, wait: Wait) -> Result<(), TrySendError<T>> {
         let (backend, is_hasty) = (self.queue.backend(), self.is_rendezvous && wait == Wait::Never);
-        let mode = if is_hasty { SendMode::TryRendezvous } else { SendMode::Buffered(wait) };
         let (started, _limit) = (matches!(wait, Wait::For(_)).then(Instant::now), TimeLimit::of(wait));
         let time_left = || match (wait, started) {
             (Wait::For(timeout), Some(started)) => Wait::For(timeout.saturating_sub(started.elapsed())),
             _ => wait,
         };
-        let sent = match self
-            .queue
-            .prepare_bare(&message, backend.size_limits())
-            .and_then(|job| backend.send(&job, mode))
-        {
-            Ok(stored @ SendOutcome::Stored(id)) if self.is_rendezvous && !is_hasty => {
-                unless_stored(backend.hand_over(self.queue.info.id, id, time_left()), stored)
-            }
+        let sent = match self.queue.prepare_bare(&message, backend.size_limits()).and_then(|job| {
+            backend.call_waiting(&SendMessage { job: Cow::Owned(job), needs_idle_receiver: is_hasty }, wait)
+        }) {
+            Ok(stored @ SendOutcome::Stored(id)) if self.is_rendezvous && !is_hasty => unless_stored(
+                backend.call_waiting(&HandOver { queue: self.queue.info.id, message: id }, time_left()),
+                stored,
+            ),
             Err(error @ Error::Unreachable { is_in_doubt: false, .. })
                 if time_left() == Wait::For(Duration::ZERO) =>
             {

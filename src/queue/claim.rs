@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::handle::PersistentQueue;
+use crate::calls::{Extend, ReportProgress, SaveStep};
 use crate::model::{
     Ack, Codec, Encoded, JobId, LeaseToken, LostClaims, Progress, Result, Settlement, TakenJob, check_name,
 };
@@ -115,18 +116,25 @@ impl<T> Claim<T> {
     /// [`Store::step_result`] reads it back.
     pub fn save_step<R: Serialize + ?Sized>(&self, name: &str, result: &R) -> Result<()> {
         check_name("step name", name)?;
-        self.guard.store.backend().save_step(self.guard.token, name, &self.guard.encode_result(result)?)
+        self.guard.store.backend().call(&SaveStep {
+            claim: self.guard.token,
+            name: name.into(),
+            result: self.guard.encode_result(result)?,
+        })
     }
 
     /// Makes the lease last at least `duration` from now. A claim that had no lease gets one that ends then, so
     /// calling this as a heartbeat hands the job on if the work hangs.
     pub fn extend(&self, duration: Duration) -> Result<()> {
-        self.guard.store.backend().extend(&[self.guard.token], duration)?.into_result()
+        self.guard.store.backend().call(&Extend { claims: vec![self.guard.token], duration })?.into_result()
     }
 
     /// Stores how far the work has come, for [`Job::progress`](crate::Job::progress).
     pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
-        self.guard.store.backend().report_progress(self.guard.token, Progress { done, total })
+        self.guard
+            .store
+            .backend()
+            .call(&ReportProgress { claim: self.guard.token, progress: Progress { done, total } })
     }
 
     /// The job is completed.

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::handle::PersistentQueue;
+use crate::calls::SyncStore;
 use crate::model::{
     Codec, Condition, Error, Hold, JobOptions, NewJob, Result, Settlement, TakeMode, TakeOutcome,
     TakeRequest, TakenJob, Topic, Wait,
@@ -84,7 +85,7 @@ impl<T> PersistentQueue<T> {
             );
         }
         // The copies must survive a power cut before the jobs go from here.
-        let pushed = to.push_copies(&copies).and_then(|()| to.backend().sync());
+        let pushed = to.push_copies(&copies).and_then(|()| to.backend().call(&SyncStore));
         let mut ends = Vec::from_iter(jobs.iter().zip(&refusals).map(|(job, refusal)| match refusal {
             Some(error) => (job.token, Settlement::Fail { error }),
             None => (job.token, if pushed.is_ok() { Settlement::Pop } else { Settlement::Release }),

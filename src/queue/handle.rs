@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
+use crate::calls::{GetStats, OpenQueue};
 use crate::model::{
     Condition, Counts, Durability, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats,
     TakeMode, TakeOutcome, TakeRequest, TakenJobs, Ticket, Topic, Wait,
@@ -55,7 +56,10 @@ impl Store {
         name: &str,
         options: QueueOptions,
     ) -> Result<PersistentQueue<T>> {
-        Ok(PersistentQueue::new(self.clone(), self.backend().open_queue(name, &options)?))
+        Ok(PersistentQueue::new(
+            self.clone(),
+            self.backend().call(&OpenQueue { name: name.into(), options })?,
+        ))
     }
 }
 
@@ -74,7 +78,7 @@ impl<T> PersistentQueue<T> {
     }
 
     #[inline]
-    pub(crate) fn backend(&self) -> &dyn Backend {
+    pub(crate) fn backend(&self) -> &Backend {
         &**self.store.backend()
     }
 
@@ -135,7 +139,7 @@ impl<T> PersistentQueue<T> {
 
     /// Its counts, its lifetime totals, and how long its next job has waited.
     pub fn stats(&self) -> Result<Stats> {
-        self.backend().stats(self.info.id)
+        self.backend().call(&GetStats { queue: self.info.id })
     }
 
     /// The threads and tasks that wait in a push, pop or claim. A pool's workers are not counted, nor are the

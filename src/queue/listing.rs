@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
 use super::handle::PersistentQueue;
+use crate::calls::{ChangeListed, ListJobs};
 use crate::model::{
     Changed, Cursor, Filter, Job, JobChange, JobId, PageRequest, QueueId, Result, State, Timestamp,
     error_summary,
@@ -163,7 +164,11 @@ impl Jobs {
             if slice.is_empty() {
                 return Ok(changed.report());
             }
-            changed.add(self.store.backend().change_listed(self.queue, &slice, change)?);
+            changed.add(self.store.backend().call(&ChangeListed {
+                queue: self.queue,
+                jobs: slice,
+                change: change.clone(),
+            })?);
         }
     }
 }
@@ -181,11 +186,10 @@ impl Iterator for Jobs {
                 continue;
             }
             let (&state, is_reversed) = (self.states.front()?, self.filter.is_reversed);
-            match self
-                .store
-                .backend()
-                .page(self.queue, PageRequest { state, after: self.after, is_reversed, max: self.page_jobs })
-            {
+            match self.store.backend().call(&ListJobs {
+                queue: self.queue,
+                page: PageRequest { state, after: self.after, is_reversed, max: self.page_jobs },
+            }) {
                 Ok(page) if page.is_empty() => (_, self.after) = (self.states.pop_front(), None),
                 Ok(page) => {
                     (self.page, self.page_jobs) = (page.into_iter(), self.page_jobs.saturating_mul(2))

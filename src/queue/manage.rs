@@ -4,6 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
+use crate::calls::{
+    ChangeAll, ChangeGroup, ChangeSetting, ForgetKey, GetGroupRule, GetHistory, GetLatency, GetSettings,
+    KeyHolder, ListGroups, ListSchedules, RemoveSchedule, RunSchedule,
+};
 use crate::model::{
     BulkChange, Changed, Filter, GroupChange, GroupStatus, HistoryRequest, JobId, Latency, Limits, Result,
     Sample, ScheduleInfo, SettingChange, Settings, State, UniqueKey,
@@ -32,19 +36,25 @@ impl<T> PersistentQueue<T> {
 
     /// Removes the ready and scheduled jobs, and returns how many. Blocked pushers go on.
     pub fn clear(&self) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Clear).map(Changed::report)
+        self.backend()
+            .call(&ChangeAll { queue: self.info.id, change: BulkChange::Clear })
+            .map(Changed::report)
     }
 
     /// Removes the jobs that have been in `state` for at least `min_age`, and returns how many.
     /// Running jobs cannot be purged, and those that a flow still needs [stay](crate::Store::purge).
     pub fn purge(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Purge { state, min_age }).map(Changed::report)
+        self.backend()
+            .call(&ChangeAll { queue: self.info.id, change: BulkChange::Purge { state, min_age } })
+            .map(Changed::report)
     }
 
     /// [Retries](crate::Store::retry) the jobs that have been in `state`, failed or cancelled,
     /// for at least `min_age`, and returns how many.
     pub fn retry_all(&self, state: State, min_age: Duration) -> Result<u64> {
-        self.backend().change_all(self.info.id, BulkChange::Retry { state, min_age }).map(Changed::report)
+        self.backend()
+            .call(&ChangeAll { queue: self.info.id, change: BulkChange::Retry { state, min_age } })
+            .map(Changed::report)
     }
 }
 
@@ -71,12 +81,12 @@ impl<T> PersistentQueue<T> {
 impl<T> PersistentQueue<T> {
     /// Hands out no job until [`resume`](Self::resume). Pushes and running jobs go on.
     pub fn pause(&self) -> Result<()> {
-        self.backend().change_setting(self.info.id, SettingChange::Paused(true))
+        self.backend().call(&ChangeSetting { queue: self.info.id, change: SettingChange::Paused(true) })
     }
 
     /// Ends a pause.
     pub fn resume(&self) -> Result<()> {
-        self.backend().change_setting(self.info.id, SettingChange::Paused(false))
+        self.backend().call(&ChangeSetting { queue: self.info.id, change: SettingChange::Paused(false) })
     }
 
     /// Whether it is paused.
@@ -86,29 +96,42 @@ impl<T> PersistentQueue<T> {
 
     /// Limits the queue as a whole.
     pub fn set_limits(&self, limits: Limits) -> Result<()> {
-        self.backend().change_setting(self.info.id, SettingChange::Limits(limits))
+        self.backend().call(&ChangeSetting { queue: self.info.id, change: SettingChange::Limits(limits) })
     }
 
     /// Limits each group by itself, the one for jobs without a group included.
     pub fn set_default_group_limits(&self, limits: Limits) -> Result<()> {
-        self.backend().change_setting(self.info.id, SettingChange::DefaultGroupLimits(limits))
+        self.backend()
+            .call(&ChangeSetting { queue: self.info.id, change: SettingChange::DefaultGroupLimits(limits) })
     }
 
     /// Limits one group. What `limits` leaves open comes from the default, so `Limits::new()`
     /// removes the group's own.
     pub fn set_group_limits(&self, group: &str, limits: Limits) -> Result<()> {
-        self.backend().change_group(self.info.id, group, GroupChange::Limits(limits))
+        self.backend().call(&ChangeGroup {
+            queue: self.info.id,
+            group: group.into(),
+            change: GroupChange::Limits(limits),
+        })
     }
 
     /// Hands out no job of `group` before `until`, as after a 429 with `Retry-After`. It replaces
     /// an earlier pause.
     pub fn pause_group(&self, group: &str, until: SystemTime) -> Result<()> {
-        self.backend().change_group(self.info.id, group, GroupChange::PausedUntil(Some(until.into())))
+        self.backend().call(&ChangeGroup {
+            queue: self.info.id,
+            group: group.into(),
+            change: GroupChange::PausedUntil(Some(until.into())),
+        })
     }
 
     /// Ends a group's pause.
     pub fn resume_group(&self, group: &str) -> Result<()> {
-        self.backend().change_group(self.info.id, group, GroupChange::PausedUntil(None))
+        self.backend().call(&ChangeGroup {
+            queue: self.info.id,
+            group: group.into(),
+            change: GroupChange::PausedUntil(None),
+        })
     }
 
     /// Its stored settings and limits.
@@ -119,23 +142,24 @@ impl<T> PersistentQueue<T> {
     /// # Ok::<(), sledq::Error>(())
     /// ```
     pub fn settings(&self) -> Result<Settings> {
-        self.backend().settings(self.info.id).map(Settings)
+        self.backend().call(&GetSettings { queue: self.info.id }).map(Settings)
     }
 
     /// The group's own limits, without the [default](Settings::default_group_limits).
     pub fn group_limits(&self, group: &str) -> Result<Limits> {
-        Ok(self.backend().group_rule(self.info.id, group)?.limits)
+        Ok(self.backend().call(&GetGroupRule { queue: self.info.id, group: group.into() })?.limits)
     }
 
     /// Up to `max` of its groups, and at most 1,024: first those that are paused or have limits of their own, then those
     /// that are running or throttled, and then the next in turn.
     pub fn groups(&self, max: usize) -> Result<Vec<GroupStatus>> {
-        self.backend().groups(self.info.id, max)
+        self.backend().call(&ListGroups { queue: self.info.id, max })
     }
 
     /// When the group's pause ends, if it is paused.
     pub fn group_paused_until(&self, group: &str) -> Result<Option<SystemTime>> {
-        let until = self.backend().group_rule(self.info.id, group)?.paused_until;
+        let until =
+            self.backend().call(&GetGroupRule { queue: self.info.id, group: group.into() })?.paused_until;
         Ok(until.filter(|until| *until > self.backend().clock().wall()).map(Into::into))
     }
 }
@@ -144,27 +168,27 @@ impl<T> PersistentQueue<T> {
 impl<T> PersistentQueue<T> {
     /// The job that took `key`, if the key is still taken. The job itself may be long gone.
     pub fn key_holder(&self, key: impl AsRef<str>) -> Result<Option<JobId>> {
-        self.backend().key_holder(self.info.id, &UniqueKey::new(key.as_ref())?)
+        self.backend().call(&KeyHolder { queue: self.info.id, key: UniqueKey::new(key.as_ref())? })
     }
 
     /// Frees `key` and leaves its job alone. Returns whether it was taken.
     pub fn forget_key(&self, key: impl AsRef<str>) -> Result<bool> {
-        self.backend().forget_key(self.info.id, &UniqueKey::new(key.as_ref())?)
+        self.backend().call(&ForgetKey { queue: self.info.id, key: UniqueKey::new(key.as_ref())? })
     }
 
     /// The queue's schedules, sorted by name.
     pub fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
-        self.backend().schedules(self.info.id)
+        self.backend().call(&ListSchedules { queue: self.info.id })
     }
 
     /// Pushes a schedule's job now, and leaves its slots as they are. `None` if there is no such schedule.
     pub fn run_schedule(&self, name: &str) -> Result<Option<JobId>> {
-        self.backend().run_schedule(self.info.id, name)
+        self.backend().call(&RunSchedule { queue: self.info.id, name: name.into() })
     }
 
     /// Removes a schedule and leaves the jobs that it pushed. Returns whether there was one.
     pub fn remove_schedule(&self, name: &str) -> Result<bool> {
-        self.backend().remove_schedule(self.info.id, name)
+        self.backend().call(&RemoveSchedule { queue: self.info.id, name: name.into() })
     }
 }
 
@@ -184,12 +208,12 @@ impl<T> PersistentQueue<T> {
     /// # Ok::<(), sledq::Error>(())
     /// ```
     pub fn latency(&self) -> Result<Latency> {
-        self.backend().latency(self.info.id)
+        self.backend().call(&GetLatency { queue: self.info.id })
     }
 
     /// Like [`Store::history`](crate::Store::history), for this queue.
     pub fn history(&self, span: Duration) -> Result<Vec<Sample>> {
-        self.backend().history(HistoryRequest::Minutes(Some(self.info.id), span))
+        self.backend().call(&GetHistory(HistoryRequest::Minutes(Some(self.info.id), span)))
     }
 
     /// Like [`Store::prometheus`](crate::Store::prometheus), for this queue.

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
+use crate::calls::{FindQueue, ListSchedules, SchedulePayload};
 use crate::model::{Encoded, Encoding, QueueOptions, Result, ToMigrate};
 use crate::store::handle::Store;
 
@@ -65,7 +66,7 @@ impl Store {
         convert: &mut impl FnMut(Old) -> New,
     ) -> Result<()> {
         let backend = self.backend();
-        let Some(info) = backend.find_queue(name)? else { return Ok(()) };
+        let Some(info) = backend.call(&FindQueue { name: name.into() })? else { return Ok(()) };
         let (target, max_bytes) = (options.codec.unwrap_or(info.codec), backend.size_limits().payload_bytes);
         let mut check = |bytes: &[u8], encoding: &Encoding| {
             let payload = ToMigrate { bytes, encoding, is_old: true, target, max_bytes };
@@ -75,8 +76,10 @@ impl Store {
                 Ok(())
             }
         };
-        for schedule in backend.schedules(info.id)? {
-            if let Some(Encoded { bytes, encoding }) = backend.schedule_payload(info.id, &schedule.name)? {
+        for schedule in backend.call(&ListSchedules { queue: info.id })? {
+            if let Some(Encoded { bytes, encoding }) =
+                backend.call(&SchedulePayload { queue: info.id, name: schedule.name.clone() })?
+            {
                 check(&bytes, &encoding)?;
             }
         }

@@ -7,11 +7,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
-use crate::backend::time_limit::TimeLimit;
+use crate::calls::SetSchedule;
 use crate::model::{
     BoxedOptions, Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed,
     Result, Schedule, SizeLimits, UniqueKey, Wait,
 };
+use crate::waiting::TimeLimit;
 
 /// Room is made at once for a batch of up to this many.
 const RESERVED_JOBS: usize = 4096;
@@ -134,7 +135,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         options: JobOptions,
     ) -> Result<()> {
         let job = self.prepare(None, value, options)?;
-        self.backend().set_schedule(name, &schedule, &job)
+        self.backend().call(&SetSchedule { name: name.into(), schedule, job })
     }
 
     #[inline]

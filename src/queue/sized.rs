@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::handle::{DEFAULT_QUEUE, PersistentQueue};
 use super::iter::Iter;
+use crate::calls::SetBound;
 use crate::model::{Durability, QueueOptions, Result, Wait, check_bound};
 use crate::store::handle::Store;
 
@@ -80,7 +81,7 @@ impl<T> SizedQueue<T> {
 
     /// Changes the bound, to at least 1. Raising it wakes pushers; lowering it removes nothing.
     pub fn set_max(&self, max: usize) -> Result<()> {
-        self.backend().set_bound(self.info.id, max)
+        self.backend().call(&SetBound { queue: self.info.id, max })
     }
 
     /// Waits until there is room for a job, or the queue is closed or stopped. It reserves nothing.

@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
-use crate::backend::time_limit::TimeLimit;
+use crate::calls::Confirm;
 use crate::model::{
     Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
 };
+use crate::waiting::TimeLimit;
 
 /// # Popping and claiming
 ///
@@ -79,7 +80,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     pub fn claim_batch(&self, max: usize) -> Result<Vec<Claim<T>>> {
         let claims = self.claim_many(TakeMode::UnconfirmedLease, max)?;
         if !claims.is_empty() {
-            self.backend().confirm(&Vec::from_iter(claims.iter().map(Claim::token)))?;
+            self.backend().call(&Confirm { claims: claims.iter().map(Claim::token).collect() })?;
         }
         Ok(claims)
     }

@@ -6,13 +6,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
 use crate::backend::open::OpenStore;
-use crate::backend::time_limit::TimeLimit;
+use crate::calls::{
+    ChangeJob, CloseWhenFinished, DeleteQueue, FindQueue, GetHistory, GetJob, ListQueues, ListStats,
+    ListSteps, LoadStep, SyncStore, WaitForJob,
+};
 use crate::model::{
     Changed, Durability, Error, Event, HistoryRequest, Job, JobChange, JobId, QueueInfo, Result, Sample,
-    Stats, StoreConfig,
+    Stats, StoreConfig, Wait,
 };
+use crate::waiting::TimeLimit;
 
 /// A directory of named queues, or their tables on a PostgreSQL server. One process owns it, and others can [share](crate::StoreOptions::shared) it.
 ///
@@ -57,7 +61,7 @@ impl Store {
 
     /// The names of all queues, sorted.
     pub fn queue_names(&self) -> Result<Vec<String>> {
-        Ok(self.backend().queues()?.iter().map(|queue| queue.name.to_string()).collect())
+        Ok(self.backend().call(&ListQueues)?.iter().map(|queue| queue.name.to_string()).collect())
     }
 
     /// Removes a queue with its jobs, keys, schedules and settings, and returns whether there
@@ -65,35 +69,35 @@ impl Store {
     ///
     /// In a store with flows it closes the queue and removes the jobs in slices, so a crash may leave some.
     pub fn delete_queue(&self, name: &str) -> Result<bool> {
-        self.backend().delete_queue(name)
+        self.backend().call(&DeleteQueue { name: name.into() })
     }
 
     /// The statistics of every queue, sorted by name.
     pub fn stats(&self) -> Result<Vec<Stats>> {
-        self.backend().all_stats()
+        self.backend().call(&ListStats)
     }
 
     /// What all queues have done over the last `span`, of at most a day: a sample for each minute in which anything
     /// happened, oldest first. It survives a restart.
     pub fn history(&self, span: Duration) -> Result<Vec<Sample>> {
-        self.backend().history(HistoryRequest::Minutes(None, span))
+        self.backend().call(&GetHistory(HistoryRequest::Minutes(None, span)))
     }
 
     /// Like [`history`](Self::history), for each five seconds of the last ten minutes. A local store keeps it only in memory.
     pub fn recent_history(&self) -> Result<Vec<Sample>> {
-        self.backend().history(HistoryRequest::Recent)
+        self.backend().call(&GetHistory(HistoryRequest::Recent))
     }
 
     /// Closes these queues once all of them are finished at the same instant. That is how a
     /// pipeline ends whose stages feed each other. Seed it first, or it ends at once.
     pub fn close_when_finished(&self, names: &[&str]) -> Result<()> {
         let id_of = |&name: &&str| self.find_queue(name).map(|queue| queue.id);
-        self.backend().close_when_finished(&names.iter().map(id_of).collect::<Result<Vec<_>>>()?)
+        self.backend().call(&CloseWhenFinished { queues: names.iter().map(id_of).collect::<Result<_>>()? })
     }
 
     /// The job with that id, or `None` if it was popped, purged or past its retention.
     pub fn job(&self, id: JobId) -> Result<Option<Job>> {
-        self.backend().job(id)
+        self.backend().call(&GetJob { id })
     }
 
     /// Waits for a job to be completed, failed or cancelled, and returns it. `None` means that
@@ -120,35 +124,37 @@ impl Store {
     /// outcome from a call that is already waiting.
     pub fn wait_for_job(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         let _limit = TimeLimit::after(timeout).enter();
-        self.backend().wait_for_job(id, timeout)
+        self.backend().call_waiting(&WaitForJob { id }, Wait::For(timeout))
     }
 
     /// Cancels an unfinished job, and returns whether there was one. If it is running, its claim
     /// is lost at once, but its thread goes on until it notices.
     pub fn cancel(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Cancel).map(Changed::report_one)
+        self.backend().call(&ChangeJob { id, change: JobChange::Cancel }).map(Changed::report_one)
     }
 
     /// Like [`cancel`](Self::cancel), and keeps `reason` as the job's last error.
     pub fn cancel_with(&self, id: JobId, reason: impl fmt::Display) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::CancelWith(reason.to_string())).map(Changed::report_one)
+        self.backend()
+            .call(&ChangeJob { id, change: JobChange::CancelWith(reason.to_string()) })
+            .map(Changed::report_one)
     }
 
     /// Removes a job for good, and returns whether it did. A running job stays. So does a finished one that a job which
     /// has yet to complete [depends on](crate::JobOptions::after), with a [warning](crate::on_warning).
     pub fn purge(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Purge).map(Changed::report_one)
+        self.backend().call(&ChangeJob { id, change: JobChange::Purge }).map(Changed::report_one)
     }
 
     /// The names of the job's stored [steps](crate::Work::step), sorted.
     pub fn step_names(&self, id: JobId) -> Result<Vec<String>> {
-        self.backend().step_names(id)
+        self.backend().call(&ListSteps { job: id })
     }
 
     /// The stored result of the job's step `name`. As `serde_json::Value`, that needs no knowledge of its type.
     pub fn step_result<R: serde::de::DeserializeOwned>(&self, id: JobId, name: &str) -> Result<Option<R>> {
         self.backend()
-            .load_step(id, name)?
+            .call(&LoadStep { job: id, name: name.into() })?
             .map(|step| step.encoding.decode_result(id, &step.bytes))
             .transpose()
     }
@@ -156,18 +162,20 @@ impl Store {
     /// Makes a failed or cancelled job ready, with all its attempts, and returns whether it did. If another job has
     /// taken its [unique key](crate::PersistentQueue::push_unique), it stays as it is, with a [warning](crate::on_warning).
     pub fn retry(&self, id: JobId) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Retry).map(Changed::report_one)
+        self.backend().call(&ChangeJob { id, change: JobChange::Retry }).map(Changed::report_one)
     }
 
     /// Moves a ready or scheduled job to `time`, and returns whether there was one.
     pub fn reschedule(&self, id: JobId, time: SystemTime) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::Reschedule(time.into())).map(Changed::report_one)
+        self.backend()
+            .call(&ChangeJob { id, change: JobChange::Reschedule(time.into()) })
+            .map(Changed::report_one)
     }
 
     /// Changes the score of a ready, scheduled or waiting job, and returns whether there was one. It is
     /// the whole [score](Job::score), so it replaces the job's [`Priority`](crate::Priority) too.
     pub fn set_score(&self, id: JobId, score: i64) -> Result<bool> {
-        self.backend().change_job(id, &JobChange::SetScore(score)).map(Changed::report_one)
+        self.backend().call(&ChangeJob { id, change: JobChange::SetScore(score) }).map(Changed::report_one)
     }
 
     /// Listens to every queue from now on, until the receiver is dropped or the store closes.
@@ -180,7 +188,7 @@ impl Store {
 
     /// Makes every commit so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.backend().sync()
+        self.backend().call(&SyncStore)
     }
 
     /// Releases all claims whose lease has not run out, syncs, and lets go of the directory. Every handle gets
@@ -193,7 +201,7 @@ impl Store {
     }
 
     #[inline]
-    pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
+    pub(crate) fn backend(&self) -> &Arc<Backend> {
         self.0.backend(self.1)
     }
 
@@ -204,13 +212,19 @@ impl Store {
     }
 
     pub(crate) fn find_queue(&self, name: &str) -> Result<QueueInfo> {
-        self.backend().find_queue(name)?.ok_or_else(|| Error::NoSuchQueue { queue: name.to_owned() })
+        self.backend()
+            .call(&FindQueue { name: name.into() })?
+            .ok_or_else(|| Error::NoSuchQueue { queue: name.to_owned() })
     }
 
     /// Fails unless a handle from `other` may be used with this store.
     #[inline]
     pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
-        if Arc::ptr_eq(&self.0, &other.0) { Ok(()) } else { self.backend().check_same(&**other.backend()) }
+        if Arc::ptr_eq(&self.0, &other.0) {
+            Ok(())
+        } else {
+            self.backend().check_identity(other.backend().identity())
+        }
     }
 }
 

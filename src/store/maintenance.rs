@@ -2,6 +2,7 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 
 use super::handle::Store;
+use crate::calls::{Backup, Compact, DiskBytes, Verify};
 use crate::model::{Result, Verified, check_is_no_url};
 
 /// # Maintenance
@@ -13,7 +14,7 @@ impl Store {
     ///
     /// [`Corrupt`](crate::Error::Corrupt) names the first damage found. On PostgreSQL, checksums are left to the server.
     pub fn verify(&self) -> Result<Verified> {
-        self.backend().verify()
+        self.backend().call(&Verify)
     }
 
     /// Gives back all the disk space of removed jobs, by copying the rest. The store stays in
@@ -21,12 +22,12 @@ impl Store {
     ///
     /// A store does this by itself once about half of it is garbage. On PostgreSQL it is a `VACUUM`.
     pub fn compact(&self) -> Result<()> {
-        self.backend().compact()
+        self.backend().call(&Compact)
     }
 
     /// The size of the store's files.
     pub fn disk_bytes(&self) -> Result<u64> {
-        self.backend().disk_bytes()
+        self.backend().call(&DiskBytes)
     }
 
     /// Writes a copy of this moment as a new store at `path`, which must be free or an empty
@@ -38,7 +39,7 @@ impl Store {
     /// With [`PartialCopy`](crate::Error::PartialCopy), the copy is written and lacks only the damaged jobs that it names.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
         check_is_no_url(path.as_ref())?;
-        self.backend().backup(path.as_ref())
+        self.backend().call(&Backup { path: path.as_ref().into() })
     }
 
     /// Writes this moment as JSON Lines: every job with its id and state, and every key,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::handle::Store;
+use crate::calls::{GetLatency, GetStats, ListQueues};
 use crate::model::{Error, Histogram, Latency, Result, State, Stats, Totals, escape};
 
 type Counter = (&'static str, &'static str, fn(&Totals) -> u64);
@@ -31,10 +32,9 @@ impl Store {
     /// ```
     pub fn prometheus(&self) -> Result<String> {
         let backend = self.backend();
-        let queues = backend
-            .queues()?
-            .into_iter()
-            .map(|queue| Ok((backend.stats(queue.id)?, backend.latency(queue.id)?)));
+        let queues = backend.call(&ListQueues)?.into_iter().map(|queue| {
+            Ok((backend.call(&GetStats { queue: queue.id })?, backend.call(&GetLatency { queue: queue.id })?))
+        });
         Ok(metrics(
             &queues.filter(|queue| !matches!(queue, Err(Error::QueueDeleted))).collect::<Result<Vec<_>>>()?,
         ))

@@ -1,5 +1,6 @@
 //! The async forms of a channel's calls.
 
+use std::borrow::Cow;
 use std::future::poll_fn;
 use std::sync::mpsc::{RecvError, SendError};
 use std::task::Poll;
@@ -8,11 +9,11 @@ use futures_util::{Stream, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::backend::Backend;
 use crate::backend::errands::Errands;
-use crate::backend::interface::Backend;
+use crate::calls::{HandOver, SendMessage};
 use crate::model::{
-    JobId, JobOptions, QueueId, Result, SendMode, SendOutcome, Settlement, TakeMode, TakeOutcome,
-    TakeRequest, Topic, Wait,
+    JobId, JobOptions, QueueId, Result, SendOutcome, Settlement, TakeMode, TakeOutcome, TakeRequest, Wait,
 };
 use crate::mpsc::consumer::ConsumerId;
 use crate::mpsc::end::ChannelEnd;
@@ -56,7 +57,10 @@ impl<T: Serialize + DeserializeOwned> ChannelEnd<T> {
                 (job?, offered_by),
                 Wait::Forever,
                 |backend, (job, offered_by), wait| {
-                    let sent = backend.send(job, SendMode::Buffered(wait))?;
+                    let sent = backend.call_waiting(
+                        &SendMessage { job: Cow::Borrowed(job), needs_idle_receiver: false },
+                        wait,
+                    )?;
                     let (SendOutcome::Stored(id), Some(errands)) = (sent, offered_by) else {
                         return Ok((sent, None));
                     };
@@ -82,11 +86,7 @@ struct Offer {
 impl Offer {
     async fn hand_over(mut self) -> Result<SendOutcome> {
         let (queue, Some(message)) = (self.queue, self.message) else { return Ok(SendOutcome::Disconnected) };
-        let awaits = |sent: &SendOutcome| {
-            (*sent == SendOutcome::NobodyWaiting).then_some(Topic::Handover(queue, message))
-        };
-        let ask = |wait| self.errands.call(move |backend| backend.hand_over(queue, message, wait));
-        let sent = self.errands.backend().watches().until(Wait::Forever, awaits, ask).await;
+        let sent = self.errands.call_waiting(HandOver { queue, message }, Wait::Forever).await;
         self.message = None;
         sent
     }
@@ -96,7 +96,7 @@ impl Drop for Offer {
     fn drop(&mut self) {
         if let (queue, Some(message)) = (self.queue, self.message) {
             self.errands.leave("taking a message back", move |backend| {
-                backend.hand_over(queue, message, Wait::Never).map(drop)
+                backend.call(&HandOver { queue, message }).map(drop)
             });
         }
     }
@@ -138,7 +138,7 @@ impl<T: DeserializeOwned> Receiver<T> {
             // Another future of this task may have received meanwhile.
             let last = self.in_hand.give_to_task(task, in_hand(&outcome));
             if let Some(message) = last.filter(|_| last != request.confirms) {
-                let confirm = move |backend: &dyn Backend| backend.settle_one(message, Settlement::Pop);
+                let confirm = move |backend: &Backend| backend.settle_one(message, Settlement::Pop);
                 self.end.queue.store.errands().leave("confirming a message", confirm);
             }
             return Ok(outcome.map(|(message, _)| message));

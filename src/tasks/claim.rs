@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::calls::{Extend, ReportProgress};
 use crate::model::{Ack, Encoded, OwnedSettlement, Progress, Result};
 use crate::queue::claim::{Claim, ClaimGuard};
 
@@ -61,8 +62,8 @@ impl<T> Claim<T> {
 
     /// See [`extend`](Self::extend). Once polled, it takes effect.
     pub fn extend_async(&self, duration: Duration) -> impl Future<Output = Result<()>> + use<'_, T> {
-        let token = self.token();
-        self.store().errands().call(move |backend| backend.extend(&[token], duration)?.into_result())
+        let extend = self.store().errands().call(Extend { claims: vec![self.token()], duration });
+        async { extend.await?.into_result() }
     }
 
     /// See [`report_progress`](Self::report_progress). Once polled, it takes effect.
@@ -71,8 +72,9 @@ impl<T> Claim<T> {
         done: u64,
         total: u64,
     ) -> impl Future<Output = Result<()>> + use<'_, T> {
-        let token = self.token();
-        self.store().errands().call(move |backend| backend.report_progress(token, Progress { done, total }))
+        self.store()
+            .errands()
+            .call(ReportProgress { claim: self.token(), progress: Progress { done, total } })
     }
 }
 
@@ -81,12 +83,12 @@ impl ClaimGuard {
     async fn ack_async(mut self, result: Result<Option<Encoded>>) -> Result<()> {
         let ack = Ack::new(self.token, result?);
         self.settled = true;
-        self.store.errands().call(move |backend| backend.ack_or_drop(&ack)).await
+        self.store.errands().run(move |backend| backend.ack_or_drop(&ack)).await
     }
 
     async fn settle_async(mut self, settlement: OwnedSettlement) -> Result<()> {
         self.settled = true;
         let token = self.token;
-        self.store.errands().call(move |backend| backend.settle_one(token, settlement.borrowed())).await
+        self.store.errands().run(move |backend| backend.settle_one(token, settlement.borrowed())).await
     }
 }

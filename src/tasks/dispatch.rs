@@ -12,15 +12,16 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 
-use super::timeouts::pass_real_time;
 use super::work::{AsyncWork, Attempt, until_stopping};
 use crate::backend::errands::{Errand, Errands};
+use crate::backend::timeouts::pass_real_time;
 use crate::backend::undelivered::Undelivered;
-use crate::backend::watches::{Awaiter, Listener};
+use crate::calls::TakeForPool;
 use crate::model::{
     Deadline, Ending, Error, PoolTake, QueueId, QueueInfo, Result, Settlement, TakenJob, Topic, Wait,
     catch_panic,
 };
+use crate::waiting::{Awaiter, Listener};
 use crate::worker::failure::Failure;
 use crate::worker::plan::OnError;
 use crate::worker::shared::PoolShared;
@@ -160,11 +161,15 @@ impl Dispatcher {
     fn take(&self, done: Vec<QueueId>, max: usize) -> Errand<Taken> {
         let (id, errands) = (self.shared.id, self.errands.clone());
         self.errands.start(move |backend| {
-            Ok(match backend.take_for_pool(id, &done, max, Wait::Elsewhere(None))? {
-                PoolTake::Taken(jobs) => Ok(Some(Undelivered::new(jobs, &errands))),
-                PoolTake::Nothing => Ok(None),
-                PoolTake::Ended(ending) => Err(ending),
-            })
+            Ok(
+                match backend
+                    .call_waiting(&TakeForPool { id, done: done.into(), max }, Wait::Elsewhere(None))?
+                {
+                    PoolTake::Taken(jobs) => Ok(Some(Undelivered::new(jobs, &errands))),
+                    PoolTake::Nothing => Ok(None),
+                    PoolTake::Ended(ending) => Err(ending),
+                },
+            )
         })
     }
 
@@ -198,7 +203,7 @@ impl Dispatcher {
                 let span = tracing::Span::current();
                 let stored = self
                     .errands
-                    .call(move |backend| {
+                    .run(move |backend| {
                         #[cfg(feature = "tracing")]
                         let _entered = span.enter();
                         match &verdict {

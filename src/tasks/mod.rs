@@ -7,5 +7,4 @@ pub(crate) mod pool;
 mod push;
 mod store;
 mod take;
-mod timeouts;
 pub(crate) mod work;

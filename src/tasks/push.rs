@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::timeouts::{IfDropped, within};
+use crate::backend::Backend;
 use crate::backend::errands::{Errands, take_turns};
-use crate::backend::interface::Backend;
+use crate::backend::timeouts::{IfDropped, within};
+use crate::calls::Holds;
 use crate::model::{Durability, JobId, JobOptions, PushResults, Pushed, Result, Settlement, Topic, Wait};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -111,9 +112,9 @@ impl Store {
         &self,
         load: L,
         wait: Wait,
-        commit: fn(&dyn Backend, &L, Wait) -> Result<PushResults>,
+        commit: fn(&Backend, &L, Wait) -> Result<PushResults>,
     ) -> Result<PushResults> {
-        if self.durability() != Durability::Accepted || self.backend().prompt().is_none() {
+        if self.durability() != Durability::Accepted || !self.errands().can_try_now() {
             return self.put(self.errands(), load, wait, commit).await;
         }
         let pushed = self.put(self.0.errands(Durability::ProcessCrash), load, wait, commit).await?;
@@ -127,7 +128,7 @@ impl Store {
         errands: &Errands,
         load: L,
         wait: Wait,
-        call: fn(&dyn Backend, &L, Wait) -> Result<T>,
+        call: fn(&Backend, &L, Wait) -> Result<T>,
     ) -> Result<T> {
         take_turns().await;
         // Most are done here, without an allocation.
@@ -139,18 +140,13 @@ impl Store {
         let load = Arc::new(load);
         let attempt = |wait| {
             let load = load.clone();
-            errands.call(move |backend| call(backend, &load, wait))
+            errands.run(move |backend| call(backend, &load, wait))
         };
         self.backend().watches().until(wait, |_| None, attempt).await
     }
 
-    pub(super) async fn wait_until_async(&self, topic: Topic) -> Result<()> {
-        let holds = |_| self.errands().call(move |backend| backend.holds(topic));
-        self.backend()
-            .watches()
-            .until(Wait::Forever, |holds: &bool| (!holds).then_some(topic), holds)
-            .await
-            .map(drop)
+    pub(crate) async fn wait_until_async(&self, topic: Topic) -> Result<()> {
+        self.errands().call_waiting(Holds(topic), Wait::Forever).await.map(drop)
     }
 }
 
@@ -182,7 +178,7 @@ impl Transaction {
                 .commit_async(pushes, wait, |backend, pushes, wait| backend.commit(pushes.jobs(), &[], wait))
                 .await
         } else {
-            let commit = move |backend: &dyn Backend| backend.commit(pushes.jobs(), &acks, Wait::Never);
+            let commit = move |backend: &Backend| backend.commit(pushes.jobs(), &acks, Wait::Never);
             let tokens = Vec::from_iter(self.claims.iter().map(|guard| (guard.token, Settlement::DROPPED)));
             match store.errands().try_now(&commit) {
                 Some(pushed) => pushed.inspect_err(|_| {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 
-use super::timeouts::{IfDropped, within};
 use crate::backend::errands::Errand;
+use crate::backend::timeouts::{IfDropped, within};
+use crate::calls::{ChangeBatch, ChangeJob, GetJob, SyncStore, WaitForBatch, WaitForJob};
 use crate::flow::batch::{Batch, Members};
 use crate::flow::prerequisites::Prerequisites;
-use crate::model::{BatchChange, BatchStatus, Changed, Job, JobChange, JobId, Result, Topic, Wait};
+use crate::model::{BatchChange, BatchStatus, Changed, Job, JobChange, JobId, Result, Wait};
 use crate::queue::listing::Jobs;
 use crate::store::handle::Store;
 
@@ -22,31 +23,23 @@ const CHUNK_BYTES: usize = 1 << 20;
 impl Store {
     /// See [`job`](Self::job). Dropping it changes nothing.
     pub async fn job_async(&self, id: JobId) -> Result<Option<Job>> {
-        self.errands().start(move |backend| backend.job(id)).await
+        self.errands().call(GetJob { id }).await
     }
 
     /// See [`wait_for_job`](Self::wait_for_job). Dropping it changes nothing.
     pub async fn wait_for_job_async(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
-        let look = |_| self.errands().start(move |backend| backend.wait_for_job(id, Duration::ZERO));
-        let awaits = |job: &Option<Job>| job.is_none().then_some(Topic::End(id));
-        let waiting = self.backend().watches().until(Wait::For(timeout), awaits, look);
+        let waiting = self.errands().call_waiting(WaitForJob { id }, Wait::For(timeout));
         within(&**self.backend(), timeout, IfDropped::NoEffect, waiting).await
     }
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.
     pub async fn cancel_async(&self, id: JobId) -> Result<bool> {
-        self.errands()
-            .start(move |backend| backend.change_job(id, &JobChange::Cancel))
-            .await
-            .map(Changed::report_one)
+        self.errands().call(ChangeJob { id, change: JobChange::Cancel }).await.map(Changed::report_one)
     }
 
     /// See [`retry`](Self::retry). Once polled, it takes effect.
     pub async fn retry_async(&self, id: JobId) -> Result<bool> {
-        self.errands()
-            .start(move |backend| backend.change_job(id, &JobChange::Retry))
-            .await
-            .map(Changed::report_one)
+        self.errands().call(ChangeJob { id, change: JobChange::Retry }).await.map(Changed::report_one)
     }
 
     /// See [`batch`](Self::batch). Once polled, it takes effect.
@@ -57,7 +50,7 @@ impl Store {
 
     /// See [`sync`](Self::sync). Once polled, it takes effect.
     pub async fn sync_async(&self) -> Result<()> {
-        self.errands().start(|backend| backend.sync()).await
+        self.errands().call(SyncStore).await
     }
 
     /// See [`close`](Self::close). Once polled, it takes effect.
@@ -87,18 +80,15 @@ impl Store {
 impl Batch {
     /// See [`wait`](Self::wait). Dropping it changes nothing.
     pub async fn wait_async(&self, timeout: Duration) -> Result<bool> {
-        let awaits = |status: &BatchStatus| (!status.is_finished()).then_some(Topic::End(JobId(self.id.0)));
-        let backend = self.store.backend();
-        let waiting = backend.watches().until(Wait::For(timeout), awaits, |_| self.status_async());
-        Ok(within(&**backend, timeout, IfDropped::NoEffect, waiting).await?.is_finished())
+        let waiting = self.store.errands().call_waiting(WaitForBatch { batch: self.id }, Wait::For(timeout));
+        Ok(self
+            .named(within(self.store.backend(), timeout, IfDropped::NoEffect, waiting).await)?
+            .is_finished())
     }
 
     /// See [`status`](Self::status). Dropping it changes nothing.
     pub async fn status_async(&self) -> Result<BatchStatus> {
-        let id = self.id;
-        self.named(
-            self.store.errands().start(move |backend| backend.wait_for_batch(id, Duration::ZERO)).await,
-        )
+        self.named(self.store.errands().call(WaitForBatch { batch: self.id }).await)
     }
 
     /// See [`seal`](Self::seal). Once polled, it takes effect.
@@ -117,8 +107,7 @@ impl Batch {
     }
 
     async fn change_async(&self, change: BatchChange) -> Result<u64> {
-        let id = self.id;
-        self.named(self.store.errands().start(move |backend| backend.change_batch(id, change)).await)
+        self.named(self.store.errands().call(ChangeBatch { batch: self.id, change }).await)
             .map(Changed::report)
     }
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use futures_util::{Stream, stream};
 use serde::de::DeserializeOwned;
 
-use super::timeouts::{IfDropped, within};
 use crate::backend::errands::take_turns;
+use crate::backend::timeouts::{IfDropped, within};
 use crate::backend::undelivered::Undelivered;
+use crate::calls::Confirm;
 use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
 use crate::queue::claim::{Claim, ClaimGuard};
 use crate::queue::handle::PersistentQueue;
@@ -75,8 +76,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// See [`claim_batch`](Self::claim_batch). Dropping it spends no attempt.
     pub async fn claim_batch_async(&self, max: usize) -> Result<Vec<Claim<T>>> {
         let claims = self.claim_many_async(TakeMode::UnconfirmedLease, max).await?;
-        let tokens = Vec::from_iter(claims.iter().map(Claim::token));
-        self.store.errands().leave("counting claims", move |backend| backend.confirm(&tokens));
+        let confirm = Confirm { claims: claims.iter().map(Claim::token).collect() };
+        self.store.errands().leave("counting claims", move |backend| backend.call(&confirm));
         Ok(claims)
     }
 

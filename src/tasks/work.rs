@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::backend::errands::Errands;
-use crate::backend::watches::Awaiter;
+use crate::calls::{Holds, IsHeld, LoadStep, ReportProgress, SaveStep};
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{
     Codec, Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingPush, Progress, Result, TakenJob,
@@ -21,6 +21,7 @@ use crate::model::{
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
+use crate::waiting::Awaiter;
 use crate::worker::failure::Failure;
 use crate::worker::shared::PoolShared;
 use crate::worker::step_names::StepNames;
@@ -92,16 +93,8 @@ impl AsyncWork {
 
     /// Ends when the job is cancelled, or its queue or store is gone.
     pub async fn cancelled(&self) {
-        let token = self.0.job.token;
-        let is_held = |_| self.0.errands.call(move |backend| Ok(backend.is_held(token)));
         // It fails only once the store is closed.
-        let _ = self
-            .0
-            .shared
-            .backend
-            .watches()
-            .until(Wait::Forever, |is_held: &bool| is_held.then_some(Topic::Lost(token)), is_held)
-            .await;
+        let _ = self.0.errands.call_waiting(IsHeld { claim: self.0.job.token }, Wait::Forever).await;
     }
 
     /// Ends when this attempt is past the job's [time limit](JobOptions::time_limit), and never if it has none.
@@ -130,10 +123,8 @@ impl AsyncWork {
 
     /// Ends when the pool shuts down, or the job's queue is stopped.
     pub async fn shutting_down(&self) {
-        let (topic, watches) =
-            (Topic::Queue(self.0.job.token.queue, Condition::Stopped), self.0.shared.backend.watches());
-        let holds = |_| self.0.errands.call(move |backend| backend.holds(topic));
-        let stopped = watches.until(Wait::Forever, |holds: &bool| (!holds).then_some(topic), holds);
+        let topic = Topic::Queue(self.0.job.token.queue, Condition::Stopped);
+        let stopped = self.0.errands.call_waiting(Holds(topic), Wait::Forever);
         select(pin!(stopped), pin!(until_stopping(&self.0.shared))).await;
     }
 
@@ -151,8 +142,10 @@ impl AsyncWork {
     /// See [`Work::report_progress`].
     pub async fn report_progress(&self, done: u64, total: u64) -> Result<()> {
         self.heartbeat();
-        let token = self.0.job.token;
-        self.0.errands.call(move |backend| backend.report_progress(token, Progress { done, total })).await
+        self.0
+            .errands
+            .call(ReportProgress { claim: self.0.job.token, progress: Progress { done, total } })
+            .await
     }
 
     /// See [`Work::set_result`].
@@ -224,11 +217,10 @@ impl AsyncWork {
             return Ok(result);
         }
         let result = step.await?;
-        let (token, encoded) =
-            (self.0.job.token, self.0.look().host.encode(&result).map_err(Failure::retry)?);
+        let encoded = self.0.look().host.encode(&result).map_err(Failure::retry)?;
         self.0
             .errands
-            .call(move |backend| backend.save_step(token, &name, &encoded))
+            .call(SaveStep { claim: self.0.job.token, name, result: encoded })
             .await
             .map_err(Failure::retry)?;
         Ok(result)
@@ -257,7 +249,7 @@ impl AsyncWork {
 
     async fn stored_step<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
         let (id, name) = (self.id(), name.to_owned());
-        let stored = self.0.errands.start(move |backend| backend.load_step(id, &name)).await?;
+        let stored = self.0.errands.call(LoadStep { job: id, name }).await?;
         stored.map(|Encoded { bytes, encoding }| encoding.decode_result(id, &bytes)).transpose()
     }
 }

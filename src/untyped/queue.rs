@@ -2,6 +2,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::payload::AnyPayload;
+use crate::calls::{OpenQueue, SchedulePayload, SetSchedule};
 use crate::model::{
     Codec, Condition, JobId, JobOptions, NewJob, Pushed, QueueOptions, Result, Schedule, Settlement,
     TakeMode, Topic, Wait,
@@ -38,7 +39,10 @@ impl Store {
 
     /// The queue of that name, made if need be, with `options` stored.
     pub fn untyped_queue_with(&self, name: &str, options: QueueOptions) -> Result<UntypedQueue> {
-        Ok(UntypedQueue(PersistentQueue::new(self.clone(), self.backend().open_queue(name, &options)?)))
+        Ok(UntypedQueue(PersistentQueue::new(
+            self.clone(),
+            self.backend().call(&OpenQueue { name: name.into(), options })?,
+        )))
     }
 }
 
@@ -69,12 +73,16 @@ impl UntypedQueue {
         payload: &AnyPayload,
         options: JobOptions,
     ) -> Result<()> {
-        self.backend().set_schedule(name, &schedule, &self.prepare(None, payload, options)?)
+        self.backend().call(&SetSchedule {
+            name: name.into(),
+            schedule,
+            job: self.prepare(None, payload, options)?,
+        })
     }
 
     /// What a schedule pushes. `None` if there is no such schedule.
     pub fn schedule_payload(&self, name: &str) -> Result<Option<AnyPayload>> {
-        Ok(self.backend().schedule_payload(self.info.id, name)?.map(AnyPayload))
+        Ok(self.backend().call(&SchedulePayload { queue: self.info.id, name: name.into() })?.map(AnyPayload))
     }
 
     /// Claims the next job for as long as this process lives, as a pool does. `None` if none can start now.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::payload::AnyPayload;
+use crate::calls::{FindQueue, NewestShape};
 use crate::model::{Codec, Encoded, Encoding, Error, MAX_JSON_DEPTH, Result, Shape, SizeLimits, check_key};
 use crate::store::handle::Store;
 
@@ -21,10 +22,11 @@ impl Store {
     /// What the queue accepts, or would accept if it were made now with [`Codec::Json`].
     pub fn payload_rules(&self, queue: &str) -> Result<PayloadRules> {
         let max_payload_bytes = self.backend().size_limits().payload_bytes;
-        let Some(queue) = self.backend().find_queue(queue)? else {
+        let Some(queue) = self.backend().call(&FindQueue { name: queue.into() })? else {
             return Ok(PayloadRules { max_payload_bytes, ..PayloadRules::default() });
         };
-        let shape = self.backend().newest_shape(queue.id)?.filter(|_| queue.codec == Codec::Bincode);
+        let shape =
+            self.backend().call(&NewestShape { queue: queue.id })?.filter(|_| queue.codec == Codec::Bincode);
         Ok(PayloadRules { codec: queue.codec, shape, max_payload_bytes })
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::shared::PoolShared;
+use crate::calls::AddPool;
 use crate::model::{Error, PoolId, PoolSource, QueueId, QueueInfo, Result, catch_panic, unique_number};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::sized::SizedQueue;
@@ -87,7 +88,7 @@ impl Plan {
 
     pub fn start(&self) -> Result<Arc<PoolShared>> {
         let (backend, id) = (self.store.backend(), PoolId(unique_number()));
-        backend.add_pool(id, &self.sources()?)?;
+        backend.call(&AddPool { id, sources: self.sources()? })?;
         Ok(Arc::new(PoolShared::new(backend.clone(), id, self.workers, self.shutdown_timeout)))
     }
 

@@ -6,6 +6,7 @@ use super::plan::OnError;
 use super::shared::PoolShared;
 use super::verdict::{Handled, Verdict};
 use super::work::Work;
+use crate::calls::TakeForPool;
 use crate::model::{Encoded, Ending, PoolTake, QueueId, QueueInfo, Result, Wait, catch_panic};
 
 type Handler = Box<dyn Fn(&Encoded, &mut Work) -> Handled + Send + Sync>;
@@ -24,12 +25,14 @@ impl Handlers {
     pub fn work(&self, shared: &PoolShared, worker: usize) -> Result<Ending> {
         let mut done = None;
         loop {
-            let jobs =
-                match shared.backend.take_for_pool(shared.id, done.take().as_slice(), 1, Wait::Forever)? {
-                    PoolTake::Taken(jobs) => jobs,
-                    PoolTake::Nothing => continue,
-                    PoolTake::Ended(ending) => return Ok(ending),
-                };
+            let jobs = match shared.backend.call_waiting(
+                &TakeForPool { id: shared.id, done: done.take().as_slice().into(), max: 1 },
+                Wait::Forever,
+            )? {
+                PoolTake::Taken(jobs) => jobs,
+                PoolTake::Nothing => continue,
+                PoolTake::Ended(ending) => return Ok(ending),
+            };
             let job = &jobs[0];
             shared.note_start(worker, job);
             if let Some(served) = self.queues.get(&job.token.queue) {

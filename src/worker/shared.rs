@@ -8,7 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::{Condvar, Mutex};
 
 use super::shutdown::Shutdown;
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
+use crate::calls::EndPool;
 use crate::model::{
     Ending, Error, HomeProcess, JobId, PoolEnd, PoolId, Result, Ring, TakenJob, Tick, Timestamp, Topic,
     catch_panic,
@@ -35,7 +36,7 @@ impl WorkerStatus {
 }
 
 pub(crate) struct PoolShared {
-    pub backend: Arc<dyn Backend>,
+    pub backend: Arc<Backend>,
     pub id: PoolId,
     pub statuses: Box<[Mutex<WorkerStatus>]>,
     home: HomeProcess,
@@ -57,7 +58,7 @@ struct Lifecycle {
 }
 
 impl PoolShared {
-    pub fn new(backend: Arc<dyn Backend>, id: PoolId, threads: usize, shutdown_timeout: Duration) -> Self {
+    pub fn new(backend: Arc<Backend>, id: PoolId, threads: usize, shutdown_timeout: Duration) -> Self {
         let idle = WorkerStatus { job: None, heartbeat: backend.clock().wall() };
         let statuses = (0..threads).map(|_| Mutex::new(idle)).collect();
         Self {
@@ -121,7 +122,7 @@ impl PoolShared {
     }
 
     pub fn end_when_finished(&self) {
-        self.backend.end_pool(self.id, PoolEnd::WhenFinished);
+        _ = self.backend.call(&EndPool { id: self.id, when: PoolEnd::WhenFinished });
     }
 
     pub fn count_failed_job(&self) {
@@ -141,7 +142,7 @@ impl PoolShared {
         lifecycle.ending.get_or_insert(ending);
         lifecycle.stopped_at.get_or_insert_with(Instant::now);
         drop(lifecycle);
-        self.backend.end_pool(self.id, PoolEnd::Now);
+        _ = self.backend.call(&EndPool { id: self.id, when: PoolEnd::Now });
         self.stopping.store(true, Relaxed);
         self.lifecycle_changed.notify_all();
         self.backend.watches().ring(Ring::Holds(Topic::Shutdown(self.id)));

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use super::work::{Host, Work};
+use crate::calls::{LoadStep, SaveStep};
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{Encoded, JobId, Result, check_name};
 
@@ -122,7 +123,7 @@ impl Work<'_> {
     pub(super) fn stored_step<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
         check_name("step name", name)?;
         let stored = match &self.host {
-            Host::Pool(run) => run.shared.backend.load_step(self.id(), name)?,
+            Host::Pool(run) => run.shared.backend.call(&LoadStep { job: self.id(), name: name.into() })?,
             Host::Test(staged) => staged.steps.lock().get(name).cloned(),
         };
         stored.map(|Encoded { bytes, encoding }| encoding.decode_result(self.id(), &bytes)).transpose()
@@ -130,7 +131,9 @@ impl Work<'_> {
 
     pub(super) fn store_step(&self, name: &str, result: Encoded) -> Result<()> {
         match &self.host {
-            Host::Pool(run) => run.shared.backend.save_step(run.job.token, name, &result),
+            Host::Pool(run) => {
+                run.shared.backend.call(&SaveStep { claim: run.job.token, name: name.into(), result })
+            }
             Host::Test(staged) => {
                 staged.steps.lock().insert(name.to_owned(), result);
                 Ok(())

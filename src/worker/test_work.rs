@@ -125,7 +125,7 @@ impl TestWork {
             Ok(FollowUp {
                 payload: job.payload.encoding.decode(self.id(), &job.payload.bytes)?,
                 key: job.key.as_ref().map(|key| key.text().to_owned()),
-                options: job.options.clone(),
+                options: JobOptions::clone(&job.options),
             })
         })
         .collect()

@@ -4,7 +4,8 @@ use super::failure::Failure;
 use super::plan::OnError;
 use super::shared::PoolShared;
 use super::work::Work;
-use crate::backend::interface::Backend;
+use crate::backend::Backend;
+use crate::calls::IsLive;
 use crate::model::{Ack, Error, Result, Settlement, TakenJob};
 use crate::queue::push::Pushes;
 
@@ -43,7 +44,7 @@ impl Verdict {
     }
 
     /// Returns the error that kept a job from completing, if that is stored as a failed attempt.
-    pub fn store(&self, backend: &dyn Backend, shared: &PoolShared, job: &TakenJob) -> Result<Option<Error>> {
+    pub fn store(&self, backend: &Backend, shared: &PoolShared, job: &TakenJob) -> Result<Option<Error>> {
         let settle = |failure: &Failure| {
             backend.settle_one(job.token, failure.settlement())?;
             if failure.is_permanent() || !failure.is_snooze() && job.record.attempts >= job.max_attempts {
@@ -64,7 +65,7 @@ impl Verdict {
                     Err(error)
                         if !matches!(error, Error::NeedsDisk)
                             && backend.is_held(job.token)
-                            && backend.is_live() =>
+                            && backend.call(&IsLive).unwrap_or(false) =>
                     {
                         settle(&Failure::retry(error.describe_failed_ack())).map(|()| Some(error))
                     }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::shared::PoolShared;
 use super::staged::Staged;
 use super::step_names::StepNames;
+use crate::calls::ReportProgress;
 use crate::model::{
     Codec, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
     Tick,
@@ -154,7 +155,10 @@ impl<'a> Work<'a> {
     pub fn report_progress(&self, done: u64, total: u64) -> Result<()> {
         self.heartbeat();
         match &self.host {
-            Host::Pool(run) => run.shared.backend.report_progress(run.job.token, Progress { done, total }),
+            Host::Pool(run) => run
+                .shared
+                .backend
+                .call(&ReportProgress { claim: run.job.token, progress: Progress { done, total } }),
             Host::Test(staged) => staged.report_progress(Progress { done, total }),
         }
     }
@@ -204,7 +208,7 @@ impl<'a> Work<'a> {
 
     fn check_same_store<T>(&mut self, queue: &PersistentQueue<T>) -> Result<()> {
         match &mut self.host {
-            Host::Pool(run) => run.shared.backend.check_same(queue.backend()),
+            Host::Pool(run) => run.shared.backend.check_identity(queue.backend().identity()),
             Host::Test(staged) => {
                 staged.store.get_or_insert_with(|| queue.store.clone()).check_same(&queue.store)
             }

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
 use sledq::Store;
+use sledq::internal::fuzz;
 
 use crate::sandbox::Sandbox;
 
@@ -28,13 +29,14 @@ struct Session {
 }
 
 impl Session {
-    const ID_AND_LINK: [u8; 16] = [0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0];
+    /// 0x100 and 1, in bincode.
+    const ID_AND_LINK: [u8; 4] = [251, 0, 1, 1];
 
     fn start(sandbox: &Sandbox) -> Self {
         let presence = File::create(sandbox.path("s/session-0000000000000100")).unwrap();
         presence.lock().unwrap();
         // Two flags and seven empty lists follow, and an empty name.
-        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 34]].concat()]));
+        let link = connect(sandbox, &frames(&[GREETING, &[&[0], &Self::ID_AND_LINK[..], &[0; 10]].concat()]));
         (0..2).for_each(|_| drop(read_frame(&link).unwrap()));
         Self { _presence: presence, _link: link }
     }
@@ -45,6 +47,11 @@ impl Session {
         stream.write_all(bytes).unwrap();
         stream
     }
+}
+
+/// A request in slot 0, with the default durability and no wait.
+fn call(number: u32, name: &str, arguments: &[u8]) -> Vec<u8> {
+    [&[0, 0, 252], &number.to_le_bytes()[..], &[1, 0, name.len() as u8], name.as_bytes(), arguments].concat()
 }
 
 fn connect(sandbox: &Sandbox, bytes: &[u8]) -> UnixStream {
@@ -88,9 +95,15 @@ fn a_field_of_a_later_release_is_skipped_only_if_its_tag_allows_that() {
     let _store = sandbox.serve();
     sandbox.ok("push s the-queue a");
     let session = Session::start(&sandbox);
-    let mut stream = session.connect(&sandbox, b"");
-    for (tag, answer) in [(0x8001_u16, "upgrade sledq"), (0xC001, "the-queue")] {
-        stream.write_all(&frames(&[&[EXPORT, &tag.to_le_bytes(), &[1, 0, 9]].concat()])).unwrap();
+    let field = |tag: u16| [&tag.to_le_bytes()[..], &[1, 0, 9]].concat();
+    for (request, answer) in [
+        ([EXPORT, &field(0x8001)].concat(), "upgrade sledq"),
+        ([EXPORT, &field(0xC001)].concat(), "the-queue"),
+        (call(1, "ListQueues", &field(0x8001)), "upgrade sledq"),
+        (call(2, "ListQueues", &field(0xC001)), "the-queue"),
+        (call(3, "LaterCall", &[1, 2, 3]), "lacks the call \"LaterCall\"; upgrade sledq"),
+    ] {
+        let stream = session.connect(&sandbox, &frames(&[&request]));
         assert!(String::from_utf8_lossy(&read_frame(&stream).unwrap()).contains(answer), "{answer}");
     }
 }
@@ -112,30 +125,35 @@ fn stalled_clients_hold_up_neither_commands_nor_the_close() {
 
 #[test]
 fn random_calls_leave_the_store_sound() {
-    /// More than there are, so that new calls are tried too.
-    const VERBS: u8 = 80;
+    const ROUNDS: usize = 100;
+    const LARGEST: &[u8] = &[253, 255, 255, 255, 255, 255, 255, 255, 255];
     let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(1));
     // The owner is a process that works in the sandbox, so no call can write to the test's own directory.
     let mut owner = sandbox.start("serve s");
     assert!(owner.next_message().contains("serving"));
     let session = Session::start(&sandbox);
     sandbox.ok("push s q a b c --batch b");
-    let (mut stream, mut answered) = (session.connect(&sandbox, b""), 0);
-    for number in 1..10_000_u64 {
-        let mut call = [&[0, 0], &number.to_le_bytes()[..], &[rng.u8(..3), rng.u8(..VERBS)]].concat();
-        // Mostly small numbers, which name things that exist.
-        for _ in 0..rng.usize(0..6) {
-            let value = [0, 1, 1, 2, 3, u64::MAX][rng.usize(..6)];
-            call.extend(&value.to_le_bytes()[..[1, 4, 4, 8][rng.usize(..4)]]);
-        }
-        stream.write_all(&frames(&[&call])).unwrap();
-        if read_frame(&stream).unwrap().starts_with(b"{") {
-            stream = session.connect(&sandbox, b"");
-        } else {
-            answered += 1;
+    let (mut stream, mut never_done) = (session.connect(&sandbox, b""), Vec::from(fuzz::CALLS));
+    for (number, name) in (1..).zip(fuzz::CALLS.repeat(ROUNDS)) {
+        // Mostly small numbers, which name things that exist, until they are the arguments of that call.
+        let mut draw = || {
+            let values = [&[0][..], &[0], &[0], &[0], &[1], &[1], &[1], &[2], &[3], &[4], &[6], LARGEST];
+            let bytes = Vec::from_iter((0..64).flat_map(|_| values[rng.usize(..values.len())]).copied());
+            Some(bytes[..fuzz::call_len(name, &bytes)?].to_vec())
+        };
+        let arguments = (0..100_000).find_map(|_| draw()).unwrap_or_else(|| panic!("no bytes are a {name}"));
+        stream.write_all(&frames(&[&call(number, name, &arguments)])).unwrap();
+        match read_frame(&stream).as_deref() {
+            Ok([0, ..]) => never_done.retain(|other| *other != name),
+            Ok([1, ..]) => {}
+            other => panic!("{name} with {arguments:?} got {other:?}"),
         }
     }
-    assert!(answered > 100, "{answered}");
+    assert_eq!(
+        never_done,
+        ["ReportProgress", "SaveStep", "Backup"],
+        "only these need a claim or an absolute path"
+    );
     sandbox.ok("verify s");
     sandbox.ok("push s other a");
     let made = std::fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
@@ -155,8 +173,8 @@ fn connections_are_bounded() {
 
 #[test]
 fn the_fuzz_entry_reads_what_the_owner_reads() {
-    let bytes = frames(&[GREETING, EXPORT, &[2], &[9]]);
-    assert_eq!(sledq::internal::fuzz_requests(&bytes), 2);
+    let bytes = frames(&[GREETING, EXPORT, &[2], &[255]]);
+    assert_eq!(fuzz::requests(&bytes), 2);
 }
 
 #[test]

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use postgres::fallible_iterator::FallibleIterator;
 use serde::de::IgnoredAny;
 
-use super::link::call::call;
-use super::link::connections::{Connection, NO_SLOT};
-use super::link::failure::Failure;
-use super::remote::{Form, Remote};
 use crate::model::{ClockListener, Error, Result};
+use crate::postgres::link::call::sql;
+use crate::postgres::link::connections::{Connection, NO_SLOT};
+use crate::postgres::link::failure::Failure;
+use crate::postgres::remote::{Form, Remote};
 
 /// Waiters look again this often, since a notification may be lost, or its sender killed before it is sent.
 const POLL: Duration = Duration::from_secs(1);
@@ -63,12 +63,8 @@ impl Remote {
     }
 
     pub fn announce(&self, connection: &mut Connection) -> Result<(), Failure> {
-        self.ask::<IgnoredAny>(
-            connection,
-            &call!("announce", self.dialer.address.schema.as_str()),
-            Form::Read,
-        )
-        .map(drop)
+        self.ask::<IgnoredAny>(connection, &sql!("announce", self.dialer.address.schema.as_str()), Form::Read)
+            .map(drop)
     }
 
     fn note_events(&self) {
@@ -138,13 +134,13 @@ impl Remote {
             .map(|()| None);
         }
         self.make_amends()?;
-        if self.upkeep(call!("reap_sessions"))? {
+        if self.upkeep(sql!("reap_sessions"))? {
             self.waking.note_change();
         }
         let next_slot = self.fire_due_schedules()?;
         self.tidy_now()?;
         self.deliver_events()?;
-        self.upkeep::<bool>(call!("clear_dropped_queues"))?;
+        self.upkeep::<bool>(sql!("clear_dropped_queues"))?;
         if self.moves_folded.load(Relaxed) >= MOVES_PER_VACUUM {
             self.vacuum()?;
         }

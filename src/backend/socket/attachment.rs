@@ -8,12 +8,11 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use rustc_hash::FxHashMap;
 
-use super::calls::{LinkNo, Notice};
-use crate::backend::interface::Backend;
+use super::protocol::{LinkNo, Notice};
 use crate::backend::local::Local;
-use crate::backend::waiting::waker_from;
-use crate::backend::watches::{Awaiter, Listener};
 use crate::model::{Error, Event, Result, SessionId, Topic};
+use crate::waiting::waker_from;
+use crate::waiting::{Awaiter, Listener};
 
 /// How far a client may fall behind before it misses events.
 const EVENT_CAPACITY: usize = 1 << 14;
@@ -77,7 +76,7 @@ impl Attachment {
         if listeners.len() + self.outbox.len() > MAX_TOPICS {
             return Err(Error::invalid("a client waits for more than a million things"));
         }
-        listeners.insert(topic, self.local.watches().listen(topic, Awaiter::Relay, None, waker)?);
+        listeners.insert(topic, self.local.watches.listen(topic, Awaiter::Relay, None, waker)?);
         Ok(())
     }
 

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::calls::{Calls, LinkNo};
 use super::capacity::MAX_CALLS;
 use super::connection::Connection;
-use super::ledger::Ledger;
-use super::link::{FarEnd, Link, Remote, Stall};
+use super::exchange::{Exchange, Remote, Stall};
+use super::link::{FarEnd, Link};
+use super::protocol::LinkNo;
 use super::route::{Route, RouteState};
-use super::view::View;
-use crate::backend::time_limit::TimeLimit;
-use crate::model::{Durability, Error, HomeProcess, RequestId, Result};
+use crate::model::{Durability, Error, HomeProcess, Ledger, RequestId, Result};
+use crate::waiting::TimeLimit;
 
 /// Bounds how often one call follows the store to a new owner, since the call may be what ends them.
 const MAX_TRIES: usize = 100;
@@ -78,8 +77,8 @@ impl Caller {
         }
     }
 
-    pub fn call<T>(&self, effort: Effort, mut call: impl FnMut(&mut dyn Calls) -> Result<T>) -> Result<T> {
-        self.call_noting(effort, |_| (), |calls, _| call(calls), None::<fn(&mut Ledger, &T)>)
+    pub fn call<T>(&self, effort: Effort, mut call: impl FnMut(Exchange) -> Result<T>) -> Result<T> {
+        self.call_noting(effort, |_| (), |owner, _| call(owner), None::<fn(&mut Ledger, &T)>)
     }
 
     /// Like [`call`](Self::call), for one that changes the ledger.
@@ -91,7 +90,7 @@ impl Caller {
         &self,
         effort: Effort,
         before: impl FnOnce(&mut Ledger),
-        mut call: impl FnMut(&mut dyn Calls, bool) -> Result<T>,
+        mut call: impl FnMut(Exchange, bool) -> Result<T>,
         after: Option<impl FnOnce(&mut Ledger, &T)>,
     ) -> Result<T> {
         if self.home.is_left() {
@@ -120,7 +119,7 @@ impl Caller {
             let is_first = before.take().map(|before| before(&mut state.ledger)).is_some();
             drop(state);
 
-            match self.try_once(&link, &mut slot, effort, cutoff, |calls| call(calls, is_first)) {
+            match self.try_once(&link, &mut slot, effort, cutoff, |owner| call(owner, is_first)) {
                 Err(Error::StoreClosed) => route.drop_link(&link),
                 Err(error @ Error::Unreachable { .. }) if was_sent => return Err(error.in_doubt(true)),
                 Ok(answer) if after.is_some() => {
@@ -154,13 +153,14 @@ impl Caller {
         slot: &mut Option<LentSlot<'a>>,
         effort: Effort,
         cutoff: Option<Instant>,
-        call: impl FnOnce(&mut dyn Calls) -> Result<T>,
+        call: impl FnOnce(Exchange) -> Result<T>,
     ) -> Result<T> {
         if let FarEnd::Here(_, attachment) = &link.end {
             // A stream goes at its caller's pace and takes no job, so a close need not wait for it.
             let _turn = Some(attachment.enter()?).filter(|_| effort != Effort::OneOwner);
             // It needs an id only if it was sent to another process before.
-            return call(&mut View::new(attachment, slot.as_ref().map(|slot| slot.1.last), self.durability));
+            let local = attachment.local.for_request(slot.as_ref().map(|slot| slot.1.last), self.durability);
+            return call(Exchange::Here(attachment, local));
         }
         let Some(mut lent) = slot.take().or_else(|| self.borrow_slot(cutoff)) else {
             return Err(self.leave_overdue(link, None));
@@ -184,7 +184,7 @@ impl Caller {
             is_reusable: false,
             stall: None,
         };
-        let answer = call(&mut remote);
+        let answer = call(Exchange::There(&mut remote));
         match remote.stall {
             Some(Stall::Unsent) => return Err(self.leave_overdue(link, None)),
             Some(Stall::Unanswered) => {
@@ -277,11 +277,7 @@ impl Caller {
     }
 
     /// Changes the ledger, and if `note` says so tells the owner. Without one, the next hears of it.
-    pub fn tell(
-        &self,
-        note: impl FnOnce(&mut Ledger) -> bool,
-        call: impl FnOnce(&mut dyn Calls) -> Result<()>,
-    ) {
+    pub fn tell(&self, note: impl FnOnce(&mut Ledger) -> bool, call: impl FnOnce(Exchange) -> Result<()>) {
         if self.home.is_left() {
             return;
         }

@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::address;
 use super::frame::{self, HEADER_BYTES};
 use super::greeting::{self, RefusalKind, Terms};
-use super::timed::Timed;
-use super::wire::{Get, In, Out, Put, Shapes};
-use crate::model::tagged::{Unreadable, skip_tagged_fields};
-use crate::model::{Error, Reader, Result, lesser};
+use super::message::{self, Message};
+use super::timed::{Timed, is_timeout};
+use crate::model::shape_cache::ShapeCache;
+use crate::model::{Error, Private, PrivateSerde, Result, lesser};
 
 /// An answer or a next call mostly comes within this time, and waking a thread can take as long.
 const SPIN_TIME: Duration = Duration::from_micros(60);
@@ -35,13 +37,14 @@ pub struct Connection {
 pub struct Incoming {
     pub bytes: BufReader<Spinning>,
     body: Vec<u8>,
-    shapes: Shapes,
+    shapes: ShapeCache,
     max_bytes: usize,
 }
 
 pub struct Outgoing {
     pub stream: Arc<UnixStream>,
-    out: Out,
+    frame: Vec<u8>,
+    shapes: ShapeCache,
     until: Option<Instant>,
 }
 
@@ -72,8 +75,12 @@ impl Connection {
             BUFFER_BYTES,
             Spinning { stream: stream.clone(), spins: false, until: None },
         );
-        let incoming = Incoming { bytes, body: Vec::new(), shapes: Shapes::default(), max_bytes };
-        Self { incoming, outgoing: Outgoing { stream, out: Out::default(), until: None }, may_idle: true }
+        let incoming = Incoming { bytes, body: Vec::new(), shapes: ShapeCache::default(), max_bytes };
+        Self {
+            incoming,
+            outgoing: Outgoing { stream, frame: Vec::new(), shapes: ShapeCache::default(), until: None },
+            may_idle: true,
+        }
     }
 
     /// Connects to the store's owner and greets it. Reads time out until the caller says otherwise.
@@ -101,11 +108,6 @@ impl Connection {
     pub fn set_cutoff(&mut self, cutoff: Option<Instant>) {
         (self.incoming.bytes.get_mut().until, self.outgoing.until) = (cutoff, cutoff);
     }
-
-    pub fn ask<T: Get>(&mut self, request: &impl Put) -> io::Result<T> {
-        self.outgoing.send(request)?;
-        self.incoming.receive()
-    }
 }
 
 pub fn unreachable(store: &Path, cause: &io::Error) -> Error {
@@ -119,55 +121,52 @@ pub fn unreachable(store: &Path, cause: &io::Error) -> Error {
 }
 
 impl Outgoing {
-    pub fn send(&mut self, message: &impl Put) -> io::Result<()> {
-        self.send_with(|out| message.put(out))
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.frame.resize(HEADER_BYTES, 0);
+        let sent = message::write(&mut self.frame, &mut self.shapes, message)
+            .and_then(|()| frame::send(Timed(&self.stream, self.until), &mut self.frame));
+        self.frame.clear();
+        self.frame.shrink_to(MAX_KEPT_BYTES);
+        sent
     }
 
-    pub fn send_with(&mut self, write: impl FnOnce(&mut Out)) -> io::Result<()> {
-        self.out.bytes.resize(HEADER_BYTES, 0);
-        write(&mut self.out);
-        let sent = frame::send(Timed(&self.stream, self.until), &mut self.out.bytes);
-        self.out.bytes.clear();
-        self.out.bytes.shrink_to(MAX_KEPT_BYTES);
-        sent
+    pub fn send_reply(&mut self, reply: Result<impl PrivateSerde>) -> io::Result<()> {
+        self.send(&Private(reply))
     }
 }
 
 impl Incoming {
-    /// A message that is too long or makes no sense gives [`ErrorKind::InvalidData`]. One that needs a later release
-    /// gives [`ErrorKind::Unsupported`].
-    pub fn receive<T: Get>(&mut self) -> io::Result<T> {
+    /// A message that is too long gives [`ErrorKind::InvalidData`].
+    fn receive_message(&mut self) -> io::Result<Message<'_>> {
         frame::receive(&mut self.bytes, self.max_bytes, &mut self.body)?;
-        let message = parse(&self.body, &mut self.shapes);
-        self.body.clear();
-        self.body.shrink_to(MAX_KEPT_BYTES);
-        message.map_err(|cause| match cause {
-            Unreadable::Nonsense => io::Error::new(ErrorKind::InvalidData, "a message makes no sense"),
-            Unreadable::TooNew(field) => io::Error::new(ErrorKind::Unsupported, field.refusal("a message")),
-        })
+        Ok(Message::new(&self.body, &mut self.shapes))
     }
 
-    /// Like [`receive`](Self::receive), but a timeout counts only once the message has begun. `None` if the
-    /// other side has hung up.
-    pub fn receive_next<T: Get>(&mut self) -> io::Result<Option<T>> {
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let received = self.receive_message().and_then(Message::read_last);
+        self.free_buffer();
+        received
+    }
+
+    pub fn receive_reply<T: PrivateSerde>(&mut self) -> io::Result<Result<T>> {
+        self.receive().map(|Private(reply)| reply)
+    }
+
+    /// A timeout counts only once the message has begun. `None` if the other side has hung up.
+    pub fn next_message(&mut self) -> io::Result<Option<Message<'_>>> {
+        self.free_buffer();
         loop {
             match self.bytes.fill_buf() {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Interrupted | ErrorKind::WouldBlock | ErrorKind::TimedOut
-                    ) => {}
+                Err(error) if error.kind() == ErrorKind::Interrupted || is_timeout(&error) => {}
                 Ok([]) => return Ok(None),
-                Ok(_) => return self.receive().map(Some),
+                Ok(_) => return self.receive_message().map(Some),
                 Err(error) => return Err(error),
             }
         }
     }
-}
 
-pub fn parse<T: Get>(body: &[u8], shapes: &mut Shapes) -> Result<T, Unreadable> {
-    let mut input = In { bytes: Reader::new(body), shapes };
-    let message = input.get().ok_or(Unreadable::Nonsense)?;
-    skip_tagged_fields(&mut input.bytes)?;
-    if input.bytes.is_empty() { Ok(message) } else { Err(Unreadable::Nonsense) }
+    fn free_buffer(&mut self) {
+        self.body.clear();
+        self.body.shrink_to(MAX_KEPT_BYTES);
+    }
 }

@@ -7,24 +7,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use serde::Deserialize;
 
 use super::attachment::Attachment;
-use super::calls::{Calls, Control, Hello, Opening, Request, Unmigrated};
 use super::capacity::{Capacity, Seat};
-use super::connection::{Connection, parse};
-use super::frame::{self, StreamReader, StreamWriter};
+use super::connection::{Connection, Outgoing};
+use super::frame::{StreamReader, StreamWriter};
 use super::greeting::{self, Refusal, RefusalKind, Terms};
 use super::host::Host;
+use super::message::Message;
 use super::presence::Part;
-use super::view::View;
-use super::wire::Shapes;
-use crate::backend::interface::Backend;
-use crate::model::{Durability, Error, Migrated, Result, SizeLimits, ToMigrate};
+use super::protocol::{Control, Hello, Opening, Request, Unmigrated};
+use crate::backend::local::Local;
+use crate::calls::{self, Call, Visitor};
+use crate::model::{Durability, Encoded, Error, Migrated, Result, SizeLimits, ToMigrate, Wait};
 
 /// How long a client may leave a message half sent or unread. Between requests it may be silent.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
 /// Room in a request for all but its payloads.
-const SLACK_BYTES: usize = 4 << 20;
+pub const SLACK_BYTES: usize = 4 << 20;
 
 /// What all connections share with their server.
 pub struct Service {
@@ -72,7 +73,7 @@ fn serve(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) -> io::Res
     match opening {
         Opening::Attach(hello) => match service.capacity.clients.take() {
             Some(_seat) => serve_link(&service.host, &hello, connection),
-            None => connection.outgoing.send(&Err::<SizeLimits, _>(Error::unreachable(
+            None => connection.outgoing.send_reply(Err::<SizeLimits, _>(Error::unreachable(
                 service.host.local.path(),
                 service.capacity.describe_too_many_clients(),
             ))),
@@ -97,7 +98,8 @@ fn serve_link(
     let is_of_this_store = Part::Session.is_alive(path, hello.session);
     let attached =
         if is_of_this_store { host.attach(hello) } else { Err(Error::StoreGone { path: path.to_owned() }) };
-    let welcomed = outgoing.send(&attached.as_ref().map(|_| host.local.size_limits()));
+    let welcomed =
+        outgoing.send_reply(attached.as_ref().map(|_| host.local.size_limits()).map_err(Error::clone));
     let Ok((attachment, mut notices)) = attached else { return welcomed };
 
     std::thread::scope(|scope| {
@@ -109,8 +111,8 @@ fn serve_link(
         let listen = || {
             welcomed?;
             std::thread::Builder::new().name("sledq-notices".to_owned()).spawn_scoped(scope, tell)?;
-            while let Some(control) = incoming.receive_next()? {
-                match control {
+            while let Some(message) = incoming.next_message()? {
+                match message.read_last()? {
                     Control::Watch(topic) => attachment.watch(topic).map_err(io::Error::other)?,
                     Control::Unwatch(topic) => attachment.unwatch(topic),
                     Control::Goodbye => return host.end(hello.session, false).map_err(io::Error::other),
@@ -126,51 +128,84 @@ fn serve_link(
 
 fn serve_calls(service: &Service, attachment: &Attachment, mut connection: Connection) -> io::Result<()> {
     connection.incoming.bytes.get_mut().spins = true;
-    while let Some(request) = next_request(&mut connection)? {
-        let _busy = service.busy.read();
-        let Ok(turn) = attachment.enter() else { return Ok(()) };
-        let mut view = match request {
-            Request::Call(id, durability, _) => View::new(attachment, Some(id), durability),
-            _ => View::new(attachment, None, Durability::Accepted),
-        };
-        match request {
-            Request::Call(_, _, call) => call.answer(&mut view, turn, &mut connection.outgoing)?,
-            // These go at the client's pace and take no job, so a new link need not wait for them.
-            Request::Export => {
-                drop(turn);
-                let mut out = StreamWriter(&*connection.outgoing.stream);
-                let exported = view.export(&mut out);
-                out.finish()?;
-                connection.outgoing.send(&exported)?;
-            }
-            Request::Import => {
-                drop(turn);
-                let imported =
-                    view.import(&mut BufReader::new(StreamReader::new(&mut connection.incoming.bytes)));
-                return connection.outgoing.send(&imported);
-            }
-            Request::Migrate(name, options) => {
-                drop(turn);
-                let migrated =
-                    view.migrate(&name, &options, &mut |payload| ask_to_migrate(&mut connection, &payload));
-                connection.outgoing.send(&None::<Unmigrated>)?;
-                connection.outgoing.send(&migrated)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Refuses those that need a later release, and goes on.
-fn next_request(connection: &mut Connection) -> io::Result<Option<Request>> {
     loop {
-        match connection.incoming.receive_next() {
+        match serve_request(service, attachment, &mut connection) {
+            Ok(true) => {}
+            // The connection ends, since the shapes in a call that was not read are not known here.
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 let reason = format!("the store's owner cannot do that: {error}");
-                connection.outgoing.send(&Err::<(), _>(Error::Unsupported { reason }))?
+                return connection.outgoing.send_reply(Err::<(), _>(Error::Unsupported { reason }));
             }
-            request => return request,
+            ended => return ended.map(drop),
         }
+    }
+}
+
+/// Returns whether another may follow.
+fn serve_request(
+    service: &Service,
+    attachment: &Attachment,
+    connection: &mut Connection,
+) -> io::Result<bool> {
+    let Some(mut message) = connection.incoming.next_message()? else { return Ok(false) };
+    let (request, _busy) = (message.read()?, service.busy.read());
+    let Ok(turn) = attachment.enter() else { return Ok(false) };
+    if let Request::Call { id, durability, wait, name } = request {
+        // An owner sleeps in no call of a client.
+        let wait = if let Wait::Elsewhere(_) = wait { wait } else { Wait::Never };
+        let local = attachment.local.for_request(Some(id), durability);
+        let unknown =
+            || io::Error::new(ErrorKind::Unsupported, format!("it lacks the call {name:?}; upgrade sledq"));
+        let serve = ServeCall { message, local, wait, turn, outgoing: &mut connection.outgoing };
+        return calls::visit(name, serve).ok_or_else(unknown)?.map(|()| true);
+    }
+    message.end()?;
+    // The others take no job, and streams go at the client's pace. So a new link need not wait for them.
+    drop(turn);
+    let local = attachment.local.for_request(None, Durability::Accepted);
+    match request {
+        Request::Export => {
+            let mut out = StreamWriter(&*connection.outgoing.stream);
+            let exported = local.export(&mut out);
+            out.finish()?;
+            connection.outgoing.send_reply(exported)?;
+        }
+        Request::Import => {
+            let imported =
+                local.import(&mut BufReader::new(StreamReader::new(&mut connection.incoming.bytes)));
+            return connection.outgoing.send_reply(imported).map(|()| false);
+        }
+        Request::Migrate(name, options) => {
+            let migrated =
+                local.migrate(&name, &options, &mut |payload| ask_to_migrate(connection, &payload));
+            connection.outgoing.send(&None::<Unmigrated>)?;
+            connection.outgoing.send_reply(migrated)?;
+        }
+        Request::SendEvents | Request::Call { .. } => {
+            attachment.send_events();
+            connection.outgoing.send_reply(Ok(()))?;
+        }
+    }
+    Ok(true)
+}
+
+struct ServeCall<'m, 'o, Turn> {
+    message: Message<'m>,
+    local: Local,
+    wait: Wait,
+    /// Released before the reply is sent, which a client may be slow to read.
+    turn: Turn,
+    outgoing: &'o mut Outgoing,
+}
+
+impl<'m, Turn> Visitor<'m> for ServeCall<'m, '_, Turn> {
+    type Output = io::Result<()>;
+
+    fn visit<C: Call + Deserialize<'m>>(self) -> io::Result<()> {
+        let call: C = self.message.read_last()?;
+        let reply = call.check(self.local.size_limits()).and_then(|()| self.local.call(&call, self.wait));
+        drop(self.turn);
+        self.outgoing.send_reply(reply)
     }
 }
 
@@ -178,28 +213,8 @@ fn ask_to_migrate(
     connection: &mut Connection,
     &ToMigrate { bytes, encoding, is_old, target, max_bytes }: &ToMigrate,
 ) -> Result<Migrated> {
-    let payload = Unmigrated { bytes: bytes.into(), encoding: encoding.clone(), is_old, target, max_bytes };
-    connection
-        .ask(&Some(payload))
+    let payload = Encoded { bytes: bytes.into(), encoding: encoding.clone() };
+    (connection.outgoing.send(&Some(Unmigrated { payload, is_old, target, max_bytes })))
+        .and_then(|()| connection.incoming.receive_reply())
         .map_err(|cause| Error::Stream { action: "reach the client that migrates", cause: cause.into() })?
-}
-
-/// Reads `bytes` as the owner reads connections, without acting on them, and returns the number
-/// of frames that made sense as any message. A greeting in front is optional.
-pub fn fuzz_requests(mut bytes: &[u8]) -> usize {
-    let mut greeted = bytes;
-    if greeting::read(&mut greeted).is_ok() {
-        bytes = greeted;
-    }
-    let (mut messages, mut body, shapes) = (0, Vec::new(), &mut Shapes::default());
-    while frame::receive(&mut bytes, SLACK_BYTES, &mut body).is_ok() {
-        let readings = [
-            parse::<Opening>(&body, shapes).is_ok(),
-            parse::<Control>(&body, shapes).is_ok(),
-            parse::<Request>(&body, shapes).is_ok(),
-            parse::<Result<Migrated>>(&body, shapes).is_ok(),
-        ];
-        messages += usize::from(readings.contains(&true));
-    }
-    messages
 }

@@ -10,11 +10,10 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::attachment::{Attachment, Gate, Notices};
-use super::calls::{Hello, LinkNo};
 use super::presence::Part;
-use super::view::check_sources;
-use crate::backend::interface::Backend;
+use super::protocol::{Hello, LinkNo};
 use crate::backend::local::Local;
+use crate::calls::check_sources;
 use crate::engine::jobs::sessions;
 use crate::model::{Caller, Error, Result, SessionId};
 

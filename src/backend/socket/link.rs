@@ -1,6 +1,5 @@
-//! A session's tie to one owner, and its calls on the way there.
+//! A session's tie to one owner.
 
-use std::io::{self, BufRead, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -10,27 +9,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::attachment::Attachment;
-use super::calls::{
-    Calls, Control, Hello, LinkNo, Notice, Opening, Request, Unmigrated, Verb, lent, with_all_calls,
-    with_plain_calls,
-};
 use super::connection::{Connection, Outgoing, unreachable};
-use super::frame::{StreamReader, StreamWriter};
 use super::host::Host;
-use super::timed::is_timeout;
-use super::wire::{Get, Out, Put};
-use crate::backend::interface::Backend;
-use crate::model::{
-    Ack, BatchChange, BatchId, BatchStatus, BulkChange, Changed, Cursor, Durability, Encoded, Error,
-    GroupChange, GroupRule, GroupStatus, HistoryRequest, Job, JobChange, JobId, Latency, LeaseToken,
-    LostClaims, Migrated, NewJob, OwnedSettlement, PageRequest, PoolEnd, PoolId, PoolSource, PoolTake,
-    Prerequisite, Progress, PushResults, QueueId, QueueInfo, QueueOptions, QueueSettings, QueueSignal,
-    QueueStatus, RequestId, Result, Sample, Schedule, ScheduleInfo, SendMode, SendOutcome, SessionId,
-    SettingChange, Shape, SizeLimits, State, Stats, TakeOutcome, TakeRequest, TakenJobs, ToMigrate, Topic,
-    UniqueKey, Verified, Wait,
-};
+use super::protocol::{Control, Hello, LinkNo, Notice, Opening};
+use crate::model::{Result, SessionId, SizeLimits};
 
-const CHUNK_BYTES: usize = 64 << 10;
 /// The thread that tells an owner what is awaited also keeps every waiter's deadline. So a link whose owner has
 /// stopped reading is cut.
 const LONGEST_TELLING: Duration = Duration::from_secs(1);
@@ -66,8 +49,8 @@ impl Link {
 
     pub fn there(store: &Path, mut connection: Connection, hello: Hello) -> Result<(Self, Notices)> {
         let (session, number) = (hello.session, hello.link);
-        let limits = connection
-            .ask::<Result<_>>(&Opening::Attach(hello))
+        let limits = (connection.outgoing.send(&Opening::Attach(hello)))
+            .and_then(|()| connection.incoming.receive_reply())
             .map_err(|cause| unreachable(store, &cause))??;
         let Connection { mut incoming, outgoing, .. } = connection;
         outgoing
@@ -119,116 +102,5 @@ impl Link {
             .map_err(|cause| unreachable(store, &cause))?;
         connection.incoming.bytes.get_mut().spins = true;
         Ok(connection)
-    }
-}
-
-/// One call on a connection.
-pub struct Remote<'a> {
-    pub connection: &'a mut Connection,
-    pub request: RequestId,
-    pub durability: Durability,
-    /// False unless the connection is known to stand between two calls.
-    pub is_reusable: bool,
-    /// Where the connection's cutoff has ended the call.
-    pub stall: Option<Stall>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stall {
-    /// The owner does not have the whole request, and so never acts on it.
-    Unsent,
-    Unanswered,
-}
-
-/// To a caller, a connection that breaks is an owner that has left.
-fn left(_: io::Error) -> Error {
-    Error::StoreClosed
-}
-
-impl Remote<'_> {
-    fn ask<T: Get>(&mut self, verb: Verb, put_arguments: impl FnOnce(&mut Out)) -> Result<T> {
-        let sent = self.connection.outgoing.send_with(|out| {
-            // As `Request::Call`, whose arguments would have to be copied.
-            (0_u8, (self.request, (self.durability, verb as u8))).put(out);
-            put_arguments(out);
-        });
-        sent.map_err(|error| self.note(Stall::Unsent, error)).and_then(|()| self.answer())
-    }
-
-    fn answer<T: Get>(&mut self) -> Result<T> {
-        let answer =
-            self.connection.incoming.receive().map_err(|error| self.note(Stall::Unanswered, error))?;
-        self.is_reusable = true;
-        answer
-    }
-
-    fn note(&mut self, stall: Stall, error: io::Error) -> Error {
-        self.stall = is_timeout(&error).then_some(stall);
-        left(error)
-    }
-}
-
-macro_rules! ask {
-    ($(fn $name:ident($($argument:ident: $by:ident $type:ty),*) -> $answer:ty;)*) => {$(
-        fn $name(&mut self, $($argument: lent!($by $type)),*) -> Result<$answer> {
-            self.ask(Verb::$name, |_out| { $($argument.put(_out);)* })
-        }
-    )*};
-}
-
-impl Calls for Remote<'_> {
-    with_all_calls!(ask);
-
-    fn export(&mut self, out: &mut dyn Write) -> Result<()> {
-        let unwritable = |cause: io::Error| Error::Stream { action: "write the export", cause: cause.into() };
-        self.connection.outgoing.send(&Request::Export).map_err(left)?;
-        let (mut stream, mut chunk) =
-            (StreamReader::new(&mut self.connection.incoming.bytes), vec![0; CHUNK_BYTES]);
-        while let len @ 1.. = stream.read(&mut chunk).map_err(left)? {
-            out.write_all(&chunk[..len]).map_err(unwritable)?;
-        }
-        out.flush().map_err(unwritable)?;
-        self.answer()
-    }
-
-    fn import(&mut self, input: &mut dyn BufRead) -> Result<u64> {
-        self.connection.outgoing.send(&Request::Import).map_err(left)?;
-        let mut out = StreamWriter(&*self.connection.outgoing.stream);
-        // If the owner stops reading, its answer says why.
-        let unreadable = loop {
-            match input.fill_buf() {
-                Ok([]) => {
-                    let _ = out.finish();
-                    break None;
-                }
-                Ok(chunk) => match out.write(chunk) {
-                    Ok(len) => input.consume(len),
-                    Err(_) => break None,
-                },
-                Err(cause) => break Some(cause),
-            }
-        };
-        // A stream without its end makes the owner undo the import.
-        let _ = self.connection.outgoing.stream.shutdown(Shutdown::Write);
-        let answer = self.answer();
-        self.is_reusable = false;
-        unreadable
-            .map_or(answer, |cause| Err(Error::Stream { action: "read the import", cause: cause.into() }))
-    }
-
-    fn migrate(
-        &mut self,
-        name: &str,
-        options: &QueueOptions,
-        convert: &mut dyn FnMut(ToMigrate) -> Result<Migrated>,
-    ) -> Result<u64> {
-        let mut next =
-            self.connection.ask(&Request::Migrate(name.to_owned(), options.clone())).map_err(left)?;
-        while let Some(Unmigrated { bytes, encoding, is_old, target, max_bytes }) = next {
-            let migrated =
-                convert(ToMigrate { bytes: &bytes, encoding: &encoding, is_old, target, max_bytes });
-            next = self.connection.ask(&migrated).map_err(left)?;
-        }
-        self.answer()
     }
 }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::calls::Opening;
 use super::capacity::Capacity;
 use super::connection::Connection;
 use super::conversation::Service;
 use super::host::Host;
 use super::presence::Part;
+use super::protocol::Opening;
 use super::server::Server;
 use crate::backend::local::Local;
 use crate::model::{Error, Result, StoreConfig};

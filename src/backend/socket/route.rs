@@ -8,18 +8,17 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::calls::{Control, Hello, LinkNo, Notice};
 use super::connection::GREETING_TIMEOUT;
 use super::finder::{self, Found, Tenure};
-use super::ledger::Ledger;
 use super::link::{Link, Notices};
 use super::presence::{Part, Presence};
-use crate::backend::watches::Probe;
+use super::protocol::{Control, Hello, LinkNo, Notice};
 use crate::engine::runtime::events::Events;
 use crate::model::{
-    Clock, Error, OpenMode, Probed, Result, Ring, SessionId, Sharing, SizeLimits, StoreConfig, Topic,
+    Clock, Error, Ledger, OpenMode, Probed, Result, Ring, SessionId, Sharing, SizeLimits, StoreConfig, Topic,
     unique_number,
 };
+use crate::waiting::Probe;
 
 /// How long an open of a shared store waits for an owner that has no socket yet.
 const OPENING_WAIT: Duration = Duration::from_secs(10);
@@ -340,7 +339,7 @@ fn next_pause(pause: &mut Duration) -> Duration {
 impl Probe for Route {
     fn probe(&self, topic: Topic, _: &Sender<Ring>) -> Probed {
         let state = self.state.lock();
-        let is_stopped = matches!(topic, Topic::Queue(queue, _) | Topic::Room(queue, ..) | Topic::Handover(queue, _) if state.ledger.stopped.contains(&queue));
+        let is_stopped = state.ledger.has_stopped(topic);
         // Without a link, the waiter's own call waits for one.
         let Some(link) = state.link.clone().filter(|_| !is_stopped) else { return Probed::Holds };
         drop(state);

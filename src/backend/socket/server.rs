@@ -15,7 +15,6 @@ use super::address;
 use super::capacity::{Capacity, Seat};
 use super::conversation::{Service, converse, refuse};
 use super::greeting::RefusalKind;
-use crate::backend::interface::Backend;
 use crate::model::{Error, Result};
 
 /// How long each stage of a close waits for clients.

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use super::interface::Backend;
 use super::local::Local;
 use crate::model::{Error, Result, StoreConfig};
 
 pub(super) mod owner {
-    use super::{Backend, Error, Local, Path, Result, StoreConfig};
+    use super::{Error, Local, Path, Result, StoreConfig};
 
     pub(crate) struct Owner(Local);
 
@@ -29,21 +28,6 @@ pub(super) mod owner {
 
         pub fn close(&self) -> Result<()> {
             self.0.close()
-        }
-    }
-}
-
-pub(super) mod client {
-    use super::{Error, Local, Path, Result, StoreConfig};
-
-    pub(crate) enum Client {}
-
-    impl Client {
-        pub fn open(_: &Path, _: &StoreConfig) -> Result<Local> {
-            Err(Error::Unsupported {
-                reason: "processes can share a store only on Unix; open it with the default options"
-                    .to_owned(),
-            })
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Making, reading, changing and removing batches.
 
-use std::time::Duration;
-
 use super::bulk::RETRY_PASSES;
 use super::by_id::{self, Found, find_among};
 use super::prefetch;
@@ -23,37 +21,13 @@ const PAGE_MEMBERS: usize = 128;
 /// A page ends once its jobs hold this much.
 const PAGE_BYTES: usize = 1 << 20;
 
-/// The batch of that name, made if need be.
-pub(crate) fn open(engine: &Engine, name: &str) -> Result<BatchId> {
-    BatchSettings::check_name(name)?;
-    engine.step(|step| match step.state.flows.named(name) {
-        Some(id) => Ok(id),
-        None if step.state.is_importing => Err(Error::Importing),
-        None => step.commit(Room::to_grow(name.len()).with_ids(1), |changes| {
-            changes.flows().add_batch(None, BatchSettings::new(name))
-        }),
-    })
-}
-
-pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<BatchId>> {
-    engine.read(|_, state| Ok(state.flows.named(name)))
-}
-
-pub(crate) fn status(engine: &Engine, id: BatchId) -> Result<BatchStatus> {
-    engine.read(|storage, state| Ok(state.flows.require_batch(id)?.status(storage.trees())))
-}
-
-/// In order of their names.
-pub(crate) fn list(engine: &Engine) -> Result<Vec<BatchStatus>> {
-    engine.read(|storage, state| {
-        Ok(state.flows.batches().map(|(_, batch)| batch.status(storage.trees())).collect())
-    })
-}
-
 /// Its status once it is finished, or at the timeout.
-pub(crate) fn wait(engine: &Engine, id: BatchId, timeout: Duration) -> Result<BatchStatus> {
+pub(crate) fn wait(engine: &Engine, id: BatchId, wait: Wait) -> Result<BatchStatus> {
+    if matches!(wait, Wait::Never | Wait::Elsewhere(_) | Wait::For(std::time::Duration::ZERO)) {
+        return engine.read(|storage, state| Ok(state.flows.require_batch(id)?.status(storage.trees())));
+    }
     let on = engine.in_memory(|_, state| state.events.watch(JobId(id.0))).unwrap_or_default();
-    let status = engine.run(Wait::For(timeout), |step| {
+    let status = engine.run(wait, |step| {
         let status = step.state.flows.require_batch(id)?.status(step.storage.trees());
         let sleep = Sleep { on: on.clone(), role: Role::Watcher, alarm: Alarm::default() };
         Ok(if status.is_finished() || !step.may_sleep { Step::Done(status) } else { Step::sleep(sleep) })
@@ -96,7 +70,13 @@ fn next_members(
     after: Option<JobId>,
 ) -> Result<(Vec<Found>, Option<JobId>)> {
     let (members, mut found) = (
-        neighbours(trees, MEMBERS, id.into(), NodeId(after.map_or(0, |job| job.0 + 1)), PAGE_MEMBERS)?,
+        neighbours(
+            trees,
+            MEMBERS,
+            id.into(),
+            NodeId(after.map_or(0, |job| job.0.saturating_add(1))),
+            PAGE_MEMBERS,
+        )?,
         Vec::new(),
     );
     prefetch::each(members.iter(), |(job, value)| {

@@ -1,7 +1,5 @@
 //! Finding and changing one job by its id.
 
-use std::time::Duration;
-
 use super::done;
 use super::listing;
 use super::moves;
@@ -46,9 +44,9 @@ pub(crate) fn get(engine: &Engine, id: JobId) -> Result<Option<Job>> {
 }
 
 /// The job once it is finished, or `None` if it is not by the timeout.
-pub(crate) fn wait_for(engine: &Engine, id: JobId, timeout: Duration) -> Result<Option<Job>> {
+pub(crate) fn wait_for(engine: &Engine, id: JobId, wait: Wait) -> Result<Option<Job>> {
     let on = engine.in_memory(|_, state| state.events.watch(id)).unwrap_or_default();
-    let outcome = engine.run(Wait::For(timeout), |step| match locate(step.storage.reader(), id)? {
+    let outcome = engine.run(wait, |step| match locate(step.storage.reader(), id)? {
         None => step.state.events.evicted(id).map(|job| Step::Done(Some(job))).ok_or(Error::NoSuchJob { id }),
         Some(found) if found.state.is_finished() => {
             read_job(step.storage.reader(), step.state, found).map(Step::Done)

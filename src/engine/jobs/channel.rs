@@ -13,25 +13,25 @@ use crate::engine::state::alarm::Alarm;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::waiters::Waiter;
-use crate::model::{
-    Condition, JobId, NewJob, PushResults, QueueId, Result, SendMode, SendOutcome, State, Topic, Wait,
-};
+use crate::model::{Condition, JobId, NewJob, PushResults, QueueId, Result, SendOutcome, State, Topic, Wait};
 use crate::storage::{Key, LockBackoff, Room};
 
 /// Pushes, unless no receiver is left.
 #[inline(always)]
-pub(crate) fn send(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
-    if let SendMode::Buffered(wait) = mode
-        && let Some(id) = push_at_once(engine, job, wait, true)?
-    {
+pub(crate) fn send(
+    engine: &Engine,
+    job: &NewJob,
+    needs_idle_receiver: bool,
+    wait: Wait,
+) -> Result<SendOutcome> {
+    if !needs_idle_receiver && let Some(id) = push_at_once(engine, job, wait, true)? {
         return Ok(SendOutcome::Stored(id));
     }
-    send_in_turn(engine, job, mode)
+    send_in_turn(engine, job, needs_idle_receiver, wait)
 }
 
 #[inline(never)]
-fn send_in_turn(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOutcome> {
-    let wait = if let SendMode::Buffered(wait) = mode { wait } else { Wait::Never };
+fn send_in_turn(engine: &Engine, job: &NewJob, needs_idle_receiver: bool, wait: Wait) -> Result<SendOutcome> {
     let (mut pushed, mut refusal) = (PushResults::new(), SendOutcome::Disconnected);
     shedding::making_room(
         engine,
@@ -44,9 +44,7 @@ fn send_in_turn(engine: &Engine, job: &NewJob, mode: SendMode) -> Result<SendOut
                 #[inline(always)]
                 |step, turn| {
                     let has_receiver = step.queue(job.queue)?.receivers > 0;
-                    if (!has_receiver || mode == SendMode::TryRendezvous)
-                        && is_refused(step, job.queue, &mut refusal)?
-                    {
+                    if (!has_receiver || needs_idle_receiver) && is_refused(step, job.queue, &mut refusal)? {
                         turn.end(step);
                         return Ok(Step::Done(()));
                     }

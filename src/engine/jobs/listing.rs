@@ -6,28 +6,12 @@ use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::unread_job::UnreadJob;
-use crate::model::{
-    Cursor, Error, GroupStatus, Job, Now, PageRequest, QueueId, QueueStatus, Result, State, Stats, Timestamp,
-};
+use crate::model::{Cursor, Job, PageRequest, QueueId, Result, State, Stats, Timestamp};
 use crate::storage::{Key, Trees, Value};
 
-const MAX_PAGE_JOBS: usize = 1024;
+pub(crate) const MAX_PAGE_JOBS: usize = 1024;
 /// How many groups to ask for the next job before settling for any ready one.
 const MAX_GROUPS_ASKED: usize = 16;
-
-pub(crate) fn status(engine: &Engine, id: QueueId) -> QueueStatus {
-    let status = engine.in_memory(|trees, state| {
-        state.queues.get(id).ok().map(|queue| QueueStatus {
-            counts: queue.counts(trees),
-            bound: queue.bound,
-            is_closed: queue.is_closed(),
-            is_stopped: queue.stopped,
-            is_paused: queue.settings.paused,
-            num_waiting: queue.waiters.num_takers + queue.waiters.num_pushers,
-        })
-    });
-    status.flatten().unwrap_or_else(QueueStatus::gone)
-}
 
 pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
     engine.read(|storage, state| {
@@ -42,25 +26,6 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
             oldest_running: queue.leases.oldest_start().map(|start| now.since(start)),
             schedules: queue.count(trees, TreeKind::Schedules),
         })
-    })
-}
-
-/// In order of their names. A queue that is deleted meanwhile is left out.
-pub(crate) fn all_stats(engine: &Engine) -> Result<Vec<Stats>> {
-    let ids = engine.read(|_, state| Ok(Vec::from_iter(state.queues.iter().map(|queue| queue.id))))?;
-    let all = ids.into_iter().map(|id| stats(engine, id));
-    all.filter(|stats| !matches!(stats, Err(Error::QueueDeleted))).collect()
-}
-
-/// At most `max`: first those with a rule of their own, then those that are running or throttled, then the next in turn.
-pub(crate) fn groups(engine: &Engine, id: QueueId, max: usize) -> Result<Vec<GroupStatus>> {
-    engine.read(|_, state| {
-        let (queue, now) = (state.queues.get(id)?, Now::new(&engine.clock));
-        Ok(queue
-            .groups
-            .as_ref()
-            .map(|groups| groups.statuses(queue.leases.lanes(), max.min(MAX_PAGE_JOBS), &now))
-            .unwrap_or_default())
     })
 }
 

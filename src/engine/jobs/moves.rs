@@ -129,7 +129,7 @@ pub(super) fn wait(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
 }
 
 /// Changes a job's record and leaves it where it is, with its lease if it has one.
-pub(super) fn amend(
+pub(crate) fn amend(
     edit: &mut QueueEdit,
     kind: TreeKind,
     key: Key,

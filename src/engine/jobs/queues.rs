@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use super::bulk;
 use super::due::remove_expired;
-use crate::engine::policy::{flows, keys};
+use crate::engine::policy::flows;
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
 use crate::engine::state::layout::{QUEUES, QUEUES_MADE, STORE_SPACE, TreeKind, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{
-    Error, GroupRule, JobId, QueueId, QueueInfo, QueueOptions, QueueSettings, Result, SettingChange, Shape,
-    UniqueKey, Wait, check_name,
+    Error, GroupRule, QueueId, QueueInfo, QueueOptions, QueueSettings, Result, Wait, check_name,
 };
 use crate::storage::Room;
 
@@ -37,39 +36,6 @@ pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Resul
     // So that a tighter retention has taken effect when this returns.
     engine.run(Wait::Never, |step| step.edit(info.id, Room::FOR_MOVES, remove_expired).map(Step::until))?;
     Ok(info)
-}
-
-pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<QueueInfo>> {
-    engine.read(|_, state| Ok(state.queues.named(name).map(QueueState::info)))
-}
-
-/// The shape that the queue's payloads were last given.
-pub(crate) fn newest_shape(engine: &Engine, id: QueueId) -> Result<Option<Arc<Shape>>> {
-    engine.read(|_, state| Ok(state.queues.get(id)?.shapes.newest_pushed().map(|(_, shape)| shape.clone())))
-}
-
-pub(crate) fn settings(engine: &Engine, id: QueueId) -> Result<QueueSettings> {
-    engine.read(|_, state| Ok(state.queues.get(id)?.settings.clone()))
-}
-
-/// One that says nothing, if none is stored.
-pub(crate) fn group_rule(engine: &Engine, id: QueueId, group: &str) -> Result<GroupRule> {
-    engine.read(|_, state| {
-        Ok(state.queues.get(id)?.groups.as_ref().map(|groups| groups.rule(group).1).unwrap_or_default())
-    })
-}
-
-/// In order of their names.
-pub(crate) fn list(engine: &Engine) -> Result<Vec<QueueInfo>> {
-    engine.read(|_, state| Ok(state.queues.iter().map(QueueState::info).collect()))
-}
-
-pub(crate) fn change_setting(engine: &Engine, id: QueueId, change: SettingChange) -> Result<()> {
-    engine.step(|step| {
-        let mut settings = step.queue(id)?.settings.clone();
-        change.apply(&mut settings);
-        step.commit(Room::NONE, |changes| store_settings(changes, settings).map(drop))
-    })
 }
 
 /// Stores the settings of the queue that they name, and makes it if it is new.
@@ -114,10 +80,11 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<bool> {
     if let Some(deleted) = engine.step(|step| step.earlier_answer())? {
         return Ok(deleted);
     }
-    let Some(queue) = find(engine, name)? else { return Ok(false) };
+    let named = engine.read(|_, state| Ok(state.queues.named(name).map(|queue| queue.id)))?;
+    let Some(queue) = named else { return Ok(false) };
     loop {
-        match delete_unread(engine, queue.id).and_then(|is_done| {
-            if is_done { Ok(true) } else { bulk::remove_all(engine, queue.id).map(|()| false) }
+        match delete_unread(engine, queue).and_then(|is_done| {
+            if is_done { Ok(true) } else { bulk::remove_all(engine, queue).map(|()| false) }
         }) {
             Ok(false) => {}
             Err(Error::QueueDeleted) => return Ok(false),
@@ -159,26 +126,4 @@ pub(crate) fn change_group_rule(
 ) -> Result<()> {
     check_name("group name", group)?;
     engine.step(|step| step.edit(id, Room::FOR_MOVES, |edit| edit.groups().change_rule(group, &change)))
-}
-
-/// The job that took the key, if it is still taken.
-pub(crate) fn key_holder(engine: &Engine, id: QueueId, key: &UniqueKey) -> Result<Option<JobId>> {
-    engine.step(|step| {
-        step.queue(id)?;
-        keys::holder(step.storage.reader(), id, key, step.now)
-    })
-}
-
-/// Frees the key. Returns whether it was taken.
-pub(crate) fn forget_key(engine: &Engine, id: QueueId, key: &UniqueKey) -> Result<bool> {
-    engine.step(|step| {
-        if let Some(was_taken) = step.earlier_answer()? {
-            return Ok(was_taken);
-        }
-        let was_taken = keys::holder(step.storage.reader(), id, key, step.now)?.is_some();
-        step.commit(Room::FOR_MOVES, |changes| {
-            changes.queue(id)?.keys().remove(key)?;
-            changes.keep_answer(was_taken)
-        })
-    })
 }

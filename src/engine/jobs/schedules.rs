@@ -11,8 +11,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
-    Encoded, Error, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo, ShapeRole,
-    Timestamp,
+    Error, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo, ShapeRole, Timestamp,
 };
 use crate::storage::{Room, Trees};
 
@@ -57,17 +56,6 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
     })
 }
 
-/// Returns whether there was one.
-pub(crate) fn remove(engine: &Engine, queue: QueueId, name: &str) -> Result<bool> {
-    engine.step(|step| match step.earlier_answer()? {
-        Some(removed) => Ok(removed),
-        None => step.commit(Room::FOR_MOVES, |changes| {
-            let removed = changes.queue(queue)?.schedules().remove(name)?;
-            changes.keep_answer(removed)
-        }),
-    })
-}
-
 /// Pushes the job of a schedule, and leaves its slots as they are. `None` if there is no such schedule.
 pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option<JobId>> {
     let pushed = engine.step(|step| {
@@ -93,22 +81,6 @@ pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option
         })
     })?;
     Ok(pushed.first().map(|pushed| pushed.id()))
-}
-
-pub(crate) fn payload(engine: &Engine, id: QueueId, name: &str) -> Result<Option<Encoded>> {
-    engine.read(|storage, state| {
-        let queue = state.queues.get(id)?;
-        let Some(schedule) = queue.schedules.get(name) else { return Ok(None) };
-        Ok(Some(Encoded {
-            bytes: stored_payload(storage.reader(), id, schedule)?,
-            encoding: queue.encoding(schedule.info.shape),
-        }))
-    })
-}
-
-/// In order of their names.
-pub(crate) fn list(engine: &Engine, queue: QueueId) -> Result<Vec<ScheduleInfo>> {
-    engine.read(|_, state| Ok(state.queues.get(queue)?.schedules.infos()))
 }
 
 /// Fires what waited for a taker, and what a taker would otherwise wait for. The rest is left to the

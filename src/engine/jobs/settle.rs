@@ -9,11 +9,8 @@ use super::tally;
 use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
-use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::decode_record;
-use crate::model::{
-    Error, EventKind, JobId, LeaseToken, LostClaims, Progress, QueueId, Record, Result, Settlement,
-};
+use crate::model::{Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result, Settlement};
 use crate::storage::{Key, Room};
 
 /// An estimate of what settling one claim adds to a commit.
@@ -89,11 +86,6 @@ pub(crate) fn extend(engine: &Engine, tokens: &[LeaseToken], duration: Duration)
     })
 }
 
-pub(crate) fn is_held(engine: &Engine, token: LeaseToken) -> bool {
-    let is_held = |queue: &QueueState| queue.leases.is_held(token, || engine.clock.tick());
-    engine.in_memory(|_, state| state.queues.get(token.queue).is_ok_and(is_held)) == Some(true)
-}
-
 /// Counts claims that were taken as [`UnconfirmedLease`](crate::model::TakeMode::UnconfirmedLease).
 pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
     engine.step(|step| {
@@ -109,19 +101,6 @@ pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
                 tokens.iter().for_each(|token| tally::tell_of_claim(&mut edit, token.id));
             }
             changes.keep_answer(true).map(drop)
-        })
-    })
-}
-
-pub(crate) fn report_progress(engine: &Engine, token: LeaseToken, progress: Progress) -> Result<()> {
-    engine.step(|step| {
-        if !step.holds(token)? {
-            return Err(Error::LeaseLost);
-        }
-        step.edit(token.queue, Room::FOR_MOVES, |edit| {
-            moves::amend(edit, TreeKind::Running, Key::by_id(token.id.0), |record| {
-                record.details.progress = Some(progress)
-            })
         })
     })
 }

@@ -1,5 +1,4 @@
-//! Which of a pool's queues its next job comes from. Weights are kept by stride scheduling: each
-//! queue has a *pass*, the lowest goes first, and each job adds to it in inverse to the weight.
+//! A pool in the engine: which of its queues are worth asking for a job, and whether it has ended.
 //!
 //! A queue that had nothing to give is *parked* until it changes or its alarm rings, so a job
 //! costs the same however many idle queues the pool has.
@@ -13,25 +12,16 @@ use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::IdleWorkers;
-use crate::model::{Ending, Now, PoolId, PoolSource, QueueId, Tick, Timestamp};
+use crate::model::{Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, SourceNo, Tick, Timestamp};
 use crate::storage::Trees;
 
-/// What a job adds to the pass of a queue with a weight of 1.
-const STRIDE: u128 = 1 << 40;
-
 pub(crate) type Pools = FxHashMap<PoolId, PoolScheduler>;
-
-/// A source's place in the pool's order.
-type SourceNo = usize;
 
 #[derive(Default)]
 pub(crate) struct PoolScheduler {
     sources: Vec<SourceState>,
     by_queue: FxHashMap<QueueId, SourceNo>,
-    /// Those that are not parked, by their pass.
-    active: BTreeSet<(u128, SourceNo)>,
-    /// The pass at which the last job started.
-    pass: u128,
+    turns: FairScheduler,
     wall_alarms: BTreeSet<(Timestamp, SourceNo)>,
     tick_alarms: BTreeSet<(Tick, SourceNo)>,
     /// Those that are parked until a queue that they feed has room, by that queue.
@@ -47,9 +37,6 @@ pub(crate) struct PoolScheduler {
 
 struct SourceState {
     source: PoolSource,
-    busy_workers: usize,
-    /// It stays 0 in strict order.
-    pass: u128,
     /// Set while it is parked.
     alarm: Option<Alarm>,
     is_maybe_unfinished: bool,
@@ -57,16 +44,15 @@ struct SourceState {
 
 impl PoolScheduler {
     pub fn new(sources: Vec<PoolSource>) -> Self {
-        let parked = |source| SourceState {
-            source,
-            busy_workers: 0,
-            pass: 0,
-            alarm: Some(Alarm::default()),
-            is_maybe_unfinished: false,
-        };
+        let parked =
+            |source| SourceState { source, alarm: Some(Alarm::default()), is_maybe_unfinished: false };
         let by_queue = sources.iter().map(|source| source.queue).zip(0..).collect();
-        let mut pool =
-            Self { sources: sources.into_iter().map(parked).collect(), by_queue, ..Self::default() };
+        let mut pool = Self {
+            turns: FairScheduler::new(&sources),
+            sources: sources.into_iter().map(parked).collect(),
+            by_queue,
+            ..Self::default()
+        };
         (0..pool.sources.len()).for_each(|number| pool.activate(number));
         pool
     }
@@ -114,14 +100,14 @@ impl PoolScheduler {
     /// The queue to ask next. If it gives no job, the caller [parks](Self::park) it.
     pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<QueueId> {
         loop {
-            let &(_, number) = self.active.first().filter(|_| self.ending.is_none())?;
-            let SourceState { source, busy_workers, .. } = &self.sources[number];
+            let number = self.turns.next().filter(|_| self.ending.is_none())?;
+            let source = &self.sources[number].source;
             let is_full = |fed: &&QueueId| {
                 queues.get(**fed).is_ok_and(|fed| !self.is_stopped(fed) && !fed.has_room(trees, 1))
             };
             if let Some(&full) = source.feeds.iter().find(is_full) {
                 self.held_back.entry(full).or_default().insert(number);
-            } else if *busy_workers < source.max_workers
+            } else if self.turns.has_free_worker(number)
                 && queues.get(source.queue).is_ok_and(|queue| !self.is_stopped(queue))
             {
                 return Some(source.queue);
@@ -132,35 +118,25 @@ impl PoolScheduler {
 
     pub fn park(&mut self, queue: QueueId, alarm: Alarm) {
         let Some(&number) = self.by_queue.get(&queue) else { return };
-        let state = &mut self.sources[number];
-        state.alarm = Some(alarm);
-        self.active.remove(&(state.pass, number));
+        self.sources[number].alarm = Some(alarm);
+        self.turns.park(number);
         self.wall_alarms.extend(alarm.wall.map(|time| (time, number)));
         self.tick_alarms.extend(alarm.tick.map(|tick| (tick, number)));
     }
 
     pub fn job_started(&mut self, queue: QueueId) {
-        let Some(&number) = self.by_queue.get(&queue) else { return };
-        let state = &mut self.sources[number];
-        state.busy_workers += 1;
-        if let Some(weight) = state.source.weight {
-            self.active.remove(&(state.pass, number));
-            self.pass = state.pass;
-            state.pass += STRIDE / u128::from(weight);
-            self.active.insert((state.pass, number));
-        }
+        self.by_queue.get(&queue).into_iter().for_each(|&number| self.turns.job_started(number));
     }
 
     /// For a job that a worker has from an earlier owner.
     pub fn job_resumed(&mut self, queue: QueueId) {
-        self.by_queue.get(&queue).into_iter().for_each(|&number| self.sources[number].busy_workers += 1);
+        self.by_queue.get(&queue).into_iter().for_each(|&number| self.turns.job_resumed(number));
     }
 
     pub fn job_ended(&mut self, queue: QueueId) {
         let Some(&number) = self.by_queue.get(&queue) else { return };
-        let state = &mut self.sources[number];
-        let was_at_cap = state.busy_workers == state.source.max_workers;
-        state.busy_workers = state.busy_workers.saturating_sub(1);
+        let was_at_cap = !self.turns.has_free_worker(number);
+        self.turns.job_ended(number);
         // The worker that is now free may go to another queue, so an idle one must look at this.
         if was_at_cap {
             self.activate(number);
@@ -202,8 +178,6 @@ impl PoolScheduler {
         let Some(alarm) = state.alarm.take() else { return };
         alarm.wall.into_iter().for_each(|time| _ = self.wall_alarms.remove(&(time, number)));
         alarm.tick.into_iter().for_each(|tick| _ = self.tick_alarms.remove(&(tick, number)));
-        // A queue that had no job must not have saved up turns.
-        state.pass = state.pass.max(self.pass);
-        self.active.insert((state.pass, number));
+        self.turns.activate(number);
     }
 }

@@ -2,14 +2,14 @@
 
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::schedules::{Schedules, StoredSchedule};
-use crate::model::{Now, QueueId, Result, ScheduleInfo, SharedBytes, StoredJson, Timetable};
+use crate::model::{Now, Private, QueueId, Result, ScheduleInfo, SharedBytes, Timetable};
 use crate::storage::{Commit, TreeId, Trees};
 
 /// Reads a queue's stored schedules.
 pub(crate) fn load_schedules(trees: &mut Trees, queue: QueueId, now: &Now) -> Result<Schedules> {
     let mut schedules = Schedules::default();
     trees.for_each(queue.tree(TreeKind::Schedules), |trees, key, value| {
-        decode_json(trees, &value.head).map(|StoredJson::<ScheduleInfo>(info)| {
+        decode_json(trees, &value.head).map(|Private::<ScheduleInfo>(info)| {
             let timetable = info.timetable_or_warn();
             schedules.insert(StoredSchedule { number: key.rank, info, timetable }, now.wall());
         })
@@ -43,7 +43,7 @@ impl SchedulesEdit<'_, '_> {
         timetable: Option<Timetable>,
         payload: SharedBytes,
     ) -> Result<()> {
-        let head = encode_json(&StoredJson(info.clone()))?;
+        let head = encode_json(&Private(info.clone()))?;
         self.remove(&info.name)?;
         let number = self.schedules.next_number();
         self.commit.put(self.tree(), numbered(number), &head, &payload);
@@ -54,7 +54,7 @@ impl SchedulesEdit<'_, '_> {
     /// Stores where a schedule stands now, and keeps its payload.
     pub fn update(&mut self, schedule: StoredSchedule) -> Result<()> {
         let (tree, key) = (self.tree(), numbered(schedule.number));
-        let head = encode_json(&StoredJson(schedule.info.clone()))?;
+        let head = encode_json(&Private(schedule.info.clone()))?;
         let entry = self.commit.detach(tree, key)?;
         self.commit.attach(entry, tree, key, head, None);
         self.schedules.remove(&schedule.info.name);

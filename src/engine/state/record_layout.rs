@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::layout::TreeKind;
 use crate::model::tagged::{Unreadable, skip_tagged_fields};
 use crate::model::{
-    Backoff, BatchId, Details, Error, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo, Progress,
-    Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
+    Backoff, BatchId, Details, Error, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo,
+    PrivateSerde, Progress, Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
 };
 use crate::storage::{Destination, Head, Key, Stamp, TreeId, Trees};
 
@@ -102,6 +102,18 @@ pub(crate) fn encode_record_inlined(record: &Record) -> Head {
         return head;
     }
     encode_details(&record.details, record.started, FieldWriter { out: head, present })
+}
+
+/// On the socket a record travels as it is stored.
+impl PrivateSerde for Record {
+    fn write<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(&encode_record(self))
+    }
+
+    fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        parse_record(serde::Deserialize::deserialize(input)?)
+            .ok_or_else(|| serde::de::Error::custom("it is no record"))
+    }
 }
 
 pub(crate) fn parse_record(head: &[u8]) -> Option<Record> {

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::push::ChannelSide;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{GroupRule, Limits};
@@ -9,7 +11,7 @@ use crate::model::state::State;
 use crate::model::time::Timestamp;
 
 /// A change to one job that is named by its id.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum JobChange {
     Cancel,
     /// With a reason to keep among its errors.
@@ -34,7 +36,7 @@ impl JobChange {
 }
 
 /// What a change did to the jobs that it was meant for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Changed {
     pub jobs: u64,
     /// Not purged, since a job that has yet to complete depends on them.
@@ -75,7 +77,7 @@ impl Changed {
 }
 
 /// A change to many jobs of a queue. `min_age` is how long a job must have been in `state`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum BulkChange {
     /// Removes the ready and scheduled jobs.
     Clear,
@@ -104,11 +106,11 @@ impl BulkChange {
 }
 
 /// A change to a queue's stored settings.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum SettingChange {
     Paused(bool),
-    Limits(Limits),
-    DefaultGroupLimits(Limits),
+    Limits(#[serde(with = "crate::model::private_serde")] Limits),
+    DefaultGroupLimits(#[serde(with = "crate::model::private_serde")] Limits),
 }
 
 impl SettingChange {
@@ -122,9 +124,9 @@ impl SettingChange {
 }
 
 /// A change to the stored rule of one group.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum GroupChange {
-    Limits(Limits),
+    Limits(#[serde(with = "crate::model::private_serde")] Limits),
     PausedUntil(Option<Timestamp>),
 }
 
@@ -138,7 +140,7 @@ impl GroupChange {
 }
 
 /// A change to a queue that is not stored, and lasts until the store closes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum QueueSignal {
     Close,
     Stop,

@@ -1,11 +1,13 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::error::{Error, Result};
 use crate::model::holder::LeaseNo;
 use crate::model::id::{JobId, QueueId};
 
 /// Proof of one claim on a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct LeaseToken {
     pub queue: QueueId,
     pub id: JobId,
@@ -25,7 +27,7 @@ pub(crate) type Settlement<'a> = ClaimEnd<&'a str>;
 pub(crate) type OwnedSettlement = ClaimEnd<String>;
 
 /// How a claim ends, other than by an [`Ack`](super::push::Ack).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum ClaimEnd<Text> {
     /// The job is gone, as after a pop.
     Pop,
@@ -74,7 +76,7 @@ impl Settlement<'_> {
 }
 
 /// The jobs that claims in a batch had lost already. Those claims were passed over.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LostClaims(pub Vec<JobId>);
 
 impl LostClaims {

@@ -3,6 +3,7 @@
 
 pub(super) mod change;
 pub(super) mod claim;
+pub(super) mod ledger;
 pub(super) mod pool;
 pub(super) mod push;
 pub(super) mod session;

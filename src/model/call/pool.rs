@@ -1,8 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use super::take::TakenJobs;
 use crate::model::id::QueueId;
 
 /// A queue that a pool serves.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PoolSource {
     pub queue: QueueId,
     /// `None` for strict order.
@@ -13,7 +15,7 @@ pub(crate) struct PoolSource {
 }
 
 /// When a pool stops getting jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum PoolEnd {
     Now,
     /// Once all its queues are finished at the same instant.
@@ -30,10 +32,11 @@ pub enum Ending {
     Stopped,
 }
 
+#[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "it is nearly always a job")]
 pub(crate) enum PoolTake {
     Taken(TakenJobs),
     /// No job could start in time.
     Nothing,
-    Ended(Ending),
+    Ended(#[serde(with = "crate::model::private_serde")] Ending),
 }

@@ -1,9 +1,9 @@
 use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
-use super::wait::Wait;
 use crate::model::Encoded;
 use crate::model::id::JobId;
 use crate::model::id::{Pushed, QueueId};
@@ -15,6 +15,7 @@ const OVERHEAD_BYTES: usize = 192;
 /// The same for a job's place in a flow, and for each of its prerequisites.
 pub(crate) const LINK_BYTES: usize = 320;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NewJob {
     pub queue: QueueId,
     pub payload: Encoded,
@@ -23,7 +24,8 @@ pub(crate) struct NewJob {
 }
 
 /// Most jobs have the default options, for which this is an empty pointer to move and to test.
-pub(crate) struct BoxedOptions(Option<Box<JobOptions>>);
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct BoxedOptions(#[serde(with = "crate::model::private_serde")] Option<Box<JobOptions>>);
 
 impl From<JobOptions> for BoxedOptions {
     #[inline(always)]
@@ -70,6 +72,7 @@ impl NewJob {
 }
 
 /// Completes a claimed job.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ack {
     pub token: LeaseToken,
     pub result: Option<Box<Encoded>>,
@@ -99,22 +102,13 @@ impl Ack {
 /// One answer for each push, in order.
 pub(crate) type PushResults = SmallVec<[Pushed; 1]>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum ChannelSide {
     Sender,
     Receiver,
 }
 
-/// How a channel's message is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SendMode {
-    /// It is stored once there is room.
-    Buffered(Wait),
-    /// It is stored only if a receiver is waiting and has no other message coming.
-    TryRendezvous,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum SendOutcome {
     Stored(JobId),
     /// No receiver came for a rendezvous.

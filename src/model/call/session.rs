@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::claim::LeaseToken;
 use super::pool::PoolSource;
 use super::push::ChannelSide;
@@ -16,7 +18,7 @@ pub(crate) fn unique_number() -> u64 {
 }
 
 /// Names a call of a session, so that it takes effect once however often it is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RequestId {
     /// A slot has one call under way at a time.
     pub slot: u8,
@@ -36,7 +38,7 @@ pub(crate) struct Caller {
 }
 
 /// What a session has that only an owner's memory would hold. It tells each new owner.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Standing {
     /// Each with what is left of its longest extension.
     pub claims: Vec<(LeaseToken, Duration)>,
@@ -50,7 +52,7 @@ pub(crate) struct Standing {
     pub name: std::sync::Arc<str>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PoolStanding {
     pub id: PoolId,
     pub sources: Vec<PoolSource>,

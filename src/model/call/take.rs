@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
@@ -7,7 +8,7 @@ use crate::model::id::{JobId, QueueId};
 use crate::model::record::Record;
 use crate::model::{Encoded, ShapeNo};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct TakeRequest {
     pub queue: QueueId,
     pub mode: TakeMode,
@@ -27,8 +28,10 @@ pub(crate) struct PayloadId {
     pub shape: ShapeNo,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct TakenJob {
     pub token: LeaseToken,
+    #[serde(with = "crate::model::private_serde")]
     pub record: Record,
     /// The job's own limit, or else its queue's.
     pub max_attempts: u32,
@@ -46,6 +49,7 @@ impl TakenJob {
 pub(crate) type TakenJobs = SmallVec<[TakenJob; 1]>;
 
 /// Like an `Option`, but it tells a timeout from the end of the queue.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum TakeOutcome<T> {
     Taken(T),
     /// No job could start in time.

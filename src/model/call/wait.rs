@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::Sender;
+use serde::{Deserialize, Serialize};
 
 use super::claim::LeaseToken;
 use crate::model::id::{JobId, PoolId, QueueId};
 use crate::model::time::Timestamp;
 
 /// How long a call may wait for what it wants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Wait {
     Never,
     For(Duration),
@@ -29,7 +30,7 @@ impl Wait {
 }
 
 /// Orders the pushers that wait, across all queues and processes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Ticket(pub i64);
 
 impl Ticket {
@@ -41,7 +42,7 @@ impl Ticket {
 }
 
 /// A state of a queue that a caller can wait for without changing anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Condition {
     /// A take would not have to wait: a job can start, or none ever will.
     Work,
@@ -53,7 +54,7 @@ pub(crate) enum Condition {
 }
 
 /// Something that holds or does not, and that can be awaited without a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Topic {
     Queue(QueueId, Condition),
     /// It is this ticket's turn to push that many jobs, or the queue is closed or stopped.

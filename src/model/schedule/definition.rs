@@ -10,7 +10,7 @@ use crate::model::ShapeNo;
 use crate::model::error::{Error, Result};
 use crate::model::id::JobId;
 use crate::model::options::{JobOptions, check_name};
-use crate::model::stored_json::stored_json;
+use crate::model::private_serde::private_serde;
 use crate::model::time::Timestamp;
 
 /// Bounds the jobs that one schedule pushes in one commit.
@@ -195,15 +195,15 @@ struct ScheduleJson {
     skip_if_unfinished: bool,
 }
 
-stored_json!(Schedule: ScheduleJson);
+private_serde!(Schedule: ScheduleJson);
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "ScheduleInfo", deny_unknown_fields)]
 struct ScheduleInfoJson {
     name: String,
-    #[serde(with = "crate::model::stored_json")]
+    #[serde(with = "crate::model::private_serde")]
     schedule: Schedule,
-    #[serde(default, with = "crate::model::stored_json")]
+    #[serde(default, with = "crate::model::private_serde")]
     options: JobOptions,
     next: Timestamp,
     last_job: Option<JobId>,
@@ -211,4 +211,17 @@ struct ScheduleInfoJson {
     shape: ShapeNo,
 }
 
-stored_json!(ScheduleInfo: ScheduleInfoJson);
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ScheduleInfo")]
+struct ScheduleInfoWire {
+    name: String,
+    #[serde(with = "crate::model::private_serde")]
+    schedule: Schedule,
+    #[serde(with = "crate::model::private_serde")]
+    options: JobOptions,
+    next: Timestamp,
+    last_job: Option<JobId>,
+    shape: ShapeNo,
+}
+
+private_serde!(json: ScheduleInfoJson, bincode: ScheduleInfoWire, for ScheduleInfo);

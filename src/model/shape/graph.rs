@@ -23,7 +23,6 @@ pub struct Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ShapeSerial(u64);
 
-#[cfg(unix)]
 impl ShapeSerial {
     /// Spreads shapes over that many places.
     pub fn place_among(self, places: usize) -> usize {

@@ -1,0 +1,93 @@
+//! Every operation on a store, as a value. A folder has one subject: its calls, what each does on the engine, and its SQL.
+//!
+//! To add a call, write a struct that implements [`Call`], give it its SQL function, and list it below.
+
+mod call;
+mod flows;
+mod jobs;
+mod pools;
+mod push;
+mod queues;
+mod schedules;
+mod settle;
+mod stats;
+mod store;
+mod take;
+
+use serde::Deserialize;
+
+pub(crate) use self::call::{Call, Effect, Session};
+pub(crate) use self::pools::check_sources;
+
+/// Does something with the type of a call that it knows only by name.
+pub(crate) trait Visitor<'de> {
+    type Output;
+
+    fn visit<C: Call + Deserialize<'de>>(self) -> Self::Output;
+}
+
+macro_rules! list {
+    ($($($module:ident)::+: $($name:ident $(<$lifetime:lifetime>)?),+;)*) => {
+        $(list!(@export [$($module)::+] $($name)+);)*
+        $($(impl call::Listed for $name$(<$lifetime>)? {
+            const NAME: &'static str = stringify!($name);
+        })+)*
+
+        pub(crate) const NAMES: &[&str] = &[$($(stringify!($name)),+),*];
+
+        /// `None` if there is no such call.
+        pub(crate) fn visit<'de, V: Visitor<'de>>(name: &str, visitor: V) -> Option<V::Output> {
+            match name {
+                $($(stringify!($name) => Some(visitor.visit::<$name>()),)+)*
+                _ => None,
+            }
+        }
+    };
+    (@export [$($module:tt)+] $($name:ident)+) => {
+        pub(crate) use self::$($module)+::{$($name),+};
+    };
+}
+
+list! {
+    push: Commit<'_>, SendMessage<'_>, HandOver;
+    take: Take, Holds;
+    settle: Settle<'_>, Extend, Confirm, ReportProgress, IsHeld;
+    pools: AddPool, TakeForPool<'_>, EndPool;
+    queues: OpenQueue, FindQueue, ListQueues, DeleteQueue, GetSettings, ChangeSetting, NewestShape;
+    queues::groups: GetGroupRule, ChangeGroup, ListGroups;
+    queues::keys: KeyHolder, ForgetKey;
+    queues::signals: SetBound, CloseWhenFinished, SignalQueue;
+    stats: GetStatus, GetStats, ListStats, GetHistory, GetLatency;
+    jobs: GetJob, WaitForJob, ListJobs, ChangeJob, ChangeListed, ChangeAll;
+    schedules: SetSchedule, RemoveSchedule, RunSchedule, ListSchedules, SchedulePayload;
+    flows::batches: OpenBatch, FindBatch, ListBatches, WaitForBatch, ChangeBatch, ListMembers;
+    flows::edges: ListPrerequisites, ListDependents;
+    flows::steps: SaveStep, LoadStep, ListSteps;
+    store: IsLive, SyncStore, Verify, Compact, DiskBytes, Backup;
+}
+
+/// The schema on a server, in the order in which its parts need each other.
+#[cfg(feature = "postgres")]
+pub(crate) const SQL: &[&str] = &[
+    include_str!("../postgres/sql/tables.sql"),
+    include_str!("../postgres/sql/calls.sql"),
+    include_str!("../postgres/sql/moves.sql"),
+    include_str!("../postgres/sql/plain.sql"),
+    include_str!("../postgres/sql/counts.sql"),
+    include_str!("flows/flows.sql"),
+    include_str!("push/push.sql"),
+    include_str!("settle/settle.sql"),
+    include_str!("flows/steps.sql"),
+    include_str!("queues/groups.sql"),
+    include_str!("jobs/listing.sql"),
+    include_str!("stats/stats.sql"),
+    include_str!("take/take.sql"),
+    include_str!("jobs/changes.sql"),
+    include_str!("queues/keys.sql"),
+    include_str!("flows/batches.sql"),
+    include_str!("queues/queues.sql"),
+    include_str!("schedules/schedules.sql"),
+    include_str!("../postgres/sql/sessions.sql"),
+    include_str!("../postgres/sql/tidy.sql"),
+    include_str!("store/transfer.sql"),
+];

@@ -1,0 +1,187 @@
+//! Taking jobs for a pool's workers. Those that are free at the same time share a take, and no job is
+//! claimed ahead of a worker.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::calls::take::on_server::{Outlook, Sighting};
+use crate::model::{
+    Ending, Error, FairScheduler, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, SourceNo, TakenJobs,
+};
+use crate::postgres::remote::Remote;
+use crate::postgres::state::combiner::Combiner;
+use crate::postgres::state::pools::{Pool, PoolState};
+
+type Outlooks = FxHashMap<QueueId, Outlook>;
+
+impl Remote {
+    pub fn add_pool(&self, id: PoolId, sources: &[PoolSource]) -> Result<()> {
+        self.check_may_write()?;
+        sources.iter().try_for_each(|source| self.arm_schedules(source.queue))?;
+        let queues =
+            sources.iter().flat_map(|source| source.feeds.iter().copied().chain([source.queue])).collect();
+        let state = Mutex::new(PoolState { turns: FairScheduler::new(sources), ..PoolState::default() });
+        let pool = Pool { sources: sources.to_vec(), queues, state, takes: Combiner::default() };
+        self.pools.lock().insert(id, Arc::new(pool));
+        Ok(())
+    }
+
+    pub fn end_pool(&self, id: PoolId, when: PoolEnd) {
+        match when {
+            PoolEnd::Now => drop(self.pools.lock().remove(&id)),
+            PoolEnd::WhenFinished => {
+                self.pool(id).into_iter().for_each(|pool| pool.state.lock().ends_when_finished = true)
+            }
+        }
+    }
+
+    fn pool(&self, id: PoolId) -> Option<Arc<Pool>> {
+        self.pools.lock().get(&id).cloned()
+    }
+
+    /// One try.
+    pub fn take_for_pool(&self, id: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake> {
+        self.check_open()?;
+        let Some(pool) = self.pool(id) else { return Ok(PoolTake::Ended(Ending::Stopped)) };
+        if !done.is_empty() {
+            let mut state = pool.state.lock();
+            let numbers =
+                done.iter().filter_map(|&queue| pool.sources.iter().position(|source| source.queue == queue));
+            numbers.for_each(|number| state.turns.job_ended(number));
+            drop(state);
+            // This worker may go to another queue, so an idle one must look at the one that it leaves.
+            self.waking.look_again();
+        }
+        pool.takes.run(max, |wishes| {
+            let mut jobs = TakenJobs::new();
+            let filled = self.fill(&pool, wishes.iter().copied().fold(0, usize::saturating_add), &mut jobs);
+            // With jobs in hand, an error is left for the next call to meet.
+            let no_job = if jobs.is_empty() { filled.and_then(|()| self.ending(&pool)) } else { Ok(None) };
+            let mut jobs = jobs.into_iter();
+            let answer = |wish| match TakenJobs::from_iter(jobs.by_ref().take(wish)) {
+                share if share.is_empty() => {
+                    no_job.clone().map(|ending| ending.map_or(PoolTake::Nothing, PoolTake::Ended))
+                }
+                share => Ok(PoolTake::Taken(share)),
+            };
+            wishes.into_iter().map(answer).collect()
+        })
+    }
+
+    fn fill(&self, pool: &Pool, wanted: usize, jobs: &mut TakenJobs) -> Result<()> {
+        // A single queue is simply asked. Of several, one look finds those that are worth it.
+        let outlooks = (pool.queues.len() > 1).then(|| self.pool_outlooks(pool)).transpose()?;
+        let (open, mut state) = (self.open_sources(pool, outlooks.as_ref()), pool.state.lock());
+        (0..pool.sources.len()).for_each(|number| state.turns.park(number));
+        open.into_iter().for_each(|number| state.turns.activate(number));
+        drop(state);
+        // Each queue is asked once for all the turns that are to be its own.
+        while let planned = plan_turns(pool, wanted - jobs.len())
+            && !planned.is_empty()
+        {
+            let (mut got, mut failure) = (FxHashMap::default(), None);
+            for number in BTreeSet::from_iter(planned.iter().copied()) {
+                let share = planned.iter().filter(|&&turn| turn == number).count();
+                let taken = match self.start_jobs(pool.sources[number].queue, "pool", share) {
+                    Err(Error::QueueDeleted) => TakenJobs::new(),
+                    Err(error) => {
+                        failure = Some(error);
+                        break;
+                    }
+                    Ok(taken) => taken,
+                };
+                got.insert(number, taken.len());
+                jobs.extend(taken);
+            }
+            let turns = &mut pool.state.lock().turns;
+            for number in planned {
+                match got.get_mut(&number).filter(|left| **left > 0).map(|left| *left -= 1) {
+                    Some(()) => turns.job_started(number),
+                    None => turns.park(number),
+                }
+            }
+            failure.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    fn pool_outlooks(&self, pool: &Pool) -> Result<Outlooks> {
+        Ok(self
+            .outlooks(&pool.queues, true)?
+            .into_iter()
+            .map(|outlook| (QueueId(outlook.queue), outlook))
+            .collect())
+    }
+
+    /// Those that may give a job now, as far as is known.
+    fn open_sources(&self, pool: &Pool, outlooks: Option<&Outlooks>) -> Vec<SourceNo> {
+        let state = pool.state.lock();
+        let looks_open = |source: &PoolSource, outlooks: &Outlooks| {
+            let is_full = |fed: &QueueId| {
+                outlooks.get(fed).is_some_and(|fed| fed.room == Some(0)) && !self.session.is_stopped(*fed)
+            };
+            outlooks.get(&source.queue).is_some_and(|outlook| outlook.has_work)
+                && !source.feeds.iter().any(is_full)
+        };
+        let is_open = |&number: &SourceNo| {
+            let source = &pool.sources[number];
+            state.ending.is_none()
+                && state.turns.has_free_worker(number)
+                && !self.session.is_stopped(source.queue)
+                && outlooks.is_none_or(|outlooks| looks_open(source, outlooks))
+        };
+        (0..pool.sources.len()).filter(is_open).collect()
+    }
+
+    fn ending(&self, pool: &Pool) -> Result<Option<Ending>> {
+        // First, so that a look from before the pool was told to end does not end it.
+        let ends_when_finished = pool.state.lock().ends_when_finished;
+        Ok(self.end_if_over(pool, ends_when_finished, &self.pool_outlooks(pool)?))
+    }
+
+    /// Ends the pool if no queue will give it another job.
+    fn end_if_over(&self, pool: &Pool, ends_when_finished: bool, outlooks: &Outlooks) -> Option<Ending> {
+        let live = |source: &PoolSource| {
+            outlooks.get(&source.queue).filter(|_| !self.session.is_stopped(source.queue))
+        };
+        let is_over = |source| {
+            live(source).is_none_or(|queue| queue.is_finished && (queue.is_closed || ends_when_finished))
+        };
+        let ending = || {
+            if pool.sources.iter().all(|source| live(source).is_some()) {
+                Ending::Finished
+            } else {
+                Ending::Stopped
+            }
+        };
+        let mut state = pool.state.lock();
+        state.ending = state.ending.or_else(|| pool.sources.iter().all(is_over).then(ending));
+        state.ending
+    }
+
+    pub fn look_for_pool(&self, id: PoolId) -> Result<Sighting> {
+        let Some(pool) = self.pool(id) else { return Ok((true, None)) };
+        let ends_when_finished = pool.state.lock().ends_when_finished;
+        let outlooks = self.pool_outlooks(&pool)?;
+        let holds = self.end_if_over(&pool, ends_when_finished, &outlooks).is_some()
+            || !self.open_sources(&pool, Some(&outlooks)).is_empty();
+        Ok((holds, outlooks.values().filter_map(|outlook| outlook.alarm).min()))
+    }
+}
+
+/// The queues that the next jobs will come from, if none of them runs dry.
+fn plan_turns(pool: &Pool, jobs: usize) -> Vec<SourceNo> {
+    let (mut turns, mut planned) = (pool.state.lock().turns.clone(), Vec::new());
+    while let Some(number) = turns.next().filter(|_| planned.len() < jobs) {
+        if turns.has_free_worker(number) {
+            turns.job_started(number);
+            planned.push(number);
+        } else {
+            turns.park(number);
+        }
+    }
+    planned
+}

@@ -1,0 +1,127 @@
+//! The rules of a queue's groups, and how they stand.
+
+#[cfg(feature = "postgres")]
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+#[cfg(feature = "postgres")]
+use serde_json::json;
+
+use crate::calls::call::{Call, Effect};
+use crate::engine::jobs::queues;
+use crate::engine::runtime::engine::Engine;
+use crate::model::{GroupChange, GroupRule, GroupStatus, Now, QueueId, Result, Wait, check_name};
+#[cfg(feature = "postgres")]
+use crate::model::{Limits, Private, Timestamp};
+#[cfg(feature = "postgres")]
+use crate::postgres::link::rows::{RuleRow, Text};
+#[cfg(feature = "postgres")]
+use crate::postgres::{Server, sql};
+
+/// One that says nothing, if none is stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetGroupRule {
+    pub queue: QueueId,
+    pub group: String,
+}
+
+impl Call for GetGroupRule {
+    type Reply = GroupRule;
+    const EFFECT: Effect = Effect::Reads;
+
+    fn on_engine(&self, engine: &Engine, _: Wait) -> Result<GroupRule> {
+        engine.read(|_, state| {
+            Ok(state
+                .queues
+                .get(self.queue)?
+                .groups
+                .as_ref()
+                .map(|groups| groups.rule(&self.group).1)
+                .unwrap_or_default())
+        })
+    }
+
+    #[cfg(feature = "postgres")]
+    fn on_server(&self, server: &Server, _: Wait) -> Result<GroupRule> {
+        let rule = server.read::<Option<RuleRow>>(sql!("group_rule", self.queue, self.group.as_bytes()))?;
+        Ok(rule.map(Into::into).unwrap_or_default())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ChangeGroup {
+    pub queue: QueueId,
+    pub group: String,
+    pub change: GroupChange,
+}
+
+impl Call for ChangeGroup {
+    type Reply = ();
+    const EFFECT: Effect = Effect::Accepts;
+
+    fn on_engine(&self, engine: &Engine, _: Wait) -> Result<()> {
+        queues::change_group_rule(engine, self.queue, &self.group, |rule| self.change.apply(rule))
+    }
+
+    #[cfg(feature = "postgres")]
+    fn on_server(&self, server: &Server, _: Wait) -> Result<()> {
+        check_name("group name", &self.group)?;
+        let change = match self.change {
+            GroupChange::Limits(limits) => limits.check().map(|()| json!({ "limits": Private(limits) }))?,
+            GroupChange::PausedUntil(time) => json!({ "paused_until": time.map(|time| time.0) }),
+        };
+        server.run(sql!("change_group", self.queue, self.group.as_bytes(), change))
+    }
+}
+
+/// First those with a rule of their own, then those that are running or throttled, then the next in turn.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ListGroups {
+    pub queue: QueueId,
+    pub max: usize,
+}
+
+impl Call for ListGroups {
+    type Reply = Vec<GroupStatus>;
+    const EFFECT: Effect = Effect::Reads;
+
+    fn on_engine(&self, engine: &Engine, _: Wait) -> Result<Vec<GroupStatus>> {
+        engine.read(|_, state| {
+            let (queue, now) = (state.queues.get(self.queue)?, Now::new(&engine.clock));
+            Ok(queue
+                .groups
+                .as_ref()
+                .map(|groups| groups.statuses(queue.leases.lanes(), self.max.min(MAX_GROUPS), &now))
+                .unwrap_or_default())
+        })
+    }
+
+    #[cfg(feature = "postgres")]
+    fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<GroupStatus>> {
+        server.tidy()?;
+        let status = |GroupRow { name, running, limits, throttled_for, paused_until }| GroupStatus {
+            name: name.0,
+            running,
+            limits: limits.0,
+            throttled_for,
+            paused_until: paused_until.map(Timestamp),
+        };
+        Ok(server
+            .read::<Vec<_>>(sql!("group_statuses", self.queue, self.max.min(MAX_GROUPS)))?
+            .into_iter()
+            .map(status)
+            .collect())
+    }
+}
+
+const MAX_GROUPS: usize = 1024;
+
+#[cfg(feature = "postgres")]
+#[derive(Deserialize)]
+struct GroupRow {
+    name: Text,
+    running: u32,
+    limits: Private<Limits>,
+    throttled_for: Option<Duration>,
+    paused_until: Option<i64>,
+}

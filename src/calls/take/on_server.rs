@@ -1,0 +1,153 @@
+//! Taking jobs on the server, and asking whether what a caller waits for has come.
+//!
+//! After any change, each awaited topic is looked at again. A topic is asked about once at a time, so a busy store
+//! costs a waiter no more than the server can answer.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+use serde::Deserialize;
+
+use crate::model::{
+    Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Probed, QueueId, Result, Ring, TakeMode,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Topic,
+};
+use crate::postgres::link::call::sql;
+use crate::postgres::link::failure::Failure;
+use crate::postgres::remote::Remote;
+use crate::waiting::Probe;
+use crate::waiting::TimeLimit;
+
+/// What a waiter needs to know of a queue, from `outlooks` in `take.sql`.
+#[derive(Deserialize)]
+pub struct Outlook {
+    pub queue: u32,
+    pub has_work: bool,
+    pub is_finished: bool,
+    pub is_closed: bool,
+    has_senders: bool,
+    pub has_receivers: bool,
+    bound: Option<usize>,
+    pub room: Option<usize>,
+    /// In how long time alone could let a job start.
+    pub alarm: Option<Duration>,
+}
+
+/// Whether a topic holds, and if not in how long it might.
+pub type Sighting = (bool, Option<Duration>);
+
+impl Outlook {
+    /// Whether a taker is to give up, once it has found no job.
+    pub fn gives_no_more(&self, as_receiver: bool) -> bool {
+        (self.is_closed || as_receiver && !self.has_senders) && self.is_finished
+    }
+}
+
+impl Remote {
+    /// One try.
+    pub fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
+        let mode = match request.mode {
+            TakeMode::Pop => "pop",
+            TakeMode::InHand => "in_hand",
+            TakeMode::Lease => "lease",
+            TakeMode::UnconfirmedLease => "unconfirmed",
+            TakeMode::UntilSettled => "held",
+            TakeMode::Blameless => "blameless",
+        };
+        let jobs = self.start_jobs(request.queue, mode, request.max)?;
+        Ok(match jobs.is_empty() {
+            false => TakeOutcome::Taken(jobs),
+            true if self.outlook(request.queue)?.gives_no_more(request.as_receiver) => TakeOutcome::Ended,
+            true => TakeOutcome::Nothing,
+        })
+    }
+
+    pub fn start_jobs(&self, queue: QueueId, mode: &str, max: usize) -> Result<TakenJobs> {
+        self.arm_schedules(queue)?;
+        let shown = self.take_jobs(sql!("take", queue, mode, max, self.size_limits.commit_bytes))?;
+        let tokens = Vec::from_iter(shown.iter().map(|job| LeaseToken {
+            queue,
+            id: job.row.id,
+            lease: LeaseNo(job.row.lease.unwrap_or(0)),
+        }));
+        let mut taken = TakenJobs::new();
+        for (job, &token) in shown.into_iter().zip(&tokens) {
+            let defined = self
+                .with_definition(job)
+                .inspect_err(|_| self.session.lapse_later(tokens.iter().copied()))?;
+            taken.extend(defined.map(|(job, definition)| TakenJob {
+                token,
+                max_attempts: job.record.details.max_attempts.unwrap_or(definition.settings.max_attempts),
+                payload: Encoded { bytes: job.body, encoding: definition.encoding(job.record.shape) },
+                record: job.record,
+            }));
+        }
+        Ok(taken)
+    }
+
+    /// Of those that still exist.
+    pub fn outlooks(&self, queues: &[QueueId], for_pool: bool) -> Result<Vec<Outlook>> {
+        self.check_may_write()?;
+        self.upkeep(sql!("outlooks", queues, for_pool))
+    }
+
+    pub fn outlook(&self, queue: QueueId) -> Result<Outlook> {
+        self.outlooks(&[queue], false)?.pop().ok_or(Error::QueueDeleted)
+    }
+
+    pub fn look(&self, topic: Topic) -> Result<Sighting> {
+        self.check_open()?;
+        let holds = match topic {
+            _ if self.session.state.lock().ledger.has_stopped(topic) => true,
+            Topic::Queue(queue, Condition::Stopped) => self.definition(queue).map(|_| false)?,
+            Topic::Queue(queue, condition) => {
+                let outlook = self.outlook(queue)?;
+                let is_over = outlook.gives_no_more(condition == Condition::Message)
+                    || condition == Condition::WorkOrFinished && outlook.is_finished;
+                return Ok((outlook.has_work || is_over, outlook.alarm));
+            }
+            // Only the first in line asks the server. When it leaves, the next does.
+            Topic::Room(queue, _, ticket) if self.waking.room_to_leave(queue, Some(ticket)) > 0 => false,
+            Topic::Room(queue, jobs, _) => {
+                let outlook = self.outlook(queue)?;
+                outlook.is_closed
+                    || outlook.bound.is_some_and(|max| jobs > max)
+                    || outlook.room.is_none_or(|room| jobs <= room)
+            }
+            Topic::End(id) => self.read(sql!("has_ended", id))?,
+            Topic::Handover(queue, message) => self.read(sql!("is_handed_over", queue, message))?,
+            Topic::Lost(claim) => !self.read::<bool>(sql!("is_held", claim.queue, claim.id, claim.lease))?,
+            Topic::Pool(pool) => return self.look_for_pool(pool),
+            Topic::Shutdown(_) | Topic::Time => false,
+        };
+        Ok((holds, None))
+    }
+}
+
+impl Probe for Remote {
+    fn probe(&self, topic: Topic, _bells: &Sender<Ring>) -> Probed {
+        // Before the look, so that a change during it is not missed.
+        self.waking.arm(topic);
+        // One thread looks for all waiters and keeps their deadlines, so it leaves it to them to wait for the server.
+        let _limit = TimeLimit::brief();
+        match if self.dialer.health.is_away() {
+            Err(Failure::silence().into_error(self.path()))
+        } else {
+            self.look(topic)
+        } {
+            // A manual clock says when it moves.
+            Ok((false, alarm)) => {
+                let alarm = alarm.filter(|_| !matches!(self.clock, Clock::Manual(_)));
+                Probed::NotYet(alarm.and_then(|wait| Instant::now().checked_add(wait)))
+            }
+            // A claim is not lost just because the server cannot be asked.
+            Err(Error::Unreachable { .. }) if matches!(topic, Topic::Lost(_)) => Probed::NotYet(None),
+            // The waiter meets an error when it makes its call again.
+            Ok((true, _)) | Err(_) => Probed::Holds,
+        }
+    }
+
+    fn forget(&self, topic: Topic) {
+        self.waking.disarm(topic);
+    }
+}
