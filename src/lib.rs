@@ -121,8 +121,6 @@ mod postgres;
 mod queue;
 mod storage;
 mod store;
-#[cfg(feature = "async")]
-mod tasks;
 #[cfg(feature = "untyped")]
 mod untyped;
 mod waiting;
@@ -132,9 +130,9 @@ mod worker;
 pub use crossbeam_channel;
 
 #[cfg(feature = "async")]
-pub use crate::tasks::{
-    pool::{AsyncPool, AsyncPoolBuilder},
-    work::AsyncWork,
+pub use crate::worker::{
+    pool_async::{AsyncPool, AsyncPoolBuilder},
+    work_async::AsyncWork,
 };
 #[cfg(feature = "web")]
 pub mod web;
@@ -143,11 +141,7 @@ pub mod web;
 extern crate self as sledq;
 
 #[cfg(feature = "untyped")]
-pub use crate::untyped::{
-    payload::AnyPayload,
-    queue::{PendingPop, UntypedQueue},
-    rules::PayloadRules,
-};
+pub use crate::untyped::{payload::AnyPayload, queue::UntypedQueue, rules::PayloadRules};
 pub use crate::{
     flow::{
         batch::{Batch, Members},
@@ -172,20 +166,25 @@ pub use crate::{
     store::{handle::Store, options::StoreOptions},
     worker::{
         builder::PoolBuilder,
+        dispatcher::WorkerStatus,
         failure::Failure,
         plan::ServeOptions,
         pool::{Pool, Stopper},
-        shared::WorkerStatus,
         shutdown::Shutdown,
         test_work::{FollowUp, TestWork},
         work::Work,
     },
 };
 
-/// For sledq's own tests and fuzz targets. Not part of the API: any release may change it.
+/// For sledq's own command, tests and fuzz targets. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::model::{DiskObserver, DiskStep};
+    #[cfg(feature = "cli")]
+    pub use crate::untyped::{
+        claim_pool::{ClaimPool, OnDeath},
+        pending_pop::PendingPop,
+    };
 
     pub mod fuzz {
         #[cfg(unix)]

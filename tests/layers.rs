@@ -19,8 +19,8 @@ const LAYERS: [&[&str]; 12] = [
     &["store"],
     &["queue"],
     &["flow"],
-    &["mpsc", "worker", "untyped"],
-    &["tasks"],
+    &["mpsc", "worker"],
+    &["untyped"],
 ];
 
 /// A layer, and the only ones that may name it.
@@ -104,10 +104,14 @@ fn read_folder(folder: &Path, module: &[String], files: &mut Vec<Imports>) {
     }
 }
 
-fn library() -> Vec<Imports> {
+fn files_in(folder: &str, module: &[String]) -> Vec<Imports> {
     let mut files = Vec::new();
-    read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut files);
+    read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), module, &mut files);
     files
+}
+
+fn library() -> Vec<Imports> {
+    files_in("src", &[])
 }
 
 fn imports_across_layers(files: &[Imports]) -> Vec<String> {
@@ -146,6 +150,8 @@ fn no_layer_imports_from_one_above_it() {
 #[test]
 fn no_folder_has_a_circle_of_imports() {
     assert_eq!(circles(&library()), [""; 0]);
+    assert_eq!(circles(&files_in("src/bin/sledq", &[])), [""; 0]);
+    assert_eq!(circles(&files_in("src/web", &["web".to_owned()])), [""; 0]);
 }
 
 #[test]

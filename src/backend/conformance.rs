@@ -135,7 +135,13 @@ fn one_lost_claim_refuses_a_whole_commit() {
 #[test]
 fn a_pool_takes_a_batch_within_its_cap() {
     for_each_backend(|Subject { backend, queue, .. }, ids| {
-        let source = PoolSource { queue: *queue, weight: None, max_workers: 2, feeds: Vec::new() };
+        let source = PoolSource {
+            queue: *queue,
+            weight: None,
+            max_workers: 2,
+            feeds: Vec::new(),
+            mode: TakeMode::UntilSettled,
+        };
         let pool = PoolId(1);
         backend.call(&AddPool { id: pool, sources: vec![source] }).unwrap();
         let take = |done: &[QueueId]| {

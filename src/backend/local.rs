@@ -13,8 +13,8 @@ use crate::engine::runtime::engine::Engine;
 use crate::maintenance::migrate::Convert;
 use crate::maintenance::{export, import, migrate};
 use crate::model::{
-    Caller, Durability, Event, Probed, QueueOptions, Result, Ring, SessionId, SizeLimits, StoreConfig, Topic,
-    Wait,
+    Caller, Durability, Event, Notification, Probed, QueueOptions, Result, SessionId, SizeLimits,
+    StoreConfig, Topic, Wait,
 };
 use crate::waiting::{Probe, Watches};
 
@@ -106,8 +106,8 @@ impl Local {
 
 impl Probe for Engine {
     /// After an error it holds, so that each waiter meets the error in its own call.
-    fn probe(&self, topic: Topic, bells: &Sender<Ring>) -> Probed {
-        watch::probe(self, topic, Some(bells)).unwrap_or(Probed::Holds)
+    fn probe(&self, topic: Topic, subscriptions: &Sender<Notification>) -> Probed {
+        watch::probe(self, topic, Some(subscriptions)).unwrap_or(Probed::Holds)
     }
 
     fn forget(&self, topic: Topic) {

@@ -7,10 +7,10 @@
 //!             Backend::Postgres --> a server
 //! ```
 
+#[cfg(feature = "async")]
+pub(crate) mod blocking_calls;
 #[cfg(test)]
 mod conformance;
-#[cfg(feature = "async")]
-pub(crate) mod errands;
 mod flavor;
 mod local;
 pub(crate) mod open;

@@ -17,7 +17,7 @@ pub(crate) struct OpenStore {
     backends: [Arc<Backend>; Durability::ALL.len()],
     pub readiness: Readiness,
     #[cfg(feature = "async")]
-    errands: [super::errands::Errands; Durability::ALL.len()],
+    blocking_calls: [super::blocking_calls::BlockingCalls; Durability::ALL.len()],
     #[cfg(feature = "async")]
     pub takes: super::undelivered::Takes,
     #[cfg(feature = "async")]
@@ -61,7 +61,7 @@ impl OpenStore {
         let backends = Durability::ALL.map(|durability| Arc::new(backend.with_durability(durability)));
         Self {
             #[cfg(feature = "async")]
-            errands: super::errands::Errands::for_each(&backends),
+            blocking_calls: super::blocking_calls::BlockingCalls::for_each(&backends),
             #[cfg(feature = "async")]
             takes: Default::default(),
             #[cfg(feature = "async")]
@@ -81,18 +81,18 @@ impl OpenStore {
 
     #[cfg(feature = "async")]
     #[inline]
-    pub fn errands(&self, durability: Durability) -> &super::errands::Errands {
-        &self.errands[durability as usize]
+    pub fn blocking_calls(&self, durability: Durability) -> &super::blocking_calls::BlockingCalls {
+        &self.blocking_calls[durability as usize]
     }
 
     pub fn close(&self) -> Result<()> {
-        if self.home.is_left() {
+        if self.home.in_forked_child() {
             return Err(Error::Forked);
         }
         #[cfg(feature = "async")]
         {
             self.takes.give_up();
-            self.errands(Durability::default()).finish();
+            self.blocking_calls(Durability::default()).finish();
         }
         self.owner.as_ref().map_or_else(|| self.backend(Durability::default()).close(), Owner::close)
     }
@@ -100,7 +100,7 @@ impl OpenStore {
 
 impl Drop for OpenStore {
     fn drop(&mut self) {
-        if self.home.is_left() {
+        if self.home.in_forked_child() {
             // Its threads and its files are the parent's.
             std::mem::forget((
                 self.directory.take(),

@@ -48,7 +48,7 @@ impl Backend {
 
     #[cold]
     fn fail_attempt(&self, claim: LeaseToken, error: &Error) {
-        if !matches!(error, Error::NeedsDisk) {
+        if !matches!(error, Error::WouldBlock) {
             // If this fails too, the lease has run out instead, and the caller has the first error.
             let _ = self
                 .settle(&[(claim, Settlement::Retry { error: &error.describe_failed_ack(), after: None })]);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::errands::{Errand, Errands};
+use super::blocking_calls::{BlockingCalls, BlockingTask};
 use super::flavor::Backend;
 use crate::model::{
     Deadline, QueueId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Topic,
@@ -26,19 +26,19 @@ const ADOPTION_TIME: Duration = Duration::from_millis(20);
 const COLLECTION_TIME: Duration = Duration::from_millis(100);
 
 /// Jobs that are taken and not delivered yet. Dropping it gives them back with their attempts.
-pub(crate) struct Undelivered {
+pub(crate) struct UndeliveredJobs {
     pub jobs: TakenJobs,
     /// `None` if they are delivered in the poll that took them.
-    errands: Option<Errands>,
+    blocking_calls: Option<BlockingCalls>,
     flight: Option<Flight>,
 }
 
 /// Lives from the start of a take until its jobs are delivered or back in their queue.
 type Flight = Arc<()>;
 
-impl Undelivered {
-    pub fn new(jobs: TakenJobs, errands: &Errands) -> Self {
-        Self { jobs, errands: Some(errands.clone()), flight: None }
+impl UndeliveredJobs {
+    pub fn new(jobs: TakenJobs, blocking_calls: &BlockingCalls) -> Self {
+        Self { jobs, blocking_calls: Some(blocking_calls.clone()), flight: None }
     }
 
     #[inline]
@@ -47,20 +47,21 @@ impl Undelivered {
     }
 
     /// Like dropping it, for a caller that waits until they are back.
-    pub fn give_back(&mut self, context: &'static str) -> Option<Errand<()>> {
+    pub fn give_back(&mut self, context: &'static str) -> Option<BlockingTask<()>> {
         Some(
-            self.errands
+            self.blocking_calls
                 .as_ref()?
                 .start_reporting(context, release(&std::mem::take(&mut self.jobs), self.flight.take())),
         )
     }
 }
 
-impl Drop for Undelivered {
+impl Drop for UndeliveredJobs {
     #[inline]
     fn drop(&mut self) {
-        if let Some(errands) = self.errands.as_ref().filter(|_| !self.jobs.is_empty()) {
-            errands.leave("returning the jobs of a dropped future", release(&self.jobs, self.flight.take()));
+        if let Some(blocking_calls) = self.blocking_calls.as_ref().filter(|_| !self.jobs.is_empty()) {
+            blocking_calls
+                .leave("returning the jobs of a dropped future", release(&self.jobs, self.flight.take()));
         }
     }
 }
@@ -73,10 +74,10 @@ fn release(jobs: &TakenJobs, flight: Option<Flight>) -> impl Fn(&Backend) -> Res
     }
 }
 
-type Taken = Result<TakeOutcome<Undelivered>>;
+type Taken = Result<TakeOutcome<UndeliveredJobs>>;
 
 /// What a helper thread has taken. Its jobs are given back unless it is opened in time.
-struct Parcel {
+struct TakeReply {
     content: Arc<Mutex<Option<Content>>>,
     _timer: Option<Listener>,
 }
@@ -84,10 +85,10 @@ struct Parcel {
 enum Content {
     Taken(Taken),
     /// Another take must wait for this, or it would pass those jobs over.
-    GivingBack(Errand<()>),
+    GivingBack(BlockingTask<()>),
 }
 
-impl Parcel {
+impl TakeReply {
     fn new(taken: Taken, backend: &Backend, time: Duration) -> Self {
         let has_jobs = matches!(taken, Ok(TakeOutcome::Taken(_)));
         let (content, watches) = (Arc::new(Mutex::new(Some(Content::Taken(taken)))), backend.watches());
@@ -109,7 +110,7 @@ impl Parcel {
         let content = self.content.lock().take();
         match content? {
             Content::Taken(taken) => return Some(taken),
-            Content::GivingBack(errand) => errand.await,
+            Content::GivingBack(task) => task.await,
         }
         None
     }
@@ -117,9 +118,9 @@ impl Parcel {
 
 fn give_back(content: &mut Option<Content>) {
     if let Some(Content::Taken(Ok(TakeOutcome::Taken(undelivered)))) = content
-        && let Some(errand) = undelivered.give_back("returning the jobs of an idle future")
+        && let Some(task) = undelivered.give_back("returning the jobs of an idle future")
     {
-        *content = Some(Content::GivingBack(errand));
+        *content = Some(Content::GivingBack(task));
     }
 }
 
@@ -134,7 +135,7 @@ pub(crate) struct Takes {
 
 struct Orphan {
     request: TakeRequest,
-    errand: Errand<Parcel>,
+    task: BlockingTask<TakeReply>,
     deadline: Deadline,
     _timer: Listener,
 }
@@ -142,9 +143,9 @@ struct Orphan {
 impl Takes {
     /// It does not wait for a job.
     #[inline]
-    pub async fn take(&self, errands: &Errands, request: TakeRequest) -> Taken {
+    pub async fn take(&self, blocking_calls: &BlockingCalls, request: TakeRequest) -> Taken {
         let may_come_back = self.has_abandoned_receive(request.queue);
-        match self.take_or_adopt(errands, request).await? {
+        match self.take_or_adopt(blocking_calls, request).await? {
             TakeOutcome::Ended if may_come_back => Ok(TakeOutcome::Nothing),
             outcome => Ok(outcome),
         }
@@ -157,10 +158,10 @@ impl Takes {
     }
 
     #[inline]
-    async fn take_or_adopt(&self, errands: &Errands, request: TakeRequest) -> Taken {
-        if let Some(errand) = self.adopt(request)
+    async fn take_or_adopt(&self, blocking_calls: &BlockingCalls, request: TakeRequest) -> Taken {
+        if let Some(task) = self.adopt(request)
             && let Some(taken @ (Ok(TakeOutcome::Taken(_)) | Err(_))) =
-                (Adoptable { takes: self, errands, request, errand: Some(errand), flight: None })
+                (Adoptable { takes: self, blocking_calls, request, task: Some(task), flight: None })
                     .await
                     .open()
                     .await
@@ -168,26 +169,30 @@ impl Takes {
             return taken;
         }
         if request.max == 1
-            && let Some(taken) = errands.try_now(|backend| backend.take(request))
+            && let Some(taken) = blocking_calls.try_now(|backend| backend.take(request))
         {
-            return Ok(taken?.map(|jobs| Undelivered { jobs, errands: None, flight: None }));
+            return Ok(taken?.map(|jobs| UndeliveredJobs { jobs, blocking_calls: None, flight: None }));
         }
         let mut time = COLLECTION_TIME;
         loop {
-            let (guard, flight) = (errands.clone(), Flight::default());
+            let (guard, flight) = (blocking_calls.clone(), Flight::default());
             let watched = (request.mode == TakeMode::InHand).then(|| Arc::downgrade(&flight));
-            let errand = errands.start(move |backend| {
+            let task = blocking_calls.start(move |backend| {
                 let taken = backend.take(request);
-                Parcel::new(
+                TakeReply::new(
                     taken.map(|taken| {
-                        taken.map(|jobs| Undelivered { jobs, errands: Some(guard), flight: Some(flight) })
+                        taken.map(|jobs| UndeliveredJobs {
+                            jobs,
+                            blocking_calls: Some(guard),
+                            flight: Some(flight),
+                        })
                     }),
                     backend,
                     time,
                 )
             });
             if let Some(taken) =
-                (Adoptable { takes: self, errands, request, errand: Some(errand), flight: watched })
+                (Adoptable { takes: self, blocking_calls, request, task: Some(task), flight: watched })
                     .await
                     .open()
                     .await
@@ -199,7 +204,7 @@ impl Takes {
     }
 
     #[inline]
-    fn adopt(&self, request: TakeRequest) -> Option<Errand<Parcel>> {
+    fn adopt(&self, request: TakeRequest) -> Option<BlockingTask<TakeReply>> {
         let is_alike = |other: &TakeRequest| {
             (other.queue, other.mode) == (request.queue, request.mode)
                 && other.max <= request.max
@@ -207,7 +212,7 @@ impl Takes {
         };
         let mut orphans = self.has_had_any.load(Relaxed).then(|| self.orphans.lock())?;
         let index = orphans.iter().position(|orphan| is_alike(&orphan.request))?;
-        Some(orphans.remove(index).errand)
+        Some(orphans.remove(index).task)
     }
 
     pub fn give_up(&self) {
@@ -218,34 +223,34 @@ impl Takes {
 
 struct Adoptable<'a> {
     takes: &'a Takes,
-    errands: &'a Errands,
+    blocking_calls: &'a BlockingCalls,
     request: TakeRequest,
     /// `None` once it has given its answer.
-    errand: Option<Errand<Parcel>>,
+    task: Option<BlockingTask<TakeReply>>,
     /// Of a receive that was never abandoned before.
     flight: Option<Weak<()>>,
 }
 
 impl Future for Adoptable<'_> {
-    type Output = Parcel;
+    type Output = TakeReply;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Parcel> {
-        let parcel =
-            ready!(self.errand.as_mut().map_or(Poll::Pending, |errand| Pin::new(errand).poll(context)));
-        self.errand = None;
-        Poll::Ready(parcel)
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<TakeReply> {
+        let reply = ready!(self.task.as_mut().map_or(Poll::Pending, |task| Pin::new(task).poll(context)));
+        self.task = None;
+        Poll::Ready(reply)
     }
 }
 
 impl Drop for Adoptable<'_> {
     fn drop(&mut self) {
-        let Some(errand) = self.errand.take() else { return };
+        let Some(task) = self.task.take() else { return };
         let mut receives = self.takes.receives.lock();
         receives.retain(|(_, flight)| flight.strong_count() > 0);
         receives.extend(self.flight.take().map(|flight| (self.request.queue, flight)));
         drop(receives);
         self.takes.has_had_any.store(true, Relaxed);
-        let (watches, orphans) = (self.errands.backend().watches(), Arc::downgrade(&self.takes.orphans));
+        let (watches, orphans) =
+            (self.blocking_calls.backend().watches(), Arc::downgrade(&self.takes.orphans));
         let deadline = Deadline::after(ADOPTION_TIME, &watches.clock);
         let give_up = waker_from(move || {
             let Some(orphans) = orphans.upgrade() else { return };
@@ -256,7 +261,7 @@ impl Drop for Adoptable<'_> {
         // Locked first, so that the timer finds it. Without a timer, its jobs are given back at once.
         let mut orphans = self.takes.orphans.lock();
         if let Ok(timer) = watches.listen(Topic::Time, Awaiter::Relay, Some(deadline), give_up) {
-            orphans.push(Orphan { request: self.request, errand, deadline, _timer: timer });
+            orphans.push(Orphan { request: self.request, task, deadline, _timer: timer });
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::waiting::Watches;
 pub(crate) trait Call: Listed + Serialize + Sized {
     type Reply: PrivateSerde;
     const EFFECT: Effect;
-    /// Whether a task may try it on its own thread. It must then fail with `NeedsDisk` where it would have to wait,
+    /// Whether a task may try it on its own thread. It must then fail with `WouldBlock` where it would have to wait,
     /// as the engine's steps do and its reads do not.
     const IS_QUICK: bool = false;
 

@@ -17,7 +17,7 @@ use super::runtime::engine_state::EngineState;
 use super::state::layout::{QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
-use crate::engine::jobs::news;
+use crate::engine::jobs::propagation;
 use crate::engine::policy::flows::load_flows;
 use crate::engine::policy::shapes::{LoadedShapes, load_shapes};
 use crate::model::log::trace;
@@ -45,7 +45,7 @@ impl OpenEngine {
             database,
             clock,
             size_limits: config.size_limits,
-            spread_news: news::spread_slice,
+            propagate_outcomes: propagation::propagate_slice,
         }));
         open.in_memory(|_, state| state.timers.hold(config.read_only));
         if let Err(error) = living_sessions().and_then(|alive| open.start(&alive)) {
@@ -68,7 +68,7 @@ impl OpenEngine {
         import::recover(self)?;
         sessions::recover(self, alive)?;
         // On a full disk the store must still open, and its timer thread goes on trying.
-        self.spread_all(&mut self.database.lock(), None)
+        self.propagate_all(&mut self.database.lock(), None)
             .map(drop)
             .or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })?;
         if let Clock::Manual(clock) = &self.clock {

@@ -6,14 +6,14 @@ use super::jobs::due::remove_expired;
 use super::jobs::due_budget::DueBudget;
 use super::jobs::history;
 use super::jobs::schedules::fire_due;
-use super::jobs::{batches, owners};
+use super::jobs::{batches, id_index};
 use super::runtime::engine::Engine;
 use super::runtime::engine_state::EngineState;
 use super::runtime::step::Step;
 use super::state::activity::MINUTE;
 use super::state::alarm::Alarm;
 use crate::model::{ClockListener, Now, Result, Wait, lesser};
-use crate::storage::{Companion, Locked, Room};
+use crate::storage::{Companion, Locked, Reservation};
 
 /// Bounds what a power cut can take under `Durability::ProcessCrash`.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,8 +21,8 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const SEND_SYNC_DELAY: Duration = Duration::from_millis(30);
 /// Timers that fall due in quick succession are dealt with together.
 const TIMER_SPACING: Duration = Duration::from_millis(5);
-/// How long it spreads news before it looks at its other work.
-const SPREADING_TIME: Duration = Duration::from_millis(50);
+/// How long it propagates outcomes before it looks at its other work.
+const PROPAGATION_TIME: Duration = Duration::from_millis(50);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when the store halts or closes.
@@ -50,7 +50,7 @@ pub(super) fn run(engine: &Engine) {
             guard.unlocked(|| engine.in_memory(history::sample));
             // A failure halts the store, which tells every caller.
             let _ = guard.unlocked(|| engine.database.sync());
-            if let Err(error) = guard.unlocked(|| owners::sweep_if_worthwhile(engine))
+            if let Err(error) = guard.unlocked(|| id_index::sweep_if_worthwhile(engine))
                 && !error.is_disk_full()
                 && guard.live().is_ok()
             {
@@ -103,7 +103,7 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
         let Some(id) = due.map(|(_, id)| id).find(|id| !passed_over.contains(id)) else {
             return Ok(Step::Done(()));
         };
-        step.edit(id, Room::FOR_MOVES, |edit| {
+        step.edit(id, Reservation::FOR_MOVES, |edit| {
             match if remove_expired(edit)? {
                 fire_due(edit, until, &mut { DueBudget::UNLIMITED })
             } else {
@@ -119,8 +119,8 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
         })
     })?;
     batches::remove_expired(engine)?;
-    if engine.in_memory(|_, state| state.flows.has_abandoned_news) == Some(true) {
-        engine.spread_all(&mut engine.database.lock(), Instant::now().checked_add(SPREADING_TIME))?;
+    if engine.in_memory(|_, state| state.flows.has_abandoned_changes) == Some(true) {
+        engine.propagate_all(&mut engine.database.lock(), Instant::now().checked_add(PROPAGATION_TIME))?;
     }
     full_disk
 }

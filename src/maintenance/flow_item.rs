@@ -1,16 +1,18 @@
 //! Flows as items. They hold only what cannot be worked out again: a restore recounts the members
 //! and gives each edge its state.
 
-use crate::engine::state::flow_layout::{Edge, News, Node, NodeId, Outcome, parse_batch, parse_step};
+use crate::engine::state::flow_layout::{
+    Edge, Node, NodeId, Outcome, OutcomeChange, parse_batch, parse_step,
+};
 use crate::engine::state::flows::{counts_from, gone_counter, stored_counter};
-use crate::engine::state::layout::{BATCHES, DEPENDENTS, NEWS, NODES, STEPS};
+use crate::engine::state::layout::{BATCHES, DEPENDENTS, NODES, OUTCOME_CHANGES, STEPS};
 use crate::model::{BatchId, BatchSettings, Counts, Encoded, JobId, State, When};
 use crate::storage::{CounterValues, Key, Space, TreeId};
 
 /// Their items come before all jobs.
 pub(super) const BEFORE_JOBS: [TreeId; 1] = [BATCHES];
 /// Their items come after all jobs, in this order.
-pub(super) const AFTER_JOBS: [TreeId; 4] = [NODES, NEWS, DEPENDENTS, STEPS];
+pub(super) const AFTER_JOBS: [TreeId; 4] = [NODES, OUTCOME_CHANGES, DEPENDENTS, STEPS];
 
 pub(crate) enum FlowItem {
     Batch {
@@ -59,8 +61,8 @@ pub(super) fn decode_flow_item(
             })
         }
         NODES => Node::parse(head).map(|node| node.is_gone.then(|| gone(node.outcome)))?,
-        NEWS => {
-            if let News::Gone(outcome) = News::parse(head)? {
+        OUTCOME_CHANGES => {
+            if let OutcomeChange::Gone(outcome) = OutcomeChange::parse(head)? {
                 Some(gone(outcome))
             } else {
                 None

@@ -13,12 +13,12 @@ use crate::engine::jobs::queues::{self, store_settings};
 use crate::engine::policy::keys;
 use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{OWNERS, TreeKind, blob_bytes};
+use crate::engine::state::layout::{ID_INDEX, TreeKind, blob_bytes};
 use crate::model::{
     Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, SharedBytes,
     State, Totals, UniqueKey, check_name,
 };
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// Far beyond any real store, and far enough from `u64::MAX` that ids never overflow.
 const MAX_NEXT_ID: u64 = 1 << 62;
@@ -82,15 +82,15 @@ impl<'a> Restorer<'a> {
     /// They are of jobs that are gone, whose ids may now come again.
     fn forget_owners(&self) -> Result<()> {
         self.engine.step(|step| {
-            step.state.owner_sweeps.note_old_id();
+            step.state.id_index_sweeps.note_old_id();
             for id in Vec::from_iter(step.state.queues.iter().map(|queue| queue.id)) {
                 step.state.queues.touch(id)?.last_id_block = None;
             }
-            if step.storage.trees().len(OWNERS) == 0 {
+            if step.storage.trees().len(ID_INDEX) == 0 {
                 return Ok(());
             }
-            step.commit(Room::FOR_MOVES, |changes| {
-                changes.commit.clear(OWNERS);
+            step.commit(Reservation::FOR_MOVES, |changes| {
+                changes.commit.clear(ID_INDEX);
                 Ok(())
             })
         })
@@ -271,7 +271,7 @@ impl<'a> Restorer<'a> {
 
     fn add<T>(&self, bytes: usize, mut add: impl FnMut(&mut Changes) -> Result<T>) -> Result<T> {
         Error::check_size("record", bytes, i32::MAX as usize, "no store can hold it")?;
-        self.engine.step(|step| step.commit(Room::to_grow(bytes), &mut add))
+        self.engine.step(|step| step.commit(Reservation::to_grow(bytes), &mut add))
     }
 }
 

@@ -8,11 +8,11 @@ use crate::engine::jobs::steps;
 use crate::engine::runtime::context::{Changes, QueueEdit};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
-use crate::engine::state::flow_layout::{Edge, News, Node, NodeId, Outcome, step_key};
+use crate::engine::state::flow_layout::{Edge, Node, NodeId, Outcome, OutcomeChange, step_key};
 use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{NODES, STEPS};
 use crate::model::{BatchId, Error, FlowMarks, JobId, QueueId, Result, State, Wait, check_name};
-use crate::storage::{Key, Room};
+use crate::storage::{Key, Reservation};
 
 const SLICE_NODES: usize = 512;
 /// Far beyond any real batch, and far enough from `u64::MAX` that sums never overflow.
@@ -63,7 +63,7 @@ impl FlowRestorer {
         }
         let body =
             if let FlowItem::Step { result, .. } = item { steps::body(result)? } else { Default::default() };
-        engine.step(|step| step.commit(Room::to_grow(body.len()), |changes| match *item {
+        engine.step(|step| step.commit(Reservation::to_grow(body.len()), |changes| match *item {
             FlowItem::Batch { id, ref settings, ref gone, members } => {
                 check_name("batch name", &settings.name)?;
                 if changes.flows.named(&settings.name).is_some() || total(gone).max(members) > MAX_MEMBERS || gone.unfinished() > 0 || Node::read(changes.commit.reader(), id.into())?.is_some() {
@@ -122,7 +122,7 @@ impl FlowRestorer {
     fn settle_batches(&mut self, engine: &Engine) -> Result<()> {
         while let Some((id, members)) = self.unsettled.pop_first() {
             engine.step(|step| {
-                step.commit(Room::FOR_MOVES, |changes| {
+                step.commit(Reservation::FOR_MOVES, |changes| {
                     let node = Node::require(changes.commit.reader(), id.into())?;
                     let found = total(&counts_from(
                         changes.commit.trees().counters(changes.flows.require_batch(id)?.space),
@@ -143,7 +143,7 @@ impl FlowRestorer {
         self.settle_batches(engine)?;
         while let Some((job, missing)) = self.missing_edges.pop_first() {
             engine.step(|step| {
-                step.commit(Room::FOR_MOVES, |changes| {
+                step.commit(Reservation::FOR_MOVES, |changes| {
                     let node = job_node(changes, job)?;
                     changes.flows().replace_node(job.into(), &Node { dead: node.dead + missing, ..node })
                 })
@@ -153,10 +153,10 @@ impl FlowRestorer {
         engine.run(Wait::Never, |step| {
             let page = step.storage.reader().scan(NODES, from, SLICE_NODES)?;
             let Some((last, _)) = page.last() else { return Ok(Step::Done(())) };
-            step.commit(Room::FOR_MOVES, |changes| {
+            step.commit(Reservation::FOR_MOVES, |changes| {
                 for (key, _) in &page {
                     changes.flows().review_batch(BatchId(key.id));
-                    changes.flows().post(NodeId(key.id), News::Recount);
+                    changes.flows().post(NodeId(key.id), OutcomeChange::Recount);
                 }
                 from = last.successor();
                 Ok(Step::Again)

@@ -8,9 +8,9 @@ use super::item::{Item, decode_item};
 use super::snapshot::Snapshot;
 use super::verify_flows::FlowCheck;
 use crate::engine::policy::groups::StoredGroup;
-use crate::engine::policy::owners;
+use crate::engine::policy::id_index;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, OWNERS, QUEUES, RECEIPTS, STORE_HISTORY, TreeKind};
+use crate::engine::state::layout::{FLOW_TREES, ID_INDEX, QUEUES, RECEIPTS, STORE_HISTORY, TreeKind};
 use crate::model::{
     Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
 };
@@ -24,15 +24,15 @@ pub(crate) fn verify(engine: &Engine) -> Result<Verified> {
     let spaces: HashSet<_> = queues.iter().map(|(id, _)| id.space()).collect();
     let belongs = |tree: TreeId| TreeKind::of_tree(tree).is_some() && spaces.contains(&tree.space);
     if trees.tree_ids().any(|tree| {
-        ![QUEUES, OWNERS, RECEIPTS, STORE_HISTORY].contains(&tree)
+        ![QUEUES, ID_INDEX, RECEIPTS, STORE_HISTORY].contains(&tree)
             && !FLOW_TREES.contains(&tree)
             && !belongs(tree)
     }) || trees.len(QUEUES) != queues.len() as u64
     {
         return Err(trees.corrupt("its trees do not match its queues"));
     }
-    trees.for_each(OWNERS, |_, key, value| {
-        check.owners.extend(owners::parse_owner(&value.head).map(|queue| (key.rank, queue)));
+    trees.for_each(ID_INDEX, |_, key, value| {
+        check.id_index.extend(id_index::parse_queue(&value.head).map(|queue| (key.rank, queue)));
         Ok::<_, Error>(())
     })?;
     for (id, settings) in &queues {
@@ -49,7 +49,7 @@ struct Check {
     jobs: IdSet,
     key_holders: KeyHolders,
     /// Each block of ids with each queue that lists it.
-    owners: HashSet<(i64, QueueId)>,
+    id_index: HashSet<(i64, QueueId)>,
     /// Of the queue being checked, like the rest.
     groups: HashMap<Lane, (Arc<str>, Key)>,
     shapes: HashSet<ShapeNo>,
@@ -114,8 +114,8 @@ impl Check {
                 None
             }
             Some(Item::Job { id, .. })
-                if owners::must_be_listed(trees, queue, id)
-                    && !self.owners.contains(&(owners::block_of(id), queue)) =>
+                if id_index::must_be_listed(trees, queue, id)
+                    && !self.id_index.contains(&(id_index::block_of(id), queue)) =>
             {
                 Some("cannot be found by its id")
             }

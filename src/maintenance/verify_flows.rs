@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::engine::state::flow_layout::{Edge, Node, NodeId, decode, neighbours, parse_batch, parse_step};
 use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{
-    BATCHES, DEPENDENTS, MEMBERS, NEWS, NODES, PREREQUISITES, STEPS, TreeKind,
+    BATCHES, DEPENDENTS, MEMBERS, NODES, OUTCOME_CHANGES, PREREQUISITES, STEPS, TreeKind,
 };
 use crate::model::{BatchId, BatchSettings, Counts, FlowMarks, JobId, Result, State};
 use crate::storage::{Space, TreeId, Trees, Value};
@@ -47,8 +47,8 @@ impl FlowCheck {
         }
         Ok(match Node::read(trees, id.into())? {
             None => Some("has no node in its flow"),
-            // News that are still to be spread explain any lag.
-            Some(_) if trees.len(NEWS) > 0 => None,
+            // Outcomes that are still to propagate explain any lag.
+            Some(_) if trees.len(OUTCOME_CHANGES) > 0 => None,
             Some(node) if state == State::Waiting && (node.pending == 0 || node.is_blocked()) => {
                 Some("waits for nothing")
             }

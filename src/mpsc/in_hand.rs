@@ -76,7 +76,11 @@ impl InHand {
     /// The message that a consumer is done with, now that it receives again.
     #[inline]
     pub fn done_with(&self, consumer: ConsumerId) -> Option<LeaseToken> {
-        if self.0.home.is_left() { None } else { self.0.hands.lock().get_mut(&consumer)?.confirmable() }
+        if self.0.home.in_forked_child() {
+            None
+        } else {
+            self.0.hands.lock().get_mut(&consumer)?.confirmable()
+        }
     }
 
     /// For after a take that has confirmed the thread's last message.
@@ -128,7 +132,7 @@ impl Shared {
 
 impl ThreadEnd for Shared {
     fn thread_ended(self: Arc<Self>, thread: ConsumerId) {
-        if self.home.is_left() {
+        if self.home.in_forked_child() {
             return;
         }
         let has_message = self.hands.lock().get(&thread).is_some_and(|hand| hand.message.is_some());
@@ -148,7 +152,7 @@ impl ThreadEnd for Shared {
 
 impl Drop for InHand {
     fn drop(&mut self) {
-        if self.0.home.is_left() {
+        if self.0.home.in_forked_child() {
             return;
         }
         let mut hands = self.0.hands.lock();

@@ -66,6 +66,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "async")]
+mod channel_async;
 pub(crate) mod consumer;
 pub(crate) mod end;
 mod in_hand;

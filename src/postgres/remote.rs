@@ -115,7 +115,7 @@ impl Remote {
 
     /// Comes before any lock, since in a forked child that may be taken for good.
     pub fn check_open(&self) -> Result<()> {
-        match (self.home.is_left(), self.is_closed.load(Relaxed)) {
+        match (self.home.in_forked_child(), self.is_closed.load(Relaxed)) {
             (true, _) => Err(Error::Forked),
             (false, true) => Err(Error::StoreClosed),
             (false, false) => Ok(()),
@@ -247,7 +247,7 @@ impl Remote {
                 attempt(&mut connection)
             } {
                 Ok(answer) => {
-                    self.spread_news(&mut connection);
+                    self.propagate_outcomes(&mut connection);
                     return Ok(answer);
                 }
                 Err(Failure::Refused(error)) => return Err(error),
@@ -296,18 +296,18 @@ impl Remote {
     }
 
     /// The call that left them has committed, so a failure here is not its own. The next upkeep tries again.
-    pub fn spread_news(&self, connection: &mut Connection) {
-        if connection.take_news() && !self.read_only {
-            let spread = loop {
-                match self.ask(connection, &sql!("spread_news"), Form::Upkeep) {
+    pub fn propagate_outcomes(&self, connection: &mut Connection) {
+        if connection.take_outcome_changes() && !self.read_only {
+            let propagated = loop {
+                match self.ask(connection, &sql!("propagate_outcomes"), Form::Upkeep) {
                     Ok(false) => self.waking.note_change(),
                     ended => break ended,
                 }
             };
-            if let Err(Failure::Refused(error @ Error::Server { .. })) = spread {
+            if let Err(Failure::Refused(error @ Error::Server { .. })) = propagated {
                 error.report("bringing flows up to date");
             }
-            connection.take_news();
+            connection.take_outcome_changes();
             self.is_untidy.store(true, Relaxed);
             self.waking.note_change();
         }

@@ -50,7 +50,7 @@ impl Remote {
     }
 
     /// Gives back the jobs of calls that failed while the server was away.
-    pub fn make_amends(&self) -> Result<()> {
+    pub fn release_after_outage(&self) -> Result<()> {
         let (state, _limit) = (|| self.session.state.lock(), TimeLimit::brief());
         while let Some((slot, request)) = { state().doubts.last().copied() } {
             self.upkeep::<IgnoredAny>(sql!("give_up", slot, request))?;

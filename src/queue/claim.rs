@@ -265,7 +265,7 @@ impl Drop for ClaimGuard {
             let token = self.token;
             return self
                 .store
-                .errands()
+                .blocking_calls()
                 .leave("returning a dropped claim", move |backend| backend.settle_one(token, settlement));
         }
         if let Err(error) = self.store.backend().settle_one(self.token, settlement)

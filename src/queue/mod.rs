@@ -1,6 +1,8 @@
 //! Typed handles to queues: they encode, call the backend, and decode.
 
 pub(crate) mod claim;
+#[cfg(feature = "async")]
+mod claim_async;
 mod forward;
 pub(crate) mod handle;
 pub(crate) mod iter;
@@ -8,7 +10,11 @@ pub(crate) mod listing;
 mod manage;
 mod migrate;
 pub(crate) mod push;
+#[cfg(feature = "async")]
+mod push_async;
 pub(crate) mod sized;
 mod take;
+#[cfg(feature = "async")]
+mod take_async;
 mod take_batch;
 pub(crate) mod transaction;

@@ -17,13 +17,13 @@ const SLICE_BYTES: usize = 24 << 10;
 
 /// What a commit expects to need.
 #[derive(Clone, Copy)]
-pub(crate) struct Room {
+pub(crate) struct Reservation {
     /// `None` for a commit that expects to stay empty.
     space: Option<(usize, Purpose)>,
     ids: u64,
 }
 
-impl Room {
+impl Reservation {
     /// For a commit that will probably change nothing, and [makes room](Commit::make_room) if it does.
     pub const NONE: Self = Self { space: None, ids: 0 };
     /// For one slice of moves and removals.
@@ -80,25 +80,26 @@ impl Detached {
 impl Storage {
     /// Whether a commit could begin without a system call.
     #[inline(always)]
-    pub fn has_at_hand(&self, room: Room) -> bool {
-        let bytes = room.space.map_or(0, |(bytes, _)| self.frame.len() + bytes) as u64 + SLACK_BYTES;
-        let has_space = room.space.is_none() || self.journal.capacity_for(bytes) <= self.journal.capacity();
-        has_space && self.ids.has_available(room.ids) && !self.admission.is_short_of_room()
+    pub fn has_at_hand(&self, reservation: Reservation) -> bool {
+        let bytes = reservation.space.map_or(0, |(bytes, _)| self.frame.len() + bytes) as u64 + SLACK_BYTES;
+        let has_space =
+            reservation.space.is_none() || self.journal.capacity_for(bytes) <= self.journal.capacity();
+        has_space && self.ids.has_available(reservation.ids) && !self.admission.is_short_of_room()
     }
 
     #[inline(always)]
-    fn make_room(&mut self, room: Room) -> Result<()> {
-        if self.has_at_hand(room) { Ok(()) } else { self.get_room(room) }
+    fn make_room(&mut self, reservation: Reservation) -> Result<()> {
+        if self.has_at_hand(reservation) { Ok(()) } else { self.get_room(reservation) }
     }
 
     /// For a commit that does not have it [at hand](Self::has_at_hand).
     #[cold]
-    pub fn get_room(&mut self, room: Room) -> Result<()> {
-        if let Some((bytes, purpose)) = room.space {
+    pub fn get_room(&mut self, reservation: Reservation) -> Result<()> {
+        if let Some((bytes, purpose)) = reservation.space {
             let bytes = (self.frame.len() + bytes) as u64 + SLACK_BYTES;
             self.admission.make_room(&mut self.journal, bytes, purpose)?;
         }
-        self.ids.make_available(room.ids)
+        self.ids.make_available(reservation.ids)
     }
 
     #[inline(never)]
@@ -140,8 +141,8 @@ impl<'a> Commit<'a> {
 
     /// For a commit that learns on the way that it needs more. A failure changes nothing.
     #[inline]
-    pub fn make_room(&mut self, room: Room) -> Result<()> {
-        self.storage.make_room(room)
+    pub fn make_room(&mut self, reservation: Reservation) -> Result<()> {
+        self.storage.make_room(reservation)
     }
 
     #[inline]
@@ -181,7 +182,7 @@ impl<'a> Commit<'a> {
         self.must_end
     }
 
-    /// Fails with [`Error::NeedsDisk`] until each of the payloads that is large is written as a
+    /// Fails with [`Error::WouldBlock`] until each of the payloads that is large is written as a
     /// blob. One that is stored without this goes through the journal.
     pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p SharedBytes>) -> Result<()> {
         let Storage { unwritten_blobs, admission, journal, .. } = self.storage;
@@ -191,7 +192,7 @@ impl<'a> Commit<'a> {
         if unwritten_blobs.is_empty() {
             Ok(())
         } else {
-            admission.admit_blob(journal).and(Err(Error::NeedsDisk))
+            admission.admit_blob(journal).and(Err(Error::WouldBlock))
         }
     }
 
@@ -229,7 +230,7 @@ impl<'a> Commit<'a> {
         self.storage.admission.is_short_of_room()
     }
 
-    /// One of the ids that the commit's [`Room`] asked for.
+    /// One of the ids that the commit's [`Reservation`] asked for.
     #[inline]
     pub fn take_id(&mut self) -> u64 {
         self.storage.ids.take()
@@ -296,7 +297,7 @@ impl<'a> Commit<'a> {
 
     #[cold]
     fn end_or_fail(&mut self, error: Error) -> Result<()> {
-        if !(self.has_changes() && matches!(error, Error::NeedsDisk)) {
+        if !(self.has_changes() && matches!(error, Error::WouldBlock)) {
             return Err(error);
         }
         self.must_end = true;

@@ -92,11 +92,11 @@ impl<S: Companion> Database<S> {
 
     /// `None` if the mutex stays taken for longer than commits take.
     #[inline(never)]
-    pub fn lock_promptly(&self) -> Option<StoreGuard<'_, S>> {
-        self.lock.lock_promptly()
+    pub fn lock_without_blocking(&self) -> Option<StoreGuard<'_, S>> {
+        self.lock.lock_without_blocking()
     }
 
-    /// Does the work on the disk that made the last step end with [`Error::NeedsDisk`]. The mutex is
+    /// Does the work on the disk that made the last step end with [`Error::WouldBlock`]. The mutex is
     /// released meanwhile.
     pub fn fetch(&self, guard: &mut StoreGuard<S>, fetched: &mut Fetched, wait: Wait) -> Result<()> {
         fetched.fetch(guard, &self.files, wait)

@@ -1,7 +1,7 @@
 //! The work on the disk that a step asks for, done outside the store's mutex.
 //!
 //! A step that needs a run which is not cached, or has a large payload to store, ends with
-//! [`Error::NeedsDisk`] before it changes anything. Its call then fetches, and steps again.
+//! [`Error::WouldBlock`] before it changes anything. Its call then fetches, and steps again.
 
 use std::sync::Arc;
 
@@ -72,7 +72,7 @@ impl Fetched {
         let read = guard.unlocked(|| {
             if !unwritten.is_empty() {
                 let mut out = match wait {
-                    _ if wait.is_patient() => files.blobs.begin(max_file_bytes)?,
+                    _ if wait.waits_indefinitely() => files.blobs.begin(max_file_bytes)?,
                     _ => files.blobs.begin_at_once(max_file_bytes)?,
                 };
                 let extents = unwritten.iter().map(|bytes| out.blob(bytes)).collect::<Result<Vec<_>>>()?;

@@ -37,7 +37,7 @@ mod stored;
 mod syncer;
 
 pub(crate) use self::body::MAX_INLINE_BYTES;
-pub(crate) use self::commit::{Commit, Detached, Room};
+pub(crate) use self::commit::{Commit, Detached, Reservation};
 pub(crate) use self::data::files::PinnedBody;
 pub(crate) use self::database::Database;
 pub(crate) use self::entry::{CounterValues, Destination, Key, KindName, Lane, Schema, Space, TreeId, Value};

@@ -207,8 +207,8 @@ impl Store {
 
     #[cfg(feature = "async")]
     #[inline]
-    pub(crate) fn errands(&self) -> &crate::backend::errands::Errands {
-        self.0.errands(self.1)
+    pub(crate) fn blocking_calls(&self) -> &crate::backend::blocking_calls::BlockingCalls {
+        self.0.blocking_calls(self.1)
     }
 
     pub(crate) fn find_queue(&self, name: &str) -> Result<QueueInfo> {

@@ -1,11 +1,9 @@
 use std::ops::Deref;
-use std::time::Duration;
 
 use super::payload::AnyPayload;
 use crate::calls::{OpenQueue, SchedulePayload, SetSchedule};
 use crate::model::{
-    Codec, Condition, JobId, JobOptions, NewJob, Pushed, QueueOptions, Result, Schedule, Settlement,
-    TakeMode, Topic, Wait,
+    Codec, JobOptions, NewJob, Pushed, QueueOptions, Result, Schedule, TakeMode, TakenJob, TakenJobs, Wait,
 };
 use crate::queue::claim::{Claim, ClaimGuard};
 use crate::queue::handle::PersistentQueue;
@@ -62,7 +60,7 @@ impl UntypedQueue {
         jobs: impl IntoIterator<Item = (Option<&'a str>, &'a AnyPayload)>,
         options: JobOptions,
     ) -> Result<Vec<Pushed>> {
-        self.commit(jobs, &options, Wait::Elsewhere(None))
+        self.commit(jobs, &options, Wait::ByCaller(None))
     }
 
     /// See [`PersistentQueue::schedule_with`].
@@ -87,37 +85,16 @@ impl UntypedQueue {
 
     /// Claims the next job for as long as this process lives, as a pool does. `None` if none can start now.
     pub fn try_claim_unleased(&self) -> Result<Option<Claim<AnyPayload>>> {
-        self.try_take(TakeMode::UntilSettled)
+        self.claim_as(TakeMode::UntilSettled, Wait::Never)
     }
 
-    /// Like [`try_claim_unleased`](Self::try_claim_unleased), but if this process dies the job gets its attempt back. That is for a job which
-    /// runs in another process, and so cannot be what killed this one.
-    pub fn try_claim_blameless(&self) -> Result<Option<Claim<AnyPayload>>> {
-        self.try_take(TakeMode::Blameless)
+    pub(super) fn claim_as(&self, mode: TakeMode, wait: Wait) -> Result<Option<Claim<AnyPayload>>> {
+        let mut jobs = TakenJobs::new();
+        Ok(self.take_jobs(&self.request(mode, wait), &mut jobs)?.into_option().map(|()| self.hold(&jobs[0])))
     }
 
-    /// Takes the next job, to remove it once it is delivered. `None` if none can start now.
-    pub fn try_begin_pop(&self) -> Result<Option<PendingPop>> {
-        Ok(self
-            .try_take(TakeMode::Pop)?
-            .map(Claim::into_parts)
-            .map(|(payload, guard)| PendingPop { payload, guard }))
-    }
-
-    /// Whether no take will ever get a job again: it is stopped, or closed and finished.
-    pub fn has_ended(&self) -> bool {
-        let status = self.status();
-        status.is_stopped || status.is_closed && status.counts.unfinished() == 0
-    }
-
-    /// Waits until a take is worth trying: a job can start, or none ever will. Returns whether that came in time.
-    pub fn wait_for_work(&self, timeout: Duration) -> Result<bool> {
-        self.backend().wait_until(Topic::Queue(self.info.id, Condition::Work), Wait::For(timeout))
-    }
-
-    /// Like [`wait_for_work`](Self::wait_for_work), or until the queue is finished.
-    pub fn wait_for_work_or_finished(&self, timeout: Duration) -> Result<bool> {
-        self.backend().wait_until(Topic::Queue(self.info.id, Condition::WorkOrFinished), Wait::For(timeout))
+    pub(super) fn hold(&self, job: &TakenJob) -> Claim<AnyPayload> {
+        Claim::new(AnyPayload(job.payload.clone()), job, ClaimGuard::new(self, job))
     }
 
     fn prepare(
@@ -148,14 +125,6 @@ impl UntypedQueue {
         }
         Ok(self.backend().commit(pushes.jobs(), &[], wait)?.into_vec())
     }
-
-    fn try_take(&self, mode: TakeMode) -> Result<Option<Claim<AnyPayload>>> {
-        let mut jobs = crate::model::TakenJobs::new();
-        let taken = self.take_jobs(&self.request(mode, Wait::Never), &mut jobs)?.map(|()| jobs);
-        Ok(taken.into_option().map(|jobs| {
-            Claim::new(AnyPayload(jobs[0].payload.clone()), &jobs[0], ClaimGuard::new(self, &jobs[0]))
-        }))
-    }
 }
 
 impl Deref for UntypedQueue {
@@ -163,50 +132,5 @@ impl Deref for UntypedQueue {
 
     fn deref(&self) -> &Self::Target {
         &self.0
-    }
-}
-
-/// A job from [`UntypedQueue::try_begin_pop`]. If this is dropped or its process dies, the job is as it was.
-#[must_use = "the job stays unless the pop is finished"]
-pub struct PendingPop {
-    payload: AnyPayload,
-    guard: ClaimGuard,
-}
-
-impl PendingPop {
-    /// The job's id.
-    pub fn id(&self) -> JobId {
-        self.guard.token.id
-    }
-
-    /// Its payload.
-    pub fn payload(&self) -> &AnyPayload {
-        &self.payload
-    }
-
-    /// Removes the job, or fails with [`LeaseLost`](crate::Error::LeaseLost) if it was cancelled meanwhile.
-    pub fn finish(mut self) -> Result<()> {
-        self.settle(Settlement::Pop)
-    }
-
-    fn settle(&mut self, settlement: Settlement) -> Result<()> {
-        let was_settled = std::mem::replace(&mut self.guard.settled, true);
-        if was_settled { Ok(()) } else { self.guard.store.backend().settle_one(self.guard.token, settlement) }
-    }
-}
-
-impl Drop for PendingPop {
-    fn drop(&mut self) {
-        if let Err(error) = self.settle(Settlement::Release)
-            && !error.is_job_gone()
-        {
-            error.report("returning a job that was not delivered");
-        }
-    }
-}
-
-impl std::fmt::Debug for PendingPop {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("PendingPop").field("id", &self.id()).finish_non_exhaustive()
     }
 }

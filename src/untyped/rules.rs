@@ -63,6 +63,7 @@ impl PayloadRules {
     }
 
     /// Fails where [`text`](Self::text) would, and mostly without encoding.
+    #[doc(hidden)]
     pub fn check_text(&self, text: &str) -> Result<()> {
         // An escape has at most six bytes, and quotes or a length at most nine.
         let surely_fits = text.len().saturating_mul(6).saturating_add(9) <= self.max_payload_bytes;
@@ -80,6 +81,7 @@ impl PayloadRules {
     }
 
     /// Fails if no JSON at all would do.
+    #[doc(hidden)]
     pub fn check_takes_json(&self) -> Result<()> {
         if self.codec == Codec::Bincode && self.shape.is_none() {
             return Err(Error::invalid(
@@ -90,6 +92,7 @@ impl PayloadRules {
     }
 
     /// Fails if a push would refuse this unique key.
+    #[doc(hidden)]
     pub fn check_key(&self, key: &str) -> Result<()> {
         check_key(key)
     }

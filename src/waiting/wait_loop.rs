@@ -19,14 +19,14 @@ impl Watches {
         mut attempt: impl FnMut(Wait) -> F,
     ) -> Result<T> {
         let deadline = match wait {
-            Wait::Never | Wait::Elsewhere(_) => return attempt(wait).await,
+            Wait::Never | Wait::ByCaller(_) => return attempt(wait).await,
             Wait::For(timeout) => Some(Deadline::after(timeout, &self.clock)),
             Wait::Forever => None,
         };
         // The listener stays through the next attempt, which is this waiter's turn.
         let (mut place, mut listener) = (None, None);
         loop {
-            let answer = attempt(Wait::Elsewhere(place)).await;
+            let answer = attempt(Wait::ByCaller(place)).await;
             let topic = match &answer {
                 Ok(answer) => awaits(answer),
                 &Err(Error::Full { wanted: RoomWanted { queue, jobs }, .. }) => {

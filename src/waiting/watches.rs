@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Clock, ClockListener, Condition, Deadline, Error, Probed, QueueId, Result, Ring, Topic, catch_panic,
-    lesser,
+    Clock, ClockListener, Condition, Deadline, Error, Notification, Probed, QueueId, Result, Topic,
+    catch_panic, lesser,
 };
 
 /// How long others wait for a woken waiter to act. It may be a future that nobody polls, or a
@@ -24,8 +24,8 @@ const LONGEST_TURN: Duration = Duration::from_millis(100);
 
 /// What knows whether a topic holds.
 pub(crate) trait Probe: Send + Sync {
-    /// Unless it holds, `bells` must hear when it may.
-    fn probe(&self, topic: Topic, bells: &Sender<Ring>) -> Probed;
+    /// Unless it holds, `subscriptions` must hear when it may.
+    fn probe(&self, topic: Topic, subscriptions: &Sender<Notification>) -> Probed;
     fn forget(&self, topic: Topic);
 }
 
@@ -33,14 +33,14 @@ pub(crate) trait Probe: Send + Sync {
 pub(crate) enum Awaiter {
     /// A call that will take the job or the room, so that only one is woken at a time.
     Caller,
-    /// It passes the news on, and may do nothing about them.
+    /// It passes notifications on, and may do nothing about them.
     Relay,
 }
 
 pub(crate) struct Watches {
     lists: Mutex<Lists>,
     probe: Arc<dyn Probe>,
-    rings: (Sender<Ring>, Receiver<Ring>),
+    notifications: (Sender<Notification>, Receiver<Notification>),
     pub clock: Clock,
 }
 
@@ -84,8 +84,12 @@ pub(crate) struct Listener {
 }
 
 impl Watches {
-    pub fn new(clock: Clock, probe: Arc<dyn Probe>, rings: (Sender<Ring>, Receiver<Ring>)) -> Arc<Self> {
-        let watches = Arc::new(Self { lists: Mutex::default(), probe, rings, clock });
+    pub fn new(
+        clock: Clock,
+        probe: Arc<dyn Probe>,
+        notifications: (Sender<Notification>, Receiver<Notification>),
+    ) -> Arc<Self> {
+        let watches = Arc::new(Self { lists: Mutex::default(), probe, notifications, clock });
         if let Clock::Manual(clock) = &watches.clock {
             clock.add_listener(Arc::downgrade(&watches) as Weak<dyn ClockListener>);
         }
@@ -122,13 +126,13 @@ impl Watches {
         drop(lists);
         // A manual clock may have passed the deadline before the waiter was there to be found.
         let is_late = deadline.is_some_and(|deadline| deadline.has_come(self.clock.tick()));
-        self.ring(if is_late { Ring::Holds(topic) } else { Ring::Check(topic) });
+        self.notify(if is_late { Notification::Holds(topic) } else { Notification::Check(topic) });
         Ok(Listener { watches: self.clone(), topic, number })
     }
 
-    pub fn ring(&self, ring: Ring) {
+    pub fn notify(&self, notification: Notification) {
         // `self` holds a receiver, so this cannot fail.
-        let _ = self.rings.0.send(ring);
+        let _ = self.notifications.0.send(notification);
     }
 
     /// The calls that wait to push to the queue or to take from it.
@@ -150,27 +154,29 @@ impl Watches {
     /// Wakes all, and ends the thread. That is not joined, since a waker may be what closes the store.
     pub fn close(&self) {
         self.lists.lock().is_closed = true;
-        self.ring(Ring::All);
+        self.notify(Notification::All);
     }
 
     fn run(&self) {
         loop {
             let mut woken = Vec::new();
             let next = self.lists.lock().next_timer();
-            let ring =
-                next.map_or_else(|| self.rings.1.recv().ok(), |next| self.rings.1.recv_deadline(next).ok());
-            if let Some(Ring::Check(topic)) = ring {
+            let notification = next.map_or_else(
+                || self.notifications.1.recv().ok(),
+                |next| self.notifications.1.recv_deadline(next).ok(),
+            );
+            if let Some(Notification::Check(topic)) = notification {
                 self.check(topic, &mut woken);
             }
             let mut lists = self.lists.lock();
             let is_closed = lists.is_closed;
-            match ring {
+            match notification {
                 _ if is_closed => lists.wake_all(|_| true, &mut woken),
-                Some(Ring::All) => lists.wake_all(|_| true, &mut woken),
-                Some(Ring::Holds(topic)) => lists.wake(topic, &mut woken),
+                Some(Notification::All) => lists.wake_all(|_| true, &mut woken),
+                Some(Notification::Holds(topic)) => lists.wake(topic, &mut woken),
                 _ => {}
             }
-            lists.end_timers(&mut woken, |topic| self.ring(Ring::Check(topic)));
+            lists.end_timers(&mut woken, |topic| self.notify(Notification::Check(topic)));
             drop(lists);
             wake(woken);
             if is_closed {
@@ -196,7 +202,7 @@ impl Watches {
         match if matches!(topic, Topic::Shutdown(_) | Topic::Time) {
             Probed::NotYet(None)
         } else {
-            self.probe.probe(topic, &self.rings.0)
+            self.probe.probe(topic, &self.notifications.0)
         } {
             Probed::Holds => self.lists.lock().wake(topic, woken),
             Probed::NotYet(alarm) => self.lists.lock().set_alarm(topic, alarm),
@@ -314,7 +320,7 @@ impl Drop for Listener {
         drop(lists);
         drop(waiter);
         if needs_a_look {
-            self.watches.ring(Ring::Check(self.topic));
+            self.watches.notify(Notification::Check(self.topic));
         }
     }
 }

@@ -1,30 +1,28 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use super::plan::{OnError, Plan, ServeOptions};
 use super::pool::Pool;
-use super::run::{Handlers, Served};
+use super::threads::{self, Handler};
 use super::work::Work;
-use crate::model::{Encoded, Error, QueueId, Result};
+use crate::model::{Encoded, Error, Result};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
 /// A [`Pool`] before it starts.
+#[derive(Debug)]
 #[must_use = "nothing runs until `start`"]
 pub struct PoolBuilder {
-    plan: Plan,
-    queues: FxHashMap<QueueId, Served>,
+    plan: Plan<Handler>,
 }
 
 impl Store {
     /// Starts to build a [`Pool`] of `threads` workers, at least 1.
     pub fn pool(&self, threads: usize) -> PoolBuilder {
-        PoolBuilder { plan: Plan::new(self, threads), queues: FxHashMap::default() }
+        PoolBuilder { plan: Plan::new(self, threads) }
     }
 }
 
@@ -50,8 +48,7 @@ impl PoolBuilder {
         let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
             Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work))
         });
-        self.queues.insert(queue.info.id, Served { queue: queue.info.clone(), handler });
-        self.plan.add(queue, options);
+        self.plan.add(queue, options, handler);
         self
     }
 
@@ -64,28 +61,20 @@ impl PoolBuilder {
     /// Is told when a job cannot be decoded or its outcome cannot be stored. By default these are
     /// [warnings](crate::on_warning). A handler's own errors are stored with its job instead.
     pub fn on_error(mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        self.plan.on_error = OnError(Box::new(report));
+        self.plan.handlers.on_error = OnError(Box::new(report));
         self
     }
 
     /// Starts the workers.
     pub fn start(self) -> Result<Pool> {
-        let pool = Pool { shared: self.plan.start()?, _store: self.plan.store.clone() };
-        let handlers = Arc::new(Handlers { queues: self.queues, on_error: self.plan.on_error });
+        let pool = Pool { dispatcher: self.plan.start()?, _store: self.plan.store.clone() };
+        let handlers = Arc::new(self.plan.handlers);
         for worker in 0..self.plan.workers {
             let handlers = handlers.clone();
-            let spawned = pool.shared.spawn(worker, move |shared| handlers.work(shared, worker));
+            let spawned =
+                pool.dispatcher.spawn(worker, move |dispatcher| threads::work(dispatcher, &handlers, worker));
             spawned.map_err(|cause| Error::io("start a worker for", self.plan.store.path(), cause))?;
         }
         Ok(pool)
-    }
-}
-
-impl fmt::Debug for PoolBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PoolBuilder")
-            .field("threads", &self.plan.workers)
-            .field("queues", &self.plan.names())
-            .finish_non_exhaustive()
     }
 }

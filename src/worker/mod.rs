@@ -1,15 +1,22 @@
-//! A pool of threads that run closures on jobs.
+//! Pools. One [`Dispatcher`](dispatcher::Dispatcher) takes a pool's jobs and stores their outcomes. [`threads`] and
+//! `tasks` only run the handlers.
 
 pub(crate) mod builder;
+pub(crate) mod dispatcher;
 pub(crate) mod failure;
 pub(crate) mod plan;
 pub(crate) mod pool;
-mod run;
-pub(crate) mod shared;
+#[cfg(feature = "async")]
+pub(crate) mod pool_async;
 pub(crate) mod shutdown;
-pub(crate) mod staged;
-pub(crate) mod step_names;
+mod staged;
+mod step_names;
 mod steps;
+#[cfg(feature = "async")]
+mod tasks;
 pub(crate) mod test_work;
-pub(crate) mod verdict;
+mod threads;
+mod verdict;
 pub(crate) mod work;
+#[cfg(feature = "async")]
+pub(crate) mod work_async;

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::shared::PoolShared;
-use crate::calls::AddPool;
-use crate::model::{Error, PoolId, PoolSource, QueueId, QueueInfo, Result, catch_panic, unique_number};
+use super::dispatcher::Dispatcher;
+use crate::model::{Error, PoolSource, QueueId, QueueInfo, Result, TakeMode, catch_panic};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::sized::SizedQueue;
 use crate::store::handle::Store;
@@ -58,38 +57,39 @@ impl OnError {
     }
 }
 
-pub(crate) struct Plan {
+/// What runs the jobs of each queue. `H` is a closure for a thread, or one that makes a future.
+pub(super) struct Handlers<H> {
+    pub by_queue: FxHashMap<QueueId, (QueueInfo, H)>,
+    pub on_error: OnError,
+}
+
+pub(super) struct Plan<H> {
     pub store: Store,
     pub workers: usize,
     pub shutdown_timeout: Duration,
-    pub on_error: OnError,
+    pub handlers: Handlers<H>,
     queues: Vec<(QueueInfo, Store, ServeOptions)>,
 }
 
-impl Plan {
+impl<H> Plan<H> {
     pub fn new(store: &Store, workers: usize) -> Self {
         let on_error = OnError(Box::new(|error| error.report("in a pool")));
         Self {
             store: store.clone(),
             workers,
             shutdown_timeout: Duration::from_secs(60),
-            on_error,
+            handlers: Handlers { by_queue: FxHashMap::default(), on_error },
             queues: Vec::new(),
         }
     }
 
-    pub fn add<T>(&mut self, queue: &PersistentQueue<T>, options: ServeOptions) {
+    pub fn add<T>(&mut self, queue: &PersistentQueue<T>, options: ServeOptions, handler: H) {
         self.queues.push((queue.info.clone(), queue.store.clone(), options));
+        self.handlers.by_queue.insert(queue.info.id, (queue.info.clone(), handler));
     }
 
-    pub fn names(&self) -> Vec<&str> {
-        self.queues.iter().map(|(queue, ..)| &*queue.name).collect()
-    }
-
-    pub fn start(&self) -> Result<Arc<PoolShared>> {
-        let (backend, id) = (self.store.backend(), PoolId(unique_number()));
-        backend.call(&AddPool { id, sources: self.sources()? })?;
-        Ok(Arc::new(PoolShared::new(backend.clone(), id, self.workers, self.shutdown_timeout)))
+    pub fn start(&self) -> Result<Arc<Dispatcher>> {
+        Dispatcher::start(self.store.backend(), self.sources()?, self.workers, self.shutdown_timeout)
     }
 
     fn sources(&self) -> Result<Vec<PoolSource>> {
@@ -119,11 +119,22 @@ impl Plan {
                     weight,
                     max_workers: options.max_workers.unwrap_or(usize::MAX),
                     feeds,
+                    mode: TakeMode::UntilSettled,
                 });
                 continue;
             };
             return Err(Error::invalid(format!("queue {:?} {problem}", queue.name)));
         }
         Ok(sources)
+    }
+}
+
+impl<H> std::fmt::Debug for Plan<H> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let queues = Vec::from_iter(self.queues.iter().map(|(queue, ..)| &queue.name));
+        f.debug_struct("Plan")
+            .field("workers", &self.workers)
+            .field("queues", &queues)
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::shared::{PoolShared, WorkerStatus};
+use super::dispatcher::{Dispatcher, WorkerStatus};
 use super::shutdown::Shutdown;
 use crate::model::Result;
 use crate::store::handle::Store;
@@ -31,7 +31,7 @@ use crate::store::handle::Store;
 /// ```
 #[must_use = "dropping a pool shuts it down"]
 pub struct Pool {
-    pub(super) shared: Arc<PoolShared>,
+    pub(super) dispatcher: Arc<Dispatcher>,
     /// The workers hold only the backend, so that one that hangs cannot keep the store open.
     pub(super) _store: Store,
 }
@@ -47,7 +47,7 @@ impl Pool {
     ///
     /// The error that kept a worker from claiming, which stops the pool.
     pub fn wait(&self) -> Result<Shutdown> {
-        self.shared.wait()
+        self.dispatcher.wait()
     }
 
     /// Like [`wait`](Self::wait), but the pool also ends once all its queues are
@@ -55,31 +55,31 @@ impl Pool {
     ///
     /// `Ok` does not mean that all went well: see [`Shutdown::ending`] and [`Shutdown::failed`].
     pub fn wait_until_finished(&self) -> Result<Shutdown> {
-        self.shared.end_when_finished();
+        self.dispatcher.end_when_finished();
         self.wait()
     }
 
     /// Stops claiming, tells the handlers, and waits for them until the
     /// [timeout](crate::PoolBuilder::shutdown_timeout).
     pub fn shutdown(&self) -> Result<Shutdown> {
-        self.shared.stop();
+        self.dispatcher.stop();
         self.wait()
     }
 
     /// A handle that begins the shutdown from elsewhere, such as a Ctrl-C handler.
     pub fn stopper(&self) -> Stopper {
-        Stopper(Arc::downgrade(&self.shared))
+        Stopper(Arc::downgrade(&self.dispatcher))
     }
 
     /// What each worker is doing.
     pub fn workers(&self) -> Vec<WorkerStatus> {
-        self.shared.statuses()
+        self.dispatcher.statuses()
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let was_told = self.shared.was_waited_for();
+        let was_told = self.dispatcher.was_waited_for();
         if let (Err(error), false) = (self.shutdown(), was_told) {
             error.report("a pool stopped");
         }
@@ -94,11 +94,11 @@ impl fmt::Debug for Pool {
 
 /// Begins a [`Pool`]'s shutdown. It keeps neither the pool nor its store alive.
 #[derive(Clone, Debug)]
-pub struct Stopper(pub(crate) std::sync::Weak<PoolShared>);
+pub struct Stopper(pub(crate) std::sync::Weak<Dispatcher>);
 
 impl Stopper {
     /// Stops claiming and tells the handlers. It returns at once; [`Pool::wait`] does the waiting.
     pub fn stop(&self) {
-        self.0.upgrade().iter().for_each(|shared| shared.stop());
+        self.0.upgrade().iter().for_each(|dispatcher| dispatcher.stop());
     }
 }

@@ -14,7 +14,7 @@ impl Work<'_> {
     /// The jobs that this one has [waited for](crate::JobOptions::after), its children included.
     pub fn prerequisites(&self) -> Prerequisites {
         match &self.host {
-            Host::Pool(run) => Prerequisites::of(&run.shared.backend, self.id()),
+            Host::Pool(run) => Prerequisites::of(&run.dispatcher.backend, self.id()),
             Host::Test(staged) => self.jobs(staged.prerequisites.clone()),
         }
     }
@@ -114,7 +114,7 @@ impl Work<'_> {
 
     fn jobs(&self, ids: Vec<JobId>) -> Prerequisites {
         let backend = match &self.host {
-            Host::Pool(run) => Some(&run.shared.backend),
+            Host::Pool(run) => Some(&run.dispatcher.backend),
             Host::Test(staged) => staged.store.as_ref().map(|store| store.backend()),
         };
         Prerequisites::among(backend, ids)
@@ -123,7 +123,9 @@ impl Work<'_> {
     pub(super) fn stored_step<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
         check_name("step name", name)?;
         let stored = match &self.host {
-            Host::Pool(run) => run.shared.backend.call(&LoadStep { job: self.id(), name: name.into() })?,
+            Host::Pool(run) => {
+                run.dispatcher.backend.call(&LoadStep { job: self.id(), name: name.into() })?
+            }
             Host::Test(staged) => staged.steps.lock().get(name).cloned(),
         };
         stored.map(|Encoded { bytes, encoding }| encoding.decode_result(self.id(), &bytes)).transpose()
@@ -132,7 +134,7 @@ impl Work<'_> {
     pub(super) fn store_step(&self, name: &str, result: Encoded) -> Result<()> {
         match &self.host {
             Host::Pool(run) => {
-                run.shared.backend.call(&SaveStep { claim: run.job.token, name: name.into(), result })
+                run.dispatcher.backend.call(&SaveStep { claim: run.job.token, name: name.into(), result })
             }
             Host::Test(staged) => {
                 staged.steps.lock().insert(name.to_owned(), result);

@@ -3,13 +3,15 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::shared::PoolShared;
+use super::dispatcher::{Assignment, Dispatcher};
+use super::failure::Failure;
+use super::plan::OnError;
 use super::staged::Staged;
 use super::step_names::StepNames;
+use super::verdict::{Handled, Verdict};
 use crate::calls::ReportProgress;
 use crate::model::{
-    Codec, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
-    Tick,
+    Ack, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -34,17 +36,15 @@ pub(crate) enum Host<'a> {
 }
 
 pub(crate) struct Running<'a> {
-    pub shared: &'a PoolShared,
-    worker: usize,
-    codec: Codec,
+    pub dispatcher: &'a Dispatcher,
     pub job: &'a TakenJob,
-    deadline: Option<Tick>,
+    assignment: Assignment,
 }
 
 impl Host<'_> {
     pub(crate) fn encode<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
         let (codec, limits) = match self {
-            Self::Pool(run) => (run.codec, run.shared.backend.size_limits()),
+            Self::Pool(run) => (run.assignment.codec, run.dispatcher.backend.size_limits()),
             Self::Test(_) => Default::default(),
         };
         codec.encode_result(result, limits.payload_bytes)
@@ -65,14 +65,8 @@ impl Host<'_> {
 }
 
 impl<'a> Work<'a> {
-    pub(crate) fn new(
-        shared: &'a PoolShared,
-        worker: usize,
-        codec: Codec,
-        job: &'a TakenJob,
-        deadline: Option<Tick>,
-    ) -> Self {
-        Self::hosted_by(Host::Pool(Running { shared, worker, codec, job, deadline }))
+    pub(super) fn new(dispatcher: &'a Dispatcher, job: &'a TakenJob, assignment: Assignment) -> Self {
+        Self::hosted_by(Host::Pool(Running { dispatcher, job, assignment }))
     }
 
     pub(crate) fn hosted_by(host: Host<'a>) -> Self {
@@ -113,7 +107,7 @@ impl<'a> Work<'a> {
     /// returns is stored then.
     pub fn is_cancelled(&self) -> bool {
         match &self.host {
-            Host::Pool(run) => !run.shared.backend.is_held(run.job.token),
+            Host::Pool(run) => !run.dispatcher.backend.is_held(run.job.token),
             Host::Test(staged) => staged.is_cancelled,
         }
     }
@@ -122,9 +116,10 @@ impl<'a> Work<'a> {
     /// that finishes all the same still completes its job.
     pub fn is_timed_out(&self) -> bool {
         match &self.host {
-            Host::Pool(run) => {
-                run.deadline.is_some_and(|deadline| run.shared.backend.clock().tick() >= deadline)
-            }
+            Host::Pool(run) => run
+                .assignment
+                .deadline
+                .is_some_and(|deadline| run.dispatcher.backend.clock().tick() >= deadline),
             Host::Test(staged) => staged.is_timed_out,
         }
     }
@@ -133,7 +128,7 @@ impl<'a> Work<'a> {
     pub fn is_shutting_down(&self) -> bool {
         match &self.host {
             Host::Pool(run) => {
-                run.shared.is_stopping() || run.shared.backend.status(run.job.token.queue).is_stopped
+                run.dispatcher.is_stopping() || run.dispatcher.backend.status(run.job.token.queue).is_stopped
             }
             Host::Test(staged) => staged.is_shutting_down,
         }
@@ -146,8 +141,8 @@ impl<'a> Work<'a> {
 
     /// Shows in [`Pool::workers`](crate::Pool::workers) that the handler is alive. It writes nothing.
     pub fn heartbeat(&self) {
-        if let Host::Pool(Running { shared, worker, .. }) = &self.host {
-            shared.statuses[*worker].lock().heartbeat = shared.backend.clock().wall();
+        if let Host::Pool(Running { dispatcher, assignment, .. }) = &self.host {
+            dispatcher.statuses[assignment.worker].lock().heartbeat = dispatcher.backend.clock().wall();
         }
     }
 
@@ -156,7 +151,7 @@ impl<'a> Work<'a> {
         self.heartbeat();
         match &self.host {
             Host::Pool(run) => run
-                .shared
+                .dispatcher
                 .backend
                 .call(&ReportProgress { claim: run.job.token, progress: Progress { done, total } }),
             Host::Test(staged) => staged.report_progress(Progress { done, total }),
@@ -206,9 +201,37 @@ impl<'a> Work<'a> {
         self.follow_ups.last()
     }
 
+    /// The outermost error is the message of a panic.
+    pub(super) fn verdict(
+        self,
+        handled: Result<Handled, String>,
+        job: &TakenJob,
+        on_error: &OnError,
+    ) -> Verdict {
+        Verdict::Fail(match handled {
+            Ok(Ok(Err(failure))) if !(failure.is_waiting() && self.children.is_some()) => {
+                if self.is_timed_out() { failure.timed_out() } else { failure }
+            }
+            Ok(Ok(_)) => {
+                return match self.children {
+                    Some((step, children)) => Verdict::Commit(
+                        children,
+                        Ack { token: job.token, result: None, waits_as: Some(step) },
+                    ),
+                    None => Verdict::Commit(self.follow_ups, Ack::new(job.token, self.result)),
+                };
+            }
+            Ok(Err(undecodable)) => {
+                on_error.report(&undecodable);
+                return Verdict::Undecodable(undecodable.to_string());
+            }
+            Err(message) => Failure::retry(format!("the handler panicked: {message}")),
+        })
+    }
+
     fn check_same_store<T>(&mut self, queue: &PersistentQueue<T>) -> Result<()> {
         match &mut self.host {
-            Host::Pool(run) => run.shared.backend.check_identity(queue.backend().identity()),
+            Host::Pool(run) => run.dispatcher.backend.check_identity(queue.backend().identity()),
             Host::Test(staged) => {
                 staged.store.get_or_insert_with(|| queue.store.clone()).check_same(&queue.store)
             }

@@ -113,7 +113,8 @@ fn a_pop_that_could_not_be_finished_costs_no_attempt() -> Outcome {
     let store = Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?;
     let queue = store.queue_with::<u32>("q", sledq::QueueOptions::new().max_attempts(1))?;
     queue.push(&7)?;
-    let pop = store.existing_untyped_queue("q")?.try_begin_pop()?.unwrap();
+    let pop =
+        sledq::internal::PendingPop::begin(&store.existing_untyped_queue("q")?, Duration::ZERO)?.unwrap();
     server.crash();
     assert!(matches!(pop.finish(), Err(Error::Unreachable { .. })));
     server.start();

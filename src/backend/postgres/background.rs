@@ -69,7 +69,7 @@ impl Remote {
 
     fn note_events(&self) {
         if self.session.wants_events() {
-            self.waking.upkeep.ring();
+            self.waking.upkeep.notify();
         }
     }
 
@@ -133,7 +133,7 @@ impl Remote {
             }
             .map(|()| None);
         }
-        self.make_amends()?;
+        self.release_after_outage()?;
         if self.upkeep(sql!("reap_sessions"))? {
             self.waking.note_change();
         }

@@ -45,7 +45,7 @@ impl Client {
         if let Clock::Manual(clock) = &remote.clock {
             clock.add_listener(Arc::downgrade(&remote) as Weak<dyn ClockListener>);
         }
-        let watches = Watches::new(remote.clock.clone(), remote.clone(), remote.waking.rings.clone());
+        let watches = Watches::new(remote.clock.clone(), remote.clone(), remote.waking.notifications.clone());
         let client = Self {
             server: Server { remote, watches },
             canonical_name: canonical_name.into(),
@@ -89,8 +89,8 @@ impl Client {
         // The connection may be from before a restart of the server.
         let left = self.leave(connection).or_else(|_| self.leave(connection));
         connections.iter_mut().for_each(|connection| connection.hang_up());
-        remote.waking.heartbeat.ring();
-        remote.waking.upkeep.ring();
+        remote.waking.heartbeat.notify();
+        remote.waking.upkeep.notify();
         remote.session.end_events();
         self.watches.close();
         left.map_err(|failure| failure.into_error(remote.path()))
@@ -112,7 +112,7 @@ impl Client {
             Err(Failure::Refused(Error::Importing)) => {}
             tidied => tidied?,
         }
-        remote.spread_news(connection);
+        remote.propagate_outcomes(connection);
         remote.announce(connection)
     }
 }

@@ -93,7 +93,7 @@ impl Caller {
         mut call: impl FnMut(Exchange, bool) -> Result<T>,
         after: Option<impl FnOnce(&mut Ledger, &T)>,
     ) -> Result<T> {
-        if self.home.is_left() {
+        if self.home.in_forked_child() {
             return Err(Error::Forked);
         }
         let (route, mut before, mut slot, mut session) = (&*self.route, Some(before), None, None);
@@ -278,7 +278,7 @@ impl Caller {
 
     /// Changes the ledger, and if `note` says so tells the owner. Without one, the next hears of it.
     pub fn tell(&self, note: impl FnOnce(&mut Ledger) -> bool, call: impl FnOnce(Exchange) -> Result<()>) {
-        if self.home.is_left() {
+        if self.home.in_forked_child() {
             return;
         }
         let mut state = self.route.state.lock();

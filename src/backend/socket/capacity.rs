@@ -13,20 +13,20 @@ pub const MAX_CALLS: u8 = 16;
 const SPARE_DESCRIPTORS: usize = 256;
 
 pub struct Capacity {
-    pub connections: Seats,
+    pub connections: Quota,
     /// The connections that have not yet said what they are for.
-    pub strangers: Seats,
-    pub clients: Seats,
+    pub handshakes: Quota,
+    pub clients: Quota,
 }
 
 /// A count with a limit.
-pub struct Seats {
+pub struct Quota {
     pub max: usize,
     taken: Arc<AtomicUsize>,
 }
 
 /// It is free again when it is dropped.
-pub struct Seat(Arc<AtomicUsize>);
+pub struct Permit(Arc<AtomicUsize>);
 
 impl Capacity {
     pub fn of_this_process() -> Self {
@@ -35,10 +35,10 @@ impl Capacity {
         let allowed = descriptors.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 2);
         let connections = allowed.min(MAX_CLIENTS * (1 + usize::from(MAX_CALLS)));
         Self {
-            connections: Seats::new(connections),
-            strangers: Seats::new(MAX_CLIENTS),
+            connections: Quota::new(connections),
+            handshakes: Quota::new(MAX_CLIENTS),
             // The last quarter is for their calls.
-            clients: Seats::new(MAX_CLIENTS.min(connections - connections / 4)),
+            clients: Quota::new(MAX_CLIENTS.min(connections - connections / 4)),
         }
     }
 
@@ -55,15 +55,15 @@ impl Capacity {
     }
 }
 
-impl Seats {
+impl Quota {
     fn new(max: usize) -> Self {
         Self { max, taken: Arc::default() }
     }
 
-    pub fn take(&self) -> Option<Seat> {
+    pub fn take(&self) -> Option<Permit> {
         let taken =
             self.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < self.max).then_some(taken + 1));
-        taken.ok().map(|_| Seat(self.taken.clone()))
+        taken.ok().map(|_| Permit(self.taken.clone()))
     }
 
     fn taken(&self) -> usize {
@@ -71,7 +71,7 @@ impl Seats {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }

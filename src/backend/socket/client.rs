@@ -34,14 +34,14 @@ pub(crate) struct Client {
 impl Client {
     pub fn open(path: &Path, config: &StoreConfig) -> Result<Self> {
         config.size_limits.check()?;
-        let (rings, absolute) = (crossbeam_channel::unbounded(), std::path::absolute(path));
-        let route = Route::new(absolute.unwrap_or_else(|_| path.to_owned()), config, rings.0.clone());
+        let (notifications, absolute) = (crossbeam_channel::unbounded(), std::path::absolute(path));
+        let route = Route::new(absolute.unwrap_or_else(|_| path.to_owned()), config, notifications.0.clone());
         let (keeper, kept) = (route.open()?, route.clone());
         let thread =
             std::thread::Builder::new().name("sledq-link".to_owned()).spawn(move || kept.keep(keeper));
         let link_thread =
             Arc::new(Mutex::new(Some(thread.map_err(|cause| Error::io("start a thread for", path, cause))?)));
-        let watches = Watches::new(route.clock.clone(), route.clone(), rings);
+        let watches = Watches::new(route.clock.clone(), route.clone(), notifications);
         Ok(Self { caller: Caller::new(route), watches, link_thread, signalling: Arc::default() })
     }
 
@@ -59,7 +59,11 @@ impl Client {
     }
 
     pub fn size_limits(&self) -> SizeLimits {
-        if self.caller.home.is_left() { SizeLimits::default() } else { self.caller.route.state.lock().limits }
+        if self.caller.home.in_forked_child() {
+            SizeLimits::default()
+        } else {
+            self.caller.route.state.lock().limits
+        }
     }
 
     pub fn events(&self, capacity: usize) -> Receiver<Event> {
@@ -111,11 +115,11 @@ impl Session for Client {
     }
 
     fn is_open(&self) -> bool {
-        !self.caller.home.is_left() && self.caller.route.state.lock().end.is_none()
+        !self.caller.home.in_forked_child() && self.caller.route.state.lock().end.is_none()
     }
 
     fn ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
-        (!self.caller.home.is_left()).then(|| work(&mut self.caller.route.state.lock().ledger))
+        (!self.caller.home.in_forked_child()).then(|| work(&mut self.caller.route.state.lock().ledger))
     }
 
     fn lock_signals(&self) -> MutexGuard<'_, ()> {
@@ -183,6 +187,6 @@ impl Session for Client {
 
     #[cfg(feature = "tracing")]
     fn has_engine_here(&self) -> bool {
-        !self.caller.home.is_left() && !self.caller.route.has_owner_elsewhere()
+        !self.caller.home.in_forked_child() && !self.caller.route.has_owner_elsewhere()
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use serde::Deserialize;
 
 use super::attachment::Attachment;
-use super::capacity::{Capacity, Seat};
+use super::capacity::{Capacity, Permit};
 use super::connection::{Connection, Outgoing};
 use super::frame::{StreamReader, StreamWriter};
 use super::greeting::{self, Refusal, RefusalKind, Terms};
@@ -37,9 +37,9 @@ pub struct Service {
     pub on_step_down: Box<dyn Fn() + Send + Sync>,
 }
 
-/// Serves a client until it leaves, stalls or talks nonsense. It is a `stranger` until it says what it wants.
-pub fn converse(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) {
-    if let Err(error) = serve(service, stream, stranger)
+/// Serves a client until it leaves, stalls or talks nonsense. It counts as a `handshake` until it says what it wants.
+pub fn converse(service: &Service, stream: &Arc<UnixStream>, handshake: Permit) {
+    if let Err(error) = serve(service, stream, handshake)
         && error.kind() == ErrorKind::InvalidData
     {
         refuse(
@@ -56,7 +56,7 @@ pub fn refuse(stream: &UnixStream, kind: RefusalKind, message: String) {
     let _ = greeting::answer(stream, Err(Refusal { kind, message }));
 }
 
-fn serve(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) -> io::Result<()> {
+fn serve(service: &Service, stream: &Arc<UnixStream>, handshake: Permit) -> io::Result<()> {
     // Some systems pass the listener's mode on.
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(LONGEST_STALL))?;
@@ -69,10 +69,10 @@ fn serve(service: &Service, stream: &Arc<UnixStream>, stranger: Seat) -> io::Res
     greeting::read(&mut connection.incoming.bytes)?;
     greeting::answer(&**stream, Ok(service.capacity.is_crowded().then_some(Terms::OneCall)))?;
     let opening = connection.incoming.receive()?;
-    drop(stranger);
+    drop(handshake);
     match opening {
         Opening::Attach(hello) => match service.capacity.clients.take() {
-            Some(_seat) => serve_link(&service.host, &hello, connection),
+            Some(_permit) => serve_link(&service.host, &hello, connection),
             None => connection.outgoing.send_reply(Err::<SizeLimits, _>(Error::unreachable(
                 service.host.local.path(),
                 service.capacity.describe_too_many_clients(),
@@ -152,7 +152,7 @@ fn serve_request(
     let Ok(turn) = attachment.enter() else { return Ok(false) };
     if let Request::Call { id, durability, wait, name } = request {
         // An owner sleeps in no call of a client.
-        let wait = if let Wait::Elsewhere(_) = wait { wait } else { Wait::Never };
+        let wait = if let Wait::ByCaller(_) = wait { wait } else { Wait::Never };
         let local = attachment.local.for_request(Some(id), durability);
         let unknown =
             || io::Error::new(ErrorKind::Unsupported, format!("it lacks the call {name:?}; upgrade sledq"));

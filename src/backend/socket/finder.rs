@@ -13,12 +13,12 @@ use crate::maintenance::needs_upgrade;
 use crate::model::{Error, OpenMode, Result, Sharing, StoreConfig};
 
 pub enum Found {
-    Here(Tenure),
+    Here(Term),
     There(Box<Connection>),
 }
 
 /// This process's time as the owner.
-pub struct Tenure {
+pub struct Term {
     pub owner: Owner,
     /// Another process has asked for the store.
     pub is_over: Arc<AtomicBool>,
@@ -28,7 +28,7 @@ pub struct Tenure {
     _as_guest: Option<Presence>,
 }
 
-/// Tries once. `on_step_down` is called when a tenure is over.
+/// Tries once. `on_step_down` is called when a term is over.
 pub fn find(
     path: &Path,
     config: &StoreConfig,
@@ -60,7 +60,7 @@ pub fn find(
         }
         (opened, _) => opened?,
     };
-    let tenure = Tenure {
+    let term = Term {
         owner,
         is_over: Arc::default(),
         is_scratch,
@@ -68,8 +68,8 @@ pub fn find(
     };
     if !is_scratch && (config.sharing() != Sharing::Always || config.control_socket) {
         let (is_over, is_guest, local) =
-            (tenure.is_over.clone(), config.sharing() == Sharing::AsGuest, tenure.owner.backend().clone());
-        let listening = tenure.owner.listen(move || {
+            (term.is_over.clone(), config.sharing() == Sharing::AsGuest, term.owner.backend().clone());
+        let listening = term.owner.listen(move || {
             // The next owner would find half of an import. It asks again.
             if is_guest && local.engine().in_memory(|_, state| state.is_importing) == Some(false) {
                 is_over.store(true, Relaxed);
@@ -82,7 +82,7 @@ pub fn find(
             listening => listening?,
         }
     }
-    Ok(Found::Here(tenure))
+    Ok(Found::Here(term))
 }
 
 /// Also says whether that took a copy.

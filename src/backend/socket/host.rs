@@ -198,8 +198,8 @@ impl Host {
                 roll.is_watching = false;
                 return;
             }
-            let has_news = !self.changed.wait_for(&mut roll, pause).timed_out();
-            pause = if has_news { FIRST_LOOK } else { LAST_LOOK.min(2 * pause) };
+            let has_outcome_changes = !self.changed.wait_for(&mut roll, pause).timed_out();
+            pause = if has_outcome_changes { FIRST_LOOK } else { LAST_LOOK.min(2 * pause) };
             if roll.is_closed {
                 continue;
             }

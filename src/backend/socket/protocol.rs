@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Codec, Durability, Encoded, JobEvent, QueueOptions, RequestId, SessionId, Standing, Topic, Wait,
+    Codec, Durability, Encoded, JobEvent, QueueOptions, RequestId, SessionId, SessionSnapshot, Topic, Wait,
     private_serde,
 };
 
@@ -29,7 +29,7 @@ pub struct Hello {
     pub link: LinkNo,
     pub read_only: bool,
     pub wants_events: bool,
-    pub standing: Standing,
+    pub standing: SessionSnapshot,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -9,14 +9,14 @@ use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::connection::GREETING_TIMEOUT;
-use super::finder::{self, Found, Tenure};
+use super::finder::{self, Found, Term};
 use super::link::{Link, Notices};
 use super::presence::{Part, Presence};
 use super::protocol::{Control, Hello, LinkNo, Notice};
 use crate::engine::runtime::events::Events;
 use crate::model::{
-    Clock, Error, Ledger, OpenMode, Probed, Result, Ring, SessionId, Sharing, SizeLimits, StoreConfig, Topic,
-    unique_number,
+    Clock, Error, Ledger, Notification, OpenMode, Probed, Result, SessionId, Sharing, SizeLimits,
+    StoreConfig, Topic, unique_number,
 };
 use crate::waiting::Probe;
 
@@ -36,7 +36,7 @@ pub struct Route {
     pub clock: Clock,
     pub state: Mutex<RouteState>,
     changed: Condvar,
-    pub rings: Sender<Ring>,
+    pub notifications: Sender<Notification>,
 }
 
 #[derive(Default)]
@@ -65,12 +65,12 @@ pub struct RouteState {
 /// What the link's thread holds.
 #[derive(Default)]
 pub struct Keeper {
-    tenure: Option<Tenure>,
+    term: Option<Term>,
     notices: Option<Notices>,
 }
 
 impl Route {
-    pub fn new(path: PathBuf, config: &StoreConfig, rings: Sender<Ring>) -> Arc<Self> {
+    pub fn new(path: PathBuf, config: &StoreConfig, notifications: Sender<Notification>) -> Arc<Self> {
         let clock = Clock::new(config.clock.clone());
         Arc::new(Self {
             path,
@@ -78,7 +78,7 @@ impl Route {
             clock,
             state: Mutex::default(),
             changed: Condvar::new(),
-            rings,
+            notifications,
         })
     }
 
@@ -121,14 +121,14 @@ impl Route {
                 state.events.miss(1);
             }
             self.changed.notify_all();
-            self.ring(Ring::All);
+            self.notify(Notification::All);
 
             let mut pause = FIRST_PAUSE;
             while state.link.is_none() && keeper.notices.is_none() {
                 if state.end.is_some() {
                     state.events = Events::default();
                     drop(state);
-                    return keeper.tenure.map_or(Ok(()), |tenure| tenure.owner.close());
+                    return keeper.term.map_or(Ok(()), |term| term.owner.close());
                 }
                 match MutexGuard::unlocked(&mut state, || self.try_to_link(&mut keeper, &config)) {
                     Ok(()) => {}
@@ -146,9 +146,9 @@ impl Route {
     }
 
     fn try_to_link(self: &Arc<Self>, keeper: &mut Keeper, config: &StoreConfig) -> Result<()> {
-        drop(keeper.tenure.take_if(|tenure| tenure.is_over.load(Relaxed)));
+        drop(keeper.term.take_if(|term| term.is_over.load(Relaxed)));
         // Queue numbers and claims would mean something else in another store.
-        if keeper.tenure.is_none()
+        if keeper.term.is_none()
             && self.state.lock().presence.as_ref().is_some_and(|presence| !presence.is_in_place())
         {
             return Err(Error::StoreGone { path: self.path.clone() });
@@ -160,13 +160,13 @@ impl Route {
                 .into_iter()
                 .for_each(|link| link.cut())
         };
-        let found = keeper.tenure.take().map_or_else(
-            || finder::find(&self.path, config, on_step_down),
-            |tenure| Ok(Found::Here(tenure)),
-        )?;
+        let found = keeper
+            .term
+            .take()
+            .map_or_else(|| finder::find(&self.path, config, on_step_down), |term| Ok(Found::Here(term)))?;
 
         let mut state = self.state.lock();
-        if state.presence.is_none() && !matches!(found, Found::Here(Tenure { is_scratch: true, .. })) {
+        if state.presence.is_none() && !matches!(found, Found::Here(Term { is_scratch: true, .. })) {
             match Part::Session.take(&self.path) {
                 // An owner can do without, until it hands the store over.
                 Err(error) if error.is_disk_full() && matches!(found, Found::Here(_)) => {}
@@ -188,10 +188,10 @@ impl Route {
             },
         );
         let (link, notices) = MutexGuard::unlocked(&mut state, || match found {
-            Found::Here(tenure) => Link::here(&keeper.tenure.insert(tenure).owner.host, &hello),
+            Found::Here(term) => Link::here(&keeper.term.insert(term).owner.host, &hello),
             Found::There(connection) => Link::there(&self.path, *connection, hello),
         })?;
-        let has_stepped_down = keeper.tenure.as_ref().is_some_and(|tenure| tenure.is_over.load(Relaxed));
+        let has_stepped_down = keeper.term.as_ref().is_some_and(|term| term.is_over.load(Relaxed));
         if state.end.is_some() {
             // A close that came meanwhile had no link to say it on.
             MutexGuard::unlocked(&mut state, || link.tell(&Control::Goodbye));
@@ -213,7 +213,7 @@ impl Route {
 
     fn hear(&self, notice: Notice) {
         match notice {
-            Notice::Holds(topic) => self.ring(Ring::Holds(topic)),
+            Notice::Holds(topic) => self.notify(Notification::Holds(topic)),
             Notice::Event(event) => {
                 let events = &mut self.state.lock().events;
                 events.post(|| event);
@@ -232,9 +232,9 @@ impl Route {
             .is_some_and(|link| matches!(link.end, super::link::FarEnd::There { .. }))
     }
 
-    pub fn ring(&self, ring: Ring) {
+    pub fn notify(&self, notification: Notification) {
         // Nobody waits once the store is closed.
-        let _ = self.rings.send(ring);
+        let _ = self.notifications.send(notification);
     }
 
     /// The link, or `None` if none comes in time.
@@ -337,7 +337,7 @@ fn next_pause(pause: &mut Duration) -> Duration {
 }
 
 impl Probe for Route {
-    fn probe(&self, topic: Topic, _: &Sender<Ring>) -> Probed {
+    fn probe(&self, topic: Topic, _: &Sender<Notification>) -> Probed {
         let state = self.state.lock();
         let is_stopped = state.ledger.has_stopped(topic);
         // Without a link, the waiter's own call waits for one.

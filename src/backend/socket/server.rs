@@ -12,7 +12,7 @@ use crossbeam_channel::Receiver;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::address;
-use super::capacity::{Capacity, Seat};
+use super::capacity::{Capacity, Permit};
 use super::conversation::{Service, converse, refuse};
 use super::greeting::RefusalKind;
 use crate::model::{Error, Result};
@@ -98,10 +98,10 @@ fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStr
         }
         connections.retain(|connection| !connection.thread.is_finished());
         let accepted = polled.and_then(|_| listener.accept()).and_then(|(stream, _)| {
-            let Capacity { connections: all, strangers, .. } = &service.capacity;
-            let too_many = match (all.take(), strangers.take()) {
-                (Some(seat), Some(stranger)) => {
-                    connections.push(Connection::start(service, stream, seat, stranger)?);
+            let Capacity { connections: all, handshakes, .. } = &service.capacity;
+            let too_many = match (all.take(), handshakes.take()) {
+                (Some(permit), Some(handshake)) => {
+                    connections.push(Connection::start(service, stream, permit, handshake)?);
                     return Ok(());
                 }
                 (None, _) => format!(
@@ -109,7 +109,7 @@ fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStr
                     all.max
                 ),
                 (_, None) => {
-                    format!("{} connections that have sent no request; end what holds them", strangers.max)
+                    format!("{} connections that have sent no request; end what holds them", handshakes.max)
                 }
             };
             refuse(&stream, RefusalKind::Busy, format!("the store's owner already serves {too_many}"));
@@ -125,12 +125,17 @@ fn accept_all(service: &Arc<Service>, listener: &UnixListener, stop_rx: &UnixStr
 }
 
 impl Connection {
-    fn start(service: &Arc<Service>, stream: UnixStream, seat: Seat, stranger: Seat) -> io::Result<Self> {
+    fn start(
+        service: &Arc<Service>,
+        stream: UnixStream,
+        permit: Permit,
+        handshake: Permit,
+    ) -> io::Result<Self> {
         let (service, stream) = (service.clone(), Arc::new(stream));
         let (weak, (alive, ended)) = (Arc::downgrade(&stream), crossbeam_channel::bounded(0));
         let thread = thread::Builder::new().name("sledq-control".to_owned()).spawn(move || {
-            converse(&service, &stream, stranger);
-            drop((stream, seat, alive));
+            converse(&service, &stream, handshake);
+            drop((stream, permit, alive));
         })?;
         Ok(Self { stream: weak, thread, ended })
     }

@@ -12,7 +12,7 @@ use crate::model::{
 use crate::postgres::link::rows::Text;
 #[cfg(feature = "postgres")]
 use crate::postgres::{Server, sql};
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// The batch of that name, made if need be.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl Call for OpenBatch {
         engine.step(|step| match step.state.flows.named(&self.name) {
             Some(id) => Ok(id),
             None if step.state.is_importing => Err(Error::Importing),
-            None => step.commit(Room::to_grow(self.name.len()).with_ids(1), |changes| {
+            None => step.commit(Reservation::to_grow(self.name.len()).with_ids(1), |changes| {
                 changes.flows().add_batch(None, BatchSettings::new(&self.name))
             }),
         })

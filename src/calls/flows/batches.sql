@@ -66,7 +66,7 @@ BEGIN
         cancelled = CASE how WHEN 'cancel' THEN cancelled OR batch_outcome(b) = 'pending' WHEN 'retry' THEN false ELSE cancelled END,
         keep_for = CASE how WHEN 'keep_for' THEN duration ELSE keep_for END
     WHERE id = b.id;
-    PERFORM post_news(b.id, true, how = 'retry');
+    PERFORM post_outcome_change(b.id, true, how = 'retry');
     RETURN CASE how WHEN 'cancel' THEN unfinished WHEN 'retry' THEN failed ELSE 0 END;
 END $$;
 

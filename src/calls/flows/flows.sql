@@ -1,5 +1,5 @@
 -- Flows. Edges are made and changed only under the lock 'flows'. A call that merely finishes a job does
--- not take it, and leaves news for `spread_news`.
+-- not take it, and leaves a change for `propagate_outcomes`.
 
 -- The edges that lead to a batch are from its guests: jobs that it waits for though they are no members, since they held
 -- the key of a push into it.
@@ -53,7 +53,7 @@ BEGIN
         j.shelf := least(j.shelf, 'held');
         PERFORM place(c, was, j);
         -- The edge may not need it held, as when it has failed.
-        PERFORM post_news(from_id, false, false) WHERE j.shelf = 'held';
+        PERFORM post_outcome_change(from_id, false, false) WHERE j.shelf = 'held';
     END IF;
     INSERT INTO edges VALUES (
         to_id, from_id, false, on_success, edge_state_for(outcome_of(was.state), on_success, has_edge_in(from_id, 'dead')))
@@ -126,7 +126,7 @@ BEGIN
             NULL;
         ELSIF n.is_revival THEN
             -- One of its prerequisites may be about to wait again.
-            PERFORM post_news(j.id, false, false);
+            PERFORM post_outcome_change(j.id, false, false);
         ELSE
             j.not_before := NULL;
             PERFORM enqueue(c, was, j, was.not_before, 'unblocked');
@@ -137,7 +137,7 @@ BEGIN
         ELSE
             -- Another job does its work now, so it stays cancelled like any other.
             UPDATE jobs SET blocked = false WHERE id = j.id;
-            PERFORM post_news(j.id, false, false);
+            PERFORM post_outcome_change(j.id, false, false);
         END IF;
     ELSIF NOT (j.blocked AND cause.state = 'broken' OR is_pinned(j.id) OR EXISTS (SELECT FROM batches WHERE id = j.batch)) THEN
         -- No flow needs it any more, so its queue's retention takes over.
@@ -166,7 +166,10 @@ BEGIN
         INSERT INTO news (node, has_changed, is_revival) SELECT id, false, false FROM jobs WHERE batch = n.node;
     ELSIF now_in IS NOT NULL THEN
         is_final := has_edge_in(n.node, 'dead');
-        IF n.has_changed OR is_final AND EXISTS (SELECT FROM edges WHERE prerequisite = n.node AND state = 'broken') THEN
+        IF now_in = 'waiting' AND (is_final OR has_edge_in(n.node, 'broken')) THEN
+            -- It was retried in vain and is cancelled again below, so its dependents need not stir.
+            NULL;
+        ELSIF n.has_changed OR is_final AND EXISTS (SELECT FROM edges WHERE prerequisite = n.node AND state = 'broken') THEN
             PERFORM tell_dependents(n, outcome_of(now_in), is_final);
         END IF;
         IF now_in = 'completed' THEN
@@ -186,7 +189,7 @@ END $$;
 
 CREATE FUNCTION remove_batch(b batches) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM post_news(b.id, true, false, CASE WHEN batch_outcome(b) = 'succeeded' THEN 'succeeded' ELSE 'failed'::outcome END);
+    PERFORM post_outcome_change(b.id, true, false, CASE WHEN batch_outcome(b) = 'succeeded' THEN 'succeeded' ELSE 'failed'::outcome END);
     DELETE FROM batches WHERE id = b.id;
 END $$;
 
@@ -195,8 +198,8 @@ CREATE FUNCTION expired_batches(c caller) RETURNS SETOF batches LANGUAGE sql STA
     WHERE expiry <= c.now AND NOT EXISTS (SELECT FROM edges WHERE prerequisite = b.id) AND batch_outcome(b) <> 'pending' LIMIT 100;
 END;
 
--- Deals with a slice of the news, and returns whether that was all. Any session may go on where another stopped.
-CREATE FUNCTION spread_news(c caller) RETURNS boolean LANGUAGE plpgsql AS $$
+-- Deals with a slice of the changed outcomes, and returns whether that was all. Any session may go on where another stopped.
+CREATE FUNCTION propagate_outcomes(c caller) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     n news;
 BEGIN

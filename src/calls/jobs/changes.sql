@@ -44,7 +44,7 @@ BEGIN
     RETURN CASE WHEN FOUND THEN apply_change(c, j, change) ELSE false END;
 END $$;
 
--- The calls below lock many jobs. Like `spread_news`, they take 'flows' first, and so cannot deadlock with it.
+-- The calls below lock many jobs. Like `propagate_outcomes`, they take 'flows' first, and so cannot deadlock with it.
 
 -- Returns how many it changed, and how many had to stay.
 CREATE FUNCTION change_listed(c caller, queue_id bigint, places jsonb, change jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$

@@ -13,8 +13,8 @@ use crate::calls::call::{Call, Effect, Session, refuse_if};
 use crate::engine::jobs::pools;
 use crate::engine::runtime::engine::Engine;
 use crate::model::{
-    Ending, Ledger, PoolEnd, PoolId, PoolSource, PoolStanding, PoolTake, QueueId, Result, Ring, SizeLimits,
-    Topic, Wait,
+    Ending, Error, Ledger, Notification, PoolEnd, PoolId, PoolSource, PoolSpec, PoolTake, QueueId, Result,
+    SizeLimits, TakeMode, Topic, Wait,
 };
 #[cfg(feature = "postgres")]
 use crate::postgres::Server;
@@ -49,19 +49,17 @@ impl Call for AddPool {
 }
 
 impl AddPool {
-    fn standing(&self) -> PoolStanding {
-        PoolStanding {
-            id: self.id,
-            sources: self.sources.clone(),
-            busy: Vec::new(),
-            ends_when_finished: false,
-        }
+    fn standing(&self) -> PoolSpec {
+        PoolSpec { id: self.id, sources: self.sources.clone(), busy: Vec::new(), ends_when_finished: false }
     }
 }
 
 pub(crate) fn check_sources(sources: &[PoolSource]) -> Result<()> {
     let queues = FxHashSet::from_iter(sources.iter().map(|source| source.queue));
-    refuse_if(queues.len() < sources.len() || sources.iter().any(|source| source.weight == Some(0)))
+    let is_wrong = |source: &PoolSource| {
+        source.weight == Some(0) || !matches!(source.mode, TakeMode::UntilSettled | TakeMode::Blameless)
+    };
+    refuse_if(queues.len() < sources.len() || sources.iter().any(is_wrong))
 }
 
 /// Takes up to `max` jobs.
@@ -92,7 +90,7 @@ impl Call for TakeForPool<'_> {
 
     fn in_session(&self, session: &impl Session, wait: Wait) -> Result<PoolTake> {
         let (&Self { id, max, .. }, mut done) = (self, &*self.done);
-        self.repeat(session, wait, |wait| {
+        let taken = self.repeat(session, wait, |wait| {
             if session.ledger(|ledger| ledger.has_pool(id)) == Some(false) && session.is_open() {
                 return Ok(PoolTake::Ended(Ending::Stopped));
             }
@@ -106,7 +104,12 @@ impl Call for TakeForPool<'_> {
                     jobs.iter().for_each(|job| ledger.count_busy(id, job.token.queue, 1));
                 }
             })
-        })
+        });
+        match taken {
+            // A pool that polls outlasts a change of owner, as one that waits does.
+            Err(Error::Unreachable { .. }) if session.is_between_owners() => Ok(PoolTake::Nothing),
+            taken => taken.map_err(|error| error.in_doubt(false)),
+        }
     }
 }
 
@@ -136,10 +139,10 @@ impl Call for EndPool {
         let _limit = TimeLimit::for_answers(Duration::from_secs(1));
         session.tell(self, |ledger| ledger.end_pool(self.id, self.when));
         let topic = Topic::Pool(self.id);
-        session.watches().ring(if self.when == PoolEnd::Now {
-            Ring::Holds(topic)
+        session.watches().notify(if self.when == PoolEnd::Now {
+            Notification::Holds(topic)
         } else {
-            Ring::Check(topic)
+            Notification::Check(topic)
         });
         Ok(())
     }

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::calls::take::on_server::{Outlook, Sighting};
 use crate::model::{
-    Ending, Error, FairScheduler, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, SourceNo, TakenJobs,
+    Ending, Error, FairScheduler, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, SourceNo, TakeMode,
+    TakenJobs,
 };
 use crate::postgres::remote::Remote;
 use crate::postgres::state::combiner::Combiner;
@@ -85,7 +86,9 @@ impl Remote {
             let (mut got, mut failure) = (FxHashMap::default(), None);
             for number in BTreeSet::from_iter(planned.iter().copied()) {
                 let share = planned.iter().filter(|&&turn| turn == number).count();
-                let taken = match self.start_jobs(pool.sources[number].queue, "pool", share) {
+                let PoolSource { queue, mode, .. } = pool.sources[number];
+                let mode = if mode == TakeMode::Blameless { "blameless" } else { "pool" };
+                let taken = match self.start_jobs(queue, mode, share) {
                     Err(Error::QueueDeleted) => TakenJobs::new(),
                     Err(error) => {
                         failure = Some(error);

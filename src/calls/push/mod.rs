@@ -130,7 +130,12 @@ impl Call for HandOver {
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, wait: Wait) -> Result<SendOutcome> {
         Ok(
-            match &*server.write::<String>(sql!("hand_over", self.queue, self.message, !wait.is_patient()))? {
+            match &*server.write::<String>(sql!(
+                "hand_over",
+                self.queue,
+                self.message,
+                !wait.waits_indefinitely()
+            ))? {
                 "received" => SendOutcome::Stored(self.message),
                 "waiting" => SendOutcome::NobodyWaiting,
                 _ => SendOutcome::Disconnected,
@@ -155,7 +160,9 @@ impl Call for HandOver {
 /// It waits no longer once this process has stopped the queue.
 fn push_when_there_is_room<C: Call>(call: &C, session: &impl Session, wait: Wait) -> Result<C::Reply> {
     call.repeat(session, wait, |wait| match session.ask(call, wait) {
-        Err(Error::Full { queue, wanted, .. }) if wait.is_patient() && session.has_stopped(wanted.queue) => {
+        Err(Error::Full { queue, wanted, .. })
+            if wait.waits_indefinitely() && session.has_stopped(wanted.queue) =>
+        {
             Err(Error::Stopped { queue })
         }
         pushed => pushed,

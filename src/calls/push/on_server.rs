@@ -42,7 +42,7 @@ impl Remote {
             false if jobs.iter().any(|job| job.options.batch().is_some()) => "members",
             false => "none",
         };
-        let place = if let Wait::Elsewhere(place) = wait { place } else { None };
+        let place = if let Wait::ByCaller(place) = wait { place } else { None };
         let pushed = jobs.iter().map(|job| (job.queue, ShapeRole::Pushed, &job.payload.encoding));
         let results = acks
             .iter()

@@ -63,7 +63,7 @@ BEGIN
         j.not_before := CASE WHEN run_at > c.now THEN run_at END;
         PERFORM note(c, j, 'pushed');
         PERFORM make_wait(c, NULL, j);
-        PERFORM post_news(job_id, false, false);
+        PERFORM post_outcome_change(job_id, false, false);
     END IF;
     RETURN job_id;
 END $$;
@@ -173,7 +173,7 @@ BEGIN
     j.linked := true;
     j.prerequisites := j.prerequisites + edges_made;
     PERFORM make_wait(c, was, j);
-    PERFORM post_news(a.id, false, false);
+    PERFORM post_outcome_change(a.id, false, false);
 END $$;
 
 CREATE FUNCTION complete(c caller, was jobs, the_result bytea DEFAULT NULL, its_shape integer DEFAULT NULL)

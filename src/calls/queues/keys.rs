@@ -8,7 +8,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::model::{JobId, QueueId, Result, UniqueKey, Wait};
 #[cfg(feature = "postgres")]
 use crate::postgres::{Server, sql};
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// The job that took the key, if it is still taken.
 #[derive(Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Call for ForgetKey {
                 return Ok(was_taken);
             }
             let was_taken = keys::holder(step.storage.reader(), self.queue, &self.key, step.now)?.is_some();
-            step.commit(Room::FOR_MOVES, |changes| {
+            step.commit(Reservation::FOR_MOVES, |changes| {
                 changes.queue(self.queue)?.keys().remove(&self.key)?;
                 changes.keep_answer(was_taken)
             })

@@ -20,7 +20,7 @@ use crate::model::{QueueId, QueueInfo, QueueOptions, QueueSettings, Result, Sett
 use crate::postgres::link::rows::Text;
 #[cfg(feature = "postgres")]
 use crate::postgres::{Server, sql};
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// The queue of that name, made if need be, with `options` stored.
 #[derive(Serialize, Deserialize)]
@@ -164,7 +164,7 @@ impl Call for ChangeSetting {
         engine.step(|step| {
             let mut settings = step.queue(self.queue)?.settings.clone();
             self.change.apply(&mut settings);
-            step.commit(Room::NONE, |changes| queues::store_settings(changes, settings).map(drop))
+            step.commit(Reservation::NONE, |changes| queues::store_settings(changes, settings).map(drop))
         })
     }
 

@@ -7,7 +7,7 @@ use crate::engine::jobs::signals;
 use crate::engine::runtime::engine::Engine;
 #[cfg(feature = "postgres")]
 use crate::model::check_bound;
-use crate::model::{QueueId, QueueSignal, Result, Ring, Wait};
+use crate::model::{Notification, QueueId, QueueSignal, Result, Wait};
 #[cfg(feature = "postgres")]
 use crate::postgres::Server;
 #[cfg(feature = "postgres")]
@@ -100,7 +100,7 @@ impl Call for SignalQueue {
             session.tell(self, |ledger| ledger.note(self.queue, self.signal));
             // A commit that waits for room in one queue may also push to this one.
             if matches!(self.signal, QueueSignal::Stop | QueueSignal::Close) {
-                session.watches().ring(Ring::All);
+                session.watches().notify(Notification::All);
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::engine::runtime::engine::Engine;
 use crate::model::{Encoded, JobId, NewJob, QueueId, Result, Schedule, ScheduleInfo, SizeLimits, Wait};
 #[cfg(feature = "postgres")]
 use crate::postgres::{Server, sql};
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// Adds a schedule that pushes `job`, or replaces the one of that name in the job's queue.
 #[derive(Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Call for RemoveSchedule {
     fn on_engine(&self, engine: &Engine, _: Wait) -> Result<bool> {
         engine.step(|step| match step.earlier_answer()? {
             Some(removed) => Ok(removed),
-            None => step.commit(Room::FOR_MOVES, |changes| {
+            None => step.commit(Reservation::FOR_MOVES, |changes| {
                 let removed = changes.queue(self.queue)?.schedules().remove(&self.name)?;
                 changes.keep_answer(removed)
             }),

@@ -110,7 +110,7 @@ impl Remote {
         if let Some(stored) = (next <= now).then(|| self.schedule(job.queue, name)).transpose()?.flatten() {
             self.fire(job.queue, stored.revision, &stored.info, now)?;
         }
-        self.waking.upkeep.ring();
+        self.waking.upkeep.notify();
         Ok(())
     }
 

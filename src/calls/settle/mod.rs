@@ -18,7 +18,7 @@ use crate::engine::state::queue::QueueState;
 use crate::model::{Error, LeaseToken, LostClaims, Progress, Result, Settlement, Topic, Wait};
 #[cfg(feature = "postgres")]
 use crate::postgres::{Server, sql};
-use crate::storage::{Key, Room};
+use crate::storage::{Key, Reservation};
 use crate::waiting::TimeLimit;
 
 /// Ends the claims in one commit. After an error their leases have run out.
@@ -138,7 +138,7 @@ impl Call for ReportProgress {
             if !step.holds(self.claim)? {
                 return Err(Error::LeaseLost);
             }
-            step.edit(self.claim.queue, Room::FOR_MOVES, |edit| {
+            step.edit(self.claim.queue, Reservation::FOR_MOVES, |edit| {
                 moves::amend(edit, TreeKind::Running, Key::by_id(self.claim.id.0), |record| {
                     record.details.progress = Some(self.progress)
                 })

@@ -51,7 +51,7 @@ impl Remote {
         import.run(sql!("finish_import", next_id as i64))?;
         import.transaction.execute("COMMIT")?;
         self.waking.note_change();
-        // It spreads the news of the flows too. The import has happened, so a failure is left to the next upkeep.
+        // It propagates the outcomes in flows too. The import has happened, so a failure is left to the next upkeep.
         _ = self.tidy_now();
         Ok(jobs)
     }

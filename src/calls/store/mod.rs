@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::call::{Call, Effect, Session, refuse_if};
-use crate::engine::jobs::owners;
+use crate::engine::jobs::id_index;
 use crate::engine::runtime::engine::Engine;
 use crate::maintenance::{backup, verify};
 use crate::model::{Error, Result, SizeLimits, Verified, Wait};
@@ -89,7 +89,7 @@ impl Call for Compact {
     const EFFECT: Effect = Effect::Changes;
 
     fn on_engine(&self, engine: &Engine, _: Wait) -> Result<()> {
-        owners::sweep_before(engine, || engine.database.compact())
+        id_index::sweep_before(engine, || engine.database.compact())
     }
 
     #[cfg(feature = "postgres")]

@@ -9,7 +9,7 @@ use crossbeam_channel::Sender;
 use serde::Deserialize;
 
 use crate::model::{
-    Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Probed, QueueId, Result, Ring, TakeMode,
+    Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Notification, Probed, QueueId, Result, TakeMode,
     TakeOutcome, TakeRequest, TakenJob, TakenJobs, Topic,
 };
 use crate::postgres::link::call::sql;
@@ -102,8 +102,7 @@ impl Remote {
             Topic::Queue(queue, Condition::Stopped) => self.definition(queue).map(|_| false)?,
             Topic::Queue(queue, condition) => {
                 let outlook = self.outlook(queue)?;
-                let is_over = outlook.gives_no_more(condition == Condition::Message)
-                    || condition == Condition::WorkOrFinished && outlook.is_finished;
+                let is_over = outlook.gives_no_more(condition == Condition::Message);
                 return Ok((outlook.has_work || is_over, outlook.alarm));
             }
             // Only the first in line asks the server. When it leaves, the next does.
@@ -125,7 +124,7 @@ impl Remote {
 }
 
 impl Probe for Remote {
-    fn probe(&self, topic: Topic, _bells: &Sender<Ring>) -> Probed {
+    fn probe(&self, topic: Topic, _subscriptions: &Sender<Notification>) -> Probed {
         // Before the look, so that a change during it is not missed.
         self.waking.arm(topic);
         // One thread looks for all waiters and keeps their deadlines, so it leaves it to them to wait for the server.

@@ -15,7 +15,7 @@ use crate::model::{
     BatchChange, BatchId, BatchSettings, BatchStatus, Changed, Error, Job, JobChange, JobId, Record, Result,
     State, Wait,
 };
-use crate::storage::{Key, Room, Trees};
+use crate::storage::{Key, Reservation, Trees};
 
 const PAGE_MEMBERS: usize = 128;
 /// A page ends once its jobs hold this much.
@@ -23,7 +23,7 @@ const PAGE_BYTES: usize = 1 << 20;
 
 /// Its status once it is finished, or at the timeout.
 pub(crate) fn wait(engine: &Engine, id: BatchId, wait: Wait) -> Result<BatchStatus> {
-    if matches!(wait, Wait::Never | Wait::Elsewhere(_) | Wait::For(std::time::Duration::ZERO)) {
+    if matches!(wait, Wait::Never | Wait::ByCaller(_) | Wait::For(std::time::Duration::ZERO)) {
         return engine.read(|storage, state| Ok(state.flows.require_batch(id)?.status(storage.trees())));
     }
     let on = engine.in_memory(|_, state| state.events.watch(JobId(id.0))).unwrap_or_default();
@@ -133,7 +133,7 @@ fn change_settings(
     id: BatchId,
     change: impl FnOnce(&mut BatchSettings),
 ) -> Result<()> {
-    step.commit(Room::FOR_MOVES, |changes| {
+    step.commit(Reservation::FOR_MOVES, |changes| {
         changes.flows().change_batch(id, change)?;
         if changes.flows().review_batch(id) {
             changes.events.job_ended(Some(JobId(id.0)));
@@ -152,7 +152,7 @@ pub(super) fn change_members(
     let (mut after, mut changed) = (None, Changed::default());
     engine.run(Wait::Never, |step| {
         let (found, last) = next_members(step.storage.reader(), id, kinds, after)?;
-        step.commit(Room::FOR_MOVES, |changes| {
+        step.commit(Reservation::FOR_MOVES, |changes| {
             for found in found {
                 let mut edit = changes.queue(found.queue)?;
                 let Some(record) = edit.commit.try_read(|trees| found.record(trees))? else {
@@ -182,7 +182,7 @@ fn delete(step: &mut StepContext, id: BatchId, unfinished: u64) -> Result<()> {
 fn remove(step: &mut StepContext, id: BatchId) -> Result<()> {
     step.storage.reader().prefetch(BATCHES, Key::by_id(id.0))?;
     step.state.events.job_ended(Some(JobId(id.0)));
-    step.commit(Room::FOR_MOVES, |changes| changes.flows().remove_batch(id))
+    step.commit(Reservation::FOR_MOVES, |changes| changes.flows().remove_batch(id))
 }
 
 /// Removes the finished batches whose time is over and that no job depends on.

@@ -13,7 +13,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::decode_record;
 use crate::engine::state::sweeps::SweepNo;
 use crate::model::{BulkChange, Changed, JobChange, JobId, QueueId, Record, Result, State, Timestamp, Wait};
-use crate::storage::{Key, Room};
+use crate::storage::{Key, Reservation};
 
 const SLICE_JOBS: usize = 512;
 
@@ -71,7 +71,7 @@ fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
         {
             return Ok(None);
         }
-        step.edit(queue, Room::FOR_MOVES, |edit| {
+        step.edit(queue, Reservation::FOR_MOVES, |edit| {
             let jobs = edit.queue.len(edit.commit.trees()) as u64;
             edit.commit.clear(edit.tree(TreeKind::Ready));
             edit.commit.clear(edit.tree(TreeKind::Scheduled));
@@ -116,7 +116,7 @@ impl<'a> Sweep<'a> {
             .engine
             .read(|storage, _| Ok(if is_by_time { storage.trees().len(tree) } else { u64::MAX }))?;
         self.engine.run(Wait::Never, |step| {
-            step.edit(queue, Room::FOR_MOVES, |edit| {
+            step.edit(queue, Reservation::FOR_MOVES, |edit| {
                 let page = edit.commit.reader().scan(tree, from, SLICE_JOBS)?;
                 for &(key, ref value) in &page {
                     let record = decode_record(edit.commit.trees(), key, &value.head)?;

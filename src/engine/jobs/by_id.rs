@@ -4,7 +4,7 @@ use super::done;
 use super::listing;
 use super::moves;
 use super::prefetch::{self, Goal};
-use crate::engine::policy::{flows, keys, owners};
+use crate::engine::policy::{flows, id_index, keys};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
@@ -16,7 +16,7 @@ use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{
     Changed, Cursor, Error, EventKind, Job, JobChange, JobId, QueueId, Record, Result, State, Wait,
 };
-use crate::storage::{Key, Room, Trees};
+use crate::storage::{Key, Reservation, Trees};
 
 #[derive(Clone, Copy)]
 pub(super) struct Found {
@@ -68,7 +68,7 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: &JobChange) -> Result<C
         else {
             return Ok(changed);
         };
-        step.commit(Room::FOR_MOVES, |changes| {
+        step.commit(Reservation::FOR_MOVES, |changes| {
             apply(&mut changes.queue(found.queue)?, found, change, &mut changed)?;
             changes.keep_answer(changed.jobs > 0).map(|_| changed)
         })
@@ -84,7 +84,7 @@ pub(crate) fn change_listed(
 ) -> Result<Changed> {
     let mut changed = Changed::default();
     engine.run(Wait::Never, |step| {
-        step.edit(queue, Room::FOR_MOVES, |edit| {
+        step.edit(queue, Reservation::FOR_MOVES, |edit| {
             while let Some((&cursor, rest)) = jobs.split_first().filter(|_| !edit.commit.is_full()) {
                 let (key, state) = (key_at(cursor), cursor.state);
                 let find = |trees: &mut Trees| {
@@ -162,7 +162,7 @@ pub(super) fn apply(
 }
 
 pub(super) fn locate(trees: &mut Trees, id: JobId) -> Result<Option<Found>> {
-    for queue in owners::candidates(trees, id)? {
+    for queue in id_index::candidates(trees, id)? {
         if let Some((kind, key)) = find_in_queue(trees, queue, id)? {
             return Ok(kind.state().map(|state| Found { queue, kind, state, key }));
         }

@@ -14,7 +14,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::waiters::Waiter;
 use crate::model::{Condition, JobId, NewJob, PushResults, QueueId, Result, SendOutcome, State, Topic, Wait};
-use crate::storage::{Key, LockBackoff, Room};
+use crate::storage::{Key, LockBackoff, Reservation};
 
 /// Pushes, unless no receiver is left.
 #[inline(always)]
@@ -35,7 +35,7 @@ fn send_in_turn(engine: &Engine, job: &NewJob, needs_idle_receiver: bool, wait: 
     let (mut pushed, mut refusal) = (PushResults::new(), SendOutcome::Disconnected);
     shedding::making_room(
         engine,
-        wait.is_patient(),
+        wait.waits_indefinitely(),
         #[inline(always)]
         || {
             engine.run_in_turn(
@@ -64,7 +64,11 @@ fn is_refused(step: &mut StepContext, id: QueueId, refusal: &mut SendOutcome) ->
         return Ok(false);
     }
     let queue = step.queue(id)?;
-    let awaits_it = queue.waiters.bells.iter().any(|bell| bell.topic == Topic::Queue(id, Condition::Message));
+    let awaits_it = queue
+        .waiters
+        .subscriptions
+        .iter()
+        .any(|subscription| subscription.topic == Topic::Queue(id, Condition::Message));
     let idle_receivers = queue.waiters.num_takers as u64 + u64::from(awaits_it);
     *refusal = if queue.receivers == 0 { SendOutcome::Disconnected } else { SendOutcome::NobodyWaiting };
     Ok(queue.receivers == 0 || idle_receivers <= queue.count(step.storage.trees(), TreeKind::Ready))
@@ -95,8 +99,8 @@ pub(crate) fn hand_over(engine: &Engine, id: QueueId, message: JobId, wait: Wait
             None if step.may_sleep => {
                 Ok(Step::sleep(Sleep { on: on.clone(), role: Role::Pusher(id), alarm: Alarm::default() }))
             }
-            None if wait.is_patient() => Ok(Step::Done(SendOutcome::NobodyWaiting)),
-            outcome => step.commit(Room::FOR_MOVES, |changes| {
+            None if wait.waits_indefinitely() => Ok(Step::Done(SendOutcome::NobodyWaiting)),
+            outcome => step.commit(Reservation::FOR_MOVES, |changes| {
                 let mut edit = changes.queue(id)?;
                 let unreceived = moves::leave(&mut edit, TreeKind::Ready, Key::by_id(message.0))?;
                 moves::discard(&mut edit, unreceived, State::Cancelled)?;

@@ -7,7 +7,7 @@ use crate::engine::state::activity::{HISTORY_SPAN, MINUTE, RECENT_PERIOD, RECENT
 use crate::engine::state::layout::{STORE_HISTORY, TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{HistoryRequest, Latency, QueueId, Reader, Result, Sample, Timestamp};
-use crate::storage::{Head, Key, Room, TreeId, Trees};
+use crate::storage::{Head, Key, Reservation, TreeId, Trees};
 
 /// The histograms come after every minute.
 const LATENCY_RANK: i64 = i64::MAX;
@@ -91,7 +91,7 @@ fn store_samples(
     if entries.is_empty() {
         return Ok(());
     }
-    step.commit(Room::to_grow(bytes), |changes| {
+    step.commit(Reservation::to_grow(bytes), |changes| {
         replaced.iter().try_for_each(|&key| changes.commit.remove(tree, key))?;
         entries.into_iter().for_each(|(key, head)| changes.commit.put(tree, key, &head, &[]));
         Ok(())

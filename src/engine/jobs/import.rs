@@ -3,9 +3,11 @@
 
 use super::queues;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, IMPORTED_FROM, NEWS, QUEUES_MADE, STORE_SPACE, TreeKind};
+use crate::engine::state::layout::{
+    FLOW_TREES, IMPORTED_FROM, OUTCOME_CHANGES, QUEUES_MADE, STORE_SPACE, TreeKind,
+};
 use crate::model::{Error, QueueId, Result};
-use crate::storage::{CounterValues, Room, TreeId};
+use crate::storage::{CounterValues, Reservation, TreeId};
 
 /// From the counters of the store's space. `None` unless an import is unfinished.
 pub(crate) fn first_imported_queue(counters: CounterValues) -> Option<QueueId> {
@@ -20,7 +22,7 @@ pub(crate) fn begin(engine: &Engine) -> Result<()> {
         } else if step.storage.trees().tree_ids().any(holds_data) {
             return Err(Error::not_empty());
         }
-        step.commit(Room::FOR_MOVES, |changes| {
+        step.commit(Reservation::FOR_MOVES, |changes| {
             let made = changes.commit.trees().counters(STORE_SPACE)[usize::from(QUEUES_MADE)];
             changes.commit.count(STORE_SPACE, IMPORTED_FROM, made as i64 + 1);
             Ok(())
@@ -33,14 +35,14 @@ pub(crate) fn begin(engine: &Engine) -> Result<()> {
 /// Pushes are refused for as long as the mark is stored, since an open would remove them.
 pub(crate) fn end(engine: &Engine) -> Result<()> {
     engine.step(|step| {
-        step.commit(Room::FOR_MOVES, |changes| {
+        step.commit(Reservation::FOR_MOVES, |changes| {
             let mark = changes.commit.trees().counters(STORE_SPACE)[usize::from(IMPORTED_FROM)];
             changes.commit.count(STORE_SPACE, IMPORTED_FROM, -(mark as i64));
             Ok(())
         })?;
         step.state.is_importing = false;
-        // An import holds back the news of its flows.
-        step.state.flows.has_news = step.storage.trees().len(NEWS) > 0;
+        // An import holds back the outcomes in its flows.
+        step.state.flows.has_outcome_changes = step.storage.trees().len(OUTCOME_CHANGES) > 0;
         for id in
             Vec::from_iter(step.state.queues.iter().filter(|queue| queue.is_importing).map(|queue| queue.id))
         {
@@ -56,7 +58,7 @@ pub(crate) fn undo(engine: &Engine) -> Result<()> {
     let names = engine.step(|step| {
         let spaces = Vec::from_iter(step.state.flows.batches().map(|(_, batch)| batch.space));
         if FLOW_TREES.iter().any(|&tree| step.storage.trees().len(tree) > 0) {
-            step.commit(Room::to_drain(spaces.len() * size_of::<u64>()), |changes| {
+            step.commit(Reservation::to_drain(spaces.len() * size_of::<u64>()), |changes| {
                 spaces.into_iter().for_each(|space| changes.commit.drop_space(space));
                 FLOW_TREES.into_iter().for_each(|tree| changes.commit.clear(tree));
                 *changes.flows = Default::default();

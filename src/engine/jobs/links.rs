@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::by_id::{Found, locate};
 use super::cycles::{JobRef, NewWaits};
-use super::{moves, news, prefetch, steps};
+use super::{moves, prefetch, propagation, steps};
 use crate::engine::runtime::context::{Changes, StepContext};
-use crate::engine::state::flow_layout::{Edge, News, Node, NodeId, Outcome, step_key};
-use crate::engine::state::layout::{MEMBERS, NEWS, STEPS, TreeKind};
+use crate::engine::state::flow_layout::{Edge, Node, NodeId, Outcome, OutcomeChange, step_key};
+use crate::engine::state::layout::{MEMBERS, OUTCOME_CHANGES, STEPS, TreeKind};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
     Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, Prerequisite, Pushed,
@@ -37,7 +37,7 @@ struct Parent {
 }
 
 impl LinkPlan {
-    /// `None` if the step has had to spread news first, and must be run again.
+    /// `None` if the step has had to propagate outcomes first, and must be run again.
     pub fn new(
         step: &mut StepContext,
         jobs: &[NewJob],
@@ -69,8 +69,8 @@ impl LinkPlan {
         // An edge starts in the state that its node gives it, so no node may lag behind.
         if has_edges && step.state.is_importing {
             return Err(Error::Importing);
-        } else if has_edges && step.storage.trees().len(NEWS) > 0 {
-            return news::spread_slice(step).map(|_| None);
+        } else if has_edges && step.storage.trees().len(OUTCOME_CHANGES) > 0 {
+            return propagation::propagate_slice(step).map(|_| None);
         }
         let new_jobs = || {
             jobs.iter().enumerate().filter(|(index, _)| resolve(JobRef::New(*index)) == JobRef::New(*index))
@@ -230,7 +230,7 @@ impl LinkPlan {
             })?;
             flows.add_node(id, &node);
             if !prerequisites.is_empty() && (node.pending == 0 || node.is_blocked()) {
-                flows.post(id, News::Recount);
+                flows.post(id, OutcomeChange::Recount);
             }
         }
         for &(guest, batch) in &self.guests {
@@ -250,7 +250,7 @@ impl Parent {
             edit.flows().link(child.id(pushed).into(), id.into(), &mut node, When::Finished)
         })?;
         edit.flows().replace_node(id.into(), &node)?;
-        edit.flows().post(id.into(), News::Recount);
+        edit.flows().post(id.into(), OutcomeChange::Recount);
         let children = Vec::from_iter(self.children.iter().map(|child| child.id(pushed)));
         steps::put(
             edit.commit,
@@ -330,6 +330,6 @@ fn give_node(changes: &mut Changes, found: Found, flow: FlowMarks) -> Result<()>
     job.record.details.flow.linked = true;
     moves::enter(&mut edit, job, found.kind.held(), None)?;
     // Its new edges may not need it, as when it has failed.
-    edit.flows().post(NodeId(found.key.id), News::Recount);
+    edit.flows().post(NodeId(found.key.id), OutcomeChange::Recount);
     Ok(())
 }

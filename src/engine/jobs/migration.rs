@@ -11,7 +11,7 @@ use crate::model::{
     Encoded, Encoding, Error, JobId, QueueId, QueueOptions, QueueSettings, Record, Result, ScheduleInfo,
     ShapeNo, ShapeRole, SharedBytes,
 };
-use crate::storage::{Key, Room};
+use crate::storage::{Key, Reservation};
 
 /// A migration that this call runs. Dropping it leaves the migration to be resumed.
 pub(crate) struct Migration<'a> {
@@ -44,7 +44,7 @@ impl<'a> Migration<'a> {
             let (id, is_resumed) = (queue.id, queue.settings.migrating_from.is_some());
             let Some(settings) = options.apply_to_migrate(&queue.settings)? else { return Ok(None) };
             settings.check()?;
-            step.commit(Room::FOR_MOVES, |changes| {
+            step.commit(Reservation::FOR_MOVES, |changes| {
                 prefetch::settings(changes, id)?;
                 if !is_resumed {
                     changes.queue(id)?.shapes().retire_all()?;
@@ -88,7 +88,7 @@ impl<'a> Migration<'a> {
                         - blob_bytes(&new.body);
                 }
                 step.storage.shortage().cloned().map_or(Ok(()), Err)?;
-                step.edit(queue, Room::to_grow(bytes), |edit| {
+                step.edit(queue, Reservation::to_grow(bytes), |edit| {
                     let pairs = || {
                         found.iter().zip(replacements).filter_map(|(found, new)| Some((found.as_ref()?, new)))
                     };
@@ -111,7 +111,7 @@ impl<'a> Migration<'a> {
     pub fn replace_schedule(&self, name: &str, old: ShapeNo, payload: &Encoded) -> Result<()> {
         self.engine.step(|step| {
             let shape = step.admit_shape(self.queue, ShapeRole::Pushed, &payload.encoding)?;
-            step.edit(self.queue, Room::to_grow(payload.bytes.len()), |edit| {
+            step.edit(self.queue, Reservation::to_grow(payload.bytes.len()), |edit| {
                 let schedule =
                     edit.queue.schedules.get(name).filter(|schedule| schedule.info.shape == old).cloned();
                 schedule.map_or(Ok(()), |schedule| {
@@ -129,7 +129,7 @@ impl<'a> Migration<'a> {
     pub fn finish(self) -> Result<()> {
         self.engine.step(|step| {
             let settings = QueueSettings { migrating_from: None, ..step.queue(self.queue)?.settings.clone() };
-            step.commit(Room::FOR_MOVES, |changes| {
+            step.commit(Reservation::FOR_MOVES, |changes| {
                 prefetch::settings(changes, self.queue)?;
                 changes.queue(self.queue)?.shapes().remove_retired()?;
                 store_settings(changes, settings).map(drop)

@@ -2,9 +2,9 @@
 //! encoded anew. The moves that nearly every job makes go in rows instead: see `start` and `done`.
 
 use super::tally;
-use crate::engine::policy::owners;
+use crate::engine::policy::id_index;
 use crate::engine::runtime::context::QueueEdit;
-use crate::engine::state::flow_layout::{Member, News, Outcome};
+use crate::engine::state::flow_layout::{Member, Outcome, OutcomeChange};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::{decode_record, encode_record, encode_record_inlined};
 use crate::model::{BatchId, EventKind, JobId, Record, Result, SharedBytes, State, Timestamp};
@@ -96,7 +96,7 @@ pub(crate) fn add(
     if record.details.get().is_some() {
         note_entering(edit, id, record, None, kind.state());
     }
-    owners::list(edit.commit, edit.queue, id);
+    id_index::list(edit.commit, edit.queue, id);
     edit.commit.put_job(edit.tree(kind), key, &encode_record_inlined(record), body);
     Ok(())
 }
@@ -117,7 +117,7 @@ pub(super) fn revive(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
         job.record.details.flow.batch = None;
     }
     edit.keys().retake(job.id, &mut job.record)?;
-    // Whether it may run is decided as the news of this reaches its node.
+    // Whether it may run is decided when this change reaches its node.
     if job.record.details.flow.prerequisites > 0 { wait(edit, job) } else { enqueue(edit, job, None) }
 }
 
@@ -147,7 +147,7 @@ pub(crate) fn amend(
 fn tell_flows(edit: &mut QueueEdit, id: JobId, record: &Record, from: Option<State>, state: State) {
     let (flow, queue) = (record.details.flow, edit.queue.id);
     if flow.linked && from.is_some_and(|from| Outcome::of(from) != Outcome::of(state)) {
-        edit.flows().post(id.into(), News::Is(Outcome::of(state)));
+        edit.flows().post(id.into(), OutcomeChange::Is(Outcome::of(state)));
     }
     let Some(batch) = flow.batch.filter(|&batch| edit.flows.batch(batch).is_some()) else { return };
     if from.is_none() {
@@ -176,7 +176,7 @@ pub(super) fn discard(edit: &mut QueueEdit, mut job: MovingJob, end: State) -> R
 pub(super) fn note_gone(edit: &mut QueueEdit, id: JobId, record: &mut Record, end: State) -> Result<()> {
     let flow = &record.details.flow;
     if flow.linked {
-        edit.flows().post(id.into(), News::Gone(Outcome::of(end)));
+        edit.flows().post(id.into(), OutcomeChange::Gone(Outcome::of(end)));
     }
     if let Some(batch) = flow.batch {
         edit.flows().count_gone(batch, end, 1);

@@ -15,20 +15,19 @@ use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::PoolLink;
 use crate::model::{
-    Ending, Error, PoolEnd, PoolId, PoolStanding, PoolTake, QueueId, Result, SessionId, TakeMode, TakenJobs,
-    Wait,
+    Ending, Error, PoolEnd, PoolId, PoolSpec, PoolTake, QueueId, Result, SessionId, TakenJobs, Wait,
 };
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// Replaces any pool with that id.
-pub(crate) fn add(engine: &Engine, pool: &PoolStanding) -> Result<()> {
+pub(crate) fn add(engine: &Engine, pool: &PoolSpec) -> Result<()> {
     engine.read(|_, state| {
         insert(state, engine.caller.session, pool);
         Ok(())
     })
 }
 
-pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, standing: &PoolStanding) {
+pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, standing: &PoolSpec) {
     let (id, mut pool) = (standing.id, PoolScheduler::new(standing.sources.clone()));
     remove(state, id);
     pool.ends_when_finished = standing.ends_when_finished;
@@ -138,15 +137,15 @@ pub(super) fn take_one(
     budget: &mut DueBudget,
 ) -> Result<Step<Option<Ending>>> {
     let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
-    pool.ring_alarms(step.now);
-    while let Some(queue) = step
+    pool.fire_alarms(step.now);
+    while let Some((queue, mode)) = step
         .state
         .pools
         .get_mut(&id)
         .and_then(|pool| pool.candidate(&step.state.queues, step.storage.trees()))
     {
         let before = step.storage.commits();
-        let asked = step.edit(queue, Room::FOR_MOVES, |edit| {
+        let asked = step.edit(queue, Reservation::FOR_MOVES, |edit| {
             let key = match next_job(edit, budget)? {
                 NextJob::Found(key) => Some(key),
                 NextJob::Nothing => None,
@@ -156,7 +155,7 @@ pub(super) fn take_one(
                 match (must_run_apart(edit, key)?, &mut taken) {
                     (Some(false), None) => return Ok(Asked::CouldStart),
                     (Some(false), Some(taken)) => {
-                        let has_started = start_row(edit, key, RowLimit::ONE, TakeMode::UntilSettled, taken)?;
+                        let has_started = start_row(edit, key, RowLimit::ONE, mode, taken)?;
                         return Ok(if has_started { Asked::Started } else { Asked::CommitFull });
                     }
                     (None, _) => return Ok(Asked::CommitFull),

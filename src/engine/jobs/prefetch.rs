@@ -97,11 +97,11 @@ pub(super) fn each<T>(items: impl Iterator<Item = T>, mut read: impl FnMut(T) ->
     let mut needs_disk = false;
     for item in items {
         match read(item) {
-            Err(Error::NeedsDisk) => needs_disk = true,
+            Err(Error::WouldBlock) => needs_disk = true,
             outcome => outcome?,
         }
     }
-    if needs_disk { Err(Error::NeedsDisk) } else { Ok(()) }
+    if needs_disk { Err(Error::WouldBlock) } else { Ok(()) }
 }
 
 #[inline(never)]

@@ -13,7 +13,7 @@ use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LeaseToken, NewJob, PushResults, Pushed,
     Record, Result, ShapeNo, UniqueKey, Wait,
 };
-use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Room};
+use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Reservation};
 
 /// Commits all of it or none, and leaves the answers in `results`. It waits for a full queue only if there is no ack in it.
 #[inline(never)]
@@ -27,7 +27,7 @@ pub(crate) fn commit(
     let backoff = if acks.is_empty() { LockBackoff::LONG } else { LockBackoff::BRIEF };
     shedding::making_room(
         engine,
-        wait.is_patient() || !acks.is_empty(),
+        wait.waits_indefinitely() || !acks.is_empty(),
         #[inline(always)]
         || {
             engine.run_in_turn(
@@ -71,7 +71,7 @@ pub(crate) fn push_at_once(
 #[inline(never)]
 fn push_step(step: &mut StepContext, job: &NewJob, is_message: bool) -> Result<Step<Option<JobId>>> {
     let plan = BarePlan::of(step, &Turn::default(), std::slice::from_ref(job), &[]);
-    let Some(BarePlan { shape, room }) = plan else { return Ok(Step::Done(None)) };
+    let Some(BarePlan { shape, reservation }) = plan else { return Ok(Step::Done(None)) };
     if is_message {
         if step.queue(job.queue)?.receivers == 0 {
             return Ok(Step::Done(None));
@@ -80,7 +80,7 @@ fn push_step(step: &mut StepContext, job: &NewJob, is_message: bool) -> Result<S
     }
     let id = step.edit(
         job.queue,
-        room,
+        reservation,
         #[inline(always)]
         |edit| {
             let id = add_uncounted(edit, &job.payload.bytes, shape, JobOptions::DEFAULT, None, None)?;
@@ -118,7 +118,7 @@ fn ack_step(step: &mut StepContext, token: LeaseToken) -> Result<Step<()>> {
     }
     step.edit(
         token.queue,
-        Room::FOR_MOVES,
+        Reservation::FOR_MOVES,
         #[inline(always)]
         |edit| {
             prefetch::for_ack(edit, token.id)?;
@@ -163,11 +163,11 @@ fn commit_bare(
     acks: &[Ack],
     results: &mut PushResults,
 ) -> Result<Step<()>> {
-    let Some(BarePlan { shape, room }) = BarePlan::of(step, turn, jobs, acks) else {
+    let Some(BarePlan { shape, reservation }) = BarePlan::of(step, turn, jobs, acks) else {
         return commit_planned(step, turn, jobs, acks, results);
     };
     step.commit(
-        room,
+        reservation,
         #[inline(always)]
         |changes| {
             if !acks.is_empty() {
@@ -211,8 +211,8 @@ fn commit_planned(
     results: &mut PushResults,
 ) -> Result<Step<()>> {
     let mut plan = PushPlan::default();
-    let room = match plan.make(step, turn, jobs, acks)? {
-        Step::Done(room) => room,
+    let reservation = match plan.make(step, turn, jobs, acks)? {
+        Step::Done(reservation) => reservation,
         not_yet => return Ok(not_yet.map(drop)),
     };
     if plan.duplicates.len() == jobs.len()
@@ -225,7 +225,7 @@ fn commit_planned(
         turn.end(step);
         return Ok(Step::Done(()));
     }
-    step.commit(room, |changes| {
+    step.commit(reservation, |changes| {
         if plan.has_blobs || acks.iter().any(|ack| ack.result.is_some()) {
             let is_stored = |(index, _): &(usize, &NewJob)| {
                 plan.duplicates.binary_search_by_key(index, |(at, _)| *at).is_err()

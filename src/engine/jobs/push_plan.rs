@@ -14,13 +14,13 @@ use crate::engine::state::layout::blob_bytes;
 use crate::model::{
     Ack, Error, KeyHold, LINK_BYTES, NewJob, QueueId, Result, RoomWanted, ShapeNo, ShapeRole,
 };
-use crate::storage::{MAX_INLINE_BYTES, Room};
+use crate::storage::{MAX_INLINE_BYTES, Reservation};
 
 /// The plan for bare pushes of one shape to one queue that has room, and for bare acks. That is most commits.
 #[derive(Clone, Copy)]
 pub(super) struct BarePlan {
     pub shape: ShapeNo,
-    pub room: Room,
+    pub reservation: Reservation,
 }
 
 impl BarePlan {
@@ -32,7 +32,8 @@ impl BarePlan {
             bytes += Some(ack).filter(|ack| ack.is_bare())?.commit_bytes();
         }
         let Some(first) = jobs.first() else {
-            return (bytes > 0).then_some(Self { shape: ShapeNo::PLAIN, room: Room::to_drain(bytes) });
+            return (bytes > 0)
+                .then_some(Self { shape: ShapeNo::PLAIN, reservation: Reservation::to_drain(bytes) });
         };
         let queue = step.state.queues.get(first.queue).ok()?;
         let is_refused = queue.is_closed() || step.state.is_importing || step.storage.shortage().is_some();
@@ -50,7 +51,7 @@ impl BarePlan {
             }
             bytes += job.commit_bytes();
         }
-        Some(Self { shape: shape?, room: Room::to_grow(bytes).with_ids(jobs.len()) })
+        Some(Self { shape: shape?, reservation: Reservation::to_grow(bytes).with_ids(jobs.len()) })
     }
 }
 
@@ -81,7 +82,7 @@ impl PushPlan {
         turn: &mut Turn,
         jobs: &[NewJob],
         acks: &[Ack],
-    ) -> Result<Step<Room>> {
+    ) -> Result<Step<Reservation>> {
         self.add_all(step, jobs, acks)?;
         if acks.is_empty()
             && let Some((full, jobs)) = find_full_queue(step, turn, &self.shares)?
@@ -100,15 +101,15 @@ impl PushPlan {
             ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes))
         };
         let bytes = self.bytes + acks.iter().map(inline_bytes).sum::<usize>();
-        let room = match (self.new_jobs, step.storage.shortage()) {
-            (0, _) if bytes == 0 => Room::NONE,
-            (0, _) if acks.iter().all(|ack| ack.result.is_none()) => Room::to_drain(bytes),
+        let reservation = match (self.new_jobs, step.storage.shortage()) {
+            (0, _) if bytes == 0 => Reservation::NONE,
+            (0, _) if acks.iter().all(|ack| ack.result.is_none()) => Reservation::to_drain(bytes),
             // A result needs space as a job does. But refusing it would undo finished work, so a
             // checkpoint that is merely held up is no reason to.
-            (0, _) => Room::to_grow(bytes),
+            (0, _) => Reservation::to_grow(bytes),
             (_, Some(shortage)) => return Err(shortage.clone()),
             _ if step.state.is_importing => return Err(Error::Importing),
-            (new_jobs, None) => Room::to_grow(bytes).with_ids(new_jobs),
+            (new_jobs, None) => Reservation::to_grow(bytes).with_ids(new_jobs),
         };
         for job in jobs {
             self.shapes.push(step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?);
@@ -118,7 +119,7 @@ impl PushPlan {
                 self.shapes.push(step.admit_shape(ack.token.queue, ShapeRole::Kept, &result.encoding)?);
             }
         }
-        Ok(Step::Done(room))
+        Ok(Step::Done(reservation))
     }
 
     /// Fails if a queue takes no pushes.
@@ -211,7 +212,7 @@ fn find_full_queue(
 fn wait_or_refuse<T>(step: &mut StepContext, turn: &mut Turn, id: QueueId, jobs: usize) -> Result<Step<T>> {
     let queue = step.queue(id)?;
     match queue.bound {
-        Some(max) if !(step.may_sleep || turn.waits_elsewhere && queue.stopped) => {
+        Some(max) if !(step.may_sleep || turn.caller_waits && queue.stopped) => {
             Err(Error::Full { queue: queue.name(), max, wanted: RoomWanted { queue: id, jobs } })
         }
         _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),

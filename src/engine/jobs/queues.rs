@@ -13,7 +13,7 @@ use crate::engine::state::queue::QueueState;
 use crate::model::{
     Error, GroupRule, QueueId, QueueInfo, QueueOptions, QueueSettings, Result, Wait, check_name,
 };
-use crate::storage::Room;
+use crate::storage::Reservation;
 
 /// The queue of that name, made if need be, with `options` stored.
 pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Result<QueueInfo> {
@@ -27,14 +27,16 @@ pub(crate) fn open(engine: &Engine, name: &str, options: &QueueOptions) -> Resul
         {
             return Ok(queue.info());
         }
-        let id = step.commit(Room::NONE, |changes| store_settings(changes, settings))?;
+        let id = step.commit(Reservation::NONE, |changes| store_settings(changes, settings))?;
         Ok(step.queue(id)?.info())
     })?;
     if engine.caller.read_only {
         return Ok(info);
     }
     // So that a tighter retention has taken effect when this returns.
-    engine.run(Wait::Never, |step| step.edit(info.id, Room::FOR_MOVES, remove_expired).map(Step::until))?;
+    engine.run(Wait::Never, |step| {
+        step.edit(info.id, Reservation::FOR_MOVES, remove_expired).map(Step::until)
+    })?;
     Ok(info)
 }
 
@@ -46,7 +48,7 @@ pub(crate) fn store_settings(changes: &mut Changes, settings: QueueSettings) -> 
         existing => existing.map(|queue| queue.id),
     };
     let head = encode_json(&settings)?;
-    changes.commit.make_room(Room::FOR_MOVES)?;
+    changes.commit.make_room(Reservation::FOR_MOVES)?;
     let id = match existing {
         Some(id) => changes.commit.remove(QUEUES, numbered(id.0)).map(|()| id)?,
         None => make_queue(changes, settings.name.clone())?,
@@ -103,7 +105,7 @@ fn delete_unread(engine: &Engine, id: QueueId) -> Result<bool> {
             queue.close(None);
             return Ok(false);
         }
-        step.commit(Room::FOR_MOVES, |changes| {
+        step.commit(Reservation::FOR_MOVES, |changes| {
             changes.commit.remove(QUEUES, numbered(id.0))?;
             changes.commit.drop_space(id.space());
             changes.events.job_ended(None);
@@ -125,5 +127,6 @@ pub(crate) fn change_group_rule(
     change: impl Fn(&mut GroupRule),
 ) -> Result<()> {
     check_name("group name", group)?;
-    engine.step(|step| step.edit(id, Room::FOR_MOVES, |edit| edit.groups().change_rule(group, &change)))
+    engine
+        .step(|step| step.edit(id, Reservation::FOR_MOVES, |edit| edit.groups().change_rule(group, &change)))
 }

@@ -13,7 +13,7 @@ use crate::engine::state::schedules::StoredSchedule;
 use crate::model::{
     Error, JobId, NewJob, PushResults, Pushed, QueueId, Result, Schedule, ScheduleInfo, ShapeRole, Timestamp,
 };
-use crate::storage::{Room, Trees};
+use crate::storage::{Reservation, Trees};
 
 /// Caps the bytes that one catch-up may push, as a schedule's payload can be large.
 const MAX_CATCH_UP_BYTES: usize = 256 << 20;
@@ -40,16 +40,17 @@ pub(crate) fn set(engine: &Engine, name: &str, schedule: &Schedule, job: &NewJob
                 }
                 let schedule =
                     StoredSchedule { number: old.number, info, timetable: Some(timetable.clone()) };
-                return step.edit(job.queue, Room::FOR_MOVES, |edit| edit.schedules().update(schedule));
+                return step
+                    .edit(job.queue, Reservation::FOR_MOVES, |edit| edit.schedules().update(schedule));
             }
         }
-        step.edit(job.queue, Room::to_grow(job.payload.bytes.len()), |edit| {
+        step.edit(job.queue, Reservation::to_grow(job.payload.bytes.len()), |edit| {
             edit.schedules().store(info, Some(timetable.clone()), job.payload.bytes.clone())
         })
     })?;
     // What it has missed is dealt with by its policy.
     engine.step(|step| {
-        step.edit(job.queue, Room::NONE, |edit| {
+        step.edit(job.queue, Reservation::NONE, |edit| {
             edit.schedules().schedules.arm(name);
             fire_if_due(edit, name).map(drop).or_else(ignore_full_disk)
         })
@@ -72,7 +73,7 @@ pub(crate) fn run_now(engine: &Engine, id: QueueId, name: &str) -> Result<Option
         let (trees, options) = (step.storage.reader(), &schedule.info.options);
         groups::prefetch_join(trees, queue, options.group.as_deref(), options.effective_score())?;
         let payload = stored_payload(trees, id, &schedule)?;
-        step.commit(Room::to_grow(payload.len() + JOB_OVERHEAD_BYTES).with_ids(1), |changes| {
+        step.commit(Reservation::to_grow(payload.len() + JOB_OVERHEAD_BYTES).with_ids(1), |changes| {
             let (mut edit, info) = (changes.queue(id)?, &mut schedule.info);
             let job = add_job(&mut edit, &payload, info.shape, &info.options, None, None)?;
             info.last_job = Some(job);
@@ -136,7 +137,7 @@ fn fire_if_due(edit: &mut QueueEdit, name: &str) -> Result<usize> {
         1 + MAX_CATCH_UP_BYTES / job_bytes
     };
     let jobs = timetable.jobs_due(info.next, now, info.schedule.missed).min(max_jobs);
-    edit.commit.make_room(Room::to_grow(jobs * job_bytes).with_ids(jobs))?;
+    edit.commit.make_room(Reservation::to_grow(jobs * job_bytes).with_ids(jobs))?;
 
     for _ in 0..jobs {
         info.last_job = Some(add_job(edit, &payload, info.shape, &info.options, None, None)?);

@@ -17,9 +17,9 @@ use crate::engine::state::sessions::SessionState;
 use crate::model::log::trace;
 use crate::model::{
     ChannelSide, Error, Holder, JobId, LeaseToken, QueueId, QueueSignal, Record, Result, SessionId,
-    Settlement, Standing, TakeMode, Wait,
+    SessionSnapshot, Settlement, TakeMode, Wait,
 };
-use crate::storage::{Key, Lane, Room};
+use crate::storage::{Key, Lane, Reservation};
 
 const SLICE_ENTRIES: usize = 256;
 const SIDES: [ChannelSide; 2] = [ChannelSide::Sender, ChannelSide::Receiver];
@@ -106,7 +106,7 @@ pub(crate) fn remove_stand_ins(engine: &Engine) {
 }
 
 /// Makes the store agree with what a session says of itself. No other call of the session is under way.
-pub(crate) fn attach(engine: &Engine, session: SessionId, standing: &Standing) -> Result<()> {
+pub(crate) fn attach(engine: &Engine, session: SessionId, standing: &SessionSnapshot) -> Result<()> {
     engine.read(|storage, state| {
         withdraw(state, session);
         state
@@ -204,7 +204,7 @@ fn remove_receipts(engine: &Engine, has_ended: impl Fn(SessionId) -> bool) -> Re
             Vec::from_iter(page.iter().map(|(key, _)| *key).filter(|&key| has_ended(session_of(key))));
         if !stale.is_empty() {
             stale.iter().try_for_each(|&key| step.storage.reader().prefetch(RECEIPTS, key))?;
-            step.commit(Room::FOR_MOVES, |changes| {
+            step.commit(Reservation::FOR_MOVES, |changes| {
                 stale.iter().try_for_each(|&key| changes.commit.remove(RECEIPTS, key))
             })?;
         }

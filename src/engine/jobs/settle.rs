@@ -11,7 +11,7 @@ use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::decode_record;
 use crate::model::{Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result, Settlement};
-use crate::storage::{Key, Room};
+use crate::storage::{Key, Reservation};
 
 /// An estimate of what settling one claim adds to a commit.
 const SETTLEMENT_BYTES: usize = 160;
@@ -29,7 +29,7 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
         for (token, _) in claims {
             held += usize::from(step.holds(*token)?);
         }
-        let room = if held == 0 { Room::NONE } else { Room::to_drain(held * SETTLEMENT_BYTES) };
+        let room = if held == 0 { Reservation::NONE } else { Reservation::to_drain(held * SETTLEMENT_BYTES) };
         step.commit(room, |changes| {
             let goal = |settlement| {
                 if matches!(settlement, Settlement::Pop) { Goal::RunningOrGone } else { Goal::Requeued }
@@ -53,7 +53,7 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
             changes.keep_answer(lost)
         })
     });
-    if settled.as_ref().is_err_and(|error| !matches!(error, Error::NeedsDisk | Error::StoreClosed)) {
+    if settled.as_ref().is_err_and(|error| !matches!(error, Error::WouldBlock | Error::StoreClosed)) {
         claims.iter().for_each(|(token, _)| expire_lease(engine, *token));
     }
     settled
@@ -94,7 +94,7 @@ pub(crate) fn confirm(engine: &Engine, tokens: &[LeaseToken]) -> Result<()> {
         }
         let by_queue = Vec::from_iter(tokens.chunk_by(|a, b| a.queue == b.queue));
         by_queue.iter().try_for_each(|tokens| step.queue(tokens[0].queue).map(drop))?;
-        step.commit(Room::to_drain(by_queue.len() * SETTLEMENT_BYTES), |changes| {
+        step.commit(Reservation::to_drain(by_queue.len() * SETTLEMENT_BYTES), |changes| {
             for tokens in by_queue {
                 let mut edit = changes.queue(tokens[0].queue)?;
                 tally::count(&mut edit, EventKind::Claimed, tokens.len());
@@ -165,7 +165,7 @@ pub(crate) fn settle_running(
     mut fate: impl FnMut(&mut QueueEdit, JobId, &Record) -> Option<Settlement<'static>>,
 ) -> Result<bool> {
     // A store with no running job must open and close on a disk that has no room at all.
-    step.edit(queue, Room::NONE, |edit| {
+    step.edit(queue, Reservation::NONE, |edit| {
         let tree = edit.tree(TreeKind::Running);
         let page = edit.commit.reader().scan(tree, *from, SLICE_JOBS)?;
         for &(key, ref value) in &page {
@@ -174,7 +174,7 @@ pub(crate) fn settle_running(
                 break;
             }
             if let Some(settlement) = fate(edit, id, &record) {
-                edit.commit.make_room(Room::FOR_MOVES)?;
+                edit.commit.make_room(Reservation::FOR_MOVES)?;
                 // A job that outlasts its lease on every run would otherwise never use up its attempts.
                 let has_lapsed = edit.queue.leases.has_lapsed(id, edit.now.tick());
                 settle_job(

@@ -10,7 +10,7 @@ use crate::engine::state::flows::BatchState;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::model::{Error, JobChange, Record, Result, Retention, Wait};
-use crate::storage::{Room, Trees};
+use crate::storage::{Reservation, Trees};
 
 /// Fewer bytes of jobs are not worth removing, since the store keeps more than that in reserve.
 const MIN_BYTES: u64 = 1 << 20;
@@ -37,7 +37,7 @@ fn free_space(engine: &Engine, may_wait: bool, has_compacted: &mut bool) -> Resu
     let has_shed = shed_members(engine)? | shed_completed(engine)?;
     // The checkpoint thread may give their space back first, which leaves nothing to reclaim.
     if has_shed || !*has_compacted {
-        *has_compacted = engine.database.reclaim_space(may_wait && !engine.caller.is_prompt)?;
+        *has_compacted = engine.database.reclaim_space(may_wait && !engine.caller.is_non_blocking)?;
         return Ok(has_shed || *has_compacted);
     }
     Ok(false)
@@ -60,7 +60,7 @@ fn shed_completed(engine: &Engine) -> Result<bool> {
     })?;
     queues.iter().try_for_each(|&queue| {
         engine.run(Wait::Never, |step| {
-            step.edit(queue, Room::FOR_MOVES, |edit| {
+            step.edit(queue, Reservation::FOR_MOVES, |edit| {
                 while !edit.commit.is_full()
                     && eviction::evict_oldest(edit, TreeKind::Completed, usize::MAX)? > 0
                 {}

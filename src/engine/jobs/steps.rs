@@ -6,7 +6,7 @@ use crate::engine::state::flow_layout::{Node, NodeId, encode_step, step_key};
 use crate::engine::state::layout::{STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{Encoded, Error, JobId, LeaseToken, Result, SharedBytes};
-use crate::storage::{Commit, Key, Room};
+use crate::storage::{Commit, Key, Reservation};
 
 /// Stores a step of a running job, unless it has one of that name.
 pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
@@ -21,7 +21,7 @@ pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Enco
             let record = record_at(step.storage.reader(), token.queue.tree(TreeKind::Running), key)?
                 .ok_or(Error::LeaseLost)?;
             let node = Node::read(step.storage.reader(), id)?;
-            step.edit(token.queue, Room::to_grow(body.len() - blob_bytes(&body)), |edit| {
+            step.edit(token.queue, Reservation::to_grow(body.len() - blob_bytes(&body)), |edit| {
                 edit.commit.require_blobs([&body].into_iter())?;
                 match node {
                     Some(node) if node.has_steps => {}

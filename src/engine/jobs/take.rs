@@ -16,7 +16,7 @@ use crate::engine::state::record_layout::{self, record_at, shape_in};
 use crate::model::{
     Encoded, Error, JobId, LeaseToken, PayloadId, QueueId, Result, TakeOutcome, TakeRequest, TakenJobs, Wait,
 };
-use crate::storage::{Key, Locked, MAX_INLINE_BYTES, Room};
+use crate::storage::{Key, Locked, MAX_INLINE_BYTES, Reservation};
 
 /// Adds the jobs to `jobs`, which is empty.
 #[inline(always)]
@@ -35,7 +35,7 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
         let is_first = taken.jobs.is_empty();
         let may_sleep = step.may_sleep;
         let changes_nothing = step.queue(request.queue)?.stopped && request.confirms.is_none();
-        let room = if changes_nothing { Room::NONE } else { Room::FOR_MOVES };
+        let room = if changes_nothing { Reservation::NONE } else { Reservation::FOR_MOVES };
         step.edit(request.queue, room, |edit| {
             if let Some(message) = request.confirms {
                 confirm_message(edit, message)?;
@@ -51,7 +51,7 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
                     NextJob::Nothing if may_sleep && budget.renew() => return Ok(Step::Again),
                     NextJob::Nothing => return Ok(wait_or_give_up(edit, request, may_sleep)),
                 };
-                if edit.caller.is_prompt && !has_payload_at_hand(edit, key)? {
+                if edit.caller.is_non_blocking && !has_payload_at_hand(edit, key)? {
                     return Ok(Step::Again);
                 }
                 if !start_row(edit, key, limit, request.mode, taken)? {
@@ -112,7 +112,7 @@ pub(crate) fn pop_peeked(engine: &Engine, id: QueueId, peeked: PayloadId) -> Res
         }
         step.edit(
             id,
-            Room::FOR_MOVES,
+            Reservation::FOR_MOVES,
             #[inline(always)]
             |edit| match next_job(edit, &mut budget)? {
                 NextJob::Found(key) => pop_decoded(edit, key, peeked).map(Step::Done),
@@ -187,7 +187,7 @@ fn fill_batch(
     // it costs no other job an attempt.
     while taken.jobs.len() < request.max && !taken.jobs[0].record.details.crashed {
         if taken.bytes + edit.commit.len_bytes() > limit.bytes
-            || edit.commit.make_room(Room::FOR_MOVES).is_err()
+            || edit.commit.make_room(Reservation::FOR_MOVES).is_err()
         {
             break;
         }
@@ -237,7 +237,7 @@ fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<Option<bool>> {
 fn has_payload_at_hand(edit: &mut QueueEdit, key: Key) -> Result<bool> {
     let tree = edit.tree(TreeKind::Ready);
     let read = edit.commit.try_read(|trees| match trees.get(tree, key)? {
-        Some(value) if value.body.as_inline().is_none() => Err(Error::NeedsDisk),
+        Some(value) if value.body.as_inline().is_none() => Err(Error::WouldBlock),
         _ => Ok(()),
     });
     Ok(read?.is_some())

@@ -1,4 +1,4 @@
-//! Looking whether a topic holds, and leaving a bell for when it may. Nothing is taken or pushed,
+//! Looking whether a topic holds, and leaving a subscription for when it may. Nothing is taken or pushed,
 //! so a caller that vanishes leaves nothing to undo.
 
 use crossbeam_channel::Sender;
@@ -15,19 +15,23 @@ use crate::engine::runtime::step::Step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::flow_layout::Outcome;
 use crate::engine::state::waiters::Waiter;
-use crate::model::{BatchId, Bell, Condition, Probed, QueueId, Result, Ring, Topic, Wait};
-use crate::storage::Room;
+use crate::model::{BatchId, Condition, Notification, Probed, QueueId, Result, Subscription, Topic, Wait};
+use crate::storage::Reservation;
 
 /// `None` if the topic holds, and otherwise when time alone could change that.
 type Found = Step<Option<Alarm>>;
 
-/// With `bells`, it is told there of a change, until the topic is [forgotten](forget).
-pub(crate) fn probe(engine: &Engine, topic: Topic, bells: Option<&Sender<Ring>>) -> Result<Probed> {
+/// With `subscriptions`, it is told there of a change, until the topic is [forgotten](forget).
+pub(crate) fn probe(
+    engine: &Engine,
+    topic: Topic,
+    subscriptions: Option<&Sender<Notification>>,
+) -> Result<Probed> {
     let mut budget = DueBudget::FOR_A_CALL;
     engine.run(Wait::Never, |step| {
         let found = look(step, topic, &mut budget)?;
-        if let (Step::Done(_), Some(bells)) = (&found, bells) {
-            hang(step, Bell::new(topic, bells.clone()))?;
+        if let (Step::Done(_), Some(subscriptions)) = (&found, subscriptions) {
+            hang(step, Subscription::new(topic, subscriptions.clone()))?;
         }
         Ok(found.map(|alarm| {
             alarm.map_or(Probed::Holds, |alarm| Probed::NotYet(engine.real_time_of(alarm, step.now)))
@@ -71,11 +75,10 @@ fn look_for_work(
     condition: Condition,
     budget: &mut DueBudget,
 ) -> Result<Found> {
-    step.edit(id, Room::FOR_MOVES, |edit| {
+    step.edit(id, Reservation::FOR_MOVES, |edit| {
         let next = next_job(edit, budget)?;
         let (queue, trees) = (&mut *edit.queue, edit.commit.trees());
-        let is_over = queue.gives_no_more(trees, condition == Condition::Message)
-            || condition == Condition::WorkOrFinished && queue.is_finished(trees);
+        let is_over = queue.gives_no_more(trees, condition == Condition::Message);
         Ok(match next {
             NextJob::CommitFull => Step::Again,
             NextJob::Nothing if budget.renew() => Step::Again,
@@ -85,26 +88,26 @@ fn look_for_work(
     })
 }
 
-fn hang(step: &mut StepContext, bell: Bell) -> Result<()> {
+fn hang(step: &mut StepContext, subscription: Subscription) -> Result<()> {
     let state = &mut *step.state;
-    match bell.topic {
+    match subscription.topic {
         Topic::Queue(id, _) => {
-            let bells = &mut state.queues.touch(id)?.waiters.bells;
-            bells.retain(|other| other.topic != bell.topic);
-            bells.push(bell);
+            let subscriptions = &mut state.queues.touch(id)?.waiters.subscriptions;
+            subscriptions.retain(|other| other.topic != subscription.topic);
+            subscriptions.push(subscription);
         }
         // Also if it holds, so that the room is kept until its pusher comes.
         Topic::Room(id, jobs, ticket) => {
-            state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Bell(bell))
+            state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Subscription(subscription))
         }
-        Topic::End(id) => state.events.add_bell(id, bell),
-        Topic::Lost(token) => state.events.add_bell(token.id, bell),
+        Topic::End(id) => state.events.subscribe(id, subscription),
+        Topic::Lost(token) => state.events.subscribe(token.id, subscription),
         Topic::Handover(id, message) => {
-            _ = state.queues.touch(id)?.waiters.senders.insert(message, Waiter::Bell(bell))
+            _ = state.queues.touch(id)?.waiters.senders.insert(message, Waiter::Subscription(subscription))
         }
         Topic::Pool(id) => {
             if let Some(pool) = state.pools.get(&id) {
-                pool.workers.bell.get_or_init(|| bell).arm();
+                pool.workers.subscription.get_or_init(|| subscription).arm();
             }
         }
         Topic::Shutdown(_) | Topic::Time => {}
@@ -115,14 +118,14 @@ fn hang(step: &mut StepContext, bell: Bell) -> Result<()> {
 /// For a topic that nobody awaits any more.
 pub(crate) fn forget(engine: &Engine, topic: Topic) {
     engine.in_memory(|trees, state| match topic {
-        Topic::End(id) => state.events.remove_bell(id, topic),
-        Topic::Lost(token) => state.events.remove_bell(token.id, topic),
+        Topic::End(id) => state.events.unsubscribe(id, topic),
+        Topic::Lost(token) => state.events.unsubscribe(token.id, topic),
         Topic::Queue(id, _) | Topic::Room(id, ..) | Topic::Handover(id, _) => {
             let Some(queue) = state.queues.get_mut(id) else { return };
             match topic {
                 Topic::Room(_, _, ticket) => queue.waiters.line.leave(ticket),
                 Topic::Handover(_, message) => _ = queue.waiters.senders.remove(&message),
-                _ => queue.waiters.bells.retain(|bell| bell.topic != topic),
+                _ => queue.waiters.subscriptions.retain(|subscription| subscription.topic != topic),
             }
             queue.wake_first_pusher(trees);
         }

@@ -1,11 +1,11 @@
-//! Flows in the trees: batches and their counts, nodes, edges and news. None of it moves a job.
+//! Flows in the trees: batches and their counts, nodes, edges and changed outcomes. None of it moves a job.
 
 use crate::engine::state::flow_layout::{
-    Member, News, Node, NodeId, Outcome, decode, encode_batch, parse_batch,
+    Member, Node, NodeId, Outcome, OutcomeChange, decode, encode_batch, parse_batch,
 };
 use crate::engine::state::flows::{BatchState, Flows, gone_counter, stored_counter};
 use crate::engine::state::layout::{
-    BATCHES, BATCHES_MADE, DEPENDENTS, MEMBERS, NEWS, NODES, PREREQUISITES, STORE_SPACE,
+    BATCHES, BATCHES_MADE, DEPENDENTS, MEMBERS, NODES, OUTCOME_CHANGES, PREREQUISITES, STORE_SPACE,
 };
 use crate::model::{BatchId, BatchSettings, Error, FlowMarks, JobId, Record, Result, State, When};
 use crate::storage::{Commit, Head, Key, Space, TreeId, Trees};
@@ -21,8 +21,8 @@ pub(crate) fn load_flows(trees: &mut Trees) -> Result<Flows> {
         flows.insert(BatchId(key.id), BatchState { outcome: batch.outcome_now(trees), ..batch });
         Ok::<_, Error>(())
     })?;
-    trees.for_each(NEWS, |_, key, _| {
-        (flows.last_news, flows.last_revival, flows.has_abandoned_news) = (key.rank, key.rank, true);
+    trees.for_each(OUTCOME_CHANGES, |_, key, _| {
+        (flows.last_change, flows.last_revival, flows.has_abandoned_changes) = (key.rank, key.rank, true);
         Ok::<_, Error>(())
     })?;
     Ok(flows)
@@ -86,14 +86,18 @@ impl FlowsEdit<'_, '_> {
         Ok(())
     }
 
-    /// Its members are let go as the news spreads.
+    /// Its members are let go as the change propagates.
     pub fn remove_batch(&mut self, id: BatchId) -> Result<()> {
         self.commit.remove(BATCHES, Key::by_id(id.0))?;
         if let Some(batch) = self.flows.remove(id) {
             self.commit.drop_space(batch.space);
             self.post(
                 id.into(),
-                News::Gone(if batch.outcome == Outcome::Succeeded { batch.outcome } else { Outcome::Failed }),
+                OutcomeChange::Gone(if batch.outcome == Outcome::Succeeded {
+                    batch.outcome
+                } else {
+                    Outcome::Failed
+                }),
             );
         }
         Ok(())
@@ -117,7 +121,7 @@ impl FlowsEdit<'_, '_> {
         }
     }
 
-    /// Posts news if the batch has just finished, or is unfinished again. Returns whether it did.
+    /// Posts a change if the batch has just finished, or is unfinished again. Returns whether it did.
     #[inline]
     pub fn review_batch(&mut self, id: BatchId) -> bool {
         let Some(batch) =
@@ -128,18 +132,18 @@ impl FlowsEdit<'_, '_> {
         let outcome = batch.outcome_now(self.commit.trees());
         let has_changed = std::mem::replace(&mut batch.outcome, outcome) != outcome;
         if has_changed {
-            self.post(id.into(), News::Is(outcome));
+            self.post(id.into(), OutcomeChange::Is(outcome));
         }
         has_changed
     }
 
-    pub fn post(&mut self, node: NodeId, news: News) {
-        self.flows.last_news += 1;
-        self.flows.has_news = true;
-        if matches!(news, News::Is(Outcome::Pending)) {
-            self.flows.last_revival = self.flows.last_news;
+    pub fn post(&mut self, node: NodeId, change: OutcomeChange) {
+        self.flows.last_change += 1;
+        self.flows.has_outcome_changes = true;
+        if matches!(change, OutcomeChange::Is(Outcome::Pending)) {
+            self.flows.last_revival = self.flows.last_change;
         }
-        self.commit.put(NEWS, Key::ranked(self.flows.last_news, node.0), &news.encode(), &[]);
+        self.commit.put(OUTCOME_CHANGES, Key::ranked(self.flows.last_change, node.0), &change.encode(), &[]);
     }
 
     pub fn add_node(&mut self, id: NodeId, node: &Node) {

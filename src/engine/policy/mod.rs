@@ -3,8 +3,8 @@
 
 pub(crate) mod flows;
 pub(crate) mod groups;
+pub(crate) mod id_index;
 pub(crate) mod keys;
-pub(crate) mod owners;
 pub(crate) mod pools;
 pub(crate) mod retention;
 pub(crate) mod schedules;

@@ -1,6 +1,6 @@
 //! A pool in the engine: which of its queues are worth asking for a job, and whether it has ended.
 //!
-//! A queue that had nothing to give is *parked* until it changes or its alarm rings, so a job
+//! A queue that had nothing to give is *parked* until it changes or its alarm fires, so a job
 //! costs the same however many idle queues the pool has.
 
 use std::collections::BTreeSet;
@@ -12,7 +12,9 @@ use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::IdleWorkers;
-use crate::model::{Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, SourceNo, Tick, Timestamp};
+use crate::model::{
+    Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, SourceNo, TakeMode, Tick, Timestamp,
+};
 use crate::storage::Trees;
 
 pub(crate) type Pools = FxHashMap<PoolId, PoolScheduler>;
@@ -70,7 +72,7 @@ impl PoolScheduler {
         }
     }
 
-    pub fn ring_alarms(&mut self, now: &Now) {
+    pub fn fire_alarms(&mut self, now: &Now) {
         while let Some(&(_, number)) = self.wall_alarms.first().filter(|(time, _)| *time <= now.wall()) {
             self.activate(number);
         }
@@ -98,7 +100,7 @@ impl PoolScheduler {
     }
 
     /// The queue to ask next. If it gives no job, the caller [parks](Self::park) it.
-    pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<QueueId> {
+    pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<(QueueId, TakeMode)> {
         loop {
             let number = self.turns.next().filter(|_| self.ending.is_none())?;
             let source = &self.sources[number].source;
@@ -110,7 +112,7 @@ impl PoolScheduler {
             } else if self.turns.has_free_worker(number)
                 && queues.get(source.queue).is_ok_and(|queue| !self.is_stopped(queue))
             {
-                return Some(source.queue);
+                return Some((source.queue, source.mode));
             }
             self.park(source.queue, Alarm::default());
         }

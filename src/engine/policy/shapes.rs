@@ -5,7 +5,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::shapes::Shapes;
 use crate::model::{Encoding, Error, QueueId, Result, ShapeEntry, ShapeNo, ShapeRole, SharedBytes};
-use crate::storage::{Commit, Room, TreeId, Trees};
+use crate::storage::{Commit, Reservation, TreeId, Trees};
 
 /// The entries that an open has read, by their JSON. Queues of one type so share its shape.
 pub(crate) type LoadedShapes = HashMap<SharedBytes, ShapeEntry>;
@@ -44,7 +44,7 @@ impl ShapesEdit<'_, '_> {
     pub fn store(&mut self, number: ShapeNo, entry: ShapeEntry) -> Result<()> {
         let body = encode_json(&entry)?;
         // From the reserve if need be, since a pop that cannot decode its job must be able to keep it.
-        self.commit.make_room(Room::to_drain(body.len()))?;
+        self.commit.make_room(Reservation::to_drain(body.len()))?;
         if self.shapes.contains(number) {
             self.commit.remove(self.tree(), numbered(number.0))?;
         }
@@ -76,7 +76,7 @@ impl ShapesEdit<'_, '_> {
         let (tree, entries) =
             (self.tree(), Vec::from_iter(self.shapes.iter().map(|(number, entry)| (number, entry.clone()))));
         self.commit.reader().prefetch_first(tree, entries.len())?;
-        self.commit.make_room(Room::to_drain(2 * self.commit.trees().bytes(tree) as usize))?;
+        self.commit.make_room(Reservation::to_drain(2 * self.commit.trees().bytes(tree) as usize))?;
         Ok(entries)
     }
 

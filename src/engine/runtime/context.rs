@@ -17,7 +17,7 @@ use crate::engine::state::queues::Queues;
 use crate::model::{
     Caller, Durability, Encoding, Error, LeaseToken, Now, QueueId, Result, ShapeNo, ShapeRole,
 };
-use crate::storage::{Commit, Fetched, Key, Room, Storage, TreeId};
+use crate::storage::{Commit, Fetched, Key, Reservation, Storage, TreeId};
 
 pub(crate) struct StepContext<'a> {
     pub storage: &'a mut Storage,
@@ -52,9 +52,13 @@ impl StepContext<'_> {
     /// Commits what `change` does. If it fails after its first change, the store halts, so all
     /// that can refuse the call must come before that.
     #[inline(always)]
-    pub fn commit<T>(&mut self, room: Room, change: impl FnOnce(&mut Changes) -> Result<T>) -> Result<T> {
-        if self.caller.read_only || !self.storage.has_at_hand(room) {
-            self.make_room(room)?;
+    pub fn commit<T>(
+        &mut self,
+        reservation: Reservation,
+        change: impl FnOnce(&mut Changes) -> Result<T>,
+    ) -> Result<T> {
+        if self.caller.read_only || !self.storage.has_at_hand(reservation) {
+            self.make_room(reservation)?;
         }
         let EngineState { queues, events, flows, .. } = self.state;
         let mut changes = Changes {
@@ -75,11 +79,11 @@ impl StepContext<'_> {
     }
 
     #[cold]
-    fn make_room(&mut self, room: Room) -> Result<()> {
+    fn make_room(&mut self, reservation: Reservation) -> Result<()> {
         if self.caller.read_only {
             return Err(Error::read_only());
         }
-        if self.caller.is_prompt { Err(Error::NeedsDisk) } else { self.storage.get_room(room) }
+        if self.caller.is_non_blocking { Err(Error::WouldBlock) } else { self.storage.get_room(reservation) }
     }
 
     /// A [commit](Self::commit) on one queue.
@@ -87,11 +91,11 @@ impl StepContext<'_> {
     pub fn edit<T>(
         &mut self,
         queue: QueueId,
-        room: Room,
+        reservation: Reservation,
         edit: impl FnOnce(&mut QueueEdit) -> Result<T>,
     ) -> Result<T> {
         self.commit(
-            room,
+            reservation,
             #[inline(always)]
             |changes| edit(&mut changes.queue(queue)?),
         )
@@ -109,7 +113,7 @@ impl StepContext<'_> {
 
     #[cold]
     fn admit_new_shape(&mut self, id: QueueId, role: ShapeRole, encoding: &Encoding) -> Result<ShapeNo> {
-        self.edit(id, Room::NONE, |edit| edit.shapes().admit(role, encoding))
+        self.edit(id, Reservation::NONE, |edit| edit.shapes().admit(role, encoding))
     }
 }
 

@@ -30,9 +30,9 @@ pub(crate) struct Engine {
     pub database: Arc<Database<EngineState>>,
     pub clock: Clock,
     pub size_limits: SizeLimits,
-    /// Spreads a slice of the flows' news, and returns whether that was all. It is made of moves,
+    /// Propagates a slice of the changed outcomes, and returns whether that was all. It is made of moves,
     /// which this layer is below.
-    pub spread_news: fn(&mut StepContext) -> Result<bool>,
+    pub propagate_outcomes: fn(&mut StepContext) -> Result<bool>,
 }
 
 /// Whom a change may concern, of those who wait on its queue.
@@ -94,7 +94,7 @@ impl Engine {
         if matches!(wait, Wait::For(_)) || self.caller.durability == Durability::PowerLoss {
             return self.run_in_full(backoff, wait, &mut step);
         }
-        let Some(mut guard) = self.lock(backoff) else { return Err(Error::NeedsDisk) };
+        let Some(mut guard) = self.lock(backoff) else { return Err(Error::WouldBlock) };
         let Some(locked) = guard.unless_halted().filter(|locked| !locked.storage.is_far_ahead()) else {
             return self.go_on(guard, Call::new(wait, None), None, &mut step);
         };
@@ -115,7 +115,7 @@ impl Engine {
             Wait::For(timeout) => Some(Deadline::after(timeout, &self.clock)),
             _ => None,
         };
-        self.go_on(self.lock(backoff).ok_or(Error::NeedsDisk)?, Call::new(wait, deadline), None, step)
+        self.go_on(self.lock(backoff).ok_or(Error::WouldBlock)?, Call::new(wait, deadline), None, step)
     }
 
     /// `first` is how the call's first step has ended, if it has had one.
@@ -149,7 +149,7 @@ impl Engine {
                     self.unlock(guard)?;
                     return Ok(value);
                 }
-                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
+                Err(Error::WouldBlock) if !self.caller.is_non_blocking => {
                     self.database.fetch(&mut guard, &mut call.fetched, call.wait)?
                 }
                 Err(error) => return Err(error),
@@ -167,14 +167,14 @@ impl Engine {
     #[cold]
     fn follow_up(&self, guard: &mut EngineGuard, call: &Call) {
         let Some(Locked { state, .. }) = guard.unless_closed() else { return };
-        let has_news = state.flows.has_news;
+        let has_outcome_changes = state.flows.has_outcome_changes;
         #[cfg(feature = "tracing")]
         if !state.events.to_log.is_empty() {
             let events = std::mem::take(&mut state.events.to_log);
             guard.unlocked(|| events.iter().for_each(crate::model::JobEvent::log));
         }
-        if has_news {
-            self.spread_or_abandon(guard, call.timeout());
+        if has_outcome_changes {
+            self.propagate_or_abandon(guard, call.timeout());
         }
     }
 
@@ -190,31 +190,32 @@ impl Engine {
         call.fellow_takers = matches!(sleep.role, Role::Taker(_) | Role::Worker).then_some(sleep.on);
     }
 
-    /// The call that stores news also spreads them, so it returns with its dependents released, and
+    /// The call that changes an outcome also propagates it, so it returns with its dependents released, and
     /// other calls only wait for a slice. Its own commit is done, so a failure is not its to report.
     #[cold]
-    fn spread_or_abandon(&self, guard: &mut EngineGuard, deadline: Option<Instant>) {
-        let deadline = if self.caller.is_prompt { Some(Instant::now()) } else { deadline };
-        if !matches!(self.spread_all(guard, deadline), Ok(true))
+    fn propagate_or_abandon(&self, guard: &mut EngineGuard, deadline: Option<Instant>) {
+        let deadline = if self.caller.is_non_blocking { Some(Instant::now()) } else { deadline };
+        if !matches!(self.propagate_all(guard, deadline), Ok(true))
             && let Some(Locked { state, .. }) = guard.unless_closed()
         {
-            (state.flows.has_news, state.flows.has_abandoned_news) = (false, true);
+            (state.flows.has_outcome_changes, state.flows.has_abandoned_changes) = (false, true);
             state.timers.changed.notify_one();
         }
     }
 
     /// Returns false if the deadline came first.
-    pub fn spread_all(&self, guard: &mut EngineGuard, deadline: Option<Instant>) -> Result<bool> {
+    pub fn propagate_all(&self, guard: &mut EngineGuard, deadline: Option<Instant>) -> Result<bool> {
         let mut fetched = Fetched::default();
         loop {
             let locked = self.live_for_writing(guard, || {
                 deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
             })?;
-            let spread = self.step_once(locked, &Now::new(&self.clock), &fetched, false, self.spread_news);
-            locked.state.flows.has_news = false;
-            match spread {
+            let propagated =
+                self.step_once(locked, &Now::new(&self.clock), &fetched, false, self.propagate_outcomes);
+            locked.state.flows.has_outcome_changes = false;
+            match propagated {
                 Ok(true) => {
-                    locked.state.flows.has_abandoned_news = false;
+                    locked.state.flows.has_abandoned_changes = false;
                     return Ok(true);
                 }
                 Ok(false) if deadline.is_some_and(|deadline| deadline <= Instant::now()) => return Ok(false),
@@ -222,7 +223,7 @@ impl Engine {
                     fetched.release_runs();
                     guard.yield_to_others();
                 }
-                Err(Error::NeedsDisk) if !self.caller.is_prompt => {
+                Err(Error::WouldBlock) if !self.caller.is_non_blocking => {
                     self.database.fetch(guard, &mut fetched, Wait::Never)?
                 }
                 Err(error) => return Err(error),
@@ -249,8 +250,8 @@ impl Engine {
     /// `None` for a caller that must not wait, and would have to.
     #[inline(always)]
     fn lock(&self, backoff: LockBackoff) -> Option<EngineGuard<'_>> {
-        if self.caller.is_prompt {
-            self.database.lock_promptly()
+        if self.caller.is_non_blocking {
+            self.database.lock_without_blocking()
         } else {
             Some(self.database.lock_with(backoff))
         }
@@ -262,8 +263,8 @@ impl Engine {
         guard: &'g mut EngineGuard,
         time_left: impl FnOnce() -> Option<Duration>,
     ) -> Result<&'g mut Locked<EngineState>> {
-        if self.caller.is_prompt && guard.live()?.storage.is_far_ahead() {
-            return Err(Error::NeedsDisk);
+        if self.caller.is_non_blocking && guard.live()?.storage.is_far_ahead() {
+            return Err(Error::WouldBlock);
         }
         guard.live_for_writing(time_left)
     }
@@ -286,8 +287,8 @@ impl Engine {
     #[inline(always)]
     pub fn accept_if<T>(&self, brings_something: bool, call: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let must_sync = brings_something && self.caller.durability == Durability::Accepted;
-        if must_sync && self.caller.is_prompt {
-            return Err(Error::NeedsDisk);
+        if must_sync && self.caller.is_non_blocking {
+            return Err(Error::WouldBlock);
         }
         let answer = call(self)?;
         if must_sync {
@@ -309,7 +310,7 @@ impl Engine {
             let Locked { storage, state } = guard.live()?;
             storage.begin_step();
             match read(storage, state) {
-                Err(Error::NeedsDisk) => self.database.fetch(&mut guard, &mut fetched, Wait::Never)?,
+                Err(Error::WouldBlock) => self.database.fetch(&mut guard, &mut fetched, Wait::Never)?,
                 outcome => {
                     return outcome.and_then(|value| self.unlock(guard).map(|()| value));
                 }

@@ -1,6 +1,6 @@
 use super::events::Events;
 use super::timers::TimerQueue;
-use crate::engine::policy::owners::OwnerSweeps;
+use crate::engine::policy::id_index::IdIndexSweeps;
 use crate::engine::policy::pools::Pools;
 use crate::engine::state::flows::Flows;
 use crate::engine::state::queues::Queues;
@@ -16,20 +16,20 @@ pub(crate) struct EngineState {
     pub timers: TimerQueue,
     pub pools: Pools,
     pub sessions: Sessions,
-    pub owner_sweeps: OwnerSweeps,
+    pub id_index_sweeps: IdIndexSweeps,
     /// An import replaces queues and undoes itself by deleting them, so nothing else may be added.
     pub is_importing: bool,
 }
 
 impl EngineState {
-    /// Whether the last step has left news to spread or failures to log.
+    /// Whether the last step has left outcomes to propagate or failures to log.
     #[inline]
     pub(super) fn has_follow_ups(&self) -> bool {
         #[cfg(feature = "tracing")]
         if !self.events.to_log.is_empty() {
             return true;
         }
-        self.flows.has_news
+        self.flows.has_outcome_changes
     }
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::state::activity::Activity;
 use crate::engine::state::unread_job::UnreadJob;
-use crate::model::{Bell, Event, JobEvent, JobId, Missed, Topic};
+use crate::model::{Event, JobEvent, JobId, Missed, Subscription, Topic};
 
 /// The channel allocates all its places at once.
 const MAX_CAPACITY: usize = 1 << 20;
@@ -25,7 +25,7 @@ pub(crate) struct Events {
     /// For each job whose end is awaited: by how many threads, and what they sleep on.
     awaited: FxHashMap<JobId, (usize, Arc<Condvar>)>,
     /// The same for those who wait without a thread.
-    bells: FxHashMap<JobId, Vec<Bell>>,
+    subscriptions: FxHashMap<JobId, Vec<Subscription>>,
     /// Awaited jobs that retention has removed, until their waiters have left.
     evicted: FxHashMap<JobId, UnreadJob>,
 }
@@ -85,7 +85,7 @@ impl Events {
     /// Whether anybody waits for the end of some job.
     #[inline]
     pub fn has_waiters(&self) -> bool {
-        self.awaited.len() + self.bells.len() > 0
+        self.awaited.len() + self.subscriptions.len() > 0
     }
 
     /// Wakes those who wait for a job that has finished or is gone. `None` stands for any number of them.
@@ -95,18 +95,18 @@ impl Events {
             _ if !self.has_waiters() => {}
             Some(id) => {
                 self.awaited.get(&id).into_iter().for_each(|(_, on)| _ = on.notify_all());
-                self.bells.get(&id).into_iter().flatten().for_each(Bell::ring);
+                self.subscriptions.get(&id).into_iter().flatten().for_each(Subscription::notify);
             }
             None => {
                 self.awaited.values().for_each(|(_, on)| _ = on.notify_all());
-                self.bells.values().flatten().for_each(Bell::ring);
+                self.subscriptions.values().flatten().for_each(Subscription::notify);
             }
         }
     }
 
     #[inline]
     pub fn is_awaited(&self, id: JobId) -> bool {
-        self.awaited.contains_key(&id) || self.bells.contains_key(&id)
+        self.awaited.contains_key(&id) || self.subscriptions.contains_key(&id)
     }
 
     pub fn keep_evicted(&mut self, job: UnreadJob) {
@@ -123,16 +123,16 @@ impl Events {
         }
     }
 
-    pub fn add_bell(&mut self, id: JobId, bell: Bell) {
-        let bells = self.bells.entry(id).or_default();
-        bells.retain(|other| other.topic != bell.topic);
-        bells.push(bell);
+    pub fn subscribe(&mut self, id: JobId, subscription: Subscription) {
+        let subscriptions = self.subscriptions.entry(id).or_default();
+        subscriptions.retain(|other| other.topic != subscription.topic);
+        subscriptions.push(subscription);
     }
 
-    pub fn remove_bell(&mut self, id: JobId, topic: Topic) {
-        let mut bells = self.bells.remove(&id).unwrap_or_default();
-        bells.retain(|bell| bell.topic != topic);
-        self.bells.extend((!bells.is_empty()).then_some((id, bells)));
+    pub fn unsubscribe(&mut self, id: JobId, topic: Topic) {
+        let mut subscriptions = self.subscriptions.remove(&id).unwrap_or_default();
+        subscriptions.retain(|subscription| subscription.topic != topic);
+        self.subscriptions.extend((!subscriptions.is_empty()).then_some((id, subscriptions)));
         self.drop_unless_awaited(id);
     }
 

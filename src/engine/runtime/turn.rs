@@ -21,7 +21,7 @@ pub(crate) struct Turn {
     ticket: Option<Ticket>,
     line: Option<QueueId>,
     /// Its caller does the waiting, and keeps its place between calls.
-    pub waits_elsewhere: bool,
+    pub caller_waits: bool,
 }
 
 impl Engine {
@@ -34,10 +34,10 @@ impl Engine {
         mut step: impl FnMut(&mut StepContext, &mut Turn) -> Result<Step<T>>,
     ) -> Result<T> {
         let mut turn = match wait {
-            Wait::Elsewhere(place) => Turn {
+            Wait::ByCaller(place) => Turn {
                 ticket: place.map(|(_, ticket)| ticket),
                 line: place.map(|(queue, _)| queue),
-                waits_elsewhere: true,
+                caller_waits: true,
             },
             _ => Turn::default(),
         };
@@ -47,7 +47,7 @@ impl Engine {
             #[inline(always)]
             |context| step(context, &mut turn),
         );
-        if turn.line.is_some() && !turn.waits_elsewhere {
+        if turn.line.is_some() && !turn.caller_waits {
             self.in_memory(|trees, state| turn.leave(state, trees));
         }
         outcome

@@ -6,7 +6,7 @@ use crate::engine::policy::pools::Pools;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::PoolLink;
-use crate::model::{Bell, Condition, QueueId, Topic};
+use crate::model::{Condition, QueueId, Subscription, Topic};
 use crate::storage::Trees;
 
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
@@ -64,7 +64,7 @@ impl EngineState {
 #[inline(never)]
 fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
     let waiters = &queue.waiters;
-    let has_watchers = !(waiters.pools.is_empty() && waiters.bells.is_empty());
+    let has_watchers = !(waiters.pools.is_empty() && waiters.subscriptions.is_empty());
     if waiters.num_takers > 0 || has_watchers {
         note_change(pools, waiters.pools.iter(), queue.id);
         let may_serve = queue.count(trees, TreeKind::Ready) > 0 && !queue.settings.paused;
@@ -77,10 +77,10 @@ fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
             waiters.pools.iter().for_each(|pool| pool.workers.wake_one());
             // A stop wakes everyone by itself.
             waiters
-                .bells
+                .subscriptions
                 .iter()
-                .filter(|bell| bell.topic != Topic::Queue(queue.id, Condition::Stopped))
-                .for_each(Bell::ring);
+                .filter(|subscription| subscription.topic != Topic::Queue(queue.id, Condition::Stopped))
+                .for_each(Subscription::notify);
         }
     }
     queue.wake_first_pusher(trees);

@@ -9,7 +9,7 @@
 //! | dependents | - / prerequisite / dependent | [`Edge`] | |
 //! | prerequisites | - / dependent / prerequisite | | |
 //! | steps | low bits of job / hash of name / job | name | encoding, result |
-//! | news | - / number / node | [`News`] | |
+//! | news | - / number / node | [`OutcomeChange`] | |
 
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
@@ -66,7 +66,7 @@ impl Outcome {
     }
 }
 
-/// It lags behind its job or batch by the news that are not spread yet.
+/// It lags behind its job or batch by the changes that have not propagated yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Node {
     /// `None` for a batch.
@@ -206,16 +206,16 @@ impl Edge {
 }
 
 /// What has happened to a node's job or batch. It is stored in the same commit, which so needs no
-/// reads, and is then spread along the edges in slices.
+/// reads, and is then propagated along the edges in slices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum News {
+pub(crate) enum OutcomeChange {
     Is(Outcome),
     Gone(Outcome),
     /// Only the node's own counts have changed.
     Recount,
 }
 
-impl News {
+impl OutcomeChange {
     pub fn encode(self) -> Head {
         Head::from_slice(&match self {
             Self::Is(outcome) => [0, outcome as u8],

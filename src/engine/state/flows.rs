@@ -1,4 +1,4 @@
-//! What the engine keeps in memory of flows: the batches, and how far the news have spread.
+//! What the engine keeps in memory of flows: the batches, and how far outcomes have propagated.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,21 +18,21 @@ pub(crate) struct Flows {
     by_name: BTreeMap<Arc<str>, BatchId>,
     /// When each finished batch may leave. One that is still needed by then is taken out.
     pub expiries: BTreeSet<(Timestamp, BatchId)>,
-    pub last_news: i64,
-    /// No news after this one says that a job or batch is unfinished again.
+    pub last_change: i64,
+    /// No change after this one says that a job or batch is unfinished again.
     pub last_revival: i64,
-    /// The dependent that the oldest news goes to next. After a crash it starts over, which does no harm.
+    /// The dependent that the oldest change goes to next. After a crash it starts over, which does no harm.
     pub next_dependent: NodeId,
-    /// The current step has stored news, which its call is to spread.
-    pub has_news: bool,
-    /// A call has left news unspread, for the timer thread.
-    pub has_abandoned_news: bool,
+    /// The current step has changed an outcome, which its call is to propagate.
+    pub has_outcome_changes: bool,
+    /// A call has left outcomes to propagate, for the timer thread.
+    pub has_abandoned_changes: bool,
 }
 
 pub(crate) struct BatchState {
     pub space: Space,
     pub settings: BatchSettings,
-    /// As the last news of it says.
+    /// As the last change of it says.
     pub outcome: Outcome,
     /// A copy of the stored one. The edges that lead to it are from its *guests*: jobs that it waits for though they
     /// are no members, since they held the key of a push into it.
@@ -150,7 +150,7 @@ impl Flows {
 
     /// When the timer thread next has something to do.
     pub fn timer(&self) -> Option<Timestamp> {
-        if self.has_abandoned_news {
+        if self.has_abandoned_changes {
             Some(Timestamp(i64::MIN))
         } else {
             self.expiries.first().map(|(time, _)| *time)

@@ -15,7 +15,7 @@
 //! | history, also in space 0 | - / start of a minute / - | sample | |
 //! | history | - / the greatest rank / - | histograms in JSON | |
 //! | queues (space 0) | - / queue / - | JSON | |
-//! | owners (space 0) | - / block of ids / job | queue | |
+//! | owners, the id index (space 0) | - / block of ids / job | queue | |
 //! | receipts (space 0) | - / session and slot / - | request number | answer |
 
 use serde::Serialize;
@@ -30,9 +30,9 @@ pub(crate) const STORE_SPACE: Space = Space(0);
 pub(crate) const QUEUES: TreeId = TreeId { space: STORE_SPACE, kind: 0 };
 /// The counter in the store's space that numbers the queues.
 pub(crate) const QUEUES_MADE: u8 = 0;
-pub(crate) const OWNERS: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
-/// The counter that holds the id from which on the owners are complete, or 0 before their first entry.
-pub(crate) const OWNERS_FROM: u8 = 1;
+pub(crate) const ID_INDEX: TreeId = TreeId { space: STORE_SPACE, kind: 14 };
+/// The counter that holds the id from which on the id index is complete, or 0 before its first entry.
+pub(crate) const ID_INDEX_FROM: u8 = 1;
 pub(crate) const BATCHES_MADE: u8 = 2;
 /// The counter that holds the number of the first queue of an unfinished import, and otherwise 0.
 pub(crate) const IMPORTED_FROM: u8 = 3;
@@ -48,8 +48,9 @@ pub(crate) const NODES: TreeId = TreeId { space: STORE_SPACE, kind: 21 };
 pub(crate) const DEPENDENTS: TreeId = TreeId { space: STORE_SPACE, kind: 22 };
 pub(crate) const PREREQUISITES: TreeId = TreeId { space: STORE_SPACE, kind: 23 };
 pub(crate) const STEPS: TreeId = TreeId { space: STORE_SPACE, kind: 24 };
-pub(crate) const NEWS: TreeId = TreeId { space: STORE_SPACE, kind: 25 };
-pub(crate) const FLOW_TREES: [TreeId; 7] = [BATCHES, MEMBERS, NODES, DEPENDENTS, PREREQUISITES, STEPS, NEWS];
+pub(crate) const OUTCOME_CHANGES: TreeId = TreeId { space: STORE_SPACE, kind: 25 };
+pub(crate) const FLOW_TREES: [TreeId; 7] =
+    [BATCHES, MEMBERS, NODES, DEPENDENTS, PREREQUISITES, STEPS, OUTCOME_CHANGES];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -92,7 +93,7 @@ pub(crate) const SCHEMA: Schema = &[
     TreeKind::GroupRules.named("group_rules"),
     TreeKind::Schedules.named("schedules"),
     TreeKind::Shapes.named("shapes"),
-    KindName { kind: OWNERS.kind, name: "owners", has_lanes: false },
+    KindName { kind: ID_INDEX.kind, name: "owners", has_lanes: false },
     TreeKind::Waiting.named("waiting"),
     TreeKind::HeldCompleted.named("held_completed"),
     TreeKind::HeldFailed.named("held_failed"),
@@ -103,7 +104,7 @@ pub(crate) const SCHEMA: Schema = &[
     KindName { kind: DEPENDENTS.kind, name: "dependents", has_lanes: false },
     KindName { kind: PREREQUISITES.kind, name: "prerequisites", has_lanes: false },
     KindName { kind: STEPS.kind, name: "steps", has_lanes: true },
-    KindName { kind: NEWS.kind, name: "news", has_lanes: false },
+    KindName { kind: OUTCOME_CHANGES.kind, name: "news", has_lanes: false },
     KindName { kind: RECEIPTS.kind, name: "receipts", has_lanes: false },
     TreeKind::History.named("history"),
 ];

@@ -31,7 +31,7 @@ pub(crate) struct QueueState {
     pub is_migrating: bool,
     /// Whether an unfinished import has made it. Its jobs may yet be undone, so none starts.
     pub is_importing: bool,
-    /// The block of ids that it last listed itself under in the tree of owners.
+    /// The block of ids that it last listed itself under in the id index.
     pub last_id_block: Option<i64>,
     /// Kept only while the queue has a least interval.
     pub last_start: Option<Tick>,

@@ -1,4 +1,4 @@
-//! The threads that sleep on one queue, and the bells of those who wait without one.
+//! The threads that sleep on one queue, and the subscriptions of those who wait without one.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -7,7 +7,7 @@ use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use crate::model::{Bell, JobId, PoolId, Ticket};
+use crate::model::{JobId, PoolId, Subscription, Ticket};
 
 #[derive(Default)]
 pub(crate) struct Waiters {
@@ -17,8 +17,8 @@ pub(crate) struct Waiters {
     pub line: PushLine,
     /// The senders of a rendezvous, each of which waits for its message to be received.
     pub senders: FxHashMap<JobId, Waiter>,
-    /// One for each condition that is awaited. They are rung as pools are woken.
-    pub bells: Vec<Bell>,
+    /// One for each condition that is awaited. They are notified as pools are woken.
+    pub subscriptions: Vec<Subscription>,
     /// Pools that take from this queue, woken like `takers`.
     pub pools: Vec<PoolLink>,
     /// Pools that hold back while this queue is full.
@@ -31,14 +31,14 @@ pub(crate) struct Waiters {
 
 pub(crate) enum Waiter {
     Thread(Arc<Condvar>),
-    Bell(Bell),
+    Subscription(Subscription),
 }
 
 impl Waiter {
     pub fn wake(&self) {
         match self {
             Self::Thread(on) => _ = on.notify_one(),
-            Self::Bell(bell) => bell.ring(),
+            Self::Subscription(subscription) => subscription.notify(),
         }
     }
 }
@@ -51,19 +51,19 @@ pub(crate) struct PoolLink {
 #[derive(Default)]
 pub(crate) struct IdleWorkers {
     pub threads: Arc<Condvar>,
-    pub bell: OnceLock<Bell>,
+    pub subscription: OnceLock<Subscription>,
 }
 
 impl IdleWorkers {
     #[inline]
     pub fn wake_one(&self) {
         self.threads.notify_one();
-        self.bell.get().into_iter().for_each(Bell::ring);
+        self.subscription.get().into_iter().for_each(Subscription::notify);
     }
 
     pub fn wake_all(&self) {
         self.threads.notify_all();
-        self.bell.get().into_iter().for_each(Bell::ring);
+        self.subscription.get().into_iter().for_each(Subscription::notify);
     }
 }
 
@@ -71,13 +71,17 @@ impl Waiters {
     /// Whether a commit has nobody to wake. The sender of a rendezvous is woken by the move of its message.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.num_takers + self.pools.len() + self.bells.len() + self.feeders.len() + self.line.places.len()
+        self.num_takers
+            + self.pools.len()
+            + self.subscriptions.len()
+            + self.feeders.len()
+            + self.line.places.len()
             == 0
     }
 
     pub fn wake_all(&self) {
         self.takers.notify_all();
-        self.bells.iter().for_each(Bell::ring);
+        self.subscriptions.iter().for_each(Subscription::notify);
         self.pools.iter().chain(&self.feeders).for_each(|pool| pool.workers.wake_all());
         self.line
             .places

@@ -3,12 +3,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::push::ChannelSide;
-use crate::model::error::{Error, Result};
-use crate::model::limits::{GroupRule, Limits};
 use crate::model::log::warn;
-use crate::model::queue_options::QueueSettings;
-use crate::model::state::State;
-use crate::model::time::Timestamp;
+use crate::model::{Error, GroupRule, Limits, QueueSettings, Result, State, Timestamp};
 
 /// A change to one job that is named by its id.
 #[derive(Clone, Debug, Serialize, Deserialize)]

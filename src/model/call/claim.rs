@@ -2,9 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::error::{Error, Result};
-use crate::model::holder::LeaseNo;
-use crate::model::id::{JobId, QueueId};
+use crate::model::{Error, JobId, LeaseNo, QueueId, Result};
 
 /// Proof of one claim on a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

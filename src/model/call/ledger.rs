@@ -4,7 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    ChannelSide, LeaseToken, PoolEnd, PoolId, PoolStanding, QueueId, QueueSignal, QueueStatus, Standing,
+    ChannelSide, LeaseToken, PoolEnd, PoolId, PoolSpec, QueueId, QueueSignal, QueueStatus, SessionSnapshot,
     TakenJob, Tick, Topic, worker_name,
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Ledger {
 }
 
 struct PoolEntry {
-    pub standing: PoolStanding,
+    pub standing: PoolSpec,
     /// How many jobs of each queue its workers have.
     pub busy: FxHashMap<QueueId, usize>,
 }
@@ -69,7 +69,7 @@ impl Ledger {
         self.pools.contains_key(&id)
     }
 
-    pub fn add_pool(&mut self, standing: PoolStanding) {
+    pub fn add_pool(&mut self, standing: PoolSpec) {
         self.pools.insert(standing.id, PoolEntry { standing, busy: FxHashMap::default() });
     }
 
@@ -90,12 +90,12 @@ impl Ledger {
         }
     }
 
-    pub fn standing(&self, now: Tick) -> Standing {
-        let pool = |entry: &PoolEntry| PoolStanding {
+    pub fn standing(&self, now: Tick) -> SessionSnapshot {
+        let pool = |entry: &PoolEntry| PoolSpec {
             busy: entry.busy.iter().flat_map(|(&queue, &jobs)| std::iter::repeat_n(queue, jobs)).collect(),
             ..entry.standing.clone()
         };
-        Standing {
+        SessionSnapshot {
             claims: self.claims.iter().map(|(token, until)| (*token, until.since(now))).collect(),
             bounds: self.bounds.iter().map(|(queue, max)| (*queue, *max)).collect(),
             closed: self.closed.iter().copied().collect(),

@@ -7,5 +7,7 @@ pub(super) mod ledger;
 pub(super) mod pool;
 pub(super) mod push;
 pub(super) mod session;
+pub(crate) mod shape_cache;
 pub(super) mod take;
 pub(super) mod wait;
+pub(super) mod wire_forms;

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::take::TakenJobs;
-use crate::model::id::QueueId;
+use crate::model::{QueueId, TakeMode};
 
 /// A queue that a pool serves.
 #[derive(Clone, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ pub(crate) struct PoolSource {
     pub max_workers: usize,
     /// No job is taken from `queue` while one of these is full.
     pub feeds: Vec<QueueId>,
+    /// `UntilSettled` or `Blameless`.
+    pub mode: TakeMode,
 }
 
 /// When a pool stops getting jobs.

@@ -4,11 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
-use crate::model::Encoded;
-use crate::model::id::JobId;
-use crate::model::id::{Pushed, QueueId};
-use crate::model::options::JobOptions;
-use crate::model::unique_key::UniqueKey;
+use crate::model::{Encoded, JobId, JobOptions, Pushed, QueueId, UniqueKey};
 
 /// An estimate of what a push or an ack adds to a commit, besides its payload or result.
 const OVERHEAD_BYTES: usize = 192;

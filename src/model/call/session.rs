@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::claim::LeaseToken;
 use super::pool::PoolSource;
 use super::push::ChannelSide;
-use crate::model::config::Durability;
-use crate::model::holder::SessionId;
-use crate::model::id::{PoolId, QueueId};
+use crate::model::{Durability, PoolId, QueueId, SessionId};
 
 /// From the system's randomness, since a program may have seeded `fastrand` alike in all its processes.
 pub(crate) fn unique_number() -> u64 {
@@ -31,15 +29,15 @@ pub(crate) struct RequestId {
 pub(crate) struct Caller {
     pub session: Option<SessionId>,
     pub request: Option<RequestId>,
-    /// It must not wait, spin or touch the disk, and fails with `NeedsDisk` instead.
-    pub is_prompt: bool,
+    /// It must not wait, spin or touch the disk, and fails with `WouldBlock` instead.
+    pub is_non_blocking: bool,
     pub durability: Durability,
     pub read_only: bool,
 }
 
 /// What a session has that only an owner's memory would hold. It tells each new owner.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct SessionSnapshot {
     /// Each with what is left of its longest extension.
     pub claims: Vec<(LeaseToken, Duration)>,
     pub bounds: Vec<(QueueId, usize)>,
@@ -47,13 +45,13 @@ pub(crate) struct Standing {
     pub closing_sets: Vec<Vec<QueueId>>,
     pub ends: Vec<(QueueId, ChannelSide)>,
     pub stopped: Vec<QueueId>,
-    pub pools: Vec<PoolStanding>,
+    pub pools: Vec<PoolSpec>,
     /// Its process, for people to read.
     pub name: std::sync::Arc<str>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct PoolStanding {
+pub(crate) struct PoolSpec {
     pub id: PoolId,
     pub sources: Vec<PoolSource>,
     /// The queue of each job that its workers have.

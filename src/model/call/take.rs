@@ -3,10 +3,7 @@ use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
 use super::wait::{Condition, Topic, Wait};
-use crate::model::holder::TakeMode;
-use crate::model::id::{JobId, QueueId};
-use crate::model::record::Record;
-use crate::model::{Encoded, ShapeNo};
+use crate::model::{Encoded, JobId, QueueId, Record, ShapeNo, TakeMode};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct TakeRequest {

@@ -8,8 +8,7 @@ use crossbeam_channel::Sender;
 use serde::{Deserialize, Serialize};
 
 use super::claim::LeaseToken;
-use crate::model::id::{JobId, PoolId, QueueId};
-use crate::model::time::Timestamp;
+use crate::model::{JobId, PoolId, QueueId, Timestamp};
 
 /// How long a call may wait for what it wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,13 +18,13 @@ pub(crate) enum Wait {
     Forever,
     /// The caller waits for a [`Topic`] between its calls, so this one waits only for the disk. A push
     /// names the place in line that it has by then.
-    Elsewhere(Option<(QueueId, Ticket)>),
+    ByCaller(Option<(QueueId, Ticket)>),
 }
 
 impl Wait {
     #[inline]
-    pub fn is_patient(self) -> bool {
-        matches!(self, Self::Forever | Self::Elsewhere(_))
+    pub fn waits_indefinitely(self) -> bool {
+        matches!(self, Self::Forever | Self::ByCaller(_))
     }
 }
 
@@ -48,8 +47,6 @@ pub(crate) enum Condition {
     Work,
     /// Like `Work`, for a channel's receiver.
     Message,
-    /// Like `Work`, or the queue is finished.
-    WorkOrFinished,
     Stopped,
 }
 
@@ -74,7 +71,7 @@ pub(crate) enum Topic {
 
 /// A message to the thread that looks after the awaited topics.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Ring {
+pub(crate) enum Notification {
     /// It may hold now, or its waiters have changed.
     Check(Topic),
     Holds(Topic),
@@ -82,16 +79,16 @@ pub(crate) enum Ring {
     All,
 }
 
-/// Stands in a list of waiters for those who await a topic. It can be rung under the store's mutex,
+/// Stands in a list of waiters for those who await a topic. It can be notified under the store's mutex,
 /// which a task's waker cannot.
-pub(crate) struct Bell {
+pub(crate) struct Subscription {
     pub topic: Topic,
     is_armed: AtomicBool,
-    to: Sender<Ring>,
+    to: Sender<Notification>,
 }
 
-impl Bell {
-    pub fn new(topic: Topic, to: Sender<Ring>) -> Self {
+impl Subscription {
+    pub fn new(topic: Topic, to: Sender<Notification>) -> Self {
         Self { topic, is_armed: true.into(), to }
     }
 
@@ -101,10 +98,10 @@ impl Bell {
 
     /// Does nothing until it is armed again.
     #[inline]
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         if self.is_armed.load(Relaxed) && self.is_armed.swap(false, Relaxed) {
             // If the thread has ended, it has woken all.
-            let _ = self.to.send(Ring::Check(self.topic));
+            let _ = self.to.send(Notification::Check(self.topic));
         }
     }
 }

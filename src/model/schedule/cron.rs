@@ -4,8 +4,7 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-use crate::model::error::{Error, Result};
-use crate::model::time::Timestamp;
+use crate::model::{Error, Result, Timestamp};
 
 pub(crate) struct ZonedCron {
     cron: Cron,

@@ -6,12 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::rule::{MissedSlots, Rule, Timetable};
-use crate::model::ShapeNo;
-use crate::model::error::{Error, Result};
-use crate::model::id::JobId;
-use crate::model::options::{JobOptions, check_name};
-use crate::model::private_serde::private_serde;
-use crate::model::time::Timestamp;
+use crate::model::{Error, JobId, JobOptions, Result, ShapeNo, Timestamp, check_name, private_serde};
 
 /// Bounds the jobs that one schedule pushes in one commit.
 const MAX_CATCH_UP: u32 = 10_000;

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::error::{Error, Result};
-use crate::model::options::check_name;
-use crate::model::time::{Timestamp, nanos};
+use crate::model::{Error, Result, Timestamp, check_name, nanos};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(1);
 const MAX_EXPRESSION_BYTES: usize = 1024;

@@ -38,8 +38,8 @@ pub struct Connection {
     pub until: Option<Instant>,
     /// Names the receipt of its last write.
     pub slot: i64,
-    /// Set when a statement has left news for flows.
-    has_news: Arc<AtomicBool>,
+    /// Set when a statement has changed an outcome in a flow.
+    has_outcome_changes: Arc<AtomicBool>,
 }
 
 struct Open {
@@ -60,16 +60,18 @@ impl Dialer {
         Ok(Arc::new(Self { tls: tls::connector(&address.trust)?, health: Health::default(), address }))
     }
 
-    fn dial(&self, has_news: Arc<AtomicBool>) -> Result<Open, postgres::Error> {
+    fn dial(&self, has_outcome_changes: Arc<AtomicBool>) -> Result<Open, postgres::Error> {
         let mut config = self.address.config.clone();
-        config.notice_callback(move |notice| _ = has_news.fetch_or(notice.message() == "news", Relaxed));
+        config.notice_callback(move |notice| {
+            _ = has_outcome_changes.fetch_or(notice.message() == "news", Relaxed)
+        });
         Ok(Open { client: config.connect(self.tls.clone())?, statements: HashMap::new() })
     }
 }
 
 impl Connection {
     pub fn new(dialer: &Arc<Dialer>, slot: i64) -> Self {
-        Self { dialer: dialer.clone(), open: None, until: None, slot, has_news: Arc::default() }
+        Self { dialer: dialer.clone(), open: None, until: None, slot, has_outcome_changes: Arc::default() }
     }
 
     pub fn connect(&mut self) -> Result<(), Failure> {
@@ -106,8 +108,8 @@ impl Connection {
         rows
     }
 
-    pub fn take_news(&self) -> bool {
-        self.has_news.swap(false, Relaxed)
+    pub fn take_outcome_changes(&self) -> bool {
+        self.has_outcome_changes.swap(false, Relaxed)
     }
 
     /// The `postgres` crate has no timeout for a statement. So one with a time limit runs on a thread of its own,
@@ -118,10 +120,10 @@ impl Connection {
     ) -> Result<T, Failure> {
         // A thread that cannot be started drops its closure here, where dropping the connection may panic.
         let open = ManuallyDrop::new(self.open.take());
-        let (dialer, has_news) = (self.dialer.clone(), self.has_news.clone());
+        let (dialer, has_outcome_changes) = (self.dialer.clone(), self.has_outcome_changes.clone());
         let statement = move || {
             let failure = |error| Failure::of(&error, &dialer.address.shown);
-            match ManuallyDrop::into_inner(open).map_or_else(|| dialer.dial(has_news), Ok) {
+            match ManuallyDrop::into_inner(open).map_or_else(|| dialer.dial(has_outcome_changes), Ok) {
                 Ok(mut open) => {
                     let done = work(&mut open).map_err(failure);
                     ((!matches!(done, Err(Failure::Lost(_)))).then_some(open), done)

@@ -1,18 +1,18 @@
 -- The ways a job changes. Each takes a row that the caller has locked, and all end in `place` or `discard`.
 
-CREATE FUNCTION post_news(of_node bigint, changed boolean, revived boolean, gone outcome DEFAULT NULL)
+CREATE FUNCTION post_outcome_change(of_node bigint, changed boolean, revived boolean, gone outcome DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO news (node, has_changed, is_revival, gone_as) VALUES (of_node, changed, revived, gone);
-    -- The client hears this, and calls `spread_news` once it has committed and holds no lock.
+    -- The client hears this, and calls `propagate_outcomes` once it has committed and holds no lock.
     RAISE INFO 'news';
 END $$;
 
--- An open batch cannot finish, so that news can wait for the next `tidy`. It is posted in case a seal is under way.
+-- An open batch cannot finish, so that change can wait for the next `tidy`. It is posted in case a seal is under way.
 CREATE FUNCTION tell_batch(batch_id bigint, revived boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM batches WHERE id = batch_id AND (sealed OR cancelled)) THEN
-        PERFORM post_news(batch_id, true, revived);
+        PERFORM post_outcome_change(batch_id, true, revived);
     ELSE
         INSERT INTO news (node, has_changed, is_revival) VALUES (batch_id, true, revived);
     END IF;
@@ -61,7 +61,7 @@ BEGIN
     END IF;
     IF was.id IS NOT NULL AND outcome_of(was.state) <> outcome_of(j.state) THEN
         IF j.linked THEN
-            PERFORM post_news(j.id, true, j.shelf = 'none');
+            PERFORM post_outcome_change(j.id, true, j.shelf = 'none');
         END IF;
         IF j.batch IS NOT NULL THEN
             PERFORM tell_batch(j.batch, j.shelf = 'none');
@@ -166,7 +166,7 @@ BEGIN
     END IF;
     IF j.linked THEN
         DELETE FROM steps WHERE job = j.id;
-        PERFORM post_news(j.id, true, false, outcome_of(ends_as));
+        PERFORM post_outcome_change(j.id, true, false, outcome_of(ends_as));
     END IF;
     IF j.batch IS NOT NULL AND j.shelf = 'none' THEN
         PERFORM tell_batch(j.batch, false);

@@ -11,7 +11,7 @@ ALTER TABLE arrivals RENAME job TO serial;
 -- Its answer has another type now.
 DROP FUNCTION change_listed;
 -- They have other parameters now, or are gone.
-DROP FUNCTION is_finished, check_batches, admit_pushes;
+DROP FUNCTION is_finished, check_batches, admit_pushes, post_news, spread_news;
 
 -- Version 1 stored its defaults as if they were chosen. Clients read a queue's definition by the same rule.
 UPDATE queues SET settings = settings || '{"lease": null}' WHERE settings->'lease' = '{"secs": 300, "nanos": 0}';

@@ -7,10 +7,10 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use crate::model::{QueueId, Ring, Ticket, Topic};
+use crate::model::{Notification, QueueId, Ticket, Topic};
 
 pub struct Waking {
-    pub rings: (Sender<Ring>, Receiver<Ring>),
+    pub notifications: (Sender<Notification>, Receiver<Notification>),
     /// The topics that are to be looked at after the next change.
     armed: Mutex<BTreeSet<Topic>>,
     /// This process's pushers that wait for room, with how many jobs each has.
@@ -30,8 +30,8 @@ impl Alarm {
         Self(sender, receiver)
     }
 
-    pub fn ring(&self) {
-        // If it is full, it has been rung.
+    pub fn notify(&self) {
+        // If it is full, it has been notified.
         _ = self.0.try_send(());
     }
 
@@ -43,7 +43,7 @@ impl Alarm {
 impl Waking {
     pub fn new() -> Self {
         Self {
-            rings: crossbeam_channel::unbounded(),
+            notifications: crossbeam_channel::unbounded(),
             armed: Mutex::default(),
             line: Mutex::default(),
             is_unannounced: false.into(),
@@ -56,7 +56,7 @@ impl Waking {
     pub fn note_change(&self) {
         self.look_again();
         if !self.is_unannounced.swap(true, Relaxed) {
-            self.heartbeat.ring();
+            self.heartbeat.notify();
         }
     }
 
@@ -81,7 +81,7 @@ impl Waking {
     pub fn look_again(&self) {
         let armed = std::mem::take(&mut *self.armed.lock());
         // `self` holds a receiver, so this cannot fail.
-        armed.into_iter().for_each(|topic| _ = self.rings.0.send(Ring::Check(topic)));
+        armed.into_iter().for_each(|topic| _ = self.notifications.0.send(Notification::Check(topic)));
     }
 
     /// The room that a push must leave to those who are before it in line. Without a ticket, all are.

@@ -14,7 +14,7 @@ use crate::storage::extent::{Extent, RunNo};
 /// What happens when a body is not in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::storage) enum OnMiss {
-    /// The run is noted, and the read fails with [`Error::NeedsDisk`].
+    /// The run is noted, and the read fails with [`Error::WouldBlock`].
     Defer,
     /// It is read at once. That is for trees that no other thread waits for.
     Read,
@@ -68,7 +68,7 @@ impl RunCache {
     fn miss(&mut self, tree: TreeId, extent: Extent) -> Result<Place> {
         if self.on_miss == OnMiss::Defer {
             self.missed.insert(extent.run_number(), (tree, extent));
-            return Err(Error::NeedsDisk);
+            return Err(Error::WouldBlock);
         }
         debug_assert!(self.on_miss != OnMiss::Unforeseen, "a commit read {tree:?} after its first change");
         let body = self.files.read_run(tree, extent)?;

@@ -31,7 +31,7 @@ pub(in crate::storage) struct Db {
 impl Db {
     /// Opens the database at `path`, or makes it. All that it then holds is synced, except its name.
     pub fn open(disk: &Disk, path: &Path, segment_bytes: u64) -> Result<Self> {
-        if SLED_HOME.get_or_init(HomeProcess::current).is_left() {
+        if SLED_HOME.get_or_init(HomeProcess::current).in_forked_child() {
             let cause = "this process was forked after its parent had used sled, and lacks sled's threads";
             return Err(Error::io("open", path, io::Error::other(cause)));
         }

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 /// The others count as done when they make no call for this long.
 const QUIET_TIME: Duration = Duration::from_micros(10);
 /// A holder that takes longer than this may be waiting for the disk.
-const LONGEST_PROMPT_WAIT: Duration = Duration::from_micros(500);
+const LONGEST_SPIN: Duration = Duration::from_micros(500);
 /// How long a call that found no work spins before it sleeps, at least and at most.
 const MIN_SPIN: Duration = Duration::from_micros(20);
 const MAX_SPIN: Duration = Duration::from_micros(200);
@@ -44,8 +44,8 @@ impl LockTraffic {
     }
 
     #[inline]
-    pub fn lock_promptly<'a, T>(&self, mutex: &'a Mutex<T>) -> Option<MutexGuard<'a, T>> {
-        let guard = mutex.try_lock().or_else(|| mutex.try_lock_for(LONGEST_PROMPT_WAIT))?;
+    pub fn lock_without_blocking<'a, T>(&self, mutex: &'a Mutex<T>) -> Option<MutexGuard<'a, T>> {
+        let guard = mutex.try_lock().or_else(|| mutex.try_lock_for(LONGEST_SPIN))?;
         self.calls.store(self.calls.load(Relaxed).wrapping_add(1), Relaxed);
         Some(guard)
     }

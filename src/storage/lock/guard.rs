@@ -61,9 +61,9 @@ impl<S: Companion> StoreLock<S> {
     }
 
     #[inline]
-    pub fn lock_promptly(&self) -> Option<StoreGuard<'_, S>> {
+    pub fn lock_without_blocking(&self) -> Option<StoreGuard<'_, S>> {
         let mutex = if self.is_in_child() { &self.for_children } else { &self.mutex };
-        Some(StoreGuard { inner: self.traffic.lock_promptly(mutex)?, lock: self })
+        Some(StoreGuard { inner: self.traffic.lock_without_blocking(mutex)?, lock: self })
     }
 
     #[cold]
@@ -75,7 +75,7 @@ impl<S: Companion> StoreLock<S> {
 
     #[inline]
     pub fn is_in_child(&self) -> bool {
-        self.home.is_left()
+        self.home.in_forked_child()
     }
 }
 

@@ -1,7 +1,7 @@
 //! All the trees and counters, as they stand. Outside storage they can only be read: changes go
 //! through a [`Commit`](crate::storage::commit::Commit), which journals them.
 //!
-//! Under the store's mutex, a read of a run that is not cached fails with [`Error::NeedsDisk`].
+//! Under the store's mutex, a read of a run that is not cached fails with [`Error::WouldBlock`].
 
 use std::num::NonZeroU32;
 use std::path::Path;

@@ -2,7 +2,8 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
 use serde::Serialize;
-use sledq::{AnyPayload, JobId, PendingPop, UntypedQueue};
+use sledq::internal::PendingPop;
+use sledq::{AnyPayload, JobId, UntypedQueue};
 
 use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result, Status};
@@ -50,14 +51,9 @@ impl Pop {
         let (started, mut popped) = (Instant::now(), 0);
         while popped < self.count {
             let time_left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
-            match queue.try_begin_pop()? {
-                Some(job) => {
-                    self.deliver(job)?;
-                    popped += 1;
-                }
-                None if time_left.is_zero() || queue.has_ended() => break,
-                None => _ = queue.wait_for_work(time_left)?,
-            }
+            let Some(job) = PendingPop::begin(queue, time_left)? else { break };
+            self.deliver(job)?;
+            popped += 1;
         }
         Ok(popped)
     }

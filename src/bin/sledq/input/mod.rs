@@ -2,7 +2,7 @@
 
 mod decode;
 /// An import reads its lines by the same rules.
-#[path = "../../../model/lines.rs"]
+#[path = "../../../model/format/lines.rs"]
 pub mod lines;
 
 use std::fs::File;

@@ -1,7 +1,7 @@
 //! Data goes to standard output, and messages to standard error.
 
 /// Metrics escape names by the same rule.
-#[path = "../../../model/escape.rs"]
+#[path = "../../../model/format/escape.rs"]
 mod escape;
 pub mod job;
 mod listing;

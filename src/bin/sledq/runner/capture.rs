@@ -116,7 +116,7 @@ impl Capture {
 
     /// Holds standard output throughout, so that no other job's lines come in between.
     fn pass_on(&mut self, streams: &[Stream]) {
-        // The dispatcher needs the bar, so it is never held while a pipe waits for its reader.
+        // The supervisor needs the bar, so it is never held while a pipe waits for its reader.
         let (bar, has_bar) = (&self.bar, !self.bar.is_hidden());
         let is_on_screen = has_bar && io::stdout().is_terminal();
         let mut print = || {

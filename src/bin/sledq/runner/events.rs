@@ -1,4 +1,4 @@
-//! What wakes the dispatcher.
+//! What wakes the supervisor.
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -27,7 +27,7 @@ pub enum Event {
 
 impl Event {
     pub fn send(self, events: &Sender<Self>) {
-        // Once the dispatcher has ended, no event matters.
+        // Once the supervisor has ended, no event matters.
         let _ = events.send(self);
     }
 }

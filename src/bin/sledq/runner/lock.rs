@@ -2,8 +2,8 @@
 //! dies with its process. Each thread needs a value of its own.
 
 use std::fs::File;
-use std::time::Duration;
 
+use sledq::internal::{ClaimPool, OnDeath};
 use sledq::{AnyPayload, Claim, Codec, JobOptions, QueueOptions, Retention, Store, UntypedQueue};
 
 use crate::exit::{CommandError, Result};
@@ -46,10 +46,12 @@ fn await_turn(queue: &UntypedQueue) -> Result<Claim<AnyPayload>> {
     let payload = queue.store().payload_rules(QUEUE)?.text("turn")?;
     loop {
         queue.push_batch([(Some("turn"), &payload)], JobOptions::new())?;
-        if let Some(turn) = queue.try_claim_blameless()? {
+        let mut pool = ClaimPool::start(queue, OnDeath::RefundAttempt)?;
+        if let Some(turn) = pool.try_claim()? {
             return Ok(turn);
         }
-        queue.wait_for_work_or_finished(Duration::MAX)?;
+        pool.end_when_finished();
+        pool.waiter()()?;
     }
 }
 

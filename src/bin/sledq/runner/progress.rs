@@ -75,7 +75,7 @@ impl Reporter {
             (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0), bar.clone());
         spawn(move || {
             for message in unwritten {
-                // The dispatcher asks even a hidden bar, so that is not held while a pipe waits for its reader.
+                // The supervisor asks even a hidden bar, so that is not held while a pipe waits for its reader.
                 if their_bar.is_hidden() { note(message) } else { their_bar.suspend(|| note(message)) }
             }
             drop(is_writing);
@@ -123,7 +123,7 @@ impl Reporter {
     }
 }
 
-/// How a dispatcher ended.
+/// How a supervisor ended.
 pub struct Summary {
     pub tally: Tally,
     pub was_interrupted: bool,

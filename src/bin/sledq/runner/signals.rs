@@ -37,7 +37,7 @@ pub fn listen(events: Sender<Event>) -> Result<()> {
             Event::Interrupted.send(&events);
             interrupts += 1;
             if interrupts == 2 {
-                // Without the thread, the dispatcher still ends by itself in nearly every case.
+                // Without the thread, the supervisor still ends by itself in nearly every case.
                 let _ = spawn(|| {
                     std::thread::sleep(LAST_RESORT);
                     std::process::exit(Status::Interrupted as i32);

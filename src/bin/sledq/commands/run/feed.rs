@@ -9,7 +9,7 @@ use super::reprint::Reprinter;
 use crate::exit::Result;
 use crate::runner::RunLock;
 
-/// Enough to make a commit cheap, and little enough not to hold up the dispatcher.
+/// Enough to make a commit cheap, and little enough not to hold up the supervisor.
 const COMMIT_BYTES: usize = 16 << 10;
 
 /// Returns how many inputs were known. Those before a bad one are pushed.

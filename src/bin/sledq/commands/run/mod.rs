@@ -29,7 +29,7 @@ use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
 use crate::runner::{
-    Dispatcher, Event, Events, Halt, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary,
+    Event, Events, Halt, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary, Supervisor,
     Until, spawn,
 };
 use crate::template::Template;
@@ -204,7 +204,7 @@ impl Run {
             let _ = fed.send(feed::feed(&target, &lock, numbering, arrivals, reprinter));
             Event::Fed.send(&sender);
         })?;
-        let mut summary = Dispatcher::new(plan, queue, events)?.run();
+        let mut summary = Supervisor::new(plan, queue, events)?.run();
         match feeding.try_recv() {
             Ok(Ok(known)) => summary.tally.known = Some(known),
             Ok(Err(failure)) => summary.failure = summary.failure.or(Some(failure)),

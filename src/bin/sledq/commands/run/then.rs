@@ -8,7 +8,7 @@ use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
 use crate::run_queue::digest;
 use crate::runner::record::Record;
-use crate::runner::{Dispatcher, Events, Printing, RunnerArgs, Until, print_kept};
+use crate::runner::{Events, Printing, RunnerArgs, Supervisor, Until, print_kept};
 use crate::template::{Layout, Template};
 
 const DESCRIPTION: &str = "sledq run --then";
@@ -65,7 +65,7 @@ impl FinalStep {
             store.queue(&name)?.push_unique(&key, &self.words, JobOptions::new().hold_key(Hold::Forever))?;
         }
         let template = Template::parse(&["{}"], Layout::Columns).map_err(CommandError::new)?;
-        let summary = Dispatcher::new(
+        let summary = Supervisor::new(
             run.plan(&template, Until::Finished, Printing::AS_IT_COMES, false),
             &queue,
             events,

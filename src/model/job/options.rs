@@ -1,0 +1,275 @@
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::backoff::Backoff;
+use crate::model::{
+    BatchId, Error, FlowOptions, JobId, Membership, PendingPush, Prerequisite, Result, Timestamp, When,
+    private_serde,
+};
+
+pub(crate) const MAX_NAME_BYTES: usize = 255;
+const MAX_KEY_BYTES: usize = 8 << 10;
+
+/// A coarse order on top of the score. `High` subtracts 2<sup>40</sup> from the score and `Low`
+/// adds it, so a timestamp in seconds can serve as the score within each priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Priority {
+    /// Before the others.
+    High,
+    /// The default.
+    #[default]
+    Normal,
+    /// After the others.
+    Low,
+}
+
+/// How long a unique key stays taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hold {
+    /// Until its job is popped, completed, failed, cancelled or removed.
+    #[default]
+    Unfinished,
+    /// For this long after the push, whatever becomes of the job.
+    For(Duration),
+    /// Until it is forgotten: a seen set.
+    Forever,
+    /// Until its job is first claimed, or else as `Unfinished`. A push during the run then makes a
+    /// new job, so an update that the run came too early for is not dropped. The two may overlap.
+    UntilStarted,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Start {
+    #[default]
+    Now,
+    After(Duration),
+    At(Timestamp),
+}
+
+/// How one job is ordered, timed and retried. What is not set comes from its queue.
+///
+/// ```
+/// use sledq::{Backoff, JobOptions, Priority};
+/// use std::time::Duration;
+///
+/// let urgent = JobOptions::new()
+///     .priority(Priority::High)
+///     .max_attempts(3)
+///     .backoff(Backoff::fixed(Duration::from_secs(10)));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct JobOptions {
+    pub(crate) score: i64,
+    pub(crate) priority: Priority,
+    pub(crate) start: Start,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) group: Option<Arc<str>>,
+    pub(crate) hold: Hold,
+    pub(crate) flow: Option<Box<FlowOptions>>,
+}
+
+impl JobOptions {
+    pub(crate) const DEFAULT: &Self = &Self {
+        score: 0,
+        priority: Priority::Normal,
+        start: Start::Now,
+        max_attempts: None,
+        backoff: None,
+        time_limit: None,
+        group: None,
+        hold: Hold::Unfinished,
+        flow: None,
+    };
+
+    /// Score 0, ready at once, in no group.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lower scores are taken first, and equal ones in push order. The default is 0.
+    pub fn score(self, score: i64) -> Self {
+        Self { score, ..self }
+    }
+
+    /// Shifts the score, saturating at the ends of `i64`.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// The job is scheduled until this long after its push. Replaces [`run_at`](Self::run_at).
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { start: Start::After(delay), ..self }
+    }
+
+    /// The job is scheduled until `time`, or ready if that is past. Replaces [`delay`](Self::delay).
+    pub fn run_at(self, time: SystemTime) -> Self {
+        Self { start: Start::At(time.into()), ..self }
+    }
+
+    /// How often the job may be claimed before it fails for good. At least 1.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// The wait between attempts.
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        Self { backoff: Some(backoff), ..self }
+    }
+
+    /// How long one attempt may take in a pool. A thread cannot be killed, so the handler is
+    /// told through [`Work::is_timed_out`](crate::Work::is_timed_out).
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: Some(limit), ..self }
+    }
+
+    /// The group that the job takes turns and shares [`Limits`](crate::Limits) with, such as a
+    /// host or a tenant. At most 255 bytes. Jobs without one share the group `""`.
+    pub fn group(self, group: impl AsRef<str>) -> Self {
+        Self { group: Some(group.as_ref()).filter(|group| !group.is_empty()).map(Arc::from), ..self }
+    }
+
+    /// How long a push with a unique key keeps that key. Other pushes ignore it.
+    pub fn hold_key(self, hold: Hold) -> Self {
+        Self { hold, ..self }
+    }
+
+    /// The job [waits](crate::State::Waiting) for these jobs, besides any that were named before.
+    /// The push fails with [`NoSuchJob`](Error::NoSuchJob) if one of them is gone.
+    ///
+    /// ```
+    /// # use sledq::{JobOptions, Store};
+    /// let steps = Store::temporary()?.queue::<String>("steps")?;
+    /// let build = steps.push(&"build".to_owned())?;
+    /// steps.push_with(&"ship".to_owned(), JobOptions::new().after(&[build]))?;
+    ///
+    /// let first = steps.claim()?.unwrap();
+    /// assert!(steps.try_claim()?.is_none());
+    /// first.ack()?;
+    /// assert_eq!(steps.pop()?.unwrap(), "ship");
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn after(self, jobs: &[JobId]) -> Self {
+        self.in_flow(|flow| flow.prerequisites.extend(jobs.iter().copied().map(Prerequisite::Job)))
+    }
+
+    /// Like [`after`](Self::after), for earlier pushes of the same commit.
+    pub fn after_pending(self, jobs: &[PendingPush]) -> Self {
+        self.in_flow(|flow| flow.prerequisites.extend(jobs.iter().copied().map(Prerequisite::Pending)))
+    }
+
+    /// What the job waits for in all its prerequisites. [`When::Succeeded`] by default.
+    pub fn when(self, when: When) -> Self {
+        self.in_flow(|flow| flow.when = when)
+    }
+
+    /// Keeps a handler's follow-up from joining the batch of its job.
+    pub fn in_no_batch(self) -> Self {
+        self.in_flow(|flow| flow.membership = Membership::None)
+    }
+
+    pub(crate) fn in_flow(mut self, change: impl FnOnce(&mut FlowOptions)) -> Self {
+        change(self.flow.get_or_insert_default());
+        self
+    }
+
+    #[inline]
+    pub(crate) fn prerequisites(&self) -> &[Prerequisite] {
+        self.flow.as_ref().map_or(&[], |flow| &flow.prerequisites)
+    }
+
+    #[inline]
+    pub(crate) fn batch(&self) -> Option<BatchId> {
+        self.flow.as_ref()?.batch()
+    }
+
+    #[inline]
+    pub(crate) fn is_default(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                group: None,
+                score: 0,
+                priority: Priority::Normal,
+                start: Start::Now,
+                max_attempts: None,
+                backoff: None,
+                time_limit: None,
+                hold: Hold::Unfinished,
+                flow: None,
+            }
+        )
+    }
+
+    #[inline]
+    pub(crate) fn effective_score(&self) -> i64 {
+        const SHIFT: i64 = 1 << 40;
+        self.score.saturating_add(match self.priority {
+            Priority::High => -SHIFT,
+            Priority::Normal => 0,
+            Priority::Low => SHIFT,
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        check_attempts(self.max_attempts)?;
+        self.group.as_deref().map_or(Ok(()), |group| check_name("group name", group))
+    }
+}
+
+pub(in crate::model) fn check_attempts(attempts: Option<u32>) -> Result<()> {
+    match attempts {
+        Some(0) => Err(Error::invalid("a job with 0 attempts could never run; allow at least 1")),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn check_name(what: &'static str, name: &str) -> Result<()> {
+    Error::check_size(what, name.len(), MAX_NAME_BYTES, "use a shorter one")
+}
+
+pub(crate) fn check_key(key: &str) -> Result<()> {
+    Error::check_size("unique key", key.len(), MAX_KEY_BYTES, "use a digest of it")
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "JobOptions", default = "JobOptions::new", deny_unknown_fields)]
+struct JobOptionsJson {
+    score: i64,
+    priority: Priority,
+    start: Start,
+    max_attempts: Option<u32>,
+    #[serde(with = "crate::model::private_serde")]
+    backoff: Option<Backoff>,
+    time_limit: Option<Duration>,
+    group: Option<Arc<str>>,
+    hold: Hold,
+    #[serde(skip)]
+    flow: Option<Box<FlowOptions>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "JobOptions")]
+struct JobOptionsWire {
+    score: i64,
+    priority: Priority,
+    start: Start,
+    max_attempts: Option<u32>,
+    #[serde(with = "crate::model::private_serde")]
+    backoff: Option<Backoff>,
+    time_limit: Option<Duration>,
+    group: Option<Arc<str>>,
+    hold: Hold,
+    flow: Option<Box<FlowOptions>>,
+}
+private_serde!(json: JobOptionsJson, bincode: JobOptionsWire, for JobOptions);

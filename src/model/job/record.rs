@@ -1,0 +1,100 @@
+//! All that is stored about a job apart from its payload.
+
+use serde::{Deserialize, Serialize};
+
+use super::details::{JobError, KeyLink, LazyDetails};
+use super::options::{JobOptions, Start, check_attempts, check_key, check_name};
+use crate::model::{Error, Result, ShapeNo, Timestamp};
+
+const MAX_ERRORS: usize = 5;
+const MAX_ERROR_BYTES: usize = 2 << 10;
+
+pub(crate) fn cut_error(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_ERROR_BYTES)]
+}
+
+/// Its field names are part of the export format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Record {
+    pub score: i64,
+    pub created: Timestamp,
+    /// When it entered its state.
+    pub updated: Timestamp,
+    /// Set exactly while it is scheduled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<Timestamp>,
+    pub attempts: u32,
+    /// Of its payload.
+    #[serde(skip_serializing_if = "ShapeNo::is_plain")]
+    pub shape: ShapeNo,
+    #[serde(flatten)]
+    pub details: LazyDetails,
+    /// When its last attempt began. While it runs, `updated` says that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn new(options: &JobOptions, shape: ShapeNo, now: Timestamp) -> Self {
+        let due = match options.start {
+            Start::Now => now,
+            Start::After(delay) => now.plus(delay),
+            Start::At(time) => time,
+        };
+        let JobOptions { max_attempts, backoff, time_limit, group, .. } = options;
+        let mut details = LazyDetails::default();
+        if max_attempts.is_some() || backoff.is_some() || time_limit.is_some() || group.is_some() {
+            let details = &mut *details;
+            (details.max_attempts, details.backoff) = (*max_attempts, *backoff);
+            (details.time_limit, details.group) = (*time_limit, group.clone());
+        }
+        let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
+        Self { score, created: now, updated: now, due, attempts: 0, shape, details, started: None }
+    }
+
+    pub fn add_error(&mut self, at: Timestamp, message: &str) {
+        if self.details.errors.len() >= MAX_ERRORS {
+            self.details.errors.remove(0);
+        }
+        let message = cut_error(message).to_owned();
+        self.details.errors.push(JobError { attempt: self.attempts, at, message });
+    }
+
+    #[inline]
+    pub fn forget_holder(&mut self) {
+        if self.details.holder.is_some() {
+            self.details.holder = None;
+            self.details.shrink();
+        }
+    }
+
+    /// Splits a body into payload and result. `None` if it is too short to hold the result.
+    pub fn split_body<'a>(&self, body: &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+        let (payload, result) =
+            body.split_at(body.len().checked_sub(self.details.result_bytes.unwrap_or(0) as usize)?);
+        Some((payload, self.details.result_bytes.map(|_| result)))
+    }
+
+    /// Checks a record that came from outside against the bounds that keep a head small.
+    pub fn check(&self) -> Result<()> {
+        check_attempts(self.details.max_attempts)?;
+        match self.details.group.as_deref() {
+            Some("") => return Err(Error::invalid("a job's group cannot be empty; leave it out")),
+            Some(group) => check_name("group name", group)?,
+            None => {}
+        }
+        if let Some(KeyLink::Released(key)) = &self.details.key {
+            check_key(key)?;
+        }
+        if self.details.errors.len() > MAX_ERRORS {
+            return Err(Error::invalid(format!(
+                "a job keeps at most {MAX_ERRORS} errors; drop the older ones"
+            )));
+        }
+        self.details.errors.iter().try_for_each(|error| {
+            Error::check_size("error message", error.message.len(), MAX_ERROR_BYTES, "shorten it")
+        })
+    }
+}

@@ -1,0 +1,4 @@
+//! Moments and clocks.
+
+pub(super) mod clock;
+pub(super) mod instants;
