@@ -105,9 +105,9 @@
 //! files, see [`Store::verify`], [`Store::backup`] and [`repair`].
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(not(unix), allow(dead_code, unused_imports, reason = "much serves the socket, which needs Unix"))]
 
 mod backend;
-#[cfg_attr(not(unix), allow(dead_code, reason = "only the socket needs all of a call"))]
 mod calls;
 mod engine;
 mod flow;

@@ -141,7 +141,7 @@ impl BlockingCalls {
         call: impl FnOnce(&Backend) -> T + Send + 'static,
     ) -> BlockingTask<T> {
         let under_way = UnderWay::begin(&self.0);
-        BlockingTask::start(move || call(&*{ under_way }.shared.backend))
+        BlockingTask::start(move || call(&{ under_way }.shared.backend))
     }
 
     /// Waits for those under way, so that a close undoes no ack or pop. Later ones race it, as

@@ -50,7 +50,7 @@ impl Readiness {
     #[inline(always)]
     pub fn after_take(&self, backend: &Arc<Backend>, queue: QueueId) {
         if self.is_used.load(Relaxed) {
-            self.refresh(&**backend, queue);
+            self.refresh(backend, queue);
         }
     }
 

@@ -58,7 +58,7 @@ impl SharedSync {
         if !std::mem::replace(&mut state.has_helper, true) {
             // A close does not wait for it, since it goes on for as long as tasks keep pushing.
             let (this, backend) = (self.clone(), backend.clone());
-            drop(BlockingTask::start(move || this.help(&*backend)));
+            drop(BlockingTask::start(move || this.help(&backend)));
         } else if state.group_commit.gathers_until(Instant::now()).is_none() {
             self.all_arrived.notify_one();
         }

@@ -22,6 +22,7 @@ pub(crate) trait Call: Listed + Serialize + Sized {
     const EFFECT: Effect;
     /// Whether a task may try it on its own thread. It must then fail with `WouldBlock` where it would have to wait,
     /// as the engine's steps do and its reads do not.
+    #[cfg_attr(not(feature = "async"), allow(dead_code))]
     const IS_QUICK: bool = false;
 
     /// All that a handle checks and the engine relies on. An owner checks it again, since a client may be faulty.

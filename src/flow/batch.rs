@@ -49,6 +49,16 @@ pub struct Batch {
 /// # Batches
 impl Store {
     /// The batch of that name, made if need be. A name has from 1 to 255 bytes of any text.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// let batch = queue.store().batch("import")?;
+    /// queue.push_with(&1, sledq::JobOptions::new().in_batch(&batch))?;
+    /// batch.seal()?;
+    /// queue.claim()?.unwrap().ack()?;
+    /// assert!(batch.status()?.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn batch(&self, name: &str) -> Result<Batch> {
         Ok(Batch {
             store: self.clone(),

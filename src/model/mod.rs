@@ -51,11 +51,12 @@ pub(crate) use self::job::flow::{
     BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
 };
 pub use self::job::flow::{BatchStatus, PendingPush, When};
+pub(crate) use self::job::handler_options::HandlerOptions;
 pub(crate) use self::job::holder::{Holder, LeaseNo, SessionId, TakeMode, worker_name};
 pub(crate) use self::job::id::PoolId;
 pub(crate) use self::job::id::QueueId;
 pub use self::job::id::{JobId, Pushed};
-#[cfg(any(unix, feature = "postgres"))]
+#[cfg(feature = "postgres")]
 pub(crate) use self::job::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::job::options::check_key;
@@ -66,8 +67,9 @@ pub use self::job::state::State;
 pub(crate) use self::job::unique_key::{KeyHold, UniqueKey};
 pub use self::job::view::Job;
 pub use self::payload::codec::Codec;
+pub(crate) use self::payload::content::Content;
 #[cfg(feature = "untyped")]
-pub(crate) use self::payload::content::{Content, ShownPayload};
+pub(crate) use self::payload::content::ShownPayload;
 #[cfg(feature = "untyped")]
 pub(crate) use self::payload::encoding::MAX_JSON_DEPTH;
 pub(crate) use self::payload::encoding::{Encoded, Encoding};

@@ -92,12 +92,28 @@ pub use self::receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use self::sender::{Sender, SyncSender};
 
 /// Opens the store at `path`, and in it an unbounded channel named `"default"`.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+/// let (sender, receiver) = sledq::mpsc::channel::<u32>(path)?;
+/// sender.send(7)?;
+/// assert_eq!(receiver.recv()?, 7);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn channel<T: Serialize + DeserializeOwned>(path: impl AsRef<Path>) -> Result<(Sender<T>, Receiver<T>)> {
     Store::open(path)?.channel(DEFAULT_QUEUE)
 }
 
 /// Like [`channel`], but a send waits while `bound` messages are stored. With a bound of 0 it
 /// waits until its message is received.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?; let path = dir.path();
+/// let (sender, _receiver) = sledq::mpsc::sync_channel::<u32>(path, 1)?;
+/// sender.send(1)?;
+/// assert!(sender.try_send(2).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn sync_channel<T: Serialize + DeserializeOwned>(
     path: impl AsRef<Path>,
     bound: usize,

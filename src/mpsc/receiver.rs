@@ -35,6 +35,14 @@ impl<T: DeserializeOwned> Receiver<T> {
     ///
     /// The message stays stored until this thread receives again or ends, or the receiver is dropped. So it
     /// [comes back](super#a-message-in-hand) if the thread panics, stops after a failed send, or the process dies before then.
+    ///
+    /// ```
+    /// # let (sender, receiver) = sledq::Store::temporary()?.channel::<u32>("numbers")?; sender.send(7)?;
+    /// drop(sender);
+    /// assert_eq!(receiver.recv()?, 7);
+    /// assert!(receiver.recv().is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn recv(&self) -> Result<T, RecvError> {
         self.receive_waiting(Self::take_message)
     }
@@ -56,6 +64,14 @@ impl<T: DeserializeOwned> Receiver<T> {
 
     /// Like [`recv`](Self::recv), but the message stays stored until the claim is acked, on any thread. While any
     /// claim is open, the channel does not disconnect.
+    ///
+    /// ```
+    /// # let (sender, receiver) = sledq::Store::temporary()?.channel::<u32>("numbers")?; sender.send(7)?;
+    /// let message = receiver.claim()?;
+    /// assert_eq!(*message, 7);
+    /// message.ack()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn claim(&self) -> Result<Claim<T>, RecvError> {
         self.receive_waiting(Self::take_claim)
     }

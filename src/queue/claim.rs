@@ -125,6 +125,13 @@ impl<T> Claim<T> {
 
     /// Makes the lease last at least `duration` from now. A claim that had no lease gets one that ends then, so
     /// calling this as a heartbeat hands the job on if the work hangs.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.extend(std::time::Duration::from_secs(600))?; // before a slow part of the work
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn extend(&self, duration: Duration) -> Result<()> {
         self.guard.store.backend().call(&Extend { claims: vec![self.guard.token], duration })?.into_result()
     }
@@ -138,11 +145,27 @@ impl<T> Claim<T> {
     }
 
     /// The job is completed.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.ack()?;
+    /// assert_eq!(queue.counts().completed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn ack(self) -> Result<()> {
         self.guard.ack(None)
     }
 
     /// The job is completed, and is kept with `result`. If that cannot be encoded, the claim is dropped.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.ack_with("seven")?;
+    /// assert_eq!(queue.store().job(id)?.unwrap().result::<String>()?.unwrap(), "seven");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn ack_with<R: Serialize + ?Sized>(self, result: &R) -> Result<()> {
         let result = self.guard.encode_result(result)?;
         self.guard.ack(Some(result))
@@ -150,6 +173,14 @@ impl<T> Claim<T> {
 
     /// This attempt failed. The job runs again after its backoff, or fails for good if this was
     /// its last attempt.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.retry("the server is busy")?;
+    /// assert_eq!(queue.store().job(id)?.unwrap().last_error(), Some("the server is busy"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn retry(self, error: impl fmt::Display) -> Result<()> {
         self.guard.settle(Settlement::Retry { error: &error.to_string(), after: None })
     }
@@ -160,16 +191,40 @@ impl<T> Claim<T> {
     }
 
     /// The job has failed for good, and is kept with `error`.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.fail("no such account")?;
+    /// assert_eq!(queue.counts().failed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn fail(self, error: impl fmt::Display) -> Result<()> {
         self.guard.settle(Settlement::Fail { error: &error.to_string() })
     }
 
     /// The job is ready again, in its old place, and gets this attempt back.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.release()?;
+    /// assert_eq!(queue.claim()?.unwrap().attempt(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn release(self) -> Result<()> {
         self.guard.settle(Settlement::Release)
     }
 
     /// The job runs again after `delay`, and gets this attempt back.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.snooze(std::time::Duration::from_secs(60))?;
+    /// assert_eq!(queue.counts().scheduled, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn snooze(self, delay: Duration) -> Result<()> {
         self.guard.settle(Settlement::Snooze(delay))
     }

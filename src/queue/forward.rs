@@ -119,6 +119,7 @@ impl<T> PersistentQueue<T> {
             backoff: details.backoff,
             time_limit: details.time_limit,
             group: details.group.clone(),
+            for_handler: details.for_handler.clone(),
             ..JobOptions::new().score(job.record.score).hold_key(Hold::For(KEY_HOLD))
         };
         let payload = |_, max_bytes| {

@@ -46,11 +46,24 @@ pub struct PersistentQueue<T> {
 /// # Queues
 impl Store {
     /// The queue of that name, made if need be. A name has from 1 to 255 bytes of any text.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// store.queue::<String>("mail")?.push(&"ada".to_owned())?;
+    /// assert_eq!(store.queue_names()?, ["mail"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn queue<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<PersistentQueue<T>> {
         self.queue_with(name, QueueOptions::new())
     }
 
     /// Like [`queue`](Self::queue), and stores `options`.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let mail = store.queue_with::<String>("mail", sledq::QueueOptions::new().max_attempts(3))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn queue_with<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -65,6 +78,12 @@ impl Store {
 
 impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Opens the store at `path`, and in it the queue named `"default"`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let queue = sledq::PersistentQueue::<u32>::open(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Store::open(path)?.queue(DEFAULT_QUEUE)
     }
@@ -79,7 +98,7 @@ impl<T> PersistentQueue<T> {
 
     #[inline]
     pub(crate) fn backend(&self) -> &Backend {
-        &**self.store.backend()
+        self.store.backend()
     }
 
     pub(crate) fn status(&self) -> QueueStatus {
@@ -133,6 +152,13 @@ impl<T> PersistentQueue<T> {
     }
 
     /// Its jobs by state, in constant time.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push_batch(&[1, 2])?;
+    /// assert_eq!((queue.counts().ready, queue.counts().failed), (2, 0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn counts(&self) -> Counts {
         self.status().counts
     }
@@ -198,6 +224,15 @@ impl<T> PersistentQueue<T> {
     /// for all processes until this one closes the store.
     ///
     /// Follow-up pushes are refused too. If jobs push jobs, use [`Store::close_when_finished`].
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&1)?;
+    /// queue.close();
+    /// assert!(queue.push(&2).is_err());
+    /// assert_eq!(queue.pop()?, Some(1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn close(&self) {
         self.backend().signal(self.info.id, QueueSignal::Close);
     }
@@ -216,6 +251,14 @@ impl<T> PersistentQueue<T> {
     /// For Ctrl-C: pops and claims give `None` from now on, and pushes no longer wait for room.
     /// The jobs stay, and claims that are held can still commit. This is not stored, and in a shared or
     /// connected store it concerns only this process.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&1)?;
+    /// queue.stop();
+    /// assert_eq!((queue.pop()?, queue.len()), (None, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stop(&self) {
         self.backend().signal(self.info.id, QueueSignal::Stop);
     }

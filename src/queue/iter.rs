@@ -43,6 +43,14 @@ taking_iterator!(Claims, "claims", claim, Claim<T>);
 /// # Iterating
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Calls [`pop`](Self::pop) until it gives `None`.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push_batch(&[1, 2])?;
+    /// queue.close();
+    /// assert_eq!(queue.iter().sum::<sledq::Result<u32>>()?, 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn iter(&self) -> Iter<'_, T> {
         Iter(Some(self))
     }

@@ -20,6 +20,16 @@ use crate::model::{
 impl<T> PersistentQueue<T> {
     /// The jobs in one state: ready ones by group, score and id, scheduled ones by due time,
     /// running and waiting ones by id, and finished ones oldest first, after those that a flow holds.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.fail("no such account")?;
+    /// for job in queue.jobs(sledq::State::Failed) {
+    ///     println!("{:?}", job?.last_error());
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn jobs(&self, state: State) -> Jobs {
         self.find(Filter::new().state(state))
     }
@@ -43,6 +53,14 @@ impl<T> PersistentQueue<T> {
 
     /// Removes the jobs that have been in `state` for at least `min_age`, and returns how many.
     /// Running jobs cannot be purged, and those that a flow still needs [stay](crate::Store::purge).
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.ack()?;
+    /// assert_eq!(queue.purge(sledq::State::Completed, std::time::Duration::ZERO)?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn purge(&self, state: State, min_age: Duration) -> Result<u64> {
         self.backend()
             .call(&ChangeAll { queue: self.info.id, change: BulkChange::Purge { state, min_age } })
@@ -51,6 +69,14 @@ impl<T> PersistentQueue<T> {
 
     /// [Retries](crate::Store::retry) the jobs that have been in `state`, failed or cancelled,
     /// for at least `min_age`, and returns how many.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// job.fail("the server was down")?;
+    /// assert_eq!(queue.retry_all(sledq::State::Failed, std::time::Duration::ZERO)?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn retry_all(&self, state: State, min_age: Duration) -> Result<u64> {
         self.backend()
             .call(&ChangeAll { queue: self.info.id, change: BulkChange::Retry { state, min_age } })
@@ -80,6 +106,14 @@ impl<T> PersistentQueue<T> {
 /// ```
 impl<T> PersistentQueue<T> {
     /// Hands out no job until [`resume`](Self::resume). Pushes and running jobs go on.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&1)?;
+    /// queue.pause()?;
+    /// assert_eq!(queue.try_pop()?, None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pause(&self) -> Result<()> {
         self.backend().call(&ChangeSetting { queue: self.info.id, change: SettingChange::Paused(true) })
     }
@@ -95,6 +129,14 @@ impl<T> PersistentQueue<T> {
     }
 
     /// Limits the queue as a whole.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.set_limits(sledq::Limits::new().max_running(2))?;
+    /// queue.push_batch(&[1, 2, 3])?;
+    /// assert_eq!(queue.claim_batch(10)?.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn set_limits(&self, limits: Limits) -> Result<()> {
         self.backend().call(&ChangeSetting { queue: self.info.id, change: SettingChange::Limits(limits) })
     }

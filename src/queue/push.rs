@@ -28,16 +28,39 @@ const RESERVED_JOBS: usize = 4096;
 /// [`TooLarge`](crate::Error::TooLarge) or [`DiskFull`](crate::Error::DiskFull).
 impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Adds a job behind all others of score 0.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// let id = queue.push(&7)?;
+    /// assert_eq!(queue.store().job(id)?.unwrap().payload::<u32>()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn push(&self, value: &T) -> Result<JobId> {
         self.push_bare(value, Wait::Forever)
     }
 
     /// Adds a job with a score, a delay, a group or other options.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&1)?;
+    /// queue.push_with(&2, sledq::JobOptions::new().priority(sledq::Priority::High))?;
+    /// assert_eq!(queue.pop()?, Some(2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn push_with(&self, value: &T, options: JobOptions) -> Result<JobId> {
         self.push_one(None, value, options, Wait::Forever).map(Pushed::id)
     }
 
     /// Like [`push`](Self::push), but a full queue gives [`Full`](crate::Error::Full) at once.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let queue = store.sized_queue::<u32>("numbers", 1)?;
+    /// queue.try_push(&1)?;
+    /// assert!(matches!(queue.try_push(&2), Err(sledq::Error::Full { .. })));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn try_push(&self, value: &T) -> Result<JobId> {
         self.push_bare(value, Wait::Never)
     }
@@ -51,6 +74,13 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     /// Adds all of the jobs or none. For options on each, use a [`Transaction`](crate::Transaction).
     ///
     /// A batch larger than the queue's bound gives [`BatchTooLarge`](crate::Error::BatchTooLarge).
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// let ids = queue.push_batch(&[1, 2, 3])?;
+    /// assert_eq!(ids.len(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn push_batch<'a>(&self, values: impl IntoIterator<Item = &'a T>) -> Result<Vec<JobId>>
     where
         T: 'a,

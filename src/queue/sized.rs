@@ -35,6 +35,12 @@ pub struct SizedQueue<T>(PersistentQueue<T>);
 /// # Bounded queues
 impl Store {
     /// The queue of that name, with its bound set to `max`, which is at least 1.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let pages = store.sized_queue::<String>("pages", 100)?; // a push waits while it is full
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn sized_queue<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,

@@ -23,16 +23,36 @@ use crate::waiting::TimeLimit;
 /// version of `T` seems to have written is first retried with backoff, so that an updated worker can take it.
 impl<T: DeserializeOwned> PersistentQueue<T> {
     /// Waits for the next job and removes it. `None` once the queue is closed and finished, or stopped.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&7)?;
+    /// queue.close();
+    /// assert_eq!((queue.pop()?, queue.pop()?), (Some(7), None));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pop(&self) -> Result<Option<T>> {
         self.pop_one(Wait::Forever)
     }
 
     /// Like [`pop`](Self::pop), but `None` also if no job can start now.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// assert_eq!(queue.try_pop()?, None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn try_pop(&self) -> Result<Option<T>> {
         self.pop_one(Wait::Never)
     }
 
     /// Like [`pop`](Self::pop), but `None` also after `timeout`.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// assert_eq!(queue.pop_timeout(std::time::Duration::from_millis(1))?, None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pop_timeout(&self, timeout: Duration) -> Result<Option<T>> {
         let _limit = TimeLimit::after(timeout).enter();
         self.pop_one(Wait::For(timeout))
@@ -40,6 +60,13 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// Waits for one job, and removes up to `max` that can start now. It is empty where
     /// [`pop`](Self::pop) gives `None`.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push_batch(&[1, 2, 3])?;
+    /// assert_eq!(queue.pop_batch(2)?, [1, 2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pop_batch(&self, max: usize) -> Result<Vec<T>> {
         loop {
             // They are removed only once they are decoded, so that a bad one costs none behind it.
@@ -57,11 +84,29 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     /// Waits for the next job and claims it. `None` once the queue is closed and finished, or stopped.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&7)?;
+    /// let job = queue.claim()?.unwrap();
+    /// assert_eq!((*job, queue.counts().running), (7, 1));
+    /// job.ack()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn claim(&self) -> Result<Option<Claim<T>>> {
         self.claim_one(self.request(TakeMode::Lease, Wait::Forever)).map(TakeOutcome::into_option)
     }
 
     /// Like [`claim`](Self::claim), but `None` also if no job can start now.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&7)?;
+    /// while let Some(job) = queue.try_claim()? {
+    ///     job.ack()?;
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn try_claim(&self) -> Result<Option<Claim<T>>> {
         self.claim_one(self.request(TakeMode::Lease, Wait::Never)).map(TakeOutcome::into_option)
     }
@@ -77,6 +122,15 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     ///
     /// A job that was running in a crash comes alone, so that if it was the cause, it does not
     /// use up the attempts of others.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push_batch(&[1, 2, 3])?;
+    /// for job in queue.claim_batch(10)? {
+    ///     job.ack()?;
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn claim_batch(&self, max: usize) -> Result<Vec<Claim<T>>> {
         let claims = self.claim_many(TakeMode::UnconfirmedLease, max)?;
         if !claims.is_empty() {

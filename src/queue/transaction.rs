@@ -43,6 +43,16 @@ pub struct Transaction {
 /// # Transactions
 impl Store {
     /// Starts a set of pushes and acks that will commit together.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// # let id = queue.push(&7)?; let job = queue.claim()?.unwrap();
+    /// let mut step = queue.store().transaction();
+    /// step.push(&queue, &(*job + 1))?;
+    /// step.ack(job);
+    /// step.commit()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn transaction(&self) -> Transaction {
         Transaction { pushes: Pushes::default(), acks: Vec::new(), claims: Vec::new(), store: self.clone() }
     }

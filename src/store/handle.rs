@@ -96,6 +96,12 @@ impl Store {
     }
 
     /// The job with that id, or `None` if it was popped, purged or past its retention.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// assert_eq!(store.job(id)?.unwrap().state(), sledq::State::Ready);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn job(&self, id: JobId) -> Result<Option<Job>> {
         self.backend().call(&GetJob { id })
     }
@@ -129,6 +135,12 @@ impl Store {
 
     /// Cancels an unfinished job, and returns whether there was one. If it is running, its claim
     /// is lost at once, but its thread goes on until it notices.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// assert!(store.cancel(id)?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn cancel(&self, id: JobId) -> Result<bool> {
         self.backend().call(&ChangeJob { id, change: JobChange::Cancel }).map(Changed::report_one)
     }
@@ -161,6 +173,13 @@ impl Store {
 
     /// Makes a failed or cancelled job ready, with all its attempts, and returns whether it did. If another job has
     /// taken its [unique key](crate::PersistentQueue::push_unique), it stays as it is, with a [warning](crate::on_warning).
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// store.cancel(id)?;
+    /// assert!(store.retry(id)?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn retry(&self, id: JobId) -> Result<bool> {
         self.backend().call(&ChangeJob { id, change: JobChange::Retry }).map(Changed::report_one)
     }
@@ -182,11 +201,27 @@ impl Store {
     ///
     /// Up to `capacity` events wait for it, from 1 to about a million. Beyond that they are
     /// dropped and counted in an [`Event::Missed`], so a listener never slows a queue.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let events = store.events(100);
+    /// store.queue("numbers")?.push(&7)?;
+    /// println!("{:?}", events.recv()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn events(&self, capacity: usize) -> crossbeam_channel::Receiver<Event> {
         self.backend().events(capacity)
     }
 
     /// Makes every commit so far survive a power cut.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let queue = store.queue::<u32>("numbers")?.with_durability(sledq::Durability::ProcessCrash);
+    /// (0..1000).try_for_each(|number| queue.push(&number).map(drop))?;
+    /// store.sync()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn sync(&self) -> Result<()> {
         self.backend().call(&SyncStore)
     }

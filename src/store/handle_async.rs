@@ -20,7 +20,7 @@ impl Store {
     /// See [`wait_for_job`](Self::wait_for_job). Dropping it changes nothing.
     pub async fn wait_for_job_async(&self, id: JobId, timeout: Duration) -> Result<Option<Job>> {
         let waiting = self.blocking_calls().call_waiting(WaitForJob { id }, Wait::For(timeout));
-        within(&**self.backend(), timeout, IfDropped::NoEffect, waiting).await
+        within(self.backend(), timeout, IfDropped::NoEffect, waiting).await
     }
 
     /// See [`cancel`](Self::cancel). Once polled, it takes effect.

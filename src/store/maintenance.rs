@@ -13,6 +13,12 @@ impl Store {
     /// # Errors
     ///
     /// [`Corrupt`](crate::Error::Corrupt) names the first damage found. On PostgreSQL, checksums are left to the server.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// assert_eq!(store.verify()?.jobs, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn verify(&self) -> Result<Verified> {
         self.backend().call(&Verify)
     }
@@ -37,6 +43,14 @@ impl Store {
     /// # Errors
     ///
     /// With [`PartialCopy`](crate::Error::PartialCopy), the copy is written and lacks only the damaged jobs that it names.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// # let dir = tempfile::tempdir()?; let path = dir.path().join("backup");
+    /// store.backup(&path)?;
+    /// assert!(sledq::Store::open(&path)?.job(id)?.is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
         check_is_no_url(path.as_ref())?;
         self.backend().call(&Backup { path: path.as_ref().into() })
@@ -48,6 +62,14 @@ impl Store {
     /// # Errors
     ///
     /// With [`PartialCopy`](crate::Error::PartialCopy), the copy is written and lacks only the damaged jobs that it names.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?; let id = store.queue("numbers")?.push(&7)?;
+    /// let mut lines = Vec::new();
+    /// store.export(&mut lines)?;
+    /// assert_eq!(sledq::Store::temporary()?.import(&lines[..])?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn export(&self, mut out: impl Write) -> Result<()> {
         self.backend().export(&mut out)
     }

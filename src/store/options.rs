@@ -34,6 +34,12 @@ impl Store {
     /// [`Locked`](crate::Error::Locked) if it is open elsewhere, except in a [guest](StoreOptions::guest).
     /// [`NotAStore`](crate::Error::NotAStore), [`NewerFormat`](crate::Error::NewerFormat) or
     /// [`Corrupt`](crate::Error::Corrupt) if the path holds something that cannot be opened.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let store = sledq::Store::open(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(path)
     }
@@ -93,6 +99,12 @@ impl Store {
     }
 
     /// The default options, to change before opening.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let store = sledq::Store::options().memory_bytes(16 << 20).open(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn options() -> StoreOptions {
         StoreOptions::default()
     }

@@ -31,6 +31,14 @@ impl PoolBuilder {
     ///
     /// Unless weights are given, a queue is served only while those added before it have nothing
     /// that can start.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push(&7)?;
+    /// let pool = queue.store().pool(2).serve(&queue, |number, _work| Ok(println!("{number}")));
+    /// pool.start()?.wait_until_finished()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn serve<T, H>(self, queue: &PersistentQueue<T>, handler: H) -> Self
     where
         T: DeserializeOwned,

@@ -67,6 +67,15 @@ impl Pool {
     }
 
     /// A handle that begins the shutdown from elsewhere, such as a Ctrl-C handler.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// let pool = queue.store().pool(2).serve(&queue, |_, _| Ok(())).start()?;
+    /// let stopper = pool.stopper();
+    /// std::thread::spawn(move || stopper.stop());
+    /// assert_eq!(pool.wait()?.ending(), sledq::Ending::Stopped);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stopper(&self) -> Stopper {
         Stopper(Arc::downgrade(&self.dispatcher))
     }

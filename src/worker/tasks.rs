@@ -70,7 +70,7 @@ impl Executor {
         // Calls that a frozen owner or server holds up go on without this future.
         let give_up = async {
             self.until(deadline).await;
-            pass_real_time(&*self.dispatcher.backend, TIME_TO_RETURN_JOBS).await;
+            pass_real_time(&self.dispatcher.backend, TIME_TO_RETURN_JOBS).await;
         };
         select(pin!(join(end, self.end_handlers(running, deadline))), pin!(give_up)).await;
         // It has no threads to wait for.

@@ -135,6 +135,17 @@ impl<'a> Work<'a> {
     }
 
     /// Whether the job was cancelled, is timed out, or its pool is shutting down.
+    ///
+    /// ```
+    /// # let mut work = sledq::TestWork::new();
+    /// for row in 0..100 {
+    ///     if work.should_stop() {
+    ///         break;
+    ///     }
+    ///     work.report_progress(row, 100)?;
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn should_stop(&self) -> bool {
         self.is_shutting_down() || self.is_timed_out() || self.is_cancelled()
     }
@@ -159,12 +170,25 @@ impl<'a> Work<'a> {
     }
 
     /// The job will be kept with `result`.
+    ///
+    /// ```
+    /// # let mut work = sledq::TestWork::new();
+    /// work.set_result(&42)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
         self.result = Some(self.host.encode(result)?);
         Ok(())
     }
 
     /// Adds a follow-up job. It joins the batch of this one.
+    ///
+    /// ```
+    /// # let mut work = sledq::TestWork::new();
+    /// # let thumbnails = sledq::Store::temporary()?.queue::<String>("thumbnails")?;
+    /// work.push(&thumbnails, &"cat.png".to_owned())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn push<T: Serialize + DeserializeOwned>(
         &mut self,
         queue: &PersistentQueue<T>,

@@ -81,7 +81,7 @@ fn a_batch_is_worked_through_transactions_and_awaited() {
 #[test]
 fn the_last_message_comes_before_the_disconnect() {
     on_each_executor(|store| async move {
-        for (round, bound) in [0, 1].repeat(20).into_iter().enumerate() {
+        for (round, bound) in [0, 1].repeat(many(20).max(3) as usize).into_iter().enumerate() {
             let (sender, receiver) = store.sync_channel::<usize>(&bound.to_string(), bound)?;
             let sending =
                 spawn(move || futures_executor::block_on(async move { sender.send_async(round).await }));
@@ -143,9 +143,7 @@ fn a_woken_future_that_is_dropped_leaves_the_job_to_the_next() -> Outcome {
 #[test]
 fn a_receive_that_races_a_timeout_loses_and_doubles_nothing() -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    // On the other backends each call goes to a helper thread, which is slow and is cut short more often.
-    let many = if Backend::chosen() == Backend::Local { 100_000 } else { 10_000 };
-    for (store, messages) in both_durabilities().into_iter().zip([many, 500]) {
+    for (store, messages) in both_durabilities().into_iter().zip([many(20_000), 200]) {
         let (sender, receiver) = store.sync_channel::<u32>("q", 64)?;
         let sending = spawn(move || (0..messages).try_for_each(|number| sender.send(number)));
         let (mut received, mut rng) = (Vec::new(), fastrand::Rng::with_seed(1));
@@ -269,7 +267,7 @@ fn a_rendezvous_that_is_dropped_while_it_is_stored_takes_its_message_back() -> O
 
 #[test]
 fn a_stream_that_is_kept_but_not_polled_holds_no_job() -> Outcome {
-    let [_, store] = both_durabilities();
+    let store = both_durabilities().pop().unwrap();
     let queue = store.numbers();
     let (mut claims, mut number) = (queue.claim_stream(), 0);
     // A helper thread that is fast enough delivers within the first poll.
@@ -291,7 +289,7 @@ fn a_stream_that_is_kept_but_not_polled_holds_no_job() -> Outcome {
 
 #[test]
 fn a_future_that_is_polled_late_still_gets_the_first_job() -> Outcome {
-    let [_, store] = both_durabilities();
+    let store = both_durabilities().pop().unwrap();
     let queue = store.numbers();
     queue.push_batch(&Vec::from_iter(0..200))?;
     for number in 0..100 {

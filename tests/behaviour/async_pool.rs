@@ -37,13 +37,13 @@ fn each_way_for_a_handler_to_end_is_stored() {
 }
 
 #[test]
-fn ten_thousand_handlers_run_at_once_on_one_thread() -> Outcome {
-    const HANDLERS: u32 = 10_000;
+fn very_many_handlers_run_at_once_on_one_thread() -> Outcome {
+    let handlers = many(10_000);
     let (store, all_there, threads) =
-        (Fixture::new(), Arc::new(Barrier::new(HANDLERS as usize)), Mailbox::new());
+        (Fixture::new(), Arc::new(Barrier::new(handlers as usize)), Mailbox::new());
     let (queue, seen) = (store.numbers(), threads.clone());
-    queue.push_batch(&Vec::from_iter(0..HANDLERS))?;
-    let pool = store.async_pool(HANDLERS as usize).serve(&queue, move |_, work| {
+    queue.push_batch(&Vec::from_iter(0..handlers))?;
+    let pool = store.async_pool(handlers as usize).serve(&queue, move |_, work| {
         let all_there = all_there.clone();
         seen.post(std::thread::current().id());
         async move {
@@ -54,7 +54,7 @@ fn ten_thousand_handlers_run_at_once_on_one_thread() -> Outcome {
         }
     });
     Task::new(pool.start()?.run_until_finished()).finish()?;
-    assert_eq!(queue.stats()?.totals.completed, u64::from(HANDLERS));
+    assert_eq!(queue.stats()?.totals.completed, u64::from(handlers));
     assert!(threads.take_all().iter().all(|&thread| thread == std::thread::current().id()));
     Ok(())
 }

@@ -111,8 +111,9 @@ fn the_final_step_reads_every_result_whatever_the_retention() -> Outcome {
     let store = Fixture::new();
     let numbers =
         store.queue_with::<u64>("numbers", QueueOptions::new().keep_results(Retention::newest(10)))?;
+    let jobs = u64::from(many(5000).max(300));
     let batch = store.batch("b")?;
-    (0..5000).try_for_each(|number| numbers.push_with(&number, member(&batch)).map(drop))?;
+    (0..jobs).try_for_each(|number| numbers.push_with(&number, member(&batch)).map(drop))?;
     batch.seal().and(batch.set_retention(NO_TIME))?;
     let (merges, _) = final_step(&store, &batch);
     finish(store.pool(2).serve(&numbers, |number, work| Ok(work.set_result(&(2 * number))?)).start()?);
@@ -120,7 +121,7 @@ fn the_final_step_reads_every_result_whatever_the_retention() -> Outcome {
 
     let merge = claim_now(&merges);
     let results = merge.prerequisites().map(|job| job.unwrap().result::<u64>().unwrap().unwrap());
-    assert_eq!(Vec::from_iter(results), Vec::from_iter((0..5000).map(|number| 2 * number)));
+    assert_eq!(Vec::from_iter(results), Vec::from_iter((0..jobs).map(|number| 2 * number)));
     merge.ack()?;
     store.clock.advance(SECOND);
     wait_until(|| census(&numbers) == "10 completed");

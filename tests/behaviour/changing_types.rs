@@ -27,7 +27,7 @@ fn after_deploy<New: Serialize + DeserializeOwned>(
     fn same_type<T: DeserializeOwned>(_: &T, job: &sledq::Job) -> T {
         job.payload().unwrap()
     }
-    let mut store = Fixture::new();
+    let mut store = Fixture::local();
     let id = store.queue_with("q", QueueOptions::new().max_attempts(1)).unwrap().push(&old).unwrap();
     store.reopen();
     store.queue("q").unwrap().try_pop().map(Option::unwrap).map_err(|error| {
@@ -269,7 +269,8 @@ fn schedules_and_channels_change_too() -> Outcome {
 #[test]
 fn old_and_new_jobs_mix_in_every_copy_of_a_store() -> Outcome {
     let (store, dir) = (Fixture::new(), tempfile::tempdir()?);
-    for _ in 0..400 {
+    let jobs = 3 * many(400) as usize;
+    for _ in 0..jobs / 3 {
         store
             .queue("q")?
             .push(&TRANSFER)
@@ -279,15 +280,22 @@ fn old_and_new_jobs_mix_in_every_copy_of_a_store() -> Outcome {
     let (mut export, imported) = (Vec::new(), Store::temporary()?);
     store.export(&mut export)?;
     imported.import(&export[..])?;
-    store.backup(dir.path().join("backup"))?;
-    store.compact().and_then(|()| store.close())?;
-    assert!(sledq::repair(store.path(), dir.path().join("repaired"))?.problems.is_empty());
+    let mut copies = vec![imported];
+    // A server has no files to copy.
+    if Backend::chosen() != Backend::Postgres {
+        store.backup(dir.path().join("backup"))?;
+        store.compact().and_then(|()| store.close())?;
+        assert!(sledq::repair(store.path(), dir.path().join("repaired"))?.problems.is_empty());
+        copies.extend([Store::open(dir.path().join("backup"))?, Store::open(dir.path().join("repaired"))?]);
+    }
 
-    for copy in [imported, Store::open(dir.path().join("backup"))?, Store::open(dir.path().join("repaired"))?]
-    {
-        assert_eq!(copy.verify()?.jobs, 1200);
-        assert_eq!(listed(&copy.queue::<Transfer>("q")?, State::Ready), [TRANSFER; 1200]);
-        assert_eq!(drain(&copy.queue::<Extended>("q")?), [EXTENDED; 1200]);
+    for copy in copies {
+        assert_eq!(copy.verify()?.jobs, jobs as u64);
+        assert_eq!(
+            listed(&copy.queue::<Transfer>("q")?, State::Ready),
+            Vec::from_iter((0..jobs).map(|_| TRANSFER))
+        );
+        assert_eq!(drain(&copy.queue::<Extended>("q")?), Vec::from_iter((0..jobs).map(|_| EXTENDED)));
     }
     Ok(())
 }
@@ -351,7 +359,7 @@ fn a_queue_takes_a_bounded_number_of_shapes_until_it_is_migrated() -> Outcome {
             fields.end()
         }
     }
-    let store = Fixture::new();
+    let store = Fixture::local();
     let push = |number| {
         let queue = store.queue::<Version>("q").unwrap();
         spawn(move || queue.push(&Version { number })).join()

@@ -11,7 +11,7 @@ use crate::support::*;
 fn assert_slots(expression: &str, zone: &str, from: &str, slots: &[&str]) {
     let time = |text: &str| humantime::parse_rfc3339_weak(text).unwrap();
     let text = |time: SystemTime| humantime::format_rfc3339_seconds(time).to_string();
-    let store = Fixture::new();
+    let store = Fixture::local();
     let queue = store.numbers();
     store.clock.set(time(from));
     queue.schedule("cron", Schedule::cron(expression, zone).unwrap(), &1).unwrap();

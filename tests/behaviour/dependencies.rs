@@ -197,13 +197,18 @@ fn a_schedule_takes_no_part_in_a_flow() -> Outcome {
 fn a_long_chain_and_a_wide_fan_go_in_slices() -> Outcome {
     let store = Fixture::new();
     let (numbers, fan) = (store.numbers(), store.queue::<u32>("fan")?);
+    // More than a slice on any backend.
+    let jobs = many(3000).max(300);
     let head = numbers.push(&0)?;
-    let tail = (1..3000).try_fold(head, |last, number| numbers.push_with(&number, after(&[last])))?;
-    (0..3000).try_for_each(|number| fan.push_with(&number, after(&[tail]).when(When::Finished)).map(drop))?;
+    let tail = (1..jobs).try_fold(head, |last, number| numbers.push_with(&number, after(&[last])))?;
+    (0..jobs).try_for_each(|number| fan.push_with(&number, after(&[tail]).when(When::Finished)).map(drop))?;
     store.cancel(head)?;
-    assert_eq!((numbers.stats()?.totals.cancelled, census(&fan).as_str()), (3000, "3000 ready"));
+    assert_eq!(
+        (numbers.stats()?.totals.cancelled, census(&fan).as_str()),
+        (jobs.into(), &*format!("{jobs} ready"))
+    );
     store.retry(head)?;
-    assert_eq!(drain(&numbers), Vec::from_iter(0..3000));
+    assert_eq!(drain(&numbers), Vec::from_iter(0..jobs));
     store.verify()?;
     Ok(())
 }

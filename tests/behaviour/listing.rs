@@ -71,10 +71,12 @@ fn a_cursor_outlives_a_reopen_and_crosses_groups_and_states() -> Outcome {
         queue.push_with(&job, JobOptions::new().group(group))?;
     }
     queue.push_with(&4, JobOptions::new().delay(HOUR))?;
-    let cursor = queue.all_jobs().next().unwrap()?.cursor();
+    let first = queue.all_jobs().next().unwrap()?;
+    // Which group is listed first is up to the backend.
+    let (cursor, expected) = (first.cursor(), if first.group() == Some("a") { [2, 3, 4] } else { [1, 2, 4] });
 
     store.reopen();
     let rest = store.numbers().all_jobs().after(cursor).map(|job| job?.payload());
-    assert_eq!(rest.collect::<Result<Vec<u32>, _>>()?, [2, 3, 4]);
+    assert_eq!(rest.collect::<Result<Vec<u32>, _>>()?, expected);
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! What sledq promises, tried through its public API. Each module is one behaviour.
 //!
+//! They run on the backend that `SLEDQ_BACKEND` names, but for those in `directories` and `examples`.
+//!
 //! Threads wait on signals, and time is a `ManualClock` unless the real one is the point. No test
 //! sleeps or measures a duration.
 
@@ -7,6 +9,8 @@
 mod support;
 #[path = "../support/backend.rs"]
 mod backend;
+#[path = "../support/built.rs"]
+mod built;
 #[cfg(all(unix, feature = "postgres"))]
 #[path = "../support/server.rs"]
 mod server;
@@ -20,31 +24,21 @@ mod batches;
 mod blocked_threads;
 mod changing_types;
 mod channels;
-#[cfg(unix)]
-mod checksum_example;
 mod claims;
 mod closing;
-mod crashes;
-mod crawl_example;
-mod crawl_pages;
 #[cfg(feature = "cron")]
 mod cron;
-mod damaged_payloads;
 mod delays;
 mod dependencies;
-#[cfg(unix)]
-mod directory;
-mod durability;
+mod directories;
 mod events;
+mod examples;
+mod files;
 mod filters;
 mod flow_safety;
 mod forwarding;
-#[cfg(unix)]
-mod frozen;
 mod groups;
-mod importing;
-#[cfg(target_os = "linux")]
-mod large_backlogs;
+mod handler_options;
 mod leases;
 mod listing;
 mod many_queues;
@@ -59,19 +53,12 @@ mod payloads;
 mod pool_handlers;
 mod pool_order;
 mod pool_shutdown;
-#[cfg(target_os = "linux")]
-mod quick_restarts;
 mod random_types;
 mod retention;
 mod rolling_deploys;
 mod round_trips;
 mod schedules;
 mod select;
-#[cfg(all(unix, feature = "async"))]
-mod service_example;
-#[cfg(unix)]
-mod sharing;
-mod showcase_examples;
 mod size_limits;
 mod statistics;
 mod status;
@@ -80,4 +67,3 @@ mod testing_handlers;
 mod transactions;
 mod under_load;
 mod unique_keys;
-mod word_count_example;

@@ -5,10 +5,10 @@ use sledq::Store;
 use crate::support::*;
 
 #[test]
-fn sixteen_threads_claim_a_hundred_thousand_jobs() -> Outcome {
+fn sixteen_threads_claim_each_job_once() -> Outcome {
     let store = Fixture::with(Store::options().tiny_checkpoints(1 << 20));
     let queue = store.numbers();
-    let ids = queue.push_batch(&Vec::from_iter(0..100_000))?;
+    let ids = queue.push_batch(&Vec::from_iter(0..many(100_000)))?;
     queue.close();
 
     let consumers = [(); 16].map(|()| {
@@ -28,21 +28,21 @@ fn sixteen_threads_claim_a_hundred_thousand_jobs() -> Outcome {
 
 #[test]
 fn producers_keep_their_order_through_a_narrow_queue_with_a_deaf_listener() -> Outcome {
-    let store = Fixture::new();
+    let (store, each) = (Fixture::new(), many(500).max(50));
     let _never_read = store.events(1);
     let queue = store.sized_queue::<(usize, u32)>("pairs", 2)?;
     let producers = [0, 1, 2, 3].map(|producer| {
         let queue = queue.clone();
-        spawn(move || (0..500).try_for_each(|number| queue.push(&(producer, number)).map(drop)))
+        spawn(move || (0..each).try_for_each(|number| queue.push(&(producer, number)).map(drop)))
     });
 
     let mut received = [const { Vec::new() }; 4];
-    for _ in 0..2000 {
+    for _ in 0..4 * each {
         assert!(queue.len() <= 2);
         let (producer, number) = queue.pop_timeout(WATCHDOG)?.unwrap();
         received[producer].push(number);
     }
     producers.into_iter().try_for_each(Pending::join)?;
-    assert_eq!(received, [(); 4].map(|()| Vec::from_iter(0..500)));
+    assert_eq!(received, [(); 4].map(|()| Vec::from_iter(0..each)));
     Ok(())
 }

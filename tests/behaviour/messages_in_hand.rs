@@ -208,7 +208,7 @@ fn a_task_that_is_dropped_or_panics_keeps_its_message() -> Outcome {
 #[test]
 fn a_channel_does_not_end_while_a_dropped_receive_still_has_its_last_message() -> Outcome {
     // With this durability, a receive goes to a helper thread.
-    let [_, store] = both_durabilities();
+    let store = both_durabilities().pop().unwrap();
     for message in 0..100 {
         let receiver = filled(&store, &[message]);
         let received = match futures_util::FutureExt::now_or_never(receiver.recv_async()) {

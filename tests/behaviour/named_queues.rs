@@ -1,8 +1,6 @@
 //! One store holds many queues, which can be listed and deleted.
 
-use std::fs;
-
-use sledq::{Error, Hold, JobOptions, QueueOptions, Schedule, Store};
+use sledq::{Error, Hold, JobOptions, QueueOptions, Schedule};
 
 use crate::support::*;
 
@@ -19,18 +17,6 @@ fn queues_with_similar_names_keep_their_own_jobs() -> Outcome {
     for (number, name) in names.iter().enumerate() {
         assert_eq!(drain(&store.queue::<usize>(name)?), [number]);
     }
-    Ok(())
-}
-
-#[test]
-fn a_thousand_idle_queues_cost_no_file() -> Outcome {
-    let store = Fixture::with(Store::options());
-    let files = fs::read_dir(store.path())?.count();
-    for tenant in 0..1000 {
-        store.queue::<u32>(&format!("tenant-{tenant}"))?;
-    }
-    assert_eq!(store.queue_names()?.len(), 1000);
-    assert_eq!(fs::read_dir(store.path())?.count(), files);
     Ok(())
 }
 

@@ -109,7 +109,9 @@ fn the_history_has_each_active_minute_of_the_last_day_also_after_a_restart() -> 
     store.clock.advance(5 * MINUTE);
     claim_now(&store.numbers()).fail("no")?;
     store.queue::<u32>("other")?.push(&1)?;
-    assert_eq!(summary(store.recent_history()?), [(0, 0, 1, 0, 2), (5, 1, 0, 1, 2)]);
+    // A server's recent history outlives a reopen.
+    let pushed = if Backend::chosen() == Backend::Postgres { 3 } else { 0 };
+    assert_eq!(summary(store.recent_history()?), [(0, pushed, 1, 0, 2), (5, 1, 0, 1, 2)]);
     for _ in 0..2 {
         assert_eq!(summary(store.numbers().history(HOUR)?), [(0, 3, 1, 0, 2), (5, 0, 0, 1, 1)]);
         assert_eq!(summary(store.history(MINUTE)?), [(5, 1, 0, 1, 2)]);

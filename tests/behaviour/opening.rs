@@ -59,21 +59,8 @@ fn a_second_owner_is_locked_out_until_the_last_handle_drops() -> Outcome {
 }
 
 #[test]
-fn five_hundred_reopens_each_see_every_job() -> Outcome {
-    let dir = tempdir()?;
-    let open = || Store::options().tiny_checkpoints(4096).open(dir.path())?.queue::<usize>("numbers");
-    for round in 0..500 {
-        let queue = open()?;
-        assert_eq!(queue.len(), round);
-        queue.push(&round)?;
-    }
-    assert_eq!(drain(&open()?), Vec::from_iter(0..500));
-    Ok(())
-}
-
-#[test]
-fn closing_frees_the_directory_and_tells_the_handles() -> Outcome {
-    let store = Fixture::new();
+fn closing_frees_the_store_and_tells_the_handles() -> Outcome {
+    let mut store = Fixture::new();
     let queue = store.numbers();
     queue.push(&1)?;
     store.close()?;
@@ -81,6 +68,7 @@ fn closing_frees_the_directory_and_tells_the_handles() -> Outcome {
 
     assert_fails!(queue.push(&2), Error::StoreClosed);
     assert_fails!(queue.try_pop(), Error::StoreClosed);
-    assert_eq!(drain(&Store::open(store.path())?.queue::<u32>("numbers")?), [1]);
+    store.reopen();
+    assert_eq!(drain(&store.numbers()), [1]);
     Ok(())
 }

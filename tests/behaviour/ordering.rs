@@ -51,8 +51,8 @@ fn a_timestamp_orders_jobs_within_their_priority() -> Outcome {
 fn order_holds_across_checkpoints_and_reopens() -> Outcome {
     let mut store = Fixture::new();
     let mut random = fastrand::Rng::with_seed(1);
-    let jobs: Vec<(i64, u32)> = (0..12_000).map(|number| (random.i64(-50..50), number)).collect();
-    for jobs in jobs.chunks(4000) {
+    let jobs: Vec<(i64, u32)> = (0..many(12_000)).map(|number| (random.i64(-50..50), number)).collect();
+    for jobs in jobs.chunks(jobs.len() / 3) {
         let queue = store.numbers();
         for (score, number) in jobs {
             queue.push_with(number, JobOptions::new().score(*score))?;

@@ -16,7 +16,7 @@ const CODECS: [Codec; 2] = [Codec::Bincode, Codec::Json];
 /// Returns false if the push is refused. Otherwise the value must come back equal.
 #[track_caller]
 fn is_stored<T: Debug + PartialEq + Serialize + DeserializeOwned>(codec: Codec, value: T) -> bool {
-    let store = Fixture::new();
+    let store = Fixture::local();
     let queue = store.queue_with("q", QueueOptions::new().codec(codec)).unwrap();
     match queue.push(&value) {
         Ok(_) => assert_eq!(drain(&queue), [value]),
@@ -28,7 +28,7 @@ fn is_stored<T: Debug + PartialEq + Serialize + DeserializeOwned>(codec: Codec, 
 
 /// What a job that was acked with `value` gives as its result.
 fn as_result<R: Serialize + DeserializeOwned>(codec: Codec, value: &R) -> sledq::Result<R> {
-    let store = Fixture::new();
+    let store = Fixture::local();
     let queue = store.queue_with("q", QueueOptions::new().codec(codec))?;
     let id = queue.push(&0_u8)?;
     claim_now(&queue).ack_with(value)?;
@@ -138,7 +138,7 @@ fn a_value_that_would_not_come_back_is_refused_after_any_number_that_did() {
     }
     #[track_caller]
     fn assert_refused_after<T: Debug + PartialEq + Serialize + DeserializeOwned>(good: T, bad: T) {
-        let store = Fixture::new();
+        let store = Fixture::local();
         let queue = store.queue("q").unwrap();
         for _ in 0..2 {
             queue.push_batch([&good; 3]).unwrap();

@@ -24,12 +24,12 @@ fn a_payload_may_have_64_mib() -> Outcome {
 
 #[test]
 fn a_lowered_limit_holds_for_results_but_not_for_stored_jobs() -> Outcome {
-    let store = Fixture::new();
+    let mut store = Fixture::new();
     let text = "x".repeat(1000);
     store.queue("texts")?.push(&text)?;
-    store.close()?;
+    store.reopen_with(Store::options().max_payload_bytes(100));
 
-    let queue = Store::options().max_payload_bytes(100).open(store.path())?.queue::<String>("texts")?;
+    let queue = store.queue::<String>("texts")?;
     let claim = claim_now(&queue);
     assert_eq!(*claim, text);
     assert_fails!(claim.ack_with(&text), Error::TooLarge { limit: 100, .. });

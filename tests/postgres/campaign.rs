@@ -50,7 +50,6 @@ fn work(url: &str) -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn no_job_is_lost_or_doubled() -> Outcome {
     if let Ok(url) = std::env::var(URL_VARIABLE) {
         return work(&url);

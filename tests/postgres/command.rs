@@ -8,7 +8,7 @@ use crate::server::Server;
 use crate::{Outcome, drain, wait_until};
 
 fn sledq(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sledq"));
+    let mut command = crate::built::built("sledq");
     command.args(arguments).stdin(Stdio::null());
     command
 }
@@ -21,7 +21,6 @@ fn output_of(arguments: &[&str]) -> String {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn the_command_and_the_dashboard_take_a_url() -> Outcome {
     let url = format!("{}&password=hunter2", Server::shared().new_url());
     output_of(&["push", &url, "q", "a", "b", "c"]);
@@ -55,7 +54,6 @@ fn the_command_and_the_dashboard_take_a_url() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn forwarding_moves_each_job_once_through_kills() -> Outcome {
     let (url, dir) = (Server::shared().new_url(), tempfile::tempdir()?);
     let options = sledq::QueueOptions::new().max_attempts(1);

@@ -44,7 +44,6 @@ fn a_bad_url_is_refused_without_its_password() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_role_with_only_a_schema_gets_in_and_its_password_is_never_shown() -> Outcome {
     let server = Server::shared();
     server
@@ -72,7 +71,6 @@ fn a_role_with_only_a_schema_gets_in_and_its_password_is_never_shown() -> Outcom
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_certificate_is_checked_as_far_as_the_url_asks() -> Outcome {
     let mut server = Server::new(&FOR_TESTS);
     let issuer = |name: &str| {
@@ -117,7 +115,6 @@ fn a_certificate_is_checked_as_far_as_the_url_asks() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn first_users_at_once_share_one_store_whatever_its_names_hold() -> Outcome {
     let url = format!("{}&schema=a%22b%3B%20%24%24'", Server::shared().url());
     let push = |number| Store::connect_postgres(&url)?.queue("a\0'b")?.push(&number);
@@ -136,7 +133,6 @@ fn first_users_at_once_share_one_store_whatever_its_names_hold() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_schema_that_is_missing_foreign_or_newer_is_left_alone() -> Outcome {
     let server = Server::shared();
     let url = |schema: &str| format!("{}&schema={schema}", server.url());
@@ -154,7 +150,6 @@ fn a_schema_that_is_missing_foreign_or_newer_is_left_alone() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL and PgBouncer"]
 fn it_works_through_transaction_pooling() -> Outcome {
     let (server, port) = (Server::shared(), free_port());
     let (socket, users) = (server.socket(), server.write("users", "\"sledq\" \"\"\n"));

@@ -1,6 +1,6 @@
 //! A timeout holds while the server is frozen, or another client holds a lock.
 
-#[path = "../behaviour/frozen/scenarios.rs"]
+#[path = "../behaviour/directories/frozen/scenarios.rs"]
 mod scenarios;
 
 use std::sync::Arc;
@@ -23,31 +23,26 @@ fn through_a_relay(schema: &str, scenario: fn(&Store, Freeze) -> Outcome) -> Out
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn every_timeout_holds() -> Outcome {
     through_a_relay("frozen_timeouts", scenarios::every_timeout_holds)
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_push_says_whether_it_may_be_stored() -> Outcome {
     through_a_relay("frozen_push", scenarios::a_push_says_whether_it_may_be_stored)
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_pop_that_has_its_job_delivers_it_once() -> Outcome {
     through_a_relay("frozen_pop", scenarios::a_pop_that_has_its_job_delivers_it_once)
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_pool_keeps_its_shutdown_timeout() -> Outcome {
     through_a_relay("frozen_pool", scenarios::a_pool_keeps_its_shutdown_timeout)
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_timeout_holds_behind_the_lock_of_another_client() -> Outcome {
     let server = Server::shared();
     let queue =

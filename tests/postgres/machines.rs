@@ -16,7 +16,6 @@ fn machines<const N: usize>() -> [Store; N] {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_push_wakes_a_taker_and_reaches_a_listener_elsewhere() -> Outcome {
     let [here, there] = machines();
     let (events, queue) = (there.events(16), there.queue::<u32>("q")?);
@@ -34,7 +33,6 @@ fn a_push_wakes_a_taker_and_reaches_a_listener_elsewhere() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn changes_are_announced_and_many_share_one_notification() -> Outcome {
     let server = Server::shared();
     let (mut client, store) =
@@ -52,7 +50,6 @@ fn changes_are_announced_and_many_share_one_notification() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn the_limit_of_a_group_holds_across_pools() -> Outcome {
     let stores = machines::<3>();
     let queue = stores[0].queue::<u32>("q")?;
@@ -72,7 +69,6 @@ fn the_limit_of_a_group_holds_across_pools() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_bound_and_a_unique_key_hold_against_pushers_that_race() -> Outcome {
     let stores = machines::<3>();
     let _bounded = stores[0].sized_queue::<u32>("bounded", 10)?;
@@ -90,7 +86,6 @@ fn a_bound_and_a_unique_key_hold_against_pushers_that_race() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_slot_fires_once_though_every_machine_sees_it() -> Outcome {
     let (url, minute) = (Server::shared().new_url(), Duration::from_secs(60));
     let clocks = [(); 3].map(|()| ManualClock::new(UNIX_EPOCH));
@@ -106,7 +101,6 @@ fn a_slot_fires_once_though_every_machine_sees_it() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn the_servers_clock_ends_delays_and_leases() -> Outcome {
     let ([store], moment) = (machines(), Duration::from_millis(50));
     let queue = store.queue_with::<u32>("q", sledq::QueueOptions::new().lease(moment))?;
@@ -118,7 +112,6 @@ fn the_servers_clock_ends_delays_and_leases() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_killed_pipeline_of_channels_loses_nothing() {
     let kills = if std::env::var_os("SLEDQ_LONG").is_some() { 200 } else { 3 };
     for style in crate::pipeline::STYLES {

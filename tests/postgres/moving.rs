@@ -19,7 +19,6 @@ fn lines_of(store: &Store) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn the_released_exports_go_there_and_back_whole() -> Outcome {
     for name in ["format-1", "format-1-two-volumes", "format-2", "format-2-flows", "format-2-shared"] {
         let export = fixture(&format!("{name}.jsonl")).into_bytes();
@@ -48,7 +47,6 @@ fn the_released_exports_go_there_and_back_whole() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn an_import_that_fails_leaves_nothing() -> Outcome {
     let export = fixture("format-1.jsonl").into_bytes();
     let store = Store::connect_postgres(&Server::shared().new_url())?;
@@ -59,7 +57,6 @@ fn an_import_that_fails_leaves_nothing() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_machine_takes_work_while_the_server_is_away() -> Outcome {
     let mut server = Server::new(&FOR_TESTS);
     let outbox = Store::temporary()?.queue::<u32>("q")?;
@@ -81,7 +78,6 @@ fn a_machine_takes_work_while_the_server_is_away() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_queue_is_not_forwarded_to_itself_under_another_address() -> Outcome {
     let (server, relay) = (Server::shared(), Relay::to(Server::shared(), 1));
     let [here, there] = [server.url(), relay.url()].map(|url| {
@@ -93,7 +89,6 @@ fn a_queue_is_not_forwarded_to_itself_under_another_address() -> Outcome {
 
 /// The fixture is a `pg_dump`, with the functions of that release. Never change it: add another.
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_schema_of_format_1_opens_whole_and_goes_on() -> Outcome {
     let server = Server::shared();
     server.client().batch_execute(&fixture("postgres-1.sql"))?;

@@ -10,7 +10,6 @@ use crate::server::{FOR_TESTS, Server};
 use crate::{Outcome, WATCHDOG, drain, wait_until};
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn every_call_takes_effect_once_however_its_connection_is_cut() -> Outcome {
     let relay = Relay::to(Server::shared(), 1);
     let store = Store::connect_postgres(&format!("{}&schema=cut", relay.url()))?;
@@ -30,7 +29,6 @@ fn every_call_takes_effect_once_however_its_connection_is_cut() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn calls_fail_while_the_server_is_away_and_claims_outlast_its_crash() -> Outcome {
     let mut server = Server::new(&FOR_TESTS);
     let store = Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?;
@@ -54,7 +52,6 @@ fn calls_fail_while_the_server_is_away_and_claims_outlast_its_crash() -> Outcome
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn calls_with_a_timeout_leave_a_silent_server_and_lose_nothing() -> Outcome {
     let relay = Relay::to(Server::shared(), 1);
     // This patience would outlast the watchdog.
@@ -90,7 +87,6 @@ fn calls_with_a_timeout_leave_a_silent_server_and_lose_nothing() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_waiter_keeps_its_deadline_when_the_server_goes_away() -> Outcome {
     let mut server = Server::new(&FOR_TESTS);
     let queue =
@@ -105,9 +101,7 @@ fn a_waiter_keeps_its_deadline_when_the_server_goes_away() -> Outcome {
     Ok(())
 }
 
-#[cfg(feature = "untyped")]
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_pop_that_could_not_be_finished_costs_no_attempt() -> Outcome {
     let mut server = Server::new(&FOR_TESTS);
     let store = Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?;

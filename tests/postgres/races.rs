@@ -44,7 +44,6 @@ impl Rival {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_job_starts_when_its_taker_gets_its_turn_and_not_when_it_asked() -> Outcome {
     let (store, mut rival) = Rival::new();
     let queue = store.queue::<u32>("q")?;
@@ -58,7 +57,6 @@ fn a_job_starts_when_its_taker_gets_its_turn_and_not_when_it_asked() -> Outcome 
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_queue_with_groups_does_not_look_empty_while_its_next_job_is_changed() -> Outcome {
     let (store, mut rival) = Rival::new();
     let queue = store.queue::<u32>("q")?;
@@ -71,7 +69,6 @@ fn a_queue_with_groups_does_not_look_empty_while_its_next_job_is_changed() -> Ou
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_schedule_that_is_being_replaced_can_be_removed() -> Outcome {
     let (store, mut rival) = Rival::new();
     let (queue, hourly) = (store.queue::<u32>("q")?, Schedule::every(Duration::from_secs(3600))?);
@@ -86,7 +83,6 @@ fn a_schedule_that_is_being_replaced_can_be_removed() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_write_that_comes_while_an_import_waits_does_not_fail_it() -> Outcome {
     let (store, mut rival) = Rival::new();
     let export = fixture("format-1.jsonl").into_bytes();
@@ -101,7 +97,6 @@ fn a_write_that_comes_while_an_import_waits_does_not_fail_it() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn a_silent_session_gets_time_after_it_is_missed_and_is_ended_even_by_a_brief_visitor() -> Outcome {
     let (store, mut rival) = Rival::new();
     store.queue::<u32>("q").and(store.close())?;
@@ -118,7 +113,6 @@ fn a_silent_session_gets_time_after_it_is_missed_and_is_ended_even_by_a_brief_vi
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
 fn suspects_of_a_crash_run_at_once_on_different_machines() -> Outcome {
     let (store, mut rival) = Rival::new();
     store.queue_with::<u32>("q", QueueOptions::new().max_attempts(1))?.push_batch(&[1, 2])?;

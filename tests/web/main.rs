@@ -1,14 +1,14 @@
-//! The dashboard: over HTTP values in this process, and in a real browser.
+//! The dashboard, over HTTP values in this process. `tests/browser` tries it in Chromium.
 
 #![cfg(feature = "web")]
 
 mod access;
-#[cfg(all(feature = "cli", unix))]
-mod browser;
 mod client;
 mod edits;
 mod pages;
 mod questions;
+#[path = "../support/sample_jobs.rs"]
+mod sample_jobs;
 
 /// A second copy, outside the library, which compiles only while the dashboard uses nothing but the public API.
 #[path = "../../src/web/mod.rs"]

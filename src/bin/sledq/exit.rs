@@ -8,8 +8,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use sledq::Error;
 
-use crate::output::note;
-
 pub type Result<T = Status, E = CommandError> = std::result::Result<T, E>;
 
 /// The exit codes.
@@ -70,12 +68,6 @@ impl CommandError {
             Self::ClosedPipe => self,
             Self::Error { status, message } => Self::Error { status, message: reword(message) },
         }
-    }
-
-    pub fn report(self) -> Status {
-        let Self::Error { status, message } = self else { return Status::Done };
-        note(format_args!("sledq: {}", without_urls(message)));
-        status
     }
 }
 

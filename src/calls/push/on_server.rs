@@ -147,6 +147,7 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
     set("max_attempts", json!(options.max_attempts));
     set("backoff", json!(options.backoff.map(Private)));
     set("time_limit", json!(options.time_limit));
+    set("for_handler", json!(options.for_handler.as_ref().map(|options| Text(options.to_json()))));
     set("group_name", json!(options.group.as_deref().map(Text::from)));
     if let Some(key) = &job.key {
         let (hold, time) = match options.hold {

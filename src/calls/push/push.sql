@@ -6,7 +6,8 @@ CREATE TYPE push AS (
     -- The hold is 'unfinished', 'until_started', 'for' or 'forever'.
     key bytea, hold text, hold_for jsonb,
     -- `after_pushes` counts from 1 within the commit.
-    batch bigint, after_jobs bigint[], after_batches bigint[], after_pushes integer[], needs_success boolean
+    batch bigint, after_jobs bigint[], after_batches bigint[], after_pushes integer[], needs_success boolean,
+    for_handler bytea
 );
 -- With a step's name, the job is not completed but waits for the commit's pushes.
 CREATE TYPE ack AS (queue bigint, id bigint, lease bigint, shape integer, waits_as bytea, step_encoding bytea);
@@ -42,6 +43,7 @@ BEGIN
     j.max_attempts := p.max_attempts;
     j.backoff := p.backoff;
     j.time_limit := p.time_limit;
+    j.for_handler := p.for_handler;
     j.group_name := coalesce(p.group_name, '');
     j.key := CASE WHEN p.hold IN ('unfinished', 'until_started') THEN p.key END;
     j.key_until_start := j.key IS NOT NULL AND p.hold = 'until_started';

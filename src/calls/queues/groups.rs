@@ -10,9 +10,9 @@ use serde_json::json;
 use crate::calls::call::{Call, Effect};
 use crate::engine::jobs::queues;
 use crate::engine::runtime::engine::Engine;
-use crate::model::{GroupChange, GroupRule, GroupStatus, Now, QueueId, Result, Wait, check_name};
+use crate::model::{GroupChange, GroupRule, GroupStatus, Now, QueueId, Result, Wait};
 #[cfg(feature = "postgres")]
-use crate::model::{Limits, Private, Timestamp};
+use crate::model::{Limits, Private, Timestamp, check_name};
 #[cfg(feature = "postgres")]
 use crate::postgres::link::rows::{RuleRow, Text};
 #[cfg(feature = "postgres")]

@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::layout::TreeKind;
 use crate::model::tagged::{Unreadable, skip_tagged_fields};
 use crate::model::{
-    Backoff, BatchId, Details, Error, FlowMarks, Holder, JobError, KeyLink, LazyDetails, LeaseNo,
-    PrivateSerde, Progress, Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer, nanos,
+    Backoff, BatchId, Details, Error, FlowMarks, HandlerOptions, Holder, JobError, KeyLink, LazyDetails,
+    LeaseNo, PrivateSerde, Progress, Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer,
+    nanos,
 };
 use crate::storage::{Destination, Head, Key, Stamp, TreeId, Trees};
 
@@ -41,6 +42,9 @@ const NOT_BEFORE: u16 = 1 << 4;
 const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 const STARTED: u16 = 1 << 7;
+
+/// In the tagged area, where it comes first. A release that does not know it may skip it.
+const HANDLER_OPTIONS: u16 = 0xC000;
 
 // The labels of stamps, which no second set of bits can equal.
 /// An attempt began.
@@ -151,6 +155,11 @@ fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Result<Record, U
     let mut fields = FieldReader { present, input: Reader::new(rest) };
     if has_details(present) || fields.has_second_set() {
         (record.details, record.started) = decode_details(&mut fields).ok_or(Unreadable::Nonsense)?;
+    }
+    if fields.input.rest().starts_with(&HANDLER_OPTIONS.to_le_bytes()) {
+        let json = fields.input.u16().and_then(|_| fields.input.short());
+        record.details.for_handler =
+            Some(json.and_then(HandlerOptions::from_json).ok_or(Unreadable::Nonsense)?);
     }
     skip_tagged_fields(&mut fields.input)?;
     while !fields.input.is_empty() {
@@ -286,6 +295,10 @@ fn encode_details(details: &Details, started: Option<Timestamp>, mut out: FieldW
     if more.present != 0 {
         out.out.u16(more.present);
         out.out.bytes(&more.out);
+    }
+    if let Some(options) = &details.for_handler {
+        out.out.u16(HANDLER_OPTIONS);
+        out.out.short(options.to_json().as_bytes());
     }
     out.out[..2].copy_from_slice(&out.present.to_le_bytes());
     out.out
@@ -426,6 +439,8 @@ mod tests {
             blocked: true,
         };
         details.holder = Some(Holder { session: SessionId(256), lease: LeaseNo(2), mode: TakeMode::Lease });
+        details.for_handler =
+            HandlerOptions::from_json(format!(r#"{{"a":"{}"}}"#, "x".repeat(1016)).as_bytes());
         (0..20).for_each(|_| record.add_error(Timestamp(6), &"€".repeat(5000)));
         let head = encode_record(&record);
         assert!(head.len() <= MAX_HEAD_BYTES);

@@ -1,7 +1,7 @@
 //! The *tagged area*, which lets a later release add an optional field without a new format or protocol.
 //!
 //! A record, a message on the socket and a queue's settings each have one. A field's tag says whether a reader that does
-//! not know it may skip it, or must refuse the whole. This release knows no such field, and writes none.
+//! not know it may skip it, or must refuse the whole.
 
 use std::collections::BTreeMap;
 

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::backoff::Backoff;
+use super::handler_options::HandlerOptions;
 use super::holder::Holder;
 use crate::model::{FlowMarks, Result, ShapeNo, Timestamp, private_serde};
 
@@ -68,6 +69,8 @@ pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_handler: Option<Arc<HandlerOptions>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyLink>,
     #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::private_serde")]
     pub progress: Option<Progress>,
@@ -96,6 +99,7 @@ static NO_DETAILS: Details = Details {
     backoff: None,
     time_limit: None,
     group: None,
+    for_handler: None,
     key: None,
     progress: None,
     result_bytes: None,

@@ -5,6 +5,7 @@ pub(super) mod cursor;
 pub(super) mod details;
 pub(super) mod filter;
 pub(super) mod flow;
+pub(super) mod handler_options;
 pub(super) mod holder;
 pub(super) mod id;
 pub(super) mod options;

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::backoff::Backoff;
+use super::handler_options::HandlerOptions;
 use crate::model::{
     BatchId, Error, FlowOptions, JobId, Membership, PendingPush, Prerequisite, Result, Timestamp, When,
     private_serde,
@@ -75,6 +76,7 @@ pub struct JobOptions {
     pub(crate) time_limit: Option<Duration>,
     pub(crate) group: Option<Arc<str>>,
     pub(crate) hold: Hold,
+    pub(crate) for_handler: Option<Arc<HandlerOptions>>,
     pub(crate) flow: Option<Box<FlowOptions>>,
 }
 
@@ -88,6 +90,7 @@ impl JobOptions {
         time_limit: None,
         group: None,
         hold: Hold::Unfinished,
+        for_handler: None,
         flow: None,
     };
 
@@ -206,6 +209,7 @@ impl JobOptions {
                 backoff: None,
                 time_limit: None,
                 hold: Hold::Unfinished,
+                for_handler: None,
                 flow: None,
             }
         )
@@ -223,6 +227,7 @@ impl JobOptions {
 
     pub(crate) fn check(&self) -> Result<()> {
         check_attempts(self.max_attempts)?;
+        self.for_handler.as_deref().map_or(Ok(()), HandlerOptions::check)?;
         self.group.as_deref().map_or(Ok(()), |group| check_name("group name", group))
     }
 }
@@ -254,6 +259,8 @@ struct JobOptionsJson {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    for_handler: Option<Arc<HandlerOptions>>,
     #[serde(skip)]
     flow: Option<Box<FlowOptions>>,
 }
@@ -270,6 +277,8 @@ struct JobOptionsWire {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    #[serde(with = "crate::model::private_serde")]
+    for_handler: Option<Arc<HandlerOptions>>,
     flow: Option<Box<FlowOptions>>,
 }
 private_serde!(json: JobOptionsJson, bincode: JobOptionsWire, for JobOptions);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::details::{JobError, KeyLink, LazyDetails};
+use super::handler_options::HandlerOptions;
 use super::options::{JobOptions, Start, check_attempts, check_key, check_name};
 use crate::model::{Error, Result, ShapeNo, Timestamp};
 
@@ -43,12 +44,18 @@ impl Record {
             Start::After(delay) => now.plus(delay),
             Start::At(time) => time,
         };
-        let JobOptions { max_attempts, backoff, time_limit, group, .. } = options;
+        let JobOptions { max_attempts, backoff, time_limit, group, for_handler, .. } = options;
         let mut details = LazyDetails::default();
-        if max_attempts.is_some() || backoff.is_some() || time_limit.is_some() || group.is_some() {
+        if max_attempts.is_some()
+            || backoff.is_some()
+            || time_limit.is_some()
+            || group.is_some()
+            || for_handler.is_some()
+        {
             let details = &mut *details;
             (details.max_attempts, details.backoff) = (*max_attempts, *backoff);
             (details.time_limit, details.group) = (*time_limit, group.clone());
+            details.for_handler.clone_from(for_handler);
         }
         let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
         Self { score, created: now, updated: now, due, attempts: 0, shape, details, started: None }
@@ -80,6 +87,7 @@ impl Record {
     /// Checks a record that came from outside against the bounds that keep a head small.
     pub fn check(&self) -> Result<()> {
         check_attempts(self.details.max_attempts)?;
+        self.details.for_handler.as_deref().map_or(Ok(()), HandlerOptions::check)?;
         match self.details.group.as_deref() {
             Some("") => return Err(Error::invalid("a job's group cannot be empty; leave it out")),
             Some(group) => check_name("group name", group)?,

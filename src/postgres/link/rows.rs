@@ -7,8 +7,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{
-    Backoff, BatchId, Details, Encoding, FlowMarks, GroupRule, JobError, JobId, KeyLink, LeaseToken, Limits,
-    Private, Progress, QueueId, Record, ShapeNo, SharedBytes, State, Timestamp, UniqueKey, cut_error,
+    Backoff, BatchId, Details, Encoding, FlowMarks, GroupRule, HandlerOptions, JobError, JobId, KeyLink,
+    LeaseToken, Limits, Private, Progress, QueueId, Record, ShapeNo, SharedBytes, State, Timestamp,
+    UniqueKey, cut_error,
 };
 
 /// A `bytea`, which JSON has in hexadecimal.
@@ -70,6 +71,7 @@ pub struct JobRow {
     max_attempts: Option<u32>,
     backoff: Option<Private<Backoff>>,
     time_limit: Option<Duration>,
+    for_handler: Option<Text>,
     group_name: Text,
     key: Option<Text>,
     key_until_start: bool,
@@ -124,6 +126,10 @@ impl ShownJob {
             max_attempts: row.max_attempts,
             backoff: row.backoff.as_ref().map(|backoff| backoff.0),
             time_limit: row.time_limit,
+            for_handler: row
+                .for_handler
+                .as_ref()
+                .and_then(|Text(json)| HandlerOptions::from_json(json.as_bytes())),
             group: Some(row.group_name.0.as_str()).filter(|name| !name.is_empty()).map(Arc::from),
             key,
             progress: row.progress,
@@ -188,6 +194,7 @@ impl JobRow {
             max_attempts: details.max_attempts,
             backoff: details.backoff.map(Private),
             time_limit: details.time_limit,
+            for_handler: details.for_handler.as_ref().map(|options| Text(options.to_json())),
             group_name: details.group.as_deref().unwrap_or_default().into(),
             key: if let Some(KeyLink::Released(key)) = &details.key {
                 Some(Text::from(&**key))

@@ -79,7 +79,9 @@ CREATE TABLE jobs (
     not_before bigint,
     blocked boolean NOT NULL,
     -- While it runs, whether it is a message that a channel's consumer has in hand.
-    is_in_hand boolean
+    is_in_hand boolean,
+    -- `HandlerOptions`, which only clients read.
+    for_handler bytea
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
 -- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.

@@ -3,7 +3,8 @@
 -- Waits for the calls that write, and holds off new ones.
 SELECT lock_for('store');
 
-ALTER TABLE jobs ADD COLUMN is_in_hand boolean;
+ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea;
+ALTER TYPE push ADD ATTRIBUTE for_handler bytea;
 ALTER TABLE groups ADD COLUMN has_left_line boolean NOT NULL DEFAULT false;
 CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
 ALTER TABLE arrivals RENAME job TO serial;

@@ -12,7 +12,7 @@ use super::super::problem::{Problem, Result};
 use super::super::selection::{Search, next_slice};
 use super::super::visit::Visit;
 use super::Question;
-use super::jobs::JobChange;
+use super::job_change::JobChange;
 
 /// The most jobs whose ids a form carries.
 const MAX_LISTED: u64 = 50_000;

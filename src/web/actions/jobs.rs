@@ -12,41 +12,8 @@ use super::super::run_queue::purge_inputs;
 use super::super::selection::{CONDITIONS, Search};
 use super::super::visit::Visit;
 use super::Destination;
+use super::job_change::JobChange;
 use super::job_question::{asked_at, count_field, in_named_states, listed_ids, selected};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum JobChange {
-    Retry,
-    Cancel,
-    Purge,
-}
-
-impl JobChange {
-    pub const ALL: [Self; 3] = [Self::Retry, Self::Cancel, Self::Purge];
-
-    pub fn name(self) -> &'static str {
-        ["retry", "cancel", "purge"][self as usize]
-    }
-
-    pub fn verb(self) -> &'static str {
-        ["Retry", "Cancel", "Purge"][self as usize]
-    }
-
-    pub fn applies_to(self, state: State) -> bool {
-        match self {
-            Self::Retry => matches!(state, State::Failed | State::Cancelled),
-            Self::Cancel => !state.is_finished(),
-            Self::Purge => state != State::Running,
-        }
-    }
-
-    pub(super) fn of(params: &Params) -> Result<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|change| params.get("do") == Some(change.name()))
-            .ok_or(Problem::bad_input("There is no such action."))
-    }
-}
 
 pub fn change(visit: &Visit) -> Result<Destination> {
     let (params, change) = (&visit.params, JobChange::of(&visit.params)?);

@@ -1,6 +1,7 @@
 //! The changes that a form can ask for. Its field `do` names one.
 
 mod batches;
+mod job_change;
 mod job_question;
 mod jobs;
 mod queues;
@@ -14,7 +15,7 @@ use super::params::Params;
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 
-pub use self::jobs::JobChange;
+pub use self::job_change::JobChange;
 
 struct Action {
     name: &'static str,

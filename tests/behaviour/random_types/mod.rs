@@ -8,8 +8,11 @@ use sledq::{Error, QueueOptions, State, Store};
 
 use self::dynamic::{Payload, Type, Val};
 use self::generate::{Change, change, random_struct, random_value};
+use crate::support::{Fixture, many};
 
-const CASES: u64 = 3000;
+fn cases() -> u64 {
+    many(3000).max(100).into()
+}
 
 /// Pushes `value` as `old`, and pops it as `new`. Returns also what JSON makes of that.
 fn deploy(
@@ -41,13 +44,13 @@ fn deploy(
 
 /// Each case has its own thread, since a thread learns one shape for each Rust type.
 fn for_each_case<T: Send>(case: impl Fn(&Store, u64, &mut Rng) -> T + Sync) -> Vec<T> {
-    let store = Store::temporary().unwrap();
+    let store = Fixture::with(Store::options());
     let run = |seed| {
         std::thread::scope(|scope| {
             scope.spawn(|| case(&store, seed, &mut Rng::with_seed(seed))).join().unwrap()
         })
     };
-    (0..CASES).map(run).collect()
+    (0..cases()).map(run).collect()
 }
 
 #[test]
@@ -79,7 +82,7 @@ fn a_changed_type_reads_what_json_would_give_it_or_names_what_does_not_fit() {
     });
     let read = were_read.iter().filter(|was_read| **was_read).count() as u64;
     assert!(
-        (CASES / 2..CASES * 9 / 10).contains(&read),
+        (cases() / 2..cases() * 9 / 10).contains(&read),
         "both outcomes must be common, and {read} were read"
     );
 }
@@ -96,5 +99,5 @@ fn a_renamed_field_never_takes_a_value_by_its_position() {
         is_in_doubt
     });
     let in_doubt = were_in_doubt.iter().filter(|was| **was).count() as u64;
-    assert!(in_doubt > CASES / 2, "most renames must be noticed, and {in_doubt} were");
+    assert!(in_doubt > cases() / 2, "most renames must be noticed, and {in_doubt} were");
 }

@@ -17,6 +17,7 @@ pub fn start() -> SystemTime {
 
 pub struct Fixture {
     store: Opened,
+    backend: Backend,
     pub clock: ManualClock,
     options: StoreOptions,
     dir: TempDir,
@@ -30,17 +31,23 @@ impl Fixture {
 
     pub fn with(options: StoreOptions) -> Self {
         let clock = ManualClock::new(start());
-        Self::open(options.clock(clock.clone()), clock)
+        Self::open(Backend::chosen(), options.clock(clock.clone()), clock)
+    }
+
+    /// For what a handle works out by itself, the same on every backend.
+    pub fn local() -> Self {
+        let clock = ManualClock::new(start());
+        Self::open(Backend::Local, Store::options().clock(clock.clone()), clock)
     }
 
     /// Its `clock` moves nothing.
     pub fn on_real_time() -> Self {
-        Self::open(Store::options(), ManualClock::new(start()))
+        Self::open(Backend::chosen(), Store::options(), ManualClock::new(start()))
     }
 
-    fn open(options: StoreOptions, clock: ManualClock) -> Self {
+    fn open(backend: Backend, options: StoreOptions, clock: ManualClock) -> Self {
         let dir = TempDir::new().unwrap();
-        Self { store: Backend::chosen().open(&options, dir.path()), clock, options, dir }
+        Self { store: backend.open(&options, dir.path()), backend, clock, options, dir }
     }
 
     pub fn close(&self) -> sledq::Result<()> {
@@ -52,10 +59,15 @@ impl Fixture {
         self.reopen_after(Duration::ZERO);
     }
 
+    pub fn reopen_with(&mut self, options: StoreOptions) {
+        self.options = options.clock(self.clock.clone());
+        self.reopen();
+    }
+
     pub fn reopen_after(&mut self, downtime: Duration) {
         self.close().unwrap();
         self.clock.advance(downtime);
-        self.store = Backend::chosen().open(&self.options, self.dir.path());
+        self.store = self.backend.open(&self.options, self.dir.path());
     }
 
     /// The queue for tests that need just one.
@@ -79,6 +91,15 @@ impl Deref for Fixture {
 
     fn deref(&self) -> &Store {
         &self.store
+    }
+}
+
+/// How often a long test repeats a call. That is less often where each call crosses a socket.
+pub fn many(times: u32) -> u32 {
+    match Backend::chosen() {
+        Backend::Local => times,
+        Backend::Shared | Backend::Socket => times / 10,
+        Backend::Postgres => times / 50,
     }
 }
 

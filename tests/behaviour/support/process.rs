@@ -107,11 +107,7 @@ fn text_after(mark: &'static str, stream: impl Read + Send + 'static) -> String 
 
 /// `cargo test` builds the examples, but `cargo test --test behaviour` does not.
 pub fn example(name: &str) -> Command {
-    let test_binary = env::current_exe().unwrap();
-    let examples = test_binary.ancestors().nth(2).unwrap().join("examples");
-    let path = examples.join(name).with_extension(env::consts::EXE_EXTENSION);
-    assert!(path.exists(), "{path:?} is missing; run `cargo build --examples`");
-    Command::new(path)
+    crate::built::built(&format!("examples/{name}"))
 }
 
 pub struct Finished {

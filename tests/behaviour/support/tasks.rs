@@ -9,19 +9,20 @@ use futures_util::future::BoxFuture;
 use sledq::{Durability, Store};
 use tokio::runtime::Builder;
 
-use super::{Fixture, Mailbox, spawn};
+use super::{Backend, Fixture, Mailbox, spawn};
 
 pub type AsyncOutcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-/// Where calls are made in the poll, and where they go to a helper thread.
-pub fn both_durabilities() -> [Fixture; 2] {
-    [Fixture::new(), Fixture::with(Store::options().durability(Durability::PowerLoss))]
+/// Where calls are made in the poll, and where they go to a helper thread. In a session they always do.
+pub fn both_durabilities() -> Vec<Fixture> {
+    let synced = || Fixture::with(Store::options().durability(Durability::PowerLoss));
+    [Fixture::new()].into_iter().chain((Backend::chosen() == Backend::Local).then(synced)).collect()
 }
 
 /// Runs `test` as a task on each of tokio's schedulers and on another executor, with both durabilities.
 pub fn on_each_executor<F: Future<Output = AsyncOutcome> + Send + 'static>(test: impl Fn(Fixture) -> F) {
     for scheduler in [Some(Builder::new_current_thread as fn() -> _), Some(Builder::new_multi_thread), None] {
-        for test in both_durabilities().map(&test) {
+        for test in both_durabilities().into_iter().map(&test) {
             let run = move || match scheduler.map(|scheduler| scheduler().build().unwrap()) {
                 Some(runtime) => runtime.block_on(runtime.spawn(test)).unwrap(),
                 None => futures_executor::block_on(test),

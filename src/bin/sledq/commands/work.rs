@@ -4,7 +4,7 @@ use sledq::{State, UntypedQueue};
 
 use crate::args::QueueArgs;
 use crate::exit::{CommandError, Result};
-use crate::runner::{Events, Plan, Printing, RunnerArgs, Supervisor, Until};
+use crate::runner::{Inbox, Plan, Printing, RunnerArgs, Supervisor, Until};
 use crate::template::{Input, Layout, Template};
 
 /// How many ready jobs are looked at for one that a template fits.
@@ -63,7 +63,7 @@ impl Work {
             if self.template {
                 check_fit(&template, queue)?;
             }
-            let summary = Supervisor::new(plan, queue, &Events::listen()?)?.run();
+            let summary = Supervisor::new(plan, queue, &Inbox::listen()?)?.run();
             summary.conclude(queue, self.json, "see `sledq list --state failed` and `sledq retry`")
         })
     }

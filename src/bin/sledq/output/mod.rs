@@ -17,7 +17,15 @@ use serde::Serialize;
 pub use self::escape::escape;
 pub use self::listing::Listing;
 pub use self::table::{Align, Table};
-use crate::exit::{CommandError, Result, Status};
+use crate::exit::{CommandError, Result, Status, without_urls};
+
+impl CommandError {
+    pub fn report(self) -> Status {
+        let Self::Error { status, message } = self else { return Status::Done };
+        note(format_args!("sledq: {}", without_urls(message)));
+        status
+    }
+}
 
 /// Writes all of `text` before it returns.
 pub fn print(text: &str) -> Result<()> {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use sledq::{AnyPayload, Claim, JobId, State, Store};
 
-use super::RunnerArgs;
 use super::child::Ending;
 use super::output_file::Span;
+use super::plan::RunnerArgs;
 use super::process_group::{ProcessGroup, job_time};
 use super::record::Record;
 

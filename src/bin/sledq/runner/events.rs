@@ -1,13 +1,12 @@
 //! What wakes the supervisor.
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
+use sledq::JobId;
 
-use super::printer::Reprint;
-use super::signals;
-use super::threads::Report;
-use super::watchdog::Watchdog;
+use super::capture::Capture;
+use super::child::Ending;
+use super::record::Record;
 use crate::exit::Result;
-use crate::output::note;
 
 pub enum Event {
     Ended(Report),
@@ -32,24 +31,20 @@ impl Event {
     }
 }
 
-/// A process has one, which its dispatchers use in turn.
-pub struct Events {
-    pub sender: Sender<Event>,
-    pub(super) receiver: Receiver<Event>,
-    _watchdog: Option<Watchdog>,
+pub struct Report {
+    /// Of the command's first job.
+    pub id: JobId,
+    /// An error ends the run, and costs the job nothing.
+    pub ending: Result<Ending>,
+    pub record: Box<Record>,
+    pub capture: Box<Capture>,
+    /// False if the output must wait for its turn.
+    pub is_printed: bool,
 }
 
-impl Events {
-    /// Takes over the process's signals, and sees that no command outlives it.
-    pub fn listen() -> Result<Self> {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        signals::listen(sender.clone())?;
-        // An image without a shell must still be able to run commands.
-        let watchdog = Watchdog::start().inspect_err(|cause| {
-            note(format_args!(
-                "cannot start /bin/sh: {cause}; after a kill, commands go on until the next run"
-            ));
-        });
-        Ok(Self { sender, receiver, _watchdog: watchdog.ok() })
-    }
+/// The output of a job that an earlier run has finished.
+pub struct Reprint {
+    pub number: i64,
+    pub id: JobId,
+    pub tag: Option<String>,
 }

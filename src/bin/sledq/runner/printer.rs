@@ -8,17 +8,10 @@ use crossbeam_channel::Sender;
 use sledq::{JobId, Store};
 
 use super::capture::print_kept;
-use super::events::Event;
+use super::events::{Event, Report, Reprint};
 use super::record::Record;
-use super::threads::{Report, spawn};
+use super::threads::spawn;
 use crate::exit::Result;
-
-/// The output of a job that an earlier run has finished.
-pub struct Reprint {
-    pub number: i64,
-    pub id: JobId,
-    pub tag: Option<String>,
-}
 
 pub enum Output {
     New(Report),

@@ -10,8 +10,9 @@ use super::attempt::{Attempt, GRACE, Outcome};
 use super::capacity::Capacity;
 use super::capture::Capture;
 use super::child::Invocation;
-use super::events::{Event, Events};
+use super::events::{Event, Report};
 use super::halt::Halt;
+use super::inbox::Inbox;
 use super::leftovers::Leftovers;
 use super::output_file::{Fingerprint, OutputFile};
 use super::plan::{Plan, Until};
@@ -20,7 +21,7 @@ use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::record::{Record, Resumption};
 use super::taker::Taker;
-use super::threads::{Report, Runners, Task, spawn};
+use super::threads::{Runners, Task, spawn};
 use crate::exit::{CommandError, Result};
 use crate::output::{count, note};
 use crate::template::{Context, Input};
@@ -33,7 +34,7 @@ const LAST_WAIT: Duration = GRACE.saturating_add(Duration::from_secs(1));
 pub struct Supervisor<'a> {
     plan: Plan<'a>,
     queue: &'a UntypedQueue,
-    events: &'a Events,
+    events: &'a Inbox,
     taker: Taker<'a>,
     runners: Runners,
     leftovers: Leftovers,
@@ -63,7 +64,7 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(plan: Plan<'a>, queue: &'a UntypedQueue, events: &'a Events) -> Result<Self> {
+    pub fn new(plan: Plan<'a>, queue: &'a UntypedQueue, events: &'a Inbox) -> Result<Self> {
         if queue.stats()?.paused {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
         }

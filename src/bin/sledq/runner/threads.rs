@@ -6,11 +6,10 @@ use std::thread;
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
-use sledq::JobId;
 
 use super::capture::{Capture, Stream};
 use super::child::{Ending, Invocation};
-use super::events::Event;
+use super::events::{Event, Report};
 use super::output_file::Fingerprint;
 use super::process_group::ProcessGroup;
 use super::record::Record;
@@ -23,17 +22,6 @@ pub struct Task {
     pub keeps_order: bool,
     /// Set if standard output goes to a file: what a killed run may have printed of it.
     pub in_file: Option<Fingerprint>,
-}
-
-pub struct Report {
-    /// Of the command's first job.
-    pub id: JobId,
-    /// An error ends the run, and costs the job nothing.
-    pub ending: Result<Ending>,
-    pub record: Box<Record>,
-    pub capture: Box<Capture>,
-    /// False if the output must wait for its turn.
-    pub is_printed: bool,
 }
 
 /// Its threads end when it is dropped.

@@ -3,7 +3,8 @@
 use serde_json::value::RawValue;
 use sledq::{Hold, JobOptions, UntypedQueue};
 
-use super::inputs::{Arrivals, Entry};
+use super::entry::Entry;
+use super::inputs::Arrivals;
 use super::numbering::{Command, Numbering, Standing};
 use super::reprint::Reprinter;
 use crate::exit::Result;

@@ -15,6 +15,7 @@ use siphasher::sip::SipHasher13;
 use sledq::PayloadRules;
 
 use super::csv;
+use super::entry::{Entry, MAX_INPUT_BYTES};
 use crate::exit::{CommandError, Result};
 use crate::input::lines::{Next, Separator};
 use crate::input::{Source, for_each_line};
@@ -23,8 +24,6 @@ use crate::run_queue::{self, key_of, key_of_repeat};
 use crate::runner::spawn;
 use crate::template::{Input, Layout, Template, to_json};
 
-/// Far more than a system takes as one argument.
-pub const MAX_INPUT_BYTES: usize = 1 << 20;
 /// How far reading may run ahead of the store.
 const READ_AHEAD: usize = 256;
 
@@ -58,13 +57,6 @@ pub enum Inputs {
     Lists(Vec<Vec<OsString>>),
     Lines { source: Source, separator: Separator, is_json: bool },
     Csv(Source, csv::Format),
-}
-
-/// An input as it is stored.
-pub struct Entry {
-    /// What a later run knows it by.
-    pub key: String,
-    pub payload: Box<RawValue>,
 }
 
 /// The inputs as they are read. An error is the last.

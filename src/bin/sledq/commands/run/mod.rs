@@ -3,6 +3,7 @@
 mod csv;
 mod dry_run;
 mod earlier_output;
+mod entry;
 mod feed;
 mod inputs;
 mod numbering;
@@ -29,7 +30,7 @@ use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
 use crate::runner::{
-    Event, Events, Halt, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary, Supervisor,
+    Event, Halt, Inbox, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary, Supervisor,
     Until, spawn,
 };
 use crate::template::Template;
@@ -136,7 +137,7 @@ impl Run {
                 }
                 self.open_queue(store, &self.queue, owner.description())
             })?;
-            let events = Events::listen()?;
+            let events = Inbox::listen()?;
             let summary = self.feed_and_work(&queue, lock, &template, arrivals, &events)?;
             let is_whole = summary.failure.is_none();
             let status = self.conclude(summary, &queue)?;
@@ -191,7 +192,7 @@ impl Run {
         lock: RunLock,
         template: &Arc<Template>,
         arrivals: Arrivals,
-        events: &Events,
+        events: &Inbox,
     ) -> Result<Summary> {
         let (fed, feeding) = crossbeam_channel::bounded(1);
         let (target, sender, max_args) = (queue.clone(), events.sender.clone(), self.max_args);

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use sledq::{JobId, State, Stats, UntypedQueue};
 
-use super::inputs::Entry;
+use super::entry::Entry;
 use crate::exit::Result;
 use crate::template::{Input, Template};
 

@@ -9,10 +9,11 @@ use sledq::{JobId, State, Store, UntypedQueue};
 
 use super::Run;
 use super::earlier_output::Missing;
-use super::inputs::{Arrivals, Entry};
+use super::entry::Entry;
+use super::inputs::Arrivals;
 use crate::exit::Result;
 use crate::runner::record::Record;
-use crate::runner::{Event, Events, Printing, Reprint};
+use crate::runner::{Event, Inbox, Printing, Reprint};
 use crate::template::{Input, Template};
 
 pub struct Reprinter {
@@ -37,7 +38,7 @@ impl Reprinter {
         queue: &UntypedQueue,
         template: &Arc<Template>,
         arrivals: &Arrivals,
-        events: &Events,
+        events: &Inbox,
     ) -> Result<Option<Self>> {
         if queue.stats()?.totals.pushed == 0 {
             return Ok(None);

@@ -8,7 +8,7 @@ use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
 use crate::run_queue::digest;
 use crate::runner::record::Record;
-use crate::runner::{Events, Printing, RunnerArgs, Supervisor, Until, print_kept};
+use crate::runner::{Inbox, Printing, RunnerArgs, Supervisor, Until, print_kept};
 use crate::template::{Layout, Template};
 
 const DESCRIPTION: &str = "sledq run --then";
@@ -32,7 +32,7 @@ impl FinalStep {
     }
 
     /// It is due if all inputs have succeeded, and it has not run since the last of them.
-    pub fn run_if_due(&self, run: &Run, inputs: &UntypedQueue, events: &Events) -> Result {
+    pub fn run_if_due(&self, run: &Run, inputs: &UntypedQueue, events: &Inbox) -> Result {
         let (stats, store) = (inputs.stats()?, inputs.store());
         if stats.counts.unfinished() + stats.counts.failed + stats.counts.cancelled > 0 {
             note("the final step waits until every input has succeeded");

@@ -13,7 +13,7 @@ use serde_json::value::to_raw_value;
 
 use self::rows::Rows;
 use self::title::SecondRow;
-use super::inputs::Entry;
+use super::entry::Entry;
 use crate::exit::{CommandError, Result};
 use crate::run_queue::{key_of, key_of_row};
 

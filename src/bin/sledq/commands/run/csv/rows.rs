@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 
-use super::super::inputs::MAX_INPUT_BYTES;
+use super::super::entry::MAX_INPUT_BYTES;
 use super::TITLE_ADVICE;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";

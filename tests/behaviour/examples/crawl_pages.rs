@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use tempfile::tempdir;
 
-use crate::crawl_example::{crawl, crawl_with, output};
+use super::crawl::{crawl, crawl_with, output};
 use crate::support::*;
 
 #[test]

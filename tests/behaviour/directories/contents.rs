@@ -140,3 +140,28 @@ fn a_forked_child_gets_an_error_and_the_parent_is_unharmed() -> Outcome {
     assert_holds(dir.path(), "p", 199);
     Ok(())
 }
+
+#[test]
+fn five_hundred_reopens_each_see_every_job() -> Outcome {
+    let dir = tempfile::tempdir()?;
+    let open = || Store::options().tiny_checkpoints(4096).open(dir.path())?.queue::<usize>("numbers");
+    for round in 0..500 {
+        let queue = open()?;
+        assert_eq!(queue.len(), round);
+        queue.push(&round)?;
+    }
+    assert_eq!(drain(&open()?), Vec::from_iter(0..500));
+    Ok(())
+}
+
+#[test]
+fn a_thousand_idle_queues_cost_no_file() -> Outcome {
+    let store = Store::temporary()?;
+    let files = fs::read_dir(store.path())?.count();
+    for tenant in 0..1000 {
+        store.queue::<u32>(&format!("tenant-{tenant}"))?;
+    }
+    assert_eq!(store.queue_names()?.len(), 1000);
+    assert_eq!(fs::read_dir(store.path())?.count(), files);
+    Ok(())
+}

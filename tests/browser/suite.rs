@@ -1,4 +1,10 @@
 //! `sledq web` in headless Chromium, which `.ci/run` installs.
+#![cfg(unix)]
+
+#[path = "../support/built.rs"]
+mod built;
+#[path = "../support/sample_jobs.rs"]
+mod sample_jobs;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -12,7 +18,7 @@ use serde_json::json;
 use sledq::Store;
 use tempfile::TempDir;
 
-use crate::client::{fill, json_queue};
+use crate::sample_jobs::{fill, json_queue};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -55,7 +61,7 @@ impl Browser {
         let path = dir.path().join("store");
         Store::open(&path)?.close()?;
         let (web, url) = Server::start(
-            Command::new(env!("CARGO_BIN_EXE_sledq")).arg("web").arg(&path).args(["--listen", "127.0.0.1:0"]),
+            crate::built::built("sledq").arg("web").arg(&path).args(["--listen", "127.0.0.1:0"]),
             "http://",
         )?;
         let store = Store::options().control_socket(true).open(&path)?;
@@ -113,7 +119,6 @@ impl Browser {
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn live_updates_keep_the_selection_and_what_is_typed() -> Outcome {
     let mut browser = Browser::start().await?;
     browser.until("text('.empty').includes('no queue yet') && !location.href.includes('token')").await;
@@ -139,7 +144,6 @@ async fn live_updates_keep_the_selection_and_what_is_typed() -> Outcome {
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn a_search_goes_on_by_itself_and_can_be_stopped() -> Outcome {
     let browser = Browser::start().await?;
     let queue = json_queue(&browser.store, "q");
@@ -170,7 +174,6 @@ async fn a_search_goes_on_by_itself_and_can_be_stopped() -> Outcome {
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn a_refused_form_says_why_and_keeps_its_text() -> Outcome {
     let browser = Browser::start().await?;
     json_queue(&browser.store, "q");
@@ -185,7 +188,6 @@ async fn a_refused_form_says_why_and_keeps_its_text() -> Outcome {
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores() -> Outcome {
     let browser = Browser::start().await?;
     fill(&browser.store)?;
@@ -209,7 +211,6 @@ async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores() -> Outcome {
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn a_double_click_changes_one_group_and_its_notice_moves_nothing() -> Outcome {
     let browser = Browser::start().await?;
     let queue = json_queue(&browser.store, "q");
@@ -236,7 +237,6 @@ async fn a_double_click_changes_one_group_and_its_notice_moves_nothing() -> Outc
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium"]
 async fn enter_on_a_ticked_job_changes_nothing() -> Outcome {
     let browser = Browser::start().await?;
     let queue = json_queue(&browser.store, "q");

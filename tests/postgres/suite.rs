@@ -1,9 +1,10 @@
 //! What is particular to a store on a server. The behaviour that it shares with the other backends is
-//! tried by `SLEDQ_BACKEND=postgres`. All of these need PostgreSQL installed, and are ignored without `--ignored`.
-#![cfg(all(unix, feature = "postgres"))]
+//! tried by `SLEDQ_BACKEND=postgres`. All of these need PostgreSQL installed.
+#![cfg(unix)]
 
+#[path = "../support/built.rs"]
+mod built;
 mod campaign;
-#[cfg(feature = "cli")]
 mod command;
 mod connecting;
 #[path = "../maintenance/defaults.rs"]
@@ -41,5 +42,5 @@ fn drain(queue: &sledq::PersistentQueue<u32>) -> Vec<u32> {
 }
 
 fn fixture(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!("{}/../fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
