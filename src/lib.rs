@@ -140,6 +140,8 @@ pub mod web;
 #[cfg(feature = "web")]
 extern crate self as sledq;
 
+#[cfg(feature = "postgres")]
+pub use crate::queue::prepared::PreparedPush;
 #[cfg(feature = "untyped")]
 pub use crate::untyped::{payload::AnyPayload, queue::UntypedQueue, rules::PayloadRules};
 pub use crate::{
@@ -179,6 +181,8 @@ pub use crate::{
 /// For sledq's own command, tests and fuzz targets. Not part of the API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "postgres")]
+    pub use crate::backend::postgres::client::schema_sql;
     pub use crate::model::{DiskObserver, DiskStep};
     #[cfg(feature = "cli")]
     pub use crate::untyped::{

@@ -9,7 +9,12 @@
 //! ```
 //!
 //! With `--features async,web`, the server also has the dashboard under `/queues`.
+//!
+//! With `--features async,postgres`, STATE may be a `postgres://` URL. The server then stores each order in a table of
+//! its own, in one transaction with its job.
 
+#[cfg(feature = "postgres")]
+mod orders;
 mod report;
 mod web;
 mod worker;
@@ -26,7 +31,7 @@ use tokio::sync::watch;
 #[derive(Parser)]
 struct Args {
     role: Role,
-    /// Where to keep the jobs: the same directory for all processes
+    /// Where to keep the jobs: the same directory or URL for all processes
     state: PathBuf,
     /// The web server's port on the loopback address; 0 picks a free one
     #[arg(long, default_value_t = 3000)]
@@ -55,12 +60,18 @@ fn run(Args { role, state, port }: Args) -> Result<(), Box<dyn Error>> {
     let stopped = async move { drop(stopped.changed().await) };
 
     // Opening blocks, so it comes before the executor.
-    let store = Store::options().shared(true).open(state)?;
+    let url =
+        state.to_str().filter(|state| state.starts_with("postgres://") || state.starts_with("postgresql://"));
+    let store = match url {
+        #[cfg(feature = "postgres")]
+        Some(url) => Store::connect_postgres(url)?,
+        _ => Store::options().shared(true).open(&state)?,
+    };
     let options = QueueOptions::new().keep_results(Retention::newest(100_000));
     let reports = store.queue_with("reports", options)?;
     let runtime = tokio::runtime::Runtime::new()?;
     match role {
-        Role::Web => runtime.block_on(web::serve(reports, port, stopped))?,
+        Role::Web => runtime.block_on(web::serve(reports, url, port, stopped))?,
         Role::Worker => runtime.block_on(worker::work(&reports, stopped))?,
     }
     Ok(store.close()?)

@@ -141,6 +141,7 @@ fn a_pool_takes_a_batch_within_its_cap() {
             max_workers: 2,
             feeds: Vec::new(),
             mode: TakeMode::UntilSettled,
+            fetches_ahead: false,
         };
         let pool = PoolId(1);
         backend.call(&AddPool { id: pool, sources: vec![source] }).unwrap();

@@ -68,6 +68,12 @@ impl Backend {
         self.path()
     }
 
+    /// `None` unless it is on a server.
+    #[cfg(feature = "postgres")]
+    pub fn quoted_schema(&self) -> Option<String> {
+        if let Self::Postgres(client) = self { Some(client.dialer.address.quoted_schema()) } else { None }
+    }
+
     /// The same store, for calls that wait for the disk as `durability` says.
     pub fn with_durability(&self, durability: Durability) -> Self {
         let mut view = self.clone();

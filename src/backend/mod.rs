@@ -15,7 +15,7 @@ mod flavor;
 mod local;
 pub(crate) mod open;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 mod readiness;
 #[cfg(feature = "async")]
 mod shared_sync;

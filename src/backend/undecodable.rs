@@ -16,6 +16,10 @@ impl Backend {
     }
 
     fn may_be_newer(&self, job: &TakenJob, error: &str) -> bool {
+        // No program with a newer type has pushed it, as far as anyone can tell.
+        if job.record.shape == ShapeNo::JSON {
+            return false;
+        }
         // These are serde's words, whatever the format.
         let has_unknown_variant = error.contains("unknown variant `");
         let shape = match &job.payload.encoding {

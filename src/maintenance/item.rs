@@ -53,7 +53,7 @@ impl Item {
             }
             _ => [None, None],
         };
-        shapes.into_iter().flatten().filter(|(shape, _)| !shape.is_plain())
+        shapes.into_iter().flatten().filter(|(shape, _)| shape.needs_entry())
     }
 }
 

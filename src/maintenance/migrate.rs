@@ -144,7 +144,8 @@ impl<'a, M: Rewriting> Round<'a, M> {
     }
 
     fn convert(&mut self, shape: ShapeNo, bytes: &[u8]) -> Result<Migrated> {
-        let is_old = self.shapes.is_retired(shape);
+        // Pushes from SQL keep their number, so only the first round can take them for old.
+        let is_old = self.shapes.is_retired(shape) && (shape != ShapeNo::JSON || self.is_first);
         self.has_met_old |= is_old;
         if !is_old && !self.is_first {
             return Ok(Migrated::Unchanged);

@@ -1,10 +1,12 @@
 //! Reading jobs, steps and counts.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::model::{Counts, Cursor, Encoded, Error, Job, JobId, QueueId, QueueStatus, Result, Stats};
+use crate::model::{Counts, Cursor, Encoded, Error, Job, JobId, QueueId, QueueStatus, Result, Stats, Wait};
 use crate::postgres::link::call::{SqlCall, sql};
 use crate::postgres::link::rows::{Bytes, ShownJob, Text};
 use crate::postgres::remote::Remote;
@@ -70,6 +72,19 @@ impl Remote {
             Err(Error::QueueDeleted) => Ok(None),
             found => Ok(found?.pop()),
         }
+    }
+
+    /// Like [`job`](Self::job). For a caller that waits, it is found even if retention has removed it meanwhile.
+    pub fn awaited_job(&self, id: JobId, wait: Wait) -> Result<Option<Job>> {
+        if wait == Wait::Never || self.read_only {
+            return self.job(id);
+        } else if !self.session.renew_wait(id) {
+            // Noted first, so that a `stop_awaiting` under way spares it.
+            self.session.state.lock().awaited.insert(id, Instant::now());
+            let told = self.read::<IgnoredAny>(sql!("await_job", id));
+            told.inspect_err(|_| _ = self.session.state.lock().awaited.remove(&id))?;
+        }
+        self.job(id)?.map_or_else(|| Ok(self.jobs_of(sql!("awaited_copy", id))?.pop()), |job| Ok(Some(job)))
     }
 
     pub fn status(&self, queue: QueueId) -> Result<QueueStatus> {

@@ -5,8 +5,8 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -15,11 +15,15 @@ use postgres::types::{FromSql, Json};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
-use super::link::address::{Address, SETTINGS};
+use super::link::address::Address;
 use super::link::call::{Argument, SqlCall, sql};
-use super::link::connections::{Connection, Connections, Dialer, Lent, NO_SLOT};
+use super::link::connections::{Connection, Connections, Lent, NO_SLOT};
+use super::link::dialer::Dialer;
 use super::link::failure::Failure;
 use super::link::rows::{ClaimEnd, Fate, JobContext, ShownJob};
+use super::link::schema::Identity;
+use super::link::script::FUNCTIONS;
+use super::state::ahead::Ahead;
 use super::state::combiner::Combiner;
 use super::state::definitions::Definitions;
 use super::state::firing::Firing;
@@ -27,13 +31,16 @@ use super::state::pools::Pools;
 use super::state::session::{Session, SessionState};
 use super::state::waking::Waking;
 use crate::model::{
-    Clock, Error, HomeProcess, Result, SizeLimits, StoreConfig, Tick, nanos, unique_number, worker_name,
+    Clock, Error, HomeProcess, QueueId, Result, SizeLimits, StoreConfig, Tick, nanos, unique_number,
+    worker_name,
 };
 use crate::waiting::TimeLimit;
 
 const USUAL_PATIENCE: Duration = Duration::from_secs(30);
 /// Enough to connect again after the server has restarted.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+/// A call that has been trying for this long says so.
+const TIME_TO_WARNING: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// Beyond this, each write first does a slice of the tidying. Otherwise fast writers would outrun it for good, no
 /// vacuum would follow, and each claim would wade through more dead rows.
@@ -42,12 +49,14 @@ const MAX_SLICES_BEHIND: u32 = 1;
 /// A store on a server, as this process has it open.
 pub struct Remote {
     pub dialer: Arc<Dialer>,
-    connections: Connections,
+    pub connections: Connections,
+    /// Set once the schema is found.
+    pub identity: OnceLock<Identity>,
     quoted_schema: String,
     pub clock: Clock,
     pub size_limits: SizeLimits,
     pub read_only: bool,
-    patience: Duration,
+    pub patience: Duration,
     home: HomeProcess,
     is_closed: AtomicBool,
     /// The numbers of takes are also those of their leases, so they start at random.
@@ -64,6 +73,7 @@ pub struct Remote {
     pub definitions: Definitions,
     pub waking: Waking,
     pub pools: Pools,
+    pub ahead: Ahead,
     pub settlements: Combiner<Vec<ClaimEnd>, Result<Vec<Fate>>>,
     pub firing: Firing,
 }
@@ -82,9 +92,9 @@ pub enum Form {
 }
 
 impl Remote {
-    pub fn new(address: Address, config: &StoreConfig) -> Result<Self> {
-        let (quoted_schema, dialer) = (address.quoted_schema(), Dialer::new(address)?);
-        Ok(Self {
+    pub fn new(address: Address, config: &StoreConfig) -> Self {
+        let (quoted_schema, dialer) = (address.quoted_schema(), Dialer::new(address));
+        Self {
             connections: Connections::new(&dialer),
             dialer,
             quoted_schema,
@@ -104,9 +114,11 @@ impl Remote {
             definitions: Definitions::default(),
             waking: Waking::new(),
             pools: Pools::default(),
+            ahead: Ahead::new(),
+            identity: OnceLock::new(),
             settlements: Combiner::default(),
             firing: Firing::default(),
-        })
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -154,8 +166,7 @@ impl Remote {
     }
 
     pub fn write<T: DeserializeOwned>(&self, call: SqlCall) -> Result<T> {
-        let answer =
-            self.write_once(&call, Form::Write, (sql!("recall"), Form::Recall), |rows| self.answer(&rows))?;
+        let answer = self.write_once(&call, Form::Write, |_, rows, _| Ok(self.answer(&rows)?))?;
         self.waking.note_change();
         Ok(answer)
     }
@@ -165,49 +176,68 @@ impl Remote {
         self.write::<IgnoredAny>(call).map(drop)
     }
 
-    pub fn take_jobs(&self, call: SqlCall) -> Result<Vec<ShownJob>> {
-        let jobs =
-            self.write_once(&call, Form::Take, (sql!("recall_take"), Form::Take), |rows| self.jobs(&rows))?;
+    pub fn take_jobs(&self, queue: QueueId, call: SqlCall) -> Result<Vec<ShownJob>> {
+        let jobs = self.write_once(&call, Form::Take, |connection, rows, request| {
+            // A receipt has one column, and a take whose jobs would not fit its answer has left some out.
+            let has_job =
+                |row: &Row| row.len() > 1 && matches!(row.try_get::<_, Option<&[u8]>>(1), Ok(Some(_)));
+            match rows.iter().all(has_job) {
+                true => Ok(self.jobs(&rows)?),
+                false => Ok(self.jobs(&self.send(
+                    connection,
+                    &sql!("jobs_of_take", queue),
+                    Form::ReadJobs,
+                    request,
+                )?)?),
+            }
+        })?;
         if !jobs.is_empty() {
             self.waking.note_change();
         }
         Ok(jobs)
     }
 
+    /// `decode` gets the rows of the answer or of its receipt, and the request's number.
     fn write_once<T>(
         &self,
         call: &SqlCall,
         form: Form,
-        recall: (SqlCall, Form),
-        decode: impl Fn(Vec<Row>) -> Result<T>,
+        decode: impl Fn(&mut Connection, Vec<Row>, i64) -> Result<T, Failure>,
     ) -> Result<T> {
         self.check_may_write()?;
-        // The number of a request whose answer was lost.
+        // The number of a request that may have committed, and whose answer the caller does not have.
         let (mut in_doubt, mut slot) = (None, NO_SLOT);
-        let done = self.persist(|connection| {
+        let done = self.persist_as(call.ends_claims, |connection| {
             // These are the calls whose speed counts, and one with no timeout can wait for its socket to fail.
             connection.until = connection.until.filter(|_| TimeLimit::end().is_some());
             if let Some(request) = in_doubt {
-                let rows = self.send(connection, &recall.0, recall.1, request)?;
-                in_doubt = None;
-                if !rows.is_empty() {
-                    return Ok(decode(rows)?);
+                let receipt = self.send(connection, &sql!("recall"), Form::Recall, request)?;
+                if !receipt.is_empty() {
+                    return decode(connection, receipt, request);
                 }
+                in_doubt = None;
             }
             if self.slices_behind.load(Relaxed) > MAX_SLICES_BEHIND && TimeLimit::end().is_none() {
                 self.tidy_slice(connection)?;
             }
-            // What was never sent is not in doubt.
-            connection.connect()?;
             let request = self.last_request.fetch_add(1, Relaxed) + 1;
             let sent = self.send(connection, call, form, request);
-            (in_doubt, slot) = (matches!(sent, Err(Failure::Lost(_))).then_some(request), connection.slot);
-            Ok(decode(sent?)?)
+            (in_doubt, slot) =
+                (matches!(sent, Ok(_) | Err(Failure::Lost(_))).then_some(request), connection.slot);
+            decode(connection, sent?, request)
         });
         self.is_untidy.store(true, Relaxed);
-        in_doubt.into_iter().for_each(|request| self.session.give_up_later(slot, request));
-        // Giving up on a take returns its jobs.
-        done.map_err(|error| error.in_doubt(in_doubt.is_some() && form == Form::Write))
+        done.map_err(|error| {
+            let Some(request) = in_doubt else { return error };
+            // Giving up on a take returns its jobs, so only another write stays in doubt.
+            self.session.give_up_later(slot, request);
+            match error {
+                _ if form == Form::Take => error,
+                Error::Unreachable { .. } => error.in_doubt(true),
+                other => Error::unreachable(self.path(), format!("its answer was lost, and then: {other}"))
+                    .in_doubt(true),
+            }
+        })
     }
 
     fn end_of_patience(&self) -> Instant {
@@ -229,22 +259,37 @@ impl Remote {
     }
 
     /// Tries until it works or its time is over. It keeps one connection, so nobody replaces its receipt meanwhile.
-    pub fn persist<T>(&self, mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
+    pub fn persist<T>(&self, attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
+        self.persist_as(false, attempt)
+    }
+
+    fn persist_as<T>(
+        &self,
+        ends_claims: bool,
+        mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T> {
         self.check_open()?;
         if TimeLimit::is_spent() {
             return Err(Failure::silence().into_error(self.path()));
         }
-        let until = self.end_of_patience();
-        let (mut connection, mut pause) =
-            (self.wait_for(until, |look| self.connections.lend(Instant::now() + look))?, Duration::ZERO);
+        // To give up on a worker's ack would run its job again.
+        let never_gives_up = || ends_claims && TimeLimit::end().is_none() && !self.pools.lock().is_empty();
+        let (began, until, mut pause) = (Instant::now(), self.end_of_patience(), Duration::ZERO);
+        let mut connection = loop {
+            match self.wait_for(until, |look| self.connections.lend(Instant::now() + look)) {
+                Err(_) if never_gives_up() => self.check_open()?,
+                lent => break lent?,
+            }
+        };
         // A close may have come first.
         self.check_open()?;
         loop {
             connection.until = Some(until);
+            // It is opened first, since what was never sent is not in doubt.
             let failure = match if self.dialer.health.is_silent() {
                 Err(Failure::silence())
             } else {
-                attempt(&mut connection)
+                self.connections.open(&mut connection).and_then(|()| attempt(&mut connection))
             } {
                 Ok(answer) => {
                     self.propagate_outcomes(&mut connection);
@@ -256,11 +301,17 @@ impl Remote {
                 }
                 Err(failure) => failure,
             };
-            if Instant::now() + pause >= until || self.check_open().is_err() {
+            if Instant::now() + pause >= until && !never_gives_up() || self.check_open().is_err() {
                 if matches!(failure, Failure::Lost(_)) {
                     self.dialer.health.note_absence();
                 }
                 return Err(failure.into_error(self.path()));
+            }
+            if matches!(failure, Failure::Lost(_))
+                && began.elapsed() > TIME_TO_WARNING
+                && self.dialer.health.should_warn()
+            {
+                failure.into_error(self.path()).report("still trying");
             }
             std::thread::sleep(pause.mul_f64(fastrand::f64()));
             pause = (2 * pause).clamp(Duration::from_millis(10), LONGEST_PAUSE);
@@ -348,25 +399,28 @@ impl Remote {
         let tick =
             manual.then(|| nanos(self.clock.tick().since(Tick::default())).min(i64::MAX as u64) as i64);
         let (schema, function) = (&self.quoted_schema, call.function);
-        let caller = [
-            schema.as_str().bind(),
-            SETTINGS.bind(),
-            access.bind(),
-            self.session.id.bind(),
-            connection.slot.bind(),
-            request.bind(),
-            now.bind(),
-            tick.bind(),
-        ];
+        let settings = self.dialer.is_pooled().then_some(&self.dialer.settings[..]);
+        let (opening, first) = match self.identity.get() {
+            Some(&Identity::Of(store)) => {
+                ("open_call", vec![settings.bind(), access.bind(), i64::from(FUNCTIONS).bind(), store.bind()])
+            }
+            _ => (
+                "begin_call",
+                vec![schema.as_str().bind(), Some(&self.dialer.settings[..]).bind(), access.bind()],
+            ),
+        };
+        let receipt = [self.session.id.bind(), connection.slot.bind(), request.bind()];
+        let caller = [&first[..], &receipt, &[now.bind(), tick.bind()]].concat();
         let arguments = [&caller[..], &call.arguments].concat();
-        let mut invocation =
-            format!("{schema}.{function}({schema}.begin_call($1, $2, $3, $4, $5, $6, $7, $8)");
+        let mut invocation = format!("{schema}.{function}({schema}.{opening}($1");
+        (1..caller.len()).for_each(|index| _ = write!(invocation, ", ${}", index + 1));
+        invocation.push(')');
         (caller.len()..arguments.len()).for_each(|index| _ = write!(invocation, ", ${}", index + 1));
         invocation.push(')');
         let sql = match form {
             Form::Read | Form::Upkeep => format!("SELECT coalesce(to_jsonb({invocation}), 'null')"),
             Form::ReadJobs | Form::Take => format!("SELECT * FROM {invocation}"),
-            Form::Write => format!("SELECT {schema}.keep_answer($4, $5, $6, to_jsonb({invocation}))"),
+            Form::Write => format!("SELECT {schema}.keep_answer($5, $6, $7, to_jsonb({invocation}))"),
             Form::Recall => format!("SELECT * FROM {invocation} answer WHERE answer IS NOT NULL"),
         };
         connection.query(sql, arguments)

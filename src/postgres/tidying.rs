@@ -44,7 +44,9 @@ impl Remote {
         let tables = BUSY_TABLES.map(|table| format!("{schema}.{table}")).join(", ");
         // Truncating would take a lock that stops all calls.
         let vacuum = format!("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON, TRUNCATE OFF) {tables}");
-        let done = Connection::new(&self.dialer, NO_SLOT).execute(vacuum);
+        let mut connection = Connection::new(&self.dialer, NO_SLOT);
+        let done = self.connections.open(&mut connection).and_then(|()| connection.execute(vacuum));
+        self.connections.take_back(connection);
         done.map_err(|failure| failure.into_error(self.path()))
     }
 }

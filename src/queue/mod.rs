@@ -9,6 +9,8 @@ pub(crate) mod iter;
 pub(crate) mod listing;
 mod manage;
 mod migrate;
+#[cfg(feature = "postgres")]
+pub(crate) mod prepared;
 pub(crate) mod push;
 #[cfg(feature = "async")]
 mod push_async;

@@ -38,6 +38,7 @@ impl ClaimPool {
             max_workers: usize::MAX,
             feeds: Vec::new(),
             mode,
+            fetches_ahead: false,
         };
         let dispatcher = Dispatcher::start(queue.store.backend(), vec![source], 0, Duration::ZERO)?;
         Ok(Self { dispatcher, queue: queue.clone(), done: None, has_ended: false })

@@ -120,6 +120,7 @@ impl<H> Plan<H> {
                     max_workers: options.max_workers.unwrap_or(usize::MAX),
                     feeds,
                     mode: TakeMode::UntilSettled,
+                    fetches_ahead: true,
                 });
                 continue;
             };

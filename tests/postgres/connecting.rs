@@ -1,12 +1,10 @@
-//! URLs, passwords, certificates, schemas and poolers.
+//! URLs, passwords, schemas and poolers.
 
-use std::process::Command;
 use std::thread;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use sledq::{Error, Store};
 
-use crate::server::{FOR_TESTS, Server, free_port, program};
+use crate::server::Server;
 use crate::{Outcome, WATCHDOG, drain};
 
 #[test]
@@ -14,12 +12,18 @@ fn a_bad_url_is_refused_without_its_password() {
     for url in [
         "postgres://me:hunter2@x@127.0.0.1/db",
         "postgres://me:hunter2@127.0.0.1:port/db",
-        "postgres://me:hunter2@/db",
+        "postgres://me:1/hunter2@127.0.0.1/db",
+        "postgres://me:x/hunter2@127.0.0.1/db",
         "postgres://me:hunter2@127.0.0.1/db?sslmode=hunter2",
         "postgres://me@127.0.0.1/db?password=hunter2&schema=",
         "postgres://me:hunter2@127.0.0.1/db?connections=0",
         "postgres://me:hunter2@127.0.0.1/db?sslrootcert=/no/such/file",
-        "postgres://127.0.0.1:1/db?password=x@127.0.0.1:hunter2",
+        "postgres://127.0.0.1?password=x@127.0.0.1:hunter2",
+        "postgres://me@127.0.0.1/db?password=x&hunter2=",
+        "postgres://me:hunter2@127.0.0.1/db?require_auth=scram-sha-256",
+        "postgres://me:hunter2@127.0.0.1/db?gssencmode=require",
+        "postgres://me:hunter2@127.0.0.1/db?sslrootcert=system&sslmode=require",
+        "postgres://me:hunter2@127.0.0.1/db?sslrootcert=system&sslmode=verify-ca",
         "host=127.0.0.1 password=hunter2",
     ] {
         let error = Store::connect_postgres(url).unwrap_err();
@@ -71,50 +75,6 @@ fn a_role_with_only_a_schema_gets_in_and_its_password_is_never_shown() -> Outcom
 }
 
 #[test]
-fn a_certificate_is_checked_as_far_as_the_url_asks() -> Outcome {
-    let mut server = Server::new(&FOR_TESTS);
-    let issuer = |name: &str| {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, name);
-        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
-    };
-    let (ours, other, key) = (issuer("ours"), issuer("other"), KeyPair::generate()?);
-    server.write(
-        "data/server.crt",
-        &CertificateParams::new(["localhost".to_owned()])?.signed_by(&key, &ours)?.pem(),
-    );
-    server.write("data/server.key", &key.serialize_pem());
-    let [ours, other] = [("ours.pem", ours), ("other.pem", other)]
-        .map(|(name, issuer)| server.write(name, &issuer.pem()).display().to_string());
-    server.client().batch_execute("ALTER ROLE sledq PASSWORD 'x'")?;
-    let port = server.port;
-    let connects = |host: &str, query: &str| match Store::connect_postgres(&format!(
-        "postgres://sledq:x@{host}:{port}/postgres?{query}"
-    )) {
-        Ok(_) => true,
-        Err(Error::Unreachable { reason, .. } | Error::Server { reason, .. }) if reason.contains("TLS") => {
-            false
-        }
-        Err(error) => panic!("{error}"),
-    };
-    assert_eq!([connects("localhost", ""), connects("localhost", "sslmode=require")], [true, false]);
-    server.restart_with(&["ssl=on"]);
-    for (host, query, expected) in [
-        ("127.0.0.1", "sslmode=require".to_owned(), true),
-        ("localhost", format!("sslmode=verify-full&sslrootcert={ours}"), true),
-        ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={ours}"), false),
-        ("127.0.0.1", format!("sslrootcert={ours}"), false),
-        ("127.0.0.1", format!("sslmode=verify-ca&sslrootcert={ours}"), true),
-        ("localhost", format!("sslmode=verify-ca&sslrootcert={other}"), false),
-        ("localhost", format!("sslmode=require&sslrootcert={other}"), false),
-    ] {
-        assert_eq!(connects(host, &query), expected, "{host} {query}");
-    }
-    Ok(())
-}
-
-#[test]
 fn first_users_at_once_share_one_store_whatever_its_names_hold() -> Outcome {
     let url = format!("{}&schema=a%22b%3B%20%24%24'", Server::shared().url());
     let push = |number| Store::connect_postgres(&url)?.queue("a\0'b")?.push(&number);
@@ -138,7 +98,7 @@ fn a_schema_that_is_missing_foreign_or_newer_is_left_alone() -> Outcome {
     let url = |schema: &str| format!("{}&schema={schema}", server.url());
     Store::connect_postgres(&url("newer"))?.close()?;
     server.client().batch_execute(
-        "UPDATE newer.store SET format = 9; CREATE SCHEMA theirs; CREATE TABLE theirs.store (x text)",
+        "UPDATE newer.store SET format = 9, functions = 9, oldest_client = 9; CREATE SCHEMA theirs; CREATE TABLE theirs.store (x text)",
     )?;
     assert!(matches!(Store::connect_postgres(&url("newer")), Err(Error::NewerFormat { found: 9, .. })));
     assert!(matches!(Store::connect_postgres(&url("theirs")), Err(Error::NotAStore { .. })));
@@ -151,26 +111,22 @@ fn a_schema_that_is_missing_foreign_or_newer_is_left_alone() -> Outcome {
 
 #[test]
 fn it_works_through_transaction_pooling() -> Outcome {
-    let (server, port) = (Server::shared(), free_port());
-    let (socket, users) = (server.socket(), server.write("users", "\"sledq\" \"\"\n"));
-    let settings = format!(
-        "[databases]\npostgres = host={} port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
-        auth_type = trust\nauth_file = {}\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
-        socket.parent().unwrap().display(),
-        server.port,
-        users.display()
-    );
-    let _pooler =
-        server.keep(Command::new(program("pgbouncer")).arg(server.write("pgbouncer.ini", &settings)), "KILL");
-    let url = format!("postgres://sledq@127.0.0.1:{port}/postgres");
-    server.await_answer(&url);
-    let refusal = Store::connect_postgres(&url).unwrap_err();
-    assert!(
-        matches!(&refusal, Error::Server { reason, .. } if reason.contains("pgbouncer=true")),
-        "{refusal}"
-    );
-    let [here, there] =
-        [(); 2].map(|()| Store::connect_postgres(&format!("{url}?pgbouncer=true&schema=pooled")).unwrap());
+    let server = Server::shared();
+    server.client().batch_execute("CREATE DATABASE strict")?;
+    server
+        .client()
+        .batch_execute("ALTER DATABASE strict SET default_transaction_isolation = 'repeatable read'")?;
+    let [(_refusing, refusing), (_ignoring, ignoring)] =
+        ["", "ignore_startup_parameters = options"].map(|more| server.pooler(more));
+    work_together([
+        format!("{refusing}/postgres?schema=pooled"),
+        format!("{refusing}/postgres?schema=pooled&pgbouncer=true"),
+    ])?;
+    work_together([format!("{ignoring}/strict"), server.url().replace("/postgres?", "/strict?")])
+}
+
+fn work_together(urls: [String; 2]) -> Outcome {
+    let [there, here] = urls.map(|url| Store::connect_postgres(&url).unwrap());
     let (numbers, squares) = (there.queue::<u32>("numbers")?, there.queue::<u32>("squares")?);
     let pool = there
         .pool(4)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sledq::{Error, Store};
 
-use crate::relay::Relay;
+use crate::relay::{Relay, Trap};
 use crate::server::{FOR_TESTS, Server};
 use crate::{Outcome, WATCHDOG, drain, wait_until};
 
@@ -114,5 +114,105 @@ fn a_pop_that_could_not_be_finished_costs_no_attempt() -> Outcome {
     server.start();
     wait_until(|| store.stats().is_ok_and(|stats| stats[0].counts.running == 0));
     assert_eq!(queue.try_pop()?, Some(7));
+    Ok(())
+}
+
+#[test]
+fn a_push_whose_answer_is_lost_stays_in_doubt_whatever_fails_next() -> Outcome {
+    let server = Server::shared();
+    let (relay, mut client) = (Relay::to(server, 1), server.client());
+    client.batch_execute("CREATE ROLE locked_out LOGIN; CREATE SCHEMA doubt AUTHORIZATION locked_out")?;
+    let store = Store::connect_postgres(&format!("{}&schema=doubt&user=locked_out", relay.url()))?;
+    let (sender, _receiver) = store.channel::<String>("q")?;
+    sender.send("first".to_owned())?;
+    let lock_out = move || {
+        wait_until(|| client.query("SELECT FROM doubt.jobs", &[]).unwrap().len() == 2);
+        client.batch_execute("ALTER ROLE locked_out NOLOGIN").unwrap();
+    };
+    let _trap = relay.set_trap(b"the second message", Trap::Cut(Box::new(lock_out)));
+    let sent = sender.send_timeout("the second message".to_owned(), WATCHDOG);
+    assert!(matches!(sent, Err(sledq::mpsc::SendTimeoutError::Disconnected(_))), "{sent:?}");
+    let error = sender.error().unwrap();
+    assert!(
+        matches!(error, Error::Unreachable { is_in_doubt: true, .. }) && error.to_string().contains("log in"),
+        "{error}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_worker_that_freezes_while_it_receives_a_large_job_holds_nobody_up() -> Outcome {
+    let (server, relay) = (Server::shared(), Relay::to(Server::shared(), 1));
+    for schema in ["frozen_plain", "frozen_group"] {
+        let queue =
+            Store::connect_postgres(&format!("{}&schema={schema}", server.url()))?.queue::<String>("q")?;
+        let options = sledq::JobOptions::new().group(if schema == "frozen_group" { "g" } else { "" });
+        queue
+            .push_with(&"large ".repeat(1 << 20), options.clone())
+            .and(queue.push_with(&"small".to_owned(), options))?;
+        let worker = Store::connect_postgres(&format!("{}&schema={schema}&session_timeout=1", relay.url()))?;
+        let frozen = relay.set_trap(b"large large", Trap::Freeze);
+        let worker = thread::spawn(move || worker.queue::<String>("q")?.try_claim().map(drop));
+        wait_until(|| relay.is_frozen());
+
+        assert_eq!(queue.counts().running, 1);
+        let mut lengths = [(); 2].map(|()| queue.pop_timeout(WATCHDOG).unwrap().unwrap().len());
+        lengths.sort();
+        assert_eq!(lengths, [5, 6 << 20]);
+        drop(frozen);
+        _ = worker.join();
+    }
+    Ok(())
+}
+
+#[test]
+fn workers_and_their_acks_outlast_an_outage_and_every_call_waits_alike() -> Outcome {
+    let (mut server, dir) = (Server::new(&FOR_TESTS), tempfile::tempdir()?);
+    let impatient = Store::options().lock_wait(Duration::ZERO).connect_postgres(&server.url())?;
+    let store = Store::connect_postgres(&server.url())?;
+    let (queue, commands, batch) =
+        (impatient.queue::<u32>("q")?, store.queue::<String>("commands")?, store.batch("b")?);
+    queue.push_batch(&[1, 2]).and(commands.push(&"x".to_owned()))?;
+    let (go, gate) = crossbeam_channel::unbounded::<()>();
+    let pool = impatient.pool(3).serve(&queue, move |job, work| {
+        _ = gate.recv();
+        Ok(if job == 1 {
+            work.set_result("kept")?
+        })
+    });
+    let pool = pool.start()?;
+    let mut work = crate::built::built("sledq");
+    work.args([
+        "work",
+        &server.url(),
+        "commands",
+        "--until-finished",
+        "--",
+        "sh",
+        "-c",
+        "until [ -e go ]; do sleep 0.1; done; echo ran",
+    ]);
+    let mut work = work
+        .current_dir(&dir)
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()?;
+    wait_until(|| queue.counts().running + commands.counts().running == 3);
+
+    server.crash();
+    drop(go);
+    std::fs::write(dir.path().join("go"), "")?;
+    let status = thread::spawn(move || batch.status());
+    // It says so after the five seconds at which other commands give up.
+    let mut notes = std::io::BufRead::lines(std::io::BufReader::new(work.stderr.take().unwrap()));
+    assert!(notes.any(|note| note.unwrap().contains("still trying")));
+    server.start();
+
+    let worked = work.wait_with_output()?;
+    assert_eq!((worked.status.code(), &worked.stdout[..]), (Some(0), &b"ran\n"[..]));
+    status.join().unwrap().and(pool.wait_until_finished())?;
+    let totals =
+        Vec::from_iter(store.stats()?.iter().map(|stats| (stats.totals.claimed, stats.totals.completed)));
+    assert_eq!(totals, [(1, 1), (2, 2)]);
     Ok(())
 }

@@ -21,9 +21,18 @@ struct Faults {
     /// One in so many messages is the last. 0 for none.
     odds: AtomicU32,
     cuts: AtomicU32,
+    /// What becomes of the next message that holds these bytes.
+    trap: Mutex<Option<(&'static [u8], Trap)>>,
     is_frozen: Mutex<bool>,
     thawed: Condvar,
     random: Mutex<fastrand::Rng>,
+}
+
+pub enum Trap {
+    /// It arrives. Its connection is then cut, after this has run.
+    Cut(Box<dyn FnOnce() + Send>),
+    /// The relay freezes before it.
+    Freeze,
 }
 
 impl Relay {
@@ -33,6 +42,7 @@ impl Relay {
         let faults = Arc::new(Faults {
             odds: 0.into(),
             cuts: 0.into(),
+            trap: None.into(),
             is_frozen: false.into(),
             thawed: Condvar::new(),
             random: fastrand::Rng::with_seed(seed).into(),
@@ -65,6 +75,16 @@ impl Relay {
         Frozen(self.faults.clone())
     }
 
+    /// Dropping the result ends any freeze.
+    pub fn set_trap(&self, bait: &'static [u8], trap: Trap) -> Frozen {
+        *self.faults.trap.lock() = Some((bait, trap));
+        Frozen(self.faults.clone())
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        *self.faults.is_frozen.lock()
+    }
+
     pub fn cuts(&self) -> u32 {
         self.faults.cuts.load(Relaxed)
     }
@@ -80,9 +100,25 @@ impl Drop for Frozen {
 }
 
 impl Faults {
-    fn pass_on(&self, mut from: UnixStream, mut to: UnixStream) {
+    fn pass_on(self: Arc<Self>, mut from: UnixStream, mut to: UnixStream) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let sprung = self
+                .trap
+                .lock()
+                .take_if(|(bait, _)| buffer[..length].windows(bait.len()).any(|part| part == *bait));
+            match sprung {
+                Some((_, Trap::Cut(then))) => {
+                    *self.is_frozen.lock() = true;
+                    _ = to.write_all(&buffer[..length]);
+                    then();
+                    _ = from.shutdown(Shutdown::Both);
+                    drop(Frozen(self.clone()));
+                    break;
+                }
+                Some((_, Trap::Freeze)) => *self.is_frozen.lock() = true,
+                None => {}
+            }
             self.thawed.wait_while(&mut self.is_frozen.lock(), |is_frozen| *is_frozen);
             let odds = self.odds.load(Relaxed);
             if odds > 0 && self.random.lock().u32(..odds) == 0 {

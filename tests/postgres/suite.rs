@@ -2,23 +2,30 @@
 //! tried by `SLEDQ_BACKEND=postgres`. All of these need PostgreSQL installed.
 #![cfg(unix)]
 
+mod ahead;
 #[path = "../support/built.rs"]
 mod built;
 mod campaign;
+mod certificates;
 mod command;
 mod connecting;
+mod databases;
 #[path = "../maintenance/defaults.rs"]
 mod defaults;
 mod frozen;
+mod like_psql;
 mod machines;
 mod moving;
 mod outages;
+mod own_transaction;
 #[path = "../campaigns/pipeline.rs"]
 mod pipeline;
 mod races;
 mod relay;
 #[path = "../support/server.rs"]
 mod server;
+mod upgrades;
+mod waiting;
 
 use std::time::{Duration, Instant};
 
@@ -43,4 +50,10 @@ fn drain(queue: &sledq::PersistentQueue<u32>) -> Vec<u32> {
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// What a failed statement says.
+#[track_caller]
+fn refusal<T: std::fmt::Debug>(result: Result<T, postgres::Error>) -> String {
+    result.unwrap_err().as_db_error().unwrap().message().to_owned()
 }

@@ -64,6 +64,25 @@ impl Server {
         format!("postgres://sledq@/postgres?host={}&port={}", self.dir.display(), self.port)
     }
 
+    /// Starts PgBouncer for transaction pooling, with `more` in its settings. Gives its URL.
+    pub fn pooler(&self, more: &str) -> (Keeper, String) {
+        let (port, users) = (free_port(), self.write("users", "\"sledq\" \"\"\n"));
+        let settings = format!(
+            "[databases]\n* = host={} port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+            auth_type = trust\nauth_file = {}\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n{more}\n",
+            self.dir.display(),
+            self.port,
+            users.display()
+        );
+        let file = self.write(&format!("pgbouncer-{port}.ini"), &settings);
+        let (keeper, url) = (
+            self.keep(Command::new(program("pgbouncer")).arg(file), "KILL"),
+            format!("postgres://sledq@127.0.0.1:{port}"),
+        );
+        self.await_answer(&format!("{url}/postgres"));
+        (keeper, url)
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.dir.join(format!(".s.PGSQL.{}", self.port))
     }

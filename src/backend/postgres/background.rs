@@ -34,7 +34,7 @@ pub fn start(remote: &Arc<Remote>, connection: Connection) -> Result<()> {
     };
     spawn("sledq-heartbeat", Box::new(|remote| remote.beat(connection)))?;
     spawn("sledq-upkeep", Box::new(Remote::keep_up))?;
-    if remote.dialer.address.is_pooled { Ok(()) } else { spawn("sledq-listen", Box::new(Remote::listen)) }
+    if remote.dialer.is_pooled() { Ok(()) } else { spawn("sledq-listen", Box::new(Remote::listen)) }
 }
 
 impl Remote {
@@ -42,7 +42,7 @@ impl Remote {
     fn beat(&self, mut connection: Connection) {
         let address = &self.dialer.address;
         let interval =
-            if address.is_pooled { POLL_WITHOUT_LISTEN } else { POLL }.min(address.session_timeout / 4);
+            if self.dialer.is_pooled() { POLL_WITHOUT_LISTEN } else { POLL }.min(address.session_timeout / 4);
         let mut next = Instant::now() + interval;
         loop {
             self.waking.heartbeat.sleep_until(next);
@@ -52,6 +52,12 @@ impl Remote {
                 next = Instant::now() + interval;
                 _ = self.heartbeat(&mut connection);
                 self.waking.look_again();
+            }
+            if let Some(staying) = self.waking.take_departures() {
+                if self.ask::<IgnoredAny>(&mut connection, &sql!("leave_line", staying), Form::Read).is_err()
+                {
+                    self.waking.note_departure();
+                }
             }
             if self.waking.take_unannounced() {
                 _ = self.announce(&mut connection);
@@ -134,6 +140,12 @@ impl Remote {
             .map(|()| None);
         }
         self.release_after_outage()?;
+        if !self.ahead.has_thread.load(Relaxed) {
+            self.flush_ahead()?;
+        }
+        if let Some(staying) = self.session.forget_old_waits() {
+            self.upkeep::<IgnoredAny>(sql!("stop_awaiting", staying))?;
+        }
         if self.upkeep(sql!("reap_sessions"))? {
             self.waking.note_change();
         }

@@ -2,24 +2,22 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::de::IgnoredAny;
 
 use super::background;
-use crate::calls::{Call, SQL, Session};
+use crate::calls::{Call, Effect, SQL, Session};
 use crate::model::{Clock, ClockListener, Durability, Error, Ledger, Result, SizeLimits, StoreConfig, Wait};
-use crate::postgres::link::address::Address;
+use crate::postgres::link::address::{Address, check_schema};
 use crate::postgres::link::connections::{Connection, NO_SLOT};
 use crate::postgres::link::failure::Failure;
-use crate::postgres::link::schema;
+use crate::postgres::link::script::script;
+use crate::postgres::link::{TIME_ALONE, schema};
 use crate::postgres::remote::{Form, Remote};
 use crate::postgres::{Server, sql};
 use crate::waiting::{TimeLimit, Watches};
-
-/// How long opening and closing wait for an answer. No heartbeat tells them whether the server is only slow.
-const TIME_ALONE: Duration = Duration::from_secs(15);
 
 /// Clones share one session.
 #[derive(Clone)]
@@ -33,10 +31,11 @@ pub(crate) struct Client {
 impl Client {
     pub fn connect(url: &str, config: &StoreConfig) -> Result<Self> {
         config.size_limits.check()?;
-        let remote = Arc::new(Remote::new(Address::parse(url)?, config)?);
+        let remote = Arc::new(Remote::new(Address::parse(url)?, config));
         let mut connection = Connection::new(&remote.dialer, NO_SLOT);
-        connection.until = Some(Instant::now() + TIME_ALONE);
-        schema::prepare(SQL, &mut connection, &remote.dialer.address, config)?;
+        let until = Instant::now() + remote.patience;
+        let identity = schema::prepare(SQL, &mut connection, &remote.dialer.address, config, until)?;
+        remote.identity.get_or_init(|| identity);
         remote.heartbeat(&mut connection).map_err(|failure| failure.into_error(remote.path()))?;
         let canonical_name = Self::look_around(&remote, &mut connection)
             .map_err(|failure| failure.into_error(remote.path()))?;
@@ -83,6 +82,7 @@ impl Client {
         if !self.is_open() {
             return Ok(());
         }
+        let acked = remote.flush_ahead();
         let mut connections = remote.refuse_calls();
         let mut spare = Connection::new(&remote.dialer, NO_SLOT);
         let connection = connections.first_mut().map_or(&mut spare, |lent| lent);
@@ -91,9 +91,10 @@ impl Client {
         connections.iter_mut().for_each(|connection| connection.hang_up());
         remote.waking.heartbeat.notify();
         remote.waking.upkeep.notify();
+        remote.ahead.alarm.notify();
         remote.session.end_events();
         self.watches.close();
-        left.map_err(|failure| failure.into_error(remote.path()))
+        acked.and(left.map_err(|failure| failure.into_error(remote.path())))
     }
 
     /// Releases this session's claims, and leaves the store tidy for whoever comes next.
@@ -108,12 +109,14 @@ impl Client {
             return Ok(());
         }
         remote.ask::<IgnoredAny>(connection, &sql!("leave_store"), Form::Read)?;
+        // All that this session did is committed, and the next one can do the rest.
         match remote.tidy_on(connection) {
-            Err(Failure::Refused(Error::Importing)) => {}
-            tidied => tidied?,
+            Ok(()) | Err(Failure::Refused(Error::Importing)) => {}
+            Err(failure) => failure.into_error(remote.path()).report("tidying the store before a close"),
         }
         remote.propagate_outcomes(connection);
-        remote.announce(connection)
+        _ = remote.announce(connection);
+        Ok(())
     }
 }
 
@@ -145,6 +148,10 @@ impl Session for Client {
 
     fn ask<C: Call>(&self, call: &C, wait: Wait) -> Result<C::Reply> {
         self.check_open()?;
+        if C::EFFECT == Effect::Accepts {
+            // So that a pause or a cancel finds them in their queue.
+            self.return_fetched();
+        }
         call.on_server(&self.server, wait)
     }
 
@@ -173,4 +180,9 @@ impl Session for Client {
             error.report("telling the server about a queue");
         }
     }
+}
+
+/// The SQL that makes the schema of this name, or brings it up to date.
+pub fn schema_sql(name: &str) -> Result<String> {
+    check_schema(name).map(|name| script(SQL, name))
 }

@@ -1,5 +1,5 @@
 //! The backend on a PostgreSQL server: a session with its background threads.
 
 mod background;
-pub(super) mod client;
+pub(crate) mod client;
 mod events;

@@ -10,24 +10,31 @@ use sledq::{Backoff, Durability, JobOptions, State, Store, StoreOptions, Untyped
 
 use crate::exit::{CommandError, Result};
 
+const LOCK_WAIT: Duration = Duration::from_secs(5);
 const MAX_NAME_BYTES: usize = 255;
 pub const ALL_STATES: &[&str] =
     &["ready", "scheduled", "running", "completed", "failed", "cancelled", "waiting"];
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct StoreArgs {
     /// The store's directory, or a postgres:// URL
     #[arg(value_name = "STORE", value_hint = ValueHint::DirPath)]
     pub path: PathBuf,
     /// How long to wait for an owner of the store that has no control socket, or for a server that has gone away
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, display_order = 100)]
-    lock_wait: Duration,
+    /// [default: 5s, but `work` and `run` wait for a server until it is back]
+    #[arg(long, value_name = "TIME", value_parser = duration, display_order = 100)]
+    lock_wait: Option<Duration>,
 }
 
 impl StoreArgs {
     /// A command is a guest: it uses the store through its owner, and owns it only while nobody else wants to.
     pub fn options(&self) -> StoreOptions {
-        Store::options().guest(true).create(false).lock_wait(self.lock_wait)
+        Store::options().guest(true).create(false).lock_wait(self.lock_wait.unwrap_or(LOCK_WAIT))
+    }
+
+    /// For a command that runs jobs. To end in an outage would have those that it has finished run again.
+    pub fn for_workers(&self) -> Self {
+        Self { lock_wait: self.lock_wait.or(url_of(&self.path).map(|_| Duration::MAX)), ..self.clone() }
     }
 
     /// For a command that changes nothing.
@@ -66,12 +73,14 @@ impl StoreArgs {
     }
 }
 
+fn url_of(store: &Path) -> Option<&str> {
+    store.to_str().filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
+}
+
 /// A directory or a URL.
 pub fn open(options: &StoreOptions, store: &Path) -> sledq::Result<Store> {
     #[cfg(feature = "postgres")]
-    if let Some(url) =
-        store.to_str().filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
-    {
+    if let Some(url) = url_of(store) {
         return options.connect_postgres(url);
     }
     options.open(store)

@@ -62,18 +62,32 @@ BEGIN
 END $$;
 
 -- A new job has no dependents, so a circle closes only through a batch, or a running job that begins to wait.
+-- The search can follow who waits for it, or what it waits for. Either may be thousands of jobs while the other is a few,
+-- so the two take turns, with more steps each time.
 CREATE FUNCTION refuse_circle(through bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    most bigint := 32;
+    steps bigint;
+    is_circle boolean;
 BEGIN
-    IF EXISTS (
+    LOOP
         WITH RECURSIVE waiters (id, is_start) AS (
             SELECT through, true
             UNION SELECT waiter.id, false FROM waiters, LATERAL (
                 SELECT dependent FROM edges WHERE prerequisite = waiters.id
                 UNION ALL SELECT batch FROM jobs WHERE jobs.id = waiters.id AND batch IS NOT NULL) waiter (id))
-        SELECT FROM waiters WHERE id = through AND NOT is_start
-    ) THEN
-        PERFORM refuse('circle');
-    END IF;
+        SELECT count(*), bool_or(id = through AND NOT is_start) INTO steps, is_circle FROM (TABLE waiters LIMIT most) seen;
+        EXIT WHEN is_circle OR steps < most;
+        WITH RECURSIVE needed (id, is_start) AS (
+            SELECT through, true
+            UNION SELECT need.id, false FROM needed, LATERAL (
+                SELECT prerequisite FROM edges WHERE dependent = needed.id
+                UNION ALL SELECT jobs.id FROM jobs WHERE batch = needed.id) need (id))
+        SELECT count(*), bool_or(id = through AND NOT is_start) INTO steps, is_circle FROM (TABLE needed LIMIT most) seen;
+        EXIT WHEN is_circle OR steps < most;
+        most := most * 4;
+    END LOOP;
+    PERFORM refuse('circle') WHERE is_circle;
 END $$;
 
 CREATE FUNCTION tell_dependents(n news, the_outcome outcome, is_final boolean) RETURNS void LANGUAGE plpgsql AS $$

@@ -29,6 +29,26 @@ BEGIN
     RETURN QUERY SELECT s.* FROM jobs j, shown(j) s WHERE j.id = job_id;
 END $$;
 
+-- From now on, retention leaves this session a copy of the job.
+CREATE FUNCTION await_job(c caller, job_id bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM commit_lazily();
+    INSERT INTO awaited (session, job) SELECT id, job_id FROM sessions WHERE id = c.session FOR KEY SHARE ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION awaited_copy(c caller, job_id bigint) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT job_row, payload, result, q.version, NULL::bytea, NULL::bytea
+    FROM awaited JOIN queues q ON q.id = (job_row->>'queue')::bigint WHERE (session, job) = (c.session, job_id);
+END $$;
+
+-- Forgets the jobs that this session has waited for, but for these.
+CREATE FUNCTION stop_awaiting(c caller, staying bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM commit_lazily();
+    DELETE FROM awaited WHERE session = c.session AND job <> ALL (staying);
+END $$;
+
 -- The place is the one to go on after.
 CREATE FUNCTION page(
     c caller, queue_id bigint, of_state text, at_lane bigint, at_rank bigint, at_id bigint, is_reversed boolean, most bigint

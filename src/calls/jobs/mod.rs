@@ -56,8 +56,8 @@ impl Call for WaitForJob {
     }
 
     #[cfg(feature = "postgres")]
-    fn on_server(&self, server: &Server, _: Wait) -> Result<Option<Job>> {
-        let job = server.job(self.id)?.ok_or(Error::NoSuchJob { id: self.id })?;
+    fn on_server(&self, server: &Server, wait: Wait) -> Result<Option<Job>> {
+        let job = server.awaited_job(self.id, wait)?.ok_or(Error::NoSuchJob { id: self.id })?;
         Ok(Some(job).filter(|job| job.state().is_finished()))
     }
 }

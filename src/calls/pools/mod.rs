@@ -1,6 +1,8 @@
 //! Taking jobs for a pool's workers, from several queues.
 
 #[cfg(feature = "postgres")]
+mod ahead;
+#[cfg(feature = "postgres")]
 pub(crate) mod on_server;
 
 use std::borrow::Cow;
@@ -85,7 +87,11 @@ impl Call for TakeForPool<'_> {
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<PoolTake> {
-        server.take_for_pool(self.id, &self.done, self.max)
+        match server.take_for_pool(self.id, &self.done, self.max) {
+            // A pool outlasts an outage. Its wait ends at once, and it tries again.
+            Err(Error::Unreachable { .. }) => Ok(PoolTake::Nothing),
+            taken => taken,
+        }
     }
 
     fn in_session(&self, session: &impl Session, wait: Wait) -> Result<PoolTake> {

@@ -12,6 +12,7 @@ use crate::model::{
     Ending, Error, FairScheduler, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result, SourceNo, TakeMode,
     TakenJobs,
 };
+use crate::postgres::Server;
 use crate::postgres::remote::Remote;
 use crate::postgres::state::combiner::Combiner;
 use crate::postgres::state::pools::{Pool, PoolState};
@@ -27,12 +28,22 @@ impl Remote {
         let state = Mutex::new(PoolState { turns: FairScheduler::new(sources), ..PoolState::default() });
         let pool = Pool { sources: sources.to_vec(), queues, state, takes: Combiner::default() };
         self.pools.lock().insert(id, Arc::new(pool));
+        if let [PoolSource { fetches_ahead: true, max_workers: usize::MAX, feeds, .. }] = sources
+            && feeds.is_empty()
+        {
+            self.ahead.add_pool(id);
+        }
         Ok(())
     }
 
     pub fn end_pool(&self, id: PoolId, when: PoolEnd) {
         match when {
-            PoolEnd::Now => drop(self.pools.lock().remove(&id)),
+            PoolEnd::Now => {
+                self.pools.lock().remove(&id);
+                self.ahead.remove_pool(id);
+                // If that fails, the thread of the acks or the close does it.
+                _ = self.flush_ahead();
+            }
             PoolEnd::WhenFinished => {
                 self.pool(id).into_iter().for_each(|pool| pool.state.lock().ends_when_finished = true)
             }
@@ -41,35 +52,6 @@ impl Remote {
 
     fn pool(&self, id: PoolId) -> Option<Arc<Pool>> {
         self.pools.lock().get(&id).cloned()
-    }
-
-    /// One try.
-    pub fn take_for_pool(&self, id: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake> {
-        self.check_open()?;
-        let Some(pool) = self.pool(id) else { return Ok(PoolTake::Ended(Ending::Stopped)) };
-        if !done.is_empty() {
-            let mut state = pool.state.lock();
-            let numbers =
-                done.iter().filter_map(|&queue| pool.sources.iter().position(|source| source.queue == queue));
-            numbers.for_each(|number| state.turns.job_ended(number));
-            drop(state);
-            // This worker may go to another queue, so an idle one must look at the one that it leaves.
-            self.waking.look_again();
-        }
-        pool.takes.run(max, |wishes| {
-            let mut jobs = TakenJobs::new();
-            let filled = self.fill(&pool, wishes.iter().copied().fold(0, usize::saturating_add), &mut jobs);
-            // With jobs in hand, an error is left for the next call to meet.
-            let no_job = if jobs.is_empty() { filled.and_then(|()| self.ending(&pool)) } else { Ok(None) };
-            let mut jobs = jobs.into_iter();
-            let answer = |wish| match TakenJobs::from_iter(jobs.by_ref().take(wish)) {
-                share if share.is_empty() => {
-                    no_job.clone().map(|ending| ending.map_or(PoolTake::Nothing, PoolTake::Ended))
-                }
-                share => Ok(PoolTake::Taken(share)),
-            };
-            wishes.into_iter().map(answer).collect()
-        })
     }
 
     fn fill(&self, pool: &Pool, wanted: usize, jobs: &mut TakenJobs) -> Result<()> {
@@ -172,6 +154,66 @@ impl Remote {
         let holds = self.end_if_over(&pool, ends_when_finished, &outlooks).is_some()
             || !self.open_sources(&pool, Some(&outlooks)).is_empty();
         Ok((holds, outlooks.values().filter_map(|outlook| outlook.alarm).min()))
+    }
+}
+
+impl Server {
+    /// One try.
+    pub fn take_for_pool(&self, id: PoolId, done: &[QueueId], max: usize) -> Result<PoolTake> {
+        self.check_open()?;
+        let Some(pool) = self.pool(id) else { return Ok(PoolTake::Ended(Ending::Stopped)) };
+        let mut state = pool.state.lock();
+        let numbers =
+            done.iter().filter_map(|&queue| pool.sources.iter().position(|source| source.queue == queue));
+        numbers.for_each(|number| state.turns.job_ended(number));
+        drop(state);
+        if let jobs = self.take_fetched(id, &pool, max)
+            && !jobs.is_empty()
+        {
+            return Ok(PoolTake::Taken(jobs));
+        } else if !done.is_empty() {
+            // This worker may go to another queue, so an idle one must look at the one that it leaves.
+            self.waking.look_again();
+        }
+        pool.takes.run(max, |wishes| {
+            let mut jobs = TakenJobs::new();
+            let filled =
+                self.take_any(id, &pool, wishes.iter().copied().fold(0, usize::saturating_add), &mut jobs);
+            // With jobs in hand, an error is left for the next call to meet.
+            let no_job = if jobs.is_empty() { filled.and_then(|()| self.ending(&pool)) } else { Ok(None) };
+            let mut jobs = jobs.into_iter();
+            let answer = |wish| match TakenJobs::from_iter(jobs.by_ref().take(wish)) {
+                share if share.is_empty() => {
+                    no_job.clone().map(|ending| ending.map_or(PoolTake::Nothing, PoolTake::Ended))
+                }
+                share => Ok(PoolTake::Taken(share)),
+            };
+            wishes.into_iter().map(answer).collect()
+        })
+    }
+
+    fn take_any(&self, id: PoolId, pool: &Pool, wanted: usize, jobs: &mut TakenJobs) -> Result<()> {
+        *jobs = self.take_fetched(id, pool, wanted);
+        if jobs.is_empty() && !self.session.is_stopped(pool.sources[0].queue) {
+            self.fetch_ahead(id, pool.sources[0].queue)?;
+            *jobs = self.take_fetched(id, pool, wanted);
+        }
+        if jobs.is_empty() {
+            self.fill(pool, wanted, jobs)?;
+            self.ahead.note_starts(id, jobs.len());
+        }
+        Ok(())
+    }
+
+    /// Only a pool of one queue has any.
+    fn take_fetched(&self, id: PoolId, pool: &Pool, max: usize) -> TakenJobs {
+        let jobs = if self.session.is_stopped(pool.sources[0].queue) {
+            TakenJobs::new()
+        } else {
+            self.ahead.take(id, max)
+        };
+        jobs.iter().for_each(|_| pool.state.lock().turns.job_started(0));
+        jobs
     }
 }
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::{
-    Ack, Encoding, Error, Hold, JobId, JobOptions, NewJob, Prerequisite, Private, PushResults, Pushed,
-    QueueId, Result, ShapeNo, ShapeRole, Start, Wait, When,
+    Ack, Encoding, Error, JobId, JobOptions, NewJob, Prerequisite, Private, PushResults, Pushed, QueueId,
+    Result, ShapeNo, ShapeRole, Start, Wait, When,
 };
 use crate::postgres::link::call::sql;
 use crate::postgres::link::rows::{Bytes, Text, step_encoding};
@@ -19,7 +19,6 @@ struct Use {
     queue: u32,
     version: i64,
     jobs: usize,
-    keys: usize,
     /// The room that it must leave to others.
     reserved: usize,
 }
@@ -56,16 +55,13 @@ impl Remote {
                         queue: queue.0,
                         version,
                         jobs: 0,
-                        keys: 0,
                         reserved: self.waking.room_to_leave(queue, ticket),
                     },
                 )
             };
             let mut uses = BTreeMap::from_iter(versions.iter().map(begin));
             for job in jobs {
-                uses.entry(job.queue).and_modify(|used| {
-                    (used.jobs, used.keys) = (used.jobs + 1, used.keys + usize::from(job.key.is_some()))
-                });
+                uses.entry(job.queue).and_modify(|used| used.jobs += 1);
             }
             let payloads = Vec::from_iter(jobs.iter().map(|job| &*job.payload.bytes));
             if let ([used], [shape, others @ ..]) = (&Vec::from_iter(uses.values())[..], shapes)
@@ -93,15 +89,10 @@ impl Remote {
             let results =
                 Vec::from_iter(acks.iter().map(|ack| ack.result.as_ref().map(|result| &*result.bytes)));
             let uses = json!(Vec::from_iter(uses.values()));
-            self.write::<Option<Vec<i64>>>(sql!(
-                "commit_jobs",
-                uses,
-                flows,
-                pushes,
-                payloads,
-                ack_rows,
-                results
-            ))
+            self.write::<Option<Vec<i64>>>(
+                sql!("commit_jobs", uses, flows, pushes, payloads, ack_rows, results)
+                    .ending_claims(!acks.is_empty()),
+            )
         });
         let answer = |id: i64| if id > 0 { Pushed::New } else { Pushed::Duplicate }(JobId(id.unsigned_abs()));
         match committed {
@@ -150,12 +141,7 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
     set("for_handler", json!(options.for_handler.as_ref().map(|options| Text(options.to_json()))));
     set("group_name", json!(options.group.as_deref().map(Text::from)));
     if let Some(key) = &job.key {
-        let (hold, time) = match options.hold {
-            Hold::Unfinished => ("unfinished", None),
-            Hold::UntilStarted => ("until_started", None),
-            Hold::Forever => ("forever", None),
-            Hold::For(time) => ("for", Some(time)),
-        };
+        let (hold, time) = options.hold.in_sql();
         set("key", json!(Text::from(key.text())));
         set("hold", json!(hold));
         set("hold_for", json!(time));

@@ -28,7 +28,7 @@ BEGIN
     RETURN j;
 END $$;
 
--- Its key is taken, and its `awaited` edges are made.
+-- Its key is taken, and its `awaited` edges are made. It locks nothing that was there before.
 CREATE FUNCTION add_job(c caller, job_id bigint, p push, payload bytea, awaited bigint DEFAULT 0)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -56,9 +56,6 @@ BEGIN
     j.prerequisites := awaited;
     j.blocked := false;
     INSERT INTO bodies VALUES (job_id, payload);
-    IF p.group_name IS NOT NULL THEN
-        PERFORM enable_groups(p.queue);
-    END IF;
     IF awaited = 0 THEN
         PERFORM enqueue(c, NULL, j, run_at, 'pushed');
     ELSE
@@ -119,12 +116,45 @@ BEGIN
     PERFORM check_is_open(require_queue(p.queue)) FROM unnest(pushes) p;
 END $$;
 
--- `reserved` is the room that the caller must leave to pushers before it in line.
-CREATE FUNCTION check_room(q queues, wanted bigint, bound bigint, reserved numeric) RETURNS void LANGUAGE plpgsql AS $$
+-- The room that the pushers of other sessions have been waiting for since before this ticket. One that is silent loses its turn.
+CREATE FUNCTION room_awaited_elsewhere(c caller, queue_id bigint, before_ticket bigint) RETURNS numeric LANGUAGE plpgsql AS $$
 BEGIN
-    IF wanted > 0 AND backlog_of(q.id) + reserved + wanted > bound THEN
+    RETURN (SELECT coalesce(sum(jobs), 0) FROM line l WHERE queue = queue_id AND session <> c.session
+        AND (ticket < before_ticket) IS NOT FALSE
+        AND (SELECT heard_at > clock_timestamp() - interval '3 s' FROM sessions WHERE id = l.session));
+END $$;
+
+-- `reserved` is the room that the caller must leave to pushers before it in its own session.
+CREATE FUNCTION check_room(c caller, q queues, wanted bigint, bound bigint, reserved numeric) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    own_ticket bigint;
+BEGIN
+    DELETE FROM line WHERE (queue, session) = (q.id, c.session) AND reserved = 0 RETURNING ticket INTO own_ticket;
+    IF wanted > 0 AND backlog_of(q.id) + reserved + room_awaited_elsewhere(c, q.id, own_ticket) + wanted > bound THEN
         PERFORM refuse('full', jsonb_build_object('id', q.id, 'queue', q.name, 'jobs', wanted, 'max', bound));
     END IF;
+END $$;
+
+-- Stands in line for room. Returns whether the push is worth another try.
+CREATE FUNCTION await_room(c caller, queue_id bigint, wanted bigint, its_ticket bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    bound bigint := bound_of((require_queue(queue_id)).id);
+BEGIN
+    PERFORM commit_lazily();
+    IF bound IS NULL OR wanted > bound OR is_closed(queue_id) THEN
+        RETURN true;
+    END IF;
+    INSERT INTO line SELECT queue_id, id, its_ticket, wanted FROM sessions WHERE id = c.session
+        AND NOT EXISTS (SELECT FROM line WHERE (queue, session, ticket) = (queue_id, c.session, its_ticket)) FOR KEY SHARE
+    ON CONFLICT (queue, session) DO UPDATE SET ticket = its_ticket, jobs = wanted;
+    RETURN backlog_of(queue_id) + room_awaited_elsewhere(c, queue_id, its_ticket) + wanted <= bound;
+END $$;
+
+-- Takes this session out of line, but for these tickets.
+CREATE FUNCTION leave_line(c caller, staying bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM commit_lazily();
+    DELETE FROM line WHERE session = c.session AND ticket <> ALL (staying);
 END $$;
 
 -- `commit_jobs` for pushes to one queue that have no option but a score.
@@ -144,7 +174,7 @@ BEGIN
         END IF;
         PERFORM check_is_open(q);
         bound := bound_of(q.id);
-        PERFORM lock_for('push', q.id), check_room(q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
+        PERFORM lock_for('push', q.id), check_room(c, q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
         INSERT INTO arrivals SELECT q.id, '', min(score), nextval('serials') FROM unnest(scores) score HAVING q.has_groups;
     END IF;
     RETURN add_plain(c, queue_id, its_shape::integer, scores, payloads);
@@ -192,6 +222,25 @@ BEGIN
     PERFORM finish(c, was, j, 'completed');
 END $$;
 
+-- Takes a key for a new job, whose id it draws if there is none yet. Returns that id, or else the holder's, negated.
+CREATE FUNCTION claim_key(c caller, queue_id bigint, the_key bytea, job_id bigint, hold text, hold_for jsonb)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    holder_id bigint;
+BEGIN
+    LOOP
+        holder_id := key_holder(c, queue_id, the_key);
+        IF holder_id IS NOT NULL THEN
+            RETURN -holder_id;
+        END IF;
+        job_id := coalesce(job_id, nextval('ids'));
+        -- It fails if another commit has taken the key since that look.
+        IF take_key(c, queue_id, the_key, job_id, plus(c.now, nanos(hold_for)), hold = 'forever') THEN
+            RETURN job_id;
+        END IF;
+    END LOOP;
+END $$;
+
 -- Returns each push's job, negated for a duplicate. Returns NULL, having done nothing, if the version of a queue
 -- in `uses` is out of date. `flows` is 'none', 'members' or 'edges'.
 CREATE FUNCTION commit_jobs(
@@ -209,7 +258,6 @@ DECLARE
     bounded bigint[] := '{}';
     joining push[] := '{}';
     job_id bigint;
-    holder_id bigint;
     batches_acked bigint[] := '{}';
     ids bigint[] := '{}';
     answers bigint[] := '{}';
@@ -220,7 +268,7 @@ BEGIN
     ELSIF flows = 'members' THEN
         PERFORM pg_advisory_xact_lock_shared(lock_key('flows'));
     END IF;
-    FOR used IN SELECT * FROM jsonb_to_recordset(uses) u (queue bigint, version bigint, jobs bigint, keys bigint, reserved numeric)
+    FOR used IN SELECT * FROM jsonb_to_recordset(uses) u (queue bigint, version bigint, jobs bigint, reserved numeric)
     LOOP
         SELECT * INTO q FROM queues WHERE id = used.queue;
         is_signalled := used.jobs > 0 AND EXISTS (SELECT FROM signals WHERE queue = q.id AND kind <= 'closing');
@@ -233,9 +281,6 @@ BEGIN
         -- A commit with an ack never waits for room, since its worker may be the one to make it.
         IF is_signalled AND NOT has_acks AND bound_of(q.id) IS NOT NULL THEN
             bounded := bounded || q.id;
-        END IF;
-        -- Two commits that took the same keys in different orders would deadlock.
-        IF used.keys > 1 OR q.id = ANY (bounded) THEN
             PERFORM lock_for('push', q.id);
         END IF;
     END LOOP;
@@ -249,7 +294,7 @@ BEGIN
             FROM jsonb_to_recordset(uses) u (queue bigint, reserved numeric) WHERE u.queue = ANY (bounded) OFFSET 0) shares
             ORDER BY wanted <= bound
         LOOP
-            PERFORM check_room(require_queue(used.queue), used.wanted, used.bound, used.reserved);
+            PERFORM check_room(c, require_queue(used.queue), used.wanted, used.bound, used.reserved);
         END LOOP;
     END IF;
     IF has_acks THEN
@@ -261,25 +306,26 @@ BEGIN
         END LOOP;
     END IF;
 
-    FOREACH p IN ARRAY pushes LOOP
-        n := n + 1;
-        job_id := NULL;
-        holder_id := NULL;
-        WHILE job_id IS NULL AND holder_id IS NULL LOOP
-            holder_id := CASE WHEN p.key IS NOT NULL THEN key_holder(c, p.queue, p.key) END;
-            job_id := CASE WHEN holder_id IS NULL THEN nextval('ids') END;
-            -- It fails if another commit has taken the key since that look.
-            IF job_id IS NOT NULL AND p.key IS NOT NULL
-                AND NOT take_key(c, p.queue, p.key, job_id, plus(c.now, nanos(p.hold_for)), p.hold = 'forever') THEN
-                job_id := NULL;
+    -- Ids are drawn in the order of the pushes, and keys are taken in one order for all commits, which so cannot deadlock.
+    ids := ARRAY(
+        SELECT CASE WHEN x.key IS NULL OR is_first AND key_holder(c, x.queue, x.key) IS NULL THEN nextval('ids') END FROM (
+            SELECT queue, key, ordinality, row_number() OVER (PARTITION BY queue, key ORDER BY ordinality) = 1 AS is_first
+            FROM unnest(pushes) WITH ORDINALITY ORDER BY ordinality) x);
+    answers := ids;
+    FOR used IN SELECT queue, key, hold, hold_for, ordinality AS place FROM unnest(pushes) WITH ORDINALITY
+        WHERE key IS NOT NULL ORDER BY queue, key, ordinality
+    LOOP
+        answers[used.place] := claim_key(c, used.queue, used.key, ids[used.place], used.hold, used.hold_for);
+        ids[used.place] := abs(answers[used.place]);
+    END LOOP;
+    IF flows <> 'none' THEN
+        FOREACH p IN ARRAY pushes LOOP
+            n := n + 1;
+            IF answers[n] > 0 AND (p.batch IS NOT NULL OR p.after_batches IS NOT NULL) THEN
+                joining[cardinality(joining) + 1] := p;
             END IF;
         END LOOP;
-        ids[n] := coalesce(job_id, holder_id);
-        answers[n] := coalesce(job_id, -holder_id);
-        IF job_id IS NOT NULL AND (p.batch IS NOT NULL OR p.after_batches IS NOT NULL) THEN
-            joining[cardinality(joining) + 1] := p;
-        END IF;
-    END LOOP;
+    END IF;
     IF cardinality(joining) > 0 THEN
         PERFORM check_batches(joining, batches_acked);
     END IF;
@@ -287,6 +333,9 @@ BEGIN
     FOREACH p IN ARRAY pushes LOOP
         n := n + 1;
         IF answers[n] > 0 THEN
+            IF p.group_name IS NOT NULL THEN
+                PERFORM enable_groups(p.queue);
+            END IF;
             job_id := add_job(c, ids[n], p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, ids[n], p, ids) ELSE 0 END);
         ELSIF p.batch IS NOT NULL THEN
             PERFORM invite_guest(c, p.batch, ids[n], batches_acked);

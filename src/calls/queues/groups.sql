@@ -45,7 +45,10 @@ DECLARE
     -- A push without a group leaves no arrival if it began before the queue had groups.
     plain jobs := first_in_group(queue_id, '');
 BEGIN
-    WITH arrived AS (DELETE FROM arrivals WHERE queue = queue_id RETURNING name, score, serial),
+    WITH stopped AS (DELETE FROM arrivals WHERE queue = queue_id AND score IS NULL RETURNING name)
+    UPDATE groups SET is_parked = false WHERE queue = queue_id AND name = ANY (ARRAY(TABLE stopped)) AND is_parked IS NOT FALSE;
+
+    WITH arrived AS (DELETE FROM arrivals WHERE queue = queue_id AND score IS NOT NULL RETURNING name, score, serial),
     by_group AS (
         SELECT name, min(score) AS score FROM (
             TABLE arrived UNION ALL SELECT '', plain.score, NULL WHERE plain.id IS NOT NULL) everything
@@ -63,13 +66,24 @@ CREATE FUNCTION next_in_turn(c caller, q queues) RETURNS jobs LANGUAGE plpgsql A
 DECLARE
     g groups;
     j jobs;
+    -- The ends of jobs without a group are not noted, so their group is not parked for its number of running jobs.
+    is_plain_full boolean := false;
 BEGIN
     PERFORM admit_arrivals(q.id);
+    UPDATE groups SET is_parked = false WHERE queue = q.id AND is_parked AND wakes_at <= c.tick;
+    UPDATE groups SET is_parked = false WHERE queue = q.id AND paused_until <= c.now AND is_parked IS NOT FALSE;
     LOOP
-        SELECT * INTO g FROM groups x WHERE queue = q.id AND floor IS NOT NULL AND group_may_start(c, q, x)
+        SELECT * INTO g FROM groups WHERE queue = q.id AND NOT is_parked AND floor IS NOT NULL AND NOT (is_plain_full AND name = '')
         ORDER BY floor, turn LIMIT 1;
         IF NOT FOUND THEN
             RETURN NULL;
+        ELSIF NOT group_may_start(c, q, g) THEN
+            g.wakes_at := nullif(greatest(
+                c.tick, throttle_end(q, g), CASE WHEN g.paused_until > c.now THEN plus(c.tick, span(c.now, g.paused_until)) END), c.tick);
+            is_plain_full := is_plain_full OR g.name = '';
+            UPDATE groups SET is_parked = true, wakes_at = g.wakes_at
+            WHERE (queue, name) = (q.id, g.name) AND (g.name <> '' OR g.wakes_at IS NOT NULL);
+            CONTINUE;
         END IF;
         j := first_in_group(q.id, g.name);
         IF j.score = g.floor THEN
@@ -88,7 +102,7 @@ BEGIN
     q := require_queue(queue_id);
     PERFORM enable_groups(queue_id);
     INSERT INTO groups (queue, name) VALUES (queue_id, the_group) ON CONFLICT DO NOTHING;
-    UPDATE groups g SET
+    UPDATE groups g SET is_parked = false,
         last_start = CASE WHEN NOT is_idle(c, q, g) THEN last_start END,
         limits = CASE WHEN change ? 'limits' THEN nullif(jsonb_strip_nulls(change->'limits'), '{}') ELSE limits END,
         paused_until = CASE WHEN change ? 'paused_until' THEN (change->>'paused_until')::bigint ELSE paused_until END

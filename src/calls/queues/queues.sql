@@ -23,11 +23,11 @@ BEGIN
     IF q.settings->'group_limits' <> new_settings->'group_limits' THEN
         PERFORM lock_for('take', queue_id);
         UPDATE groups g SET last_start = NULL WHERE queue = queue_id AND last_start IS NOT NULL AND is_idle(c, q, g);
+        UPDATE groups SET is_parked = false WHERE queue = queue_id AND is_parked;
     END IF;
     UPDATE queues SET version = old_version + 1, settings = new_settings,
         -- A new interval counts from the last start only if that is still holding the queue back.
-        last_start = CASE WHEN next_start(queues) > c.tick THEN last_start END,
-        has_max_age = new_settings @? '$.*.max_age.secs'
+        last_start = CASE WHEN next_start(queues) > c.tick THEN last_start END
     WHERE id = queue_id AND version = old_version;
     IF NOT FOUND THEN
         RETURN false;
@@ -43,7 +43,12 @@ END $$;
 CREATE FUNCTION make_queue(c caller, queue_name bytea, new_settings jsonb, new_body bytea) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     queue_id bigint;
+    numbers CONSTANT regclass := pg_get_serial_sequence('queues', 'id');
 BEGIN
+    -- Numbers follow the clock, in seconds since 2024. So a server that was set back to a backup gives no new queue
+    -- a number that a running client still knows another by.
+    PERFORM lock_for('queues');
+    PERFORM setval(numbers, greatest(nextval(numbers), least(extract(epoch FROM now())::bigint - 1704067200, 1::bigint << 31)), false);
     INSERT INTO queues (name, settings) VALUES (queue_name, new_settings) ON CONFLICT DO NOTHING RETURNING id INTO queue_id;
     PERFORM redefine(c, queue_id, 1, new_settings, new_body);
     RETURN queue_id;

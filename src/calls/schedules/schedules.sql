@@ -64,6 +64,7 @@ END $$;
 -- Returns the last job.
 CREATE FUNCTION push_for(c caller, s schedules, how_many bigint, new_next_slot bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM enable_groups(s.queue) WHERE how_many > 0 AND s.push->>'group_name' IS NOT NULL;
     FOR n IN 1..how_many LOOP
         s.last_job := add_job(c, nextval('ids'), jsonb_populate_record(NULL::push, s.push), s.payload);
     END LOOP;

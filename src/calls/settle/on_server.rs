@@ -37,6 +37,9 @@ impl Server {
 
 impl Remote {
     pub fn complete(&self, claim: LeaseToken) -> Result<()> {
+        if self.check_open().is_ok() && self.ahead.defer_ack(claim) {
+            return Ok(());
+        }
         self.end_claims(vec![ClaimEnd::new(claim, "complete", None, None)])?.into_result()
     }
 
@@ -82,18 +85,21 @@ impl Remote {
     }
 
     /// The server gets them in the order of their ids, in which it locks them.
-    fn send_ends(&self, ends: Vec<ClaimEnd>) -> Result<Vec<Fate>> {
+    pub fn send_ends(&self, ends: Vec<ClaimEnd>) -> Result<Vec<Fate>> {
         let mut ends = Vec::from_iter(ends.into_iter().enumerate());
         ends.sort_by_key(|(_, end)| end.claim.id);
         let column =
             |of: fn(&LeaseToken) -> u64| Vec::from_iter(ends.iter().map(|(_, end)| of(&end.claim) as i64));
-        let fates: Vec<Fate> = self.write(sql!(
-            "settle",
-            column(|claim| claim.queue.0.into()),
-            column(|claim| claim.id.0),
-            column(|claim| claim.lease.0),
-            json!(Vec::from_iter(ends.iter().map(|(_, end)| end)))
-        ))?;
+        let fates: Vec<Fate> = self.write(
+            sql!(
+                "settle",
+                column(|claim| claim.queue.0.into()),
+                column(|claim| claim.id.0),
+                column(|claim| claim.lease.0),
+                json!(Vec::from_iter(ends.iter().map(|(_, end)| end)))
+            )
+            .ending_claims(true),
+        )?;
         let mut fates = Vec::from_iter(ends.iter().map(|(index, _)| *index).zip(fates));
         fates.sort_by_key(|(index, _)| *index);
         Ok(fates.into_iter().map(|(_, fate)| fate).collect())

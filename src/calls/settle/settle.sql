@@ -24,7 +24,16 @@ BEGIN
     how := CASE WHEN j.is_blameless AND how IN ('lapse', 'crash') THEN 'release' ELSE how END;
     -- When a killed attempt ended is not known, so its start would suggest a wrong duration.
     j.started := CASE WHEN how <> 'crash' THEN j.updated END;
-    IF how = 'complete' THEN
+    IF j.is_ahead AND how IN ('release', 'lapse', 'crash') AND delay IS NULL THEN
+        -- As if it had never been fetched. But it may have been what killed its process, so next time it goes alone.
+        j.state := 'ready';
+        j.attempts := j.attempts - 1;
+        j.started := was.started;
+        j.updated := j.updated - j.waited;
+        j.crashed := how = 'crash';
+        was.is_ahead := NULL;
+        PERFORM place(c, was, j);
+    ELSIF how = 'complete' THEN
         PERFORM complete(c, was);
     ELSIF how = 'pop' THEN
         PERFORM discard(c, was, 'completed', 'popped');
@@ -56,7 +65,8 @@ END $$;
 CREATE FUNCTION settle(c caller, queue_ids bigint[], job_ids bigint[], leases bigint[], endings jsonb)
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    ended integer[] := CASE WHEN endings <@ '[{"how": "complete"}]' THEN complete_plain(c, job_ids, leases)
+    ended integer[] := CASE WHEN endings <@ '[{"how": "complete"}]'
+            THEN CASE WHEN cardinality(job_ids) > 8 THEN complete_many(c, job_ids, leases) ELSE complete_plain(c, job_ids, leases) END
         WHEN endings <@ '[{"how": "pop"}]' THEN pop_plain(c, job_ids, leases) END;
     fates text[] := array_fill('settled'::text, ARRAY[cardinality(job_ids)]);
     n integer;

@@ -12,8 +12,11 @@ CREATE FUNCTION next_ready_since(c caller, q queues) RETURNS bigint LANGUAGE plp
 BEGIN
     RETURN coalesce(
         (SELECT j.updated FROM (
-            SELECT name FROM groups g WHERE queue = q.id AND floor IS NOT NULL AND group_may_start(c, q, g)
-            ORDER BY floor, turn LIMIT 16) in_turn, first_in_group(q.id, in_turn.name) j WHERE j.id IS NOT NULL LIMIT 1),
+            (SELECT name, floor, turn FROM groups g WHERE queue = q.id AND NOT is_parked AND floor IS NOT NULL
+                AND group_may_start(c, q, g) ORDER BY floor, turn LIMIT 16)
+            UNION ALL (SELECT name, floor, turn FROM groups g WHERE queue = q.id AND is_parked AND wakes_at <= c.tick
+                AND group_may_start(c, q, g) ORDER BY wakes_at LIMIT 16)
+            ORDER BY floor, turn) in_turn, first_in_group(q.id, in_turn.name) j WHERE j.id IS NOT NULL LIMIT 1),
         (SELECT updated FROM jobs WHERE (queue, state) = (q.id, 'ready') ORDER BY lane, rank, id LIMIT 1),
         (SELECT min(rank) FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now));
 END $$;

@@ -65,6 +65,11 @@ impl<'a> Transaction<'a> {
     pub fn begin(remote: &'a Remote, statement: &str) -> Result<Self> {
         remote.tidy()?;
         let mut transaction = Self { remote, connection: Connection::new(&remote.dialer, NO_SLOT) };
+        transaction.connection.is_in_transaction = true;
+        remote
+            .connections
+            .open(&mut transaction.connection)
+            .map_err(|failure| failure.into_error(remote.path()))?;
         transaction.execute(statement).map(|()| transaction)
     }
 

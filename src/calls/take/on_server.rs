@@ -10,9 +10,9 @@ use serde::Deserialize;
 
 use crate::model::{
     Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Notification, Probed, QueueId, Result, TakeMode,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Topic,
+    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Topic,
 };
-use crate::postgres::link::call::sql;
+use crate::postgres::link::call::{SqlCall, sql};
 use crate::postgres::link::failure::Failure;
 use crate::postgres::remote::Remote;
 use crate::waiting::Probe;
@@ -27,7 +27,6 @@ pub struct Outlook {
     pub is_closed: bool,
     has_senders: bool,
     pub has_receivers: bool,
-    bound: Option<usize>,
     pub room: Option<usize>,
     /// In how long time alone could let a job start.
     pub alarm: Option<Duration>,
@@ -63,8 +62,12 @@ impl Remote {
     }
 
     pub fn start_jobs(&self, queue: QueueId, mode: &str, max: usize) -> Result<TakenJobs> {
+        self.take_with(queue, sql!("take", queue, mode, max, self.size_limits.commit_bytes))
+    }
+
+    pub fn take_with(&self, queue: QueueId, call: SqlCall) -> Result<TakenJobs> {
         self.arm_schedules(queue)?;
-        let shown = self.take_jobs(sql!("take", queue, mode, max, self.size_limits.commit_bytes))?;
+        let shown = self.take_jobs(queue, call)?;
         let tokens = Vec::from_iter(shown.iter().map(|job| LeaseToken {
             queue,
             id: job.row.id,
@@ -72,9 +75,8 @@ impl Remote {
         }));
         let mut taken = TakenJobs::new();
         for (job, &token) in shown.into_iter().zip(&tokens) {
-            let defined = self
-                .with_definition(job)
-                .inspect_err(|_| self.session.lapse_later(tokens.iter().copied()))?;
+            let defined =
+                self.with_definition(job).inspect_err(|_| self.ahead.give_back(tokens.iter().copied()))?;
             taken.extend(defined.map(|(job, definition)| TakenJob {
                 token,
                 max_attempts: job.record.details.max_attempts.unwrap_or(definition.settings.max_attempts),
@@ -107,13 +109,13 @@ impl Remote {
             }
             // Only the first in line asks the server. When it leaves, the next does.
             Topic::Room(queue, _, ticket) if self.waking.room_to_leave(queue, Some(ticket)) > 0 => false,
-            Topic::Room(queue, jobs, _) => {
-                let outlook = self.outlook(queue)?;
-                outlook.is_closed
-                    || outlook.bound.is_some_and(|max| jobs > max)
-                    || outlook.room.is_none_or(|room| jobs <= room)
+            Topic::Room(queue, jobs, Ticket(ticket)) => {
+                self.upkeep(sql!("await_room", queue, jobs, ticket))?
             }
-            Topic::End(id) => self.read(sql!("has_ended", id))?,
+            Topic::End(id) => {
+                self.session.renew_wait(id);
+                self.read(sql!("has_ended", id))?
+            }
             Topic::Handover(queue, message) => self.read(sql!("is_handed_over", queue, message))?,
             Topic::Lost(claim) => !self.read::<bool>(sql!("is_held", claim.queue, claim.id, claim.lease))?,
             Topic::Pool(pool) => return self.look_for_pool(pool),

@@ -6,6 +6,18 @@ CREATE FUNCTION due_jobs(c caller, queue_id bigint) RETURNS SETOF bigint LANGUAG
     UNION ALL SELECT id FROM jobs WHERE (queue, state, lane) = (queue_id, 'scheduled', 0) AND rank <= c.now;
 END;
 
+-- The queue as a taker needs it. A push in a caller's transaction cannot turn its groups on, since that would lock its row.
+CREATE FUNCTION queue_to_take_from(queue_id bigint) RETURNS queues LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := require_queue(queue_id);
+BEGIN
+    IF NOT q.has_groups AND EXISTS (SELECT FROM arrivals WHERE queue = q.id) THEN
+        PERFORM lock_for('take', q.id), enable_groups(q.id);
+        q := require_queue(q.id);
+    END IF;
+    RETURN q;
+END $$;
+
 -- Applies a slice of what time has changed. Every take does this first, so nothing polls for it.
 CREATE FUNCTION apply_due(c caller, q queues) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -133,13 +145,14 @@ BEGIN
         PERFORM refuse('session_ended');
     END IF;
     PERFORM apply_due(c, q);
+    q := queue_to_take_from(q.id);
     IF q.is_limited THEN
         PERFORM lock_for('take', q.id);
     END IF;
     c := with_time_now(c);
     -- So that a pause stays over if the clock is set back.
     IF q.has_groups THEN
-        UPDATE groups SET paused_until = NULL WHERE queue = q.id AND paused_until <= c.now;
+        UPDATE groups SET paused_until = NULL, is_parked = false WHERE queue = q.id AND paused_until <= c.now;
     END IF;
     <<filling>>
     WHILE cardinality(taken) < most LOOP
@@ -157,9 +170,13 @@ BEGIN
 END $$;
 
 -- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless', 'in_hand' or 'pool'.
+--
+-- The server commits only once it has sent the answer, and a frozen client reads none. So the answer must fit a socket's
+-- buffer. A row without its job tells the client to read them all with `jobs_of_take`.
 CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
 RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
 DECLARE
+    room_each CONSTANT bigint := 32768 / most;
     answer jsonb;
 BEGIN
     -- The common case in one statement, as in `plain.sql`. It starts no job unless `start_jobs` would start just these.
@@ -176,28 +193,40 @@ BEGIN
                 WHERE (queue, state, lane) = (queue_id, 'ready', 0) AND EXISTS (SELECT FROM q)
                 ORDER BY rank, id LIMIT most FOR UPDATE SKIP LOCKED) next_jobs
             HAVING NOT bool_or(is_special) AND sum(bytes) <= most_bytes)::bigint[])
-        RETURNING id, score, batch, bytes, attempts, waited, row_to_json(j) AS job),
+        RETURNING id, score, batch, bytes, attempts, waited, CASE WHEN bytes + 512 < room_each THEN row_to_json(j) END AS job),
     moved AS (
         INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
         SELECT queue_id, id, batch, c.now, 'ready', 'none', bytes, 'running', 'none', bytes, start_event(mode), attempts, waited
         FROM started)
-    SELECT job, (SELECT payload FROM bodies b WHERE b.job = id), NULL::bytea, (SELECT version FROM q), NULL::bytea, NULL::bytea
-    FROM started ORDER BY score, id;
+    SELECT CASE WHEN fits THEN job END, (SELECT payload FROM bodies b WHERE b.job = id AND fits), NULL::bytea,
+        (SELECT version FROM q), NULL::bytea, NULL::bytea
+    FROM (SELECT *, octet_length(job::text) + bytes <= room_each AS fits FROM started) sized ORDER BY score, id LIMIT 64;
     IF FOUND THEN
         answer := keep_answer(c.session, c.slot, c.request, 'true');
     ELSE
         answer := keep_answer(c.session, c.slot, c.request, to_jsonb(start_jobs(c, queue_id, mode, most, most_bytes)));
-        RETURN QUERY SELECT * FROM jobs_taken(c, answer);
+        IF (SELECT sum(bytes + 1024 + 2 * (coalesce(length(key), 0) + length(errors::text))) FROM jobs
+            WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(answer)::bigint))) > 32768 THEN
+            RETURN NEXT NULL;
+        ELSE
+            RETURN QUERY SELECT * FROM jobs_taken(c, answer);
+        END IF;
     END IF;
 END $$;
 
--- The jobs of a take whose answer was lost, in their order. One of the common case has not listed them.
-CREATE FUNCTION recall_take(c caller) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+-- The jobs of the caller's request, which has committed, in their order. A take of the common case has not listed them.
+CREATE FUNCTION jobs_of_take(c caller, queue_id bigint) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
 DECLARE
-    answer jsonb := recall(c);
+    listed jsonb := (SELECT answer FROM receipts WHERE (session, slot, request) = (c.session, c.slot, c.request));
 BEGIN
-    RETURN QUERY SELECT * FROM jobs_taken(c, CASE WHEN answer = 'true'
-        THEN to_jsonb(ARRAY(SELECT id FROM jobs WHERE lease = c.request AND holder = c.session ORDER BY score, id)) ELSE answer END);
+    IF listed = 'true' THEN
+        RETURN QUERY SELECT row_to_json(j), (SELECT payload FROM bodies b WHERE b.job = j.id), NULL::bytea,
+            (SELECT version FROM queues WHERE id = queue_id), NULL::bytea, NULL::bytea
+        FROM (SELECT * FROM jobs WHERE queue = queue_id AND lease IS NOT NULL AND lease = c.request AND holder = c.session
+            AND EXISTS (SELECT FROM queues WHERE id = queue_id) ORDER BY score, id) j;
+    ELSE
+        RETURN QUERY SELECT * FROM jobs_taken(c, listed);
+    END IF;
 END $$;
 
 CREATE FUNCTION jobs_taken(c caller, job_ids jsonb) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
@@ -214,8 +243,7 @@ BEGIN
         (SELECT min(rank) FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0))::numeric - c.now,
         (SELECT min(expiry) FROM jobs WHERE queue = q.id AND lease IS NOT NULL)::numeric - c.tick,
         CASE WHEN next_start(q) > c.tick THEN next_start(q)::numeric - c.tick END,
-        (SELECT min(nullif(greatest(throttle_end(q, g)::numeric - c.tick, g.paused_until::numeric - c.now, 0), 0))
-            FROM groups g WHERE g.queue = q.id AND g.floor IS NOT NULL));
+        (SELECT min(wakes_at) FROM groups WHERE queue = q.id AND is_parked AND wakes_at > c.tick)::numeric - c.tick);
 END $$;
 
 -- What a waiter needs to know of each of these queues that still exists.
@@ -228,6 +256,7 @@ BEGIN
     PERFORM commit_lazily();
     FOR q IN SELECT * FROM queues WHERE id = ANY (queue_ids) ORDER BY id LOOP
         PERFORM apply_due(c, q);
+        q := queue_to_take_from(q.id);
         j := next_job(c, q);
         IF j.id IS NOT NULL AND NOT (for_pool AND j.crashed AND must_run_apart(c, q, j)) THEN
             with_work := with_work || q.id;
@@ -238,7 +267,7 @@ BEGIN
         SELECT jsonb_build_object(
             'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id, c.session),
             'is_closed', is_closed(x.id), 'has_senders', has_signal(x.id, 'sender'),
-            'has_receivers', has_signal(x.id, 'receiver'), 'bound', bound,
+            'has_receivers', has_signal(x.id, 'receiver'),
             'room', CASE WHEN bound IS NOT NULL THEN greatest(bound - backlog_of(x.id), 0) END,
             'alarm', CASE WHEN NOT has_work THEN as_duration(next_alarm(c, x)) END)
         FROM queues x, LATERAL (SELECT x.id = ANY (with_work), bound_of(x.id) OFFSET 0) known (has_work, bound)

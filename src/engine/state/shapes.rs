@@ -48,7 +48,7 @@ impl Shapes {
     }
 
     pub fn contains(&self, number: ShapeNo) -> bool {
-        number.is_plain() || self.entries.contains_key(&number)
+        !number.needs_entry() || self.entries.contains_key(&number)
     }
 
     /// Whether a migration still has to rewrite what has this number.
@@ -69,7 +69,10 @@ impl Shapes {
 
     #[inline(never)]
     fn older_encoding(&self, number: ShapeNo) -> Encoding {
-        let missing = || Encoding::Bincode(Some(Arc::new(Shape::unreadable())));
+        let missing = || match number {
+            ShapeNo::JSON => Encoding::Json,
+            _ => Encoding::Bincode(Some(Arc::new(Shape::unreadable()))),
+        };
         self.entries.get(&number).map_or_else(missing, |entry| entry.encoding.clone())
     }
 

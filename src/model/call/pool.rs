@@ -14,6 +14,8 @@ pub(crate) struct PoolSource {
     pub feeds: Vec<QueueId>,
     /// `UntilSettled` or `Blameless`.
     pub mode: TakeMode,
+    /// Whether a server may give it jobs before a worker is free, and hear of their acks later.
+    pub fetches_ahead: bool,
 }
 
 /// When a pool stops getting jobs.

@@ -45,6 +45,19 @@ pub enum Hold {
     UntilStarted,
 }
 
+#[cfg(feature = "postgres")]
+impl Hold {
+    /// Its word in the schema's functions, and its time if it has one.
+    pub(crate) fn in_sql(self) -> (&'static str, Option<Duration>) {
+        match self {
+            Self::Unfinished => ("unfinished", None),
+            Self::UntilStarted => ("until_started", None),
+            Self::Forever => ("forever", None),
+            Self::For(time) => ("for", Some(time)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Start {

@@ -14,6 +14,12 @@ impl ShapeNo {
     /// The queue's codec without a shape, which needs no entry. All jobs of format 1 have it.
     pub const PLAIN: Self = Self(0);
     pub const FIRST: Self = Self(1);
+    /// JSON, whatever the queue's codec. It needs no entry either, so a push from SQL can have it.
+    pub const JSON: Self = Self(u16::MAX);
+
+    pub fn needs_entry(self) -> bool {
+        self != Self::PLAIN && self != Self::JSON
+    }
 
     #[inline]
     pub fn is_plain(&self) -> bool {

@@ -1,153 +1,205 @@
-//! Reading a `postgres://` URL.
+//! Where a store is, and how to connect to it.
 
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use postgres::Config;
-use postgres::config::{Host, SslMode};
+use postgres::config::{ChannelBinding, SslNegotiation};
 
-use super::tls::Trust;
-use crate::model::{Error, Result};
+use super::conninfo::{Parameters, bad, password_file, users_file};
+use super::tls::Tls;
+use crate::model::Result;
 
 const MAX_SCHEMA_BYTES: usize = 63;
 /// How long the network may say nothing before a connection counts as lost.
 const SILENCE: Duration = Duration::from_secs(10);
 
-/// What the schema's functions need. A queue's size changes faster than its statistics do, so no plan may depend on them.
-pub const SETTINGS: &[&str] = &[
-    "plan_cache_mode=force_generic_plan",
-    "enable_seqscan=off",
-    "enable_bitmapscan=off",
-    "enable_sort=off",
-    "jit=off",
-    "bytea_output=hex",
-    "lock_timeout=10s",
-];
-
 /// It has no `Debug`, since it holds the password.
 pub struct Address {
-    pub config: Config,
+    /// All but the host.
+    config: Config,
+    password_file: Option<PathBuf>,
+    pub hosts: Vec<Host>,
+    pub shuffles_hosts: bool,
+    /// What the server must be. The second is settled for if no host is the first.
+    pub wanted: &'static [ServerKind],
+    pub tls: Tls,
     pub schema: String,
-    pub trust: Trust,
     /// Set for a pooler that gives each transaction another connection.
     pub is_pooled: bool,
     pub connections: usize,
     pub session_timeout: Duration,
+    /// The most jobs that a pool fetches ahead.
+    pub prefetch: usize,
     /// The URL without its password, for messages.
     pub shown: PathBuf,
 }
 
+pub struct Host {
+    /// For a Unix socket, its directory.
+    name: String,
+    ip: Option<IpAddr>,
+    port: u16,
+}
+
+/// The values of `target_session_attrs`.
+#[derive(Clone, Copy)]
+pub enum ServerKind {
+    Any,
+    Writable(bool),
+    Standby(bool),
+}
+
 impl Address {
     pub fn parse(url: &str) -> Result<Self> {
-        // With an `@` anywhere else, a part of the password would be taken for the host, and be shown.
-        let host_at = url.find('@').unwrap_or(0);
-        let is_in_query = url[..host_at].matches('/').count() > 2 || url[..host_at].contains("password=");
-        if !(url.starts_with("postgres://") || url.starts_with("postgresql://"))
-            || url.matches('@').count() > 1
-            || is_in_query
-        {
-            return Err(bad_url(
-                "write it as postgres://USER:PASSWORD@HOST/DATABASE, with any other @ as %40, and a / in the password as %2F",
-            ));
-        }
-        let query_at = url[host_at..].find('?').map_or(url.len(), |at| host_at + at);
-        let mut query = Query(url[query_at..].split(['?', '&']).filter(|field| !field.is_empty()).collect());
+        use ServerKind::{Any, Standby, Writable};
 
-        let schema = query.take("schema")?.unwrap_or_else(|| "sledq".to_owned());
-        if !(1..=MAX_SCHEMA_BYTES).contains(&schema.len()) || schema.contains('\0') {
-            return Err(bad_url("the name of a schema has from 1 to 63 bytes, and no NUL"));
-        }
-        let roots = query.take("sslrootcert")?;
-        let (ssl_mode, trust) = match query.take::<String>("sslmode")?.as_deref() {
-            Some("disable") => (SslMode::Disable, Trust::Anyone),
-            Some("prefer") | None if roots.is_none() => (SslMode::Prefer, Trust::Anyone),
-            Some("require") if roots.is_none() => (SslMode::Require, Trust::Anyone),
-            Some("require" | "verify-ca") => (SslMode::Require, Trust::Issuer(roots)),
-            Some("verify-full") | None => (SslMode::Require, Trust::IssuerAndName(roots)),
-            Some(_) => {
-                return Err(bad_url(
-                    "sslmode is disable, require, verify-ca, verify-full or, without sslrootcert, prefer",
-                ));
-            }
-        };
-        let is_pooled = query.take("pgbouncer")?.unwrap_or(false);
-        let connections = query.take("connections")?.unwrap_or(8_u8).into();
-        let session_timeout = Duration::from_secs(query.take("session_timeout")?.unwrap_or(30_u32).into());
+        let given = Parameters::of(url)?;
+        refuse_what_is_missing_here(&given)?;
+        let schema =
+            check_schema(given.get("schema").unwrap_or(if given.is_empty("schema") { "" } else { "sledq" }))?;
+        let connections = given.parse("connections")?.unwrap_or(8_u8).into();
+        let session_timeout = Duration::from_secs(given.parse("session_timeout")?.unwrap_or(30_u32).into());
         if connections == 0 || session_timeout.is_zero() {
-            return Err(bad_url("connections and session_timeout are at least 1"));
+            return Err(bad("connections and session_timeout are at least 1"));
         }
-
-        let mut config =
-            Config::from_str(&format!("{}?{}", &url[..query_at], query.0.join("&"))).map_err(|error| {
-                bad_url(&std::error::Error::source(&error).map_or(String::new(), ToString::to_string))
-            })?;
-        fill_in(config.ssl_mode(ssl_mode));
-        let shown = show(&config, &schema)?.into();
-        let mut address = Self { config, schema, trust, is_pooled, connections, session_timeout, shown };
-        if !is_pooled {
-            address.config.options(&address.startup_options());
-        }
-        Ok(address)
+        let kinds: [(_, &[_]); 6] = [
+            ("any", &[Any]),
+            ("read-write", &[Writable(true)]),
+            ("read-only", &[Writable(false)]),
+            ("primary", &[Standby(false)]),
+            ("standby", &[Standby(true)]),
+            ("prefer-standby", &[Standby(true), Any]),
+        ];
+        let (config, hosts) = (config(&given)?, hosts(&given)?);
+        let [user, database] = [config.get_user(), config.get_dbname()].map(Option::unwrap_or_default);
+        let (host, port) = (hosts[0].name.replace('/', "%2F"), hosts[0].port);
+        Ok(Self {
+            shown: format!("postgres://{user}@{host}:{port}/{database}?schema={schema}").into(),
+            password_file: given.file("passfile", users_file(".pgpass", "pgpass.conf")),
+            shuffles_hosts: given.choose("load_balance_hosts", &[("disable", false), ("random", true)])?
+                == Some(true),
+            wanted: given.choose("target_session_attrs", &kinds)?.unwrap_or(&[Any]),
+            tls: Tls::of(&given)?,
+            schema: schema.to_owned(),
+            is_pooled: given.parse("pgbouncer")?.unwrap_or(false),
+            prefetch: given.parse("prefetch")?.unwrap_or(1000_u16).into(),
+            config,
+            hosts,
+            connections,
+            session_timeout,
+        })
     }
 
-    /// They spare each call the work of making these settings.
-    fn startup_options(&self) -> String {
-        let escape =
-            |c: char| (c == '\\' || c.is_ascii() && c.is_whitespace()).then_some('\\').into_iter().chain([c]);
-        let search_path = String::from_iter(self.quoted_schema().chars().flat_map(escape));
-        let given = self.config.get_options().unwrap_or_default();
-        format!("{given} -c search_path={search_path} -c {}", SETTINGS.join(" -c "))
+    /// The password file is read each time, since passwords are rotated. The text says why it could not be used.
+    pub fn config_for(&self, host: &Host) -> (Config, Option<String>) {
+        let mut config = self.config.clone();
+        config.host(&host.name).port(host.port);
+        host.ip.map(|ip| config.hostaddr(ip));
+        let Some(file) = self.password_file.as_ref().filter(|_| config.get_password().is_none()) else {
+            return (config, None);
+        };
+        let [user, database] =
+            [self.config.get_user(), self.config.get_dbname()].map(Option::unwrap_or_default);
+        let name = if host.name == usual_host() { "localhost" } else { &host.name };
+        let found = password_file::look_up(file, [name, &host.port.to_string(), database, user]);
+        found.iter().flatten().for_each(|password| _ = config.password(password));
+        (config, found.err())
     }
 
-    /// The only name that is ever written into a statement.
     pub fn quoted_schema(&self) -> String {
-        format!("\"{}\"", self.schema.replace('"', "\"\""))
+        quote_name(&self.schema)
     }
 }
 
-/// The fields that the `postgres` crate does not know are taken out, and it gets the rest.
-struct Query<'a>(Vec<&'a str>);
-
-impl Query<'_> {
-    fn take<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
-        let fields = self.0.extract_if(.., |field| field.split('=').next() == Some(name));
-        let parse =
-            |field: &str| percent_decode_str(field.split_once('=')?.1).decode_utf8().ok()?.parse().ok();
-        fields
-            .last()
-            .map(|field| parse(field).ok_or_else(|| bad_url(&format!("{name} cannot have that value"))))
-            .transpose()
+impl Host {
+    pub fn is_unix_socket(&self) -> bool {
+        self.name.starts_with('/') && self.ip.is_none()
     }
 }
 
-fn fill_in(config: &mut Config) {
-    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-        config.password(password);
-    }
-    if config.get_application_name().is_none() {
-        config.application_name("sledq");
-    }
-    let (connect, send) = (config.get_connect_timeout().copied(), config.get_tcp_user_timeout().copied());
-    config.connect_timeout(connect.unwrap_or(SILENCE)).tcp_user_timeout(send.unwrap_or(SILENCE));
-    config.keepalives_idle(config.get_keepalives_idle().min(SILENCE));
-    config.keepalives_interval(config.get_keepalives_interval().unwrap_or(SILENCE / 5));
+pub fn check_schema(name: &str) -> Result<&str> {
+    let fits = (1..=MAX_SCHEMA_BYTES).contains(&name.len()) && !name.contains('\0');
+    if fits { Ok(name) } else { Err(bad("the name of a schema has from 1 to 63 bytes, and no NUL")) }
 }
 
-fn show(config: &Config, schema: &str) -> Result<String> {
-    let host = match config.get_hosts().first() {
-        Some(Host::Tcp(name)) => name.clone(),
-        #[cfg(unix)]
-        Some(Host::Unix(directory)) => directory.to_string_lossy().replace('/', "%2F"),
-        None => return Err(bad_url("it names no host; for a Unix socket, add ?host=DIRECTORY")),
+/// The schema's is the only name that is ever written into a statement.
+fn quote_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// To pass over one of these would be less safe than psql is.
+fn refuse_what_is_missing_here(given: &Parameters) -> Result<()> {
+    let demands = ["requirepeer", "require_auth"].into_iter().filter(|name| given.get(name).is_some());
+    let modes = ["gssencmode", "sslcertmode"].into_iter().filter(|name| given.get(name) == Some("require"));
+    let refusal =
+        |name| bad(format!("sledq cannot do what {name} demands; leave it out, and use sslmode=verify-full"));
+    demands.chain(modes).next().map_or(Ok(()), |name| Err(refusal(name)))
+}
+
+fn config(given: &Parameters) -> Result<Config> {
+    let mut config = Config::new();
+    let user = given.get("user").map(str::to_owned).or_else(|| whoami::username().ok());
+    let user = user.ok_or_else(|| bad("it names no user, and this process has no name; name one"))?;
+    config.user(&user).dbname(given.get("dbname").unwrap_or(&user));
+    given.get("password").map(|password| config.password(password));
+    given.get("options").map(|options| config.options(options));
+    config.application_name(
+        given.get("application_name").or(given.get("fallback_application_name")).unwrap_or("sledq"),
+    );
+
+    let bindings = [
+        ("disable", ChannelBinding::Disable),
+        ("prefer", ChannelBinding::Prefer),
+        ("require", ChannelBinding::Require),
+    ];
+    given.choose("channel_binding", &bindings)?.map(|binding| config.channel_binding(binding));
+    let negotiations = [("postgres", SslNegotiation::Postgres), ("direct", SslNegotiation::Direct)];
+    given.choose("sslnegotiation", &negotiations)?.map(|negotiation| config.ssl_negotiation(negotiation));
+
+    // Where libpq would wait for ever, a call must still learn that the network is gone.
+    let time = |name, unit: Duration| -> Result<_> {
+        let count = given.parse::<i32>(name)?.and_then(|count| u32::try_from(count).ok());
+        Ok(count.filter(|&count| count > 0).map(|count| unit * count))
     };
-    let user = config.get_user().map_or(String::new(), |user| format!("{user}@"));
-    let (port, database) =
-        (config.get_ports().first().unwrap_or(&5432), config.get_dbname().unwrap_or_default());
-    Ok(format!("postgres://{user}{host}:{port}/{database}?schema={schema}"))
+    let second = Duration::from_secs(1);
+    config.connect_timeout(time("connect_timeout", second)?.unwrap_or(SILENCE));
+    config.tcp_user_timeout(time("tcp_user_timeout", second / 1000)?.unwrap_or(SILENCE));
+    config.keepalives(given.parse::<i32>("keepalives")? != Some(0));
+    config.keepalives_idle(time("keepalives_idle", second)?.unwrap_or(SILENCE));
+    config.keepalives_interval(time("keepalives_interval", second)?.unwrap_or(SILENCE / 5));
+    given.parse("keepalives_count")?.filter(|&count| count > 0).map(|count| config.keepalives_retries(count));
+    Ok(config)
 }
 
-fn bad_url(problem: &str) -> Error {
-    Error::invalid(format!("cannot use that PostgreSQL URL: {problem}"))
+fn hosts(given: &Parameters) -> Result<Vec<Host>> {
+    let [names, ips, ports] = ["host", "hostaddr", "port"].map(|name| given.list(name));
+    let count = names.len().max(ips.len()).max(1);
+    if ![0, count].contains(&names.len())
+        || ![0, count].contains(&ips.len())
+        || ![0, 1, count].contains(&ports.len())
+    {
+        return Err(bad(
+            "its lists of hosts, addresses and ports differ in length; give each host one of each",
+        ));
+    }
+    let host = |index: usize| {
+        let [name, ip, port] = [&names, &ips, &ports]
+            .map(|list| list.get(index).or(list.first()).copied().filter(|item| !item.is_empty()));
+        Ok(Host {
+            name: name.or(ip).unwrap_or(usual_host()).to_owned(),
+            ip: ip.map(str::parse).transpose().map_err(|_| bad("hostaddr must be an IP address"))?,
+            port: port
+                .map_or(Ok(5432), str::parse)
+                .map_err(|_| bad("a port is a number; in a password, write / as %2F"))?,
+        })
+    };
+    (0..count).map(host).collect()
+}
+
+/// libpq is built with the first by Debian and Red Hat, and with the second by PostgreSQL itself.
+fn usual_host() -> &'static str {
+    let directories = ["/var/run/postgresql", "/tmp"].into_iter().filter(|_| cfg!(unix));
+    { directories }.find(|directory| Path::new(directory).is_dir()).unwrap_or("localhost")
 }

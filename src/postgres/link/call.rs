@@ -17,6 +17,8 @@ pub struct SqlCall {
     pub arguments: Vec<Bound>,
     /// No other write may be under way.
     pub is_alone: bool,
+    /// It ends a claim. While this process has a pool, it outlasts any outage.
+    pub ends_claims: bool,
 }
 
 macro_rules! sql {
@@ -25,6 +27,7 @@ macro_rules! sql {
             function: $function,
             arguments: vec![$($crate::postgres::link::call::Argument::bind($argument)),*],
             is_alone: false,
+            ends_claims: false,
         }
     };
 }
@@ -33,6 +36,10 @@ pub(crate) use sql;
 impl SqlCall {
     pub fn alone(self) -> Self {
         Self { is_alone: true, ..self }
+    }
+
+    pub fn ending_claims(self, ends_claims: bool) -> Self {
+        Self { ends_claims, ..self }
     }
 }
 
@@ -73,7 +80,7 @@ arguments! {
     BYTEA: Vec<u8> => |bytes| bytes;
     BYTEA_ARRAY: Vec<&[u8]> => |list| Vec::from_iter(list.into_iter().map(<[u8]>::to_vec));
     BYTEA_ARRAY: Vec<Option<&[u8]>> => |list| Vec::from_iter(list.into_iter().map(|bytes| bytes.map(<[u8]>::to_vec)));
-    TEXT_ARRAY: &'static [&'static str] => |words| words;
+    TEXT_ARRAY: Option<&[String]> => |words| words.map(<[String]>::to_vec);
     JSONB: Value => |value| value;
     JSONB: Duration => |duration| json!(duration);
 }

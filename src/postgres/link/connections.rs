@@ -1,77 +1,53 @@
 //! Connections to the server, and the pool that lends them.
 
-use std::collections::HashMap;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::{Condvar, Mutex};
 use postgres::types::ToSql;
-use postgres::{Client, Row, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use postgres::{Client, IsolationLevel, Row};
 
-use super::address::Address;
 use super::call::Bound;
+use super::dialer::{Dialer, Socket};
 use super::failure::Failure;
-use super::health::Health;
-use super::tls;
 use crate::model::{Error, Result};
 
 /// The slot of a connection that makes no write with a receipt.
 pub const NO_SLOT: i64 = 0;
-
-/// How to reach the server.
-pub struct Dialer {
-    pub address: Address,
-    pub health: Health,
-    tls: MakeRustlsConnect,
-}
+/// For this long after the server has refused one more connection, calls share those that are open.
+const CROWDED_TIME: Duration = Duration::from_secs(5);
+const TIME_FOR_A_TURN: Duration = Duration::from_millis(250);
 
 /// It connects when it is first used, and again after it was lost.
 pub struct Connection {
     dialer: Arc<Dialer>,
-    open: Option<Open>,
+    open: Option<Socket>,
     /// When to give up on a silent server. With none, a statement waits for as long as its socket lasts.
     pub until: Option<Instant>,
     /// Names the receipt of its last write.
     pub slot: i64,
-    /// Set when a statement has changed an outcome in a flow.
-    has_outcome_changes: Arc<AtomicBool>,
-}
-
-struct Open {
-    client: Client,
-    statements: HashMap<String, Statement>,
+    /// Set by a caller that has begun one.
+    pub is_in_transaction: bool,
 }
 
 pub struct Connections {
-    /// The one that was returned last is lent first, so that no more are opened than are needed.
+    /// Open ones are lent first, so that no more are opened than are needed.
     idle: Mutex<Vec<Connection>>,
     returned: Condvar,
+    crowded_until: Mutex<Option<Instant>>,
+    /// It has no buffer, so a socket goes to the call that has waited longest for one.
+    spare: (Sender<Socket>, Receiver<Socket>),
 }
 
 pub struct Lent<'a>(Connection, &'a Connections);
 
-impl Dialer {
-    pub fn new(address: Address) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { tls: tls::connector(&address.trust)?, health: Health::default(), address }))
-    }
-
-    fn dial(&self, has_outcome_changes: Arc<AtomicBool>) -> Result<Open, postgres::Error> {
-        let mut config = self.address.config.clone();
-        config.notice_callback(move |notice| {
-            _ = has_outcome_changes.fetch_or(notice.message() == "news", Relaxed)
-        });
-        Ok(Open { client: config.connect(self.tls.clone())?, statements: HashMap::new() })
-    }
-}
-
 impl Connection {
     pub fn new(dialer: &Arc<Dialer>, slot: i64) -> Self {
-        Self { dialer: dialer.clone(), open: None, until: None, slot, has_outcome_changes: Arc::default() }
+        Self { dialer: dialer.clone(), open: None, until: None, slot, is_in_transaction: false }
     }
 
     pub fn connect(&mut self) -> Result<(), Failure> {
@@ -90,10 +66,17 @@ impl Connection {
     }
 
     pub fn query(&mut self, sql: String, arguments: Vec<Bound>) -> Result<Vec<Row>, Failure> {
-        let is_pooled = self.dialer.address.is_pooled;
-        let rows = self.run(move |Open { client, statements }| {
+        let (dialer, is_in_transaction) = (self.dialer.clone(), self.is_in_transaction);
+        let rows = self.run(move |Socket { client, statements, needs_begin, .. }| {
             let typed = arguments.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
-            if is_pooled {
+            if *needs_begin && !is_in_transaction {
+                let mut transaction =
+                    client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start()?;
+                // So that a client which freezes before the commit keeps no lock.
+                transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '5s'")?;
+                let rows = transaction.query_typed(&sql, &Vec::from_iter(typed))?;
+                return transaction.commit().map(|()| rows);
+            } else if dialer.is_pooled() {
                 return client.query_typed(&sql, &Vec::from_iter(typed));
             }
             let (values, types): (Vec<_>, Vec<_>) = typed.unzip();
@@ -102,33 +85,33 @@ impl Connection {
             }
             client.query(&statements[&sql], &values)
         });
-        if !matches!(rows, Err(Failure::Lost(_))) {
+        if !matches!(rows, Err(Failure::Lost(_) | Failure::Crowded(_))) {
             self.dialer.health.note_answer();
         }
         rows
     }
 
     pub fn take_outcome_changes(&self) -> bool {
-        self.has_outcome_changes.swap(false, Relaxed)
+        self.open.as_ref().is_some_and(|open| open.has_outcome_changes.swap(false, Relaxed))
     }
 
     /// The `postgres` crate has no timeout for a statement. So one with a time limit runs on a thread of its own,
     /// which can be left behind. The others are spared those two wake-ups.
     fn run<T: Send + 'static>(
         &mut self,
-        work: impl FnOnce(&mut Open) -> Result<T, postgres::Error> + Send + 'static,
+        work: impl FnOnce(&mut Socket) -> Result<T, postgres::Error> + Send + 'static,
     ) -> Result<T, Failure> {
         // A thread that cannot be started drops its closure here, where dropping the connection may panic.
         let open = ManuallyDrop::new(self.open.take());
-        let (dialer, has_outcome_changes) = (self.dialer.clone(), self.has_outcome_changes.clone());
+        let dialer = self.dialer.clone();
         let statement = move || {
             let failure = |error| Failure::of(&error, &dialer.address.shown);
-            match ManuallyDrop::into_inner(open).map_or_else(|| dialer.dial(has_outcome_changes), Ok) {
+            match ManuallyDrop::into_inner(open).map_or_else(|| dialer.dial(), Ok) {
                 Ok(mut open) => {
                     let done = work(&mut open).map_err(failure);
                     ((!matches!(done, Err(Failure::Lost(_)))).then_some(open), done)
                 }
-                Err(error) => (None, Err(failure(error))),
+                Err(failure) => (None, Err(failure)),
             }
         };
         let (open, done) = if self.until.is_none() && !is_in_tokio() {
@@ -175,14 +158,53 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 impl Connections {
     pub fn new(dialer: &Arc<Dialer>) -> Self {
         let idle = (1..=dialer.address.connections as i64).map(|slot| Connection::new(dialer, slot));
-        Self { idle: Mutex::new(idle.collect()), returned: Condvar::new() }
+        Self {
+            idle: Mutex::new(idle.collect()),
+            returned: Condvar::new(),
+            crowded_until: Mutex::default(),
+            spare: crossbeam_channel::bounded(0),
+        }
     }
 
     /// `None` if all stay in use until then.
     pub fn lend(&self, until: Instant) -> Option<Lent<'_>> {
         let mut idle = self.idle.lock();
         self.returned.wait_while_until(&mut idle, |idle| idle.is_empty(), until);
-        idle.pop().map(|connection| Lent(connection, self))
+        let index = idle.iter().rposition(|idle| idle.open.is_some()).or(idle.len().checked_sub(1))?;
+        Some(Lent(idle.remove(index), self))
+    }
+
+    /// Opens `connection`. If the server has no room for another, it gets the socket of one that is idle.
+    pub fn open(&self, connection: &mut Connection) -> Result<(), Failure> {
+        if connection.open.is_some() {
+            return Ok(());
+        }
+        let is_crowded = self.crowded_until.lock().is_some_and(|until| Instant::now() < until);
+        if is_crowded && self.share_with(connection) {
+            return Ok(());
+        }
+        match connection.connect() {
+            Err(crowded @ Failure::Crowded(_)) => {
+                *self.crowded_until.lock() = Some(Instant::now() + CROWDED_TIME);
+                if self.share_with(connection) { Ok(()) } else { Err(crowded) }
+            }
+            connected => connected,
+        }
+    }
+
+    fn share_with(&self, connection: &mut Connection) -> bool {
+        let idle = self.idle.lock().iter_mut().find_map(|idle| idle.open.take());
+        connection.open = idle.or_else(|| self.spare.1.recv_timeout(TIME_FOR_A_TURN).ok());
+        connection.open.is_some()
+    }
+
+    /// Keeps the socket of a connection that was [opened](Self::open) for a job of its own.
+    pub fn take_back(&self, mut connection: Connection) {
+        if self.crowded_until.lock().is_some()
+            && let Some(closed) = self.idle.lock().iter_mut().find(|idle| idle.open.is_none())
+        {
+            closed.open = connection.open.take();
+        }
     }
 }
 
@@ -208,6 +230,11 @@ impl DerefMut for Lent<'_> {
 
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
+        self.0.open = self
+            .0
+            .open
+            .take()
+            .and_then(|open| self.1.spare.0.try_send(open).err().map(|unsent| unsent.into_inner()));
         let unopened = Connection::new(&self.0.dialer, self.0.slot);
         self.1.idle.lock().push(std::mem::replace(&mut self.0, unopened));
         self.1.returned.notify_one();

@@ -2,12 +2,14 @@
 
 use std::error::Error as _;
 use std::io;
-use std::path::Path;
+use std::iter::successors;
+use std::path::{Path, PathBuf};
 
 use postgres::error::{DbError, Severity, SqlState};
 use serde::Deserialize;
 
 use super::rows::Text;
+use super::script::FUNCTIONS;
 use crate::model::{Error, JobId, QueueId, RoomWanted};
 
 pub enum Failure {
@@ -15,6 +17,8 @@ pub enum Failure {
     Lost(String),
     /// It was undone because of other transactions, and is worth another try.
     Contended(String),
+    /// The server allows no more connections.
+    Crowded(String),
     /// The session's heartbeat was not heard for too long. It must join again.
     SessionEnded,
     Refused(Error),
@@ -25,6 +29,8 @@ pub enum Failure {
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Refusal {
     SessionEnded,
+    StoreGone,
+    TooOld { oldest: u32 },
     QueueDeleted,
     LeaseLost,
     Importing,
@@ -45,15 +51,25 @@ impl Failure {
     pub fn of(error: &postgres::Error, store: &Path) -> Self {
         let Some(said) = error.as_db_error() else {
             let reason = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
-            return match error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>()) {
+            return match error.is_closed()
+                || successors(error.source(), |cause| (*cause).source()).any(|cause| cause.is::<io::Error>())
+            {
                 true => Self::Lost(reason),
                 false => Self::Refused(Error::Server { path: store.to_owned(), reason }),
             };
         };
         let (path, reason) = (store.to_owned(), said.message().to_owned());
         match said.code().clone() {
-            _ if let Some(refusal) = Refusal::of(said) => refusal.into(),
-            SqlState::T_R_DEADLOCK_DETECTED | SqlState::LOCK_NOT_AVAILABLE => Self::Contended(reason),
+            _ if let Some(refusal) = Refusal::of(said) => refusal.into_failure(path),
+            // The last is for a role with a `statement_timeout`.
+            SqlState::T_R_DEADLOCK_DETECTED | SqlState::LOCK_NOT_AVAILABLE | SqlState::QUERY_CANCELED => {
+                Self::Contended(reason)
+            }
+            SqlState::TOO_MANY_CONNECTIONS => Self::Crowded(reason),
+            SqlState::INVALID_SCHEMA_NAME => Self::Refused(Error::StoreGone { path }),
+            SqlState::UNDEFINED_FUNCTION if reason.contains(".open_call(") => {
+                Self::Refused(Error::StoreGone { path })
+            }
             SqlState::DISK_FULL => Self::Refused(Error::DiskFull {
                 path,
                 cause: io::Error::new(io::ErrorKind::StorageFull, reason).into(),
@@ -67,10 +83,7 @@ impl Failure {
                 Self::Refused(Error::Server { path, reason })
             }
             SqlState::PROTOCOL_VIOLATION if reason.starts_with("unsupported startup parameter") => {
-                Self::Refused(Error::Server {
-                    path,
-                    reason: format!("{reason}; behind a pooler, add pgbouncer=true to the URL"),
-                })
+                Self::Refused(Error::Server { path, reason })
             }
             // After a failover, a new connection may reach the primary.
             SqlState::READ_ONLY_SQL_TRANSACTION => Self::Lost(reason),
@@ -96,6 +109,10 @@ impl Failure {
             Self::Contended(reason) => {
                 Error::unreachable(store, format!("{reason}; another client holds a lock, so try again"))
             }
+            Self::Crowded(reason) => Error::unreachable(
+                store,
+                format!("{reason}; raise that limit, or lower `connections` in the URLs"),
+            ),
             Self::SessionEnded => Error::Server {
                 path: store.to_owned(),
                 reason: "it keeps ending this session; raise session_timeout".to_owned(),
@@ -115,12 +132,12 @@ impl Refusal {
     fn of(said: &DbError) -> Option<Self> {
         serde_json::from_str(said.detail().filter(|_| said.code().code() == "SQ001")?).ok()
     }
-}
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(match refusal {
-            Refusal::SessionEnded => return Self::SessionEnded,
+    fn into_failure(self, path: PathBuf) -> Failure {
+        Failure::Refused(match self {
+            Refusal::SessionEnded => return Failure::SessionEnded,
+            Refusal::StoreGone => Error::StoreGone { path },
+            Refusal::TooOld { oldest } => Error::NewerFormat { path, found: oldest, supported: FUNCTIONS },
             Refusal::QueueDeleted => Error::QueueDeleted,
             Refusal::LeaseLost => Error::LeaseLost,
             Refusal::Importing => Error::Importing,

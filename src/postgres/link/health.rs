@@ -15,6 +15,7 @@ pub struct Health {
     answers: AtomicU64,
     is_away: AtomicBool,
     is_silent: AtomicBool,
+    has_warned: AtomicBool,
 }
 
 impl Health {
@@ -22,6 +23,12 @@ impl Health {
         self.answers.fetch_add(1, Relaxed);
         self.is_away.store(false, Relaxed);
         self.is_silent.store(false, Relaxed);
+        self.has_warned.store(false, Relaxed);
+    }
+
+    /// True once for each outage.
+    pub fn should_warn(&self) -> bool {
+        !self.has_warned.swap(true, Relaxed)
     }
 
     pub fn note_absence(&self) {

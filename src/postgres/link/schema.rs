@@ -1,92 +1,144 @@
-//! Making the schema on first use, and checking and upgrading its version.
+//! Finding a store's schema, and making or upgrading it on the way.
 
+use std::time::{Duration, Instant};
+
+use postgres::error::SqlState;
 use postgres::types::Type;
+use postgres::{Client, IsolationLevel};
 
 use super::address::Address;
 use super::connections::Connection;
+use super::failure::Failure;
+use super::script::{FUNCTIONS, TABLES, script};
 use crate::model::{Error, OpenMode, Result, StoreConfig};
 
-/// Stored in the table `store`. A change to any of the SQL needs a new one, and an upgrade from this.
-const FORMAT: i32 = 2;
 /// Those in which rows come and go with every job.
 pub const BUSY_TABLES: [&str; 8] = ["moves", "jobs", "bodies", "keys", "arrivals", "groups", "news", "edges"];
+/// An upgrade that waits for a lock holds all calls up, so they get this long between its tries.
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
+
+/// The store that a session has opened.
+#[derive(Clone, Copy)]
+pub enum Identity {
+    Of(i64),
+    /// A session that only reads leaves schema 1 to the clients that are using it.
+    SchemaOne,
+}
 
 enum Found {
-    Store { format: i32 },
+    Store(Identity),
+    Newer(u32),
+    /// With the server's refusal.
+    Outdated(String),
     Nothing,
     OtherTables,
     OldServer,
 }
 
-/// From version 1, in the caller's transaction. The functions hold no data, so all are simply replaced.
-fn upgrade_script(files: &[&str], quoted_schema: &str) -> String {
-    let statements = files.iter().flat_map(|file| file.split("\nCREATE "));
-    let functions = statements.filter(|statement| statement.starts_with("FUNCTION "));
-    let functions = String::from_iter(functions.map(|function| format!("CREATE OR REPLACE {function}\n")));
-    let tables = include_str!("../sql/upgrade.sql");
-    format!(
-        "SET LOCAL search_path = {quoted_schema}; {tables} {functions} UPDATE store SET format = {FORMAT}"
-    )
+#[derive(Clone)]
+struct Request {
+    files: &'static [&'static str],
+    schema: String,
+    quoted_schema: String,
+    read_only: bool,
+    may_create: bool,
 }
 
-/// `files` are the SQL of all tables and functions.
+/// `files` are the SQL of all tables and functions. It waits for their locks until `until`.
 pub fn prepare(
     files: &'static [&str],
     connection: &mut Connection,
     address: &Address,
     config: &StoreConfig,
-) -> Result<()> {
-    let (read_only, may_create) =
-        (config.read_only, config.storage.mode == OpenMode::Create && !config.read_only);
-    let (schema, quoted, path) = (address.schema.clone(), address.quoted_schema(), address.shown.clone());
-    let found = connection.with_client(move |client| {
-        let name = [(&schema as _, Type::TEXT)];
-        let mut transaction = client.build_transaction().isolation_level(postgres::IsolationLevel::ReadCommitted).start()?;
+    until: Instant,
+) -> Result<Identity> {
+    let (path, read_only) = (address.shown.clone(), config.read_only);
+    let may_create = config.storage.mode == OpenMode::Create && !read_only;
+    let request = Request {
+        files,
+        schema: address.schema.clone(),
+        quoted_schema: address.quoted_schema(),
+        read_only,
+        may_create,
+    };
+    let found = loop {
+        let request = request.clone();
+        connection.until = Some(Instant::now() + super::TIME_ALONE);
+        match connection.with_client(move |client| request.find(client)) {
+            Err(Failure::Contended(_)) if Instant::now() < until => std::thread::sleep(PAUSE_BETWEEN_TRIES),
+            found => break found.map_err(|failure| failure.into_error(&path))?,
+        }
+    };
+    let not_a_store = |reason: &str| Err(Error::NotAStore { path: path.clone(), reason: reason.to_owned() });
+    match found {
+        Found::Store(identity) => Ok(identity),
+        Found::Newer(found) => Err(Error::NewerFormat { path, found, supported: FUNCTIONS }),
+        Found::Outdated(refusal) => {
+            let reason = format!(
+                "{refusal}; this release must first make or upgrade the schema {:?}, so connect once as its owner, or have that role run the SQL that `sledq schema --name NAME` prints",
+                address.schema
+            );
+            Err(Error::Server { path, reason })
+        }
+        Found::Nothing => not_a_store("the database has no such schema, or an empty one"),
+        Found::OtherTables => not_a_store("the schema holds other tables; name another with ?schema=NAME"),
+        Found::OldServer => Err(Error::Unsupported {
+            reason: "sledq needs PostgreSQL 14 or later; upgrade the server".to_owned(),
+        }),
+    }
+}
+
+impl Request {
+    fn find(&self, client: &mut Client) -> Result<Found, postgres::Error> {
+        let (name, quoted) = ([(&self.schema as _, Type::TEXT)], &self.quoted_schema);
+        let mut transaction =
+            client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start()?;
+        // So that a client which freezes here keeps no lock.
+        transaction.batch_execute(
+            "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL statement_timeout = 0",
+        )?;
         // Of two first users, the second waits here and then finds the store.
-        transaction.query_typed("SELECT pg_advisory_xact_lock(hashtextextended('sledq ' || $1, 0))", &name)?;
-        let facts = transaction.query_typed(
-            "SELECT current_setting('server_version_num')::integer >= 140000, count(n.oid) > 0, count(c.oid) > 0,
+        transaction
+            .query_typed("SELECT pg_advisory_xact_lock(hashtextextended('sledq ' || $1, 0))", &name)?;
+        let facts = transaction.query_typed_one(
+            "SELECT current_setting('server_version_num')::integer >= 140000, count(c.oid) > 0,
                 count(*) FILTER (WHERE c.relname IN ('store', 'dropped_queues')) = 2
             FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid WHERE n.nspname = $1",
             &name,
         )?;
-        let [is_recent, has_schema, has_tables, is_store] = [0, 1, 2, 3].map(|column| facts[0].get::<_, bool>(column));
-        let found = if is_store {
-            let formats = transaction.query_typed(&format!("SELECT coalesce(max(format), 0) FROM {quoted}.store"), &[])?;
-            match formats[0].try_get(0)? {
-                // The calls that only read are the same in both versions.
-                1 if read_only => Found::Store { format: FORMAT },
-                1 => transaction.batch_execute(&upgrade_script(files, &quoted)).map(|()| Found::Store { format: FORMAT })?,
-                format => Found::Store { format },
+        let is_current = match (facts.try_get(0)?, facts.try_get(1)?, facts.try_get(2)?) {
+            (_, _, true) => {
+                // Version 1 has only the first of these columns.
+                let versions = format!(
+                    "SELECT format, coalesce((s->>'functions')::integer, 1), coalesce((s->>'oldest_client')::integer, format)
+                    FROM {quoted}.store t, to_jsonb(t) s"
+                );
+                let Some(stored) = transaction.query_typed_opt(&versions, &[])? else {
+                    return Ok(Found::OtherTables);
+                };
+                let version = |column| stored.try_get::<_, i32>(column).map(i32::cast_unsigned);
+                match (version(0)?, version(1)?, version(2)?) {
+                    (_, _, oldest_client) if oldest_client > FUNCTIONS => {
+                        return Ok(Found::Newer(oldest_client));
+                    }
+                    (1, ..) if self.read_only => return Ok(Found::Store(Identity::SchemaOne)),
+                    (tables, functions, _) => tables >= TABLES && functions >= FUNCTIONS,
+                }
             }
-        } else if !is_recent {
-            Found::OldServer
-        } else if has_tables {
-            Found::OtherTables
-        } else if !may_create {
-            Found::Nothing
-        } else {
-            // A role may own a schema and have no right to make one.
-            if !has_schema {
-                transaction.batch_execute(&format!("CREATE SCHEMA {quoted}"))?;
-            }
-            transaction.batch_execute(&format!("SET LOCAL search_path = {quoted}; {} INSERT INTO store VALUES ({FORMAT})", files.concat()))?;
-            Found::Store { format: FORMAT }
+            (false, ..) => return Ok(Found::OldServer),
+            (_, true, _) => return Ok(Found::OtherTables),
+            _ if !self.may_create => return Ok(Found::Nothing),
+            _ => false,
         };
-        transaction.commit().map(|()| found)
-    });
-    let not_a_store = |reason: &str| Err(Error::NotAStore { path: path.clone(), reason: reason.to_owned() });
-    match found.map_err(|failure| failure.into_error(&path))? {
-        Found::Store { format: FORMAT } => Ok(()),
-        Found::Store { format } if format > FORMAT => {
-            Err(Error::NewerFormat { path, found: format as u32, supported: FORMAT as u32 })
+        if !is_current && self.read_only {
+            return Ok(Found::Outdated("this session only reads".to_owned()));
+        } else if !is_current && let Err(error) = transaction.batch_execute(&script(self.files, &self.schema))
+        {
+            let refusal = error.as_db_error().filter(|said| *said.code() == SqlState::INSUFFICIENT_PRIVILEGE);
+            return refusal.map(|said| Found::Outdated(said.message().to_owned())).ok_or(error);
         }
-        Found::Nothing => not_a_store("the database has no such schema, or an empty one"),
-        Found::Store { .. } | Found::OtherTables => {
-            not_a_store("the schema holds other tables; name another with ?schema=NAME")
-        }
-        Found::OldServer => Err(Error::Unsupported {
-            reason: "sledq needs PostgreSQL 14 or later; upgrade the server".to_owned(),
-        }),
+        let identity = format!("SELECT {quoted}.identity_of(id, tableoid) FROM {quoted}.store");
+        let identity = transaction.query_typed_one(&identity, &[])?.try_get(0)?;
+        transaction.commit().map(|()| Found::Store(Identity::Of(identity)))
     }
 }

@@ -16,18 +16,27 @@ BEGIN
     RAISE EXCEPTION USING ERRCODE = 'SQ001', MESSAGE = kind, DETAIL = (about || jsonb_build_object('kind', kind))::text;
 END $$;
 
--- Times are NULL but for a test's clock. `settings` are those that the connection was to get at its start.
-CREATE FUNCTION begin_call(
-    schema_name text, settings text[], access text, session bigint, slot bigint, request bigint, manual_now bigint,
-    manual_tick bigint
+-- Differs for a store that was dropped and made again, or restored from a dump.
+CREATE FUNCTION identity_of(id uuid, table_id oid) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN uuid_hash_extended(id, table_id::bigint);
+
+-- `settings` are given by a client behind a pooler. Times are NULL but for a test's clock.
+CREATE FUNCTION open_call(
+    settings text[], access text, client_version bigint, store_identity bigint, session bigint, slot bigint, request bigint,
+    manual_now bigint, manual_tick bigint
 ) RETURNS caller LANGUAGE plpgsql AS $$
 DECLARE
     server_now bigint;
 BEGIN
-    -- A pooler does not pass them on. Set here they last for this transaction, and so reach none of its other clients.
-    IF current_setting('search_path') <> schema_name OR current_setting('plan_cache_mode') = 'auto' THEN
-        PERFORM set_config('search_path', schema_name, true);
-        PERFORM set_config(split_part(setting, '=', 1), split_part(setting, '=', 2), true) FROM unnest(settings) setting;
+    -- They last for this transaction, and so reach none of the pooler's other clients.
+    IF settings IS NOT NULL THEN
+        PERFORM set_config(split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1), true) FROM unnest(settings) setting;
+    END IF;
+    PERFORM FROM store WHERE oldest_client <= client_version AND identity_of(id, tableoid) = store_identity;
+    IF NOT FOUND THEN
+        PERFORM refuse('too_old', jsonb_build_object('oldest', oldest_client)) FROM store
+        WHERE identity_of(id, tableoid) = store_identity;
+        PERFORM refuse('store_gone');
     END IF;
     IF access <> 'read' AND (access = 'alone' OR current_setting('transaction_isolation') <> 'read committed'
         OR current_setting('synchronous_commit') = 'off' OR NOT pg_try_advisory_xact_lock_shared(lock_key('store'))) THEN
@@ -103,6 +112,12 @@ RETURN numeric_smaller(moment + nanos, 9223372036854775807);
 
 CREATE FUNCTION span(earlier bigint, later bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN least(greatest(later::numeric - earlier, 0), 9223372036854775807);
+
+-- As in `Histogram`.
+CREATE FUNCTION latency_bucket(nanos bigint) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN width_bucket(nanos, '{125001,250001,500001,1000001,2000001,4000001,8000001,16000001,32000001,64000001,
+    128000001,256000001,512000001,1024000001,2048000001,4096000001,8192000001,16384000001,32768000001,65536000001,
+    131072000001,262144000001,524288000001,1048576000001,2097152000001,4194304000001,8388608000001,16777216000001,33554432000001,67108864000001}'::bigint[]);
 
 CREATE FUNCTION outcome_of(s state) RETURNS outcome LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN s = 'completed' THEN 'succeeded' WHEN s IN ('failed', 'cancelled') THEN 'failed'

@@ -3,8 +3,8 @@
 CREATE FUNCTION changes_of(m moves) RETURNS TABLE (state state, shelf shelf, jobs bigint, bytes bigint, gone bigint)
 LANGUAGE sql IMMUTABLE BEGIN ATOMIC
     SELECT * FROM (VALUES
-        (m.from_state, m.from_shelf, -1::bigint, -m.from_bytes, 0::bigint),
-        (m.to_state, m.to_shelf, 1, m.to_bytes, 0),
+        (m.from_state, m.from_shelf, -m.jobs::bigint, -m.from_bytes, 0::bigint),
+        (m.to_state, m.to_shelf, m.jobs, m.to_bytes, 0),
         (m.gone_as, NULL, 0, 0, 1)
     ) AS change (state) WHERE change.state IS NOT NULL;
 END;
@@ -31,7 +31,7 @@ CREATE FUNCTION totals_of(queue_id bigint) RETURNS jsonb LANGUAGE sql STABLE
 RETURN (SELECT coalesce(jsonb_object_agg(event, n), '{}') FROM (
     SELECT event, least(sum(total), 18446744073709551615) AS n FROM (
         SELECT event, total FROM totals WHERE queue = queue_id
-        UNION ALL SELECT event, 1 FROM moves WHERE queue = queue_id AND event IS NOT NULL) parts
+        UNION ALL SELECT event, jobs FROM moves WHERE queue = queue_id AND event IS NOT NULL) parts
     GROUP BY event) sums);
 
 -- What a bound limits.
@@ -77,23 +77,25 @@ CREATE FUNCTION fold_history(c caller, moved moves[]) RETURNS void LANGUAGE plpg
 DECLARE
     minute CONSTANT bigint := 60e9;
     moment CONSTANT bigint := 5e9;
-    -- As in `Histogram`.
-    bucket_starts CONSTANT bigint[] := ARRAY(SELECT (125000::bigint << i) + 1 FROM generate_series(0, 29) i);
 BEGIN
     INSERT INTO latencies AS l
-    SELECT m.queue, times_a_run(m), width_bucket(m.took, bucket_starts), count(*), sum(m.took)
+    SELECT m.queue, times_a_run(m), latency_bucket(m.took / m.jobs), sum(m.jobs), sum(m.took)
     FROM unnest(moved) m JOIN queues q ON q.id = m.queue WHERE times_a_run(m) IS NOT NULL GROUP BY 1, 2, 3
     ON CONFLICT (queue, is_of_runs, bucket) DO UPDATE SET times = l.times + excluded.times, total = l.total + excluded.total;
 
     INSERT INTO history AS h
     SELECT series.queue, series.period, m.at - (m.at % series.period + series.period) % series.period,
-        count(*) FILTER (WHERE m.event = 'pushed'), count(*) FILTER (WHERE m.event IN ('popped', 'completed')),
-        count(*) FILTER (WHERE m.event = 'retried'), count(*) FILTER (WHERE m.event = 'failed'),
-        count(*) FILTER (WHERE m.event = 'leases_lost'),
+        coalesce(sum(m.jobs) FILTER (WHERE m.event = 'pushed'), 0),
+        coalesce(sum(m.jobs) FILTER (WHERE m.event IN ('popped', 'completed')), 0),
+        coalesce(sum(m.jobs) FILTER (WHERE m.event = 'retried'), 0),
+        coalesce(sum(m.jobs) FILTER (WHERE m.event = 'failed'), 0),
+        coalesce(sum(m.jobs) FILTER (WHERE m.event = 'leases_lost'), 0),
         CASE WHEN series.queue <> 0 THEN backlog_of(series.queue)
             ELSE (SELECT coalesce(sum(jobs), 0) FROM queue_counts WHERE state IN ('ready', 'scheduled')) END,
-        count(*) FILTER (WHERE NOT times_a_run(m)), coalesce(sum(m.took) FILTER (WHERE NOT times_a_run(m)), 0),
-        count(*) FILTER (WHERE times_a_run(m)), coalesce(sum(m.took) FILTER (WHERE times_a_run(m)), 0)
+        coalesce(sum(m.jobs) FILTER (WHERE NOT times_a_run(m)), 0),
+        coalesce(sum(m.took) FILTER (WHERE NOT times_a_run(m)), 0),
+        coalesce(sum(m.jobs) FILTER (WHERE times_a_run(m)), 0),
+        coalesce(sum(m.took) FILTER (WHERE times_a_run(m)), 0)
     FROM unnest(moved) m, LATERAL (VALUES (m.queue, minute), (0, minute), (0, moment)) series (queue, period)
     WHERE m.event IS NOT NULL OR times_a_run(m) IS NOT NULL GROUP BY 1, 2, 3
     ON CONFLICT (queue, period, start) DO UPDATE SET pushed = h.pushed + excluded.pushed, done = h.done + excluded.done,
@@ -119,7 +121,7 @@ BEGIN
     ON CONFLICT (batch, state) DO UPDATE SET jobs = n.jobs + excluded.jobs, gone = n.gone + excluded.gone;
 
     INSERT INTO totals AS t
-    SELECT m.queue, m.event, count(*) FROM unnest(moved) m WHERE m.event IS NOT NULL
+    SELECT m.queue, m.event, sum(m.jobs) FROM unnest(moved) m WHERE m.event IS NOT NULL
     GROUP BY 1, 2 HAVING EXISTS (SELECT FROM queues WHERE id = m.queue)
     ON CONFLICT (queue, event) DO UPDATE SET total = t.total + excluded.total;
 
@@ -130,6 +132,6 @@ BEGIN
         SELECT s.id, m.serial, jsonb_build_object(
             'kind', array_position(enum_range(m.event), m.event) - 1, 'queue', q.name, 'id', m.job, 'at', m.at,
             'attempt', coalesce(m.attempt, 0), 'duration', CASE WHEN m.took IS NOT NULL THEN as_duration(m.took) END, 'error', m.reason)
-        FROM unnest(moved) m JOIN queues q ON q.id = m.queue, sessions s WHERE s.wants_events AND m.event IS NOT NULL;
+        FROM unnest(moved) m JOIN queues q ON q.id = m.queue, sessions s WHERE s.wants_events AND m.event IS NOT NULL AND m.job IS NOT NULL;
     END IF;
 END $$;

@@ -22,6 +22,12 @@ CREATE FUNCTION shelf_for(j jobs) RETURNS shelf LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN j.result_shape IS NOT NULL THEN 'keep_results' WHEN j.state = 'completed' THEN 'keep_completed'
     WHEN j.state = 'failed' THEN 'keep_failed' ELSE 'keep_cancelled'::shelf END;
 
+-- A job of a group has stopped running, so the group may be able to start another.
+CREATE FUNCTION note_stop(j jobs) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO arrivals VALUES (j.queue, j.group_name, NULL, nextval('serials'));
+END $$;
+
 -- Stores `j` in place of `was`, which is NULL for a new job.
 CREATE FUNCTION place(c caller, was jobs, j jobs, the_event event DEFAULT NULL, why bytea DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -35,6 +41,13 @@ BEGIN
         j.lease := NULL;
         j.holder := NULL;
         j.expiry := NULL;
+        j.is_ahead := NULL;
+        IF was.is_ahead THEN
+            PERFORM note(c, was, 'claimed', was.waited);
+        END IF;
+        IF j.group_name <> '' THEN
+            PERFORM note_stop(j);
+        END IF;
     END IF;
     IF was.id IS NULL THEN
         INSERT INTO jobs SELECT (j).*;
@@ -44,7 +57,8 @@ BEGIN
             key_until_start = j.key_until_start, progress = j.progress, errors = j.errors, crashed = j.crashed,
             shape = j.shape, result_shape = j.result_shape, bytes = j.bytes, lease = j.lease, holder = j.holder,
             expiry = j.expiry, is_blameless = j.is_blameless, waited = j.waited, batch = j.batch, linked = j.linked,
-            prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked, is_in_hand = j.is_in_hand
+            prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked, is_in_hand = j.is_in_hand,
+            is_ahead = j.is_ahead
         WHERE id = j.id;
     END IF;
     INSERT INTO moves (
@@ -57,7 +71,8 @@ BEGIN
         why
     );
     IF j.state = 'ready' THEN
-        INSERT INTO arrivals SELECT j.queue, j.group_name, j.score, nextval('serials') FROM queues WHERE id = j.queue AND has_groups;
+        INSERT INTO arrivals SELECT j.queue, j.group_name, j.score, nextval('serials') FROM queues
+        WHERE id = j.queue AND (has_groups OR j.group_name <> '');
     END IF;
     IF was.id IS NOT NULL AND outcome_of(was.state) <> outcome_of(j.state) THEN
         IF j.linked THEN
@@ -96,8 +111,9 @@ END $$;
 CREATE FUNCTION take_key(c caller, queue_id bigint, the_key bytea, job_id bigint, ends bigint, forever boolean)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO keys AS k VALUES (queue_id, sha256(the_key), the_key, job_id, ends, forever)
-    ON CONFLICT (queue, digest) DO UPDATE SET job = job_id, expiry = ends, is_forever = forever WHERE k.expiry <= c.now;
+    -- An upsert would lock a key that stays taken, and so hold up the end of its job.
+    DELETE FROM keys WHERE (queue, digest) = (queue_id, sha256(the_key)) AND expiry <= c.now;
+    INSERT INTO keys VALUES (queue_id, sha256(the_key), the_key, job_id, ends, forever) ON CONFLICT DO NOTHING;
     RETURN FOUND;
 END $$;
 
@@ -161,6 +177,9 @@ BEGIN
     DELETE FROM bodies WHERE job = j.id;
     INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, gone_as, event)
     VALUES (j.queue, j.id, j.batch, c.now, j.state, j.shelf, j.bytes, ends_as, the_event);
+    IF j.state = 'running' AND j.group_name <> '' THEN
+        PERFORM note_stop(j);
+    END IF;
     IF j.key IS NOT NULL THEN
         PERFORM release_key(j);
     END IF;

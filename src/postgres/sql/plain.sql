@@ -1,5 +1,5 @@
 -- The commonest moves, for any number of jobs in one statement. Each does what `place` or `discard` would, which
--- cost several times as much. A job is plain here if the move concerns no key and no flow.
+-- cost several times as much. A job is plain here if the move concerns no key, no group and no flow.
 
 -- Adds ready jobs without a group.
 CREATE FUNCTION add_plain(c caller, queue_id bigint, its_shape integer, scores bigint[], payloads bytea[])
@@ -34,7 +34,7 @@ BEGIN
             lease = NULL, holder = NULL, expiry = NULL
         WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
             AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND (SELECT true FROM queues WHERE queues.id = queue)
+            AND lane = 0 AND is_ahead IS NULL AND (SELECT true FROM queues WHERE queues.id = queue)
         RETURNING queue, id, bytes, attempts, started),
     moved AS (
         INSERT INTO moves (queue, job, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
@@ -52,7 +52,7 @@ BEGIN
     WITH popped AS (
         DELETE FROM jobs WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
             AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND (SELECT true FROM queues WHERE queues.id = queue)
+            AND lane = 0 AND is_ahead IS NULL AND (SELECT true FROM queues WHERE queues.id = queue)
         RETURNING queue, id, bytes),
     old_bodies AS (DELETE FROM bodies WHERE job = ANY (ARRAY(SELECT id FROM popped))),
     moved AS (
@@ -62,10 +62,44 @@ BEGIN
     RETURN places;
 END $$;
 
--- Removes finished jobs, which the caller has locked.
+-- `complete_plain` for many jobs, which may have been fetched ahead. Unless a session listens to events, like moves share a row.
+CREATE FUNCTION complete_many(c caller, job_ids bigint[], leases bigint[]) RETURNS integer[] LANGUAGE plpgsql AS $$
+DECLARE
+    is_heard CONSTANT boolean := EXISTS (SELECT FROM sessions WHERE wants_events);
+    places integer[];
+BEGIN
+    WITH held AS (
+        SELECT ctid AS row_id, is_ahead FROM jobs
+        WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
+            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
+            AND lane = 0 AND EXISTS (SELECT FROM queues WHERE queues.id = queue)),
+    completed AS (
+        UPDATE jobs j SET state = 'completed', rank = c.now, shelf = 'keep_completed', started = updated, updated = c.now,
+            lease = NULL, holder = NULL, expiry = NULL, is_ahead = NULL
+        FROM held WHERE j.ctid = held.row_id
+        RETURNING queue, id, bytes, attempts, waited, greatest(c.now - started, 0) AS took, held.is_ahead),
+    alike AS (
+        SELECT queue, CASE WHEN is_heard THEN id END AS job, count(*) AS jobs, count(is_ahead) AS unclaimed, sum(bytes) AS bytes,
+            max(attempts) AS attempt, max(waited) AS waited, sum(took) AS took
+        FROM completed GROUP BY 1, 2, latency_bucket(took)),
+    moved AS (
+        INSERT INTO moves (queue, job, at, jobs, event, attempt, took, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes)
+        SELECT queue, job, c.now, unclaimed, 'claimed'::event, attempt, waited,
+            NULL::state, NULL::shelf, NULL::numeric, NULL::state, NULL::shelf, NULL::numeric
+        FROM alike WHERE unclaimed > 0
+        UNION ALL SELECT queue, job, c.now, jobs, 'completed', attempt, least(took, 9223372036854775807),
+            'running', 'none', bytes, 'completed', 'keep_completed', bytes
+        FROM alike)
+    SELECT ARRAY(SELECT width_bucket(id, job_ids) FROM completed) INTO places;
+    RETURN places;
+END $$;
+
+-- Removes those of these finished jobs that are in no flow. The caller has locked them.
 CREATE FUNCTION discard_plain(c caller, row_ids tid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    WITH removed AS (DELETE FROM jobs WHERE ctid = ANY (row_ids) RETURNING queue, id, state, shelf, bytes),
+    WITH removed AS (
+        DELETE FROM jobs WHERE ctid = ANY (row_ids) AND NOT linked AND batch IS NULL RETURNING queue, id, state, shelf, bytes),
     old_bodies AS (DELETE FROM bodies WHERE job = ANY (ARRAY(SELECT id FROM removed)))
-    INSERT INTO moves (queue, job, at, from_state, from_shelf, from_bytes) SELECT queue, id, c.now, state, shelf, bytes FROM removed;
+    INSERT INTO moves (queue, at, from_state, from_shelf, from_bytes, jobs)
+    SELECT queue, c.now, state, shelf, sum(bytes), count(*) FROM removed GROUP BY queue, state, shelf;
 END $$;

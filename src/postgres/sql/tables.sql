@@ -1,7 +1,14 @@
 -- Times are nanoseconds since 1970. Durations are JSON, as an export writes them. Names and errors are
 -- bytea, since they may hold a NUL.
 
-CREATE TABLE store (format integer NOT NULL, id uuid NOT NULL DEFAULT gen_random_uuid());
+CREATE TABLE store (
+    -- The version of the tables.
+    format integer NOT NULL,
+    id uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- The version of the functions, and the oldest one whose clients can call them.
+    functions integer NOT NULL DEFAULT 0,
+    oldest_client integer NOT NULL DEFAULT 0
+);
 
 CREATE TYPE state AS ENUM ('ready', 'scheduled', 'running', 'completed', 'failed', 'cancelled', 'waiting');
 CREATE TYPE outcome AS ENUM ('pending', 'succeeded', 'failed');
@@ -29,10 +36,8 @@ CREATE TABLE queues (
     is_limited boolean GENERATED ALWAYS AS (has_groups OR settings->'limits' <> '{"max_running": null, "min_interval": null}') STORED,
     is_paused boolean GENERATED ALWAYS AS ((settings->'paused')::boolean) STORED,
     lease numeric GENERATED ALWAYS AS ((settings#>>'{lease,secs}')::numeric * 1000000000 + (settings#>>'{lease,nanos}')::numeric) STORED,
-    has_max_age boolean NOT NULL DEFAULT false,
     last_start bigint
 );
-CREATE INDEX ON queues (id) WHERE has_max_age;
 -- Its settings and shapes, which only clients read.
 CREATE TABLE definitions (queue bigint PRIMARY KEY REFERENCES queues ON DELETE CASCADE, body bytea NOT NULL);
 -- Deleted queues whose jobs and keys are still being removed.
@@ -81,7 +86,9 @@ CREATE TABLE jobs (
     -- While it runs, whether it is a message that a channel's consumer has in hand.
     is_in_hand boolean,
     -- `HandlerOptions`, which only clients read.
-    for_handler bytea
+    for_handler bytea,
+    -- True while a pool has fetched it ahead, and has not said that it started.
+    is_ahead boolean
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
 -- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.
@@ -116,12 +123,17 @@ CREATE TABLE groups (
     paused_until bigint,
     -- Whether a take has found it without ready jobs since its last start.
     has_left_line boolean NOT NULL DEFAULT false,
+    -- It has been found unable to start a job. Takes pass it over until `wakes_at`, or until one of its jobs ends.
+    is_parked boolean NOT NULL DEFAULT false,
+    wakes_at bigint,
     PRIMARY KEY (queue, name)
 );
-CREATE INDEX ON groups (queue, floor, turn);
+CREATE INDEX groups_in_line ON groups (queue, floor, turn) WHERE NOT is_parked;
+CREATE INDEX parked_groups ON groups (queue, wakes_at) WHERE is_parked;
 CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
--- Jobs that have become ready since the floors were last lowered. It spares pushers the takers' lock.
-CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint NOT NULL, serial bigint NOT NULL);
+-- Jobs that have become ready since the floors were last lowered, and without a score those that have stopped running.
+-- It spares pushes and acks the takers' lock.
+CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint, serial bigint NOT NULL);
 CREATE INDEX ON arrivals (queue);
 
 CREATE TABLE schedules (
@@ -194,7 +206,9 @@ CREATE TABLE moves (
     event event,
     attempt bigint,
     took bigint,
-    reason bytea
+    reason bytea,
+    -- How many like moves it stands for. Its bytes and `took` are their sums.
+    jobs integer NOT NULL DEFAULT 1
 );
 CREATE INDEX ON moves (queue);
 CREATE INDEX ON moves (batch) WHERE batch IS NOT NULL;
@@ -204,8 +218,11 @@ CREATE TABLE counts (
     shelf shelf,
     jobs bigint NOT NULL,
     bytes bigint NOT NULL,
+    -- When the oldest of these jobs outlives its retention.
+    expiry bigint,
     PRIMARY KEY (queue, state, shelf)
 );
+CREATE INDEX ON counts (expiry) WHERE expiry IS NOT NULL;
 CREATE TABLE member_counts (
     batch bigint REFERENCES batches ON DELETE CASCADE,
     state state,
@@ -278,3 +295,28 @@ CREATE TABLE receipts (
     written_at timestamptz NOT NULL,
     PRIMARY KEY (session, slot)
 ) WITH (fillfactor = 20);
+-- The first of each session's pushers that wait for room. Lower tickets go first.
+CREATE TABLE line (
+    queue bigint,
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    ticket bigint NOT NULL,
+    jobs bigint NOT NULL,
+    PRIMARY KEY (queue, session)
+);
+-- The jobs whose end a session waits for. If retention removes one first, a copy is left here.
+CREATE TABLE awaited (
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    job bigint,
+    job_row json,
+    payload bytea,
+    result bytea,
+    PRIMARY KEY (session, job)
+);
+CREATE INDEX ON awaited (job);
+
+-- They have no primary key. Without this, a publication of all tables would forbid deleting from them.
+ALTER TABLE store REPLICA IDENTITY FULL;
+ALTER TABLE arrivals REPLICA IDENTITY FULL;
+ALTER TABLE news REPLICA IDENTITY FULL;
+ALTER TABLE moves REPLICA IDENTITY FULL;
+ALTER TABLE inbox REPLICA IDENTITY FULL;

@@ -1,53 +1,69 @@
 -- What is put off so that calls need not wait for each other. Every session does it about once a second, and
 -- before it reads what it has changed.
 
+CREATE FUNCTION shelved(queue_id bigint, on_shelf shelf) RETURNS TABLE (row_id tid, id bigint, updated bigint, bytes bigint)
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT ctid, j.id, j.updated, j.bytes FROM jobs j WHERE queue = queue_id AND shelf > 'held' AND shelf = on_shelf;
+END;
+
+-- The caller has locked them.
+CREATE FUNCTION remove_expired(c caller, row_ids tid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM awaited) THEN
+        UPDATE awaited a SET (job_row, payload, result) = (SELECT s.job, s.payload, s.result FROM jobs j, shown(j) s WHERE j.id = a.job)
+        WHERE job = ANY (ARRAY(SELECT id FROM jobs WHERE ctid = ANY (row_ids)));
+    END IF;
+    PERFORM discard(c, j, 'cancelled') FROM jobs j WHERE ctid = ANY (row_ids) AND (linked OR batch IS NOT NULL);
+    PERFORM discard_plain(c, row_ids);
+END $$;
+
 -- Returns whether that was all.
 CREATE FUNCTION apply_retention(c caller, q queues) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    most CONSTANT integer := 2048;
+    most CONSTANT integer := 8192;
     kept record;
-    oldest record;
-    excess_jobs numeric;
-    excess_bytes numeric;
-    cutoff numeric;
-    expired bigint[] := '{}';
-    locked record;
-    plain_rows tid[] := '{}';
+    excess numeric;
+    expired tid[];
+    is_done boolean := true;
 BEGIN
-    FOR kept IN SELECT shelf, sum(jobs) AS jobs, sum(bytes) AS bytes, q.settings->(shelf::text) AS rule
-        FROM queue_counts WHERE queue = q.id AND shelf > 'held' GROUP BY shelf
+    FOR kept IN SELECT shelf, sum(jobs) - (rule->>'max_count')::numeric AS excess_jobs,
+            sum(bytes) - (rule->>'max_bytes')::numeric AS excess_bytes, nanos(rule->'max_age') AS max_age
+        FROM queue_counts, jsonb_object_field(q.settings, shelf::text) rule WHERE queue = q.id AND shelf > 'held' GROUP BY shelf, rule
     LOOP
-        excess_jobs := kept.jobs - (kept.rule->>'max_count')::numeric;
-        excess_bytes := kept.bytes - (kept.rule->>'max_bytes')::numeric;
-        cutoff := c.now - nanos(kept.rule->'max_age');
-        FOR oldest IN SELECT id, updated, bytes FROM jobs WHERE queue = q.id AND shelf > 'held' AND shelf = kept.shelf
-            ORDER BY updated, id LIMIT most - cardinality(expired)
-        LOOP
-            EXIT WHEN (excess_jobs > 0 OR excess_bytes > 0 OR oldest.updated <= cutoff) IS NOT TRUE;
-            excess_jobs := excess_jobs - 1;
-            excess_bytes := excess_bytes - oldest.bytes;
-            expired[cardinality(expired) + 1] := oldest.id;
-        END LOOP;
-    END LOOP;
-    -- Locked only now, since the loop reads ahead of what is to go.
-    FOR locked IN SELECT ctid AS row_id, j FROM jobs j WHERE id = ANY (expired) FOR UPDATE SKIP LOCKED LOOP
-        CONTINUE WHEN (locked.j).shelf <= 'held';
-        IF (locked.j).linked OR (locked.j).batch IS NOT NULL THEN
-            PERFORM discard(c, locked.j, 'cancelled');
+        excess := greatest(kept.excess_jobs, 0);
+        IF kept.excess_bytes > 0 THEN
+            SELECT greatest(excess, count(*)) INTO excess FROM (
+                SELECT sum(bytes) OVER (ORDER BY updated, id) - bytes AS before FROM shelved(q.id, kept.shelf) LIMIT most) oldest
+            WHERE before < kept.excess_bytes;
+        END IF;
+        IF kept.max_age IS NOT NULL THEN
+            SELECT greatest(excess, count(*)) INTO excess FROM (
+                SELECT FROM shelved(q.id, kept.shelf)
+                WHERE updated <= greatest(c.now - kept.max_age, -9223372036854775807)::bigint LIMIT most) aged;
+        END IF;
+        IF excess > 0 THEN
+            -- Chosen first and locked then, so that no newer job goes in place of one that is locked.
+            expired := ARRAY(SELECT row_id FROM shelved(q.id, kept.shelf) ORDER BY updated, id LIMIT least(excess, most));
+            is_done := is_done AND cardinality(expired) < most;
+            PERFORM remove_expired(c, ARRAY(SELECT ctid FROM jobs WHERE ctid = ANY (expired) FOR UPDATE SKIP LOCKED));
+        END IF;
+        IF kept.max_age IS NOT NULL THEN
+            UPDATE counts SET expiry = (SELECT plus(updated, kept.max_age) FROM shelved(q.id, kept.shelf) ORDER BY updated LIMIT 1)
+            WHERE (queue, shelf) = (q.id, kept.shelf);
         ELSE
-            plain_rows[cardinality(plain_rows) + 1] := locked.row_id;
+            UPDATE counts SET expiry = NULL WHERE (queue, shelf) = (q.id, kept.shelf) AND expiry IS NOT NULL;
         END IF;
     END LOOP;
-    PERFORM discard_plain(c, plain_rows);
-    RETURN cardinality(expired) < most;
+    RETURN is_done;
 END $$;
 
 CREATE FUNCTION tidy_groups(c caller, q queues) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Whoever has the lock is admitting the arrivals.
     IF pg_try_advisory_xact_lock(lock_key('take', q.id)) THEN
+        PERFORM enable_groups(q.id) WHERE NOT q.has_groups;
         PERFORM admit_arrivals(q.id);
-        DELETE FROM groups g WHERE queue = q.id AND floor IS NULL AND limits IS NULL
+        DELETE FROM groups g WHERE queue = q.id AND NOT is_parked AND floor IS NULL AND limits IS NULL
             AND paused_until IS NULL AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0;
     END IF;
 END $$;
@@ -68,11 +84,14 @@ BEGIN
         PERFORM fold(c, moved);
     END IF;
     FOR q IN SELECT * FROM queues
-        WHERE id = ANY (ARRAY(SELECT m.queue FROM unnest(moved) m UNION SELECT id FROM queues WHERE has_max_age))
+        WHERE id = ANY (ARRAY(SELECT m.queue FROM unnest(moved) m UNION SELECT queue FROM counts WHERE expiry <= c.now))
     LOOP
         is_done := apply_retention(c, q) AND is_done;
-        PERFORM tidy_groups(c, q) WHERE q.has_groups;
+        PERFORM tidy_groups(c, q) WHERE q.has_groups OR EXISTS (SELECT FROM arrivals WHERE queue = q.id);
     END LOOP;
+    -- A push in a caller's transaction may commit after its queue is deleted.
+    INSERT INTO dropped_queues SELECT DISTINCT m.queue FROM unnest(moved) m
+    WHERE m.event = 'pushed' AND NOT EXISTS (SELECT FROM queues WHERE id = m.queue) ON CONFLICT DO NOTHING;
 
     DELETE FROM keys WHERE ctid = ANY (ARRAY(SELECT ctid FROM keys WHERE expiry <= c.now LIMIT most FOR UPDATE SKIP LOCKED));
     -- A set that has been finished stays closed, even if one of its jobs is retried.
@@ -82,7 +101,7 @@ BEGIN
     IF EXISTS (SELECT FROM news) OR EXISTS (SELECT FROM expired_batches(c)) THEN
         RAISE INFO 'news';
     END IF;
-    RETURN jsonb_build_array(is_done, cardinality(moved));
+    RETURN jsonb_build_array(is_done, (SELECT coalesce(sum(m.jobs), 0) FROM unnest(moved) m));
 END $$;
 
 CREATE FUNCTION disk_bytes(c caller) RETURNS numeric LANGUAGE sql

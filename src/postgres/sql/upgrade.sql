@@ -1,18 +1,60 @@
--- What version 2 changes in the tables of version 1. The functions are replaced afterwards.
+-- What version 2 changes in the tables of version 1. None of it reads the jobs. The functions are replaced afterwards.
 
 -- Waits for the calls that write, and holds off new ones.
 SELECT lock_for('store');
 
-ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea;
+ALTER TABLE store ADD COLUMN functions integer NOT NULL DEFAULT 0, ADD COLUMN oldest_client integer NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea, ADD COLUMN is_ahead boolean;
 ALTER TYPE push ADD ATTRIBUTE for_handler bytea;
-ALTER TABLE groups ADD COLUMN has_left_line boolean NOT NULL DEFAULT false;
+ALTER TABLE moves ADD COLUMN jobs integer NOT NULL DEFAULT 1;
+ALTER TABLE groups ADD COLUMN has_left_line boolean NOT NULL DEFAULT false,
+    ADD COLUMN is_parked boolean NOT NULL DEFAULT false, ADD COLUMN wakes_at bigint;
+DROP INDEX groups_queue_floor_turn_idx;
+CREATE INDEX groups_in_line ON groups (queue, floor, turn) WHERE NOT is_parked;
+CREATE INDEX parked_groups ON groups (queue, wakes_at) WHERE is_parked;
 CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
 ALTER TABLE arrivals RENAME job TO serial;
+ALTER TABLE arrivals ALTER score DROP NOT NULL;
+ALTER TABLE counts ADD COLUMN expiry bigint;
+CREATE INDEX ON counts (expiry) WHERE expiry IS NOT NULL;
+INSERT INTO moves (queue) SELECT id FROM queues WHERE has_max_age;
+ALTER TABLE queues DROP COLUMN has_max_age;
+CREATE TABLE line (
+    queue bigint,
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    ticket bigint NOT NULL,
+    jobs bigint NOT NULL,
+    PRIMARY KEY (queue, session)
+);
+CREATE TABLE awaited (
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    job bigint,
+    job_row json,
+    payload bytea,
+    result bytea,
+    PRIMARY KEY (session, job)
+);
+CREATE INDEX ON awaited (job);
+
+ALTER TABLE store REPLICA IDENTITY FULL;
+ALTER TABLE arrivals REPLICA IDENTITY FULL;
+ALTER TABLE news REPLICA IDENTITY FULL;
+ALTER TABLE moves REPLICA IDENTITY FULL;
+ALTER TABLE inbox REPLICA IDENTITY FULL;
 
 -- Its answer has another type now.
 DROP FUNCTION change_listed;
 -- They have other parameters now, or are gone.
-DROP FUNCTION is_finished, check_batches, admit_pushes, post_news, spread_news;
+DROP FUNCTION is_finished, check_batches, admit_pushes, post_news, spread_news, check_room, recall_take;
+
+-- Every call of a client of version 1 begins here, so one that is still running stops before it changes anything.
+CREATE OR REPLACE FUNCTION begin_call(
+    schema_name text, settings text[], access text, session bigint, slot bigint, request bigint, manual_now bigint,
+    manual_tick bigint
+) RETURNS caller LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'a later release of sledq has upgraded this store; upgrade this program too';
+END $$;
 
 -- Version 1 stored its defaults as if they were chosen. Clients read a queue's definition by the same rule.
 UPDATE queues SET settings = settings || '{"lease": null}' WHERE settings->'lease' = '{"secs": 300, "nanos": 0}';

@@ -1,5 +1,6 @@
 //! What this process keeps in memory of a store on a server.
 
+pub mod ahead;
 pub mod combiner;
 pub mod definitions;
 pub mod firing;

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::engine::runtime::events::Events;
-use crate::model::{ChannelSide, LeaseToken, Ledger, QueueId, unique_number};
+use crate::model::{ChannelSide, JobId, LeaseToken, Ledger, QueueId, unique_number};
+
+/// A waiter looks at least once a second, so one that has not for this long is gone.
+const TIME_TO_FORGET_A_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Session {
     pub id: i64,
@@ -31,6 +35,8 @@ pub struct SessionState {
     pub doubts: Vec<(i64, i64)>,
     /// Claims that could not be ended. Nobody is working their jobs.
     pub unsettled: Vec<LeaseToken>,
+    /// The jobs that the server keeps for this session, and when each was last waited for.
+    pub awaited: FxHashMap<JobId, Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -111,6 +117,18 @@ impl Session {
 
     pub fn lapse_later(&self, claims: impl Iterator<Item = LeaseToken>) {
         self.state.lock().unsettled.extend(claims);
+    }
+
+    /// Returns whether the server knows of this wait.
+    pub fn renew_wait(&self, job: JobId) -> bool {
+        self.state.lock().awaited.get_mut(&job).map(|since| *since = Instant::now()).is_some()
+    }
+
+    /// If it has forgotten any, the jobs that are still awaited.
+    pub fn forget_old_waits(&self) -> Option<Vec<i64>> {
+        let awaited = &mut self.state.lock().awaited;
+        let forgotten = awaited.extract_if(|_, since| since.elapsed() > TIME_TO_FORGET_A_WAIT).count();
+        (forgotten > 0).then(|| awaited.keys().map(|job| job.0 as i64).collect())
     }
 
     pub fn end_events(&self) {

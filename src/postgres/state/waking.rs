@@ -17,6 +17,8 @@ pub struct Waking {
     line: Mutex<BTreeMap<(QueueId, Ticket), usize>>,
     /// Set while other processes have not been told of a change.
     is_unannounced: AtomicBool,
+    /// Set while the server may still have a place in line for a pusher that has left.
+    has_departures: AtomicBool,
     pub heartbeat: Alarm,
     pub upkeep: Alarm,
 }
@@ -25,7 +27,7 @@ pub struct Waking {
 pub struct Alarm(Sender<()>, Receiver<()>);
 
 impl Alarm {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (sender, receiver) = crossbeam_channel::bounded(1);
         Self(sender, receiver)
     }
@@ -47,6 +49,7 @@ impl Waking {
             armed: Mutex::default(),
             line: Mutex::default(),
             is_unannounced: false.into(),
+            has_departures: false.into(),
             heartbeat: Alarm::new(),
             upkeep: Alarm::new(),
         }
@@ -92,7 +95,18 @@ impl Waking {
 
     pub fn leave_line(&self, queue: QueueId, ticket: Ticket) {
         if self.line.lock().remove(&(queue, ticket)).is_some() {
-            self.look_again();
+            self.note_departure();
+            self.note_change();
         }
+    }
+
+    pub fn note_departure(&self) {
+        self.has_departures.store(true, Relaxed);
+    }
+
+    /// If a pusher has left, the tickets of those that stay.
+    pub fn take_departures(&self) -> Option<Vec<i64>> {
+        let staying = || self.line.lock().keys().map(|(_, Ticket(ticket))| *ticket).collect();
+        self.has_departures.swap(false, Relaxed).then(staying)
     }
 }

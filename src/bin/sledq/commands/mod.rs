@@ -25,6 +25,8 @@ mod repair;
 mod retry;
 mod run;
 mod schedule;
+#[cfg(feature = "postgres")]
+mod schema;
 mod selection;
 mod serve;
 mod show;
@@ -73,6 +75,8 @@ pub enum Command {
     Repair(repair::Repair),
     Compact(compact::Compact),
     Backup(backup::Backup),
+    #[cfg(feature = "postgres")]
+    Schema(schema::Schema),
     Completions(completions::Completions),
     Man(man::ManPage),
 }
@@ -112,6 +116,8 @@ impl Command {
             Self::Repair(repair) => repair.run(),
             Self::Compact(compact) => compact.run(),
             Self::Backup(backup) => backup.run(),
+            #[cfg(feature = "postgres")]
+            Self::Schema(schema) => schema.run(),
             Self::Completions(completions) => completions.run(),
             Self::Man(man) => man.run(),
         }

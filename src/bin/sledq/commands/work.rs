@@ -59,7 +59,8 @@ impl Work {
             printing: Printing::default(),
             run: None,
         };
-        self.target.with(|queue| {
+        self.target.store.for_workers().with(|store| {
+            let queue = &store.existing_untyped_queue(&self.target.queue)?;
             if self.template {
                 check_fit(&template, queue)?;
             }

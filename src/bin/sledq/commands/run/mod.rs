@@ -129,7 +129,7 @@ impl Run {
         if self.dry_run {
             return dry_run::print_commands(&self, &template, &owner, arrivals);
         }
-        self.store.create_in_bulk(|store| {
+        self.store.for_workers().create_in_bulk(|store| {
             let lock = RunLock::of(store)?;
             let queue = lock.hold(|| {
                 if owner.check(store, &self.queue, self.changes)?.is_none() {

@@ -1,0 +1,81 @@
+-- Pushes in a transaction of the caller's own, which may stay open for long. So they take no lock that a call needs, but
+-- that of their unique key. The caller may have no other right, so nothing that it gives is trusted.
+
+-- Returns the job's id, or that of the job which holds its key. Durations are nanoseconds.
+CREATE FUNCTION push_from_outside(queue_name text, payload text, options jsonb) RETURNS bigint LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    c caller := with_time_now((0, 0, 0, 0, 0, false));
+    bytes CONSTANT bytea := convert_to(payload, 'UTF8');
+    p push;
+    job_id bigint;
+    problem text;
+BEGIN
+    p.queue := (SELECT id FROM queues WHERE name = convert_to(queue_name, 'UTF8'));
+    -- It means JSON in a queue of any codec.
+    p.shape := 65535;
+    p.score := coalesce((options->>'score')::bigint, 0);
+    p.delay := given_duration(options->>'delay');
+    p.run_at := options->>'run_at';
+    p.max_attempts := options->>'max_attempts';
+    p.backoff := CASE WHEN options->>'backoff' IS NOT NULL
+        THEN jsonb_build_object('first', given_duration(options->>'backoff'), 'cap', given_duration(options->>'backoff_cap')) END;
+    p.time_limit := given_duration(options->>'time_limit');
+    p.group_name := convert_to(nullif(options->>'group', ''), 'UTF8');
+    p.key := convert_to(options->>'key', 'UTF8');
+    p.hold := coalesce(options->>'hold', 'unfinished');
+    p.hold_for := CASE WHEN p.hold = 'for' THEN given_duration(options->>'hold_for') END;
+    p.for_handler := convert_to(options->>'for_handler', 'UTF8');
+
+    IF p.queue IS NULL THEN
+        RAISE EXCEPTION 'sledq has no queue %', quote_nullable(queue_name) USING ERRCODE = 'undefined_object',
+            HINT = 'Open the queue once from a program, or make it with `sledq config`.';
+    END IF;
+    problem := CASE
+        WHEN bytes IS NULL THEN 'its payload is NULL; give some JSON'
+        WHEN length(bytes) > 64 << 20 THEN 'its payload has more than 64 MiB; store that elsewhere and push where it is'
+        WHEN length(p.group_name) > 255 THEN 'its group has more than 255 bytes; use a shorter one'
+        WHEN length(p.key) > 8 << 10 THEN 'its key has more than 8 KiB; use a digest of it'
+        WHEN p.max_attempts NOT BETWEEN 1 AND 4294967295 THEN 'max_attempts is from 1 to 4294967295'
+        WHEN length(p.for_handler) > 1 << 10 OR p.hold NOT IN ('unfinished', 'until_started', 'forever', 'for')
+            OR p.hold = 'for' AND p.hold_for IS NULL THEN 'its options make no sense; use those of `prepare_push` as they are' END;
+    IF problem IS NOT NULL THEN
+        RAISE EXCEPTION 'sledq cannot push that job: %', problem USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+    -- The cast refuses what is no JSON.
+    PERFORM payload::json;
+
+    job_id := CASE WHEN p.key IS NULL THEN nextval('ids') ELSE claim_key(c, p.queue, p.key, NULL, p.hold, p.hold_for) END;
+    IF job_id > 0 THEN
+        problem := CASE WHEN is_closed(p.queue) THEN 'closed'
+            WHEN bound_of(p.queue) IS NULL THEN NULL WHEN backlog_of(p.queue) >= bound_of(p.queue) THEN 'full' END;
+        IF problem IS NOT NULL THEN
+            RAISE EXCEPTION 'sledq''s queue % is %', quote_literal(queue_name), problem
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Try the transaction again later.';
+        END IF;
+        PERFORM add_job(c, job_id, p, bytes), pg_notify(current_schema(), '');
+    END IF;
+    RETURN abs(job_id);
+END $$;
+
+CREATE FUNCTION given_duration(nanos text) RETURNS jsonb LANGUAGE sql STABLE STRICT
+RETURN as_duration(trunc(least(nanos::numeric, 18446744073709551615)));
+
+CREATE FUNCTION push(
+    queue text, payload jsonb, score bigint DEFAULT 0, delay interval DEFAULT NULL, "group" text DEFAULT NULL,
+    key text DEFAULT NULL, max_attempts bigint DEFAULT NULL
+) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN push_from_outside(queue, payload::text, jsonb_build_object(
+        'score', score, 'delay', extract(epoch FROM delay) * 1e9, 'group', "group", 'key', key, 'max_attempts', max_attempts));
+END $$;
+
+-- Its argument comes from `prepare_push`.
+CREATE FUNCTION push_prepared(prepared text) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    given CONSTANT jsonb := prepared;
+BEGIN
+    RETURN push_from_outside(given->>'queue', given->>'payload', given - 'payload');
+END $$;
+
+REVOKE ALL ON FUNCTION push, push_prepared FROM PUBLIC;
