@@ -18,6 +18,8 @@ use serde::Deserialize;
 
 pub(crate) use self::call::{Call, Effect, Session};
 pub(crate) use self::pools::check_sources;
+#[cfg(feature = "postgres")]
+use crate::postgres::link::script::Sql;
 
 /// Does something with the type of a call that it knows only by name.
 pub(crate) trait Visitor<'de> {
@@ -67,29 +69,36 @@ list! {
 }
 
 /// The schema on a server, in the order in which its parts need each other.
+///
+/// The first change to a function after a release raises `version`. It must keep the calls of that release working, so that
+/// `oldest_client` stays that release's version.
 #[cfg(feature = "postgres")]
-pub(crate) const SQL: &[&str] = &[
-    include_str!("../postgres/sql/tables.sql"),
-    include_str!("../postgres/sql/calls.sql"),
-    include_str!("../postgres/sql/moves.sql"),
-    include_str!("../postgres/sql/plain.sql"),
-    include_str!("../postgres/sql/counts.sql"),
-    include_str!("flows/flows.sql"),
-    include_str!("push/push.sql"),
-    include_str!("push/outside.sql"),
-    include_str!("settle/settle.sql"),
-    include_str!("flows/steps.sql"),
-    include_str!("queues/groups.sql"),
-    include_str!("jobs/listing.sql"),
-    include_str!("stats/stats.sql"),
-    include_str!("take/take.sql"),
-    include_str!("pools/ahead.sql"),
-    include_str!("jobs/changes.sql"),
-    include_str!("queues/keys.sql"),
-    include_str!("flows/batches.sql"),
-    include_str!("queues/queues.sql"),
-    include_str!("schedules/schedules.sql"),
-    include_str!("../postgres/sql/sessions.sql"),
-    include_str!("../postgres/sql/tidy.sql"),
-    include_str!("store/transfer.sql"),
-];
+pub(crate) const SQL: &Sql = &Sql {
+    version: 2,
+    oldest_client: 2,
+    files: &[
+        include_str!("../postgres/sql/tables.sql"),
+        include_str!("../postgres/sql/calls.sql"),
+        include_str!("../postgres/sql/moves.sql"),
+        include_str!("../postgres/sql/plain.sql"),
+        include_str!("../postgres/sql/counts.sql"),
+        include_str!("flows/flows.sql"),
+        include_str!("push/push.sql"),
+        include_str!("push/outside.sql"),
+        include_str!("settle/settle.sql"),
+        include_str!("flows/steps.sql"),
+        include_str!("queues/groups.sql"),
+        include_str!("jobs/listing.sql"),
+        include_str!("stats/stats.sql"),
+        include_str!("take/take.sql"),
+        include_str!("pools/ahead.sql"),
+        include_str!("jobs/changes.sql"),
+        include_str!("queues/keys.sql"),
+        include_str!("flows/batches.sql"),
+        include_str!("queues/queues.sql"),
+        include_str!("schedules/schedules.sql"),
+        include_str!("../postgres/sql/sessions.sql"),
+        include_str!("../postgres/sql/tidy.sql"),
+        include_str!("store/transfer.sql"),
+    ],
+};

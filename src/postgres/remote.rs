@@ -3,6 +3,7 @@
 //! A write commits its answer as a *receipt*. After a lost connection the client *recalls* it: it gets
 //! that answer, or makes sure that the write never commits and sends it again.
 
+use std::cell::Cell;
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
@@ -22,7 +23,6 @@ use super::link::dialer::Dialer;
 use super::link::failure::Failure;
 use super::link::rows::{ClaimEnd, Fate, JobContext, ShownJob};
 use super::link::schema::Identity;
-use super::link::script::FUNCTIONS;
 use super::state::ahead::Ahead;
 use super::state::combiner::Combiner;
 use super::state::definitions::Definitions;
@@ -45,6 +45,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// Beyond this, each write first does a slice of the tidying. Otherwise fast writers would outrun it for good, no
 /// vacuum would follow, and each claim would wade through more dead rows.
 const MAX_SLICES_BEHIND: u32 = 1;
+
+thread_local!(static ENDS_CLAIMS: Cell<bool> = const { Cell::new(false) });
 
 /// A store on a server, as this process has it open.
 pub struct Remote {
@@ -207,7 +209,7 @@ impl Remote {
         self.check_may_write()?;
         // The number of a request that may have committed, and whose answer the caller does not have.
         let (mut in_doubt, mut slot) = (None, NO_SLOT);
-        let done = self.persist_as(call.ends_claims, |connection| {
+        let done = self.persist(|connection| {
             // These are the calls whose speed counts, and one with no timeout can wait for its socket to fail.
             connection.until = connection.until.filter(|_| TimeLimit::end().is_some());
             if let Some(request) = in_doubt {
@@ -251,36 +253,34 @@ impl Remote {
     }
 
     /// For what other calls are using. While the server answers them, this one's turn will come.
-    fn wait_for<T>(&self, until: Instant, get: impl FnMut(Duration) -> Option<T>) -> Result<T> {
-        self.dialer
-            .health
-            .wait_for(Some(until), get)
-            .ok_or_else(|| Failure::silence().into_error(self.path()))
+    fn wait_for<T>(&self, until: Instant, mut get: impl FnMut(Duration) -> Option<T>) -> Result<T> {
+        loop {
+            match self.dialer.health.wait_for(Some(until), &mut get) {
+                None if self.never_gives_up() => self.check_open()?,
+                got => return got.ok_or_else(|| Failure::silence().into_error(self.path())),
+            }
+        }
+    }
+
+    /// Makes the calls that end claims. While this process has a pool they outlast any outage, or its jobs would run again.
+    pub fn ending_claims<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let (outer, done) = (ENDS_CLAIMS.replace(true), calls());
+        ENDS_CLAIMS.set(outer);
+        done
+    }
+
+    fn never_gives_up(&self) -> bool {
+        ENDS_CLAIMS.get() && TimeLimit::end().is_none() && !self.pools.lock().is_empty()
     }
 
     /// Tries until it works or its time is over. It keeps one connection, so nobody replaces its receipt meanwhile.
-    pub fn persist<T>(&self, attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
-        self.persist_as(false, attempt)
-    }
-
-    fn persist_as<T>(
-        &self,
-        ends_claims: bool,
-        mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>,
-    ) -> Result<T> {
+    pub fn persist<T>(&self, mut attempt: impl FnMut(&mut Connection) -> Result<T, Failure>) -> Result<T> {
         self.check_open()?;
         if TimeLimit::is_spent() {
             return Err(Failure::silence().into_error(self.path()));
         }
-        // To give up on a worker's ack would run its job again.
-        let never_gives_up = || ends_claims && TimeLimit::end().is_none() && !self.pools.lock().is_empty();
         let (began, until, mut pause) = (Instant::now(), self.end_of_patience(), Duration::ZERO);
-        let mut connection = loop {
-            match self.wait_for(until, |look| self.connections.lend(Instant::now() + look)) {
-                Err(_) if never_gives_up() => self.check_open()?,
-                lent => break lent?,
-            }
-        };
+        let mut connection = self.wait_for(until, |look| self.connections.lend(Instant::now() + look))?;
         // A close may have come first.
         self.check_open()?;
         loop {
@@ -295,13 +295,24 @@ impl Remote {
                     self.propagate_outcomes(&mut connection);
                     return Ok(answer);
                 }
+                Err(Failure::Refused(error @ Error::Server { .. })) => {
+                    // A statement that is under way as the schema is dropped or upgraded fails in any of many ways.
+                    return Err(
+                        match self.ask::<IgnoredAny>(&mut connection, &sql!("server_time"), Form::Read) {
+                            Err(Failure::Refused(
+                                cause @ (Error::StoreGone { .. } | Error::NewerFormat { .. }),
+                            )) => cause,
+                            _ => error,
+                        },
+                    );
+                }
                 Err(Failure::Refused(error)) => return Err(error),
                 Err(Failure::SessionEnded) => {
                     self.join(&mut connection).err().unwrap_or(Failure::SessionEnded)
                 }
                 Err(failure) => failure,
             };
-            if Instant::now() + pause >= until && !never_gives_up() || self.check_open().is_err() {
+            if Instant::now() + pause >= until && !self.never_gives_up() || self.check_open().is_err() {
                 if matches!(failure, Failure::Lost(_)) {
                     self.dialer.health.note_absence();
                 }
@@ -401,9 +412,10 @@ impl Remote {
         let (schema, function) = (&self.quoted_schema, call.function);
         let settings = self.dialer.is_pooled().then_some(&self.dialer.settings[..]);
         let (opening, first) = match self.identity.get() {
-            Some(&Identity::Of(store)) => {
-                ("open_call", vec![settings.bind(), access.bind(), i64::from(FUNCTIONS).bind(), store.bind()])
-            }
+            Some(&Identity::Of { store, client_version }) => (
+                "open_call",
+                vec![settings.bind(), access.bind(), i64::from(client_version).bind(), store.bind()],
+            ),
             _ => (
                 "begin_call",
                 vec![schema.as_str().bind(), Some(&self.dialer.settings[..]).bind(), access.bind()],

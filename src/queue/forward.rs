@@ -116,7 +116,7 @@ impl<T> PersistentQueue<T> {
         let details = &job.record.details;
         let options = JobOptions {
             max_attempts: details.max_attempts,
-            backoff: details.backoff,
+            backoff: details.backoff.map(Box::new),
             time_limit: details.time_limit,
             group: details.group.clone(),
             for_handler: details.for_handler.clone(),

@@ -109,13 +109,13 @@ impl Storage {
     #[inline(always)]
     pub fn begin_step(&mut self) -> u64 {
         if !(self.trees.cache.missed.is_empty() && self.unwritten_blobs.is_empty()) {
-            self.forget_wishes();
+            self.forget_requests();
         }
         self.commits
     }
 
     #[cold]
-    fn forget_wishes(&mut self) {
+    fn forget_requests(&mut self) {
         self.trees.cache.missed.clear();
         self.unwritten_blobs.clear();
     }

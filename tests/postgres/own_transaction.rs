@@ -177,7 +177,7 @@ fn a_role_can_have_the_push_and_nothing_else() -> Outcome {
     )?;
     // A table of its own must not stand in for the store's.
     client.batch_execute(
-        "CREATE TEMP TABLE jobs (id bigint); CREATE TEMP TABLE queues (id bigint); SELECT push('q', '1')",
+        "CREATE TEMP TABLE jobs (id bigint); CREATE TEMP TABLE queues (id bigint); SELECT push('q', '1'); DISCARD TEMP",
     )?;
     for (statement, reason) in [
         ("TABLE granted.bodies", "permission denied"),

@@ -48,7 +48,7 @@ fn a_job_starts_when_its_taker_gets_its_turn_and_not_when_it_asked() -> Outcome 
     let (store, mut rival) = Rival::new();
     let queue = store.queue::<u32>("q")?;
     queue.set_limits(Limits::new().rate(1, WATCHDOG)).and(queue.push(&1))?;
-    rival.run("BEGIN; SELECT lock_for('take', 1)");
+    rival.run("BEGIN; SELECT lock_for('take', id) FROM queues");
     let (taker, turn) = (rival.hold_up(1, move || queue.try_claim()), SystemTime::now());
     rival.run("COMMIT");
     let claim = taker.join().unwrap()?.unwrap();
@@ -102,7 +102,7 @@ fn a_silent_session_gets_time_after_it_is_missed_and_is_ended_even_by_a_brief_vi
     store.queue::<u32>("q").and(store.close())?;
     rival.run(
         "INSERT INTO sessions VALUES (1, 'dead', now() - interval '1 day', '1 hour', false);
-        INSERT INTO signals VALUES (1, 'closed', 1, 0)",
+        INSERT INTO signals SELECT id, 'closed', 1, 0 FROM queues",
     );
     let url = rival.url.clone();
     let visit = || Store::connect_postgres(&url)?.queue::<u32>("q")?.push(&1);

@@ -66,7 +66,7 @@ impl Host {
     }
 
     pub fn attach(self: &Arc<Self>, hello: &Hello) -> Result<(Arc<Attachment>, Notices)> {
-        hello.standing.pools.iter().try_for_each(|pool| check_sources(&pool.sources))?;
+        hello.snapshot.pools.iter().try_for_each(|pool| check_sources(&pool.sources))?;
         let gate = self.roll.lock().sessions.entry(hello.session).or_default().gate.clone();
         let mut newest = gate.write();
         if hello.link <= *newest {
@@ -79,7 +79,7 @@ impl Host {
         if hello.wants_events {
             attachment.send_events();
         }
-        let attached = sessions::attach(self.local.engine(), hello.session, &hello.standing);
+        let attached = sessions::attach(self.local.engine(), hello.session, &hello.snapshot);
 
         let mut roll = self.roll.lock();
         let session = Session {

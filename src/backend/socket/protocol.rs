@@ -29,7 +29,7 @@ pub struct Hello {
     pub link: LinkNo,
     pub read_only: bool,
     pub wants_events: bool,
-    pub standing: SessionSnapshot,
+    pub snapshot: SessionSnapshot,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -184,7 +184,7 @@ impl Route {
                 link: state.last_link,
                 read_only: config.read_only,
                 wants_events: state.events.has_listeners(),
-                standing: state.ledger.standing(self.clock.tick()),
+                snapshot: state.ledger.snapshot(self.clock.tick()),
             },
         );
         let (link, notices) = MutexGuard::unlocked(&mut state, || match found {

@@ -37,7 +37,7 @@ impl Call for AddPool {
     }
 
     fn on_engine(&self, engine: &Engine, _: Wait) -> Result<()> {
-        pools::add(engine, &self.standing())
+        pools::add(engine, &self.spec())
     }
 
     #[cfg(feature = "postgres")]
@@ -46,12 +46,12 @@ impl Call for AddPool {
     }
 
     fn in_session(&self, session: &impl Session, _: Wait) -> Result<()> {
-        session.ask_noting(self, Wait::Never, |ledger, ()| ledger.add_pool(self.standing()))
+        session.ask_noting(self, Wait::Never, |ledger, ()| ledger.add_pool(self.spec()))
     }
 }
 
 impl AddPool {
-    fn standing(&self) -> PoolSpec {
+    fn spec(&self) -> PoolSpec {
         PoolSpec { id: self.id, sources: self.sources.clone(), busy: Vec::new(), ends_when_finished: false }
     }
 }

@@ -175,20 +175,20 @@ impl Server {
             // This worker may go to another queue, so an idle one must look at the one that it leaves.
             self.waking.look_again();
         }
-        pool.takes.run(max, |wishes| {
+        pool.takes.run(max, |requests| {
             let mut jobs = TakenJobs::new();
             let filled =
-                self.take_any(id, &pool, wishes.iter().copied().fold(0, usize::saturating_add), &mut jobs);
+                self.take_any(id, &pool, requests.iter().copied().fold(0, usize::saturating_add), &mut jobs);
             // With jobs in hand, an error is left for the next call to meet.
             let no_job = if jobs.is_empty() { filled.and_then(|()| self.ending(&pool)) } else { Ok(None) };
             let mut jobs = jobs.into_iter();
-            let answer = |wish| match TakenJobs::from_iter(jobs.by_ref().take(wish)) {
+            let answer = |request| match TakenJobs::from_iter(jobs.by_ref().take(request)) {
                 share if share.is_empty() => {
                     no_job.clone().map(|ending| ending.map_or(PoolTake::Nothing, PoolTake::Ended))
                 }
                 share => Ok(PoolTake::Taken(share)),
             };
-            wishes.into_iter().map(answer).collect()
+            requests.into_iter().map(answer).collect()
         })
     }
 

@@ -45,7 +45,8 @@ impl Call for Commit<'_> {
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, wait: Wait) -> Result<PushResults> {
-        server.commit(&self.jobs, &self.acks, wait)
+        let commit = || server.commit(&self.jobs, &self.acks, wait);
+        if self.acks.is_empty() { commit() } else { server.ending_claims(commit) }
     }
 
     fn in_session(&self, session: &impl Session, wait: Wait) -> Result<PushResults> {

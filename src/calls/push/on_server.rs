@@ -89,10 +89,15 @@ impl Remote {
             let results =
                 Vec::from_iter(acks.iter().map(|ack| ack.result.as_ref().map(|result| &*result.bytes)));
             let uses = json!(Vec::from_iter(uses.values()));
-            self.write::<Option<Vec<i64>>>(
-                sql!("commit_jobs", uses, flows, pushes, payloads, ack_rows, results)
-                    .ending_claims(!acks.is_empty()),
-            )
+            self.write::<Option<Vec<i64>>>(sql!(
+                "commit_jobs",
+                uses,
+                flows,
+                pushes,
+                payloads,
+                ack_rows,
+                results
+            ))
         });
         let answer = |id: i64| if id > 0 { Pushed::New } else { Pushed::Duplicate }(JobId(id.unsigned_abs()));
         match committed {
@@ -136,7 +141,7 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
         Start::At(time) => set("run_at", json!(time.0)),
     }
     set("max_attempts", json!(options.max_attempts));
-    set("backoff", json!(options.backoff.map(Private)));
+    set("backoff", json!(options.backoff.clone().map(Private)));
     set("time_limit", json!(options.time_limit));
     set("for_handler", json!(options.for_handler.as_ref().map(|options| Text(options.to_json()))));
     set("group_name", json!(options.group.as_deref().map(Text::from)));

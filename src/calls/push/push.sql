@@ -177,6 +177,9 @@ BEGIN
         PERFORM lock_for('push', q.id), check_room(c, q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
         INSERT INTO arrivals SELECT q.id, '', min(score), nextval('serials') FROM unnest(scores) score HAVING q.has_groups;
     END IF;
+    IF cardinality(scores) = 1 THEN
+        RETURN ARRAY[add_one(c, queue_id, its_shape::integer, scores[1], payloads[1])];
+    END IF;
     RETURN add_plain(c, queue_id, its_shape::integer, scores, payloads);
 END $$;
 

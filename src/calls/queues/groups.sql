@@ -61,34 +61,47 @@ BEGIN
     SET floor = excluded.floor, turn = CASE WHEN g.floor IS NULL THEN excluded.turn ELSE g.turn END;
 END $$;
 
+-- For a group that may not start a job. The ends of jobs without a group are not noted, so theirs is parked only for a time.
+CREATE FUNCTION park(c caller, q queues, g groups) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    g.wakes_at := nullif(greatest(
+        c.tick, throttle_end(q, g), CASE WHEN g.paused_until > c.now THEN plus(c.tick, span(c.now, g.paused_until)) END), c.tick);
+    UPDATE groups SET is_parked = true, wakes_at = g.wakes_at
+    WHERE (queue, name) = (q.id, g.name) AND (g.name <> '' OR g.wakes_at IS NOT NULL);
+END $$;
+
 -- A floor may be too low. That is put right when its group's turn comes, so removing a job needs no bookkeeping.
 CREATE FUNCTION next_in_turn(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
 DECLARE
     g groups;
     j jobs;
-    -- The ends of jobs without a group are not noted, so their group is not parked for its number of running jobs.
     is_plain_full boolean := false;
+    -- It goes on from here, since the index keeps the groups that this call has parked.
+    from_floor bigint := -9223372036854775808;
+    from_turn bigint := 0;
 BEGIN
     PERFORM admit_arrivals(q.id);
     UPDATE groups SET is_parked = false WHERE queue = q.id AND is_parked AND wakes_at <= c.tick;
     UPDATE groups SET is_parked = false WHERE queue = q.id AND paused_until <= c.now AND is_parked IS NOT FALSE;
     LOOP
-        SELECT * INTO g FROM groups WHERE queue = q.id AND NOT is_parked AND floor IS NOT NULL AND NOT (is_plain_full AND name = '')
+        SELECT * INTO g FROM groups WHERE queue = q.id AND NOT is_parked AND floor IS NOT NULL
+            AND (floor, turn) >= (from_floor, from_turn) AND NOT (is_plain_full AND name = '')
         ORDER BY floor, turn LIMIT 1;
         IF NOT FOUND THEN
             RETURN NULL;
-        ELSIF NOT group_may_start(c, q, g) THEN
-            g.wakes_at := nullif(greatest(
-                c.tick, throttle_end(q, g), CASE WHEN g.paused_until > c.now THEN plus(c.tick, span(c.now, g.paused_until)) END), c.tick);
+        END IF;
+        from_floor := g.floor;
+        from_turn := g.turn;
+        IF NOT group_may_start(c, q, g) THEN
             is_plain_full := is_plain_full OR g.name = '';
-            UPDATE groups SET is_parked = true, wakes_at = g.wakes_at
-            WHERE (queue, name) = (q.id, g.name) AND (g.name <> '' OR g.wakes_at IS NOT NULL);
+            PERFORM park(c, q, g);
             CONTINUE;
         END IF;
         j := first_in_group(q.id, g.name);
         IF j.score = g.floor THEN
             RETURN j;
         END IF;
+        from_floor := least(from_floor, j.score);
         UPDATE groups SET floor = j.score, has_left_line = has_left_line OR j.id IS NULL WHERE (queue, name) = (q.id, g.name);
     END LOOP;
 END $$;

@@ -90,16 +90,15 @@ impl Remote {
         ends.sort_by_key(|(_, end)| end.claim.id);
         let column =
             |of: fn(&LeaseToken) -> u64| Vec::from_iter(ends.iter().map(|(_, end)| of(&end.claim) as i64));
-        let fates: Vec<Fate> = self.write(
-            sql!(
+        let fates: Vec<Fate> = self.ending_claims(|| {
+            self.write(sql!(
                 "settle",
                 column(|claim| claim.queue.0.into()),
                 column(|claim| claim.id.0),
                 column(|claim| claim.lease.0),
                 json!(Vec::from_iter(ends.iter().map(|(_, end)| end)))
-            )
-            .ending_claims(true),
-        )?;
+            ))
+        })?;
         let mut fates = Vec::from_iter(ends.iter().map(|(index, _)| *index).zip(fates));
         fates.sort_by_key(|(index, _)| *index);
         Ok(fates.into_iter().map(|(_, fate)| fate).collect())

@@ -66,7 +66,7 @@ CREATE FUNCTION settle(c caller, queue_ids bigint[], job_ids bigint[], leases bi
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     ended integer[] := CASE WHEN endings <@ '[{"how": "complete"}]'
-            THEN CASE WHEN cardinality(job_ids) > 8 THEN complete_many(c, job_ids, leases) ELSE complete_plain(c, job_ids, leases) END
+            THEN CASE WHEN cardinality(job_ids) > 8 THEN complete_many(c, queue_ids, job_ids, leases) ELSE complete_plain(c, job_ids, leases) END
         WHEN endings <@ '[{"how": "pop"}]' THEN pop_plain(c, job_ids, leases) END;
     fates text[] := array_fill('settled'::text, ARRAY[cardinality(job_ids)]);
     n integer;

@@ -1,5 +1,8 @@
 -- Pops and claims, and looking whether one would get a job.
 
+CREATE TYPE bare_job AS (
+    id bigint, queue bigint, state state, score bigint, created bigint, updated bigint, attempts bigint, shape integer, lease bigint);
+
 -- Jobs whose lease has run out, or whose time has come.
 CREATE FUNCTION due_jobs(c caller, queue_id bigint) RETURNS SETOF bigint LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT id FROM jobs WHERE queue = queue_id AND lease IS NOT NULL AND expiry <= c.tick
@@ -107,6 +110,7 @@ RETURN CASE WHEN mode = 'lease' OR mode = 'unconfirmed' THEN plus(c.tick, lease)
 CREATE FUNCTION start_job(c caller, q queues, was jobs, mode text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     j jobs := was;
+    g groups;
 BEGIN
     j.state := 'running';
     j.attempts := least(j.attempts + 1, 4294967295);
@@ -126,7 +130,10 @@ BEGIN
     PERFORM place(c, was, j, start_event(mode));
     IF q.has_groups THEN
         UPDATE groups SET turn = nextval('serials'), last_start = c.tick, has_left_line = false
-        WHERE (queue, name) = (q.id, j.group_name);
+        WHERE (queue, name) = (q.id, j.group_name) RETURNING * INTO g;
+        IF NOT group_may_start(c, q, g) THEN
+            PERFORM park(c, q, g);
+        END IF;
     END IF;
     IF q.settings->'limits'->'min_interval' <> 'null' THEN
         UPDATE queues SET last_start = c.tick WHERE id = q.id;
@@ -169,6 +176,39 @@ BEGIN
     RETURN taken;
 END $$;
 
+-- A job that has just started, without the columns that say nothing if it has no options and no past. Most have neither.
+CREATE FUNCTION started_row(j jobs) RETURNS json LANGUAGE sql STABLE
+RETURN CASE WHEN j.errors = '{}' AND j.group_name = '' AND NOT (j.linked OR j.crashed)
+        AND num_nonnulls(j.max_attempts, j.backoff, j.time_limit, j.for_handler, j.key, j.started, j.batch) = 0
+    THEN row_to_json((j.id, j.queue, j.state, j.score, j.created, j.updated, j.attempts, j.shape, j.lease)::bare_job)
+    ELSE row_to_json(j) END;
+
+-- The commonest take, of one small and plain job. It gives NULL unless `start_jobs` would start just this one.
+CREATE FUNCTION take_one(c caller, queue_id bigint, mode text) RETURNS shown_job LANGUAGE plpgsql AS $$
+DECLARE
+    q record;
+    j jobs;
+BEGIN
+    SELECT version, lease INTO q FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
+        AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM due_jobs(c, queue_id));
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    j.expiry := lease_end(c, q.lease, mode);
+    UPDATE jobs SET state = 'running', rank = 0, attempts = 1, waited = span(updated, c.now), updated = c.now, progress = NULL,
+        lease = c.request, holder = c.session, expiry = j.expiry, is_blameless = is_blameless(mode), is_in_hand = mode = 'in_hand'
+    WHERE id = (
+        SELECT id FROM jobs WHERE (queue, state, lane) = (queue_id, 'ready', 0) ORDER BY rank, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+        AND attempts = 0 AND errors = '{}' AND NOT crashed AND key IS NULL AND bytes < 30000
+    RETURNING * INTO j;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
+    VALUES (queue_id, j.id, j.batch, c.now, 'ready', 'none', j.bytes, 'running', 'none', j.bytes, start_event(mode), 1, j.waited);
+    RETURN (row_to_json(j), (SELECT payload FROM bodies WHERE job = j.id), NULL::bytea, q.version, NULL::bytea, NULL::bytea);
+END $$;
+
 -- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless', 'in_hand' or 'pool'.
 --
 -- The server commits only once it has sent the answer, and a frozen client reads none. So the answer must fit a socket's
@@ -178,7 +218,16 @@ RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
 DECLARE
     room_each CONSTANT bigint := 32768 / most;
     answer jsonb;
+    one shown_job;
 BEGIN
+    IF most = 1 THEN
+        one := take_one(c, queue_id, mode);
+        IF one.version IS NOT NULL THEN
+            answer := keep_answer(c.session, c.slot, c.request, 'true');
+            RETURN NEXT one;
+            RETURN;
+        END IF;
+    END IF;
     -- The common case in one statement, as in `plain.sql`. It starts no job unless `start_jobs` would start just these.
     RETURN QUERY WITH q AS (
         SELECT version, lease_end(c, lease, mode) AS lease_end FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
@@ -220,10 +269,10 @@ DECLARE
     listed jsonb := (SELECT answer FROM receipts WHERE (session, slot, request) = (c.session, c.slot, c.request));
 BEGIN
     IF listed = 'true' THEN
-        RETURN QUERY SELECT row_to_json(j), (SELECT payload FROM bodies b WHERE b.job = j.id), NULL::bytea,
+        RETURN QUERY SELECT started_row(j), (SELECT payload FROM bodies b WHERE b.job = j.id), NULL::bytea,
             (SELECT version FROM queues WHERE id = queue_id), NULL::bytea, NULL::bytea
-        FROM (SELECT * FROM jobs WHERE queue = queue_id AND lease IS NOT NULL AND lease = c.request AND holder = c.session
-            AND EXISTS (SELECT FROM queues WHERE id = queue_id) ORDER BY score, id) j;
+        FROM jobs j WHERE queue = queue_id AND lease IS NOT NULL AND lease = c.request AND holder = c.session
+            AND EXISTS (SELECT FROM queues WHERE id = queue_id) ORDER BY score, id;
     ELSE
         RETURN QUERY SELECT * FROM jobs_taken(c, listed);
     END IF;

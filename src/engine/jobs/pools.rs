@@ -27,11 +27,11 @@ pub(crate) fn add(engine: &Engine, pool: &PoolSpec) -> Result<()> {
     })
 }
 
-pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, standing: &PoolSpec) {
-    let (id, mut pool) = (standing.id, PoolScheduler::new(standing.sources.clone()));
+pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, spec: &PoolSpec) {
+    let (id, mut pool) = (spec.id, PoolScheduler::new(spec.sources.clone()));
     remove(state, id);
-    pool.ends_when_finished = standing.ends_when_finished;
-    standing.busy.iter().for_each(|&queue| pool.job_resumed(queue));
+    pool.ends_when_finished = spec.ends_when_finished;
+    spec.busy.iter().for_each(|&queue| pool.job_resumed(queue));
     if let Some(session) = session.and_then(|session| state.sessions.by_id.get_mut(&session)) {
         session.pools.insert(id);
         session.stopped.iter().for_each(|&queue| pool.stop_queue(queue));

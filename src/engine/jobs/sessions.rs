@@ -106,28 +106,28 @@ pub(crate) fn remove_stand_ins(engine: &Engine) {
 }
 
 /// Makes the store agree with what a session says of itself. No other call of the session is under way.
-pub(crate) fn attach(engine: &Engine, session: SessionId, standing: &SessionSnapshot) -> Result<()> {
+pub(crate) fn attach(engine: &Engine, session: SessionId, snapshot: &SessionSnapshot) -> Result<()> {
     engine.read(|storage, state| {
         withdraw(state, session);
         state
             .sessions
             .by_id
-            .insert(session, SessionState { name: standing.name.clone(), ..SessionState::default() });
-        let ends = standing.ends.iter().map(|&(queue, side)| (queue, QueueSignal::Attach(side)));
-        let closed = standing.closed.iter().map(|&queue| (queue, QueueSignal::Close));
-        let stopped = standing.stopped.iter().map(|&queue| (queue, QueueSignal::Stop));
+            .insert(session, SessionState { name: snapshot.name.clone(), ..SessionState::default() });
+        let ends = snapshot.ends.iter().map(|&(queue, side)| (queue, QueueSignal::Attach(side)));
+        let closed = snapshot.closed.iter().map(|&queue| (queue, QueueSignal::Close));
+        let stopped = snapshot.stopped.iter().map(|&queue| (queue, QueueSignal::Stop));
         ends.chain(closed)
             .chain(stopped)
             .for_each(|(queue, signal)| signals::apply(state, Some(session), queue, signal));
-        standing.bounds.iter().for_each(|&(queue, max)| signals::apply_bound(state, queue, max));
-        standing
+        snapshot.bounds.iter().for_each(|&(queue, max)| signals::apply_bound(state, queue, max));
+        snapshot
             .closing_sets
             .iter()
             .for_each(|set| signals::add_closing_set(state, storage.trees(), Some(session), set));
-        standing.pools.iter().for_each(|pool| pools::insert(state, Some(session), pool));
+        snapshot.pools.iter().for_each(|pool| pools::insert(state, Some(session), pool));
         Ok(())
     })?;
-    let known = FxHashMap::from_iter(standing.claims.iter().copied());
+    let known = FxHashMap::from_iter(snapshot.claims.iter().copied());
     for (token, time_left) in known.iter().filter(|(_, time_left)| !time_left.is_zero()) {
         passing_over_deleted(extend(engine, &[*token], *time_left))?;
     }

@@ -23,7 +23,7 @@ pub(crate) struct Ledger {
 }
 
 struct PoolEntry {
-    pub standing: PoolSpec,
+    pub spec: PoolSpec,
     /// How many jobs of each queue its workers have.
     pub busy: FxHashMap<QueueId, usize>,
 }
@@ -69,8 +69,8 @@ impl Ledger {
         self.pools.contains_key(&id)
     }
 
-    pub fn add_pool(&mut self, standing: PoolSpec) {
-        self.pools.insert(standing.id, PoolEntry { standing, busy: FxHashMap::default() });
+    pub fn add_pool(&mut self, spec: PoolSpec) {
+        self.pools.insert(spec.id, PoolEntry { spec, busy: FxHashMap::default() });
     }
 
     /// Returns whether there was one.
@@ -78,7 +78,7 @@ impl Ledger {
         match when {
             PoolEnd::Now => self.pools.remove(&id).is_some(),
             PoolEnd::WhenFinished => {
-                self.pools.get_mut(&id).map(|pool| pool.standing.ends_when_finished = true).is_some()
+                self.pools.get_mut(&id).map(|pool| pool.spec.ends_when_finished = true).is_some()
             }
         }
     }
@@ -90,10 +90,10 @@ impl Ledger {
         }
     }
 
-    pub fn standing(&self, now: Tick) -> SessionSnapshot {
+    pub fn snapshot(&self, now: Tick) -> SessionSnapshot {
         let pool = |entry: &PoolEntry| PoolSpec {
             busy: entry.busy.iter().flat_map(|(&queue, &jobs)| std::iter::repeat_n(queue, jobs)).collect(),
-            ..entry.standing.clone()
+            ..entry.spec.clone()
         };
         SessionSnapshot {
             claims: self.claims.iter().map(|(token, until)| (*token, until.since(now))).collect(),

@@ -85,7 +85,8 @@ pub struct JobOptions {
     pub(crate) priority: Priority,
     pub(crate) start: Start,
     pub(crate) max_attempts: Option<u32>,
-    pub(crate) backoff: Option<Backoff>,
+    /// Boxed, which keeps the options small enough to be moved without a call.
+    pub(crate) backoff: Option<Box<Backoff>>,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) group: Option<Arc<str>>,
     pub(crate) hold: Hold,
@@ -140,7 +141,7 @@ impl JobOptions {
 
     /// The wait between attempts.
     pub fn backoff(self, backoff: Backoff) -> Self {
-        Self { backoff: Some(backoff), ..self }
+        Self { backoff: Some(Box::new(backoff)), ..self }
     }
 
     /// How long one attempt may take in a pool. A thread cannot be killed, so the handler is
@@ -268,7 +269,7 @@ struct JobOptionsJson {
     start: Start,
     max_attempts: Option<u32>,
     #[serde(with = "crate::model::private_serde")]
-    backoff: Option<Backoff>,
+    backoff: Option<Box<Backoff>>,
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
@@ -286,7 +287,7 @@ struct JobOptionsWire {
     start: Start,
     max_attempts: Option<u32>,
     #[serde(with = "crate::model::private_serde")]
-    backoff: Option<Backoff>,
+    backoff: Option<Box<Backoff>>,
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,

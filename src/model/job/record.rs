@@ -53,7 +53,7 @@ impl Record {
             || for_handler.is_some()
         {
             let details = &mut *details;
-            (details.max_attempts, details.backoff) = (*max_attempts, *backoff);
+            (details.max_attempts, details.backoff) = (*max_attempts, backoff.as_deref().copied());
             (details.time_limit, details.group) = (*time_limit, group.clone());
             details.for_handler.clone_from(for_handler);
         }

@@ -17,8 +17,6 @@ pub struct SqlCall {
     pub arguments: Vec<Bound>,
     /// No other write may be under way.
     pub is_alone: bool,
-    /// It ends a claim. While this process has a pool, it outlasts any outage.
-    pub ends_claims: bool,
 }
 
 macro_rules! sql {
@@ -27,7 +25,6 @@ macro_rules! sql {
             function: $function,
             arguments: vec![$($crate::postgres::link::call::Argument::bind($argument)),*],
             is_alone: false,
-            ends_claims: false,
         }
     };
 }
@@ -36,10 +33,6 @@ pub(crate) use sql;
 impl SqlCall {
     pub fn alone(self) -> Self {
         Self { is_alone: true, ..self }
-    }
-
-    pub fn ending_claims(self, ends_claims: bool) -> Self {
-        Self { ends_claims, ..self }
     }
 }
 

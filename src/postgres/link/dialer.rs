@@ -80,7 +80,9 @@ impl Dialer {
         let (mut config, unused_file) = self.address.config_for(host);
         let (has_outcome_changes, was_pooled) = (Arc::<AtomicBool>::default(), self.is_pooled());
         let heard = has_outcome_changes.clone();
-        config.notice_callback(move |notice| _ = heard.fetch_or(notice.message() == "news", Relaxed));
+        config.notice_callback(move |notice| {
+            _ = heard.fetch_or(notice.message() == "outcomes changed", Relaxed)
+        });
         if !was_pooled {
             config.options(&self.startup_options(config.get_options().unwrap_or_default()));
         }

@@ -9,7 +9,6 @@ use postgres::error::{DbError, Severity, SqlState};
 use serde::Deserialize;
 
 use super::rows::Text;
-use super::script::FUNCTIONS;
 use crate::model::{Error, JobId, QueueId, RoomWanted};
 
 pub enum Failure {
@@ -30,7 +29,7 @@ pub enum Failure {
 enum Refusal {
     SessionEnded,
     StoreGone,
-    TooOld { oldest: u32 },
+    TooOld { oldest: u32, client: u32 },
     QueueDeleted,
     LeaseLost,
     Importing,
@@ -137,7 +136,7 @@ impl Refusal {
         Failure::Refused(match self {
             Refusal::SessionEnded => return Failure::SessionEnded,
             Refusal::StoreGone => Error::StoreGone { path },
-            Refusal::TooOld { oldest } => Error::NewerFormat { path, found: oldest, supported: FUNCTIONS },
+            Refusal::TooOld { oldest, client } => Error::NewerFormat { path, found: oldest, supported: client },
             Refusal::QueueDeleted => Error::QueueDeleted,
             Refusal::LeaseLost => Error::LeaseLost,
             Refusal::Importing => Error::Importing,

@@ -54,13 +54,15 @@ impl From<&str> for Text {
     }
 }
 
-/// The columns of `jobs` that a client reads or imports.
+/// The columns of `jobs` that a client reads or imports. The type `bare_job` has only those without a default.
 #[derive(Serialize, Deserialize)]
 pub struct JobRow {
     pub id: JobId,
     pub queue: u32,
     pub state: State,
+    #[serde(default)]
     pub lane: u32,
+    #[serde(default)]
     pub rank: i64,
     score: i64,
     created: i64,
@@ -72,19 +74,26 @@ pub struct JobRow {
     backoff: Option<Private<Backoff>>,
     time_limit: Option<Duration>,
     for_handler: Option<Text>,
+    #[serde(default)]
     group_name: Text,
     key: Option<Text>,
+    #[serde(default)]
     key_until_start: bool,
     progress: Option<Progress>,
+    #[serde(default)]
     errors: Vec<ErrorRow>,
+    #[serde(default)]
     crashed: bool,
     shape: ShapeNo,
     result_shape: Option<ShapeNo>,
     pub lease: Option<u64>,
     batch: Option<BatchId>,
+    #[serde(default)]
     linked: bool,
+    #[serde(default)]
     prerequisites: u32,
     not_before: Option<i64>,
+    #[serde(default)]
     blocked: bool,
 }
 

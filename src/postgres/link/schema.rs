@@ -9,7 +9,7 @@ use postgres::{Client, IsolationLevel};
 use super::address::Address;
 use super::connections::Connection;
 use super::failure::Failure;
-use super::script::{FUNCTIONS, TABLES, script};
+use super::script::{Sql, TABLES, script};
 use crate::model::{Error, OpenMode, Result, StoreConfig};
 
 /// Those in which rows come and go with every job.
@@ -20,7 +20,10 @@ const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
 /// The store that a session has opened.
 #[derive(Clone, Copy)]
 pub enum Identity {
-    Of(i64),
+    Of {
+        store: i64,
+        client_version: u32,
+    },
     /// A session that only reads leaves schema 1 to the clients that are using it.
     SchemaOne,
 }
@@ -37,16 +40,16 @@ enum Found {
 
 #[derive(Clone)]
 struct Request {
-    files: &'static [&'static str],
+    sql: &'static Sql,
     schema: String,
     quoted_schema: String,
     read_only: bool,
     may_create: bool,
 }
 
-/// `files` are the SQL of all tables and functions. It waits for their locks until `until`.
+/// An upgrade waits for its locks until `until`.
 pub fn prepare(
-    files: &'static [&str],
+    sql: &'static Sql,
     connection: &mut Connection,
     address: &Address,
     config: &StoreConfig,
@@ -55,7 +58,7 @@ pub fn prepare(
     let (path, read_only) = (address.shown.clone(), config.read_only);
     let may_create = config.storage.mode == OpenMode::Create && !read_only;
     let request = Request {
-        files,
+        sql,
         schema: address.schema.clone(),
         quoted_schema: address.quoted_schema(),
         read_only,
@@ -72,7 +75,7 @@ pub fn prepare(
     let not_a_store = |reason: &str| Err(Error::NotAStore { path: path.clone(), reason: reason.to_owned() });
     match found {
         Found::Store(identity) => Ok(identity),
-        Found::Newer(found) => Err(Error::NewerFormat { path, found, supported: FUNCTIONS }),
+        Found::Newer(found) => Err(Error::NewerFormat { path, found, supported: sql.version }),
         Found::Outdated(refusal) => {
             let reason = format!(
                 "{refusal}; this release must first make or upgrade the schema {:?}, so connect once as its owner, or have that role run the SQL that `sledq schema --name NAME` prints",
@@ -118,11 +121,11 @@ impl Request {
                 };
                 let version = |column| stored.try_get::<_, i32>(column).map(i32::cast_unsigned);
                 match (version(0)?, version(1)?, version(2)?) {
-                    (_, _, oldest_client) if oldest_client > FUNCTIONS => {
+                    (_, _, oldest_client) if oldest_client > self.sql.version => {
                         return Ok(Found::Newer(oldest_client));
                     }
                     (1, ..) if self.read_only => return Ok(Found::Store(Identity::SchemaOne)),
-                    (tables, functions, _) => tables >= TABLES && functions >= FUNCTIONS,
+                    (tables, functions, _) => tables >= TABLES && functions >= self.sql.version,
                 }
             }
             (false, ..) => return Ok(Found::OldServer),
@@ -132,13 +135,14 @@ impl Request {
         };
         if !is_current && self.read_only {
             return Ok(Found::Outdated("this session only reads".to_owned()));
-        } else if !is_current && let Err(error) = transaction.batch_execute(&script(self.files, &self.schema))
-        {
+        } else if !is_current && let Err(error) = transaction.batch_execute(&script(self.sql, &self.schema)) {
             let refusal = error.as_db_error().filter(|said| *said.code() == SqlState::INSUFFICIENT_PRIVILEGE);
             return refusal.map(|said| Found::Outdated(said.message().to_owned())).ok_or(error);
         }
         let identity = format!("SELECT {quoted}.identity_of(id, tableoid) FROM {quoted}.store");
         let identity = transaction.query_typed_one(&identity, &[])?.try_get(0)?;
-        transaction.commit().map(|()| Found::Store(Identity::Of(identity)))
+        transaction
+            .commit()
+            .map(|()| Found::Store(Identity::Of { store: identity, client_version: self.sql.version }))
     }
 }

@@ -2,15 +2,19 @@
 
 /// The version of the tables and types. A change needs a new one, and a step in `install.sql`.
 pub const TABLES: u32 = 2;
-/// The version of the functions and views, which hold no data and are simply replaced. A change needs a new one.
-pub const FUNCTIONS: u32 = 2;
-/// The oldest version whose clients can call these functions. From 2 on, that is at most the one before.
-const OLDEST_CLIENT: u32 = 2;
 
-/// `files` are the SQL of all tables and functions.
-pub fn script(files: &[&str], schema: &str) -> String {
+/// The SQL of all tables and functions.
+pub struct Sql {
+    pub files: &'static [&'static str],
+    /// Of the functions and views, which hold no data and are simply replaced.
+    pub version: u32,
+    /// The oldest version whose clients can call these functions.
+    pub oldest_client: u32,
+}
+
+pub fn script(sql: &Sql, schema: &str) -> String {
     let (mut tables, mut functions) = (String::new(), String::new());
-    for statement in files.iter().flat_map(|file| file.split("\nCREATE ").skip(1)) {
+    for statement in sql.files.iter().flat_map(|file| file.split("\nCREATE ").skip(1)) {
         match statement.starts_with("FUNCTION ") || statement.starts_with("VIEW ") {
             true => functions.extend(["\nCREATE OR REPLACE ", statement]),
             false => tables.extend(["\nCREATE ", statement]),
@@ -22,8 +26,8 @@ pub fn script(files: &[&str], schema: &str) -> String {
     };
     let parts = [
         ("{format}", TABLES.to_string()),
-        ("{version}", FUNCTIONS.to_string()),
-        ("{oldest_client}", OLDEST_CLIENT.to_string()),
+        ("{version}", sql.version.to_string()),
+        ("{oldest_client}", sql.oldest_client.to_string()),
         ("{tables}", tables),
         ("{upgrade}", format!("\n{}", include_str!("../sql/upgrade.sql"))),
         ("{functions}", functions),

@@ -34,7 +34,7 @@ BEGIN
     END IF;
     PERFORM FROM store WHERE oldest_client <= client_version AND identity_of(id, tableoid) = store_identity;
     IF NOT FOUND THEN
-        PERFORM refuse('too_old', jsonb_build_object('oldest', oldest_client)) FROM store
+        PERFORM refuse('too_old', jsonb_build_object('oldest', oldest_client, 'client', client_version)) FROM store
         WHERE identity_of(id, tableoid) = store_identity;
         PERFORM refuse('store_gone');
     END IF;

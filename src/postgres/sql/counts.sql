@@ -73,6 +73,12 @@ CREATE FUNCTION times_a_run(m moves) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN m.took IS NULL THEN NULL WHEN m.to_state = 'running' THEN false
     WHEN m.from_state = 'running' AND m.event IN ('completed', 'retried', 'failed', 'leases_lost') THEN true END;
 
+-- As a function, since a join would be planned to read all queues.
+CREATE FUNCTION queue_exists(queue_id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM queues WHERE id = queue_id);
+END $$;
+
 CREATE FUNCTION fold_history(c caller, moved moves[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     minute CONSTANT bigint := 60e9;
@@ -80,7 +86,7 @@ DECLARE
 BEGIN
     INSERT INTO latencies AS l
     SELECT m.queue, times_a_run(m), latency_bucket(m.took / m.jobs), sum(m.jobs), sum(m.took)
-    FROM unnest(moved) m JOIN queues q ON q.id = m.queue WHERE times_a_run(m) IS NOT NULL GROUP BY 1, 2, 3
+    FROM unnest(moved) m WHERE times_a_run(m) IS NOT NULL GROUP BY 1, 2, 3 HAVING queue_exists(m.queue)
     ON CONFLICT (queue, is_of_runs, bucket) DO UPDATE SET times = l.times + excluded.times, total = l.total + excluded.total;
 
     INSERT INTO history AS h
@@ -112,7 +118,7 @@ CREATE FUNCTION fold(c caller, moved moves[]) RETURNS void LANGUAGE plpgsql AS $
 BEGIN
     INSERT INTO counts AS n
     SELECT m.queue, x.state, x.shelf, sum(x.jobs), sum(x.bytes) FROM unnest(moved) m, changes_of(m) x
-    WHERE x.shelf IS NOT NULL GROUP BY 1, 2, 3 HAVING EXISTS (SELECT FROM queues WHERE id = m.queue)
+    WHERE x.shelf IS NOT NULL GROUP BY 1, 2, 3 HAVING queue_exists(m.queue)
     ON CONFLICT (queue, state, shelf) DO UPDATE SET jobs = n.jobs + excluded.jobs, bytes = n.bytes + excluded.bytes;
 
     INSERT INTO member_counts AS n
@@ -122,7 +128,7 @@ BEGIN
 
     INSERT INTO totals AS t
     SELECT m.queue, m.event, sum(m.jobs) FROM unnest(moved) m WHERE m.event IS NOT NULL
-    GROUP BY 1, 2 HAVING EXISTS (SELECT FROM queues WHERE id = m.queue)
+    GROUP BY 1, 2 HAVING queue_exists(m.queue)
     ON CONFLICT (queue, event) DO UPDATE SET total = t.total + excluded.total;
 
     PERFORM fold_history(c, moved);

@@ -5,7 +5,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO news (node, has_changed, is_revival, gone_as) VALUES (of_node, changed, revived, gone);
     -- The client hears this, and calls `propagate_outcomes` once it has committed and holds no lock.
-    RAISE INFO 'news';
+    RAISE INFO 'outcomes changed';
 END $$;
 
 -- An open batch cannot finish, so that change can wait for the next `tidy`. It is posted in case a seal is under way.

@@ -1,10 +1,12 @@
 -- The commonest moves, for any number of jobs in one statement. Each does what `place` or `discard` would, which
--- cost several times as much. A job is plain here if the move concerns no key, no group and no flow.
+-- cost several times as much. A job is plain here if the move concerns no key, no group and no flow. Unless a session listens
+-- to events, the like moves of many jobs share a row.
 
 -- Adds ready jobs without a group.
 CREATE FUNCTION add_plain(c caller, queue_id bigint, its_shape integer, scores bigint[], payloads bytea[])
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
+    is_heard CONSTANT boolean := EXISTS (SELECT FROM sessions WHERE wants_events);
     ids bigint[];
 BEGIN
     WITH pushed AS (SELECT nextval('ids') AS id, * FROM (SELECT unnest(scores) AS score, unnest(payloads) AS payload) given),
@@ -16,10 +18,28 @@ BEGIN
             '{}', false, its_shape, length(payload), false, 0, false
         FROM pushed),
     moved AS (
-        INSERT INTO moves (queue, job, at, to_state, to_shelf, to_bytes, event)
-        SELECT queue_id, id, c.now, 'ready', 'none', length(payload), 'pushed' FROM pushed)
+        INSERT INTO moves (queue, job, at, to_state, to_shelf, to_bytes, event, jobs)
+        SELECT queue_id, job, c.now, 'ready', 'none', sum(length(payload)), 'pushed', count(*)
+        FROM (SELECT CASE WHEN is_heard THEN id END AS job, payload FROM pushed) told GROUP BY job ORDER BY job)
     SELECT ARRAY(SELECT id FROM pushed) INTO ids;
     RETURN ids;
+END $$;
+
+-- The same for one job, which most pushes are.
+CREATE FUNCTION add_one(c caller, queue_id bigint, its_shape integer, its_score bigint, its_payload bytea)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    job_id bigint := nextval('ids');
+BEGIN
+    WITH new_body AS (INSERT INTO bodies VALUES (job_id, its_payload)),
+    moved AS (
+        INSERT INTO moves (queue, job, at, to_state, to_shelf, to_bytes, event)
+        VALUES (queue_id, job_id, c.now, 'ready', 'none', length(its_payload), 'pushed'))
+    INSERT INTO jobs (id, queue, state, lane, rank, shelf, score, created, updated, attempts, group_name, key_until_start,
+        errors, crashed, shape, bytes, linked, prerequisites, blocked)
+    VALUES (job_id, queue_id, 'ready', 0, its_score, 'none', its_score, c.now, c.now, 0, '', false,
+        '{}', false, its_shape, length(its_payload), false, 0, false);
+    RETURN job_id;
 END $$;
 
 -- The next two end those of the claims that are held and plain, and return their places in the arrays. `job_ids` is
@@ -62,22 +82,20 @@ BEGIN
     RETURN places;
 END $$;
 
--- `complete_plain` for many jobs, which may have been fetched ahead. Unless a session listens to events, like moves share a row.
-CREATE FUNCTION complete_many(c caller, job_ids bigint[], leases bigint[]) RETURNS integer[] LANGUAGE plpgsql AS $$
+-- `complete_plain` for many jobs, which may have been fetched ahead.
+CREATE FUNCTION complete_many(c caller, queue_ids bigint[], job_ids bigint[], leases bigint[]) RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE
     is_heard CONSTANT boolean := EXISTS (SELECT FROM sessions WHERE wants_events);
     places integer[];
 BEGIN
-    WITH held AS (
-        SELECT ctid AS row_id, is_ahead FROM jobs
+    WITH completed AS (
+        -- `is_ahead` stays, to be returned. A completed job never runs again.
+        UPDATE jobs SET state = 'completed', rank = c.now, shelf = 'keep_completed', started = updated, updated = c.now,
+            lease = NULL, holder = NULL, expiry = NULL
         WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
             AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND lane = 0 AND EXISTS (SELECT FROM queues WHERE queues.id = queue)),
-    completed AS (
-        UPDATE jobs j SET state = 'completed', rank = c.now, shelf = 'keep_completed', started = updated, updated = c.now,
-            lease = NULL, holder = NULL, expiry = NULL, is_ahead = NULL
-        FROM held WHERE j.ctid = held.row_id
-        RETURNING queue, id, bytes, attempts, waited, greatest(c.now - started, 0) AS took, held.is_ahead),
+            AND lane = 0 AND queue = ANY (ARRAY(SELECT id FROM queues WHERE id = ANY (queue_ids)))
+        RETURNING queue, id, bytes, attempts, waited, greatest(c.now - started, 0) AS took, is_ahead),
     alike AS (
         SELECT queue, CASE WHEN is_heard THEN id END AS job, count(*) AS jobs, count(is_ahead) AS unclaimed, sum(bytes) AS bytes,
             max(attempts) AS attempt, max(waited) AS waited, sum(took) AS took

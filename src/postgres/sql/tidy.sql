@@ -90,8 +90,8 @@ BEGIN
         PERFORM tidy_groups(c, q) WHERE q.has_groups OR EXISTS (SELECT FROM arrivals WHERE queue = q.id);
     END LOOP;
     -- A push in a caller's transaction may commit after its queue is deleted.
-    INSERT INTO dropped_queues SELECT DISTINCT m.queue FROM unnest(moved) m
-    WHERE m.event = 'pushed' AND NOT EXISTS (SELECT FROM queues WHERE id = m.queue) ON CONFLICT DO NOTHING;
+    INSERT INTO dropped_queues SELECT m.queue FROM unnest(moved) m WHERE m.event = 'pushed'
+    GROUP BY 1 HAVING NOT queue_exists(m.queue) ON CONFLICT DO NOTHING;
 
     DELETE FROM keys WHERE ctid = ANY (ARRAY(SELECT ctid FROM keys WHERE expiry <= c.now LIMIT most FOR UPDATE SKIP LOCKED));
     -- A set that has been finished stays closed, even if one of its jobs is retried.
@@ -99,7 +99,7 @@ BEGIN
         AND NOT has_signal(s.queue, 'closed') AND is_closed(s.queue) AND EXISTS (SELECT FROM sessions WHERE id = s.session FOR KEY SHARE)
     ON CONFLICT DO NOTHING;
     IF EXISTS (SELECT FROM news) OR EXISTS (SELECT FROM expired_batches(c)) THEN
-        RAISE INFO 'news';
+        RAISE INFO 'outcomes changed';
     END IF;
     RETURN jsonb_build_array(is_done, (SELECT coalesce(sum(m.jobs), 0) FROM unnest(moved) m));
 END $$;

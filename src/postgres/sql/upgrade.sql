@@ -6,6 +6,8 @@ SELECT lock_for('store');
 ALTER TABLE store ADD COLUMN functions integer NOT NULL DEFAULT 0, ADD COLUMN oldest_client integer NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea, ADD COLUMN is_ahead boolean;
 ALTER TYPE push ADD ATTRIBUTE for_handler bytea;
+CREATE TYPE bare_job AS (
+    id bigint, queue bigint, state state, score bigint, created bigint, updated bigint, attempts bigint, shape integer, lease bigint);
 ALTER TABLE moves ADD COLUMN jobs integer NOT NULL DEFAULT 1;
 ALTER TABLE groups ADD COLUMN has_left_line boolean NOT NULL DEFAULT false,
     ADD COLUMN is_parked boolean NOT NULL DEFAULT false, ADD COLUMN wakes_at bigint;

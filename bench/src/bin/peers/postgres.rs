@@ -1,17 +1,19 @@
-//! sledq on PostgreSQL, beside a hand-written queue there. Each trial starts a private server with the default settings.
+//! sledq on PostgreSQL, beside a hand-written queue there and graphile-worker. Each trial starts a private server with the default settings.
 
 #[path = "../../../../tests/support/server.rs"]
 mod server;
 
-use std::time::Instant;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
-use sledq::{PersistentQueue, Store};
+use sledq::{JobOptions, Limits, PersistentQueue, Store};
 
 use self::server::Server;
-use crate::trial::{Outcome, Trial, figures};
+use crate::trial::{Outcome, RATE, Trial, figures};
 
 pub const CLAIM: &str = "claim µs";
-const WORKERS: usize = 16;
+const WORKERS: usize = 24;
 const JOBS_PER_PUSH: usize = 1000;
 const TIMED_CLAIMS: usize = 1000;
 
@@ -19,7 +21,11 @@ pub fn run(name: &str, trial: &Trial) -> Option<Outcome> {
     Some(match name {
         "server" => one_at_a_time(&trial.times(0.003)),
         "server by hand" => by_hand(&trial.times(0.003)),
-        "server pool" => pool(&trial.times(0.02)),
+        "server pool" => pool(&trial.times(0.05)),
+        "graphile-worker" => graphile_worker(&trial.times(0.05), "default"),
+        "graphile-worker in batches" => graphile_worker(&trial.times(0.05), "batched"),
+        "server with 100 groups" => claim_beside_groups(trial, 100),
+        "server with 10,000 groups" => claim_beside_groups(trial, 10_000),
         "new server" => claim_time(trial, 0, 0),
         "server with a million" => claim_time(trial, trial.jobs, 0),
         "server after a million" => claim_time(trial, 0, trial.jobs),
@@ -77,12 +83,12 @@ fn one_at_a_time(trial: &Trial) -> Outcome {
     })
 }
 
-/// Its pushes are timed too, as the loop's are.
+/// The jobs are queued beforehand.
 fn pool(trial: &Trial) -> Outcome {
     let server = Server::new(&[]);
     let queue = open(&server)?;
+    fill(trial, &queue, trial.jobs)?;
     let rate = trial.rate(|| {
-        fill(trial, &queue, trial.jobs)?;
         Ok(queue
             .store()
             .pool(WORKERS)
@@ -103,6 +109,48 @@ fn claim_time(trial: &Trial, queued: usize, passed: usize) -> Outcome {
         queue.pop_batch(JOBS_PER_PUSH)?;
     }
     fill(trial, &queue, queued + TIMED_CLAIMS)?;
+    time_claims(&queue)
+}
+
+/// The time of a claim while that many groups have a more urgent job that must wait for its interval.
+fn claim_beside_groups(trial: &Trial, groups: usize) -> Outcome {
+    let server = Server::new(&[]);
+    let (queue, interval) = (open(&server)?, |time| Limits::new().min_interval(time));
+    queue.set_default_group_limits(interval(Duration::from_secs(3600)))?;
+    queue.set_group_limits("free", interval(Duration::ZERO))?;
+    let mut pushes = queue.store().transaction();
+    for group in (0..2 * groups).map(|job| (job % groups).to_string()) {
+        pushes.push_with(&queue, &trial.payload, JobOptions::new().group(group))?;
+    }
+    pushes.commit()?;
+    while queue.len() > groups {
+        queue.pop_batch(JOBS_PER_PUSH)?;
+    }
+    for _ in 0..TIMED_CLAIMS {
+        queue.push_with(&trial.payload, JobOptions::new().score(1).group("free"))?;
+    }
+    queue.store().compact()?;
+    time_claims(&queue)
+}
+
+/// It gives no rate until `npm ci` has been run in `bench/graphile-worker`.
+fn graphile_worker(trial: &Trial, form: &str) -> Outcome {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("graphile-worker");
+    if !directory.join("node_modules").exists() {
+        return Ok(figures([]));
+    }
+    let server = Server::new(&[]);
+    let arguments = [&server.url(), form, &trial.jobs.to_string(), &WORKERS.to_string(), &trial.payload];
+    let output = Command::new("node")
+        .arg(directory.join("trial.mjs"))
+        .args(arguments)
+        .stderr(Stdio::inherit())
+        .output()?;
+    let seconds: f64 = str::from_utf8(&output.stdout)?.trim().parse()?;
+    Ok(figures([(RATE, trial.jobs as f64 / seconds)]))
+}
+
+fn time_claims(queue: &PersistentQueue<String>) -> Outcome {
     let started = Instant::now();
     let claims = (0..TIMED_CLAIMS)
         .map(|_| queue.try_claim()?.ok_or("a job is missing".into()))

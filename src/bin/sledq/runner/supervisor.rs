@@ -65,7 +65,8 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(plan: Plan<'a>, queue: &'a UntypedQueue, events: &'a Inbox) -> Result<Self> {
-        if queue.stats()?.paused {
+        let stats = queue.stats()?;
+        if stats.paused && (plan.until != Until::Finished || stats.counts.unfinished() > 0) {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
         }
         let wanted = plan

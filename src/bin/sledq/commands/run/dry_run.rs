@@ -7,7 +7,7 @@ use sledq::{Filter, State, UntypedQueue};
 
 use super::Run;
 use super::inputs::Arrivals;
-use super::numbering::{Command, Numbering, Standing};
+use super::numbering::{Command, Numbering, Recognition};
 use super::ownership::Owner;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::print_bytes;
@@ -27,7 +27,7 @@ pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrival
         };
         for entry in &mut arrivals {
             let entry = entry?;
-            if !matches!(numbering.standing(&entry)?, Standing::Known(_)) {
+            if !matches!(numbering.recognise(&entry)?, Recognition::Known(_)) {
                 numbering.add(entry);
             }
             numbering.take_commands().into_iter().try_for_each(print_new)?;

@@ -5,7 +5,7 @@ use sledq::{Hold, JobOptions, UntypedQueue};
 
 use super::entry::Entry;
 use super::inputs::Arrivals;
-use super::numbering::{Command, Numbering, Standing};
+use super::numbering::{Command, Numbering, Recognition};
 use super::reprint::Reprinter;
 use crate::exit::Result;
 use crate::runner::RunLock;
@@ -29,10 +29,10 @@ pub fn feed(
         let mut known = Vec::new();
         let newest = lock.hold(|| {
             for entry in numbering.catch_up()?.into_iter().chain(batch.into_iter().flatten()) {
-                match numbering.standing(&entry)? {
-                    Standing::Known(id) => known.push((id, entry)),
-                    Standing::New => numbering.add(entry),
-                    Standing::Lost => queue.forget_key(&entry.key).map(|_| numbering.add(entry))?,
+                match numbering.recognise(&entry)? {
+                    Recognition::Known(id) => known.push((id, entry)),
+                    Recognition::New => numbering.add(entry),
+                    Recognition::Lost => queue.forget_key(&entry.key).map(|_| numbering.add(entry))?,
                 }
             }
             if is_last {

@@ -13,7 +13,7 @@ pub struct Command {
     pub inputs: Vec<Entry>,
 }
 
-pub enum Standing {
+pub enum Recognition {
     New,
     Known(JobId),
     /// Its job was removed before it completed, and still has the key. It counts as new.
@@ -65,12 +65,12 @@ impl<'a> Numbering<'a> {
         Ok(std::mem::take(&mut self.group).0)
     }
 
-    pub fn standing(&self, entry: &Entry) -> Result<Standing> {
-        let Some(queue) = self.queue.filter(|_| self.may_know_inputs) else { return Ok(Standing::New) };
+    pub fn recognise(&self, entry: &Entry) -> Result<Recognition> {
+        let Some(queue) = self.queue.filter(|_| self.may_know_inputs) else { return Ok(Recognition::New) };
         Ok(match queue.key_holder(&entry.key)? {
-            Some(id) if self.has_lost_jobs && queue.store().job(id)?.is_none() => Standing::Lost,
-            Some(id) => Standing::Known(id),
-            None => Standing::New,
+            Some(id) if self.has_lost_jobs && queue.store().job(id)?.is_none() => Recognition::Lost,
+            Some(id) => Recognition::Known(id),
+            None => Recognition::New,
         })
     }
 
