@@ -68,7 +68,8 @@ impl Store {
     }
 
     /// Uses the store in a schema of a PostgreSQL database, and makes it if there is none. Any number of
-    /// machines can do so at once. `docs/postgres.md` explains the URL, and what differs from a local store.
+    /// machines can do so at once. The URL means what it does to psql, and the `PG` variables complete it.
+    /// `docs/postgres.md` has sledq's own fields, and what differs from a local store.
     ///
     /// ```no_run
     /// let store = sledq::Store::connect_postgres("postgres://worker@localhost/app")?;
@@ -79,7 +80,7 @@ impl Store {
     /// # Errors
     ///
     /// [`Unreachable`](crate::Error::Unreachable) if the server does not answer or its certificate is not trusted, and
-    /// [`Server`](crate::Error::Server) if it refuses.
+    /// [`Server`](crate::Error::Server) if it refuses, also if this role may not make or upgrade the schema.
     #[cfg(feature = "postgres")]
     pub fn connect_postgres(url: &str) -> Result<Self> {
         Self::options().connect_postgres(url)

@@ -29,7 +29,7 @@ BEGIN
 
     IF p.queue IS NULL THEN
         RAISE EXCEPTION 'sledq has no queue %', quote_nullable(queue_name) USING ERRCODE = 'undefined_object',
-            HINT = 'Open the queue once from a program, or make it with `sledq config`.';
+            HINT = 'Open the queue once from a program, or with `sledq push`.';
     END IF;
     problem := CASE
         WHEN bytes IS NULL THEN 'its payload is NULL; give some JSON'

@@ -50,7 +50,7 @@ pub enum Error {
     #[non_exhaustive]
     NotAStore { path: PathBuf, reason: String },
 
-    /// A later release wrote the store. It was not touched.
+    /// A later release wrote the store, or upgraded it on PostgreSQL while this one was connected. It was not touched.
     #[error(
         "the store at {path:?} has format {found} and this release reads up to {supported}; upgrade sledq"
     )]
@@ -94,8 +94,8 @@ pub enum Error {
     #[error("the store is closed; open it again")]
     StoreClosed,
 
-    /// The store's directory, or its manifest, was removed while the store was open. Whatever is at
-    /// that path now was not touched.
+    /// The store's directory, or its manifest, was removed while the store was open. On PostgreSQL, its schema
+    /// was dropped or restored. Whatever is there now was not touched.
     #[error(
         "the store at {path:?} was removed while it was open; open that path again to start anew, or restore a backup"
     )]
