@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use mime::Mime;
 use serde::{Deserialize, Serialize};
+use ureq::tls::TlsConfig;
 use ureq::{Agent, Body, Proxy};
 use url::{Host, Url};
 
@@ -29,8 +30,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(timeout: Duration) -> Self {
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+            .build();
         let agent = |proxy| {
             Agent::config_builder()
+                .tls_config(tls.clone())
                 .proxy(proxy)
                 .user_agent(format!("{AGENT}/{}", env!("CARGO_PKG_VERSION")))
                 .timeout_global(Some(timeout))

@@ -47,11 +47,12 @@ fn the_longest_delay_does_not_wrap_around() -> Outcome {
 fn due_jobs_go_by_score_however_many_fell_due() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();
-    for job in 1..=5000 {
+    let jobs = many(5000).max(500);
+    for job in 1..=jobs {
         queue.push_with(&job, JobOptions::new().delay(job * SECOND).score(-i64::from(job)))?;
     }
     store.clock.advance(DAY);
-    assert_eq!(drain(&queue), Vec::from_iter((1..=5000).rev()));
+    assert_eq!(drain(&queue), Vec::from_iter((1..=jobs).rev()));
     Ok(())
 }
 

@@ -82,9 +82,10 @@ fn heard_and_missed_add_up_under_load() -> Outcome {
     let listener = spawn(move || {
         events.iter().map(|event| if let Event::Missed(gap) = event { gap.count() } else { 1 }).sum::<u64>()
     });
-    (0..10_000).try_for_each(|job| queue.push(&job).map(drop))?;
+    let jobs = many(10_000);
+    (0..jobs).try_for_each(|job| queue.push(&job).map(drop))?;
     store.close()?;
-    assert_eq!(listener.join(), 10_000);
+    assert_eq!(listener.join(), u64::from(jobs));
     assert_fails!(store.events(1).try_recv(), TryRecvError::Disconnected);
     Ok(())
 }

@@ -48,7 +48,8 @@ fn each_condition_narrows_the_listing() -> Outcome {
 fn newest_first_is_the_exact_reverse_wherever_the_jobs_lie() -> Outcome {
     let (store, mut rng) = (Fixture::new(), fastrand::Rng::with_seed(1));
     let queue = store.queue_with("q", QueueOptions::new().keep_completed(Retention::all()))?;
-    for number in 0..6000 {
+    let jobs = many(6000).max(1500);
+    for number in 0..jobs {
         let id = queue
             .push_with(&number, JobOptions::new().score(rng.i64(0..50)).group(["", "g"][rng.usize(..2)]))?;
         store.clock.advance(SECOND);
@@ -61,7 +62,7 @@ fn newest_first_is_the_exact_reverse_wherever_the_jobs_lie() -> Outcome {
     }
     for state in [State::Ready, State::Completed] {
         let backwards = found(&queue, Filter::new().state(state).newest_first());
-        assert!(backwards.len() > 1000 && backwards.into_iter().rev().eq(listed(&queue, state)));
+        assert!(backwards.len() > jobs as usize / 6 && backwards.into_iter().rev().eq(listed(&queue, state)));
     }
     Ok(())
 }

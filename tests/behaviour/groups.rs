@@ -169,15 +169,15 @@ fn fifty_hosts_are_served_while_one_with_a_huge_backlog_waits() -> Outcome {
     let store = Fixture::with(Store::options().tiny_checkpoints(1 << 20));
     let queue = store.numbers();
     queue.set_default_group_limits(Limits::new().min_interval(MINUTE))?;
-    let mut tx = store.transaction();
-    (0..100_000).try_for_each(|_| tx.push_with(&queue, &0, JobOptions::new().group("0").score(-1)))?;
+    let (backlog, mut tx) = (many(100_000), store.transaction());
+    (0..backlog).try_for_each(|_| tx.push_with(&queue, &0, JobOptions::new().group("0").score(-1)))?;
     tx.commit()?;
     let others = Vec::from_iter((1..=50).map(|host| 10 * host));
     push(&queue, &others);
 
     assert_eq!(queue.pop()?, Some(0));
     assert_eq!(drain(&queue), others);
-    assert_eq!(queue.len(), 99_999);
+    assert_eq!(queue.len(), backlog as usize - 1);
     Ok(())
 }
 

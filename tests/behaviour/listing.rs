@@ -32,7 +32,7 @@ fn a_whole_listing_goes_state_by_state_and_takes_nothing() -> Outcome {
 fn completed_jobs_come_oldest_first_with_or_without_a_result() -> Outcome {
     let mut store = Fixture::new();
     let queue = store.queue_with("numbers", QueueOptions::new().keep_completed(Retention::all()))?;
-    let jobs = Vec::from_iter(0..5000_u32);
+    let jobs = Vec::from_iter(0..many(5000).max(1200));
     queue.push_batch(&jobs)?;
     while let Some(claim) = queue.try_claim()? {
         if claim.is_multiple_of(3) { claim.ack_with("result")? } else { claim.ack()? }

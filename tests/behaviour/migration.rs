@@ -44,13 +44,14 @@ fn records(store: &Store) -> Vec<String> {
 
 #[test]
 fn every_job_and_schedule_is_converted_in_place_between_any_codecs() -> Outcome {
+    let jobs = many(1500).max(600);
     for (from, target) in [Codec::Bincode, Codec::Json]
         .into_iter()
         .flat_map(|from| [(from, Codec::Bincode), (from, Codec::Json)])
     {
         let mut store = Fixture::new();
         let queue = store.queue_with("q", to(from))?;
-        for dollars in 0..1500 {
+        for dollars in 0..jobs {
             let options =
                 JobOptions::new().score((dollars % 7).into()).group(["", "a"][dollars as usize % 2]);
             queue.push_unique(dollars.to_string(), &Old { dollars }, options.hold_key(Hold::Unfinished))?;
@@ -61,7 +62,7 @@ fn every_job_and_schedule_is_converted_in_place_between_any_codecs() -> Outcome 
         claim_now(&queue).snooze(HOUR)?;
         let (running, before) = (claim_now(&queue), records(&store));
 
-        assert_eq!(store.migrate("q", to(target), convert)?, 1500);
+        assert_eq!(store.migrate("q", to(target), convert)?, u64::from(jobs));
         assert!(records(&store) == before);
         running.ack()?;
         assert_eq!(store.migrate("q", to(target), convert)?, 0, "{from} to {target}, again");
@@ -69,7 +70,7 @@ fn every_job_and_schedule_is_converted_in_place_between_any_codecs() -> Outcome 
         store.clock.advance(DAY);
 
         let queue = store.queue_with::<New>("q", to(target))?;
-        assert_eq!((store.verify()?.jobs, queue.settings()?.is_migrating()), (1501, false));
+        assert_eq!((store.verify()?.jobs, queue.settings()?.is_migrating()), (u64::from(jobs) + 1, false));
         for job in queue.all_jobs().map(Result::unwrap) {
             let New { dollars, cents } = job.payload()?;
             assert_eq!((cents, job.codec()), (100 * dollars, target));
@@ -217,15 +218,16 @@ fn jobs_that_move_meanwhile_are_converted_too() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();
     queue.push_batch(&Vec::from_iter(1..=1000))?;
-    let mut moves = [true, false].into_iter().cycle().take(600);
+    let mut moves = [true, false].into_iter().cycle().take(600).map(Some).chain([None]);
     let converted = store.migrate("numbers", QueueOptions::new().version(1), |number: u32| {
         match moves.next() {
-            Some(true) => claim_now(&queue).ack_with(&"done").unwrap(),
-            Some(false) => claim_now(&queue).snooze(HOUR).unwrap(),
-            None => assert_fails!(
+            Some(Some(true)) => claim_now(&queue).ack_with(&"done").unwrap(),
+            Some(Some(false)) => claim_now(&queue).snooze(HOUR).unwrap(),
+            Some(None) => assert_fails!(
                 store.migrate("numbers", QueueOptions::new(), |same: u32| same),
                 Error::Invalid { .. }
             ),
+            None => {}
         }
         number + 1000
     })?;

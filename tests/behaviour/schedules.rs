@@ -159,15 +159,16 @@ fn a_removed_schedule_leaves_its_jobs_and_stays_removed() -> Outcome {
 fn thousands_of_tenants_each_get_their_own_slots() -> Outcome {
     let mut store = Fixture::new();
     let queue = store.numbers();
-    for tenant in 0..3000 {
+    let tenants = many(3000).max(600);
+    for tenant in 0..tenants {
         queue.schedule(&format!("tenant {tenant}"), Schedule::every((1 + tenant % 2) * HOUR)?, &tenant)?;
     }
     store.reopen();
     let queue = store.numbers();
     store.clock.advance(HOUR);
-    assert_eq!(sorted(drain(&queue)), Vec::from_iter((0..3000).step_by(2)));
+    assert_eq!(sorted(drain(&queue)), Vec::from_iter((0..tenants).step_by(2)));
     store.clock.advance(HOUR);
-    assert_eq!(sorted(drain(&queue)), Vec::from_iter(0..3000));
+    assert_eq!(sorted(drain(&queue)), Vec::from_iter(0..tenants));
     Ok(())
 }
 

@@ -31,9 +31,10 @@ fn select_loops_get_every_message_once_and_then_the_disconnect() -> Outcome {
             received
         })
     });
-    (0..1000).try_for_each(|number| if number % 2 == 0 { &even } else { &odd }.send(number))?;
+    let messages = many(1000).max(200);
+    (0..messages).try_for_each(|number| if number % 2 == 0 { &even } else { &odd }.send(number))?;
     drop((even, odd));
-    assert_eq!(sorted(loops.into_iter().flat_map(Pending::join)), Vec::from_iter(0..1000));
+    assert_eq!(sorted(loops.into_iter().flat_map(Pending::join)), Vec::from_iter(0..messages));
     Ok(())
 }
 

@@ -119,9 +119,10 @@ fn stages_that_feed_each_other_end_together() -> Outcome {
             Ok(())
         })
     });
+    let end = many(512).max(128);
     while let Some(page) = pages.claim_timeout(WATCHDOG)? {
         let mut tx = store.transaction();
-        for child in [2 * *page, 2 * *page + 1].iter().filter(|&&child| child < 512) {
+        for child in [2 * *page, 2 * *page + 1].iter().filter(|&&child| child < end) {
             tx.push(&links, child)?;
         }
         tx.ack(page);
@@ -130,6 +131,6 @@ fn stages_that_feed_each_other_end_together() -> Outcome {
 
     fetchers.into_iter().try_for_each(Pending::join)?;
     assert!(links.is_closed() && pages.is_closed());
-    assert_eq!(sorted(listed(&pages, State::Completed)), Vec::from_iter(1..512));
+    assert_eq!(sorted(listed(&pages, State::Completed)), Vec::from_iter(1..end));
     Ok(())
 }

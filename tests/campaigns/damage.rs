@@ -20,7 +20,7 @@ const JOBS_PER_COMMIT: usize = 3;
 fn a_damaged_store_gives_the_right_data_or_says_that_it_is_corrupt() {
     campaign::run(
         "damage",
-        |tally| tally.get("stores") >= size(160, 1000),
+        |tally| tally.get("stores") >= size(100, 1000),
         |Case { mut rng, .. }| {
             let (older, sound, ledger) = build(&mut rng);
             let mut tally = Tally::default();

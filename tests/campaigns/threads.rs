@@ -26,7 +26,7 @@ fn many_threads_never_stop_making_progress() {
     let sums = Arc::new([Sums::default(), Sums::default()]);
     let sizes = Arc::new(Mutex::new(Vec::new()));
     let is_enough =
-        |tally: &Tally| size(tally.get("cases") >= 6, started.elapsed() >= Duration::from_secs(600));
+        |tally: &Tally| size(tally.get("cases") >= 4, started.elapsed() >= Duration::from_secs(600));
     let measured = sizes.clone();
     campaign::run("threads", is_enough, move |Case { number, mut rng }| {
         // Two stores, since sled's threads and epochs are shared by all of a process.

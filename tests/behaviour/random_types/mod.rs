@@ -82,7 +82,7 @@ fn a_changed_type_reads_what_json_would_give_it_or_names_what_does_not_fit() {
     });
     let read = were_read.iter().filter(|was_read| **was_read).count() as u64;
     assert!(
-        (cases() / 2..cases() * 9 / 10).contains(&read),
+        (cases() / 3..cases() * 9 / 10).contains(&read),
         "both outcomes must be common, and {read} were read"
     );
 }

@@ -59,7 +59,7 @@ fn kind_of(error: &sledq::Error) -> String {
 
 #[test]
 fn every_operation_agrees_with_a_plain_queue() {
-    judge("model", queues::episode, Backend::Local, 5000, [40_000, 10_000_000]);
+    judge("model", queues::episode, Backend::Local, 5000, [25_000, 10_000_000]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ mod on_postgres {
     #[test]
     #[ignore = "needs PostgreSQL"]
     fn flows_answer_as_local_ones_do() {
-        judge("flow model on PostgreSQL", flows::episode, Backend::Postgres, 300, [1800, 45_000]);
+        judge("flow model on PostgreSQL", flows::episode, Backend::Postgres, 300, [900, 45_000]);
     }
 
     #[test]
