@@ -30,9 +30,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(timeout: Duration) -> Self {
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
-            .build();
+        #[expect(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, which public pages can do without"
+        )]
+        let ring = rustls::crypto::ring::default_provider();
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into()).build();
         let agent = |proxy| {
             Agent::config_builder()
                 .tls_config(tls.clone())

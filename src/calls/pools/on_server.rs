@@ -1,5 +1,4 @@
-//! Taking jobs for a pool's workers. Those that are free at the same time share a take, and no job is
-//! claimed ahead of a worker.
+//! Taking jobs for a pool's workers. Those that are free at the same time share a take.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
