@@ -225,3 +225,56 @@ fn the_service_example_stores_a_row_and_its_job_together() -> Outcome {
     assert_eq!((pairs.get(0), pairs.get(1)), (2_i64, 2_i64));
     Ok(())
 }
+
+#[test]
+fn a_snapshot_that_shows_a_freed_key_or_a_deleted_queue_is_refused() -> Outcome {
+    let (store, mut client) = open("snapshots");
+    let (queue, _) = (store.queue::<u32>("q")?, store.queue::<u32>("doomed")?);
+    for (push, key) in [("push('q', '2', key => 'a')", "a"), ("push('doomed', '2')", "b")] {
+        let holder = queue.push_unique(key, &1, JobOptions::new())?.id();
+        let mut transaction =
+            client.build_transaction().isolation_level(postgres::IsolationLevel::RepeatableRead).start()?;
+        let answer: String = transaction.query_one("SELECT push('q', '2', key => $1)::text", &[&key])?.get(0);
+        assert_eq!((answer.parse()?, queue.pop()?), (holder, Some(1)));
+        if key == "b" {
+            store.delete_queue("doomed")?;
+        }
+        let error = transaction.batch_execute(&format!("SELECT {push}")).unwrap_err();
+        assert_eq!(error.code(), Some(&postgres::error::SqlState::T_R_SERIALIZATION_FAILURE));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_push_that_waits_for_a_transactions_key_holds_nobody_up() -> Outcome {
+    let (store, mut client) = open("keys");
+    let (queue, batch) = (store.sized_queue::<u32>("q", 100)?, store.batch("b")?);
+    let (mut transaction, mut watcher) = (client.transaction()?, Server::shared().client());
+    transaction.batch_execute("SELECT push('q', '1', key => 'k')")?;
+    let pid: i32 = transaction.query_one("SELECT pg_backend_pid()", &[])?.get(0);
+    let (pusher, in_batch) = (queue.clone(), JobOptions::new().in_batch(&batch));
+    let pusher = std::thread::spawn(move || pusher.push_unique("k", &2, in_batch));
+    let blocked = "SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))";
+    wait_until(|| !watcher.query(blocked, &[&pid]).unwrap().is_empty());
+
+    let (other, (done, is_done)) = (queue.clone(), std::sync::mpsc::channel());
+    std::thread::spawn(move || done.send(other.push_unique("other", &3, JobOptions::new().in_batch(&batch))));
+    // Less than the 10 s after which any wait for a lock ends.
+    is_done.recv_timeout(Duration::from_secs(8))??;
+    transaction.commit()?;
+    assert!(!pusher.join().unwrap()?.is_new());
+    assert_eq!(drain(&queue), [1, 3]);
+    Ok(())
+}
+
+#[test]
+fn the_first_job_with_a_group_takes_its_place_at_once() -> Outcome {
+    let (store, mut client) = open("first_group");
+    for (name, jobs) in [("one", 1), ("many", 2)] {
+        let queue = store.queue::<u32>(name)?;
+        queue.push_batch(&[1, 2, 3])?;
+        client.execute(r#"SELECT push($1, '0', score => -1, "group" => 'g')"#, &[&name])?;
+        assert_eq!(queue.pop_batch(jobs)?[0], 0);
+    }
+    Ok(())
+}

@@ -184,5 +184,5 @@ impl Session for Client {
 
 /// The SQL that makes the schema of this name, or brings it up to date.
 pub fn schema_sql(name: &str) -> Result<String> {
-    check_schema(name).map(|name| script(SQL, name))
+    check_schema(name).map(|name| script(SQL, name)).map_err(Error::invalid)
 }

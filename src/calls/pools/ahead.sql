@@ -8,7 +8,7 @@ DECLARE
     usual_attempts CONSTANT bigint := q.settings->>'max_attempts';
     row_ids tid[];
 BEGIN
-    IF q.is_limited OR q.is_paused OR bound_of(q.id) IS NOT NULL OR EXISTS (SELECT FROM due_jobs(c, q.id))
+    IF q.is_limited OR q.is_paused OR bound_of(q.id) IS NOT NULL OR EXISTS (SELECT FROM pending_changes(c, q.id))
         OR NOT EXISTS (SELECT FROM sessions WHERE id = c.session) THEN
         RETURN;
     END IF;

@@ -46,6 +46,9 @@ BEGIN
     PERFORM payload::json;
 
     job_id := CASE WHEN p.key IS NULL THEN nextval('ids') ELSE claim_key(c, p.queue, p.key, NULL, p.hold, p.hold_for) END;
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM check_snapshot(p.queue, CASE WHEN job_id < 0 THEN p.key END);
+    END IF;
     IF job_id > 0 THEN
         problem := CASE WHEN is_closed(p.queue) THEN 'closed'
             WHEN bound_of(p.queue) IS NULL THEN NULL WHEN backlog_of(p.queue) >= bound_of(p.queue) THEN 'full' END;
@@ -56,6 +59,16 @@ BEGIN
         PERFORM add_job(c, job_id, p, bytes), pg_notify(current_schema(), '');
     END IF;
     RETURN abs(job_id);
+END $$;
+
+-- A caller's snapshot may show a queue or a key that has gone since. Locking its row then fails with a serialization error,
+-- which such callers retry. Rolling the block back frees the rows again.
+CREATE FUNCTION check_snapshot(queue_id bigint, taken_key bytea) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM queues WHERE id = queue_id FOR KEY SHARE;
+    PERFORM FROM keys WHERE (queue, digest) = (queue_id, sha256(taken_key)) FOR KEY SHARE;
+    RAISE SQLSTATE 'SQ002';
+EXCEPTION WHEN SQLSTATE 'SQ002' THEN
 END $$;
 
 CREATE FUNCTION given_duration(nanos text) RETURNS jsonb LANGUAGE sql STABLE STRICT

@@ -258,6 +258,7 @@ DECLARE
     a ack;
     j jobs;
     is_signalled boolean;
+    usual_timeout text;
     bounded bigint[] := '{}';
     joining push[] := '{}';
     job_id bigint;
@@ -315,12 +316,21 @@ BEGIN
             SELECT queue, key, ordinality, row_number() OVER (PARTITION BY queue, key ORDER BY ordinality) = 1 AS is_first
             FROM unnest(pushes) WITH ORDINALITY ORDER BY ordinality) x);
     answers := ids;
+    -- A caller's open transaction may have one of the keys. Others would wait for this commit's locks meanwhile, so it gives
+    -- up soon, and its client tries again.
+    IF flows <> 'none' OR bounded <> '{}' THEN
+        usual_timeout := current_setting('lock_timeout');
+        PERFORM set_config('lock_timeout', '50ms', true);
+    END IF;
     FOR used IN SELECT queue, key, hold, hold_for, ordinality AS place FROM unnest(pushes) WITH ORDINALITY
         WHERE key IS NOT NULL ORDER BY queue, key, ordinality
     LOOP
         answers[used.place] := claim_key(c, used.queue, used.key, ids[used.place], used.hold, used.hold_for);
         ids[used.place] := abs(answers[used.place]);
     END LOOP;
+    IF usual_timeout IS NOT NULL THEN
+        PERFORM set_config('lock_timeout', usual_timeout, true);
+    END IF;
     IF flows <> 'none' THEN
         FOREACH p IN ARRAY pushes LOOP
             n := n + 1;

@@ -9,6 +9,11 @@ CREATE FUNCTION due_jobs(c caller, queue_id bigint) RETURNS SETOF bigint LANGUAG
     UNION ALL SELECT id FROM jobs WHERE (queue, state, lane) = (queue_id, 'scheduled', 0) AND rank <= c.now;
 END;
 
+-- What a take of the common case must leave to `start_jobs`: jobs that are due, and the first that arrive in a group.
+CREATE FUNCTION pending_changes(c caller, queue_id bigint) RETURNS SETOF bigint LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT * FROM due_jobs(c, queue_id) UNION ALL SELECT serial FROM arrivals WHERE queue = queue_id;
+END;
+
 -- The queue as a taker needs it. A push in a caller's transaction cannot turn its groups on, since that would lock its row.
 CREATE FUNCTION queue_to_take_from(queue_id bigint) RETURNS queues LANGUAGE plpgsql AS $$
 DECLARE
@@ -190,7 +195,7 @@ DECLARE
     j jobs;
 BEGIN
     SELECT version, lease INTO q FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
-        AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM due_jobs(c, queue_id));
+        AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM pending_changes(c, queue_id));
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
@@ -231,7 +236,7 @@ BEGIN
     -- The common case in one statement, as in `plain.sql`. It starts no job unless `start_jobs` would start just these.
     RETURN QUERY WITH q AS (
         SELECT version, lease_end(c, lease, mode) AS lease_end FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
-            AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM due_jobs(c, queue_id))),
+            AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM pending_changes(c, queue_id))),
     started AS (
         UPDATE jobs j SET state = 'running', rank = 0, attempts = least(attempts + 1, 4294967295), waited = span(updated, c.now),
             updated = c.now, progress = NULL, lease = c.request, holder = c.session, expiry = (SELECT lease_end FROM q),

@@ -58,7 +58,8 @@ impl Address {
         let given = Parameters::of(url)?;
         refuse_what_is_missing_here(&given)?;
         let schema =
-            check_schema(given.get("schema").unwrap_or(if given.is_empty("schema") { "" } else { "sledq" }))?;
+            check_schema(given.get("schema").unwrap_or(if given.is_empty("schema") { "" } else { "sledq" }))
+                .map_err(bad)?;
         let connections = given.parse("connections")?.unwrap_or(8_u8).into();
         let session_timeout = Duration::from_secs(given.parse("session_timeout")?.unwrap_or(30_u32).into());
         if connections == 0 || session_timeout.is_zero() {
@@ -119,9 +120,9 @@ impl Host {
     }
 }
 
-pub fn check_schema(name: &str) -> Result<&str> {
+pub fn check_schema(name: &str) -> Result<&str, &'static str> {
     let fits = (1..=MAX_SCHEMA_BYTES).contains(&name.len()) && !name.contains('\0');
-    if fits { Ok(name) } else { Err(bad("the name of a schema has from 1 to 63 bytes, and no NUL")) }
+    if fits { Ok(name) } else { Err("the name of a schema has from 1 to 63 bytes, and no NUL") }
 }
 
 /// The schema's is the only name that is ever written into a statement.

@@ -153,8 +153,8 @@ BEGIN
     PERFORM place(c, was, j, goal::text::event, why);
 END $$;
 
--- For a job that is to be revived. Returns false if another has taken its key since.
-CREATE FUNCTION retake_key(c caller, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
+-- For a job that is to be revived. Returns false if another has taken its key since. Like `commit_jobs`, it does not wait long.
+CREATE FUNCTION retake_key(c caller, j jobs) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 BEGIN
     RETURN CASE WHEN j.key IS NULL THEN true ELSE take_key(c, j.queue, j.key, j.id, NULL, false) END;
 END $$;
