@@ -53,11 +53,10 @@ impl Remote {
                 _ = self.heartbeat(&mut connection);
                 self.waking.look_again();
             }
-            if let Some(staying) = self.waking.take_departures() {
-                if self.ask::<IgnoredAny>(&mut connection, &sql!("leave_line", staying), Form::Read).is_err()
-                {
-                    self.waking.note_departure();
-                }
+            if let Some(staying) = self.waking.take_departures()
+                && self.ask::<IgnoredAny>(&mut connection, &sql!("leave_line", staying), Form::Read).is_err()
+            {
+                self.waking.note_departure();
             }
             if self.waking.take_unannounced() {
                 _ = self.announce(&mut connection);
