@@ -58,6 +58,11 @@
 //! A [`Transaction`] acks one job and pushes what follows from it in one commit, so a crash
 //! neither loses a step nor doubles it. A [`SizedQueue`] keeps a fast stage from running away.
 //!
+//! # Buffers
+//!
+//! A queue can have [a cap on its bytes](QueueOptions::max_bytes), and a store [on its files](StoreOptions::max_disk_bytes). Jobs can
+//! [expire](QueueOptions::expire_after), go out in [sets](PersistentQueue::claim_many), and keep [their order](Limits::ordered).
+//!
 //! # Workers
 //!
 //! A [`Pool`] runs closures on threads, and turns their errors and panics into retries.
@@ -154,11 +159,12 @@ pub use crate::{
         Backoff, BatchStatus, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Filter,
         GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency, Limits,
         ManualClock, Missed, MissedSlots, PendingPush, Priority, Progress, Pushed, QueueOptions, Result,
-        Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Timing, Totals, Verified, When,
-        log::on_warning,
+        Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Take, Timing, Totals, Verified,
+        When, WhenFull, log::on_warning,
     },
     queue::{
         claim::Claim,
+        claim_set::ClaimSet,
         handle::PersistentQueue,
         iter::{Claims, Iter, TryIter},
         listing::{ErrorGroup, Jobs},

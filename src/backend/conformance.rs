@@ -142,6 +142,7 @@ fn a_pool_takes_a_batch_within_its_cap() {
             feeds: Vec::new(),
             mode: TakeMode::UntilSettled,
             fetches_ahead: false,
+            lingers_for: None,
         };
         let pool = PoolId(1);
         backend.call(&AddPool { id: pool, sources: vec![source] }).unwrap();

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::flavor::Backend;
 use super::readiness::Readiness;
 use super::socket::owner::Owner;
+use crate::calls::MaxDiskBytes;
 use crate::model::{
-    Durability, Error, HomeProcess, PrivateDirectory, Result, Sharing, StoreConfig, check_is_no_url,
+    DiskCap, Durability, Error, HomeProcess, PrivateDirectory, Result, Sharing, StoreConfig, check_is_no_url,
 };
 
 /// A store that this process has open. Dropping it closes the store, even if some thread still holds
@@ -38,7 +39,20 @@ impl OpenStore {
         } else {
             (Self::connect(path, config)?, None)
         };
-        Ok(Self::of(backend, owner))
+        Self::of(backend, owner).with_cap_of(config)
+    }
+
+    /// Fails if the cap that was asked for does not hold, as when another process has opened the store.
+    fn with_cap_of(self, config: &StoreConfig) -> Result<Self> {
+        let Some(wanted) = config.storage.max_disk_bytes.map(DiskCap::new).transpose()? else {
+            return Ok(self);
+        };
+        if self.backend(Durability::default()).call(&MaxDiskBytes)? == wanted.map(DiskCap::bytes) {
+            return Ok(self);
+        }
+        let reason = "only the process that owns a local store can change its `max_disk_bytes`; set it there, or limit \
+            the queues with `max_bytes`";
+        Err(Error::Unsupported { reason: reason.to_owned() })
     }
 
     #[cfg(unix)]
@@ -54,7 +68,8 @@ impl OpenStore {
 
     #[cfg(feature = "postgres")]
     pub fn connect_postgres(url: &str, config: &StoreConfig) -> Result<Self> {
-        Ok(Self::of(Backend::Postgres(super::postgres::client::Client::connect(url, config)?), None))
+        Self::of(Backend::Postgres(super::postgres::client::Client::connect(url, config)?), None)
+            .with_cap_of(config)
     }
 
     fn of(backend: Backend, owner: Option<Owner>) -> Self {

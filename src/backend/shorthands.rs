@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::flavor::Backend;
-use crate::calls::{Call, Commit, GetStatus, Holds, IsHeld, Settle, SignalQueue, Take};
+use crate::calls::{Call, Commit, GetStatus, Holds, IsHeld, Settle, SignalQueue, TakeJobs};
 use crate::engine::jobs::{push, take};
 use crate::model::{
     Ack, Encoded, Error, JobId, LeaseToken, LostClaims, NewJob, PayloadId, PushResults, QueueId, QueueSignal,
@@ -56,7 +56,7 @@ impl Backend {
     }
 
     pub fn take(&self, request: TakeRequest) -> Result<TakeOutcome<TakenJobs>> {
-        self.call_waiting(&Take(request), request.wait)
+        self.call_waiting(&TakeJobs(request), request.wait)
     }
 
     /// Like [`take`](Self::take), for a caller that has room for the jobs and is spared moving them.

@@ -206,7 +206,7 @@ impl Takes {
     #[inline]
     fn adopt(&self, request: TakeRequest) -> Option<BlockingTask<TakeReply>> {
         let is_alike = |other: &TakeRequest| {
-            (other.queue, other.mode) == (request.queue, request.mode)
+            (other.queue, other.mode, other.set) == (request.queue, request.mode, request.set)
                 && other.max <= request.max
                 && request.confirms.is_none_or(|message| other.confirms == Some(message))
         };

@@ -52,7 +52,7 @@ macro_rules! list {
 
 list! {
     push: Commit<'_>, SendMessage<'_>, HandOver;
-    take: Take, Holds;
+    take: TakeJobs, Holds;
     settle: Settle<'_>, Extend, Confirm, ReportProgress, IsHeld;
     pools: AddPool, TakeForPool<'_>, EndPool;
     queues: OpenQueue, FindQueue, ListQueues, DeleteQueue, GetSettings, ChangeSetting, NewestShape;
@@ -65,7 +65,7 @@ list! {
     flows::batches: OpenBatch, FindBatch, ListBatches, WaitForBatch, ChangeBatch, ListMembers;
     flows::edges: ListPrerequisites, ListDependents;
     flows::steps: SaveStep, LoadStep, ListSteps;
-    store: IsLive, SyncStore, Verify, Compact, DiskBytes, Backup;
+    store: IsLive, SyncStore, Verify, Compact, DiskBytes, MaxDiskBytes, Backup;
 }
 
 /// The schema on a server, in the order in which its parts need each other.
@@ -83,10 +83,13 @@ pub(crate) const SQL: &Sql = &Sql {
         include_str!("../postgres/sql/plain.sql"),
         include_str!("../postgres/sql/counts.sql"),
         include_str!("flows/flows.sql"),
+        include_str!("take/expiry.sql"),
         include_str!("push/push.sql"),
+        include_str!("push/room.sql"),
         include_str!("push/outside.sql"),
         include_str!("settle/settle.sql"),
         include_str!("flows/steps.sql"),
+        include_str!("queues/order.sql"),
         include_str!("queues/groups.sql"),
         include_str!("jobs/listing.sql"),
         include_str!("stats/stats.sql"),

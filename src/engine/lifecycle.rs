@@ -10,11 +10,12 @@ use super::jobs::import;
 use super::jobs::sessions;
 use super::jobs::settle::settle_running;
 use super::policy::groups::load_groups;
+use super::policy::order::load_kept_places;
 use super::policy::schedules::load_schedules;
 use super::runtime::context::{QueueEdit, StepContext};
 use super::runtime::engine::{Engine, EngineGuard};
 use super::runtime::engine_state::EngineState;
-use super::state::layout::{QUEUES, SCHEMA, decode_json};
+use super::state::layout::{HAS_OWN_EXPIRIES, QUEUES, SCHEMA, decode_json};
 use super::state::queue::QueueState;
 use super::timer_thread;
 use crate::engine::jobs::propagation;
@@ -40,7 +41,10 @@ impl OpenEngine {
         let (clock, began) = (Clock::new(config.clock.clone()), Instant::now());
         let database =
             Database::open(path, &config.storage, SCHEMA, |trees| load_state(trees, &Now::new(&clock)))?;
+        let cap = database.lock().live()?.storage.trees().disk_cap();
+        let take_bytes = cap.and_then(|cap| cap.take_bytes().try_into().ok()).unwrap_or(usize::MAX);
         let open = Self(Arc::new(Engine {
+            take_bytes: take_bytes.min(config.size_limits.commit_bytes),
             caller: Caller { durability: config.storage.durability, ..Caller::default() },
             database,
             clock,
@@ -162,7 +166,10 @@ fn load_state(trees: &mut Trees, now: &Now) -> Result<EngineState> {
     trees.for_each(QUEUES, |trees, key, value| {
         let mut queue = QueueState::new(QueueId(key.rank as u32), decode_json(trees, &value.head)?);
         queue.settings.check_known()?;
-        queue.groups = load_groups(trees, queue.id, queue.settings.group_limits, now)?.map(Box::new);
+        queue.expiries.has_own = trees.counters(queue.id.space())[usize::from(HAS_OWN_EXPIRIES)] > 0;
+        queue.expiries.start_over(queue.settings.expire_after.is_some());
+        queue.kept_places = load_kept_places(trees, queue.id)?;
+        queue.groups = load_groups(trees, &queue, now)?.map(Box::new);
         queue.schedules = load_schedules(trees, queue.id, now)?;
         queue.shapes = load_shapes(trees, queue.id, &mut shapes)?;
         state.queues.insert(queue);

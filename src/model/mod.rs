@@ -27,10 +27,11 @@ pub(crate) use self::call::push::{
 };
 pub(crate) use self::call::session::{Caller, PoolSpec, RequestId, SessionSnapshot, unique_number};
 pub(crate) use self::call::shape_cache;
-pub(crate) use self::call::take::{PayloadId, TakeOutcome, TakeRequest, TakenJob, TakenJobs};
+pub(crate) use self::call::take::{
+    CutOff, Joins, PayloadId, SetRequest, TakeOutcome, TakeRequest, TakenJob, TakenJobs, jobs_to_keep,
+};
 pub(crate) use self::call::wait::{Condition, Notification, Probed, Subscription, Ticket, Topic, Wait};
 pub(crate) use self::dense_map::DenseMap;
-pub(crate) use self::error::kinds::RoomWanted;
 pub use self::error::kinds::{Error, Result};
 pub(crate) use self::error::log;
 pub(crate) use self::error::panics::catch_panic;
@@ -83,7 +84,11 @@ pub(crate) use self::queue::limits::GroupRule;
 pub use self::queue::limits::Limits;
 pub(crate) use self::queue::options::{QueueInfo, QueueSettings, check_bound};
 pub use self::queue::options::{QueueOptions, Retention};
+pub use self::queue::room::WhenFull;
+pub(crate) use self::queue::room::{Cap, MAX_INLINE_BYTES, RECORD_BYTES, Room, RoomWanted};
 pub use self::queue::settings::Settings;
+pub(crate) use self::queue::take::SetSize;
+pub use self::queue::take::Take;
 pub use self::schedule::definition::{Schedule, ScheduleInfo};
 pub use self::schedule::rule::MissedSlots;
 pub(crate) use self::schedule::rule::Timetable;
@@ -99,6 +104,7 @@ pub use self::store::config::Durability;
 pub(crate) use self::store::config::{
     FanIn, OpenMode, Sharing, SizeLimits, StorageConfig, StoreConfig, check_is_no_url,
 };
+pub(crate) use self::store::disk_cap::DiskCap;
 pub use self::store::disk_step::{DiskObserver, DiskStep};
 pub(crate) use self::store::fork::HomeProcess;
 pub(crate) use self::store::group_commit::GroupCommit;

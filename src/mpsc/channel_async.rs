@@ -139,6 +139,9 @@ impl<T: DeserializeOwned> Receiver<T> {
         mode: TakeMode,
         take: impl Fn(&'a Self, TakeRequest) -> F,
     ) -> Result<TakeOutcome<M>> {
+        if self.in_hand.has_had_sets() {
+            self.in_hand.confirm_all_of_task(task, self.end.queue.store.blocking_calls()).await?;
+        }
         loop {
             let request = self.request(task, mode, Wait::Forever);
             let Some(outcome) = unless_skipped(take(self, request).await)? else { continue };
@@ -169,6 +172,6 @@ impl<T: DeserializeOwned> Receiver<T> {
 }
 
 /// Executors give each task a waker of its own, so tasks that share a receiver do not confirm each other's messages.
-async fn current_task() -> ConsumerId {
+pub(super) async fn current_task() -> ConsumerId {
     poll_fn(|context| Poll::Ready(ConsumerId(context.waker().data().addr()))).await
 }

@@ -5,14 +5,16 @@
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::consumer::{ConsumerId, ConsumerThread, ThreadEnd, panics_anywhere};
 use crate::backend::Backend;
-use crate::model::{Error, HomeProcess, LeaseToken, Settlement, log};
+#[cfg(feature = "async")]
+use crate::backend::blocking_calls::BlockingCalls;
+use crate::model::{Error, HomeProcess, LeaseToken, Result, Settlement, log};
 
 /// Those of one receiver. Dropping it confirms those of threads, unless that happens in a panic.
 pub(crate) struct InHand(Arc<Shared>);
@@ -27,10 +29,14 @@ struct Shared {
     home: HomeProcess,
     /// Locked during a confirmation of its own, so that the receiver's drop does not return before that is stored.
     hands: Mutex<FxHashMap<ConsumerId, Hand>>,
+    has_had_sets: AtomicBool,
 }
 
 struct Hand {
+    /// Its confirmation goes with the next take.
     message: Option<LeaseToken>,
+    /// Those of a set, which have a commit of their own.
+    set: Vec<LeaseToken>,
     /// `None` for a task.
     thread: Option<Arc<ConsumerThread>>,
     /// The consumer's count of panics when it got the message.
@@ -47,16 +53,22 @@ impl Hand {
         self.message
     }
 
-    /// The message of a consumer that stops without receiving again. A thread that stops after a failed send has not
+    fn take_confirmable(&mut self) -> Vec<LeaseToken> {
+        let message = self.confirmable();
+        self.message = None;
+        self.set.drain(..).chain(message).collect()
+    }
+
+    /// The messages of a consumer that stops without receiving again. A thread that stops after a failed send has not
     /// passed its result on. A task may have been dropped at any await, so it is never known to be done.
-    fn last_confirmable(&mut self) -> Option<LeaseToken> {
+    fn last_confirmable(&mut self) -> Vec<LeaseToken> {
         let is_done = self.thread.as_ref().is_some_and(|thread| !thread.has_failed_to_send.load(Relaxed));
-        self.confirmable().filter(|_| is_done)
+        Some(self.take_confirmable()).filter(|_| is_done).unwrap_or_default()
     }
 
     #[cold]
     fn abandon(&mut self) {
-        if let Some(LeaseToken { id, .. }) = self.message.take() {
+        for LeaseToken { id, .. } in self.message.take().into_iter().chain(self.set.drain(..).take(1)) {
             log::warn(&format!(
                 "a consumer may have panicked with message {id}, which comes back at the next open"
             ));
@@ -70,6 +82,7 @@ impl InHand {
             backend: backend.clone(),
             home: HomeProcess::current(),
             hands: Mutex::default(),
+            has_had_sets: false.into(),
         }))
     }
 
@@ -90,7 +103,11 @@ impl InHand {
         let (mut hands, panics) = (self.0.hands.lock(), thread.panics());
         match hands.get_mut(&thread.id()) {
             Some(hand) if hand.thread.is_some() => (hand.message, hand.panics) = (message, panics),
-            _ => self.add_thread(&mut hands, thread, Hand { message, panics, thread: Some(thread.clone()) }),
+            _ => self.add_thread(
+                &mut hands,
+                thread,
+                Hand { message, set: Vec::new(), panics, thread: Some(thread.clone()) },
+            ),
         }
     }
 
@@ -104,20 +121,61 @@ impl InHand {
     #[cfg(feature = "async")]
     pub fn give_to_task(&self, task: ConsumerId, message: Option<LeaseToken>) -> Option<LeaseToken> {
         let mut hands = self.0.hands.lock();
-        if message.is_some() {
-            hands.insert(task, Hand { message, thread: None, panics: panics_anywhere() })
-        } else {
-            hands.remove(&task)
-        }?
-        .message
+        let (last, set) = hands.remove(&task).map(|hand| (hand.message, hand.set)).unwrap_or_default();
+        if message.is_some() || !set.is_empty() {
+            hands.insert(task, Hand { message, set, thread: None, panics: panics_anywhere() });
+        }
+        last
     }
+
+    #[inline]
+    pub fn has_had_sets(&self) -> bool {
+        self.0.has_had_sets.load(Relaxed)
+    }
+
+    pub(super) fn give_set_to_thread(&self, thread: &Arc<ConsumerThread>, set: Vec<LeaseToken>) {
+        self.give_to_thread(thread, None);
+        self.0.has_had_sets.store(true, Relaxed);
+        self.0.hands.lock().entry(thread.id()).and_modify(|hand| hand.set = set);
+    }
+
+    #[cfg(feature = "async")]
+    pub fn give_set_to_task(&self, task: ConsumerId, set: Vec<LeaseToken>) {
+        self.0.has_had_sets.store(true, Relaxed);
+        let empty = || Hand { message: None, set: Vec::new(), thread: None, panics: panics_anywhere() };
+        if !set.is_empty() {
+            self.0.hands.lock().entry(task).or_insert_with(empty).set.extend(set);
+        }
+    }
+
+    /// For a thread that receives again.
+    #[inline(never)]
+    pub(super) fn confirm_all_of(&self, thread: &ConsumerThread) -> Result<()> {
+        if self.0.home.in_forked_child() {
+            return Ok(());
+        }
+        let mut hands = self.0.hands.lock();
+        remove(&self.0.backend, &hands.get_mut(&thread.id()).map(Hand::take_confirmable).unwrap_or_default())
+    }
+
+    #[cfg(feature = "async")]
+    pub async fn confirm_all_of_task(&self, task: ConsumerId, calls: &BlockingCalls) -> Result<()> {
+        let hand = (!self.0.home.in_forked_child()).then(|| self.0.hands.lock().remove(&task)).flatten();
+        match hand.map(|mut hand| hand.take_confirmable()).filter(|messages| !messages.is_empty()) {
+            Some(messages) => calls.start(move |backend| remove(backend, &messages)).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn remove(backend: &Backend, messages: &[LeaseToken]) -> Result<()> {
+    let messages = Vec::from_iter(messages.iter().map(|&message| (message, Settlement::Pop)));
+    if messages.is_empty() { Ok(()) } else { backend.settle(&messages).map(drop) }
 }
 
 impl Shared {
     fn confirm(&self, messages: impl IntoIterator<Item = LeaseToken>) {
-        let messages = Vec::from_iter(messages.into_iter().map(|message| (message, Settlement::Pop)));
-        if !messages.is_empty()
-            && let Err(error) = self.backend.settle(&messages)
+        if let Err(error) = remove(&self.backend, &Vec::from_iter(messages))
             && !error.is_job_gone()
         {
             error.report("a channel's last message may come again");
@@ -126,7 +184,7 @@ impl Shared {
 
     fn remove_thread(&self, thread: ConsumerId) {
         let mut hands = self.hands.lock();
-        self.confirm(hands.remove(&thread).and_then(|mut hand| hand.last_confirmable()));
+        self.confirm(hands.remove(&thread).into_iter().flat_map(|mut hand| hand.last_confirmable()));
     }
 }
 
@@ -135,7 +193,8 @@ impl ThreadEnd for Shared {
         if self.home.in_forked_child() {
             return;
         }
-        let has_message = self.hands.lock().get(&thread).is_some_and(|hand| hand.message.is_some());
+        let has_message =
+            self.hands.lock().get(&thread).is_some_and(|hand| hand.message.is_some() || !hand.set.is_empty());
         if !has_message {
             return self.remove_thread(thread);
         }
@@ -159,6 +218,6 @@ impl Drop for InHand {
         if std::thread::panicking() {
             hands.values_mut().for_each(Hand::abandon);
         }
-        self.0.confirm(hands.drain().filter_map(|(_, mut hand)| hand.last_confirmable()));
+        self.0.confirm(hands.drain().flat_map(|(_, mut hand)| hand.last_confirmable()));
     }
 }

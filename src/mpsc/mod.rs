@@ -73,6 +73,8 @@ pub(crate) mod end;
 mod in_hand;
 pub(crate) mod receiver;
 pub(crate) mod sender;
+mod sets;
+mod transaction;
 
 use std::path::Path;
 
@@ -90,6 +92,7 @@ pub use crossbeam_channel::SendTimeoutError;
 
 pub use self::receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use self::sender::{Sender, SyncSender};
+pub use self::transaction::AnySender;
 
 /// Opens the store at `path`, and in it an unbounded channel named `"default"`.
 ///
@@ -128,7 +131,7 @@ impl Store {
         self.channel_with(name, QueueOptions::new())
     }
 
-    /// Like [`channel`](Self::channel), and stores `options`, such as a codec.
+    /// Like [`channel`](Self::channel), and stores `options`, such as a codec, a cap or an expiry.
     pub fn channel_with<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -147,7 +150,7 @@ impl Store {
         self.sync_channel_with(name, bound, QueueOptions::new())
     }
 
-    /// Like [`sync_channel`](Self::sync_channel), and stores `options`, such as a codec.
+    /// Like [`sync_channel`](Self::sync_channel), and stores `options`, such as a codec, a cap or an expiry.
     pub fn sync_channel_with<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,

@@ -147,6 +147,9 @@ impl<T: DeserializeOwned> Receiver<T> {
     #[inline]
     fn receive<M>(&self, wait: impl Fn() -> Wait, take: Take<T, M>) -> Result<TakeOutcome<M>> {
         let thread = ConsumerThread::current();
+        if self.in_hand.has_had_sets() {
+            self.in_hand.confirm_all_of(&thread)?;
+        }
         loop {
             if let Some(outcome) = unless_skipped(take(self, thread.id(), wait()))? {
                 self.in_hand.give_to_thread(&thread, in_hand(&outcome));

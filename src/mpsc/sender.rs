@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::consumer::note_failed_send;
 use super::end::{ChannelEnd, common_methods};
 use crate::calls::{HandOver, SendMessage};
-use crate::model::{Error, Result, SendOutcome, Wait};
+use crate::model::{Error, Result, RoomWanted, SendOutcome, Wait};
 use crate::waiting::TimeLimit;
 
 /// The sending end of a [`channel`](super::channel).
@@ -78,6 +78,12 @@ impl<T> ChannelEnd<T> {
     pub fn conclude(&self, sent: Result<SendOutcome>, message: T) -> Result<(), TrySendError<T>> {
         match sent {
             Ok(SendOutcome::Stored(_)) => Ok(()),
+            // `send` gives the message back without saying why, so the cause is kept as that of a timeout is.
+            Err(error @ Error::Full { wanted: RoomWanted { is_awaited: false, .. }, .. }) => {
+                self.time_out(error);
+                note_failed_send();
+                Err(TrySendError::Full(message))
+            }
             Ok(SendOutcome::NobodyWaiting) | Err(Error::Full { .. }) => Err(TrySendError::Full(message)),
             Ok(SendOutcome::Disconnected) | Err(_) => {
                 sent.err().into_iter().for_each(|error| self.fail(error));
@@ -110,7 +116,7 @@ macro_rules! sending_methods {
 
         impl<T: Serialize + DeserializeOwned> $end<T> {
             /// Stores a message once there is room; at bound 0, waits until it is received. It comes
-            /// back if every receiver is gone, or on an [error](Self::error).
+            /// back if every receiver is gone, if the channel is full and [refuses](crate::WhenFull::Refuse), or on an [error](Self::error).
             pub fn send(&self, message: T) -> Result<(), SendError<T>> {
                 self.0.send(message, Wait::Forever).map_err(give_back)
             }

@@ -42,7 +42,7 @@ pub struct Claim<T> {
     max_attempts: u32,
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
-    guard: ClaimGuard,
+    pub(super) guard: ClaimGuard,
 }
 
 impl<T> Claim<T> {
@@ -292,6 +292,14 @@ impl ClaimGuard {
         self.store.backend().settle_one(self.token, settlement)
     }
 
+    pub(super) fn for_a_drop() -> Settlement<'static> {
+        if std::thread::panicking() {
+            Settlement::Retry { error: "the thread that held the claim panicked", after: None }
+        } else {
+            Settlement::DROPPED
+        }
+    }
+
     /// Ends claims in one commit, passing over those that are lost already.
     pub fn settle_all<'a>(
         mut claims: Vec<Self>,
@@ -310,11 +318,7 @@ impl Drop for ClaimGuard {
         if self.settled {
             return;
         }
-        let settlement = if std::thread::panicking() {
-            Settlement::Retry { error: "the thread that held the claim panicked", after: None }
-        } else {
-            Settlement::DROPPED
-        };
+        let settlement = Self::for_a_drop();
         #[cfg(feature = "async")]
         if self.is_of_a_task {
             let token = self.token;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::backend::Backend;
 use crate::calls::{GetStats, OpenQueue};
 use crate::model::{
-    Condition, Counts, Durability, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Stats,
+    Condition, Counts, Durability, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Room, Stats,
     TakeMode, TakeOutcome, TakeRequest, TakenJobs, Ticket, Topic, Wait,
 };
 use crate::store::handle::Store;
@@ -216,7 +216,7 @@ impl<T> PersistentQueue<T> {
     }
 
     pub(crate) fn room_for_one(&self) -> Topic {
-        Topic::Room(self.info.id, 1, Ticket::draw())
+        Topic::Room(self.info.id, Room::FOR_ONE, Ticket::draw())
     }
 
     /// Refuses pushes from now on, blocked ones too, and lets the rest drain: pops and claims

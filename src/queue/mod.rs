@@ -3,6 +3,9 @@
 pub(crate) mod claim;
 #[cfg(feature = "async")]
 mod claim_async;
+pub(crate) mod claim_set;
+#[cfg(feature = "async")]
+mod claim_set_async;
 mod forward;
 pub(crate) mod handle;
 pub(crate) mod iter;
@@ -19,4 +22,7 @@ mod take;
 #[cfg(feature = "async")]
 mod take_async;
 mod take_batch;
+pub(crate) mod take_set;
+#[cfg(feature = "async")]
+mod take_set_async;
 pub(crate) mod transaction;

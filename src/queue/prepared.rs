@@ -104,6 +104,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
             "backoff": options.backoff.as_ref().map(|backoff| nanos(backoff.first)),
             "backoff_cap": options.backoff.as_ref().and_then(|backoff| backoff.cap).map(nanos),
             "time_limit": options.time_limit.map(nanos),
+            "expire_after": options.expire_after,
             "group": options.group,
             "key": key,
             "hold": hold,

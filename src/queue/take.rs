@@ -70,15 +70,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     pub fn pop_batch(&self, max: usize) -> Result<Vec<T>> {
         loop {
             // They are removed only once they are decoded, so that a bad one costs none behind it.
-            let (values, guards): (Vec<_>, Vec<_>) =
-                self.claim_many(TakeMode::Pop, max)?.into_iter().map(Claim::into_parts).unzip();
-            let ids = Vec::from_iter(guards.iter().map(|guard| guard.token.id));
-            let lost = FxHashSet::from_iter(ClaimGuard::settle_all(guards, |_| Settlement::Pop)?.0);
-            if lost.is_empty() {
+            if let Some(values) = remove_claimed(self.take_batch(TakeMode::Pop, max)?)? {
                 return Ok(values);
-            } else if lost.len() < ids.len() {
-                let popped = ids.iter().zip(values).filter(|(id, _)| !lost.contains(id));
-                return Ok(popped.map(|(_, value)| value).collect());
             }
         }
     }
@@ -132,7 +125,11 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn claim_batch(&self, max: usize) -> Result<Vec<Claim<T>>> {
-        let claims = self.claim_many(TakeMode::UnconfirmedLease, max)?;
+        self.confirm(self.take_batch(TakeMode::UnconfirmedLease, max)?)
+    }
+
+    /// Counts claims that were taken as [`TakeMode::UnconfirmedLease`].
+    pub(crate) fn confirm(&self, claims: Vec<Claim<T>>) -> Result<Vec<Claim<T>>> {
         if !claims.is_empty() {
             self.backend().call(&Confirm { claims: claims.iter().map(Claim::token).collect() })?;
         }
@@ -212,4 +209,16 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 #[inline(always)]
 fn decode<T: DeserializeOwned>(id: JobId, Encoded { bytes, encoding }: &Encoded) -> Result<T> {
     encoding.decode_catching(id, bytes)
+}
+
+/// Pops the jobs of these claims. `None` if all of them were lost meanwhile, so that the caller must take others.
+pub(super) fn remove_claimed<T>(claims: Vec<Claim<T>>) -> Result<Option<Vec<T>>> {
+    let (values, guards): (Vec<_>, Vec<_>) = claims.into_iter().map(Claim::into_parts).unzip();
+    let ids = Vec::from_iter(guards.iter().map(|guard| guard.token.id));
+    let lost = FxHashSet::from_iter(ClaimGuard::settle_all(guards, |_| Settlement::Pop)?.0);
+    if lost.is_empty() {
+        return Ok(Some(values));
+    }
+    let popped = ids.iter().zip(values).filter(|(id, _)| !lost.contains(id));
+    Ok((lost.len() < ids.len()).then(|| popped.map(|(_, value)| value).collect()))
 }

@@ -12,7 +12,9 @@ use crate::backend::blocking_calls::take_turns;
 use crate::backend::timeouts::{IfDropped, within};
 use crate::backend::undelivered::UndeliveredJobs;
 use crate::calls::Confirm;
-use crate::model::{Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, Wait};
+use crate::model::{
+    Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
+};
 
 /// # Taking, async
 ///
@@ -49,14 +51,17 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// See [`pop_batch`](Self::pop_batch). Dropping it loses no job.
     pub async fn pop_batch_async(&self, max: usize) -> Result<Vec<T>> {
-        let (values, mut guards): (Vec<_>, Vec<_>) =
-            self.claim_many_async(TakeMode::Pop, max).await?.into_iter().map(Claim::into_parts).unzip();
+        Ok(self.remove_later(self.take_batch_async(TakeMode::Pop, max).await?))
+    }
+
+    pub(super) fn remove_later(&self, claims: Vec<Claim<T>>) -> Vec<T> {
+        let (values, mut guards): (Vec<_>, Vec<_>) = claims.into_iter().map(Claim::into_parts).unzip();
         guards.iter_mut().for_each(|guard| guard.settled = true);
         let claims = Vec::from_iter(guards.iter().map(|guard| (guard.token, Settlement::Pop)));
         self.store
             .blocking_calls()
             .leave("removing popped jobs", move |backend| backend.settle(&claims).map(drop));
-        Ok(values)
+        values
     }
 
     /// See [`claim`](Self::claim). Dropping it spends no attempt.
@@ -77,10 +82,13 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     /// See [`claim_batch`](Self::claim_batch). Dropping it spends no attempt.
     pub async fn claim_batch_async(&self, max: usize) -> Result<Vec<Claim<T>>> {
-        let claims = self.claim_many_async(TakeMode::UnconfirmedLease, max).await?;
+        Ok(self.confirm_later(self.take_batch_async(TakeMode::UnconfirmedLease, max).await?))
+    }
+
+    pub(crate) fn confirm_later(&self, claims: Vec<Claim<T>>) -> Vec<Claim<T>> {
         let confirm = Confirm { claims: claims.iter().map(Claim::token).collect() };
         self.store.blocking_calls().leave("counting claims", move |backend| backend.call(&confirm));
-        Ok(claims)
+        claims
     }
 
     /// [`iter`](Self::iter) as a stream, which keeps the store open. Dropping it loses no job.
@@ -130,12 +138,16 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     /// As in a blocking batch, a job that cannot be decoded ends it, and makes the next ones small.
-    async fn claim_many_async(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
+    async fn take_batch_async(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
         let limit = self.batch_limit.0.load(Relaxed);
         let request = TakeRequest { max: max.min(limit), ..self.request(mode, Wait::Forever) };
         let taken = if max == 0 { None } else { self.take_async(request).await?.into_option() };
         let Some(undelivered) = taken else { return Ok(Vec::new()) };
-        let mut rest = UndeliveredJobs::new(undelivered.deliver(), self.store.blocking_calls());
+        self.decode_async(undelivered.deliver()).await
+    }
+
+    pub(super) async fn decode_async(&self, jobs: TakenJobs) -> Result<Vec<Claim<T>>> {
+        let mut rest = UndeliveredJobs::new(jobs, self.store.blocking_calls());
         let error = {
             let mut claims = Vec::new();
             let decoded = rest
@@ -143,7 +155,11 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
                 .iter()
                 .try_for_each(|job| self.decode(job).map(|value| claims.push(self.claim_of(value, job))));
             rest.jobs.drain(..claims.len());
-            self.batch_limit.0.store(if decoded.is_ok() { limit.saturating_mul(2) } else { 1 }, Relaxed);
+            if decoded.is_ok() {
+                self.widen_batches()
+            } else {
+                self.batch_limit.0.store(1, Relaxed)
+            }
             match decoded {
                 Err(error) if claims.is_empty() => error,
                 _ => return Ok(claims),
@@ -153,7 +169,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     #[inline]
-    async fn take_async(&self, request: TakeRequest) -> Result<TakeOutcome<UndeliveredJobs>> {
+    pub(super) async fn take_async(&self, request: TakeRequest) -> Result<TakeOutcome<UndeliveredJobs>> {
         take_turns().await;
         let (store, awaits) = (&self.store, |taken: &TakeOutcome<UndeliveredJobs>| {
             matches!(taken, TakeOutcome::Nothing).then(|| request.topic())

@@ -12,7 +12,7 @@ use super::handle::PersistentQueue;
 use crate::model::{Result, Settlement, TakeMode, TakeRequest, TakenJob, TakenJobs, Wait};
 
 impl<T: DeserializeOwned> PersistentQueue<T> {
-    pub(super) fn claim_many(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
+    pub(super) fn take_batch(&self, mode: TakeMode, max: usize) -> Result<Vec<Claim<T>>> {
         let mut claims = Vec::new();
         while claims.len() < max {
             let limit = self.batch_limit.0.load(Relaxed);
@@ -41,7 +41,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     /// Returns whether all could be decoded.
-    fn decode_into(&self, claims: &mut Vec<Claim<T>>, jobs: &[TakenJob]) -> Result<bool> {
+    pub(super) fn decode_into(&self, claims: &mut Vec<Claim<T>>, jobs: &[TakenJob]) -> Result<bool> {
         claims.reserve(jobs.len());
         for (index, job) in jobs.iter().enumerate() {
             match self.decode(job) {
@@ -59,7 +59,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     /// With an error, the first job could not be decoded.
-    fn give_back(&self, jobs: &[TakenJob], error: Option<&str>) -> Result<()> {
+    pub(super) fn give_back(&self, jobs: &[TakenJob], error: Option<&str>) -> Result<()> {
         let guards = jobs.iter().map(|job| ClaimGuard::new(self, job)).collect();
         ClaimGuard::settle_all(guards, |index| match error {
             Some(error) if index == 0 => self.backend().settlement_for_undecodable(&jobs[0], error),

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
+use super::claim_set::ClaimSet;
 use super::handle::PersistentQueue;
 use super::push::Pushes;
 use crate::model::{Ack, Encoded, JobOptions, PendingPush, Pushed, Result, Wait};
@@ -112,6 +113,11 @@ impl Transaction {
     /// Adds an [ack](Claim::ack).
     pub fn ack<T>(&mut self, claim: Claim<T>) {
         self.add_ack(claim.into_parts().1, None);
+    }
+
+    /// Adds an ack for each job of a set. Unlike the set's own ack, the commit fails if any of them is lost.
+    pub fn ack_many<T>(&mut self, set: ClaimSet<T>) {
+        set.into_claims().into_iter().for_each(|claim| self.ack(claim));
     }
 
     /// Adds an [ack with a result](Claim::ack_with). If that cannot be encoded, the claim is dropped.

@@ -4,10 +4,8 @@
 //! once, to a data file, and the body is then a list of parts that says where.
 
 use super::extent::Extent;
+pub(crate) use crate::model::MAX_INLINE_BYTES;
 use crate::model::{Reader, SharedBytes, Writer};
-
-/// Longer payloads and results are blobs.
-pub(crate) const MAX_INLINE_BYTES: usize = 32 << 10;
 
 /// Set in a body's stored length when its bytes are a list of parts.
 const HAS_PARTS: u32 = 1 << 31;

@@ -182,6 +182,11 @@ impl<'a> Commit<'a> {
         self.must_end
     }
 
+    /// For bulk work whose slice is over, however few bytes that took.
+    pub fn end_soon(&mut self) {
+        self.must_end = true;
+    }
+
     /// Fails with [`Error::WouldBlock`] until each of the payloads that is large is written as a
     /// blob. One that is stored without this goes through the journal.
     pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p SharedBytes>) -> Result<()> {

@@ -37,7 +37,7 @@ impl<S: Companion> Database<S> {
         schema: Schema,
         load: impl FnOnce(&mut Trees) -> Result<S>,
     ) -> Result<Arc<Self>> {
-        let Recovered { mut storage, checkpointer, files } = recovery::recover(path, config, schema)?;
+        let Recovered { config, mut storage, checkpointer, files } = recovery::recover(path, config, schema)?;
         let state = match load(storage.reader()) {
             Ok(state) => state,
             Err(error) => {
@@ -50,8 +50,7 @@ impl<S: Companion> Database<S> {
         let database = Arc::new(Self {
             lock: StoreLock::new(Locked { storage, state }),
             files,
-            checkpoints: CheckpointDriver::new(checkpointer, config),
-
+            checkpoints: CheckpointDriver::new(checkpointer, &config),
             threads: Mutex::default(),
         });
         let this = database.clone();
@@ -140,6 +139,16 @@ impl<S: Companion> Database<S> {
         } else {
             Ok(false)
         }
+    }
+
+    /// Whether it is the store's cap, and not its disk, that leaves it short of room.
+    pub fn is_held_by_cap(&self) -> bool {
+        self.files.disk.is_held_by_cap()
+    }
+
+    /// Frees some of the garbage of a store that is at its cap. Returns whether there was any.
+    pub fn squeeze(&self) -> Result<bool> {
+        self.checkpoints.paused(|checkpointer| checkpointer.squeeze(&self.lock))
     }
 
     fn should_reclaim_space(&self, may_wait: bool) -> Result<bool> {

@@ -59,6 +59,8 @@ impl Fetched {
     ) -> Result<()> {
         let (held, storage) = (self.0.get_or_insert_default(), &mut guard.live()?.storage);
         let max_file_bytes = BLOB_FILE_CHECKPOINTS * storage.admission.checkpoint_bytes();
+        let max_file_bytes =
+            storage.admission.cap.map_or(max_file_bytes, |cap| max_file_bytes.min(cap.file_bytes()));
         let unwritten = std::mem::take(&mut storage.unwritten_blobs);
         // Pinned under the mutex, while they are still live.
         let missed = storage

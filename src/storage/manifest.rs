@@ -8,7 +8,7 @@ use super::fs::disk::{Disk, MANIFEST};
 use super::fs::file::DiskFile;
 use super::fs::names::NEW_MANIFEST;
 use super::position::{JournalNo, Position, Salt};
-use crate::model::{Error, Reader, Result, Writer};
+use crate::model::{DiskCap, Error, Reader, Result, Writer};
 
 /// The version of everything on disk.
 pub(super) const FORMAT_VERSION: u32 = 3;
@@ -29,6 +29,7 @@ pub(super) struct Manifest {
     /// A journal that ends before this is damaged, not torn.
     pub synced: Position,
     pub sealed: Sealed,
+    pub cap: Option<DiskCap>,
 }
 
 /// Where the entries from before the first journal are listed.
@@ -51,6 +52,7 @@ impl Manifest {
             first_journal: JournalNo::FIRST,
             synced: Position::NOTHING,
             sealed: Sealed::Nothing,
+            cap: None,
         };
         let file = disk.create(disk.root().join(NEW_MANIFEST))?;
         manifest.write(&file)?;
@@ -96,6 +98,7 @@ impl Manifest {
         out.u64(self.synced.offset);
         assert!(!matches!(self.sealed, Sealed::Format1(_)), "format 1 is only read");
         out.u8((self.sealed == Sealed::Index).into());
+        out.u64(self.cap.map_or(0, DiskCap::bytes));
         out.resize(CHECKED_BYTES, 0);
         out.u32(crc32fast::hash(&out));
         out
@@ -114,6 +117,10 @@ impl Manifest {
                 (2..=FORMAT_VERSION, [0, ..]) => Sealed::Nothing,
                 (2..=FORMAT_VERSION, [1, ..]) => Sealed::Index,
                 _ => return None,
+            },
+            cap: match (version, input.u8().and_then(|_| input.u64())?) {
+                (1, _) | (_, 0) => None,
+                (_, bytes) => DiskCap::new(bytes).ok()?,
             },
         })
     }

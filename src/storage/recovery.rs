@@ -32,25 +32,34 @@ use super::journal::writer::Journal;
 use super::manifest::{FORMAT_VERSION, Manifest, ManifestFile, SECTOR_BYTES, Sealed};
 use super::position::{JournalNo, Position};
 use super::runs::trees::{Counters, Trees};
-use super::space::admission::{Admission, Footprint, INDEX_HEADROOM_BYTES};
+use super::space::admission::{Admission, Footprint};
+use super::space::cap::{self, LiveLimit};
 use super::space::reserve::Reserve;
 use super::state::{Need, Storage};
 use super::syncer::Syncer;
-use crate::model::{Error, OpenMode, Result, StorageConfig};
+use crate::model::{DiskCap, Error, OpenMode, Result, StorageConfig};
 
 const PAGE_BYTES: u64 = 4 << 10;
 const RUNS_PER_SLICE: usize = 8192;
 
 pub(super) struct Recovered {
+    /// As the store's cap has changed it.
+    pub config: StorageConfig,
     pub storage: Storage,
     pub checkpointer: Checkpointer,
     pub files: Arc<StoreFiles>,
 }
 
 pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Result<Recovered> {
+    // Before a directory is made for a store that would be refused.
+    config.max_disk_bytes.map(DiskCap::new).transpose()?;
     let directory = Directory::open(path, config)?;
-    let disk = directory.disk.clone();
-    let mut manifest = Manifest::read(&disk)?;
+    let mut manifest = Manifest::read(&directory.disk)?;
+    let cap = cap::choose(&directory.disk, config, manifest.cap)?;
+    // A scratch copy is on another disk.
+    let disk = directory.disk.clone().capped_at(cap.filter(|_| config.mode != OpenMode::Scratch));
+    let checkpoint_bytes = config.checkpoint_bytes.min(cap.map_or(u64::MAX, DiskCap::checkpoint_bytes));
+    let config = &StorageConfig { checkpoint_bytes, ..config.clone() };
     let manifest_file = disk.open(disk.root().join(MANIFEST))?;
     // The last owner may have left it written but not synced, and we are about to act on it.
     manifest_file.write_again(0..SECTOR_BYTES as u64)?;
@@ -60,14 +69,17 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
         upgrade(&disk, &mut manifest, &manifest_file, schema)?;
     }
     let stored_manifest = manifest.clone();
+    manifest.cap = cap;
 
     let (reserve, data) = (Arc::new(Reserve::open(&disk)?), DataFiles::find(&disk)?);
+    cap.map_or(Ok(()), |cap| reserve.trim(cap.reserve_bytes()))?;
     let mut trees = Trees::new(RunCache::new(data.clone(), config.cache_bytes, config.key_cache_bytes()));
     let index = (manifest.sealed == Sealed::Index)
         .then(|| load_index(&mut trees, &mut manifest, &reserve, schema))
         .transpose()?;
     let usage = index.as_ref().map(|opened| opened.index.usage().clone()).unwrap_or_default();
     usage.files().try_for_each(|file| data.pin(file).map(drop))?;
+    trees.live_limit = cap.map(|cap| LiveLimit::new(cap, usage.entry_bytes));
     let replayed = replay(&mut trees, &manifest)?;
 
     // What was found is about to be seen, so it must not vanish in a later power cut.
@@ -107,6 +119,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
     });
     let index = IndexKeeper::new(disk, schema, reserve.clone(), index);
     Ok(Recovered {
+        config: config.clone(),
         storage: Storage {
             trees,
             journal,
@@ -114,7 +127,7 @@ pub(super) fn recover(path: &Path, config: &StorageConfig, schema: Schema) -> Re
             commits: 0,
             arena: Arena::new(),
             ids: IdAllocator::new(files.manifest.clone(), replayed.next_id, manifest.id_ceiling),
-            admission: Admission::new(reserve, config.checkpoint_bytes, footprint),
+            admission: Admission::new(reserve, config.checkpoint_bytes, cap, footprint),
             health: Health::default(),
             on_miss: OnMiss::Read,
             unwritten_blobs: Vec::new(),
@@ -140,7 +153,7 @@ fn load_index(
     reserve: &Reserve,
     schema: Schema,
 ) -> Result<Opened> {
-    reserve.make_free(INDEX_HEADROOM_BYTES)?;
+    reserve.make_free(reserve.index_headroom_bytes())?;
     let expected = Expected { salt: Some(manifest.salt), first_journal: manifest.first_journal };
     let mut contents = Contents::default();
     let opened = Index::open(trees.cache.files.disk(), schema, expected, Some(&mut contents))?;

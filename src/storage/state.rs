@@ -130,7 +130,9 @@ impl Storage {
     pub(super) fn checkpoint_need(&self) -> Need {
         let (checkpoint_bytes, garbage_bytes) = (self.admission.checkpoint_bytes(), self.trees.garbage_bytes);
         let has_garbage = garbage_bytes >= checkpoint_bytes / CHECKPOINT_BYTES_PER_LITTLE_GARBAGE;
-        let has_much_garbage = garbage_bytes >= MUCH_GARBAGE_PER_CHECKPOINT_BYTE * checkpoint_bytes;
+        let has_much_garbage = has_garbage
+            && garbage_bytes
+                >= self.admission.much_garbage_bytes.min(MUCH_GARBAGE_PER_CHECKPOINT_BYTE * checkpoint_bytes);
         if self.backlog_bytes() >= checkpoint_bytes || has_much_garbage || self.is_checkpoint_requested {
             Need::Now
         } else if has_garbage {

@@ -146,6 +146,16 @@ impl<'a> EntryView<'a> {
         Size::of(self.range.end - self.range.start - BODY_PREFIX_BYTES + stamp_bytes, blobs)
     }
 
+    /// What it adds to the [bytes](crate::storage::Trees::bytes) of its tree.
+    pub fn stored_bytes(&self) -> u64 {
+        self.size().total()
+    }
+
+    /// The length of its body, or for one with blobs a little more.
+    pub fn body_bytes(&self) -> usize {
+        self.body().inline_bytes() + self.body().blob_bytes() as usize
+    }
+
     pub(super) fn whole_head(&self) -> Head {
         let (mut head, Form { times, labels, stamps, .. }) = (Head::from_slice(self.head()), self.form);
         labels

@@ -2,7 +2,7 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 
 use super::handle::Store;
-use crate::calls::{Backup, Compact, DiskBytes, Verify};
+use crate::calls::{Backup, Compact, DiskBytes, MaxDiskBytes, Verify};
 use crate::model::{Result, Verified, check_is_no_url};
 
 /// # Maintenance
@@ -34,6 +34,11 @@ impl Store {
     /// The size of the store's files.
     pub fn disk_bytes(&self) -> Result<u64> {
         self.backend().call(&DiskBytes)
+    }
+
+    /// Its [cap](crate::StoreOptions::max_disk_bytes), if it has one.
+    pub fn max_disk_bytes(&self) -> Result<Option<u64>> {
+        self.backend().call(&MaxDiskBytes)
     }
 
     /// Writes a copy of this moment as a new store at `path`, which must be free or an empty

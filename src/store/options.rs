@@ -170,6 +170,23 @@ impl StoreOptions {
         self
     }
 
+    /// The most that all of the store's files may have allocated, at any moment. It is at least 16 MiB. Jobs get about four fifths
+    /// of 100 MiB or more, and half of 16 MiB. A push beyond that does what its queue's
+    /// [`when_full`](crate::QueueOptions::when_full) says.
+    ///
+    /// The cap is stored, so it also holds for later opens that name none. `u64::MAX` removes it. Only the store's owner can
+    /// change it, and the open fails if the files are too large for it already. A store on PostgreSQL has none.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?; let path = dir.path();
+    /// let store = sledq::Store::options().max_disk_bytes(100 << 20).open(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn max_disk_bytes(mut self, bytes: u64) -> Self {
+        self.0.storage.max_disk_bytes = Some(bytes);
+        self
+    }
+
     /// The most memory for unique keys read from the disk, at about 30 bytes a key plus its
     /// length. By default a quarter of [`memory_bytes`](Self::memory_bytes). A duplicate whose key is not in it costs a read.
     pub fn key_cache_bytes(mut self, bytes: usize) -> Self {

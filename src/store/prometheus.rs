@@ -8,7 +8,7 @@ use crate::model::{Error, Histogram, Latency, Result, State, Stats, Totals, esca
 
 type Counter = (&'static str, &'static str, fn(&Totals) -> u64);
 
-const COUNTERS: [Counter; 10] = [
+const COUNTERS: [Counter; 12] = [
     ("pushed", "Jobs accepted.", |totals| totals.pushed),
     ("popped", "Jobs removed by a pop.", |totals| totals.popped),
     ("claimed", "Attempts started.", |totals| totals.claimed),
@@ -19,6 +19,8 @@ const COUNTERS: [Counter; 10] = [
     ("leases_lost", "Attempts whose lease ran out or whose process died.", |totals| totals.leases_lost),
     ("waited", "Times that a job began to wait for prerequisites.", |totals| totals.waited),
     ("unblocked", "Times that a job stopped waiting for its prerequisites.", |totals| totals.unblocked),
+    ("dropped", "Jobs removed to make room for newer ones.", |totals| totals.dropped),
+    ("expired", "Jobs removed because their time was over.", |totals| totals.expired),
 ];
 
 impl Store {
@@ -55,6 +57,10 @@ pub(crate) fn metrics(queues: &[(Stats, Latency)]) -> String {
         );
     };
     add("paused", "gauge", "Whether the queue is paused.", &|stats| u8::from(stats.paused).to_string());
+    add("bytes", "gauge", "Bytes of the ready and scheduled jobs.", &|stats| stats.bytes.to_string());
+    add("held_up", "gauge", "Whether a failed job holds up the ordered jobs behind it.", &|stats| {
+        u8::from(stats.held_up_by.is_some()).to_string()
+    });
     add("next_waited_seconds", "gauge", "How long the next job has been ready.", &|stats| {
         stats.next_waited.unwrap_or_default().as_secs_f64().to_string()
     });

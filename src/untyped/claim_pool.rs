@@ -39,6 +39,7 @@ impl ClaimPool {
             feeds: Vec::new(),
             mode,
             fetches_ahead: false,
+            lingers_for: None,
         };
         let dispatcher = Dispatcher::start(queue.store.backend(), vec![source], 0, Duration::ZERO)?;
         Ok(Self { dispatcher, queue: queue.clone(), done: None, has_ended: false })

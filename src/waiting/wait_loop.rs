@@ -29,10 +29,10 @@ impl Watches {
             let answer = attempt(Wait::ByCaller(place)).await;
             let topic = match &answer {
                 Ok(answer) => awaits(answer),
-                &Err(Error::Full { wanted: RoomWanted { queue, jobs }, .. }) => {
+                &Err(Error::Full { wanted: RoomWanted { queue, room, is_awaited: true, .. }, .. }) => {
                     let ticket = place.map_or_else(Ticket::draw, |(_, ticket)| ticket);
                     place = Some((queue, ticket));
-                    Some(Topic::Room(queue, jobs, ticket))
+                    Some(Topic::Room(queue, room, ticket))
                 }
                 Err(_) => None,
             };

@@ -137,7 +137,7 @@ impl Watches {
 
     /// The calls that wait to push to the queue or to take from it.
     pub fn num_waiting(&self, queue: QueueId) -> usize {
-        let is_about_it = |topic: &Topic| matches!(*topic, Topic::Queue(id, Condition::Work | Condition::Message) | Topic::Room(id, ..) | Topic::Handover(id, _) if id == queue);
+        let is_about_it = |topic: &Topic| matches!(*topic, Topic::Queue(id, Condition::Work | Condition::Message) | Topic::Set(id, ..) | Topic::Room(id, ..) | Topic::Handover(id, _) if id == queue);
         let lists = self.lists.lock();
         let lists = lists.by_topic.iter().filter(|(topic, _)| is_about_it(topic)).map(|(_, list)| list);
         lists

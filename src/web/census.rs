@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sledq::{State, Stats, Store};
+use sledq::{JobId, State, Stats, Store};
 
 /// A census that takes less is made for each page.
 const QUICK: Duration = Duration::from_millis(2);
@@ -27,6 +27,7 @@ pub struct Census {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
+    HeldUp(JobId),
     Failed(u64),
     Unattended(Duration),
     Stuck(Duration),
@@ -44,7 +45,9 @@ impl Trouble {
         };
         let stuck = stats.oldest_running.filter(|time| *time >= STUCK_AFTER).map(Self::Stuck);
         let failed = (stats.counts.failed > 0).then_some(Self::Failed(stats.counts.failed));
-        [failed, delay, stuck, stats.paused.then_some(Self::Paused)].into_iter().flatten()
+        [stats.held_up_by.map(Self::HeldUp), failed, delay, stuck, stats.paused.then_some(Self::Paused)]
+            .into_iter()
+            .flatten()
     }
 }
 

@@ -6,9 +6,10 @@ use serde::de::DeserializeOwned;
 use super::failure::Failure;
 use super::plan::{OnError, Plan, ServeOptions};
 use super::pool::Pool;
+use super::sets;
 use super::threads::{self, Handler};
-use super::work::Work;
-use crate::model::{Encoded, Error, Result};
+use super::work::{Host, Running, Work};
+use crate::model::{Encoded, Error, Result, Take};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
@@ -57,6 +58,53 @@ impl PoolBuilder {
             Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work))
         });
         self.plan.add(queue, options, handler);
+        self
+    }
+
+    /// Runs `handler` on each [set](PersistentQueue::claim_many) of `queue`'s jobs. What it returns applies to all of them, and
+    /// so does its result. Its follow-ups commit with their acks. Whatever else [`Work`] tells or stores is of the first job.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// queue.push_batch(&[1, 2, 3])?;
+    /// let take = sledq::Take::up_to(500);
+    /// let pool = queue.store().pool(1).serve_many(&queue, take, |numbers, _work| Ok(assert_eq!(numbers, [1, 2, 3])));
+    /// assert_eq!(pool.start()?.wait_until_finished()?.failed(), 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn serve_many<T, H>(self, queue: &PersistentQueue<T>, take: Take, handler: H) -> Self
+    where
+        T: DeserializeOwned,
+        H: Fn(Vec<T>, &mut Work) -> Result<(), Failure> + Send + Sync + 'static,
+    {
+        self.serve_many_with(queue, take, ServeOptions::new(), handler)
+    }
+
+    /// Like [`serve_many`](Self::serve_many), with options. A set counts as one job for them.
+    pub fn serve_many_with<T, H>(
+        mut self,
+        queue: &PersistentQueue<T>,
+        take: Take,
+        options: ServeOptions,
+        handler: H,
+    ) -> Self
+    where
+        T: DeserializeOwned,
+        H: Fn(Vec<T>, &mut Work) -> Result<(), Failure> + Send + Sync + 'static,
+    {
+        let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
+            let mut values = vec![payload.encoding.decode(work.id(), &payload.bytes)?];
+            if let Host::Pool(Running { dispatcher, job, .. }) = work.host
+                && let Some(request) = sets::request_for_rest(job, take.size)
+            {
+                let mut rest = sets::take_rest(&dispatcher.backend, request);
+                // If that fails, their leases are over, and the pool's next take meets the error.
+                _ = sets::give_back(&dispatcher.backend, &sets::decode_rest(job, &mut rest, &mut values));
+                work.rest_of_set = rest.into_vec();
+            }
+            Ok(handler(values, work))
+        });
+        self.plan.add(queue, options.in_sets(take), handler);
         self
     }
 

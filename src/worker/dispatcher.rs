@@ -135,9 +135,7 @@ impl Dispatcher {
     pub fn settle(&self, backend: &Backend, job: &TakenJob, verdict: &Verdict) -> Result<Option<Error>> {
         let fail = |failure: &Failure| {
             backend.settle_one(job.token, failure.settlement())?;
-            if failure.is_permanent() || !failure.is_snooze() && job.record.attempts >= job.max_attempts {
-                self.lifecycle.lock().failed_jobs += 1;
-            }
+            self.count_if_last(job, failure);
             Ok(None)
         };
         match verdict {
@@ -157,6 +155,12 @@ impl Dispatcher {
                 }
                 committed => committed.map(|()| None),
             },
+        }
+    }
+
+    pub(super) fn count_if_last(&self, job: &TakenJob, failure: &Failure) {
+        if failure.is_permanent() || !failure.is_snooze() && job.record.attempts >= job.max_attempts {
+            self.lifecycle.lock().failed_jobs += 1;
         }
     }
 

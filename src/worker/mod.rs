@@ -8,6 +8,7 @@ pub(crate) mod plan;
 pub(crate) mod pool;
 #[cfg(feature = "async")]
 pub(crate) mod pool_async;
+mod sets;
 pub(crate) mod shutdown;
 mod staged;
 mod step_names;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dispatcher::Dispatcher;
-use crate::model::{Error, PoolSource, QueueId, QueueInfo, Result, TakeMode, catch_panic};
+use crate::model::{Error, PoolSource, QueueId, QueueInfo, Result, SetSize, Take, TakeMode, catch_panic};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::sized::SizedQueue;
 use crate::store::handle::Store;
@@ -18,6 +18,8 @@ pub struct ServeOptions {
     weight: Option<u32>,
     max_workers: Option<usize>,
     feeds: Vec<(Store, QueueId)>,
+    /// For a handler of sets.
+    set: Option<SetSize>,
 }
 
 impl ServeOptions {
@@ -42,6 +44,10 @@ impl ServeOptions {
     pub fn feeds<U>(mut self, queue: &SizedQueue<U>) -> Self {
         self.feeds.push((queue.store.clone(), queue.info.id));
         self
+    }
+
+    pub(super) fn in_sets(self, take: Take) -> Self {
+        Self { set: Some(take.size), ..self }
     }
 }
 
@@ -120,7 +126,12 @@ impl<H> Plan<H> {
                     max_workers: options.max_workers.unwrap_or(usize::MAX),
                     feeds,
                     mode: TakeMode::UntilSettled,
-                    fetches_ahead: true,
+                    fetches_ahead: options.set.is_none(),
+                    lingers_for: options
+                        .set
+                        .map(SetSize::check)
+                        .transpose()?
+                        .filter(|size| !size.linger.is_zero()),
                 });
                 continue;
             };

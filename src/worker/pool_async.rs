@@ -14,7 +14,7 @@ use super::pool::Stopper;
 use super::shutdown::Shutdown;
 use super::tasks::{Executor, Handler};
 use super::work_async::AsyncWork;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Take};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
@@ -87,6 +87,43 @@ impl AsyncPoolBuilder {
             Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work).boxed())
         });
         self.plan.add(queue, options, handler);
+        self
+    }
+
+    /// See [`PoolBuilder::serve_many`](crate::PoolBuilder::serve_many).
+    pub fn serve_many<T, H, F>(self, queue: &PersistentQueue<T>, take: Take, handler: H) -> Self
+    where
+        T: DeserializeOwned + Send + 'static,
+        H: Fn(Vec<T>, AsyncWork) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.serve_many_with(queue, take, ServeOptions::new(), handler)
+    }
+
+    /// See [`PoolBuilder::serve_many_with`](crate::PoolBuilder::serve_many_with).
+    pub fn serve_many_with<T, H, F>(
+        mut self,
+        queue: &PersistentQueue<T>,
+        take: Take,
+        options: ServeOptions,
+        handler: H,
+    ) -> Self
+    where
+        T: DeserializeOwned + Send + 'static,
+        H: Fn(Vec<T>, AsyncWork) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let handler = Arc::new(handler);
+        let handler = Box::new(move |work: AsyncWork| {
+            let (payload, handler) = (&work.0.job.payload, handler.clone());
+            let mut values = vec![payload.encoding.decode(work.id(), &payload.bytes)?];
+            let run = async move {
+                work.0.fill_set(take.size, &mut values).await;
+                handler(values, work).await
+            };
+            Ok(run.boxed())
+        });
+        self.plan.add(queue, options.in_sets(take), handler);
         self
     }
 

@@ -21,9 +21,7 @@ use crate::backend::Backend;
 use crate::backend::blocking_calls::{BlockingCalls, BlockingTask};
 use crate::backend::timeouts::pass_real_time;
 use crate::backend::undelivered::UndeliveredJobs;
-use crate::model::{
-    Deadline, Ending, Error, PoolTake, QueueId, Result, Settlement, TakenJob, Topic, Wait, catch_panic,
-};
+use crate::model::{Deadline, Ending, Error, PoolTake, QueueId, Result, TakenJob, Topic, Wait, catch_panic};
 use crate::waiting::{Awaiter, Listener};
 
 /// The most jobs of one take, during which the store serves nobody else.
@@ -177,6 +175,7 @@ impl Executor {
             job,
             outputs: Default::default(),
             step_names: Default::default(),
+            rest_of_set: Default::default(),
         });
         let mut unfinished = Unfinished(Some(attempt.clone()));
         let run = async move {
@@ -189,8 +188,10 @@ impl Executor {
                 #[cfg(feature = "tracing")]
                 let _entered = span.enter();
                 match &verdict {
-                    Some(verdict) => attempt.dispatcher.settle(backend, &attempt.job, verdict),
-                    None => backend.settle_one(attempt.job.token, Settlement::Release).map(|()| None),
+                    Some(verdict) => {
+                        attempt.dispatcher.settle_set(backend, &attempt.job, attempt.rest(), verdict)
+                    }
+                    None => attempt.release(backend).map(|()| None),
                 }
             };
             let trouble = self.blocking_calls.run(settle).await.unwrap_or_else(Some);
@@ -264,11 +265,11 @@ struct Unfinished(Option<Arc<Attempt>>);
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        if let Some(attempt) = &self.0 {
-            let token = attempt.job.token;
-            attempt.blocking_calls.leave("returning the job of a dropped handler", move |backend| {
-                backend.settle_one(token, Settlement::Release)
-            });
+        if let Some(attempt) = self.0.take() {
+            attempt
+                .blocking_calls
+                .clone()
+                .leave("returning the job of a dropped handler", move |backend| attempt.release(backend));
         }
     }
 }

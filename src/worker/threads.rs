@@ -22,8 +22,10 @@ pub(super) fn work(dispatcher: &Dispatcher, handlers: &Handlers<Handler>, worker
             let _span = crate::model::log::attempt_span(&queue.name, job.id(), job.record.attempts).entered();
             let mut work = Work::new(dispatcher, job, dispatcher.assign(worker, queue, job));
             let handled = catch_panic(|| handler(&job.payload, &mut work));
+            let rest = std::mem::take(&mut work.rest_of_set);
             let verdict = work.verdict(handled, job, &handlers.on_error);
-            let trouble = dispatcher.settle(&dispatcher.backend, job, &verdict).unwrap_or_else(Some);
+            let trouble =
+                dispatcher.settle_set(&dispatcher.backend, job, &rest, &verdict).unwrap_or_else(Some);
             trouble.iter().for_each(|error| handlers.on_error.report(error));
             dispatcher.free(worker);
         }

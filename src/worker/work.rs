@@ -28,6 +28,8 @@ pub struct Work<'a> {
     /// The step that is to wait for children, and their pushes.
     pub(crate) children: Option<(Box<str>, Pushes)>,
     pub(crate) step_names: StepNames,
+    /// The jobs of its set, after the first.
+    pub(crate) rest_of_set: Vec<TakenJob>,
 }
 
 pub(crate) enum Host<'a> {
@@ -76,6 +78,7 @@ impl<'a> Work<'a> {
             result: None,
             children: None,
             step_names: StepNames::default(),
+            rest_of_set: Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 use futures_util::future::{pending, select};
@@ -14,14 +14,17 @@ use serde::de::DeserializeOwned;
 
 use super::dispatcher::{Assignment, Dispatcher};
 use super::failure::Failure;
+use super::sets;
 use super::step_names::StepNames;
 use super::work::Work;
+use crate::backend::Backend;
 use crate::backend::blocking_calls::BlockingCalls;
+use crate::backend::undelivered::UndeliveredJobs;
 use crate::calls::{Holds, IsHeld, LoadStep, ReportProgress, SaveStep};
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{
-    Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingPush, Progress, Result, TakenJob, Topic,
-    Wait,
+    Condition, Deadline, Encoded, Job, JobId, JobOptions, PendingPush, Progress, Result, SetSize, Settlement,
+    TakenJob, Topic, Wait,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -40,6 +43,8 @@ pub(super) struct Attempt {
     pub assignment: Assignment,
     pub outputs: Mutex<Outputs>,
     pub step_names: StepNames,
+    /// The jobs of its set, after the first.
+    pub rest_of_set: OnceLock<Vec<TakenJob>>,
 }
 
 /// What a [`Work`] has gathered so far.
@@ -51,6 +56,31 @@ pub(super) struct Outputs {
 }
 
 impl Attempt {
+    /// Adds jobs to its first, and their payloads to `values`.
+    pub async fn fill_set<T: DeserializeOwned>(&self, size: SetSize, values: &mut Vec<T>) {
+        let Some(request) = sets::request_for_rest(&self.job, size) else { return };
+        let calls = self.blocking_calls.clone();
+        let take = move |backend: &Backend| UndeliveredJobs::new(sets::take_rest(backend, request), &calls);
+        let mut rest = self.blocking_calls.start(take).await.deliver();
+        let mut unwanted =
+            UndeliveredJobs::new(sets::decode_rest(&self.job, &mut rest, values), &self.blocking_calls);
+        self.rest_of_set.get_or_init(|| rest.into_vec());
+        if !unwanted.jobs.is_empty()
+            && let Some(returning) = unwanted.give_back("returning the rest of a set")
+        {
+            returning.await;
+        }
+    }
+
+    pub fn rest(&self) -> &[TakenJob] {
+        self.rest_of_set.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// For a handler that was dropped. Its jobs get their attempt back.
+    pub fn release(&self, backend: &Backend) -> Result<()> {
+        sets::give_back(backend, self.rest()).and(backend.settle_one(self.job.token, Settlement::Release))
+    }
+
     pub fn work(&self, Outputs { follow_ups, result, children }: Outputs) -> Work<'_> {
         Work { follow_ups, result, children, ..Work::new(&self.dispatcher, &self.job, self.assignment) }
     }

@@ -9,6 +9,11 @@ mod campaign;
 mod damage;
 #[path = "../maintenance/defaults.rs"]
 mod defaults;
+#[cfg(unix)]
+#[path = "../support/disk.rs"]
+mod disk;
+#[cfg(unix)]
+mod disk_cap;
 mod failing_reads;
 mod failing_steps;
 mod files;

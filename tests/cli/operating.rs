@@ -177,3 +177,32 @@ fn a_lease_can_be_set_and_taken_away() {
     assert_eq!(leases, [None, Some("1m30s"), None].map(serde_json::Value::from));
     assert!(sandbox.ok("config s q").contains("\nlease                   none\n"));
 }
+
+#[test]
+fn config_caps_a_queue_and_its_store_and_stats_counts_what_goes() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q first --expire-after 1ns");
+    let settings =
+        &sandbox.json("config s q --max-bytes 1KiB --when-full drop-oldest --expire-after 1h --ordered")[0];
+    assert_eq!(
+        ["max_bytes", "when_full", "expire_after"].map(|name| &settings[name]),
+        ["1KiB", "drop-oldest", "1h"]
+    );
+    assert_eq!(sandbox.json("config s q --max-running 3")[0]["ordered"], true);
+    assert_eq!(sandbox.run("pop s q").stdout, "");
+    for letter in ["a", "b", "c"] {
+        sandbox.ok(&format!("push s q {}", letter.repeat(400)));
+    }
+    let table = sandbox.ok("stats s");
+    let last_two = |line: &str| Vec::from_iter(line.split_whitespace().skip(8)).join(" ");
+    assert_eq!(Vec::from_iter(table.lines().map(last_two)), ["DROPPED EXPIRED", "1 1"]);
+    assert!((800..1024).contains(&sandbox.json("stats s q")[0]["bytes"].as_u64().unwrap()));
+    assert!(sandbox.json("config s q --max-bytes none")[0]["max_bytes"].is_null());
+
+    sandbox.run("config s --max-disk-bytes 1MiB").ends(1, "16 MiB");
+    sandbox.run("config s --max-bytes 1MiB").ends(2, "<QUEUE>");
+    sandbox.ok("config s --max-disk-bytes 20MiB");
+    assert_eq!(sandbox.ok("config s"), "max-disk-bytes          20MiB\n");
+    let _owner = sandbox.serve();
+    sandbox.run("config s --max-disk-bytes none").ends(1, "only the process that owns");
+}

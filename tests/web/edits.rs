@@ -121,3 +121,46 @@ fn a_notice_names_its_object_and_a_link_cannot_word_one() -> Outcome {
     assert_eq!(client.get("groups?notice=Paused+everything.&signature=0").texts("main .notice"), [""; 0]);
     Ok(())
 }
+
+#[test]
+fn a_backlog_is_limited_after_a_question_and_what_it_loses_is_shown() -> Outcome {
+    let (queue, client) = start()?;
+    queue.push_batch(&vec![json!("x".repeat(1000)); 3])?;
+    let typed = [("max_bytes", "2500"), ("when_full", "drop_oldest"), ("expire_after", "7d")];
+    let question = client.post(&client.get("settings?queue=q").filled_in(&form_of("backlog"), &typed));
+    assert_eq!(
+        (question.texts("h1"), queue.settings()?.max_bytes()),
+        (vec!["Remove up to 3 jobs?".to_owned()], None)
+    );
+    client.post(&question.filled_in("main form", &[]));
+    assert_eq!(queue.settings()?.expire_after(), Some(7 * 24 * HOUR));
+
+    assert_eq!(client.get("overview").texts("#removed"), [""; 0]);
+    queue.push(&json!("y".repeat(1000)))?;
+    for page in ["overview", "queue?queue=q"] {
+        assert_eq!(client.get(page).texts("#removed"), ["2 jobs dropped to make room so far."]);
+    }
+    client.post(&client.get("settings?queue=q").filled_in(&form_of("backlog"), &[("max_bytes", "")]));
+    assert_eq!(
+        (queue.settings()?.max_bytes(), queue.settings()?.when_full()),
+        (None, sledq::WhenFull::DropOldest)
+    );
+    Ok(())
+}
+
+#[test]
+fn order_survives_an_edit_of_other_limits_and_a_job_that_holds_it_up_is_named() -> Outcome {
+    let ((queue, client), form) = (start()?, "form:has([name=scope][value=each_group])");
+    for typed in [("ordered", "true"), ("max_running", "2")] {
+        client.post(&client.get("settings?queue=q").filled_in(form, &[typed]));
+    }
+    assert_eq!(queue.settings()?.default_group_limits(), Limits::new().ordered(true).max_running(2));
+
+    let id = queue.push_with(&json!(1), JobOptions::new().group("g"))?;
+    queue.claim()?.unwrap().fail("for good")?;
+    let link = format!("job?id={id}");
+    assert_eq!(client.get("overview").attributes(".troubles a", "href")[0], link);
+    assert_eq!(client.get("queue?queue=q").attributes("#held-up a", "href"), [link]);
+    assert_eq!(client.get("groups?queue=q").texts("#groups .badge"), ["held up"]);
+    Ok(())
+}

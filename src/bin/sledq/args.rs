@@ -39,7 +39,7 @@ impl StoreArgs {
 
     /// For a command that changes nothing.
     pub fn look<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(open(&self.options().read_only(true), &self.path), work)
+        self.with_options(self.options().read_only(true), work)
     }
 
     /// `None` if there is no store yet. It creates nothing, so that bad input leaves no empty store behind.
@@ -51,12 +51,20 @@ impl StoreArgs {
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(open(&self.options(), &self.path), work)
+        self.with_options(self.options(), work)
+    }
+
+    pub fn with_options<T>(
+        &self,
+        options: StoreOptions,
+        work: impl FnOnce(&Store) -> Result<T>,
+    ) -> Result<T> {
+        use_and_close(open(&options, &self.path), work)
     }
 
     /// Makes the store if there is none.
     pub fn create<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        use_and_close(open(&self.options().create(true), &self.path), work)
+        self.with_options(self.options().create(true), work)
     }
 
     /// Like [`create`](Self::create), for many small changes. They are synced together before it returns.
@@ -139,6 +147,9 @@ pub struct JobArgs {
     /// How long one attempt may take
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     time_limit: Option<Duration>,
+    /// Remove a job that is not running this long after its push [default: the queue's, at first never]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    expire_after: Option<Duration>,
     /// Groups take turns, so that a large one does not hold up the rest
     #[arg(long, value_name = "NAME", value_parser = name())]
     group: Option<String>,
@@ -161,6 +172,7 @@ impl JobArgs {
         options = self.attempts.into_iter().fold(options, JobOptions::max_attempts);
         options = self.backoff.into_iter().fold(options, JobOptions::backoff);
         options = self.time_limit.into_iter().fold(options, JobOptions::time_limit);
+        options = self.expire_after.into_iter().fold(options, JobOptions::expire_after);
         self.group.iter().fold(options, JobOptions::group)
     }
 }

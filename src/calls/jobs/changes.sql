@@ -7,7 +7,8 @@ DECLARE
     j jobs := was;
     how text := change->>'how';
 BEGIN
-    IF how = 'cancel' AND j.shelf = 'none' THEN
+    -- Cancelling a failed job is a way to let the ordered jobs behind it go on.
+    IF how = 'cancel' AND (j.shelf = 'none' OR j.keeps_place AND change ? 'by_id') THEN
         j.started := CASE WHEN j.state = 'running' THEN j.updated ELSE j.started END;
         PERFORM finish(c, was, j, 'cancelled', (change->>'reason')::bytea);
     ELSIF how = 'purge' AND j.state <> 'running' THEN
@@ -41,7 +42,7 @@ DECLARE
     j jobs;
 BEGIN
     SELECT * INTO j FROM jobs WHERE id = job_id AND EXISTS (SELECT FROM queues WHERE queues.id = queue) FOR UPDATE;
-    RETURN CASE WHEN FOUND THEN apply_change(c, j, change) ELSE false END;
+    RETURN CASE WHEN FOUND THEN apply_change(c, j, change || '{"by_id": true}') ELSE false END;
 END $$;
 
 -- The calls below lock many jobs. Like `propagate_outcomes`, they take 'flows' first, and so cannot deadlock with it.

@@ -8,13 +8,14 @@ DECLARE
     usual_attempts CONSTANT bigint := q.settings->>'max_attempts';
     row_ids tid[];
 BEGIN
-    IF q.is_limited OR q.is_paused OR bound_of(q.id) IS NOT NULL OR EXISTS (SELECT FROM pending_changes(c, q.id))
+    IF q.is_limited OR q.is_paused OR is_capped(q) OR q.settings ? 'expire_after' OR EXISTS (SELECT FROM pending_changes(c, q.id))
         OR NOT EXISTS (SELECT FROM sessions WHERE id = c.session) THEN
         RETURN;
     END IF;
     SELECT array_agg(row_id) INTO row_ids FROM (
         -- After a kill nobody knows which of them had started, so none may be on its last attempt.
-        SELECT ctid AS row_id, bytes, crashed OR key_until_start OR attempts + 1 >= coalesce(max_attempts, usual_attempts) AS is_special
+        SELECT ctid AS row_id, bytes, crashed OR key_until_start OR expires_at IS NOT NULL
+            OR attempts + 1 >= coalesce(max_attempts, usual_attempts) AS is_special
         FROM jobs WHERE (queue, state, lane) = (q.id, 'ready', 0) ORDER BY rank, id LIMIT most FOR UPDATE SKIP LOCKED) next_jobs
     HAVING NOT bool_or(is_special) AND sum(bytes) <= most_bytes;
     IF row_ids IS NULL THEN

@@ -55,7 +55,9 @@ impl Remote {
 
     fn fill(&self, pool: &Pool, wanted: usize, jobs: &mut TakenJobs) -> Result<()> {
         // A single queue is simply asked. Of several, one look finds those that are worth it.
-        let outlooks = (pool.queues.len() > 1).then(|| self.pool_outlooks(pool)).transpose()?;
+        let outlooks = (pool.queues.len() > 1 || pool.sources[0].lingers_for.is_some())
+            .then(|| self.pool_outlooks(pool))
+            .transpose()?;
         let (open, mut state) = (self.open_sources(pool, outlooks.as_ref()), pool.state.lock());
         (0..pool.sources.len()).for_each(|number| state.turns.park(number));
         open.into_iter().for_each(|number| state.turns.activate(number));
@@ -93,11 +95,17 @@ impl Remote {
     }
 
     fn pool_outlooks(&self, pool: &Pool) -> Result<Outlooks> {
-        Ok(self
-            .outlooks(&pool.queues, true)?
-            .into_iter()
-            .map(|outlook| (QueueId(outlook.queue), outlook))
-            .collect())
+        let outlooks = self.outlooks(&pool.queues, true)?.into_iter();
+        let mut outlooks = Outlooks::from_iter(outlooks.map(|outlook| (QueueId(outlook.queue), outlook)));
+        for source in &pool.sources {
+            if let Some((size, outlook)) = source.lingers_for.zip(outlooks.get_mut(&source.queue))
+                && outlook.has_work
+                && let Some(left) = self.linger_left(source.queue, size, false)?
+            {
+                (outlook.has_work, outlook.alarm) = (false, Some(left));
+            }
+        }
+        Ok(outlooks)
     }
 
     /// Those that may give a job now, as far as is known.
@@ -105,7 +113,7 @@ impl Remote {
         let state = pool.state.lock();
         let looks_open = |source: &PoolSource, outlooks: &Outlooks| {
             let is_full = |fed: &QueueId| {
-                outlooks.get(fed).is_some_and(|fed| fed.room == Some(0)) && !self.session.is_stopped(*fed)
+                outlooks.get(fed).is_some_and(|fed| fed.is_full) && !self.session.is_stopped(*fed)
             };
             outlooks.get(&source.queue).is_some_and(|outlook| outlook.has_work)
                 && !source.feeds.iter().any(is_full)

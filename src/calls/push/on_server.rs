@@ -143,6 +143,7 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
     set("max_attempts", json!(options.max_attempts));
     set("backoff", json!(options.backoff.clone().map(Private)));
     set("time_limit", json!(options.time_limit));
+    set("expire_after", json!(options.expire_after));
     set("for_handler", json!(options.for_handler.as_ref().map(|options| Text(options.to_json()))));
     set("group_name", json!(options.group.as_deref().map(Text::from)));
     if let Some(key) = &job.key {

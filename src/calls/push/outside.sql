@@ -8,10 +8,12 @@ DECLARE
     c caller := with_time_now((0, 0, 0, 0, 0, false));
     bytes CONSTANT bytea := convert_to(payload, 'UTF8');
     p push;
+    q queues := (SELECT queues FROM queues WHERE name = convert_to(queue_name, 'UTF8'));
+    size CONSTANT numeric := stored_bytes(1, length(bytes));
     job_id bigint;
     problem text;
 BEGIN
-    p.queue := (SELECT id FROM queues WHERE name = convert_to(queue_name, 'UTF8'));
+    p.queue := q.id;
     -- It means JSON in a queue of any codec.
     p.shape := 65535;
     p.score := coalesce((options->>'score')::bigint, 0);
@@ -25,6 +27,7 @@ BEGIN
     p.key := convert_to(options->>'key', 'UTF8');
     p.hold := coalesce(options->>'hold', 'unfinished');
     p.hold_for := CASE WHEN p.hold = 'for' THEN given_duration(options->>'hold_for') END;
+    p.expire_after := nanos(given_duration(options->>'expire_after'));
     p.for_handler := convert_to(options->>'for_handler', 'UTF8');
 
     IF p.queue IS NULL THEN
@@ -34,6 +37,7 @@ BEGIN
     problem := CASE
         WHEN bytes IS NULL THEN 'its payload is NULL; give some JSON'
         WHEN length(bytes) > 64 << 20 THEN 'its payload has more than 64 MiB; store that elsewhere and push where it is'
+        WHEN cap_below(q, 1, size) IS NOT NULL THEN 'it is larger than the queue''s max_bytes; split it, or raise that'
         WHEN length(p.group_name) > 255 THEN 'its group has more than 255 bytes; use a shorter one'
         WHEN length(p.key) > 8 << 10 THEN 'its key has more than 8 KiB; use a digest of it'
         WHEN p.max_attempts NOT BETWEEN 1 AND 4294967295 THEN 'max_attempts is from 1 to 4294967295'
@@ -51,12 +55,14 @@ BEGIN
     END IF;
     IF job_id > 0 THEN
         problem := CASE WHEN is_closed(p.queue) THEN 'closed'
-            WHEN bound_of(p.queue) IS NULL THEN NULL WHEN backlog_of(p.queue) >= bound_of(p.queue) THEN 'full' END;
+            WHEN when_full(q) = 'drop_oldest' THEN NULL WHEN cap_in_the_way(q, 1, size, 0) IS NOT NULL THEN 'full' END;
         IF problem IS NOT NULL THEN
             RAISE EXCEPTION 'sledq''s queue % is %', quote_literal(queue_name), problem
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Try the transaction again later.';
         END IF;
         PERFORM add_job(c, job_id, p, bytes), pg_notify(current_schema(), '');
+        -- A drop would keep its jobs locked, so this asks `tidy` to do that after the commit.
+        INSERT INTO moves (queue, reason) SELECT q.id, 'drop' WHERE when_full(q) = 'drop_oldest';
     END IF;
     RETURN abs(job_id);
 END $$;
@@ -76,11 +82,12 @@ RETURN as_duration(trunc(least(nanos::numeric, 18446744073709551615)));
 
 CREATE FUNCTION push(
     queue text, payload jsonb, score bigint DEFAULT 0, delay interval DEFAULT NULL, "group" text DEFAULT NULL,
-    key text DEFAULT NULL, max_attempts bigint DEFAULT NULL
+    key text DEFAULT NULL, max_attempts bigint DEFAULT NULL, expire_after interval DEFAULT NULL
 ) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 BEGIN
     RETURN push_from_outside(queue, payload::text, jsonb_build_object(
-        'score', score, 'delay', extract(epoch FROM delay) * 1e9, 'group', "group", 'key', key, 'max_attempts', max_attempts));
+        'score', score, 'delay', extract(epoch FROM delay) * 1e9, 'group', "group", 'key', key, 'max_attempts', max_attempts,
+        'expire_after', extract(epoch FROM expire_after) * 1e9));
 END $$;
 
 -- Its argument comes from `prepare_push`.

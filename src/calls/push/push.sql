@@ -7,7 +7,9 @@ CREATE TYPE push AS (
     key bytea, hold text, hold_for jsonb,
     -- `after_pushes` counts from 1 within the commit.
     batch bigint, after_jobs bigint[], after_batches bigint[], after_pushes integer[], needs_success boolean,
-    for_handler bytea
+    for_handler bytea,
+    -- In nanoseconds.
+    expire_after numeric
 );
 -- With a step's name, the job is not completed but waits for the commit's pushes.
 CREATE TYPE ack AS (queue bigint, id bigint, lease bigint, shape integer, waits_as bytea, step_encoding bytea);
@@ -44,6 +46,7 @@ BEGIN
     j.backoff := p.backoff;
     j.time_limit := p.time_limit;
     j.for_handler := p.for_handler;
+    j.expires_at := plus(c.now, p.expire_after);
     j.group_name := coalesce(p.group_name, '');
     j.key := CASE WHEN p.hold IN ('unfinished', 'until_started') THEN p.key END;
     j.key_until_start := j.key IS NOT NULL AND p.hold = 'until_started';
@@ -116,56 +119,15 @@ BEGIN
     PERFORM check_is_open(require_queue(p.queue)) FROM unnest(pushes) p;
 END $$;
 
--- The room that the pushers of other sessions have been waiting for since before this ticket. One that is silent loses its turn.
-CREATE FUNCTION room_awaited_elsewhere(c caller, queue_id bigint, before_ticket bigint) RETURNS numeric LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT coalesce(sum(jobs), 0) FROM line l WHERE queue = queue_id AND session <> c.session
-        AND (ticket < before_ticket) IS NOT FALSE
-        AND (SELECT heard_at > clock_timestamp() - interval '3 s' FROM sessions WHERE id = l.session));
-END $$;
-
--- `reserved` is the room that the caller must leave to pushers before it in its own session.
-CREATE FUNCTION check_room(c caller, q queues, wanted bigint, bound bigint, reserved numeric) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    own_ticket bigint;
-BEGIN
-    DELETE FROM line WHERE (queue, session) = (q.id, c.session) AND reserved = 0 RETURNING ticket INTO own_ticket;
-    IF wanted > 0 AND backlog_of(q.id) + reserved + room_awaited_elsewhere(c, q.id, own_ticket) + wanted > bound THEN
-        PERFORM refuse('full', jsonb_build_object('id', q.id, 'queue', q.name, 'jobs', wanted, 'max', bound));
-    END IF;
-END $$;
-
--- Stands in line for room. Returns whether the push is worth another try.
-CREATE FUNCTION await_room(c caller, queue_id bigint, wanted bigint, its_ticket bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    bound bigint := bound_of((require_queue(queue_id)).id);
-BEGIN
-    PERFORM commit_lazily();
-    IF bound IS NULL OR wanted > bound OR is_closed(queue_id) THEN
-        RETURN true;
-    END IF;
-    INSERT INTO line SELECT queue_id, id, its_ticket, wanted FROM sessions WHERE id = c.session
-        AND NOT EXISTS (SELECT FROM line WHERE (queue, session, ticket) = (queue_id, c.session, its_ticket)) FOR KEY SHARE
-    ON CONFLICT (queue, session) DO UPDATE SET ticket = its_ticket, jobs = wanted;
-    RETURN backlog_of(queue_id) + room_awaited_elsewhere(c, queue_id, its_ticket) + wanted <= bound;
-END $$;
-
--- Takes this session out of line, but for these tickets.
-CREATE FUNCTION leave_line(c caller, staying bigint[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM commit_lazily();
-    DELETE FROM line WHERE session = c.session AND ticket <> ALL (staying);
-END $$;
-
 -- `commit_jobs` for pushes to one queue that have no option but a score.
 CREATE FUNCTION push_plain(
     c caller, queue_id bigint, known_version bigint, reserved bigint, its_shape bigint, scores bigint[], payloads bytea[]
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     q queues;
-    bound bigint;
+    bytes numeric;
 BEGIN
-    PERFORM FROM queues WHERE id = queue_id AND version = known_version AND NOT has_groups
+    PERFORM FROM queues WHERE id = queue_id AND version = known_version AND NOT has_groups AND NOT settings ? 'max_bytes'
         AND NOT EXISTS (SELECT FROM signals WHERE queue = queue_id AND kind <= 'closing');
     IF NOT FOUND THEN
         q := require_queue(queue_id);
@@ -173,8 +135,12 @@ BEGIN
             RETURN NULL;
         END IF;
         PERFORM check_is_open(q);
-        bound := bound_of(q.id);
-        PERFORM lock_for('push', q.id), check_room(c, q, cardinality(scores), bound, reserved) WHERE bound IS NOT NULL;
+        IF is_capped(q) THEN
+            bytes := (SELECT stored_bytes(count(*), sum(length(payload))) FROM unnest(payloads) payload);
+            PERFORM lock_for('push', q.id);
+            PERFORM check_room(c, q, cardinality(scores), bytes, reserved);
+            PERFORM drop_for(c, q, cardinality(scores), bytes);
+        END IF;
         INSERT INTO arrivals SELECT q.id, '', min(score), nextval('serials') FROM unnest(scores) score HAVING q.has_groups;
     END IF;
     IF cardinality(scores) = 1 THEN
@@ -259,7 +225,7 @@ DECLARE
     j jobs;
     is_signalled boolean;
     usual_timeout text;
-    bounded bigint[] := '{}';
+    capped queues[] := '{}';
     joining push[] := '{}';
     job_id bigint;
     batches_acked bigint[] := '{}';
@@ -283,22 +249,21 @@ BEGIN
             RETURN NULL;
         END IF;
         -- A commit with an ack never waits for room, since its worker may be the one to make it.
-        IF is_signalled AND NOT has_acks AND bound_of(q.id) IS NOT NULL THEN
-            bounded := bounded || q.id;
-            PERFORM lock_for('push', q.id);
+        IF used.jobs > 0 AND (is_signalled OR q.settings ? 'max_bytes') AND (NOT has_acks OR when_full(q) = 'drop_oldest') THEN
+            IF is_capped(q) THEN
+                capped := capped || q;
+                PERFORM lock_for('push', q.id);
+            END IF;
         END IF;
     END LOOP;
-    IF bounded <> '{}' THEN
-        -- A share that can never fit comes first, since waiting would not help it.
-        FOR used IN SELECT * FROM (
-            SELECT u.queue, u.reserved, bound_of(u.queue) AS bound, (
-                SELECT count(*) FILTER (WHERE x.key IS NULL) + count(DISTINCT x.key) FROM unnest(pushes) x
-                WHERE x.queue = u.queue AND NOT has_prerequisites(x) AND (x.key IS NULL OR key_holder(c, u.queue, x.key) IS NULL)
-            ) AS wanted
-            FROM jsonb_to_recordset(uses) u (queue bigint, reserved numeric) WHERE u.queue = ANY (bounded) OFFSET 0) shares
-            ORDER BY wanted <= bound
+    IF cardinality(capped) > 0 AND NOT has_acks THEN
+        -- A share that can never fit comes first, and then a refusal, since waiting would not help those.
+        FOR used IN SELECT x.its AS q, u.reserved, share.*
+            FROM (SELECT unnest(capped) AS its) x JOIN jsonb_to_recordset(uses) u (queue bigint, reserved numeric) ON u.queue = (x.its).id,
+                share_of(c, u.queue, pushes, payloads) share
+            ORDER BY cap_below(x.its, share.jobs, share.bytes) IS NULL, when_full(x.its) = 'wait'
         LOOP
-            PERFORM check_room(c, require_queue(used.queue), used.wanted, used.bound, used.reserved);
+            PERFORM check_room(c, used.q, used.jobs, used.bytes, used.reserved);
         END LOOP;
     END IF;
     IF has_acks THEN
@@ -310,6 +275,13 @@ BEGIN
         END LOOP;
     END IF;
 
+    FOREACH q IN ARRAY capped LOOP
+        -- Again after a drop, which may have freed a key of this commit.
+        WHILE when_full(q) = 'drop_oldest' LOOP
+            EXIT WHEN (SELECT share.jobs = 0 OR NOT drop_for(c, q, share.jobs, share.bytes) FROM share_of(c, q.id, pushes, payloads) share);
+        END LOOP;
+    END LOOP;
+
     -- Ids are drawn in the order of the pushes, and keys are taken in one order for all commits, which so cannot deadlock.
     ids := ARRAY(
         SELECT CASE WHEN x.key IS NULL OR is_first AND key_holder(c, x.queue, x.key) IS NULL THEN nextval('ids') END FROM (
@@ -318,7 +290,7 @@ BEGIN
     answers := ids;
     -- A caller's open transaction may have one of the keys. Others would wait for this commit's locks meanwhile, so it gives
     -- up soon, and its client tries again.
-    IF flows <> 'none' OR bounded <> '{}' THEN
+    IF flows <> 'none' OR cardinality(capped) > 0 THEN
         usual_timeout := current_setting('lock_timeout');
         PERFORM set_config('lock_timeout', '50ms', true);
     END IF;

@@ -99,13 +99,15 @@ impl Call for ListGroups {
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<GroupStatus>> {
         server.tidy()?;
-        let status = |GroupRow { name, running, limits, throttled_for, paused_until }| GroupStatus {
-            name: name.0,
-            running,
-            limits: limits.0,
-            throttled_for,
-            paused_until: paused_until.map(Timestamp),
-        };
+        let status =
+            |GroupRow { name, running, limits, throttled_for, held_up_by, paused_until }| GroupStatus {
+                name: name.0,
+                running,
+                limits: limits.0,
+                throttled_for,
+                held_up_by,
+                paused_until: paused_until.map(Timestamp),
+            };
         Ok(server
             .read::<Vec<_>>(sql!("group_statuses", self.queue, self.max.min(MAX_GROUPS)))?
             .into_iter()
@@ -123,5 +125,6 @@ struct GroupRow {
     running: u32,
     limits: Private<Limits>,
     throttled_for: Option<Duration>,
+    held_up_by: Option<crate::model::JobId>,
     paused_until: Option<i64>,
 }

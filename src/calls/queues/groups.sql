@@ -11,7 +11,7 @@ BEGIN
     RETURN (SELECT count(*) FROM jobs WHERE (queue, state, lane, group_name) = (g.queue, 'running', lane_of(g.name), g.name));
 END $$;
 
-CREATE FUNCTION group_may_start(c caller, q queues, g groups) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION is_within_limits(c caller, q queues, g groups) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
     most bigint := limits_of(q, g)->>'max_running';
 BEGIN
@@ -22,6 +22,16 @@ CREATE FUNCTION first_in_group(queue_id bigint, the_group bytea) RETURNS jobs LA
 BEGIN
     RETURN (SELECT j FROM jobs j WHERE (queue, state, lane, group_name) = (queue_id, 'ready', lane_of(the_group), the_group)
         ORDER BY rank, id LIMIT 1);
+END $$;
+
+CREATE FUNCTION group_may_start(c caller, q queues, g groups) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF are_ordered(limits_of(q, g)) THEN
+        IF running_in(g) > 0 OR is_held_up_in_group(first_in_group(q.id, g.name)) THEN
+            RETURN false;
+        END IF;
+    END IF;
+    RETURN is_within_limits(c, q, g);
 END $$;
 
 -- The jobs that the queue has so far are in no group, and are first in line.
@@ -45,6 +55,10 @@ DECLARE
     -- A push without a group leaves no arrival if it began before the queue had groups.
     plain jobs := first_in_group(queue_id, '');
 BEGIN
+    -- A job that arrives may stand before a kept place.
+    UPDATE groups SET is_parked = false WHERE queue = queue_id AND is_parked IS NOT FALSE AND name = ANY (ARRAY(
+        SELECT name FROM arrivals a WHERE queue = queue_id
+            AND EXISTS (SELECT FROM jobs WHERE (queue, group_name) = (queue_id, a.name) AND keeps_place OFFSET 0)));
     WITH stopped AS (DELETE FROM arrivals WHERE queue = queue_id AND score IS NULL RETURNING name)
     UPDATE groups SET is_parked = false WHERE queue = queue_id AND name = ANY (ARRAY(TABLE stopped)) AND is_parked IS NOT FALSE;
 
@@ -106,6 +120,38 @@ BEGIN
     END LOOP;
 END $$;
 
+-- In an ordered queue the groups take no turns, and the oldest job goes first. This reads each group that has jobs.
+CREATE FUNCTION next_by_age(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM admit_arrivals(q.id);
+    UPDATE groups SET floor = NULL, has_left_line = true, is_parked = false
+    WHERE queue = q.id AND floor IS NOT NULL AND (first_in_group(q.id, name)).id IS NULL;
+    RETURN (SELECT j FROM groups g, first_in_group(q.id, g.name) j
+        WHERE g.queue = q.id AND g.floor IS NOT NULL AND j.id IS NOT NULL AND group_may_start(c, q, g) ORDER BY j.score, j.id LIMIT 1);
+END $$;
+
+-- `last` is the job that the same set has started last, if any. If its group is ordered, only that set can take the group's
+-- next job, so it goes on there.
+CREATE FUNCTION next_among_groups(c caller, q queues, last jobs) RETURNS jobs LANGUAGE plpgsql AS $$
+DECLARE
+    by_age CONSTANT boolean := are_ordered(q.settings->'limits');
+    j jobs := CASE WHEN by_age THEN next_by_age(c, q) ELSE next_in_turn(c, q) END;
+    g groups;
+    own jobs;
+BEGIN
+    IF last.id IS NOT NULL THEN
+        SELECT * INTO g FROM groups WHERE (queue, name) = (q.id, last.group_name);
+        IF are_ordered(limits_of(q, g)) AND is_within_limits(c, q, g) THEN
+            own := first_in_group(q.id, g.name);
+            IF own.id IS NOT NULL AND NOT is_held_up_in_group(own)
+                AND (own.score < j.score OR own.score = j.score AND (own.id < j.id OR NOT by_age)) IS NOT FALSE THEN
+                RETURN own;
+            END IF;
+        END IF;
+    END IF;
+    RETURN j;
+END $$;
+
 -- It keeps what is not named: `change` has 'limits' or 'paused_until'.
 CREATE FUNCTION change_group(c caller, queue_id bigint, the_group bytea, change jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -138,13 +184,14 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT jsonb_build_object(
-            'name', (g).name, 'running', running, 'limits', limits_of(q, g),
+            'name', (g).name, 'running', running, 'limits', limits_of(q, g), 'held_up_by', held_up_by,
             'throttled_for', CASE WHEN is_throttled THEN as_duration(throttle_end(q, g)::numeric - c.tick) END,
             'paused_until', CASE WHEN is_paused THEN (g).paused_until END)
         FROM (
             SELECT g, running_in(g) AS running, coalesce(throttle_end(q, g) > c.tick, false) AS is_throttled,
-                coalesce(g.paused_until > c.now, false) AS is_paused
-            FROM groups g WHERE queue = q.id) known
-        WHERE is_paused OR (g).limits IS NOT NULL OR running > 0 OR is_throttled OR (g).floor IS NOT NULL
-        ORDER BY is_paused DESC, (g).limits IS NULL, running = 0, is_throttled DESC, (g).floor, (g).turn LIMIT most);
+                coalesce(g.paused_until > c.now, false) AS is_paused, CASE WHEN are_ordered(limits_of(q, g)) THEN failed.id END AS held_up_by
+            FROM groups g LEFT JOIN (SELECT group_name, min(id) AS id FROM failed_in_place(q.id) GROUP BY 1) failed ON group_name = g.name
+            WHERE queue = q.id) known
+        WHERE held_up_by IS NOT NULL OR is_paused OR (g).limits IS NOT NULL OR running > 0 OR is_throttled OR (g).floor IS NOT NULL
+        ORDER BY held_up_by, is_paused DESC, (g).limits IS NULL, running = 0, is_throttled DESC, (g).floor, (g).turn LIMIT most);
 END $$;

@@ -48,6 +48,7 @@ impl Remote {
         let row = |&(claim, settlement): &(LeaseToken, Settlement)| {
             let (how, error, delay) = match settlement {
                 Settlement::Pop => ("pop", None, None),
+                Settlement::Complete => ("complete", None, None),
                 Settlement::Retry { error, after } => ("retry", Some(error), after),
                 Settlement::Fail { error } => ("fail", Some(error), None),
                 Settlement::Release => ("release", None, None),

@@ -2,13 +2,16 @@
 
 CREATE TYPE claim AS (queue bigint, id bigint, lease bigint);
 
--- As `Backoff::delay`.
+-- As `Backoff::full_delay` and `Backoff::delay`.
+CREATE FUNCTION full_backoff(backoff jsonb, attempt bigint) RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN nanos(backoff->'cap') IS NULL THEN nanos(backoff->'first')
+    ELSE least(nanos(backoff->'first') * 2::numeric ^ least(greatest(attempt - 1, 0), 64), nanos(backoff->'cap')) END;
+
 CREATE FUNCTION backoff_delay(backoff jsonb, attempt bigint) RETURNS numeric LANGUAGE plpgsql AS $$
 DECLARE
-    whole numeric := least(nanos(backoff->'first') * 2::numeric ^ least(greatest(attempt - 1, 0), 64), nanos(backoff->'cap'));
+    whole numeric := full_backoff(backoff, attempt);
 BEGIN
-    RETURN CASE WHEN nanos(backoff->'cap') IS NULL THEN nanos(backoff->'first')
-        ELSE whole - trunc(whole / 4 * random()::numeric, -3) END;
+    RETURN CASE WHEN nanos(backoff->'cap') IS NULL THEN whole ELSE whole - trunc(whole / 4 * random()::numeric, -3) END;
 END $$;
 
 CREATE FUNCTION attempts_allowed(q queues, j jobs) RETURNS bigint LANGUAGE sql IMMUTABLE
@@ -19,6 +22,7 @@ CREATE FUNCTION settle_job(c caller, q queues, was jobs, how text, why bytea DEF
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     j jobs := was;
+    backoff jsonb;
     may_run_again boolean := j.attempts < attempts_allowed(q, j);
 BEGIN
     how := CASE WHEN j.is_blameless AND how IN ('lapse', 'crash') THEN 'release' ELSE how END;
@@ -43,11 +47,15 @@ BEGIN
     ELSIF how = 'retry' AND may_run_again THEN
         j.errors := with_error(c, j, why);
         j.crashed := false;
-        PERFORM enqueue(c, was, j, plus(c.now, coalesce(
-            nanos(delay), backoff_delay(coalesce(j.backoff, q.settings->'backoff'), j.attempts))), 'retried', why);
+        j.crashed_again := NULL;
+        backoff := coalesce(j.backoff, q.settings->'backoff');
+        -- Jitter would spread an ordered set over time.
+        PERFORM enqueue(c, was, j, plus(c.now, coalesce(nanos(delay), CASE WHEN is_ordered(q.id, j.group_name)
+            THEN full_backoff(backoff, j.attempts) ELSE backoff_delay(backoff, j.attempts) END)), 'retried', why);
     ELSIF how IN ('retry', 'fail') THEN
         PERFORM finish(c, was, j, 'failed', why);
     ELSE
+        j.crashed_again := nullif(j.crashed_again IS TRUE OR j.crashed AND how = 'crash', false);
         j.crashed := j.crashed OR how = 'crash';
         why := CASE WHEN how = 'crash' THEN 'the process ended while the job was running' ELSE 'the lease ran out'::bytea END;
         IF may_run_again THEN

@@ -29,7 +29,8 @@ BEGIN
             'name', '', 'codec', q.settings->'codec', 'paused', q.settings->'paused', 'counts', counts_of(q.id),
             'totals', totals_of(q.id), 'next_waited', as_duration(c.now::numeric - next_ready_since(c, q)),
             'oldest_running', as_duration(c.now::numeric - (SELECT min(updated) FROM jobs WHERE queue = q.id AND lease IS NOT NULL)),
-            'schedules', (SELECT count(*) FROM schedules WHERE queue = q.id)))
+            'schedules', (SELECT count(*) FROM schedules WHERE queue = q.id), 'bytes', bytes_of(q.id),
+            'held_up_by', (SELECT min(f.id) FROM failed_in_place(q.id) f WHERE is_ordered(q.id, f.group_name))))
         FROM queues q WHERE id BETWEEN coalesce(queue_id, 0) AND coalesce(queue_id, 1::bigint << 32));
 END $$;
 

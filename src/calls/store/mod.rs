@@ -148,3 +148,20 @@ impl Call for Backup {
         session.ask(&Self { path }, Wait::Never)
     }
 }
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MaxDiskBytes;
+
+impl Call for MaxDiskBytes {
+    type Reply = Option<u64>;
+    const EFFECT: Effect = Effect::Reads;
+
+    fn on_engine(&self, engine: &Engine, _: Wait) -> Result<Option<u64>> {
+        engine.read(|storage, _| Ok(storage.trees().disk_cap().map(|cap| cap.bytes())))
+    }
+
+    #[cfg(feature = "postgres")]
+    fn on_server(&self, _: &Server, _: Wait) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}

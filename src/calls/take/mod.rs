@@ -16,9 +16,9 @@ use crate::model::{
 use crate::postgres::Server;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Take(pub TakeRequest);
+pub(crate) struct TakeJobs(pub TakeRequest);
 
-impl Call for Take {
+impl Call for TakeJobs {
     type Reply = TakeOutcome<TakenJobs>;
     const EFFECT: Effect = Effect::Changes;
     const IS_QUICK: bool = true;

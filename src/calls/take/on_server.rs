@@ -9,8 +9,8 @@ use crossbeam_channel::Sender;
 use serde::Deserialize;
 
 use crate::model::{
-    Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Notification, Probed, QueueId, Result, TakeMode,
-    TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Topic,
+    Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Notification, Probed, QueueId, Result, Room,
+    SetRequest, SetSize, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Topic, lesser,
 };
 use crate::postgres::link::call::{SqlCall, sql};
 use crate::postgres::link::failure::Failure;
@@ -27,7 +27,8 @@ pub struct Outlook {
     pub is_closed: bool,
     has_senders: bool,
     pub has_receivers: bool,
-    pub room: Option<usize>,
+    /// Whether a push would have to wait.
+    pub is_full: bool,
     /// In how long time alone could let a job start.
     pub alarm: Option<Duration>,
 }
@@ -53,7 +54,18 @@ impl Remote {
             TakeMode::UntilSettled => "held",
             TakeMode::Blameless => "blameless",
         };
-        let jobs = self.start_jobs(request.queue, mode, request.max)?;
+        let jobs = match request.set {
+            None => self.start_jobs(request.queue, mode, request.max)?,
+            Some(SetRequest { bytes, joins }) => {
+                let (bytes, last) = (bytes.min(self.size_limits.commit_bytes), joins.map(|joins| joins.last));
+                let [id, lease] =
+                    [last.map(|last| last.id.0), last.map(|last| last.lease.0)].map(|n| n.map(|n| n as i64));
+                self.take_with(
+                    request.queue,
+                    sql!("take", request.queue, mode, request.max, bytes, true, id, lease),
+                )?
+            }
+        };
         Ok(match jobs.is_empty() {
             false => TakeOutcome::Taken(jobs),
             true if self.outlook(request.queue)?.gives_no_more(request.as_receiver) => TakeOutcome::Ended,
@@ -97,6 +109,11 @@ impl Remote {
         self.outlooks(&[queue], false)?.pop().ok_or(Error::QueueDeleted)
     }
 
+    /// How much longer a set is to wait for more jobs, if at all.
+    pub fn linger_left(&self, queue: QueueId, size: SetSize, as_receiver: bool) -> Result<Option<Duration>> {
+        self.upkeep(sql!("linger_left", queue, size.jobs, size.bytes, size.linger, as_receiver))
+    }
+
     pub fn look(&self, topic: Topic) -> Result<Sighting> {
         self.check_open()?;
         let holds = match topic {
@@ -107,10 +124,18 @@ impl Remote {
                 let is_over = outlook.gives_no_more(condition == Condition::Message);
                 return Ok((outlook.has_work || is_over, outlook.alarm));
             }
+            Topic::Set(queue, condition, size) => {
+                let (outlook, as_receiver) = (self.outlook(queue)?, condition == Condition::Message);
+                if !outlook.has_work {
+                    return Ok((outlook.gives_no_more(as_receiver), outlook.alarm));
+                }
+                let left = self.linger_left(queue, size, as_receiver)?;
+                return Ok((left.is_none(), lesser(left, outlook.alarm)));
+            }
             // Only the first in line asks the server. When it leaves, the next does.
             Topic::Room(queue, _, ticket) if self.waking.room_to_leave(queue, Some(ticket)) > 0 => false,
-            Topic::Room(queue, jobs, Ticket(ticket)) => {
-                self.upkeep(sql!("await_room", queue, jobs, ticket))?
+            Topic::Room(queue, Room { jobs, bytes, is_for_a_push, .. }, Ticket(ticket)) => {
+                self.upkeep(sql!("await_room", queue, jobs, bytes as i64, is_for_a_push, ticket))?
             }
             Topic::End(id) => {
                 self.session.renew_wait(id);

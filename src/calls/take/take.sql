@@ -57,9 +57,10 @@ END $$;
 CREATE FUNCTION next_start(q queues) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN plus(q.last_start, nanos(q.settings->'limits'->'min_interval'));
 
--- The job that may start now. It is not locked.
-CREATE FUNCTION next_job(c caller, q queues) RETURNS jobs LANGUAGE plpgsql AS $$
+-- The job that may start now, after the `last` of the same set if there is one. It is not locked.
+CREATE FUNCTION next_job(c caller, q queues, last jobs DEFAULT NULL) RETURNS jobs LANGUAGE plpgsql AS $$
 DECLARE
+    j jobs;
     most bigint := q.settings->'limits'->>'max_running';
 BEGIN
     IF q.is_limited THEN
@@ -73,7 +74,13 @@ BEGIN
             RETURN NULL;
         END IF;
     END IF;
-    RETURN CASE WHEN q.has_groups THEN next_in_turn(c, q) ELSE first_in_group(q.id, '') END;
+    IF are_ordered(q.settings->'limits') AND last.id IS NULL THEN
+        IF EXISTS (SELECT FROM jobs WHERE queue = q.id AND lease IS NOT NULL) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    j := CASE WHEN q.has_groups THEN next_among_groups(c, q, last) ELSE first_in_group(q.id, '') END;
+    RETURN CASE WHEN NOT are_ordered(q.settings->'limits') THEN j WHEN NOT is_held_up(j) THEN j END;
 END $$;
 
 -- Of the jobs that were running in a crash, a pool runs one that is on its last attempt apart from the others in its process,
@@ -86,14 +93,14 @@ BEGIN
 END $$;
 
 -- Locks some of the next jobs: many of a plain queue, and one of a limited one.
-CREATE FUNCTION lock_next_jobs(c caller, q queues, most bigint) RETURNS SETOF jobs LANGUAGE plpgsql AS $$
+CREATE FUNCTION lock_next_jobs(c caller, q queues, most bigint, last jobs) RETURNS SETOF jobs LANGUAGE plpgsql AS $$
 DECLARE
     j jobs;
 BEGIN
     IF q.is_limited THEN
         -- No other taker is about, so a lock on this job is that of a change to it, which is soon over.
         LOOP
-            j := next_job(c, q);
+            j := next_job(c, q, last);
             RETURN QUERY SELECT * FROM jobs WHERE id = j.id AND state = 'ready' FOR UPDATE;
             EXIT WHEN FOUND OR j.id IS NULL;
         END LOOP;
@@ -145,8 +152,12 @@ BEGIN
     END IF;
 END $$;
 
--- Returns the ids of the jobs that it started.
-CREATE FUNCTION start_jobs(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
+-- As `CutOff`, for a job that has used so many attempts.
+CREATE FUNCTION cut_off(j jobs, attempts_used bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN NOT j.crashed THEN -2 WHEN j.crashed_again THEN attempts_used ELSE -1 END;
+
+-- Returns the ids of the jobs that it started. With `last`, they join the set which that running job ends.
+CREATE FUNCTION start_jobs(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint, as_set boolean, last jobs)
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     q queues := require_queue(queue_id);
@@ -168,13 +179,23 @@ BEGIN
     END IF;
     <<filling>>
     WHILE cardinality(taken) < most LOOP
-        FOR j IN SELECT * FROM lock_next_jobs(c, q, most - cardinality(taken)) LOOP
-            -- A job that was running in a crash goes alone, so that if it kills again it costs no other an attempt.
-            EXIT filling WHEN j.crashed AND (taken <> '{}' OR mode = 'pool' AND must_run_apart(c, q, j));
+        -- The jobs of a pool's take go to several workers, so they are no set.
+        FOR j IN SELECT * FROM lock_next_jobs(c, q, most - cardinality(taken), CASE WHEN mode NOT IN ('pool', 'blameless') THEN last END)
+        LOOP
+            IF expiry_of(q, j) <= c.now THEN
+                PERFORM expire_from(c, q, j);
+                CONTINUE filling;
+            END IF;
+            -- Outside a set, a job that was running in a crash goes alone. So if it kills again, it costs no other an attempt.
+            EXIT filling WHEN last.id IS NOT NULL AND (j.bytes > most_bytes
+                OR CASE WHEN as_set THEN cut_off(j, j.attempts) <> cut_off(last, last.attempts - 1) ELSE j.crashed END);
+            EXIT filling WHEN j.crashed AND mode = 'pool' AND must_run_apart(c, q, j);
             PERFORM start_job(c, q, j, mode);
             taken := taken || j.id;
             most_bytes := most_bytes - j.bytes;
-            EXIT filling WHEN j.crashed OR cardinality(taken) = most OR most_bytes < 0;
+            last := j;
+            last.attempts := j.attempts + 1;
+            EXIT filling WHEN j.crashed AND NOT as_set OR cardinality(taken) = most;
         END LOOP;
         EXIT WHEN NOT FOUND;
     END LOOP;
@@ -184,7 +205,7 @@ END $$;
 -- A job that has just started, without the columns that say nothing if it has no options and no past. Most have neither.
 CREATE FUNCTION started_row(j jobs) RETURNS json LANGUAGE sql STABLE
 RETURN CASE WHEN j.errors = '{}' AND j.group_name = '' AND NOT (j.linked OR j.crashed)
-        AND num_nonnulls(j.max_attempts, j.backoff, j.time_limit, j.for_handler, j.key, j.started, j.batch) = 0
+        AND num_nonnulls(j.max_attempts, j.backoff, j.time_limit, j.for_handler, j.key, j.started, j.batch, j.expires_at) = 0
     THEN row_to_json((j.id, j.queue, j.state, j.score, j.created, j.updated, j.attempts, j.shape, j.lease)::bare_job)
     ELSE row_to_json(j) END;
 
@@ -195,6 +216,7 @@ DECLARE
     j jobs;
 BEGIN
     SELECT version, lease INTO q FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
+        AND NOT settings ? 'expire_after'
         AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM pending_changes(c, queue_id));
     IF NOT FOUND THEN
         RETURN NULL;
@@ -204,7 +226,7 @@ BEGIN
         lease = c.request, holder = c.session, expiry = j.expiry, is_blameless = is_blameless(mode), is_in_hand = mode = 'in_hand'
     WHERE id = (
         SELECT id FROM jobs WHERE (queue, state, lane) = (queue_id, 'ready', 0) ORDER BY rank, id LIMIT 1 FOR UPDATE SKIP LOCKED)
-        AND attempts = 0 AND errors = '{}' AND NOT crashed AND key IS NULL AND bytes < 30000
+        AND attempts = 0 AND errors = '{}' AND NOT crashed AND key IS NULL AND expires_at IS NULL AND bytes < 30000
     RETURNING * INTO j;
     IF NOT FOUND THEN
         RETURN NULL;
@@ -218,14 +240,23 @@ END $$;
 --
 -- The server commits only once it has sent the answer, and a frozen client reads none. So the answer must fit a socket's
 -- buffer. A row without its job tells the client to read them all with `jobs_of_take`.
-CREATE FUNCTION take(c caller, queue_id bigint, mode text, most bigint, most_bytes bigint)
-RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
+CREATE FUNCTION take(
+    c caller, queue_id bigint, mode text, most bigint, most_bytes bigint,
+    as_set boolean DEFAULT false, last_id bigint DEFAULT NULL, last_lease bigint DEFAULT NULL
+) RETURNS SETOF shown_job LANGUAGE plpgsql AS $$
 DECLARE
     room_each CONSTANT bigint := 32768 / most;
     answer jsonb;
     one shown_job;
+    last jobs;
 BEGIN
-    IF most = 1 THEN
+    IF last_id IS NOT NULL THEN
+        SELECT * INTO last FROM jobs WHERE id = last_id AND lease IS NOT DISTINCT FROM last_lease;
+        -- Once its last job is lost, another taker may have gone on with the order.
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    ELSIF most = 1 THEN
         one := take_one(c, queue_id, mode);
         IF one.version IS NOT NULL THEN
             answer := keep_answer(c.session, c.slot, c.request, 'true');
@@ -236,6 +267,7 @@ BEGIN
     -- The common case in one statement, as in `plain.sql`. It starts no job unless `start_jobs` would start just these.
     RETURN QUERY WITH q AS (
         SELECT version, lease_end(c, lease, mode) AS lease_end FROM queues WHERE id = queue_id AND NOT is_limited AND NOT is_paused
+            AND NOT settings ? 'expire_after' AND last.crashed IS NOT TRUE
             AND EXISTS (SELECT FROM sessions WHERE id = c.session) AND NOT EXISTS (SELECT FROM pending_changes(c, queue_id))),
     started AS (
         UPDATE jobs j SET state = 'running', rank = 0, attempts = least(attempts + 1, 4294967295), waited = span(updated, c.now),
@@ -243,10 +275,10 @@ BEGIN
             is_blameless = is_blameless(mode), is_in_hand = mode = 'in_hand'
         WHERE id = ANY ((
             SELECT array_agg(id) FROM (
-                SELECT id, bytes, crashed OR key_until_start AS is_special FROM jobs
+                SELECT id, bytes, crashed OR key_until_start OR expires_at <= c.now AS is_special FROM jobs
                 WHERE (queue, state, lane) = (queue_id, 'ready', 0) AND EXISTS (SELECT FROM q)
                 ORDER BY rank, id LIMIT most FOR UPDATE SKIP LOCKED) next_jobs
-            HAVING NOT bool_or(is_special) AND sum(bytes) <= most_bytes)::bigint[])
+            HAVING bool_or(is_special) IS NOT TRUE AND sum(bytes) <= most_bytes)::bigint[])
         RETURNING id, score, batch, bytes, attempts, waited, CASE WHEN bytes + 512 < room_each THEN row_to_json(j) END AS job),
     moved AS (
         INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
@@ -258,7 +290,7 @@ BEGIN
     IF FOUND THEN
         answer := keep_answer(c.session, c.slot, c.request, 'true');
     ELSE
-        answer := keep_answer(c.session, c.slot, c.request, to_jsonb(start_jobs(c, queue_id, mode, most, most_bytes)));
+        answer := keep_answer(c.session, c.slot, c.request, to_jsonb(start_jobs(c, queue_id, mode, most, most_bytes, as_set, last)));
         IF (SELECT sum(bytes + 1024 + 2 * (coalesce(length(key), 0) + length(errors::text))) FROM jobs
             WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(answer)::bigint))) > 32768 THEN
             RETURN NEXT NULL;
@@ -312,6 +344,11 @@ BEGIN
         PERFORM apply_due(c, q);
         q := queue_to_take_from(q.id);
         j := next_job(c, q);
+        -- One slice. If more have expired, the take that this leads to removes them.
+        IF expiry_of(q, j) <= c.now THEN
+            PERFORM expire_from(c, q, j);
+            j := next_job(c, q);
+        END IF;
         IF j.id IS NOT NULL AND NOT (for_pool AND j.crashed AND must_run_apart(c, q, j)) THEN
             with_work := with_work || q.id;
         END IF;
@@ -322,10 +359,28 @@ BEGIN
             'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id, c.session),
             'is_closed', is_closed(x.id), 'has_senders', has_signal(x.id, 'sender'),
             'has_receivers', has_signal(x.id, 'receiver'),
-            'room', CASE WHEN bound IS NOT NULL THEN greatest(bound - backlog_of(x.id), 0) END,
+            'is_full', when_full(x) <> 'drop_oldest' AND is_full(x),
             'alarm', CASE WHEN NOT has_work THEN as_duration(next_alarm(c, x)) END)
-        FROM queues x, LATERAL (SELECT x.id = ANY (with_work), bound_of(x.id) OFFSET 0) known (has_work, bound)
+        FROM queues x, LATERAL (SELECT x.id = ANY (with_work)) known (has_work)
         WHERE x.id = ANY (queue_ids));
+END $$;
+
+-- How much longer a set is to wait for more jobs, as in `linger.rs`. NULL if it is to be taken now.
+CREATE FUNCTION linger_left(c caller, queue_id bigint, most bigint, most_bytes bigint, linger jsonb, as_receiver boolean)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := queue_to_take_from(queue_id);
+    first jobs;
+BEGIN
+    PERFORM commit_lazily();
+    IF (SELECT sum(jobs) >= most OR sum(bytes) >= most_bytes FROM queue_counts WHERE queue = q.id AND state = 'ready')
+        OR is_closed(q.id) OR as_receiver AND NOT has_signal(q.id, 'sender') OR is_full(q) OR EXISTS (SELECT FROM line WHERE queue = q.id)
+    THEN
+        RETURN NULL;
+    END IF;
+    first := next_job(c, q);
+    RETURN CASE WHEN first.attempts = 0 AND first.updated <= c.now AND plus(first.updated, nanos(linger)) > c.now
+        THEN as_duration(plus(first.updated, nanos(linger))::numeric - c.now) END;
 END $$;
 
 -- 'received', 'waiting' or 'disconnected', for the message of a rendezvous. With `gives_up`, or once no receiver

@@ -62,12 +62,13 @@ pub(super) fn remove_all(engine: &Engine, queue: QueueId) -> Result<()> {
     TreeKind::JOBS.into_iter().try_for_each(|kind| sweep.visit(kind, |_| true, remove))
 }
 
-/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys or be in
+/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys or places, or be in
 /// flows, which must hear of each.
 fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
     engine.step(|step| {
         if step.queue(queue)?.count(step.storage.trees(), TreeKind::Keys) > 0
             || flows::are_in_use(step.storage.trees())
+            || !step.queue(queue)?.kept_places.is_empty()
         {
             return Ok(None);
         }

@@ -64,7 +64,13 @@ pub(crate) fn change(engine: &Engine, id: JobId, change: &JobChange) -> Result<C
         if let Some(applied) = step.earlier_answer::<bool>()? {
             return Ok(Changed { jobs: applied.into(), ..changed });
         }
-        let Some(found) = locate(step.storage.reader(), id)?.filter(|found| change.applies_to(found.state))
+        // Cancelling a failed job is a way to let the ordered jobs behind it go on.
+        let lets_go = |found: &Found| {
+            matches!(change, JobChange::Cancel | JobChange::CancelWith(_))
+                && step.state.queues.get(found.queue).is_ok_and(|queue| queue.kept_places.has_failed(id))
+        };
+        let Some(found) = locate(step.storage.reader(), id)?
+            .filter(|found| change.applies_to(found.state) || lets_go(found))
         else {
             return Ok(changed);
         };

@@ -83,7 +83,15 @@ pub(super) fn complete(
     id: JobId,
     result: Option<(&SharedBytes, ShapeNo)>,
 ) -> Result<()> {
-    let mut job = moves::leave(edit, TreeKind::Running, Key::by_id(id.0))?;
+    moves::leave(edit, TreeKind::Running, Key::by_id(id.0)).and_then(|job| complete_moving(edit, job, result))
+}
+
+#[inline(always)]
+pub(super) fn complete_moving(
+    edit: &mut QueueEdit,
+    mut job: MovingJob,
+    result: Option<(&SharedBytes, ShapeNo)>,
+) -> Result<()> {
     tally::run(edit, job.record.updated);
     moves::record_end(edit, EventKind::Completed, &job, None);
     match result {

@@ -4,7 +4,7 @@ use super::due_budget::DueBudget;
 use super::prefetch::{self, Goal};
 use super::schedules::fire_due_for_taker;
 use super::settle::settle_job;
-use super::{eviction, moves};
+use super::{eviction, expiry, moves};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{Result, Settlement, Timestamp};
@@ -33,14 +33,14 @@ fn apply_each_kind(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<bool>
         && (edit.queue.groups.is_none() || edit.groups().resume_due()?))
 }
 
-/// Removes a slice of the finished jobs and keys whose time is over, and returns whether that was
+/// Removes a slice of the jobs and keys whose time is over, and returns whether that was
 /// all of them.
 pub(crate) fn remove_expired(edit: &mut QueueEdit) -> Result<bool> {
     for kind in TreeKind::FINISHED {
         while !edit.commit.is_full() && eviction::evict_due(edit, kind, usize::MAX)? > 0 {}
     }
     while !edit.commit.is_full() && edit.keys().remove_one_expired()? {}
-    Ok(!edit.commit.is_full())
+    Ok(expiry::sweep(edit)? && !edit.commit.is_full())
 }
 
 #[inline]

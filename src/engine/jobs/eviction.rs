@@ -45,7 +45,10 @@ pub(super) fn evict_oldest(edit: &mut QueueEdit, kind: TreeKind, max: usize) -> 
     {
         return Ok(0);
     }
-    if edit.events.has_waiters() || flows::are_in_use(edit.commit.trees()) {
+    if edit.events.has_waiters()
+        || flows::are_in_use(edit.commit.trees())
+        || kind == TreeKind::Failed && !edit.queue.kept_places.is_empty()
+    {
         return evict_and_tell(edit, kind, oldest).map(|()| 1);
     }
     edit.commit.move_row(tree, oldest, max, None, |_, _| true)

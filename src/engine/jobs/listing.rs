@@ -25,6 +25,8 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
             next_waited: next_ready_since(queue, trees, now)?.map(|since| now.since(since)),
             oldest_running: queue.leases.oldest_start().map(|start| now.since(start)),
             schedules: queue.count(trees, TreeKind::Schedules),
+            bytes: queue.bytes(trees),
+            held_up_by: queue.held_up_by(),
         })
     })
 }

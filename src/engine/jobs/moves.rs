@@ -4,9 +4,12 @@
 use super::tally;
 use crate::engine::policy::id_index;
 use crate::engine::runtime::context::QueueEdit;
+use crate::engine::state::expiries::Expiries;
 use crate::engine::state::flow_layout::{Member, Outcome, OutcomeChange};
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::kept_places::KeptPlaces;
+use crate::engine::state::layout::{HAS_OWN_EXPIRIES, PLACES_KEPT, TreeKind};
 use crate::engine::state::record_layout::{decode_record, encode_record, encode_record_inlined};
+use crate::engine::state::shortlist::Candidate;
 use crate::model::{BatchId, EventKind, JobId, Record, Result, SharedBytes, State, Timestamp};
 use crate::storage::{Detached, Key};
 
@@ -17,6 +20,8 @@ pub(crate) struct MovingJob {
     pub record: Record,
     /// The state that it has left.
     from: Option<State>,
+    /// Whether it has kept its place in an order until now.
+    has_kept_place: bool,
     entry: Detached,
 }
 
@@ -33,7 +38,42 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
         }
     }
     note_leaving(edit, id, &record, kind.state());
-    Ok(MovingJob { id, record, from: kind.state(), entry })
+    let has_kept_place = record.details.keeps_place;
+    if has_kept_place {
+        record.details.keeps_place = false;
+        change_kept_places(edit, &record, -1, |places| places.remove(id, &record));
+    }
+    Ok(MovingJob { id, record, from: kind.state(), has_kept_place, entry })
+}
+
+fn change_kept_places(edit: &mut QueueEdit, record: &Record, amount: i64, change: impl Fn(&mut KeptPlaces)) {
+    edit.commit.count(edit.queue.id.space(), PLACES_KEPT, amount);
+    change(&mut edit.queue.kept_places);
+    if let Some(groups) = &mut edit.queue.groups {
+        groups.change_kept_places(record.details.group.as_deref().unwrap_or_default(), edit.now, change);
+    }
+}
+
+/// What must be known in memory of a job that has entered a tree, unless it is a plain one that was just pushed.
+#[inline(never)]
+fn note_arrival(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) {
+    if record.details.keeps_place {
+        change_kept_places(edit, record, 1, |places| places.insert(id, record, kind != TreeKind::Scheduled));
+    }
+    let expiry = record.expiry(edit.queue.settings.expire_after);
+    if expiry.is_some() && matches!(kind, TreeKind::Ready | TreeKind::Scheduled | TreeKind::Waiting) {
+        let expiries = &mut edit.queue.expiries;
+        if record.details.expires_at.is_some() {
+            expiries.sweep.iter_mut().for_each(|sweep| sweep.has_met_own = true);
+            if !std::mem::replace(&mut expiries.has_own, true) {
+                (expiries.are_in_use, edit.queue.may_have_timers) = (true, true);
+                edit.commit.count(edit.queue.id.space(), HAS_OWN_EXPIRIES, 1);
+            }
+        }
+        // Where none is noted, plain jobs may have come unnoticed.
+        let is_first = expiries.next.is_none() && edit.queue.settings.expire_after.is_some();
+        expiries.note(if is_first { Some(Expiries::AT_ONCE) } else { expiry });
+    }
 }
 
 /// Tells its batch, and the sender of a rendezvous.
@@ -64,8 +104,12 @@ pub(super) fn note_entering(
 #[inline(always)]
 fn place(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) -> Result<Key> {
     let key = Key::ranked(kind.rank(record), id.0);
-    if kind == TreeKind::Ready && (record.details.group.is_some() || edit.queue.groups.is_some()) {
-        return edit.groups().join(record.details.group.as_ref(), key);
+    let has_lane = kind == TreeKind::Ready && (record.details.group.is_some() || edit.queue.groups.is_some());
+    let key = if has_lane { edit.groups().join(record.details.group.as_ref(), key)? } else { key };
+    if (has_lane || kind == TreeKind::Scheduled)
+        && let Some(shortlist) = &mut edit.queue.shortlists[usize::from(!has_lane)]
+    {
+        shortlist.offer(Candidate::new(record.score, key));
     }
     Ok(key)
 }
@@ -73,10 +117,18 @@ fn place(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) -> Re
 /// Puts a job back into a tree. `result` joins its body.
 pub(super) fn enter(
     edit: &mut QueueEdit,
-    job: MovingJob,
+    mut job: MovingJob,
     kind: TreeKind,
     result: Option<&SharedBytes>,
 ) -> Result<()> {
+    // A ready job keeps its place by its key.
+    if matches!(kind, TreeKind::Scheduled | TreeKind::Failed | TreeKind::HeldFailed) {
+        let group = job.record.details.group.as_deref().unwrap_or_default();
+        if job.has_kept_place || job.from == Some(State::Running) && edit.queue.is_ordered(group) {
+            job.record.details.keeps_place = true;
+        }
+    }
+    note_arrival(edit, job.id, &job.record, kind);
     let key = place(edit, job.id, &job.record, kind)?;
     note_entering(edit, job.id, &job.record, job.from, kind.state());
     edit.commit.attach(job.entry, edit.tree(kind), key, encode_record(&job.record), result);
@@ -93,7 +145,10 @@ pub(crate) fn add(
     body: &[u8],
 ) -> Result<()> {
     let key = place(edit, id, record, kind)?;
-    if record.details.get().is_some() {
+    if let Some(details) = record.details.get() {
+        if details.expires_at.is_some() || details.keeps_place {
+            note_arrival(edit, id, record, kind);
+        }
         note_entering(edit, id, record, None, kind.state());
     }
     id_index::list(edit.commit, edit.queue, id);

@@ -1,6 +1,7 @@
 //! Taking jobs for a pool's workers, from several queues and under one lock.
 
 use super::due_budget::DueBudget;
+use super::linger::{Linger, linger};
 use super::start::{RowLimit, start_row};
 use super::take::{must_run_apart, next_job};
 use super::taken::Taken;
@@ -42,6 +43,7 @@ pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, spec: 
             list.push(PoolLink { id, workers: pool.workers.clone() });
         }
     });
+    state.short_of_room.extend(pool.sources().flat_map(|source| &source.feeds));
     state.pools.insert(id, pool);
 }
 
@@ -94,7 +96,7 @@ pub(crate) fn take_for(
             let first = take_one(step, id, Some(&mut taken), &mut budget)?;
             // The jobs in hand are committed, so an error here is left for the next call to meet.
             while (1..max).contains(&taken.jobs.len())
-                && taken.bytes < engine.size_limits.commit_bytes
+                && taken.bytes < engine.take_bytes
                 && matches!(take_one(step, id, Some(&mut taken), &mut budget), Ok(Step::Done(None)))
             {
             }
@@ -138,11 +140,12 @@ pub(super) fn take_one(
 ) -> Result<Step<Option<Ending>>> {
     let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
     pool.fire_alarms(step.now);
-    while let Some((queue, mode)) = step
+    while let Some((queue, mode, lingers_for)) = step
         .state
         .pools
         .get_mut(&id)
         .and_then(|pool| pool.candidate(&step.state.queues, step.storage.trees()))
+        .map(|source| (source.queue, source.mode, source.lingers_for))
     {
         let before = step.storage.commits();
         let asked = step.edit(queue, Reservation::FOR_MOVES, |edit| {
@@ -152,6 +155,11 @@ pub(super) fn take_one(
                 NextJob::CommitFull => return Ok(Asked::CommitFull),
             };
             if let Some(key) = key {
+                match lingers_for.map_or(Ok(Linger::IsOver), |size| linger(edit, key, size, false))? {
+                    Linger::IsOver => {}
+                    Linger::Until(alarm) => return Ok(Asked::NothingUntil(alarm)),
+                    Linger::CommitFull => return Ok(Asked::CommitFull),
+                }
                 match (must_run_apart(edit, key)?, &mut taken) {
                     (Some(false), None) => return Ok(Asked::CouldStart),
                     (Some(false), Some(taken)) => {

@@ -6,15 +6,15 @@ use smallvec::SmallVec;
 use super::cycles::JobRef;
 use super::links::LinkPlan;
 use super::prefetch;
+use super::room::Shares;
 use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::blob_bytes;
-use crate::model::{
-    Ack, Error, KeyHold, LINK_BYTES, NewJob, QueueId, Result, RoomWanted, ShapeNo, ShapeRole,
-};
-use crate::storage::{MAX_INLINE_BYTES, Reservation};
+use crate::engine::state::queue::QueueState;
+use crate::model::{Ack, Error, KeyHold, LINK_BYTES, NewJob, Result, Room, ShapeNo, ShapeRole};
+use crate::storage::{MAX_INLINE_BYTES, Reservation, Trees};
 
 /// The plan for bare pushes of one shape to one queue that has room, and for bare acks. That is most commits.
 #[derive(Clone, Copy)]
@@ -37,7 +37,9 @@ impl BarePlan {
         };
         let queue = step.state.queues.get(first.queue).ok()?;
         let is_refused = queue.is_closed() || step.state.is_importing || step.storage.shortage().is_some();
-        if is_refused || queue.bound.is_some() && !turn.has_room(queue, step.storage.trees(), jobs.len()) {
+        if is_refused
+            || queue.is_capped(step.storage.trees()) && !has_room(queue, step.storage.trees(), turn, jobs)
+        {
             return None;
         }
         let shape_of =
@@ -55,6 +57,13 @@ impl BarePlan {
     }
 }
 
+#[inline(never)]
+fn has_room(queue: &QueueState, trees: &Trees, turn: &Turn, jobs: &[NewJob]) -> bool {
+    let room = Room::for_jobs(jobs);
+    turn.cap_in_the_way(queue, trees, room).is_none()
+        && (jobs.len() == 1 || queue.cap_below(trees, room).is_none())
+}
+
 #[derive(Default)]
 pub(super) struct PushPlan {
     /// The pushes that store nothing, by their index and in order, each with the job that has its key.
@@ -69,8 +78,7 @@ pub(super) struct PushPlan {
     /// What they add to the journal.
     bytes: usize,
     has_flows: bool,
-    /// The new jobs of each queue that has a bound.
-    shares: Vec<(QueueId, usize)>,
+    shares: Shares,
 }
 
 impl PushPlan {
@@ -84,10 +92,11 @@ impl PushPlan {
         acks: &[Ack],
     ) -> Result<Step<Reservation>> {
         self.add_all(step, jobs, acks)?;
-        if acks.is_empty()
-            && let Some((full, jobs)) = find_full_queue(step, turn, &self.shares)?
-        {
-            return wait_or_refuse(step, turn, full, jobs);
+        if acks.is_empty() && !self.shares.is_empty() {
+            match self.shares.admit(step, turn)? {
+                Step::Done(()) => {}
+                not_yet => return Ok(not_yet.map(|()| Reservation::NONE)),
+            }
         }
         let waits = acks.iter().any(|ack| ack.waits_as.is_some());
         if self.has_flows || waits {
@@ -119,7 +128,11 @@ impl PushPlan {
                 self.shapes.push(step.admit_shape(ack.token.queue, ShapeRole::Kept, &result.encoding)?);
             }
         }
-        Ok(Step::Done(reservation))
+        Ok(if self.shares.is_empty() || self.shares.make_room(step)? {
+            Step::Done(reservation)
+        } else {
+            Step::Again
+        })
     }
 
     /// Fails if a queue takes no pushes.
@@ -172,11 +185,8 @@ impl PushPlan {
                     job.options.effective_score(),
                 )?;
             }
-            if queue.bound.is_some() && job.options.prerequisites().is_empty() {
-                match self.shares.iter_mut().rfind(|(queue, _)| *queue == job.queue) {
-                    Some((_, share)) => *share += 1,
-                    None => self.shares.push((job.queue, 1)),
-                }
+            if queue.is_capped(step.storage.trees()) {
+                self.shares.add(job);
             }
             Ok(())
         })
@@ -187,35 +197,4 @@ impl PushPlan {
 #[cold]
 pub(super) fn unless_deleted(step: &StepContext, jobs: &[NewJob], refusal: Error) -> Error {
     jobs.iter().find_map(|job| step.queue(job.queue).err()).unwrap_or(refusal)
-}
-
-/// A queue that has no room now for its share of the jobs.
-#[inline]
-fn find_full_queue(
-    step: &StepContext,
-    turn: &Turn,
-    shares: &[(QueueId, usize)],
-) -> Result<Option<(QueueId, usize)>> {
-    let mut full = None;
-    for &(id, jobs) in shares {
-        let queue = step.queue(id)?;
-        match queue.bound {
-            Some(max) if jobs > max => return Err(Error::BatchTooLarge { queue: queue.name(), jobs, max }),
-            _ if !turn.has_room(queue, step.storage.trees(), jobs) => full = Some((id, jobs)),
-            _ => {}
-        }
-    }
-    Ok(full)
-}
-
-/// What a push does when the queue is full.
-fn wait_or_refuse<T>(step: &mut StepContext, turn: &mut Turn, id: QueueId, jobs: usize) -> Result<Step<T>> {
-    let queue = step.queue(id)?;
-    match queue.bound {
-        Some(max) if !(step.may_sleep || turn.caller_waits && queue.stopped) => {
-            Err(Error::Full { queue: queue.name(), max, wanted: RoomWanted { queue: id, jobs } })
-        }
-        _ if queue.stopped => Err(Error::Stopped { queue: queue.name() }),
-        _ => turn.wait(step, id, jobs),
-    }
 }

@@ -61,8 +61,17 @@ pub(crate) fn store_settings(changes: &mut Changes, settings: QueueSettings) -> 
     if edit.queue.next_start().is_none_or(|start| start <= now.tick()) {
         edit.queue.last_start = None;
     }
-    if std::mem::replace(&mut edit.queue.settings, settings).group_limits != group_limits {
+    let (is_ordered, expire_after) = (settings.limits.is_ordered(), settings.expire_after);
+    let old = std::mem::replace(&mut edit.queue.settings, settings);
+    if old.group_limits != group_limits {
         edit.groups().groups.set_default_limits(group_limits, now);
+    }
+    edit.queue.groups.iter_mut().for_each(|groups| groups.go_by_age(is_ordered, now));
+    if old.expire_after != expire_after {
+        edit.queue.expiries.start_over(expire_after.is_some());
+    }
+    if (old.max_bytes, old.when_full) != (edit.queue.settings.max_bytes, edit.queue.settings.when_full) {
+        edit.queue.waiters.wake_all();
     }
     edit.queue.may_have_timers = true;
     Ok(id)

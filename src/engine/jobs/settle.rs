@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::done::{self, pop_row};
+use super::done::{self, complete_row, pop_row};
 use super::moves::{self, MovingJob};
 use super::prefetch::{self, Goal};
 use super::tally;
@@ -10,7 +10,9 @@ use crate::engine::runtime::context::{QueueEdit, StepContext};
 use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::decode_record;
-use crate::model::{Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result, Settlement};
+use crate::model::{
+    Backoff, Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result, Settlement,
+};
 use crate::storage::{Key, Reservation};
 
 /// An estimate of what settling one claim adds to a commit.
@@ -31,14 +33,19 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
         }
         let room = if held == 0 { Reservation::NONE } else { Reservation::to_drain(held * SETTLEMENT_BYTES) };
         step.commit(room, |changes| {
-            let goal = |settlement| {
-                if matches!(settlement, Settlement::Pop) { Goal::RunningOrGone } else { Goal::Requeued }
+            let goal = |settlement| match settlement {
+                Settlement::Pop => Goal::RunningOrGone,
+                Settlement::Complete => Goal::Finished(TreeKind::Completed),
+                _ => Goal::Requeued,
             };
             prefetch::for_claims(changes, claims, |&(token, settlement)| (token, goal(settlement)))?;
             let mut lost = LostClaims::default();
             let are_in_a_row = |(a, first): &(LeaseToken, _), (b, second): &(LeaseToken, _)| {
                 held == claims.len()
-                    && matches!((first, second), (Settlement::Pop, Settlement::Pop))
+                    && matches!(
+                        (first, second),
+                        (Settlement::Pop, Settlement::Pop) | (Settlement::Complete, Settlement::Complete)
+                    )
                     && b.follows(*a)
             };
             for row in claims.chunk_by(are_in_a_row) {
@@ -47,6 +54,7 @@ pub(crate) fn settle(engine: &Engine, claims: &[(LeaseToken, Settlement)]) -> Re
                 match settlement {
                     _ if !edit.queue.leases.is_held(token, || edit.now.tick()) => lost.0.push(token.id),
                     Settlement::Pop => pop_row(&mut edit, token.id, row.len())?,
+                    Settlement::Complete => complete_row(&mut edit, token.id, row.len())?,
                     _ => settle_job(&mut edit, token.id, settlement)?,
                 }
             }
@@ -118,18 +126,23 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
     }
     match settlement {
         Settlement::Pop => done::pop(edit, job),
+        Settlement::Complete => done::complete_moving(edit, job, None),
         Settlement::Retry { error, after } if has_attempts_left => {
             moves::record_end(edit, EventKind::Retried, &job, Some(error));
             let backoff = job.record.details.backoff.unwrap_or(edit.queue.settings.backoff);
-            let due = edit.now.wall().plus(after.unwrap_or_else(|| backoff.delay(job.record.attempts)));
+            // Jitter would spread an ordered set over time, and its first jobs would come back without the rest.
+            let is_ordered = edit.queue.is_ordered(job.record.details.group.as_deref().unwrap_or_default());
+            let delay = if is_ordered { Backoff::full_delay } else { Backoff::delay };
+            let due = edit.now.wall().plus(after.unwrap_or_else(|| delay(backoff, job.record.attempts)));
             job.record.add_error(edit.now.wall(), error);
-            job.record.details.crashed = false;
+            (job.record.details.crashed, job.record.details.crashed_again) = (false, false);
             moves::enqueue(edit, job, Some(due))
         }
         Settlement::Retry { error, .. } | Settlement::Fail { error } => fail_job(edit, job, error),
         Settlement::Release => give_back(edit, job, Duration::ZERO),
         Settlement::Snooze(delay) => give_back(edit, job, delay),
         Settlement::Lost { crashed } => {
+            job.record.details.crashed_again |= crashed && job.record.details.crashed;
             job.record.details.crashed |= crashed;
             // When a killed attempt ended is not known, so its start would suggest a wrong duration.
             job.record.started.take_if(|_| crashed);

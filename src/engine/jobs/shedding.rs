@@ -22,16 +22,30 @@ pub(super) fn making_room<T>(
     may_wait: bool,
     mut call: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let mut has_compacted = false;
+    let (mut has_compacted, mut tries_in_vain) = (false, 0);
     loop {
         match call() {
+            Err(error @ Error::DiskFull { .. }) if engine.database.is_held_by_cap() => {
+                squeeze(engine, &mut tries_in_vain)?.then_some(()).ok_or(error)?
+            }
             Err(Error::DiskFull { .. }) if free_space(engine, may_wait, &mut has_compacted)? => {}
             outcome => return outcome,
         }
     }
 }
 
-/// Returns whether the call is worth making again.
+/// The jobs that a cap admits always fit it, so what fills it is garbage. Returns whether the call is worth making again.
+#[cold]
+fn squeeze(engine: &Engine, tries_in_vain: &mut u32) -> Result<bool> {
+    if engine.caller.is_non_blocking {
+        return Err(Error::WouldBlock);
+    }
+    // The checkpoint thread may have freed it first.
+    *tries_in_vain += u32::from(!engine.database.squeeze()?);
+    Ok(*tries_in_vain <= 3)
+}
+
+/// Like [`squeeze`], for a disk that is really full.
 #[cold]
 fn free_space(engine: &Engine, may_wait: bool, has_compacted: &mut bool) -> Result<bool> {
     let has_shed = shed_members(engine)? | shed_completed(engine)?;

@@ -43,7 +43,7 @@ pub(super) fn start_row(
             max.min(edit.queue.count(edit.commit.trees(), TreeKind::Ready) as usize).min(RESERVED_JOBS),
         );
     }
-    let QueueState { id: queue, activity, leases, shapes, settings, .. } = edit.queue;
+    let QueueState { id: queue, activity, leases, shapes, settings, expiries, .. } = edit.queue;
     let waiting = &mut edit.events.activity.of(*queue, activity, || now).1.waiting;
     let mut is_alone = false;
     let started = edit.commit.move_row(
@@ -56,7 +56,13 @@ pub(super) fn start_row(
             let Some(mut record) = parse_record_inlined(value.head()) else { return false };
             let payload = value.inline_body(MAX_INLINE_BYTES);
             let needs_more = payload.is_none() || record.details.get().is_some_and(starts_alone);
-            if key.id != first.id && (is_alone || needs_more || taken.bytes > limit.bytes) {
+            let is_too_much =
+                || taken.bytes + payload.as_ref().map_or(0, |payload| payload.len()) > limit.bytes;
+            let has_expired = || {
+                expiries.are_in_use
+                    && record.expiry(settings.expire_after).is_some_and(|expiry| expiry <= now)
+            };
+            if key.id != first.id && (is_alone || needs_more || is_too_much() || has_expired()) {
                 return false;
             }
             is_alone = needs_more;

@@ -3,20 +3,25 @@
 use super::done::pop_row;
 use super::due::apply_due;
 use super::due_budget::DueBudget;
-use super::prefetch;
 use super::start::{RowLimit, pop_decoded, start_row, suspicion};
 use super::taken::{Taken, Unreadable};
+use super::unstarted::SLICE_JOBS;
+use super::{expiry, prefetch};
 use crate::engine::policy::groups::NextJob;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::{Role, Sleep, Step};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::Suspicion;
-use crate::engine::state::record_layout::{self, record_at, shape_in};
+use crate::engine::state::record_layout::{self, parse_record, record_at, shape_in};
 use crate::model::{
-    Encoded, Error, JobId, LeaseToken, PayloadId, QueueId, Result, TakeOutcome, TakeRequest, TakenJobs, Wait,
+    CutOff, Encoded, Error, JobId, Joins, LeaseToken, PayloadId, QueueId, Result, TakeOutcome, TakeRequest,
+    TakenJob, TakenJobs, Wait,
 };
-use crate::storage::{Key, Locked, MAX_INLINE_BYTES, Reservation};
+use crate::storage::{Key, Lane, Locked, MAX_INLINE_BYTES, Reservation};
+
+/// A take's own commit may have this much, however few bytes of payloads it asks for.
+const MIN_COMMIT_BYTES: usize = 1 << 20;
 
 /// Adds the jobs to `jobs`, which is empty.
 #[inline(always)]
@@ -43,8 +48,10 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
             if edit.queue.stopped {
                 return Ok(Step::Done(if is_first { TakeOutcome::Ended } else { TakeOutcome::Taken(()) }));
             }
-            let limit = RowLimit { jobs: request.max, bytes: engine.size_limits.commit_bytes };
-            if is_first {
+            let bytes =
+                request.set.as_ref().map_or(engine.take_bytes, |set| set.bytes.min(engine.take_bytes));
+            let limit = RowLimit { jobs: request.max, bytes };
+            if is_first && request.set.as_ref().is_none_or(|set| set.joins.is_none()) {
                 let key = match next_job(edit, &mut budget)? {
                     NextJob::Found(key) => key,
                     NextJob::CommitFull => return Ok(Step::Again),
@@ -59,7 +66,11 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
                 }
             }
             let is_filled = taken.jobs.len() >= request.max || fill_batch(edit, request, limit, taken)?;
-            Ok(if is_filled { Step::Done(TakeOutcome::Taken(())) } else { Step::Again })
+            Ok(match is_filled {
+                true if taken.jobs.is_empty() => Step::Done(TakeOutcome::Nothing),
+                true => Step::Done(TakeOutcome::Taken(())),
+                false => Step::Again,
+            })
         })
     })
 }
@@ -151,23 +162,15 @@ fn wait_or_give_up(edit: &mut QueueEdit, request: &TakeRequest, may_sleep: bool)
 /// Applies what is due, then finds the job that may start now.
 #[inline(always)]
 pub(super) fn next_job(edit: &mut QueueEdit, budget: &mut DueBudget) -> Result<NextJob> {
-    if apply_due(edit, budget)? { next_allowed(edit) } else { Ok(NextJob::CommitFull) }
+    if apply_due(edit, budget)? { next_allowed(edit, None) } else { Ok(NextJob::CommitFull) }
 }
 
+/// `last` is the lane of the job that the same take has started last, if it has any.
 #[inline(always)]
-fn next_allowed(edit: &mut QueueEdit) -> Result<NextJob> {
-    let queue = &*edit.queue;
-    let at_limit = queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
-    let next = if queue.settings.paused
-        || queue.is_importing
-        || at_limit
-        || queue.next_start().is_some_and(|start| edit.now.tick() < start)
-    {
-        NextJob::Nothing
-    } else if queue.groups.is_some() {
-        edit.groups().next_in_turn()?
-    } else {
-        edit.first(TreeKind::Ready).map_or(NextJob::Nothing, NextJob::Found)
+fn next_allowed(edit: &mut QueueEdit, last: Option<Lane>) -> Result<NextJob> {
+    let next = match edit.queue.expiries.are_in_use || edit.queue.settings.limits.is_ordered() {
+        true => next_in_time_and_order(edit, last)?,
+        false => next_within_limits(edit, last)?,
     };
     Ok(match next {
         NextJob::Found(key) if !prefetch::for_take(edit, TreeKind::Ready, key)? => NextJob::CommitFull,
@@ -175,7 +178,51 @@ fn next_allowed(edit: &mut QueueEdit) -> Result<NextJob> {
     })
 }
 
-/// Adds jobs to the first. Returns false if it needs the disk, and so must go on in another commit.
+#[inline(always)]
+fn next_within_limits(edit: &mut QueueEdit, last: Option<Lane>) -> Result<NextJob> {
+    let queue = &*edit.queue;
+    let at_limit = queue.settings.limits.max_running.is_some_and(|max| queue.leases.len() >= max as usize);
+    if queue.settings.paused
+        || queue.is_importing
+        || at_limit
+        || queue.next_start().is_some_and(|start| edit.now.tick() < start)
+    {
+        Ok(NextJob::Nothing)
+    } else if queue.groups.is_none() {
+        Ok(edit.first(TreeKind::Ready).map_or(NextJob::Nothing, NextJob::Found))
+    } else if let Some(lane) = last {
+        edit.groups().next_for_set(lane)
+    } else {
+        edit.groups().next_in_turn()
+    }
+}
+
+#[inline(never)]
+fn next_in_time_and_order(edit: &mut QueueEdit, last: Option<Lane>) -> Result<NextJob> {
+    let (is_ordered, mut expired) = (edit.queue.settings.limits.is_ordered(), 0);
+    if is_ordered && last.is_none() && edit.queue.leases.len() > 0 {
+        return Ok(NextJob::Nothing);
+    }
+    loop {
+        let key = match next_within_limits(edit, last)? {
+            NextJob::Found(key) if is_ordered && edit.queue.kept_places.hold_up(key) => {
+                return Ok(NextJob::Nothing);
+            }
+            NextJob::Found(key) if edit.queue.expiries.are_in_use => key,
+            next => return Ok(next),
+        };
+        match expiry::remove_if_expired(edit, key)? {
+            Some(0) => return Ok(NextJob::Found(key)),
+            Some(removed) if expired + removed < SLICE_JOBS && !edit.commit.is_full() => expired += removed,
+            _ => {
+                edit.commit.end_soon();
+                return Ok(NextJob::CommitFull);
+            }
+        }
+    }
+}
+
+/// Adds jobs to the first. Returns false if it must go on in another commit.
 #[inline(never)]
 fn fill_batch(
     edit: &mut QueueEdit,
@@ -183,28 +230,38 @@ fn fill_batch(
     limit: RowLimit,
     taken: &mut Taken,
 ) -> Result<bool> {
-    // A job that was running in a crash goes alone, so that if it kills the process again
-    // it costs no other job an attempt.
-    while taken.jobs.len() < request.max && !taken.jobs[0].record.details.crashed {
-        if taken.bytes + edit.commit.len_bytes() > limit.bytes
+    while taken.jobs.len() < request.max {
+        let joins = taken.jobs.last().map(TakenJob::joins).or(request.set.and_then(|set| set.joins));
+        // Outside a set, a job that was running in a crash goes alone. So if it kills the process again, it costs no other
+        // job an attempt.
+        let Some(Joins { last, cut_off }) =
+            joins.filter(|joins| request.set.is_some() || joins.cut_off == CutOff::Never)
+        else {
+            break;
+        };
+        // Once its last job is lost, another taker may have gone on with the order.
+        let Some(lane) = edit.queue.leases.lane_of(last) else { break };
+        if edit.commit.len_bytes() > limit.bytes.max(MIN_COMMIT_BYTES)
             || edit.commit.make_room(Reservation::FOR_MOVES).is_err()
         {
             break;
         }
-        match next_allowed(edit)? {
-            NextJob::Found(key) => match has_crashed(edit, key)? {
-                Some(false) => {
+        match next_allowed(edit, Some(lane))? {
+            NextJob::Found(key) => match look_at_next(edit, key)? {
+                Some((its_cut_off, bytes))
+                    if its_cut_off == cut_off && taken.bytes.saturating_add(bytes) <= limit.bytes =>
+                {
                     let limit = RowLimit { jobs: request.max - taken.jobs.len(), ..limit };
                     if !start_row(edit, key, limit, request.mode, taken)? {
                         return Ok(false);
                     }
                 }
-                Some(true) => break,
+                Some(_) => break,
                 None => return Ok(false),
             },
             NextJob::CommitFull if edit.commit.must_end() => return Ok(false),
             NextJob::CommitFull => {}
-            _ => break,
+            NextJob::Nothing => break,
         }
     }
     Ok(true)
@@ -224,11 +281,16 @@ pub(super) fn must_run_apart(edit: &mut QueueEdit, key: Key) -> Result<Option<bo
     })
 }
 
-/// `None` if the commit must end first.
-fn has_crashed(edit: &mut QueueEdit, key: Key) -> Result<Option<bool>> {
+/// How crashes have met a ready job, and the length of its payload. `None` if the commit must end first.
+fn look_at_next(edit: &mut QueueEdit, key: Key) -> Result<Option<(CutOff, usize)>> {
     let tree = edit.tree(TreeKind::Ready);
     edit.commit.try_read(|trees| {
-        Ok(trees.look_at(tree, key, |entry| record_layout::has_crashed(entry.head()))? == Some(true))
+        let seen = trees.look_at(tree, key, |entry| {
+            let crashed =
+                record_layout::has_crashed(entry.head()).then(|| parse_record(entry.head())).flatten();
+            (crashed.as_ref().map_or(CutOff::Never, CutOff::of_ready), entry.body_bytes())
+        });
+        Ok(seen?.unwrap_or((CutOff::Never, 0)))
     })
 }
 

@@ -6,6 +6,7 @@ use crossbeam_channel::Sender;
 use super::by_id::locate;
 use super::channel::handover_outcome;
 use super::due_budget::DueBudget;
+use super::linger::{Linger, linger};
 use super::pools;
 use super::take::next_job;
 use crate::engine::policy::groups::NextJob;
@@ -15,7 +16,9 @@ use crate::engine::runtime::step::Step;
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::flow_layout::Outcome;
 use crate::engine::state::waiters::Waiter;
-use crate::model::{BatchId, Condition, Notification, Probed, QueueId, Result, Subscription, Topic, Wait};
+use crate::model::{
+    BatchId, Condition, Notification, Probed, QueueId, Result, SetSize, Subscription, Topic, Wait, WhenFull,
+};
 use crate::storage::Reservation;
 
 /// `None` if the topic holds, and otherwise when time alone could change that.
@@ -41,17 +44,17 @@ pub(crate) fn probe(
 
 fn look(step: &mut StepContext, topic: Topic, budget: &mut DueBudget) -> Result<Found> {
     let holds = match topic {
-        Topic::Queue(id, _) if step.queue(id)?.stopped => true,
+        Topic::Queue(id, _) | Topic::Set(id, ..) if step.queue(id)?.stopped => true,
         Topic::Queue(_, Condition::Stopped) | Topic::Shutdown(_) | Topic::Time => false,
-        Topic::Queue(id, condition) => return look_for_work(step, id, condition, budget),
-        Topic::Room(id, jobs, ticket) => {
-            let queue = step.queue(id)?;
-            let wanted = jobs.saturating_add(queue.waiters.line.room_to_leave(Some(ticket)));
-            let can_never_fit = queue.bound.is_some_and(|max| jobs > max);
+        Topic::Queue(id, condition) => return look_for_work(step, id, condition, None, budget),
+        Topic::Set(id, condition, size) => return look_for_work(step, id, condition, Some(size), budget),
+        Topic::Room(id, room, ticket) => {
+            let (queue, trees) = (step.queue(id)?, step.storage.trees());
             queue.is_closed()
                 || queue.stopped
-                || can_never_fit
-                || queue.has_room(step.storage.trees(), wanted)
+                || room.is_for_a_push && queue.settings.when_full == WhenFull::Refuse
+                || queue.cap_below(trees, room).is_some()
+                || queue.has_room(trees, room, queue.waiters.line.room_to_leave(Some(ticket)))
         }
         Topic::End(id) => match step.state.flows.batch(BatchId(id.0)) {
             Some(batch) => batch.outcome != Outcome::Pending,
@@ -73,6 +76,7 @@ fn look_for_work(
     step: &mut StepContext,
     id: QueueId,
     condition: Condition,
+    set: Option<SetSize>,
     budget: &mut DueBudget,
 ) -> Result<Found> {
     step.edit(id, Reservation::FOR_MOVES, |edit| {
@@ -83,6 +87,13 @@ fn look_for_work(
             NextJob::CommitFull => Step::Again,
             NextJob::Nothing if budget.renew() => Step::Again,
             NextJob::Nothing if !is_over => Step::Done(Some(queue.set_taker_alarm(trees))),
+            NextJob::Found(key) if let Some(size) = set => {
+                match linger(edit, key, size, condition == Condition::Message)? {
+                    Linger::IsOver => Step::Done(None),
+                    Linger::Until(alarm) => Step::Done(Some(alarm)),
+                    Linger::CommitFull => Step::Again,
+                }
+            }
             NextJob::Nothing | NextJob::Found(_) => Step::Done(None),
         })
     })
@@ -91,14 +102,15 @@ fn look_for_work(
 fn hang(step: &mut StepContext, subscription: Subscription) -> Result<()> {
     let state = &mut *step.state;
     match subscription.topic {
-        Topic::Queue(id, _) => {
+        Topic::Queue(id, _) | Topic::Set(id, ..) => {
             let subscriptions = &mut state.queues.touch(id)?.waiters.subscriptions;
             subscriptions.retain(|other| other.topic != subscription.topic);
             subscriptions.push(subscription);
         }
         // Also if it holds, so that the room is kept until its pusher comes.
-        Topic::Room(id, jobs, ticket) => {
-            state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Subscription(subscription))
+        Topic::Room(id, room, ticket) => {
+            state.short_of_room.insert(id);
+            state.queues.touch(id)?.waiters.line.join(ticket, room, Waiter::Subscription(subscription))
         }
         Topic::End(id) => state.events.subscribe(id, subscription),
         Topic::Lost(token) => state.events.subscribe(token.id, subscription),
@@ -120,7 +132,7 @@ pub(crate) fn forget(engine: &Engine, topic: Topic) {
     engine.in_memory(|trees, state| match topic {
         Topic::End(id) => state.events.unsubscribe(id, topic),
         Topic::Lost(token) => state.events.unsubscribe(token.id, topic),
-        Topic::Queue(id, _) | Topic::Room(id, ..) | Topic::Handover(id, _) => {
+        Topic::Queue(id, _) | Topic::Set(id, ..) | Topic::Room(id, ..) | Topic::Handover(id, _) => {
             let Some(queue) = state.queues.get_mut(id) else { return };
             match topic {
                 Topic::Room(_, _, ticket) => queue.waiters.line.leave(ticket),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
-use crate::model::{GroupRule, Limits, Now, QueueId, Reader, Result, Writer};
+use crate::model::{GroupRule, Now, QueueId, Reader, Result, Writer};
 use crate::storage::{Commit, Head, Key, Lane, Trees};
 
 /// The entry that lets a reopen know a group and its least score without reading its jobs.
@@ -26,17 +26,12 @@ impl StoredGroup {
 }
 
 /// Reads a queue's stored groups and rules. `None` if it has no use for groups.
-pub(crate) fn load_groups(
-    trees: &mut Trees,
-    queue: QueueId,
-    default_limits: Limits,
-    now: &Now,
-) -> Result<Option<Groups>> {
-    let (floors, rules) = (queue.tree(TreeKind::Groups), queue.tree(TreeKind::GroupRules));
-    if trees.len(floors) + trees.len(rules) == 0 && default_limits.is_unlimited() {
+pub(crate) fn load_groups(trees: &mut Trees, queue: &QueueState, now: &Now) -> Result<Option<Groups>> {
+    let (floors, rules) = (queue.id.tree(TreeKind::Groups), queue.id.tree(TreeKind::GroupRules));
+    if trees.len(floors) + trees.len(rules) == 0 && queue.settings.group_limits.is_unlimited() {
         return Ok(None);
     }
-    let mut groups = Groups::new(default_limits, 0, now);
+    let mut groups = Groups::new(&queue.settings, &queue.kept_places, 0, now);
     trees.for_each(rules, |trees, key, value| {
         decode_json(trees, &value.head).map(|rule| groups.set_rule(Some(key.rank), rule, now))
     })?;
@@ -101,7 +96,7 @@ impl GroupsEdit<'_, '_> {
             };
             let Some(first) = self.commit.try_read(read)? else { return Ok(NextJob::CommitFull) };
             match first {
-                Some(key) if key.rank == floor.rank => return Ok(NextJob::Found(key)),
+                Some(key) if self.groups.stands_at_floor(key, floor) => return Ok(NextJob::Found(key)),
                 // The floor was too low, so it may not be this group's turn after all.
                 first => self.set_floor(floor.lane, first)?,
             }
@@ -110,6 +105,25 @@ impl GroupsEdit<'_, '_> {
             }
         }
         Ok(NextJob::Nothing)
+    }
+
+    /// Like [`next_in_turn`](Self::next_in_turn), for a set whose last job is of this lane. If that group is ordered, only
+    /// this set can take its next job, so it goes on there.
+    pub fn next_for_set(&mut self, lane: Lane) -> Result<NextJob> {
+        let other = match self.next_in_turn()? {
+            NextJob::Found(key) => Some(key),
+            NextJob::Nothing => None,
+            NextJob::CommitFull => return Ok(NextJob::CommitFull),
+        };
+        let (ready, floor) = (self.queue.tree(TreeKind::Ready), self.groups.floor_for_set(lane));
+        let read = |trees: &mut Trees| {
+            trees.prefetch(self.queue.tree(TreeKind::Groups), numbered(lane.0))?;
+            floor.map_or(Ok(None), |floor| trees.first_in_lane(ready, floor))
+        };
+        let Some(own) = self.commit.try_read(read)? else { return Ok(NextJob::CommitFull) };
+        let own = own.filter(|&own| self.groups.joins_set_before(own, other));
+        own.map_or(Ok(()), |own| self.set_floor(lane, Some(own)))?;
+        Ok(own.or(other).map_or(NextJob::Nothing, NextJob::Found))
     }
 
     /// Only the floor's score is stored, so most claims write nothing for their group.

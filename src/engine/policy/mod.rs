@@ -5,6 +5,7 @@ pub(crate) mod flows;
 pub(crate) mod groups;
 pub(crate) mod id_index;
 pub(crate) mod keys;
+pub(crate) mod order;
 pub(crate) mod pools;
 pub(crate) mod retention;
 pub(crate) mod schedules;

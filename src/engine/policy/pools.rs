@@ -13,7 +13,7 @@ use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::IdleWorkers;
 use crate::model::{
-    Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, SourceNo, TakeMode, Tick, Timestamp,
+    Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, Room, SourceNo, Tick, Timestamp,
 };
 use crate::storage::Trees;
 
@@ -100,19 +100,21 @@ impl PoolScheduler {
     }
 
     /// The queue to ask next. If it gives no job, the caller [parks](Self::park) it.
-    pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<(QueueId, TakeMode)> {
+    pub fn candidate(&mut self, queues: &Queues, trees: &Trees) -> Option<&PoolSource> {
         loop {
             let number = self.turns.next().filter(|_| self.ending.is_none())?;
             let source = &self.sources[number].source;
             let is_full = |fed: &&QueueId| {
-                queues.get(**fed).is_ok_and(|fed| !self.is_stopped(fed) && !fed.has_room(trees, 1))
+                queues
+                    .get(**fed)
+                    .is_ok_and(|fed| !self.is_stopped(fed) && !fed.has_room(trees, Room::FOR_ONE, 0))
             };
             if let Some(&full) = source.feeds.iter().find(is_full) {
                 self.held_back.entry(full).or_default().insert(number);
             } else if self.turns.has_free_worker(number)
                 && queues.get(source.queue).is_ok_and(|queue| !self.is_stopped(queue))
             {
-                return Some((source.queue, source.mode));
+                return Some(&self.sources[number].source);
             }
             self.park(source.queue, Alarm::default());
         }

@@ -1,8 +1,8 @@
 //! Which finished jobs are no longer to be kept.
 
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{QUEUES_MADE, STORE_SPACE, TreeKind};
 use crate::engine::state::queue::QueueState;
-use crate::model::{QueueSettings, Result, Retention, Timestamp};
+use crate::model::{DiskCap, QueueSettings, Result, Retention, Timestamp};
 use crate::storage::Trees;
 
 #[inline]
@@ -35,6 +35,16 @@ pub(crate) fn next_eviction(queue: &QueueState, trees: &Trees, kind: TreeKind) -
 #[inline]
 pub(crate) fn is_over_its_bytes(queue: &QueueState, trees: &Trees, kind: TreeKind) -> bool {
     retention(&queue.settings, kind).max_bytes.is_some_and(|max| trees.bytes(queue.id.tree(kind)) > max)
+        || trees.disk_cap().is_some_and(|cap| is_over_its_share(queue, trees, kind, cap))
+}
+
+/// Under a cap, the completed jobs that nobody has asked to keep must not take the room of new ones.
+#[inline(never)]
+fn is_over_its_share(queue: &QueueState, trees: &Trees, kind: TreeKind, cap: DiskCap) -> bool {
+    let share = || cap.completed_bytes() / trees.counters(STORE_SPACE)[usize::from(QUEUES_MADE)].max(1);
+    kind == TreeKind::Completed
+        && queue.settings.keep_completed == Retention::OF_COMPLETED
+        && trees.bytes(queue.id.tree(kind)) > share()
 }
 
 /// Reads what is needed to evict one job for each of `jobs` that are about to finish.

@@ -190,9 +190,9 @@ impl<'s> QueueEdit<'_, 's> {
 
     /// From the first call on, the queue keeps track of groups.
     pub fn groups(&mut self) -> GroupsEdit<'_, 's> {
-        let QueueState { id, groups, settings, leases, .. } = self.queue;
+        let QueueState { id, groups, settings, leases, kept_places, .. } = self.queue;
         let groups = groups.get_or_insert_with(|| {
-            Box::new(Groups::new(settings.group_limits, leases.len() as u32, self.now))
+            Box::new(Groups::new(settings, kept_places, leases.len() as u32, self.now))
         });
         GroupsEdit { commit: self.commit, queue: *id, groups, now: self.now }
     }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::events::Events;
 use super::timers::TimerQueue;
 use crate::engine::policy::id_index::IdIndexSweeps;
@@ -5,6 +7,7 @@ use crate::engine::policy::pools::Pools;
 use crate::engine::state::flows::Flows;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::sessions::Sessions;
+use crate::model::QueueId;
 use crate::storage::Companion;
 
 /// All that the engine keeps in memory. It is under the same mutex as the trees.
@@ -16,6 +19,8 @@ pub(crate) struct EngineState {
     pub timers: TimerQueue,
     pub pools: Pools,
     pub sessions: Sessions,
+    /// The queues on which pushers or pools may be waiting for room.
+    pub short_of_room: BTreeSet<QueueId>,
     pub id_index_sweeps: IdIndexSweeps,
     /// An import replaces queues and undoes itself by deleting them, so nothing else may be added.
     pub is_importing: bool,

@@ -8,6 +8,7 @@ use std::time::Instant;
 use parking_lot::Condvar;
 
 use crate::engine::policy::{keys, retention};
+use crate::engine::state::expiries::Expiries;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::model::{QueueId, Timestamp, lesser};
@@ -47,8 +48,18 @@ impl TimerQueue {
         let slot = queue.schedules.next_slot().filter(|_| !queue.is_closed()).map(|(slot, _)| slot);
         let evictions = TreeKind::FINISHED.map(|kind| retention::next_eviction(queue, trees, kind));
         let next = evictions.into_iter().fold(lesser(slot, key_expiry), lesser);
-        queue.may_have_timers =
-            next.is_some() || retention::evicts_by_age(&queue.settings) || !queue.schedules.is_empty();
+        // A plain push notes no expiry, so the first since the queue was empty is noticed here.
+        if queue.expiries.next.is_none()
+            && queue.settings.expire_after.is_some()
+            && queue.has_unstarted_jobs(trees)
+        {
+            (queue.expiries.next, queue.expiries.was_empty) = (Some(Expiries::AT_ONCE), false);
+        }
+        let next = lesser(next, queue.expiries.timer().filter(|_| !queue.is_importing));
+        queue.may_have_timers = next.is_some()
+            || queue.expiries.are_in_use
+            || retention::evicts_by_age(&queue.settings)
+            || !queue.schedules.is_empty();
         if next != queue.timer_at {
             if next.is_some_and(|next| self.by_time.first().is_none_or(|(first, _)| next < *first)) {
                 self.changed.notify_one();

@@ -11,7 +11,7 @@ use super::step::{Role, Sleep, Step};
 use crate::engine::state::alarm::Alarm;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::Waiter;
-use crate::model::{QueueId, Result, Ticket, Wait};
+use crate::model::{Cap, QueueId, Result, Room, Ticket, Wait};
 use crate::storage::{LockBackoff, Trees};
 
 /// Where one call stands in line. It is in one queue's line at a time, since holding a place in
@@ -56,8 +56,8 @@ impl Engine {
 
 impl Turn {
     #[inline]
-    pub fn has_room(&self, queue: &QueueState, trees: &Trees, jobs: usize) -> bool {
-        queue.has_room(trees, jobs.saturating_add(queue.waiters.line.room_to_leave(self.ticket)))
+    pub fn cap_in_the_way(&self, queue: &QueueState, trees: &Trees, wanted: Room) -> Option<Cap> {
+        queue.cap_in_the_way(trees, wanted, queue.waiters.line.room_to_leave(self.ticket))
     }
 
     /// For the step that is done, so that the next pusher does not wait for this one's sync.
@@ -68,12 +68,13 @@ impl Turn {
         }
     }
 
-    pub fn wait<T>(&mut self, step: &mut StepContext, id: QueueId, jobs: usize) -> Result<Step<T>> {
+    pub fn wait<T>(&mut self, step: &mut StepContext, id: QueueId, room: Room) -> Result<Step<T>> {
         if self.line != Some(id) {
             self.leave(step.state, step.storage.trees());
         }
         let (ticket, on) = (*self.ticket.get_or_insert_with(Ticket::draw), Arc::<Condvar>::default());
-        step.state.queues.touch(id)?.waiters.line.join(ticket, jobs, Waiter::Thread(on.clone()));
+        step.state.queues.touch(id)?.waiters.line.join(ticket, room, Waiter::Thread(on.clone()));
+        step.state.short_of_room.insert(id);
         self.line = Some(id);
         Ok(Step::sleep(Sleep { on, role: Role::Pusher(id), alarm: Alarm::default() }))
     }

@@ -6,7 +6,7 @@ use crate::engine::policy::pools::Pools;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::waiters::PoolLink;
-use crate::model::{Condition, QueueId, Subscription, Topic};
+use crate::model::{Condition, QueueId, Room, Subscription, Topic};
 use crate::storage::Trees;
 
 /// Follows every step. One that commits nothing can still arm a schedule, and so move a timer.
@@ -24,9 +24,22 @@ pub(crate) fn after_step(state: &mut EngineState, trees: &Trees, has_committed: 
         follow_all_touched(state, trees, has_committed);
     }
     if has_committed {
+        if trees.disk_cap().is_some() {
+            wake_for_disk_room(state, trees);
+        }
         state.events.publish();
         state.timers.note_commit();
     }
+}
+
+/// Under a cap on the store, a commit on any queue can make room for the pushers of another.
+#[inline(never)]
+fn wake_for_disk_room(EngineState { queues, pools, short_of_room, .. }: &mut EngineState, trees: &Trees) {
+    short_of_room.retain(|&id| {
+        let Ok(queue) = queues.get(id) else { return false };
+        wake_pushers(queue, pools, trees);
+        queue.waiters.line.first().is_some() || !queue.waiters.feeders.is_empty()
+    });
 }
 
 #[inline(never)]
@@ -83,8 +96,14 @@ fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
                 .for_each(Subscription::notify);
         }
     }
+    wake_pushers(queue, pools, trees);
+}
+
+#[inline(always)]
+fn wake_pushers(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
+    let waiters = &queue.waiters;
     queue.wake_first_pusher(trees);
-    if !waiters.feeders.is_empty() && queue.has_room(trees, 1) {
+    if !waiters.feeders.is_empty() && queue.has_room(trees, Room::FOR_ONE, 0) {
         note_change(pools, waiters.feeders.iter(), queue.id);
         waiters.feeders.iter().for_each(|pool| pool.workers.wake_one());
     }

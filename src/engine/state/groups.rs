@@ -12,7 +12,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use crate::model::{GroupRule, GroupStatus, Limits, Now, Tick, Timestamp};
+use super::kept_places::KeptPlaces;
+use crate::model::{GroupRule, GroupStatus, Limits, Now, QueueSettings, Tick, Timestamp};
 use crate::storage::{Key, Lane};
 
 /// Names come from outside, as hosts do, so they get the standard library's keyed hash.
@@ -29,6 +30,10 @@ pub(crate) struct Groups {
     /// Each rule with the number that it is stored under.
     rules: ByName<(i64, GroupRule)>,
     pauses: BTreeSet<(Timestamp, Arc<str>)>,
+    /// A copy of the queue's.
+    kept_places: KeptPlaces,
+    /// In an ordered queue the groups take no turns, and the one with the oldest job goes first.
+    goes_by_age: bool,
     last_lane: Lane,
     /// The last that was found by its name.
     recent_lane: Cell<Lane>,
@@ -61,7 +66,7 @@ enum Eligibility {
     Throttled {
         until: Tick,
     },
-    /// Empty, paused or at its limit of running jobs. The end of an interval does not change that.
+    /// Empty, paused, at its limit of running jobs, or behind a kept place. The end of an interval does not change that.
     Blocked,
 }
 
@@ -76,9 +81,11 @@ impl Group {
 
 impl Groups {
     /// For a queue whose jobs so far have no group, and so share lane 0.
-    pub fn new(default_limits: Limits, running: u32, now: &Now) -> Self {
+    pub fn new(settings: &QueueSettings, kept_places: &KeptPlaces, running: u32, now: &Now) -> Self {
         let mut groups = Self {
-            default_limits,
+            default_limits: settings.group_limits,
+            kept_places: kept_places.clone(),
+            goes_by_age: settings.limits.is_ordered(),
             lanes: ByName::default(),
             groups: FxHashMap::default(),
             allowed: BTreeSet::new(),
@@ -163,6 +170,56 @@ impl Groups {
     /// The floor of the group whose turn it is.
     pub fn front(&self) -> Option<Key> {
         self.floor(self.allowed.first()?.2)
+    }
+
+    /// Whether the group's first job would be where its floor is in the line of groups.
+    pub fn stands_at_floor(&self, first: Key, floor: Key) -> bool {
+        first.rank == floor.rank && (first == floor || !self.goes_by_age && !self.is_held_up(first))
+    }
+
+    fn is_held_up(&self, key: Key) -> bool {
+        let name = || self.name(key.lane);
+        !self.kept_places.is_empty()
+            && self.kept_places.hold_up_in(name(), key)
+            && self.limits_of(name()).is_ordered()
+    }
+
+    /// Its own, filled in from the default.
+    pub fn limits_of(&self, name: &str) -> Limits {
+        self.rules.get(name).map_or(self.default_limits, |(_, rule)| rule.limits.or(self.default_limits))
+    }
+
+    /// The floor of an ordered group whose running jobs are all of one set, if that set may have one more.
+    pub fn floor_for_set(&self, lane: Lane) -> Option<Key> {
+        let group =
+            self.groups.get(&lane).filter(|group| matches!(group.eligibility, Eligibility::Blocked))?;
+        let is_paused = self.rules.get(&group.name).is_some_and(|(_, rule)| rule.paused_until.is_some());
+        let limits = self.limits_of(&group.name);
+        group.floor.filter(|_| {
+            limits.is_ordered() && !is_paused && limits.max_running.is_none_or(|max| group.running < max)
+        })
+    }
+
+    /// Whether that group's `first` job goes on with the set, before the `other` job whose turn it is.
+    pub fn joins_set_before(&self, first: Key, other: Option<Key>) -> bool {
+        let order = |key: Key| (key.rank, if self.goes_by_age { key.id } else { 0 });
+        !self.is_held_up(first) && other.is_none_or(|other| order(first) <= order(other))
+    }
+
+    pub fn change_kept_places(&mut self, group: &str, now: &Now, change: impl FnOnce(&mut KeptPlaces)) {
+        change(&mut self.kept_places);
+        if let Some(&lane) = self.lanes.get(group) {
+            self.change(lane, now, |_| {});
+        }
+    }
+
+    pub fn go_by_age(&mut self, goes_by_age: bool, now: &Now) {
+        if std::mem::replace(&mut self.goes_by_age, goes_by_age) != goes_by_age {
+            for lane in Vec::from_iter(self.groups.keys().copied()) {
+                let turn = self.next_turn();
+                self.change(lane, now, |group| group.turn = turn);
+            }
+        }
     }
 
     /// The floors of the groups that are allowed to run, in turn.
@@ -252,8 +309,12 @@ impl Groups {
             .chain(self.throttled.iter().map(|(_, lane)| *lane))
             .chain(self.allowed.iter().map(|(_, _, lane)| *lane));
         let paused = self.pauses.iter().map(|(_, name)| &**name);
-        let names =
-            paused.chain(self.rules.keys().map(|name| &**name)).chain(lanes.map(|lane| self.name(lane)));
+        let held_up =
+            self.kept_places.failed().map(|(_, name)| name).filter(|name| self.limits_of(name).is_ordered());
+        let names = held_up
+            .chain(paused)
+            .chain(self.rules.keys().map(|name| &**name))
+            .chain(lanes.map(|lane| self.name(lane)));
         let mut seen = std::collections::HashSet::new();
         let status = |name: &str| {
             let (group, rule) =
@@ -267,6 +328,10 @@ impl Groups {
                 running: group.map_or(0, |group| group.running),
                 limits: rule.limits.or(self.default_limits),
                 throttled_for,
+                held_up_by: self
+                    .kept_places
+                    .first_failed_in(name)
+                    .filter(|_| self.limits_of(name).is_ordered()),
                 paused_until: rule.paused_until.filter(|until| *until > now.wall()),
             }
         };
@@ -294,11 +359,17 @@ impl Groups {
             Eligibility::Blocked => {}
         }
         change(group);
+        if let Some(floor) = group.floor.filter(|_| self.goes_by_age) {
+            group.turn = Turn(floor.id);
+        }
 
         let rule = group.has_rule.then(|| self.rules.get(&group.name)).flatten().map(|(_, rule)| rule);
         let limits = rule.map_or(self.default_limits, |rule| rule.limits.or(self.default_limits));
         let held_back = rule.is_some_and(|rule| rule.paused_until.is_some())
-            || limits.max_running.is_some_and(|max| group.running >= max);
+            || limits.max_running.is_some_and(|max| group.running >= max)
+            || limits.is_ordered()
+                && (group.running > 0
+                    || group.floor.is_some_and(|floor| self.kept_places.hold_up_in(&group.name, floor)));
         let throttle_end =
             group.last_start.zip(limits.min_interval).map(|(start, interval)| start.plus(interval));
         group.eligibility = match (throttle_end.filter(|&until| until > now.tick()), group.floor) {

@@ -36,6 +36,11 @@ pub(crate) const ID_INDEX_FROM: u8 = 1;
 pub(crate) const BATCHES_MADE: u8 = 2;
 /// The counter that holds the number of the first queue of an unfinished import, and otherwise 0.
 pub(crate) const IMPORTED_FROM: u8 = 3;
+// A queue's counters go on after its totals.
+/// 1 while it may have jobs with an expiry of their own.
+pub(crate) const HAS_OWN_EXPIRIES: u8 = 12;
+/// How many of its jobs keep their places in an order. An open looks for that many.
+pub(crate) const PLACES_KEPT: u8 = 13;
 /// The last answer to each slot of each session.
 pub(crate) const RECEIPTS: TreeId = TreeId { space: STORE_SPACE, kind: 26 };
 

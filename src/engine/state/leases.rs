@@ -129,6 +129,11 @@ impl Leases {
         })
     }
 
+    /// The lane that its job came from, if the token's lease has not been ended.
+    pub fn lane_of(&self, token: LeaseToken) -> Option<Lane> {
+        self.by_job.get(token.id).filter(|lease| lease.number == token.lease).map(|lease| lease.lane)
+    }
+
     pub fn has_lapsed(&self, id: JobId, now: Tick) -> bool {
         self.by_job.get(id).and_then(|lease| lease.expiry).is_some_and(|expiry| expiry <= now)
     }

@@ -2,16 +2,19 @@
 
 use super::activity::QueueActivity;
 use super::alarm::Alarm;
+use super::expiries::Expiries;
 use super::groups::Groups;
+use super::kept_places::KeptPlaces;
 use super::layout::TreeKind;
 use super::leases::Leases;
 use super::schedules::Schedules;
 use super::shapes::Shapes;
+use super::shortlist::Shortlist;
 use super::sweeps::Sweeps;
 use super::waiters::Waiters;
 use crate::model::{
-    ChannelSide, Counts, Encoding, QueueId, QueueInfo, QueueSettings, Record, SessionId, ShapeNo, Tick,
-    Timestamp, lesser,
+    Cap, ChannelSide, Counts, Encoding, JobId, QueueId, QueueInfo, QueueSettings, Record, Room, SessionId,
+    ShapeNo, Tick, Timestamp, WhenFull, lesser,
 };
 use crate::storage::Trees;
 
@@ -25,6 +28,10 @@ pub(crate) struct QueueState {
     pub leases: Leases,
     /// `None` until a job names a group or a group limit is set.
     pub groups: Option<Box<Groups>>,
+    pub expiries: Expiries,
+    pub kept_places: KeptPlaces,
+    /// For its ready tree and its scheduled tree, from the first drop that needs one.
+    pub shortlists: [Option<Box<Shortlist>>; 2],
     pub schedules: Schedules,
     pub shapes: Shapes,
     /// Whether a call is migrating it now.
@@ -57,6 +64,9 @@ impl QueueState {
             stopped: false,
             leases: Leases::default(),
             groups: None,
+            expiries: Expiries::default(),
+            kept_places: KeptPlaces::default(),
+            shortlists: [None, None],
             schedules: Schedules::default(),
             shapes: Shapes::default(),
             is_migrating: false,
@@ -146,17 +156,65 @@ impl QueueState {
         self.stopped || self.is_closed() && self.is_finished(trees)
     }
 
+    pub fn has_unstarted_jobs(&self, trees: &Trees) -> bool {
+        self.len(trees) > 0 || self.count(trees, TreeKind::Waiting) > 0
+    }
+
+    /// Of the ready and scheduled jobs: what `max_bytes` limits.
+    pub fn bytes(&self, trees: &Trees) -> u64 {
+        trees.bytes(self.id.tree(TreeKind::Ready)) + trees.bytes(self.id.tree(TreeKind::Scheduled))
+    }
+
+    /// Whether anything can leave it without room.
+    #[inline(always)]
+    pub fn is_capped(&self, trees: &Trees) -> bool {
+        self.bound.is_some() | self.settings.max_bytes.is_some() | trees.disk_cap().is_some()
+    }
+
+    /// What keeps it from taking that much now, while `jobs_in_line` of other pushers come first.
+    pub fn cap_in_the_way(&self, trees: &Trees, wanted: Room, jobs_in_line: usize) -> Option<Cap> {
+        let jobs = || self.len(trees).saturating_add(wanted.jobs).saturating_add(jobs_in_line);
+        let bound = self.bound.filter(|&max| wanted.jobs > 0 && jobs() > max).map(Cap::Jobs);
+        // The line does not add up its bytes, so under such a cap nobody passes it.
+        let is_over = |max| jobs_in_line > 0 || self.bytes(trees).saturating_add(wanted.bytes) > max;
+        let max_bytes =
+            || self.settings.max_bytes.filter(|&max| wanted.jobs > 0 && is_over(max)).map(Cap::Bytes);
+        let disk =
+            || trees.disk_cap().filter(|_| jobs_in_line > 0 || trees.excess_over_cap(wanted.disk_bytes) > 0);
+        bound.or_else(max_bytes).or_else(|| disk().map(|cap| Cap::Disk(cap.bytes())))
+    }
+
+    /// A limit that is less than that much, so that waiting would never help.
+    pub fn cap_below(&self, trees: &Trees, wanted: Room) -> Option<Cap> {
+        let on_disk = trees.disk_cap().map(|cap| cap.push_bytes());
+        (self.bound.filter(|&max| wanted.jobs > max).map(Cap::Jobs))
+            .or(self.settings.max_bytes.filter(|&max| wanted.bytes > max).map(Cap::Bytes))
+            .or(on_disk.filter(|&max| wanted.disk_bytes > max).map(Cap::Disk))
+    }
+
+    /// Whether a push of that much would not have to wait.
     #[inline]
-    pub fn has_room(&self, trees: &Trees, jobs: usize) -> bool {
-        self.bound.is_none_or(|max| self.len(trees).saturating_add(jobs) <= max)
+    pub fn has_room(&self, trees: &Trees, wanted: Room, jobs_in_line: usize) -> bool {
+        self.settings.when_full == WhenFull::DropOldest
+            || self.cap_in_the_way(trees, wanted, jobs_in_line).is_none()
     }
 
     /// Wakes the first in line, if there is room for all of its jobs.
     #[inline]
     pub fn wake_first_pusher(&self, trees: &Trees) {
-        if let Some(first) = self.waiters.line.first().filter(|first| self.has_room(trees, first.jobs)) {
+        if let Some(first) = self.waiters.line.first().filter(|first| self.has_room(trees, first.room, 0)) {
             first.waiter.wake();
         }
+    }
+
+    /// Whether the jobs of this group keep their places, by the queue's limits or the group's.
+    pub fn is_ordered(&self, group: &str) -> bool {
+        self.settings.limits.is_ordered()
+            || self.groups.as_ref().is_some_and(|groups| groups.limits_of(group).is_ordered())
+    }
+
+    pub fn held_up_by(&self) -> Option<JobId> {
+        self.kept_places.failed().find(|(_, group)| self.is_ordered(group)).map(|(id, _)| id)
     }
 
     /// How many jobs may start together, once one may. Groups and a least interval decide job by job.

@@ -43,8 +43,11 @@ const BLOCKED: u16 = 1 << 5;
 const HOLDER: u16 = 1 << 6;
 const STARTED: u16 = 1 << 7;
 
-/// In the tagged area, where it comes first. A release that does not know it may skip it.
+// The fields of the tagged area, in their order. They come before any that a later release adds.
 const HANDLER_OPTIONS: u16 = 0xC000;
+const CRASHED_AGAIN: u16 = 0xC001;
+const EXPIRES_AT: u16 = 0x8001;
+const KEEPS_PLACE: u16 = 0x8002;
 
 // The labels of stamps, which no second set of bits can equal.
 /// An attempt began.
@@ -156,10 +159,9 @@ fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Result<Record, U
     if has_details(present) || fields.has_second_set() {
         (record.details, record.started) = decode_details(&mut fields).ok_or(Unreadable::Nonsense)?;
     }
-    if fields.input.rest().starts_with(&HANDLER_OPTIONS.to_le_bytes()) {
-        let json = fields.input.u16().and_then(|_| fields.input.short());
-        record.details.for_handler =
-            Some(json.and_then(HandlerOptions::from_json).ok_or(Unreadable::Nonsense)?);
+    // Stamps have no top bit.
+    if Reader::new(fields.input.rest()).u16().is_some_and(|tag| tag >= EXPIRES_AT) {
+        decode_tagged(&mut fields.input, &mut record.details).ok_or(Unreadable::Nonsense)?;
     }
     skip_tagged_fields(&mut fields.input)?;
     while !fields.input.is_empty() {
@@ -172,6 +174,28 @@ fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Result<Record, U
         record.updated = Timestamp(time);
     }
     Ok(record)
+}
+
+#[inline(never)]
+fn decode_tagged<'a>(input: &mut Reader<'a>, details: &mut LazyDetails) -> Option<()> {
+    // The outer `None` is a field that is cut short, the inner one a field that is absent.
+    let mut field = |tag: u16| match input.rest().starts_with(&tag.to_le_bytes()) {
+        true => input.u16().and_then(|_| input.short()).map(Some),
+        false => Some(None::<&'a [u8]>),
+    };
+    if let Some(json) = field(HANDLER_OPTIONS)? {
+        details.for_handler = Some(HandlerOptions::from_json(json)?);
+    }
+    if field(CRASHED_AGAIN)?.is_some() {
+        details.crashed_again = true;
+    }
+    if let Some(time) = field(EXPIRES_AT)? {
+        details.expires_at = Some(Timestamp(Reader::new(time).i64()?));
+    }
+    if field(KEEPS_PLACE)?.is_some() {
+        details.keeps_place = true;
+    }
+    Some(())
 }
 
 #[inline(always)]
@@ -296,9 +320,21 @@ fn encode_details(details: &Details, started: Option<Timestamp>, mut out: FieldW
         out.out.u16(more.present);
         out.out.bytes(&more.out);
     }
+    let mut tagged = |tag, bytes: &[u8]| {
+        out.out.u16(tag);
+        out.out.short(bytes);
+    };
     if let Some(options) = &details.for_handler {
-        out.out.u16(HANDLER_OPTIONS);
-        out.out.short(options.to_json().as_bytes());
+        tagged(HANDLER_OPTIONS, options.to_json().as_bytes());
+    }
+    if details.crashed_again {
+        tagged(CRASHED_AGAIN, &[]);
+    }
+    if let Some(time) = details.expires_at {
+        tagged(EXPIRES_AT, &time.0.to_le_bytes());
+    }
+    if details.keeps_place {
+        tagged(KEEPS_PLACE, &[]);
     }
     out.out[..2].copy_from_slice(&out.present.to_le_bytes());
     out.out
@@ -431,6 +467,7 @@ mod tests {
         (details.progress, details.result_bytes, details.crashed) =
             (Some(Progress { done: 1, total: 2 }), Some(7), true);
         (details.result_shape, details.key_until_start) = (ShapeNo(4), true);
+        (details.crashed_again, details.expires_at, details.keeps_place) = (true, Some(Timestamp(8)), true);
         details.flow = FlowMarks {
             batch: Some(BatchId(1)),
             linked: true,
@@ -461,8 +498,8 @@ mod tests {
                 head
             };
             let running = Record { attempts: 1, updated: Timestamp(7), ..record.clone() };
-            assert_eq!(parse_record(&running_with(0xC001)), Some(running));
-            assert_eq!(parse_record(&running_with(0x8001)), None);
+            assert_eq!(parse_record(&running_with(0xC100)), Some(running));
+            assert_eq!(parse_record(&running_with(0x8100)), None);
         }
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use crate::model::{JobId, PoolId, Subscription, Ticket};
+use crate::model::{JobId, PoolId, Room, Subscription, Ticket};
 
 #[derive(Default)]
 pub(crate) struct Waiters {
@@ -101,7 +101,7 @@ pub(crate) struct PushLine {
 }
 
 pub(crate) struct Place {
-    pub jobs: usize,
+    pub room: Room,
     pub waiter: Waiter,
 }
 
@@ -118,17 +118,17 @@ impl PushLine {
         match ticket {
             None => self.jobs,
             Some(ticket) if self.places.range(..ticket).next().is_none() => 0,
-            Some(ticket) => self.jobs - self.places.get(&ticket).map_or(0, |place| place.jobs),
+            Some(ticket) => self.jobs - self.places.get(&ticket).map_or(0, |place| place.room.jobs),
         }
     }
 
-    pub fn join(&mut self, ticket: Ticket, jobs: usize, waiter: Waiter) {
+    pub fn join(&mut self, ticket: Ticket, room: Room, waiter: Waiter) {
         self.leave(ticket);
-        self.jobs += jobs;
-        self.places.insert(ticket, Place { jobs, waiter });
+        self.jobs += room.jobs;
+        self.places.insert(ticket, Place { room, waiter });
     }
 
     pub fn leave(&mut self, ticket: Ticket) {
-        self.jobs -= self.places.remove(&ticket).map_or(0, |place| place.jobs);
+        self.jobs -= self.places.remove(&ticket).map_or(0, |place| place.room.jobs);
     }
 }

@@ -24,7 +24,7 @@ pub(crate) type Settlement<'a> = ClaimEnd<&'a str>;
 #[cfg(any(unix, feature = "async", feature = "postgres"))]
 pub(crate) type OwnedSettlement = ClaimEnd<String>;
 
-/// How a claim ends, other than by an [`Ack`](super::push::Ack).
+/// How a claim ends, other than in a commit with pushes or a result.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum ClaimEnd<Text> {
     /// The job is gone, as after a pop.
@@ -45,6 +45,7 @@ pub(crate) enum ClaimEnd<Text> {
     Lost {
         crashed: bool,
     },
+    Complete,
 }
 
 #[cfg(any(unix, feature = "async", feature = "postgres"))]
@@ -52,6 +53,7 @@ impl<Text: AsRef<str>> ClaimEnd<Text> {
     pub fn map_text<'a, U>(&'a self, map: impl FnOnce(&'a str) -> U) -> ClaimEnd<U> {
         match *self {
             Self::Pop => ClaimEnd::Pop,
+            Self::Complete => ClaimEnd::Complete,
             Self::Retry { ref error, after } => ClaimEnd::Retry { error: map(error.as_ref()), after },
             Self::Fail { ref error } => ClaimEnd::Fail { error: map(error.as_ref()) },
             Self::Release => ClaimEnd::Release,

@@ -49,7 +49,7 @@ impl Ledger {
 
     /// A stop concerns only this process, so it alone knows that a wait for such a topic is over.
     pub fn has_stopped(&self, topic: Topic) -> bool {
-        matches!(topic, Topic::Queue(queue, _) | Topic::Room(queue, ..) | Topic::Handover(queue, _) if self.stopped.contains(&queue))
+        matches!(topic, Topic::Queue(queue, _) | Topic::Set(queue, ..) | Topic::Room(queue, ..) | Topic::Handover(queue, _) if self.stopped.contains(&queue))
     }
 
     pub fn add_claims(&mut self, jobs: &[TakenJob]) {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::take::TakenJobs;
-use crate::model::{QueueId, TakeMode};
+use crate::model::{QueueId, SetSize, TakeMode};
 
 /// A queue that a pool serves.
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub(crate) struct PoolSource {
     pub mode: TakeMode,
     /// Whether a server may give it jobs before a worker is free, and hear of their acks later.
     pub fetches_ahead: bool,
+    /// For a handler of sets that linger. The pool takes the first job of each, and its worker adds the rest.
+    pub lingers_for: Option<SetSize>,
 }
 
 /// When a pool stops getting jobs.

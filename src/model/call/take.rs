@@ -16,6 +16,58 @@ pub(crate) struct TakeRequest {
     pub wait: Wait,
     /// The message that the taker has had [in hand](TakeMode::InHand), and is done with.
     pub confirms: Option<LeaseToken>,
+    pub set: Option<SetRequest>,
+}
+
+/// What a take of a *set* says besides its number of jobs. Unlike a batch, a set comes back whole after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SetRequest {
+    pub bytes: usize,
+    /// For a take that adds to a set which has begun.
+    pub joins: Option<Joins>,
+}
+
+/// What a job must have in common with a set, to join it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Joins {
+    pub last: LeaseToken,
+    pub cut_off: CutOff,
+}
+
+/// How crashes have met a job. A set has only jobs that are alike in this, so no other job pays for its next crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum CutOff {
+    Never,
+    Once,
+    /// With the attempts that it has used, which tell the halves of a set apart.
+    Again(u32),
+}
+
+impl CutOff {
+    pub fn of_ready(record: &Record) -> Self {
+        Self::of(record, record.attempts)
+    }
+
+    fn of(record: &Record, attempts_used: u32) -> Self {
+        match (record.details.crashed, record.details.crashed_again) {
+            (false, _) => Self::Never,
+            (true, false) => Self::Once,
+            (true, true) => Self::Again(attempts_used),
+        }
+    }
+}
+
+/// How many of a set's jobs are to run together. The others go back. A set that was cut off again is halved, and a job whose
+/// next crash would fail it goes alone, so that in the end only the guilty job fails.
+pub(crate) fn jobs_to_keep<'a>(set: impl Iterator<Item = &'a TakenJob> + Clone) -> usize {
+    let (len, is_last_attempt) =
+        (set.clone().count(), |job: &TakenJob| job.record.attempts >= job.max_attempts);
+    match set.clone().next().map(|first| first.joins().cut_off) {
+        None | Some(CutOff::Never) => len,
+        Some(_) if set.into_iter().any(is_last_attempt) => 1,
+        Some(CutOff::Once) => len,
+        Some(CutOff::Again(_)) => len.div_ceil(2),
+    }
 }
 
 /// Names the bytes of a job's payload. A migration changes them, and gives the job another shape.
@@ -39,6 +91,11 @@ impl TakenJob {
     #[inline]
     pub fn id(&self) -> JobId {
         self.token.id
+    }
+
+    /// For a set that ends with this job.
+    pub fn joins(&self) -> Joins {
+        Joins { last: self.token, cut_off: CutOff::of(&self.record, self.record.attempts.saturating_sub(1)) }
     }
 }
 
@@ -75,7 +132,7 @@ impl TakeRequest {
     /// For one job.
     #[inline]
     pub fn new(queue: QueueId, mode: TakeMode, wait: Wait) -> Self {
-        Self { queue, mode, max: 1, as_receiver: false, wait, confirms: None }
+        Self { queue, mode, max: 1, as_receiver: false, wait, confirms: None, set: None }
     }
 
     /// What to wait for once it has found nothing.

@@ -8,7 +8,7 @@ use crossbeam_channel::Sender;
 use serde::{Deserialize, Serialize};
 
 use super::claim::LeaseToken;
-use crate::model::{JobId, PoolId, QueueId, Timestamp};
+use crate::model::{JobId, PoolId, QueueId, Room, SetSize, Timestamp};
 
 /// How long a call may wait for what it wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,8 +54,10 @@ pub(crate) enum Condition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Topic {
     Queue(QueueId, Condition),
-    /// It is this ticket's turn to push that many jobs, or the queue is closed or stopped.
-    Room(QueueId, usize, Ticket),
+    /// Like `Queue`, but jobs that can start count only once they fill a set or have lingered long enough.
+    Set(QueueId, Condition, SetSize),
+    /// It is this ticket's turn to push that much, or the queue is closed or stopped.
+    Room(QueueId, Room, Ticket),
     /// The job or batch is finished or gone.
     End(JobId),
     /// The message of a rendezvous was received, or never will be.

@@ -93,6 +93,7 @@ struct GroupStatusWire {
     #[serde(with = "private_serde")]
     limits: Limits,
     throttled_for: Option<Duration>,
+    held_up_by: Option<JobId>,
     paused_until: Option<Timestamp>,
 }
 private_serde!(GroupStatus: GroupStatusWire);
@@ -125,6 +126,8 @@ enum EventKindWire {
     LeaseLost,
     Waited,
     Unblocked,
+    Dropped,
+    Expired,
 }
 private_serde!(EventKind: EventKindWire);
 

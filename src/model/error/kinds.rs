@@ -4,9 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::{Codec, JobId, QueueId};
+use crate::model::{Codec, JobId, RoomWanted};
 
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -117,8 +115,8 @@ pub enum Error {
     #[error("the store is being imported into; try again when that is done")]
     Importing,
 
-    /// The queue is at its bound.
-    #[error("queue {queue:?} is at its bound of {max}; take some jobs or raise the bound")]
+    /// The queue is at its bound or its `max_bytes`, or its store at its `max_disk_bytes`. `max` is that limit.
+    #[error("queue {queue:?} {}", .wanted.describe())]
     #[non_exhaustive]
     Full {
         queue: String,
@@ -216,13 +214,6 @@ pub enum Error {
     #[error("{reason}")]
     #[non_exhaustive]
     Invalid { reason: String },
-}
-
-/// The queue that was full, and how many jobs it had no room for. Not part of the API.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct RoomWanted {
-    pub(crate) queue: QueueId,
-    pub(crate) jobs: usize,
 }
 
 fn describe_owner(pid: Option<u32>) -> String {

@@ -38,12 +38,20 @@ impl Backoff {
 
     /// The wait after attempt number `attempt`, counted from 1.
     pub(crate) fn delay(self, attempt: u32) -> Duration {
-        let Some(cap) = self.cap else { return self.first };
-        let doublings = attempt.saturating_sub(1).min(u64::BITS);
-        let full = (0..doublings).fold(self.first, |delay, _| delay.saturating_mul(2)).min(cap);
+        let full = self.full_delay(attempt);
+        if self.cap.is_none() {
+            return full;
+        }
         // Whole microseconds, so that the due time fits a `SystemTime` on Windows too.
         let jitter = (full / 4).mul_f64(fastrand::f64());
         full - Duration::new(jitter.as_secs(), jitter.subsec_micros() * 1000)
+    }
+
+    /// Without the jitter.
+    pub(crate) fn full_delay(self, attempt: u32) -> Duration {
+        let Some(cap) = self.cap else { return self.first };
+        let doublings = attempt.saturating_sub(1).min(u64::BITS);
+        (0..doublings).fold(self.first, |delay, _| delay.saturating_mul(2)).min(cap)
     }
 }
 

@@ -82,6 +82,15 @@ pub(crate) struct Details {
     /// It was running when its process died, and may be what killed it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub crashed: bool,
+    /// That was not the first crash in a row.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub crashed_again: bool,
+    /// Its own, in place of its queue's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// It has started in an ordered queue or group, and is now scheduled or failed. Those behind it wait for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_place: bool,
     #[serde(skip_serializing_if = "ShapeNo::is_plain")]
     pub result_shape: ShapeNo,
     /// Its key is freed when it starts.
@@ -105,6 +114,9 @@ static NO_DETAILS: Details = Details {
     result_bytes: None,
     errors: Vec::new(),
     crashed: false,
+    crashed_again: false,
+    expires_at: None,
+    keeps_place: false,
     result_shape: ShapeNo::PLAIN,
     key_until_start: false,
     flow: FlowMarks::NONE,

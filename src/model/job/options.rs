@@ -1,3 +1,4 @@
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +8,7 @@ use super::backoff::Backoff;
 use super::handler_options::HandlerOptions;
 use crate::model::{
     BatchId, Error, FlowOptions, JobId, Membership, PendingPush, Prerequisite, Result, Timestamp, When,
-    private_serde,
+    nanos, private_serde,
 };
 
 pub(crate) const MAX_NAME_BYTES: usize = 255;
@@ -88,6 +89,8 @@ pub struct JobOptions {
     /// Boxed, which keeps the options small enough to be moved without a call.
     pub(crate) backoff: Option<Box<Backoff>>,
     pub(crate) time_limit: Option<Duration>,
+    /// In nanoseconds, for the same reason.
+    pub(crate) expire_after: Option<NonZeroU64>,
     pub(crate) group: Option<Arc<str>>,
     pub(crate) hold: Hold,
     pub(crate) for_handler: Option<Arc<HandlerOptions>>,
@@ -102,6 +105,7 @@ impl JobOptions {
         max_attempts: None,
         backoff: None,
         time_limit: None,
+        expire_after: None,
         group: None,
         hold: Hold::Unfinished,
         for_handler: None,
@@ -148,6 +152,12 @@ impl JobOptions {
     /// told through [`Work::is_timed_out`](crate::Work::is_timed_out).
     pub fn time_limit(self, limit: Duration) -> Self {
         Self { time_limit: Some(limit), ..self }
+    }
+
+    /// If the job is not running this long after its push, it is removed. This replaces
+    /// [its queue's time](crate::QueueOptions::expire_after), so with `Duration::MAX` it never expires.
+    pub fn expire_after(self, time: Duration) -> Self {
+        Self { expire_after: NonZeroU64::new(nanos(time).max(1)), ..self }
     }
 
     /// The group that the job takes turns and shares [`Limits`](crate::Limits) with, such as a
@@ -222,6 +232,7 @@ impl JobOptions {
                 max_attempts: None,
                 backoff: None,
                 time_limit: None,
+                expire_after: None,
                 hold: Hold::Unfinished,
                 for_handler: None,
                 flow: None,
@@ -274,6 +285,8 @@ struct JobOptionsJson {
     group: Option<Arc<str>>,
     hold: Hold,
     #[serde(skip_serializing_if = "Option::is_none")]
+    expire_after: Option<NonZeroU64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     for_handler: Option<Arc<HandlerOptions>>,
     #[serde(skip)]
     flow: Option<Box<FlowOptions>>,
@@ -291,6 +304,7 @@ struct JobOptionsWire {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    expire_after: Option<NonZeroU64>,
     #[serde(with = "crate::model::private_serde")]
     for_handler: Option<Arc<HandlerOptions>>,
     flow: Option<Box<FlowOptions>>,

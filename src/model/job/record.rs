@@ -1,5 +1,7 @@
 //! All that is stored about a job apart from its payload.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::details::{JobError, KeyLink, LazyDetails};
@@ -44,21 +46,29 @@ impl Record {
             Start::After(delay) => now.plus(delay),
             Start::At(time) => time,
         };
-        let JobOptions { max_attempts, backoff, time_limit, group, for_handler, .. } = options;
+        let JobOptions { max_attempts, backoff, time_limit, group, for_handler, expire_after, .. } = options;
         let mut details = LazyDetails::default();
         if max_attempts.is_some()
             || backoff.is_some()
             || time_limit.is_some()
             || group.is_some()
             || for_handler.is_some()
+            || expire_after.is_some()
         {
             let details = &mut *details;
             (details.max_attempts, details.backoff) = (*max_attempts, backoff.as_deref().copied());
             (details.time_limit, details.group) = (*time_limit, group.clone());
             details.for_handler.clone_from(for_handler);
+            details.expires_at = expire_after.map(|nanos| now.plus(Duration::from_nanos(nanos.get())));
         }
         let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
         Self { score, created: now, updated: now, due, attempts: 0, shape, details, started: None }
+    }
+
+    /// When it expires, in a queue whose jobs do so `after` that long.
+    #[inline]
+    pub fn expiry(&self, after: Option<Duration>) -> Option<Timestamp> {
+        self.details.get().and_then(|details| details.expires_at).or_else(|| Some(self.created.plus(after?)))
     }
 
     pub fn add_error(&mut self, at: Timestamp, message: &str) {

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::limits::Limits;
-use crate::model::Timestamp;
+use crate::model::{JobId, Timestamp};
 
 /// One group of a queue, from [`PersistentQueue::groups`](crate::PersistentQueue::groups).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub struct GroupStatus {
     pub limits: Limits,
     /// How much of its least interval is left.
     pub throttled_for: Option<Duration>,
+    /// If the group is [ordered](Limits::ordered), the first failed job that holds up those behind it.
+    pub held_up_by: Option<JobId>,
     pub(crate) paused_until: Option<Timestamp>,
 }
 

@@ -18,6 +18,7 @@ use crate::model::{Error, Result, Timestamp, private_serde};
 pub struct Limits {
     pub(crate) max_running: Option<u32>,
     pub(crate) min_interval: Option<Duration>,
+    pub(crate) ordered: Option<bool>,
 }
 
 impl Limits {
@@ -43,6 +44,34 @@ impl Limits {
         self.min_interval(rounded_up.checked_div(starts).unwrap_or(Duration::MAX))
     }
 
+    /// One job or one [set](crate::PersistentQueue::claim_many) runs at a time, in push order within a score, whatever
+    /// process takes it.
+    ///
+    /// A job that is retried, snoozed, released or cut off by a crash keeps its place, so those behind it wait. A job that
+    /// fails for good holds them up until it is retried, cancelled or purged: see [`Stats::held_up_by`](crate::Stats::held_up_by).
+    ///
+    /// ```
+    /// let queue = sledq::Store::temporary()?.queue::<u32>("changes")?;
+    /// queue.set_limits(sledq::Limits::new().ordered(true))?;
+    /// queue.push_batch(&[1, 2])?;
+    /// queue.claim()?.unwrap().retry("the server is busy")?;
+    /// assert!(queue.try_claim()?.is_none());
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn ordered(self, ordered: bool) -> Self {
+        Self { ordered: Some(ordered), ..self }
+    }
+
+    /// What [`ordered`](Self::ordered) set.
+    pub fn get_ordered(&self) -> Option<bool> {
+        self.ordered
+    }
+
+    #[inline]
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.ordered == Some(true)
+    }
+
     /// What [`max_running`](Self::max_running) set.
     pub fn get_max_running(&self) -> Option<u32> {
         self.max_running
@@ -58,6 +87,7 @@ impl Limits {
         Self {
             max_running: self.max_running.or(fallback.max_running),
             min_interval: self.min_interval.or(fallback.min_interval),
+            ordered: self.ordered.or(fallback.ordered),
         }
     }
 
@@ -80,9 +110,19 @@ impl Limits {
 struct LimitsJson {
     max_running: Option<u32>,
     min_interval: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ordered: Option<bool>,
 }
 
-private_serde!(Limits: LimitsJson);
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Limits")]
+struct LimitsWire {
+    max_running: Option<u32>,
+    min_interval: Option<Duration>,
+    ordered: Option<bool>,
+}
+
+private_serde!(json: LimitsJson, bincode: LimitsWire, for Limits);
 
 /// What is stored about a named group. Its field names are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

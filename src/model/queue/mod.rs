@@ -4,4 +4,6 @@ pub(super) mod fair_scheduler;
 pub(super) mod group_status;
 pub(super) mod limits;
 pub(super) mod options;
+pub(super) mod room;
 pub(super) mod settings;
+pub(super) mod take;

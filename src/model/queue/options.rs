@@ -4,6 +4,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::limits::Limits;
+use super::room::WhenFull;
 use crate::model::job::options::check_attempts;
 use crate::model::tagged::{UnknownField, skip_json_fields};
 use crate::model::{Backoff, Codec, Error, QueueId, Result, check_name, private_serde};
@@ -89,6 +90,9 @@ pub struct QueueOptions {
     pub(crate) keep_cancelled: Option<Retention>,
     pub(crate) version: Option<u32>,
     pub(crate) description: Option<String>,
+    pub(crate) max_bytes: Option<u64>,
+    pub(crate) when_full: Option<WhenFull>,
+    pub(crate) expire_after: Option<Duration>,
 }
 
 impl QueueOptions {
@@ -140,6 +144,37 @@ impl QueueOptions {
         Self { keep_cancelled: Some(retention), ..self }
     }
 
+    /// The most [bytes](crate::Stats::bytes) that its ready and scheduled jobs may have. By default, and with `u64::MAX`,
+    /// there is no limit. A push that is larger by itself fails with [`TooLarge`](Error::TooLarge).
+    ///
+    /// ```
+    /// use sledq::{QueueOptions, Store, WhenFull};
+    ///
+    /// let options = QueueOptions::new().max_bytes(2500).when_full(WhenFull::DropOldest);
+    /// let lines = Store::temporary()?.queue_with::<String>("lines", options)?;
+    /// for letter in ["a", "b", "c"] {
+    ///     lines.push(&letter.repeat(1000))?;
+    /// }
+    /// assert_eq!(lines.stats()?.totals.dropped, 1);
+    /// assert!(lines.pop()?.unwrap().starts_with('b'));
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: Some(bytes), ..self }
+    }
+
+    /// What a push does when there is no room. By default it waits.
+    pub fn when_full(self, when_full: WhenFull) -> Self {
+        Self { when_full: Some(when_full), ..self }
+    }
+
+    /// A job that is not running this long after its push is removed, and counts as [expired](crate::Totals::expired).
+    /// That includes one that waits for a retry, and those that are in the queue already. By default, and with
+    /// `Duration::MAX`, only the jobs expire that name [a time of their own](crate::JobOptions::expire_after).
+    pub fn expire_after(self, time: Duration) -> Self {
+        Self { expire_after: Some(time), ..self }
+    }
+
     /// What the queue is for, in at most 4 KiB, for people and tools to read. Empty by default.
     pub fn description(self, text: impl Into<String>) -> Self {
         Self { description: Some(text.into()), ..self }
@@ -173,6 +208,11 @@ impl QueueOptions {
             keep_failed: self.keep_failed.unwrap_or(base.keep_failed),
             keep_cancelled: self.keep_cancelled.unwrap_or(base.keep_cancelled),
             description: self.description.as_deref().map_or(base.description.clone(), Into::into),
+            max_bytes: self.max_bytes.map_or(base.max_bytes, |max| Some(max).filter(|&max| max < u64::MAX)),
+            when_full: self.when_full.unwrap_or(base.when_full),
+            expire_after: self
+                .expire_after
+                .map_or(base.expire_after, |time| Some(time).filter(|&time| time < Duration::MAX)),
             ..base
         })
     }
@@ -227,10 +267,16 @@ pub(crate) struct QueueSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migrating_from: Option<Codec>,
     /// During a migration, the one that it leads to.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub version: u32,
     #[serde(skip_serializing_if = "str::is_empty")]
     pub description: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when_full: WhenFull,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expire_after: Option<Duration>,
     #[serde(rename = "tagged", skip_serializing, deserialize_with = "skip_json_fields")]
     pub unknown_field: Option<UnknownField>,
 }
@@ -255,8 +301,8 @@ impl<'de> Deserialize<'de> for QueueSettings {
     }
 }
 
-fn is_zero(version: &u32) -> bool {
-    *version == 0
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Default for QueueSettings {
@@ -278,6 +324,9 @@ impl Default for QueueSettings {
             migrating_from: None,
             version: 0,
             description: Arc::default(),
+            max_bytes: None,
+            when_full: WhenFull::Wait,
+            expire_after: None,
             unknown_field: None,
         }
     }
@@ -299,6 +348,11 @@ impl QueueSettings {
         if self.lease == Some(Duration::ZERO) {
             return Err(Error::invalid(
                 "a lease of zero would be over before the work began; allow some time",
+            ));
+        }
+        if self.max_bytes == Some(0) || self.expire_after == Some(Duration::ZERO) {
+            return Err(Error::invalid(
+                "a queue with a `max_bytes` or an `expire_after` of zero could never deliver a job; allow more",
             ));
         }
         // Its escapes in JSON count, since all settings must fit the head of an entry.
@@ -348,6 +402,9 @@ struct QueueOptionsWire {
     keep_cancelled: Option<Retention>,
     version: Option<u32>,
     description: Option<String>,
+    max_bytes: Option<u64>,
+    when_full: Option<WhenFull>,
+    expire_after: Option<Duration>,
 }
 
 private_serde!(QueueOptions: QueueOptionsWire);

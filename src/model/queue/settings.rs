@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::model::{Backoff, Codec, Limits, QueueSettings, Retention};
+use crate::model::{Backoff, Codec, Limits, QueueSettings, Retention, WhenFull};
 
 /// What is stored about a queue, from [`PersistentQueue::settings`](crate::PersistentQueue::settings).
 ///
@@ -47,6 +47,21 @@ impl Settings {
     /// For cancelled jobs.
     pub fn keep_cancelled(&self) -> Retention {
         self.0.keep_cancelled
+    }
+
+    /// The most bytes that its ready and scheduled jobs may have, if there is a limit.
+    pub fn max_bytes(&self) -> Option<u64> {
+        self.0.max_bytes
+    }
+
+    /// What a push does when there is no room.
+    pub fn when_full(&self) -> WhenFull {
+        self.0.when_full
+    }
+
+    /// For jobs that name no time of their own, if they expire.
+    pub fn expire_after(&self) -> Option<Duration> {
+        self.0.expire_after
     }
 
     /// Of the queue as a whole.

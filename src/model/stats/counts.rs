@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::event::EventKind;
-use crate::model::{Codec, State, private_serde};
+use crate::model::{Codec, JobId, State, private_serde};
 
 /// How many jobs a queue holds in each state.
 ///
@@ -80,10 +80,14 @@ pub struct Totals {
     pub waited: u64,
     /// Times that a waiting job became ready or scheduled.
     pub unblocked: u64,
+    /// Jobs removed [to make room](crate::WhenFull::DropOldest).
+    pub dropped: u64,
+    /// Jobs removed because [their time was over](crate::QueueOptions::expire_after).
+    pub expired: u64,
 }
 
 impl Totals {
-    pub(crate) fn by_kind(&mut self) -> [(EventKind, &mut u64); 10] {
+    pub(crate) fn by_kind(&mut self) -> [(EventKind, &mut u64); 12] {
         [
             (EventKind::Pushed, &mut self.pushed),
             (EventKind::Popped, &mut self.popped),
@@ -95,6 +99,8 @@ impl Totals {
             (EventKind::LeaseLost, &mut self.leases_lost),
             (EventKind::Waited, &mut self.waited),
             (EventKind::Unblocked, &mut self.unblocked),
+            (EventKind::Dropped, &mut self.dropped),
+            (EventKind::Expired, &mut self.expired),
         ]
     }
 }
@@ -121,6 +127,13 @@ pub struct Stats {
     /// How many schedules it has.
     #[serde(default)]
     pub schedules: u64,
+    /// What [`max_bytes`](crate::QueueOptions::max_bytes) limits: the encoded payloads of its ready and scheduled jobs, and
+    /// their records, which have about 40 bytes each.
+    #[serde(default)]
+    pub bytes: u64,
+    /// If it or one of its groups is [ordered](crate::Limits::ordered), the first failed job that holds up those behind it.
+    #[serde(default)]
+    pub held_up_by: Option<JobId>,
 }
 
 /// Unlike the derived traits of [`Totals`], this refuses unknown fields.
@@ -139,6 +152,10 @@ struct TotalsJson {
     waited: u64,
     #[serde(skip_serializing_if = "is_zero")]
     unblocked: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    dropped: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    expired: u64,
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -100,6 +100,10 @@ pub enum EventKind {
     Waited = 8,
     /// Its prerequisites or children have ended, and it is ready or scheduled.
     Unblocked = 9,
+    /// It was removed [to make room](crate::WhenFull::DropOldest).
+    Dropped = 10,
+    /// It was removed because [its time was over](crate::QueueOptions::expire_after).
+    Expired = 11,
 }
 
 /// A gap in a listener's events.

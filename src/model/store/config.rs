@@ -1,4 +1,4 @@
-//! How a store is opened. None of it is stored.
+//! How a store is opened. None of it is stored but the cap on its files.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -105,6 +105,8 @@ pub(crate) struct StorageConfig {
     pub key_cache_bytes: Option<usize>,
     pub memory_bytes: usize,
     pub fan_in: FanIn,
+    /// `None` keeps the store's own.
+    pub max_disk_bytes: Option<u64>,
     pub observer: Option<Arc<dyn DiskObserver>>,
 }
 
@@ -120,6 +122,7 @@ impl Default for StorageConfig {
             key_cache_bytes: None,
             memory_bytes: 0,
             fan_in: FanIn::EAGER,
+            max_disk_bytes: None,
             observer: None,
         };
         config.set_memory_bytes(DEFAULT_MEMORY_BYTES);

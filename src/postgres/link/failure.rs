@@ -9,7 +9,7 @@ use postgres::error::{DbError, Severity, SqlState};
 use serde::Deserialize;
 
 use super::rows::Text;
-use crate::model::{Error, JobId, QueueId, RoomWanted};
+use crate::model::{Cap, Error, JobId, QueueId, Room, RoomWanted};
 
 pub enum Failure {
     /// The connection is gone, and the statement may or may not have committed.
@@ -37,7 +37,8 @@ enum Refusal {
     NotEmpty,
     Circle,
     Closed { queue: Text },
-    Full { id: u32, queue: Text, jobs: usize, max: usize },
+    Full { id: u32, queue: Text, jobs: usize, bytes: u64, cap: Cap, is_awaited: bool },
+    NeverFits { queue: Text, jobs: usize, bytes: u64, cap: Cap },
     Migrating { queue: Text },
     NoSuchJob { id: i64 },
     NoSuchBatch { id: u64 },
@@ -146,8 +147,10 @@ impl Refusal {
             Refusal::NotEmpty => Error::not_empty(),
             Refusal::Circle => Error::circle(),
             Refusal::Closed { queue } => Error::Closed { queue: queue.0 },
-            Refusal::Full { queue, jobs, max, .. } if jobs > max => Error::BatchTooLarge { queue: queue.0, jobs, max },
-            Refusal::Full { id, queue, jobs, max } => Error::Full { queue: queue.0, max, wanted: RoomWanted { queue: QueueId(id), jobs } },
+            Refusal::NeverFits { queue, jobs, bytes, cap } => Room { jobs, bytes, disk_bytes: 0, is_for_a_push: true }.never_fits(cap, queue.0),
+            Refusal::Full { id, queue, jobs, bytes, cap, is_awaited } => {
+                RoomWanted { queue: QueueId(id), room: Room { jobs, bytes, disk_bytes: 0, is_for_a_push: true }, cap, is_awaited }.full(queue.0)
+            }
             Refusal::Migrating { queue } => Error::migrating(&queue.0),
             Refusal::NoSuchJob { id } => Error::NoSuchJob { id: JobId(id as u64) },
             Refusal::NoSuchBatch { id } => Error::NoSuchBatch { batch: format!("#{id}") },

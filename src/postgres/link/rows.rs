@@ -95,6 +95,9 @@ pub struct JobRow {
     not_before: Option<i64>,
     #[serde(default)]
     blocked: bool,
+    expires_at: Option<i64>,
+    crashed_again: Option<bool>,
+    keeps_place: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,6 +148,9 @@ impl ShownJob {
             result_bytes: result.map(|result| result.len() as u32),
             errors: row.errors.iter().map(error).collect(),
             crashed: row.crashed,
+            crashed_again: row.crashed_again.unwrap_or(false),
+            expires_at: row.expires_at.map(Timestamp),
+            keeps_place: row.keeps_place.unwrap_or(false),
             result_shape: row.result_shape.unwrap_or_default(),
             key_until_start: row.key_until_start,
             flow: FlowMarks {
@@ -222,6 +228,9 @@ impl JobRow {
             prerequisites: details.flow.prerequisites,
             not_before: details.flow.not_before.map(|time| time.0),
             blocked: details.flow.blocked,
+            expires_at: details.expires_at.map(|time| time.0),
+            crashed_again: details.crashed_again.then_some(true),
+            keeps_place: details.keeps_place.then_some(true),
         }
     }
 }

@@ -22,7 +22,7 @@ CREATE FUNCTION shelf_for(j jobs) RETURNS shelf LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN j.result_shape IS NOT NULL THEN 'keep_results' WHEN j.state = 'completed' THEN 'keep_completed'
     WHEN j.state = 'failed' THEN 'keep_failed' ELSE 'keep_cancelled'::shelf END;
 
--- A job of a group has stopped running, so the group may be able to start another.
+-- A job of a group has stopped running or has given up its place, so the group may be able to start another.
 CREATE FUNCTION note_stop(j jobs) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO arrivals VALUES (j.queue, j.group_name, NULL, nextval('serials'));
@@ -37,6 +37,14 @@ BEGIN
     j.lane := CASE WHEN j.state IN ('ready', 'running') THEN lane_of(j.group_name) ELSE 0 END;
     j.rank := CASE j.state WHEN 'ready' THEN j.score WHEN 'scheduled' THEN j.due WHEN 'running' THEN 0
         WHEN 'waiting' THEN 0 ELSE j.updated END;
+    IF was.id IS NOT NULL THEN
+        -- A ready job keeps its place by its rank.
+        j.keeps_place := CASE WHEN j.state NOT IN ('scheduled', 'failed') THEN NULL
+            WHEN has_run THEN nullif(is_ordered(j.queue, j.group_name), false) ELSE was.keeps_place END;
+        IF was.keeps_place AND j.group_name <> '' THEN
+            PERFORM note_stop(j);
+        END IF;
+    END IF;
     IF has_run THEN
         j.lease := NULL;
         j.holder := NULL;
@@ -58,7 +66,7 @@ BEGIN
             shape = j.shape, result_shape = j.result_shape, bytes = j.bytes, lease = j.lease, holder = j.holder,
             expiry = j.expiry, is_blameless = j.is_blameless, waited = j.waited, batch = j.batch, linked = j.linked,
             prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked, is_in_hand = j.is_in_hand,
-            is_ahead = j.is_ahead
+            is_ahead = j.is_ahead, crashed_again = j.crashed_again, keeps_place = j.keeps_place
         WHERE id = j.id;
     END IF;
     INSERT INTO moves (
@@ -140,7 +148,7 @@ END $$;
 
 CREATE FUNCTION finish(c caller, was jobs, j jobs, goal state, why bytea DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF j.key IS NOT NULL THEN
+    IF j.key IS NOT NULL AND was.shelf = 'none' THEN
         j.key := CASE WHEN release_key(j) AND goal <> 'completed' THEN j.key END;
     END IF;
     IF why IS NOT NULL THEN
@@ -177,7 +185,7 @@ BEGIN
     DELETE FROM bodies WHERE job = j.id;
     INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, gone_as, event)
     VALUES (j.queue, j.id, j.batch, c.now, j.state, j.shelf, j.bytes, ends_as, the_event);
-    IF j.state = 'running' AND j.group_name <> '' THEN
+    IF (j.state = 'running' OR j.keeps_place) AND j.group_name <> '' THEN
         PERFORM note_stop(j);
     END IF;
     IF j.key IS NOT NULL THEN

@@ -14,7 +14,8 @@ CREATE TYPE state AS ENUM ('ready', 'scheduled', 'running', 'completed', 'failed
 CREATE TYPE outcome AS ENUM ('pending', 'succeeded', 'failed');
 -- Named and ordered as the fields of `Totals`.
 CREATE TYPE event AS ENUM (
-    'pushed', 'popped', 'claimed', 'completed', 'retried', 'failed', 'cancelled', 'leases_lost', 'waited', 'unblocked');
+    'pushed', 'popped', 'claimed', 'completed', 'retried', 'failed', 'cancelled', 'leases_lost', 'waited', 'unblocked',
+    'dropped', 'expired');
 -- The retention that a finished job is under. Each but 'held', where a flow keeps it, names a setting.
 CREATE TYPE shelf AS ENUM ('none', 'held', 'keep_completed', 'keep_results', 'keep_failed', 'keep_cancelled');
 CREATE TYPE job_error AS (attempt bigint, at bigint, message bytea);
@@ -88,12 +89,18 @@ CREATE TABLE jobs (
     -- `HandlerOptions`, which only clients read.
     for_handler bytea,
     -- True while a pool has fetched it ahead, and has not said that it started.
-    is_ahead boolean
+    is_ahead boolean,
+    -- As in `Details`. The last two are NULL for false.
+    expires_at bigint,
+    crashed_again boolean,
+    keeps_place boolean
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
 -- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.
 CREATE INDEX jobs_by_expiry ON jobs (queue, expiry) WHERE lease IS NOT NULL;
 CREATE INDEX jobs_by_shelf ON jobs (queue, shelf, updated, id) WHERE shelf > 'held';
+CREATE INDEX jobs_that_expire ON jobs (expires_at) WHERE expires_at IS NOT NULL AND shelf = 'none' AND lease IS NULL;
+CREATE INDEX kept_places ON jobs (queue, group_name, score, id) WHERE keeps_place;
 CREATE INDEX members ON jobs (batch, id) WHERE batch IS NOT NULL;
 CREATE INDEX unfinished_members ON jobs (batch) WHERE batch IS NOT NULL AND shelf = 'none';
 -- Apart from their jobs, so that a move does not write them again.
@@ -218,7 +225,7 @@ CREATE TABLE counts (
     shelf shelf,
     jobs bigint NOT NULL,
     bytes bigint NOT NULL,
-    -- When the oldest of these jobs outlives its retention.
+    -- When the oldest of these jobs outlives its retention, or expires.
     expiry bigint,
     PRIMARY KEY (queue, state, shelf)
 );

@@ -64,7 +64,8 @@ BEGIN
         PERFORM enable_groups(q.id) WHERE NOT q.has_groups;
         PERFORM admit_arrivals(q.id);
         DELETE FROM groups g WHERE queue = q.id AND NOT is_parked AND floor IS NULL AND limits IS NULL
-            AND paused_until IS NULL AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0;
+            AND paused_until IS NULL AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0
+            AND NOT EXISTS (SELECT FROM jobs WHERE (queue, group_name) = (q.id, g.name) AND keeps_place OFFSET 0);
     END IF;
 END $$;
 
@@ -73,6 +74,9 @@ CREATE FUNCTION tidy(c caller) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     most CONSTANT integer := 16384;
     moved moves[];
+    -- The rows that are no move, and only ask for a look at their queue.
+    notes moves[];
+    asked record;
     q queues;
     is_done boolean;
 BEGIN
@@ -82,11 +86,19 @@ BEGIN
     is_done := cardinality(moved) < most;
     IF cardinality(moved) > 0 THEN
         PERFORM fold(c, moved);
+        notes := ARRAY(SELECT DISTINCT ON (m.queue, m.reason) m FROM unnest(moved) m WHERE num_nonnulls(m.event, m.from_state, m.to_state) = 0);
     END IF;
+    is_done := apply_own_expiries(c) AND is_done;
     FOR q IN SELECT * FROM queues
         WHERE id = ANY (ARRAY(SELECT m.queue FROM unnest(moved) m UNION SELECT queue FROM counts WHERE expiry <= c.now))
     LOOP
         is_done := apply_retention(c, q) AND is_done;
+        SELECT coalesce(bool_or(m.reason IS NULL), false) AS has_new_settings, bool_or(m.reason = 'drop') AS has_outside_pushes INTO asked
+        FROM unnest(notes) m WHERE m.queue = q.id;
+        IF q.settings ? 'expire_after' OR asked.has_new_settings THEN
+            is_done := apply_expiry(c, q, asked.has_new_settings) AND is_done;
+        END IF;
+        PERFORM drop_for(c, q, 0, 0) WHERE asked.has_outside_pushes;
         PERFORM tidy_groups(c, q) WHERE q.has_groups OR EXISTS (SELECT FROM arrivals WHERE queue = q.id);
     END LOOP;
     -- A push in a caller's transaction may commit after its queue is deleted.

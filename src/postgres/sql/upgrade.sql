@@ -1,11 +1,16 @@
--- What version 2 changes in the tables of version 1. None of it reads the jobs. The functions are replaced afterwards.
+-- What version 2 changes in the tables of version 1. It rewrites no job, and reads them only for two indexes. The functions are replaced afterwards.
 
 -- Waits for the calls that write, and holds off new ones.
 SELECT lock_for('store');
 
 ALTER TABLE store ADD COLUMN functions integer NOT NULL DEFAULT 0, ADD COLUMN oldest_client integer NOT NULL DEFAULT 0;
-ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea, ADD COLUMN is_ahead boolean;
-ALTER TYPE push ADD ATTRIBUTE for_handler bytea;
+ALTER TABLE jobs ADD COLUMN is_in_hand boolean, ADD COLUMN for_handler bytea, ADD COLUMN is_ahead boolean,
+    ADD COLUMN expires_at bigint, ADD COLUMN crashed_again boolean, ADD COLUMN keeps_place boolean;
+CREATE INDEX jobs_that_expire ON jobs (expires_at) WHERE expires_at IS NOT NULL AND shelf = 'none' AND lease IS NULL;
+CREATE INDEX kept_places ON jobs (queue, group_name, score, id) WHERE keeps_place;
+ALTER TYPE event ADD VALUE 'dropped';
+ALTER TYPE event ADD VALUE 'expired';
+ALTER TYPE push ADD ATTRIBUTE for_handler bytea, ADD ATTRIBUTE expire_after numeric;
 CREATE TYPE bare_job AS (
     id bigint, queue bigint, state state, score bigint, created bigint, updated bigint, attempts bigint, shape integer, lease bigint);
 ALTER TABLE moves ADD COLUMN jobs integer NOT NULL DEFAULT 1;
@@ -48,6 +53,7 @@ ALTER TABLE inbox REPLICA IDENTITY FULL;
 DROP FUNCTION change_listed;
 -- They have other parameters now, or are gone.
 DROP FUNCTION is_finished, check_batches, admit_pushes, post_news, spread_news, check_room, recall_take;
+DROP FUNCTION take, start_jobs, lock_next_jobs, next_job;
 
 -- Every call of a client of version 1 begins here, so one that is still running stops before it changes anything.
 CREATE OR REPLACE FUNCTION begin_call(

@@ -7,7 +7,7 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use crate::model::{Notification, QueueId, Ticket, Topic};
+use crate::model::{Notification, QueueId, Room, Ticket, Topic};
 
 pub struct Waking {
     pub notifications: (Sender<Notification>, Receiver<Notification>),
@@ -69,7 +69,7 @@ impl Waking {
 
     pub fn arm(&self, topic: Topic) {
         self.armed.lock().insert(topic);
-        if let Topic::Room(queue, jobs, ticket) = topic {
+        if let Topic::Room(queue, Room { jobs, .. }, ticket) = topic {
             self.line.lock().insert((queue, ticket), jobs);
         }
     }

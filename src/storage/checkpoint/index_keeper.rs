@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Error, Result};
+use crate::model::{DiskCap, Error, Result};
 use crate::storage::entry::Schema;
 use crate::storage::fs::disk::Disk;
 use crate::storage::fs::names::INDEX;
@@ -11,8 +11,7 @@ use crate::storage::index::keys::Checkpoint;
 use crate::storage::index::store::{Index, IndexCopy, Opened};
 use crate::storage::index::usage::Usage;
 use crate::storage::runs::flush::IndexChanges;
-use crate::storage::space::admission::INDEX_HEADROOM_BYTES;
-use crate::storage::space::reserve::Reserve;
+use crate::storage::space::reserve::{INDEX_HEADROOM_BYTES, Reserve};
 
 /// Without being asked, sled's files are rebuilt at this many times their fresh size.
 const SLED_BLOAT: u64 = 8;
@@ -63,11 +62,26 @@ impl IndexKeeper {
 
     /// For after a checkpoint that has reached the manifest.
     pub fn tidy(&mut self, checkpoint_bytes: u64) -> Result<()> {
+        if let Some((cap, checkpoint)) = self.disk.cap().zip(self.checkpoint) {
+            return self.fit_into(cap, checkpoint);
+        }
         self.rewrite_above(SLED_BLOAT, checkpoint_bytes / SMALL_BACKUP)
     }
 
     pub fn compact(&mut self) -> Result<()> {
         self.rewrite_above(1, 0)
+    }
+
+    /// Rebuilds it if it has outgrown its share. sled's old files go first, so that needs little room.
+    fn fit_into(&mut self, cap: DiskCap, checkpoint: Checkpoint) -> Result<()> {
+        let allocated = self.disk.allocated_under(&self.disk.root().join(INDEX));
+        let Some(index) = self.index.take_if(|index| allocated > cap.index_bytes(index.usage().entry_bytes))
+        else {
+            return Ok(());
+        };
+        self.reserve.make_free(2 * index.usage().entry_bytes + cap.index_step_bytes())?;
+        index.rebuild(checkpoint)?;
+        self.reopen()
     }
 
     fn rewrite_above(&mut self, sled_bloat: u64, small_backup_bytes: u64) -> Result<()> {
@@ -97,7 +111,7 @@ impl IndexKeeper {
     /// Returns the copy that it mended.
     fn open_again(&mut self) -> Result<Option<IndexCopy>> {
         self.index = None;
-        self.reserve.make_free(INDEX_HEADROOM_BYTES)?;
+        self.reserve.make_free(self.reserve.index_headroom_bytes())?;
         let Some(expected) = self.checkpoint else { return Ok(None) };
         let Opened { index, checkpoint, mended } =
             Index::open(&self.disk, self.schema, expected.into(), None)?;

@@ -3,6 +3,7 @@
 //! A queue in push order empties its files by itself. Copying is for the few entries that stay
 //! behind, and for queues that are taken in another order.
 
+use crate::model::DiskCap;
 use crate::storage::extent::FileNo;
 use crate::storage::index::usage::Usage;
 
@@ -18,6 +19,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Reclaimer {
     checkpoint_bytes: u64,
+    largest_file_bytes: u64,
     /// As of the last checkpoint.
     pub usage: Usage,
     /// Takers are emptying the store faster than it would be copied.
@@ -25,8 +27,9 @@ pub(super) struct Reclaimer {
 }
 
 impl Reclaimer {
-    pub fn new(checkpoint_bytes: u64, usage: Usage) -> Self {
-        Self { checkpoint_bytes, usage, is_draining: false }
+    pub fn new(checkpoint_bytes: u64, cap: Option<DiskCap>, usage: Usage) -> Self {
+        let largest_file_bytes = cap.map_or(MAX_FILE_BYTES, DiskCap::file_bytes);
+        Self { checkpoint_bytes, largest_file_bytes, usage, is_draining: false }
     }
 
     pub fn note_checkpoint(&mut self, usage: Usage) {
@@ -36,7 +39,7 @@ impl Reclaimer {
 
     /// Small files give a small store its space back soon, and large ones keep their number down.
     pub fn max_file_bytes(&self) -> u64 {
-        (self.usage.live_bytes() / FILES_PER_STORE).min(MAX_FILE_BYTES).max(self.checkpoint_bytes)
+        (self.usage.live_bytes() / FILES_PER_STORE).min(self.largest_file_bytes).max(self.checkpoint_bytes)
     }
 
     /// Whether to stop appending to a file, so that it can be deleted.

@@ -13,7 +13,7 @@ use super::cut::Cut;
 use super::index_keeper::IndexKeeper;
 use super::reclaim::Reclaimer;
 use crate::model::log::trace;
-use crate::model::{Error, FanIn, Result, StorageConfig};
+use crate::model::{DiskCap, Error, FanIn, Result, StorageConfig};
 use crate::storage::data::appender::Appender;
 use crate::storage::directory::Directory;
 use crate::storage::extent::FileNo;
@@ -26,7 +26,8 @@ use crate::storage::position::{JournalNo, Salt};
 use crate::storage::runs::flush::CutMemtable;
 use crate::storage::runs::pack::{NewRun, Packer};
 use crate::storage::runs::rewrite::Rewrite;
-use crate::storage::space::admission::{Footprint, INDEX_HEADROOM_BYTES, SLACK_BYTES};
+use crate::storage::space::admission::{Footprint, SLACK_BYTES};
+use crate::storage::space::reserve::INDEX_HEADROOM_BYTES;
 use crate::storage::state::{Need, Storage};
 
 /// A checkpoint that takes this long is worth a warning.
@@ -72,8 +73,8 @@ impl Checkpointer {
         Self {
             index: start.index,
             runs: Appender::new(files.data.clone()),
+            reclaimer: Reclaimer::new(config.checkpoint_bytes, files.disk.cap(), start.usage),
             files,
-            reclaimer: Reclaimer::new(config.checkpoint_bytes, start.usage),
             salt: start.salt,
             fan_in: config.fan_in,
             slice_bytes: config.checkpoint_bytes,
@@ -126,6 +127,9 @@ impl Checkpointer {
         storage.ids.ceiling_was_stored(cut.id_ceiling);
         let sealed_bytes = self.reclaimer.usage.live_bytes();
         storage.admission.footprint = Footprint { has_data_files: true, sealed_bytes, writing_bytes: 0 };
+        if let Some(limit) = &mut storage.trees.live_limit {
+            limit.index_entry_bytes = self.reclaimer.usage.entry_bytes;
+        }
         drop(guard);
         drop(cut);
         self.clean_up()
@@ -168,11 +172,11 @@ impl Checkpointer {
     /// Runs `write` with `bytes` set aside for it, from the reserve if need be.
     fn with_room<T>(&mut self, bytes: u64, mut write: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let reserve = self.files.reserve.clone();
-        reserve.promise(bytes)?;
+        reserve.promise(bytes + self.files.disk.cap().map_or(0, DiskCap::index_step_bytes))?;
         let mut written = write(self);
         if written.as_ref().is_err_and(Error::is_disk_full) {
             // Another program took the free space, a quota hides it, or sled wanted a segment.
-            written = reserve.spend(bytes + INDEX_HEADROOM_BYTES).and_then(|()| write(self));
+            written = reserve.spend(bytes + reserve.index_headroom_bytes()).and_then(|()| write(self));
         }
         reserve.promise(0).and(written)
     }
@@ -260,7 +264,10 @@ impl Checkpointer {
 
     /// Does one slice of emptying files or of merging. Returns false if there was none to do.
     pub fn rewrite_slice<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<bool> {
-        if self.interrupted.is_some() {
+        // Near a cap there is no room for copies that may stay for a while. `squeeze` does what must be done.
+        let is_near =
+            |cap: DiskCap| !self.files.reserve.can_spare(4 * self.slice_bytes + cap.index_step_bytes());
+        if self.interrupted.is_some() || self.files.disk.cap().is_some_and(is_near) {
             return Ok(false);
         }
         let mut guard = lock.lock();
@@ -290,15 +297,46 @@ impl Checkpointer {
 
     /// Empties every data file that holds garbage, and rebuilds the index.
     pub fn compact<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        let files = self.files_with_garbage(lock)?;
+        if self.files.disk.cap().is_some() {
+            self.empty_few_at_a_time(lock, files, u64::MAX)?;
+        } else {
+            self.empty(lock, &files)?;
+        }
+        self.index.compact()
+    }
+
+    /// For a store at its cap. Frees a few data files' worth of garbage, and returns whether there was any.
+    pub fn squeeze<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<bool> {
+        let (before, goal) = (self.garbage_bytes(), 2 * self.reclaimer.max_file_bytes());
+        let files = self.files_with_garbage(lock)?;
+        let freed = before.saturating_sub(self.garbage_bytes());
+        Ok(freed + self.empty_few_at_a_time(lock, files, goal.saturating_sub(freed))? > 0)
+    }
+
+    /// As of the last checkpoint.
+    fn garbage_bytes(&self) -> u64 {
+        let files = self.files.data.pin_all();
+        files
+            .iter()
+            .map(|file| file.len().saturating_sub(self.reclaimer.usage.live_bytes_in(file.number())))
+            .sum()
+    }
+
+    /// Checkpoints first, and ends the files that are being written if they have any.
+    fn files_with_garbage<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<Vec<FileNo>> {
         // An interrupted checkpoint was cut earlier, so it does not count.
         for _ in 0..1 + usize::from(self.interrupted.is_some()) {
             self.run(lock)?;
         }
         let has_garbage = |file, len| !self.reclaimer.with_garbage(&[(file, len)]).is_empty();
         [&self.runs, &self.files.blobs].into_iter().for_each(|appender| appender.end_file_if(has_garbage));
-        let files = self.reclaimer.with_garbage(&self.files.data.unpinned());
+        Ok(self.reclaimer.with_garbage(&self.files.data.unpinned()))
+    }
+
+    fn empty<S: Companion>(&mut self, lock: &StoreLock<S>, files: &[FileNo]) -> Result<()> {
         let slice_bytes = self.slice_bytes;
-        let plan = || Ok::<_, Error>(lock.lock().live()?.storage.trees.plan_evacuation(&files, slice_bytes));
+        let plan = || Ok::<_, Error>(lock.lock().live()?.storage.trees.plan_evacuation(files, slice_bytes));
         while let Some(rewrite) = plan()? {
             self.rewrite(lock, rewrite)?;
             // Checkpoints on the way give space back, and let writers go on.
@@ -306,10 +344,41 @@ impl Checkpointer {
                 self.run(lock)?;
             }
         }
-        if !files.is_empty() {
-            self.run(lock)?;
+        if files.is_empty() { Ok(()) } else { self.run(lock) }
+    }
+
+    /// Empties the emptiest files until `goal` bytes are freed, and returns how many are. Each few are deleted before the
+    /// next are copied, so the reserve is enough for it.
+    fn empty_few_at_a_time<S: Companion>(
+        &mut self,
+        lock: &StoreLock<S>,
+        files: Vec<FileNo>,
+        goal: u64,
+    ) -> Result<u64> {
+        let size = |file| {
+            (self.files.data.pin(file).map_or(0, |pin| pin.len()), self.reclaimer.usage.live_bytes_in(file))
+        };
+        let mut files = Vec::from_iter(files.into_iter().map(|file| (file, size(file))));
+        files.sort_by_key(|&(_, (len, live))| live * 1024 / len.max(1));
+        let (mut files, mut freed) = (files.into_iter().peekable(), 0);
+        while freed < goal && files.peek().is_some() {
+            let (mut few, mut copied, mut garbage) = (Vec::new(), 0, 0);
+            while let Some((file, (len, live))) =
+                files.next_if(|(_, (_, live))| few.is_empty() || copied + live <= self.slice_bytes)
+            {
+                few.push(file);
+                (copied, garbage) = (copied + live, garbage + len.saturating_sub(live));
+            }
+            few.sort();
+            // A large blob may have no room for its copy.
+            if copied + MARGIN_BYTES + self.files.reserve.index_headroom_bytes()
+                <= self.files.reserve.reachable_bytes()
+            {
+                self.empty(lock, &few)?;
+                freed += garbage;
+            }
         }
-        self.index.compact()
+        Ok(freed)
     }
 
     /// Syncs everything, and gives back the ids and the space that were taken ahead.

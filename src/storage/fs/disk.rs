@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::anchor::Anchor;
+use super::quota::{Grant, Quota, allocated_bytes};
 use super::{os, permissions};
-use crate::model::{DiskObserver, DiskStep, Error, Result};
+use crate::model::{DiskCap, DiskObserver, DiskStep, Error, Result, lesser};
 
 pub(in crate::storage) const MANIFEST: &str = "sledq.manifest";
 
@@ -18,6 +19,7 @@ pub(crate) struct Disk {
     root: Arc<Path>,
     anchor: Option<Arc<Anchor>>,
     observer: Option<Arc<dyn DiskObserver>>,
+    quota: Option<Arc<Quota>>,
     pub(in crate::storage) skips_syncs: bool,
 }
 
@@ -25,13 +27,27 @@ impl Disk {
     pub fn new(root: &Path, observer: Option<Arc<dyn DiskObserver>>) -> Result<Self> {
         // Absolute, so that the program may change its working directory.
         let root = std::path::absolute(root).map_err(|cause| Error::io("find", root, cause))?;
-        Ok(Self { root: root.into(), anchor: None, observer, skips_syncs: false })
+        Ok(Self { root: root.into(), anchor: None, observer, quota: None, skips_syncs: false })
     }
 
     /// From now on the root stands for the directory that is at `directory` now.
     pub fn anchored_at(self, directory: &Path) -> Result<Self> {
         let anchor = Anchor::new(directory).map_err(|cause| Error::io("open", directory, cause))?;
         Ok(Self { anchor: Some(Arc::new(anchor)), ..self })
+    }
+
+    /// From now on the disk is full when the store's files reach `cap`.
+    pub fn capped_at(self, cap: Option<DiskCap>) -> Self {
+        Self { quota: cap.map(|cap| Arc::new(Quota::new(cap))), ..self }
+    }
+
+    pub fn cap(&self) -> Option<DiskCap> {
+        self.quota.as_ref().map(|quota| quota.cap)
+    }
+
+    /// To hold while the files grow by up to `bytes`.
+    pub(in crate::storage) fn grant(&self, bytes: u64) -> io::Result<Option<Grant<'_>>> {
+        self.quota.as_ref().map(|quota| quota.grant(&self.locate_directory(&self.root)?, bytes)).transpose()
     }
 
     pub fn root(&self) -> &Path {
@@ -117,7 +133,10 @@ impl Disk {
 
     /// Gives a file a second name.
     pub fn link(&self, file: &Path, name: &Path) -> Result<()> {
-        self.step(DiskStep::Link, name, || fs::hard_link(self.locate(file)?, self.locate(name)?))
+        self.step(DiskStep::Link, name, || {
+            let _grant = self.grant(self.allocated_under(file))?;
+            fs::hard_link(self.locate(file)?, self.locate(name)?)
+        })
     }
 
     /// Removes a file or a whole directory. One that is already gone is no error.
@@ -140,9 +159,29 @@ impl Disk {
         self.locate(path).map_or(0, |path| walk(&path))
     }
 
-    /// Free bytes on its file system, where the system tells.
+    /// Like [`bytes_under`](Self::bytes_under), in the blocks that the files have and not in their lengths.
+    pub fn allocated_under(&self, path: &Path) -> u64 {
+        self.locate_directory(path).map_or(0, |path| allocated_bytes(&path))
+    }
+
+    /// The root may be reached by a symbolic link, which a last `.` makes the system follow.
+    fn locate_directory(&self, path: &Path) -> io::Result<PathBuf> {
+        self.locate(path).map(|located| if path == &*self.root { located.join(".") } else { located })
+    }
+
+    /// Free bytes on its file system, where the system tells, and within its cap.
     pub fn free_bytes(&self) -> Option<u64> {
-        os::free_bytes(&self.locate(&self.root).ok()?)
+        lesser(os::free_bytes(&self.locate(&self.root).ok()?), self.bytes_below_cap())
+    }
+
+    /// Whether its cap leaves it less room than its file system does.
+    pub fn is_held_by_cap(&self) -> bool {
+        let on_disk = || os::free_bytes(&self.locate(&self.root).ok()?);
+        self.bytes_below_cap().is_some_and(|below_cap| on_disk().is_none_or(|on_disk| below_cap <= on_disk))
+    }
+
+    fn bytes_below_cap(&self) -> Option<u64> {
+        Some(self.quota.as_ref()?.free_bytes(&self.locate_directory(&self.root).ok()?))
     }
 }
 

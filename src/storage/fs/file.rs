@@ -101,6 +101,15 @@ impl DiskFile {
             if mapping.is_some_and(|mapping| mapping.write(offset, bytes)) {
                 return Ok(());
             }
+            let end = offset + bytes.len() as u64;
+            let growth =
+                self.disk.cap().map(|_| self.file.metadata()).transpose()?.map(|file| file.len()..end);
+            let Some(growth) = growth.filter(|growth| !growth.is_empty()) else {
+                return os::write_at(&self.file, offset, bytes);
+            };
+            let _grant = self.disk.grant(growth.end - growth.start)?;
+            // Otherwise XFS would guess how the file goes on, and allocate more than was granted.
+            os::allocate_unwritten(&self.file, &growth)?;
             os::write_at(&self.file, offset, bytes)
         })
     }
@@ -109,6 +118,7 @@ impl DiskFile {
     pub fn allocate(&self, range: Range<u64>, fill: os::Fill) -> Result<()> {
         let len = range.start;
         self.disk.step(DiskStep::Allocate, &self.path, || {
+            let _grant = self.disk.grant(range.end.saturating_sub(len))?;
             // A failed allocation keeps what it got, which is the last of the disk's room.
             os::allocate(&self.file, range, fill).or_else(|cause| self.file.set_len(len).and(Err(cause)))
         })

@@ -7,6 +7,7 @@ pub(super) mod names;
 pub(super) mod os;
 pub(super) mod ownership;
 mod permissions;
+mod quota;
 pub(super) mod scratch;
 pub(super) mod sectors;
 pub(super) mod staging;

@@ -89,7 +89,7 @@ pub(in crate::storage) fn allocate(file: &File, range: Range<u64>, fill: Fill) -
 
 /// Returns false if the file system cannot do that.
 #[cfg(target_os = "linux")]
-fn allocate_unwritten(file: &File, range: &Range<u64>) -> io::Result<bool> {
+pub(super) fn allocate_unwritten(file: &File, range: &Range<u64>) -> io::Result<bool> {
     loop {
         use rustix::{fs::FallocateFlags, io::Errno};
         match rustix::fs::fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start) {
@@ -101,20 +101,24 @@ fn allocate_unwritten(file: &File, range: &Range<u64>) -> io::Result<bool> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn allocate_unwritten(_: &File, _: &Range<u64>) -> io::Result<bool> {
+pub(super) fn allocate_unwritten(_: &File, _: &Range<u64>) -> io::Result<bool> {
     Ok(false)
 }
 
 /// Whether a part of `file` has no disk blocks, where the system tells.
-#[cfg(unix)]
 pub(in crate::storage) fn has_holes(file: &File) -> bool {
+    file.metadata().is_ok_and(|file| allocated_bytes(&file) < file.len())
+}
+
+#[cfg(unix)]
+pub(super) fn allocated_bytes(file: &std::fs::Metadata) -> u64 {
     const BLOCK_BYTES: u64 = 512;
-    file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::blocks(&file) * BLOCK_BYTES < file.len())
+    std::os::unix::fs::MetadataExt::blocks(file) * BLOCK_BYTES
 }
 
 #[cfg(not(unix))]
-pub(in crate::storage) fn has_holes(_: &File) -> bool {
-    false
+pub(super) fn allocated_bytes(file: &std::fs::Metadata) -> u64 {
+    file.len()
 }
 
 /// Windows cannot sync a directory; NTFS journals its entries in order.

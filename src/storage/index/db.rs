@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::model::{DiskStep, Error, HomeProcess, Result};
+use crate::model::{DiskCap, DiskStep, Error, HomeProcess, Result};
 use crate::storage::fs::disk::{Disk, required_file_error};
 use crate::storage::fs::file::DiskFile;
 use std::sync::OnceLock;
@@ -50,6 +50,7 @@ impl Db {
         disk.step(DiskStep::Create, path, || {
             std::fs::create_dir_all(disk.locate(path)?).and_then(|()| disk.hand_over(path))
         })?;
+        let _grant = grant_for_sled(disk, path)?;
         let deadline = Instant::now() + LOCK_WAIT;
         let opened = loop {
             match contain("open", path, || config.open()) {
@@ -83,6 +84,7 @@ impl Db {
 
     /// After an error the database must be opened again, since sled's errors stick.
     pub fn write<T>(&self, write: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+        let _grant = grant_for_sled(&self.disk, &self.path)?;
         self.call(DiskStep::Write, write)
     }
 
@@ -97,6 +99,12 @@ impl Db {
         let db = self.db.0.as_ref().ok_or(Error::StoreClosed)?;
         contain(step.action(), &self.path, || call(db))
     }
+}
+
+/// sled's own writes do not pass through [`Disk`], so under a cap there must be room for the most that they take.
+fn grant_for_sled<'a>(disk: &'a Disk, path: &Path) -> Result<impl Sized + use<'a>> {
+    disk.grant(disk.cap().map_or(0, DiskCap::index_step_bytes))
+        .map_err(|cause| Error::io("write", path, cause))
 }
 
 /// Turns sled's errors, and its panics on damaged files, into ours.

@@ -9,13 +9,14 @@ use std::path::Path;
 use super::run::RunKey;
 use super::tree::Tree;
 use super::tree_map::TreeMap;
-use crate::model::{DenseMap, Error, Result, SharedBytes};
+use crate::model::{DenseMap, DiskCap, Error, Result, SharedBytes};
 use crate::storage::body::Body;
 use crate::storage::data::files::PinnedBody;
 use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{CounterValues, Key, Size, Space, TreeId, Value};
 use crate::storage::head::{Head, MAX_HEAD_BYTES};
 use crate::storage::journal::op::Op;
+use crate::storage::space::cap::LiveLimit;
 use crate::storage::stored::{EntryView, Put, Stored};
 
 #[derive(Clone, Copy, Default)]
@@ -37,6 +38,7 @@ pub(crate) struct Trees {
     pub(in crate::storage) memtable_bytes: u64,
     /// About how much of the data files has died since the last checkpoint.
     pub(in crate::storage) garbage_bytes: u64,
+    pub(in crate::storage) live_limit: Option<LiveLimit>,
 }
 
 impl Trees {
@@ -49,6 +51,7 @@ impl Trees {
             to_evacuate: Vec::new(),
             memtable_bytes: 0,
             garbage_bytes: 0,
+            live_limit: None,
         }
     }
 
@@ -60,6 +63,7 @@ impl Trees {
             cache,
             dropped: Vec::new(),
             to_evacuate: Vec::new(),
+            live_limit: None,
             ..*self
         }
     }
@@ -301,6 +305,16 @@ impl Trees {
             Op::Count { space, counter, amount } => self.count(space, counter, amount),
         }
         Ok(())
+    }
+
+    #[inline]
+    pub fn disk_cap(&self) -> Option<DiskCap> {
+        self.live_limit.as_ref().map(|limit| limit.cap)
+    }
+
+    /// How many bytes of entries must go before the store's cap has room for `bytes` more.
+    pub fn excess_over_cap(&self, bytes: u64) -> u64 {
+        self.live_limit.as_ref().map_or(0, |limit| limit.excess(bytes, || self.live_bytes()))
     }
 
     /// Bytes of all live entries.

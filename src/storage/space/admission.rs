@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use super::reserve::Reserve;
-use crate::model::{Error, Result};
-use crate::storage::index::db::SEGMENT_BYTES;
+use super::reserve::{INDEX_HEADROOM_BYTES, Reserve};
+use crate::model::{DiskCap, Error, Result};
 use crate::storage::journal::writer::Journal;
 
 /// A journal shorter than this is quicker to replay than to checkpoint.
 pub(in crate::storage) const SMALL_JOURNAL_BYTES: u64 = 1 << 20;
 /// Kept free beyond what a commit announces, for the follow-on changes that it cannot foresee.
 pub(in crate::storage) const SLACK_BYTES: u64 = 96 << 10;
-/// What sled may need to open and to take a transaction, since it allocates by the segment.
-pub(in crate::storage) const INDEX_HEADROOM_BYTES: u64 = 3 * SEGMENT_BYTES;
 const MIN_GROWTH_BYTES: u64 = 128 << 10;
 const MAX_GROWTH_BYTES: u64 = 2 << 20;
 /// The checkpoints of a whole drain write at most one byte for this many that are stored.
@@ -41,14 +38,23 @@ pub(in crate::storage) struct Footprint {
 pub(in crate::storage) struct Admission {
     reserve: Arc<Reserve>,
     checkpoint_bytes: u64,
+    pub cap: Option<DiskCap>,
+    /// A checkpoint is due at once when this much of the data files has died.
+    pub much_garbage_bytes: u64,
     pub footprint: Footprint,
     /// The lack of space or file descriptors that holds the checkpoint up.
     pub shortage: Option<Error>,
 }
 
 impl Admission {
-    pub fn new(reserve: Arc<Reserve>, checkpoint_bytes: u64, footprint: Footprint) -> Self {
-        Self { reserve, checkpoint_bytes, footprint, shortage: None }
+    pub fn new(
+        reserve: Arc<Reserve>,
+        checkpoint_bytes: u64,
+        cap: Option<DiskCap>,
+        footprint: Footprint,
+    ) -> Self {
+        let much_garbage_bytes = cap.map_or(u64::MAX, |cap| cap.file_bytes().max(cap.bytes() / 64));
+        Self { reserve, checkpoint_bytes, cap, much_garbage_bytes, footprint, shortage: None }
     }
 
     /// Makes sure that `bytes` more can be appended to the journal without meeting a full disk.
@@ -74,7 +80,7 @@ impl Admission {
         if needed <= capacity {
             return grow_to(capacity);
         }
-        match grow_to(needed + capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES)) {
+        match grow_to(needed + self.growth_after(capacity)) {
             // A whole step does not fit, but this one commit may.
             Err(error) if error.is_disk_full() => {
                 self.reserve.trim(self.reserve_target(needed).max(held_bytes))?;
@@ -88,11 +94,7 @@ impl Admission {
     fn grow_spending_reserve(&self, journal: &mut Journal, needed: u64) -> Result<()> {
         let capacity = journal.capacity();
         // Small steps on a full disk leave more of the reserve for checkpoints.
-        let step = if self.is_short_of_room() {
-            MIN_GROWTH_BYTES
-        } else {
-            capacity.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES)
-        };
+        let step = if self.is_short_of_room() { MIN_GROWTH_BYTES } else { self.growth_after(capacity) };
         let target = needed + step;
         loop {
             let had_reserve = self.reserve.held_bytes() > 0;
@@ -110,8 +112,21 @@ impl Admission {
         }
     }
 
+    fn growth_after(&self, capacity: u64) -> u64 {
+        let max = self.cap.map_or(MAX_GROWTH_BYTES, |cap| cap.checkpoint_bytes() / 2);
+        capacity.clamp(MIN_GROWTH_BYTES, max)
+    }
+
     /// What a store needs to drain itself on a full disk.
     pub fn reserve_target(&self, journal_bytes: u64) -> u64 {
+        let Some(cap) = self.cap else { return self.uncapped_reserve_target(journal_bytes) };
+        // Its files are small and it empties them as it goes. So only an unusually large commit needs more.
+        let unusual = |bytes: u64| bytes.saturating_sub(4 * cap.checkpoint_bytes());
+        let target = cap.reserve_bytes() + unusual(journal_bytes) + unusual(self.footprint.writing_bytes);
+        target.min(self.uncapped_reserve_target(journal_bytes))
+    }
+
+    fn uncapped_reserve_target(&self, journal_bytes: u64) -> u64 {
         let Footprint { has_data_files, sealed_bytes, writing_bytes } = self.footprint;
         // Two journals exist while a checkpoint runs.
         let drain_journal_bytes = if has_data_files { 2 * self.checkpoint_bytes_when_short() } else { 0 };

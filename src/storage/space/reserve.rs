@@ -11,6 +11,8 @@ use crate::storage::fs::file::DiskFile;
 use crate::storage::fs::names::RESERVE;
 use crate::storage::fs::os;
 
+/// What sled may need to open and to take a transaction, since it allocates by the segment.
+pub(in crate::storage) const INDEX_HEADROOM_BYTES: u64 = 3 << 20;
 /// Growing in steps keeps it from costing a system call for each journal extension.
 const STEP_BYTES: u64 = 256 << 10;
 
@@ -113,6 +115,12 @@ impl Reserve {
     /// Whether `bytes` could be written for work that can wait, without touching the reserve.
     pub fn can_spare(&self, bytes: u64) -> bool {
         !self.is_spent() && self.free_bytes() >= bytes
+    }
+
+    /// What must be free for sled to open or to take a transaction.
+    pub fn index_headroom_bytes(&self) -> u64 {
+        let within_cap = self.disk.cap().filter(|_| self.disk.is_held_by_cap());
+        within_cap.map_or(INDEX_HEADROOM_BYTES, |cap| cap.index_step_bytes() + STEP_BYTES)
     }
 
     pub fn held_bytes(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! The changes that a form can ask for. Its field `do` names one.
 
+mod backlog;
 mod batches;
 mod job_change;
 mod job_question;
@@ -15,6 +16,7 @@ use super::params::Params;
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 
+pub use self::backlog::WHEN_FULL;
 pub use self::job_change::JobChange;
 
 struct Action {
@@ -52,6 +54,7 @@ const ACTIONS: &[Action] = &[
     plain("resume", queues::resume, "Resumed {it}."),
     plain("limit", queues::set_limits, "Saved the limits of {it}."),
     plain("retries", queues::set_retries, "Saved the settings of {it}."),
+    asking("backlog", backlog::ask, backlog::set, "Saved the settings of {it}."),
     asking("retain", queues::ask_retention, queues::set_retention, "Saved the retention of {it}."),
     plain("save_schedule", schedules::save, "Saved {it}."),
     plain("run_schedule", schedules::run, "Pushed this job for {it}."),

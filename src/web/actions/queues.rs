@@ -54,7 +54,9 @@ pub fn set_limits(visit: &Visit) -> Result<Destination> {
     let edited = |stored: Limits| {
         let running = params.edited("max_running", Params::parse, stored.get_max_running())?;
         let interval = params.edited("interval", Params::duration, stored.get_min_interval())?;
+        let ordered = params.edited("ordered", Params::parse, stored.get_ordered())?;
         let limits = running.into_iter().fold(Limits::new(), Limits::max_running);
+        let limits = ordered.into_iter().fold(limits, Limits::ordered);
         Ok::<_, Problem>(interval.into_iter().fold(limits, Limits::min_interval))
     };
     match params.require("scope")? {
@@ -117,7 +119,7 @@ pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
         .map(|at_risk| Question::new(visit, text(at_risk), consequence, "Save and remove")))
 }
 
-fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
+pub(super) fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
     new.is_some_and(|new| old.is_none_or(|old| new < old))
 }
 
@@ -129,7 +131,7 @@ pub fn set_retention(visit: &Visit) -> Result<Destination> {
     store_options(visit, RETENTIONS.iter().try_fold(QueueOptions::new(), set)?)
 }
 
-fn store_options(visit: &Visit, options: QueueOptions) -> Result<Destination> {
+pub(super) fn store_options(visit: &Visit, options: QueueOptions) -> Result<Destination> {
     visit.store().untyped_queue_with(visit.queue()?.name(), options)?;
     Ok(back(visit, "settings"))
 }

@@ -8,7 +8,7 @@ use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{blank_field, button, empty, form, moment, paged, queue_link};
+use super::parts::{blank_field, button, empty, form, job_link, moment, paged, queue_link};
 use super::queue_head::queue_page;
 use super::settings::limit_fields;
 
@@ -107,10 +107,13 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
 
 fn status(group: &GroupStatus) -> Markup {
     html! {
-        @if let Some(until) = group.paused_until() {
+        @if let Some(id) = group.held_up_by {
+            span.badge.failed { "held up" } span.muted { " by " (job_link(id)) }
+        } @else if let Some(until) = group.paused_until() {
             span.badge.failed { "paused" }
             @if until < std::time::SystemTime::now() + NO_END { span.muted.optional { " ends " (moment(until)) } }
-        } @else if group.limits.get_max_running().is_some_and(|max| group.running >= max) {
+        } @else if group.limits.get_max_running().is_some_and(|max| group.running >= max)
+            || group.limits.get_ordered() == Some(true) && group.running > 0 {
             span.badge.scheduled { "at its limit" }
         } @else if let Some(time) = group.throttled_for {
             span.badge.scheduled { "throttled" } span.muted.optional { " for " (format::duration(time)) }

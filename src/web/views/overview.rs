@@ -9,6 +9,7 @@ use super::super::visit::Visit;
 use super::charts;
 use super::frame::Page;
 use super::parts::{count_link, empty, hidden_fields, paged, queue_link, queue_url};
+use super::queue_head::removed_unrun;
 
 const MAX_TROUBLES: usize = 5;
 const COLUMNS: [State; 5] = [State::Ready, State::Scheduled, State::Waiting, State::Running, State::Failed];
@@ -25,6 +26,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 @for state in COLUMNS { div class=(state) { dt { (state) } dd { (format::number(census.count(state))) } } }
                 div.completed { dt { "done so far" } dd { (format::number(census.queues.iter().map(done).sum())) } }
             }
+            @if let Some(removed) = removed_unrun(&census.queues) { p #removed .muted { (removed) } }
             (troubles(&census))
         }
         (charts)
@@ -96,6 +98,10 @@ fn troubles(census: &Census) -> Markup {
 
 fn describe(trouble: Trouble, stats: &Stats) -> Markup {
     let (text, url) = match trouble {
+        Trouble::HeldUp(id) => (
+            format!("job {id} has failed, and holds up the ordered jobs behind it"),
+            Params::of("id", id).url("job"),
+        ),
         Trouble::Failed(jobs) => {
             (format!("{} failed", format::jobs(jobs)), Params::of("queue", &stats.name).url("errors"))
         }
@@ -114,5 +120,5 @@ fn describe(trouble: Trouble, stats: &Stats) -> Markup {
             (format!("paused, with {} ready", format::jobs(stats.counts.ready)), queue_url(&stats.name))
         }
     };
-    html! { li class=(if matches!(trouble, Trouble::Failed(_)) { "failed" } else { "scheduled" }) { a href=(url) { b { bdi { (stats.name) } } ": " (text) } } }
+    html! { li class=(if matches!(trouble, Trouble::HeldUp(_) | Trouble::Failed(_)) { "failed" } else { "scheduled" }) { a href=(url) { b { bdi { (stats.name) } } ": " (text) } } }
 }

@@ -112,6 +112,14 @@ pub fn stored_field(label: &str, name: &str, value: Option<impl ToString>, hint:
     html! { (field(label, name, value.as_ref(), hint)) (original(name, value.as_deref())) }
 }
 
+/// Like [`stored_field`], for one of a few values, each with its label.
+pub fn stored_choice(label: &str, name: &str, value: &str, choices: &[(&str, &str)]) -> Markup {
+    html! {
+        label { span { (label) } select name=(name) { @for (choice, text) in choices { option value=(choice) selected[*choice == value] { (text) } } } }
+        (original(name, Some(value)))
+    }
+}
+
 pub fn original(name: &str, value: Option<&str>) -> Markup {
     html! { @if let Some(value) = value { input type="hidden" name=(original_of(name)) value=(value); } }
 }

@@ -3,13 +3,14 @@ use std::time::Duration;
 use maud::{Markup, html};
 use sledq::Limits;
 
+use super::super::actions::WHEN_FULL;
 use super::super::format;
 use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::retention::RETENTIONS;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{form, stored_field};
+use super::parts::{form, stored_choice, stored_field};
 use super::queue_head::queue_page;
 
 pub fn page(visit: &Visit) -> Result<Page> {
@@ -23,6 +24,15 @@ pub fn page(visit: &Visit) -> Result<Page> {
         (stored_field("Doubling up to", "longest_wait", settings.backoff().get_cap().map(format::exact), "no doubling"))
         (stored_field("Lease", "lease", Some(settings.lease()).filter(|&lease| lease < Duration::MAX).map(format::exact), "none"))
     };
+    let when_full = WHEN_FULL.iter().find(|(choice, ..)| *choice == settings.when_full());
+    let (stats, backlog) = (
+        queue.stats()?,
+        html! {
+            (stored_field("Bytes", "max_bytes", settings.max_bytes(), "no limit"))
+            (stored_choice("When it is full", "when_full", when_full.map_or("", |(_, name, _)| name), &WHEN_FULL.map(|(_, name, text)| (name, text))))
+            (stored_field("Jobs expire after", "expire_after", settings.expire_after().map(format::exact), "never"))
+        },
+    );
     let retention = html! {
         @for kind in RETENTIONS {
             @let kept = (kind.get)(&settings);
@@ -42,15 +52,22 @@ pub fn page(visit: &Visit) -> Result<Page> {
             section.card { h2 { "Limits of the queue" } (limits("queue", settings.limits())) }
             section.card { h2 { "Limits of each group" } (limits("each_group", settings.default_group_limits())) }
         }
+        section.card {
+            h2 { "Backlog" }
+            p.muted { "Its ready and scheduled jobs have " (format::number(stats.bytes)) " bytes." }
+            (form(visit, "backlog", &this, &backlog, "Save"))
+        }
         section.card { h2 { "Retries" } (form(visit, "retries", &this, &retries, "Save")) }
         section.card { h2 { "Which finished jobs are kept" } (form(visit, "retain", &this, &retention, "Save")) }
     };
-    Ok(queue_page(visit, &queue.stats()?, "settings", &body))
+    Ok(queue_page(visit, &stats, "settings", &body))
 }
 
 pub fn limit_fields(limits: Limits) -> Markup {
+    let ordered = limits.get_ordered().map(|ordered| ordered.to_string()).unwrap_or_default();
     html! {
         (stored_field("Running at once", "max_running", limits.get_max_running(), "no limit"))
         (stored_field("Time between starts", "interval", limits.get_min_interval().map(format::exact), "none"))
+        (stored_choice("In strict order", "ordered", &ordered, &[("", "not set"), ("true", "yes"), ("false", "no")]))
     }
 }

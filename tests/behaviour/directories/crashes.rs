@@ -111,3 +111,30 @@ fn a_pop_that_is_killed_before_it_has_decoded_its_job_keeps_it() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_set_that_was_cut_off_comes_back_whole_and_is_then_halved() -> Outcome {
+    const POISON: u32 = 3;
+    let program = Program::new(|path| {
+        let queue = PersistentQueue::<u32>::open(path)?;
+        loop {
+            let set = set_now(&queue, 8);
+            if set.is_empty() || set.iter().any(|&number| number == POISON) {
+                report_and_hang(format!("{:?}", values(&set)));
+            }
+            set.ack()?;
+        }
+    });
+    let dir = tempdir()?;
+    let queue = Store::open(dir.path())?.queue_with::<u32>("default", QueueOptions::new().max_attempts(6))?;
+    queue.push_batch(&Vec::from_iter(1..=20))?;
+    queue.store().close()?;
+    let whole = "[1, 2, 3, 4, 5, 6, 7, 8]";
+    assert_eq!(
+        [(); 7].map(|()| program.start(dir.path()).report()),
+        [whole, whole, "[1, 2, 3, 4]", "[3]", "[3]", "[3]", "[]"]
+    );
+    let queue = PersistentQueue::<u32>::open(dir.path())?;
+    assert_eq!((listed(&queue, State::Failed), queue.counts().completed), (vec![POISON], 19));
+    Ok(())
+}

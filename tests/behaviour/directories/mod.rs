@@ -4,6 +4,8 @@
 mod contents;
 mod crashes;
 #[cfg(unix)]
+mod disk_cap;
+#[cfg(unix)]
 mod frozen;
 mod importing;
 #[cfg(target_os = "linux")]

@@ -6,5 +6,7 @@ mod crawl;
 mod crawl_pages;
 #[cfg(all(unix, feature = "async"))]
 mod service;
+#[cfg(unix)]
+mod ship;
 mod showcase;
 mod word_count;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
-use sledq::{Claim, Job, JobId, ManualClock, PersistentQueue, State, Store, StoreOptions};
+use sledq::{Claim, ClaimSet, Job, JobId, ManualClock, PersistentQueue, State, Store, StoreOptions, Take};
 use tempfile::TempDir;
 
 pub use crate::backend::Backend;
@@ -112,6 +112,16 @@ pub fn drain<T: DeserializeOwned>(queue: &PersistentQueue<T>) -> Vec<T> {
 #[track_caller]
 pub fn claim_now<T: DeserializeOwned>(queue: &PersistentQueue<T>) -> Claim<T> {
     queue.try_claim().unwrap().expect("a job can start")
+}
+
+/// Claims all that can start now, as one set.
+#[track_caller]
+pub fn set_now<T: DeserializeOwned>(queue: &PersistentQueue<T>, max: usize) -> ClaimSet<T> {
+    queue.claim_many(Take::up_to(max).timeout(Duration::ZERO)).unwrap().expect("the queue is open")
+}
+
+pub fn values<T: Clone>(set: &ClaimSet<T>) -> Vec<T> {
+    set.iter().cloned().collect()
 }
 
 pub fn listed<T: DeserializeOwned>(queue: &PersistentQueue<T>, state: State) -> Vec<T> {

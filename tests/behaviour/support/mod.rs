@@ -10,6 +10,9 @@ macro_rules! assert_fails {
     };
 }
 
+#[cfg(unix)]
+#[path = "../../support/disk.rs"]
+mod disk;
 mod fixture;
 mod process;
 mod site;
@@ -19,6 +22,8 @@ mod threads;
 
 use std::time::Duration;
 
+#[cfg(unix)]
+pub use self::disk::*;
 pub use self::fixture::*;
 pub use self::process::*;
 pub use self::site::*;

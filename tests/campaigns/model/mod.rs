@@ -3,6 +3,8 @@
 //! The rules leave some answers open, such as whose turn it is among groups. An episode notes those, and the same
 //! seed must give the same ones on another backend as on a local store.
 
+mod buffer_rules;
+mod buffers;
 mod flows;
 mod operations;
 mod queues;
@@ -68,11 +70,17 @@ fn flows_agree_with_plain_rules() {
 }
 
 #[test]
+fn caps_expiry_sets_and_order_agree_with_plain_rules() {
+    judge("buffer model", buffers::episode, Backend::Local, 500, [12_000, 2_000_000]);
+}
+
+#[test]
 #[cfg(unix)]
 fn a_client_of_the_socket_answers_as_a_local_store_does() {
     refusals::compare(Backend::Socket);
     judge("model on the socket", queues::episode, Backend::Socket, 2000, [6000, 1_000_000]);
     judge("flow model on the socket", flows::episode, Backend::Socket, 300, [900, 60_000]);
+    judge("buffer model on the socket", buffers::episode, Backend::Socket, 500, [1500, 200_000]);
 }
 
 #[cfg(all(unix, feature = "postgres"))]
@@ -89,6 +97,12 @@ mod on_postgres {
     #[ignore = "needs PostgreSQL"]
     fn flows_answer_as_local_ones_do() {
         judge("flow model on PostgreSQL", flows::episode, Backend::Postgres, 300, [900, 45_000]);
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn buffers_answer_as_local_ones_do() {
+        judge("buffer model on PostgreSQL", buffers::episode, Backend::Postgres, 500, [3000, 60_000]);
     }
 
     #[test]

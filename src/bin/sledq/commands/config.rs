@@ -1,16 +1,16 @@
 use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use humantime::format_duration;
 use serde_json::{Map, Value, json};
-use sledq::{Backoff, Limits, QueueOptions, Retention, UntypedQueue};
+use sledq::{Backoff, Limits, QueueOptions, Retention, Store, UntypedQueue, WhenFull};
 
-use crate::args::{self, QueueArgs};
+use crate::args::{self, StoreArgs};
 use crate::commands::run::is_of_run;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{escape, json_line, moment, print};
 
-/// Show a queue's stored settings, or change them
+/// Show a queue's or a store's settings, or change them
 #[derive(Args)]
 #[command(after_help = "\
 A RULE is all, or any of a count, an age and a size: 1000 or 7d or 1000,7d,50MiB.
@@ -18,12 +18,30 @@ A RULE is all, or any of a count, an age and a size: 1000 or 7d or 1000,7d,50MiB
 Examples:
   sledq config jobs mail
   sledq config jobs mail --attempts 5 --keep-failed 30d --rate 10/s
-  sledq config jobs links --each-group --max-running 2")]
+  sledq config jobs links --each-group --max-running 2
+  sledq config jobs lines --max-bytes 50MiB --when-full drop-oldest --expire-after 7d
+  sledq config jobs --max-disk-bytes 100MiB")]
 pub struct Config {
     #[command(flatten)]
-    target: QueueArgs,
+    store: StoreArgs,
+    /// The queue's name. Without one, it is about the store
+    #[arg(value_name = "QUEUE", value_parser = args::name())]
+    queue: Option<String>,
+    /// Print the settings as an object
+    #[arg(long)]
+    json: bool,
+    /// The most that the store's files may take, from 16MiB, or none. No other process may have the store open
+    #[arg(long, value_name = "SIZE", value_parser = cap, conflicts_with = "queue")]
+    max_disk_bytes: Option<u64>,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+#[derive(Args)]
+#[group(requires = "queue")]
+struct Changes {
     /// How long a program's claim holds its job, or none for as long as the claim lives
-    #[arg(long, value_name = "TIME", value_parser = lease)]
+    #[arg(long, value_name = "TIME", value_parser = time_or_none)]
     lease: Option<Duration>,
     /// How often a job may run, unless it names a number of its own
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -34,9 +52,15 @@ pub struct Config {
     /// What the queue is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// Print the settings as an object
-    #[arg(long)]
-    json: bool,
+    /// The most that its ready and scheduled jobs may take, or none
+    #[arg(long, value_name = "SIZE", value_parser = cap, help_heading = "Backlog")]
+    max_bytes: Option<u64>,
+    /// What a push does when there is no room
+    #[arg(long, value_name = "WHAT", value_enum, help_heading = "Backlog")]
+    when_full: Option<OnFull>,
+    /// Remove jobs that are not running this long after their push, or none
+    #[arg(long, value_name = "TIME", value_parser = time_or_none, help_heading = "Backlog")]
+    expire_after: Option<Duration>,
     /// Which completed jobs without a result are kept
     #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
     keep_completed: Option<Retention>,
@@ -55,6 +79,9 @@ pub struct Config {
     /// The most starts in a time, such as 10/s, or none for no limit
     #[arg(long, value_name = "N/TIME", value_parser = min_interval, help_heading = "Limits")]
     rate: Option<Limit<Duration>>,
+    /// Run one job or set at a time, and let none pass a job that is retried or has failed
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Limits")]
+    ordered: Option<bool>,
     /// The limits are for this group, not for the queue as a whole
     #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Limits")]
     group: Option<String>,
@@ -63,26 +90,39 @@ pub struct Config {
     each_group: bool,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum OnFull {
+    Wait,
+    Refuse,
+    DropOldest,
+}
+
+impl From<OnFull> for WhenFull {
+    fn from(choice: OnFull) -> Self {
+        match choice {
+            OnFull::Wait => Self::Wait,
+            OnFull::Refuse => Self::Refuse,
+            OnFull::DropOldest => Self::DropOldest,
+        }
+    }
+}
+
 /// `None` removes it.
 #[derive(Clone, Copy)]
 struct Limit<T>(Option<T>);
 
+/// The names are a public format, and the values are written as the flags take them.
+type Shown = Vec<(&'static str, Value)>;
+
 impl Config {
     pub fn run(self) -> Result {
-        let (options, changes_limits) = (self.options(), self.max_running.is_some() || self.rate.is_some());
-        let settings = if options.is_none() && !changes_limits {
-            self.target.look(|queue| self.settings(queue))?
-        } else {
-            self.target.with(|queue| {
-                if self.description.is_some() && is_of_run(queue)? {
-                    return Err(CommandError::new(
-                        "`sledq run` knows its queue by the description; change that with its --new-command",
-                    ));
-                }
-                options.map(|options| queue.store().untyped_queue_with(queue.name(), options)).transpose()?;
-                changes_limits.then(|| self.change_limits(queue)).transpose()?;
-                self.settings(queue)
-            })?
+        let of_store = |store: &Store| Ok(vec![("max_disk_bytes", json!(store.max_disk_bytes()?.map(size)))]);
+        let settings = match (&self.queue, self.max_disk_bytes) {
+            (Some(queue), _) => self.changes.apply(&self.store, queue)?,
+            (None, Some(bytes)) => {
+                self.store.with_options(self.store.options().max_disk_bytes(bytes), of_store)?
+            }
+            (None, None) => self.store.look(of_store)?,
         };
         print(&if self.json {
             json_line(&Map::from_iter(settings.into_iter().map(|(name, value)| (name.to_owned(), value))))?
@@ -90,6 +130,27 @@ impl Config {
             settings.iter().map(|(name, value)| describe(name, value)).collect()
         })?;
         Ok(Status::Done)
+    }
+}
+
+impl Changes {
+    fn apply(&self, store: &StoreArgs, queue: &str) -> Result<Shown> {
+        let options = self.options();
+        let changes_limits = self.max_running.is_some() || self.rate.is_some() || self.ordered.is_some();
+        if options.is_none() && !changes_limits {
+            return store.look(|store| self.settings(&store.existing_untyped_queue(queue)?));
+        }
+        store.with(|store| {
+            let queue = &store.existing_untyped_queue(queue)?;
+            if self.description.is_some() && is_of_run(queue)? {
+                return Err(CommandError::new(
+                    "`sledq run` knows its queue by the description; change that with its --new-command",
+                ));
+            }
+            options.map(|options| store.untyped_queue_with(queue.name(), options)).transpose()?;
+            changes_limits.then(|| self.change_limits(queue)).transpose()?;
+            self.settings(queue)
+        })
     }
 
     /// `None` if they would change nothing.
@@ -108,6 +169,9 @@ impl Config {
         options = set(options, self.attempts, QueueOptions::max_attempts);
         options = set(options, self.backoff, QueueOptions::backoff);
         options = set(options, self.description.clone(), QueueOptions::description);
+        options = set(options, self.max_bytes, QueueOptions::max_bytes);
+        options = set(options, self.when_full.map(WhenFull::from), QueueOptions::when_full);
+        options = set(options, self.expire_after, QueueOptions::expire_after);
         options = set(options, self.keep_completed, QueueOptions::keep_completed);
         options = set(options, self.keep_results, QueueOptions::keep_results);
         options = set(options, self.keep_failed, QueueOptions::keep_failed);
@@ -118,9 +182,10 @@ impl Config {
         let changed = |old: Limits| {
             let running = self.max_running.map_or(old.get_max_running(), |limit| limit.0);
             let interval = self.rate.map_or(old.get_min_interval(), |limit| limit.0);
+            let limits = self.ordered.or(old.get_ordered()).into_iter().fold(Limits::new(), Limits::ordered);
             interval
                 .into_iter()
-                .fold(running.into_iter().fold(Limits::new(), Limits::max_running), Limits::min_interval)
+                .fold(running.into_iter().fold(limits, Limits::max_running), Limits::min_interval)
         };
         match &self.group {
             Some(group) => queue.set_group_limits(group, changed(queue.group_limits(group)?)),
@@ -131,8 +196,7 @@ impl Config {
         }
     }
 
-    /// The names are a public format, and the values are written as the flags take them.
-    fn settings(&self, queue: &UntypedQueue) -> Result<Vec<(&'static str, Value)>> {
+    fn settings(&self, queue: &UntypedQueue) -> Result<Shown> {
         let settings = queue.settings()?;
         let (backoff, each_group) = (settings.backoff(), settings.default_group_limits());
         let cap = backoff.get_cap().map(|cap| format!("..{}", time(cap))).unwrap_or_default();
@@ -144,19 +208,23 @@ impl Config {
             ("lease", json!(Some(settings.lease()).filter(|&lease| lease < Duration::MAX).map(time))),
             ("attempts", json!(settings.max_attempts())),
             ("backoff", json!(time(backoff.get_first()) + &cap)),
+            ("max_bytes", json!(settings.max_bytes().map(size))),
+            ("when_full", json!(json!(settings.when_full()).as_str().map(|name| name.replace('_', "-")))),
+            ("expire_after", json!(settings.expire_after().map(time))),
             ("keep_completed", rule(settings.keep_completed())),
             ("keep_results", rule(settings.keep_results())),
             ("keep_failed", rule(settings.keep_failed())),
             ("keep_cancelled", rule(settings.keep_cancelled())),
         ];
-        let mut add = |running, rate, limits: Limits| {
-            let interval = limits.get_min_interval().map(rate_of);
-            all.extend([(running, json!(limits.get_max_running())), (rate, json!(interval))]);
+        let mut add = |[running, rate, ordered]: [_; 3], limits: Limits| {
+            all.push((running, json!(limits.get_max_running())));
+            all.push((rate, json!(limits.get_min_interval().map(rate_of))));
+            all.push((ordered, json!(limits.get_ordered())));
         };
-        add("max_running", "rate", settings.limits());
-        add("each_group_max_running", "each_group_rate", each_group);
+        add(["max_running", "rate", "ordered"], settings.limits());
+        add(["each_group_max_running", "each_group_rate", "each_group_ordered"], each_group);
         if let Some(group) = &self.group {
-            add("group_max_running", "group_rate", queue.group_limits(group)?);
+            add(["group_max_running", "group_rate", "group_ordered"], queue.group_limits(group)?);
             all.push(("group_paused_until", json!(queue.group_paused_until(group)?.map(moment))));
         }
         Ok(all)
@@ -220,12 +288,16 @@ fn retention(text: &str) -> Result<Retention, String> {
     Ok(retention)
 }
 
-fn lease(text: &str) -> Result<Duration, String> {
+fn time_or_none(text: &str) -> Result<Duration, String> {
     if text == "none" {
         Ok(Duration::MAX)
     } else {
         args::positive_duration(text).map_err(|advice| advice + ", or none")
     }
+}
+
+fn cap(text: &str) -> Result<u64, String> {
+    if text == "none" { Ok(u64::MAX) } else { args::size(text).map_err(|advice| advice + ", or none") }
 }
 
 fn max_running(text: &str) -> Result<Limit<u32>, &'static str> {

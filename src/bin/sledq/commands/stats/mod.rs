@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use serde::Serialize;
-use sledq::{Codec, Counts, State, Totals};
+use sledq::{Codec, Counts, JobId, State, Totals};
 
 use crate::args::{self, StoreArgs};
 use crate::exit::{Result, Status};
@@ -47,6 +47,9 @@ struct StatsJson<'a> {
     next_waited_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     oldest_running_seconds: Option<f64>,
+    bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_up_by: Option<JobId>,
 }
 
 impl Stats {
@@ -67,9 +70,9 @@ impl Stats {
                 _ if self.json => json_lines(&queues)?,
                 Some(watch) => watch.frame(&queues),
                 None => {
-                    let headings = headings(&queues);
-                    let mut table = Table::new(headings);
-                    queues.iter().for_each(|stats| table.add(row(stats, headings.len())));
+                    let columns = Columns::of(&queues);
+                    let mut table = Table::new(&columns.headings());
+                    queues.iter().for_each(|stats| table.add(columns.row(stats)));
                     table.draw()
                 }
             })?;
@@ -89,35 +92,47 @@ impl Stats {
     }
 }
 
-const HEADINGS: [(&str, Align); 9] = [
-    ("QUEUE", Align::Left),
-    ("READY", Align::Right),
-    ("SCHEDULED", Align::Right),
-    ("RUNNING", Align::Right),
-    ("COMPLETED", Align::Right),
-    ("FAILED", Align::Right),
-    ("CANCELLED", Align::Right),
-    ("WAITED", Align::Right),
-    ("WAITING", Align::Right),
+const HEADINGS: [&str; 7] = ["READY", "SCHEDULED", "RUNNING", "COMPLETED", "FAILED", "CANCELLED", "WAITED"];
+
+/// A heading, its number, and the total which says that a queue has a use for it.
+type RareColumn = (&'static str, fn(&sledq::Stats) -> u64, fn(&Totals) -> u64);
+
+const RARE_COLUMNS: [RareColumn; 3] = [
+    ("WAITING", |stats| stats.counts.waiting, |totals| totals.waited),
+    ("DROPPED", |stats| stats.totals.dropped, |totals| totals.dropped),
+    ("EXPIRED", |stats| stats.totals.expired, |totals| totals.expired),
 ];
 
-/// The last is only for stores with flows.
-fn headings(queues: &[sledq::Stats]) -> &'static [(&'static str, Align)] {
-    &HEADINGS[..HEADINGS.len() - usize::from(queues.iter().all(|stats| stats.totals.waited == 0))]
-}
+/// The rare columns that a table has.
+struct Columns(Vec<RareColumn>);
 
-fn row(stats: &sledq::Stats, columns: usize) -> Vec<String> {
-    let mut row = vec![format!("{}{}", stats.name, if stats.paused { " (paused)" } else { "" })];
-    // Few completed jobs are kept, so their count would stand still while the work goes on.
-    let number =
-        |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
-    row.extend(
-        State::ALL.iter().filter(|&&state| state != State::Waiting).map(|&state| number(state).to_string()),
-    );
-    row.push(stats.next_waited.map_or("-".to_owned(), in_two_units));
-    row.push(stats.counts.waiting.to_string());
-    row.truncate(columns);
-    row
+impl Columns {
+    fn of(queues: &[sledq::Stats]) -> Self {
+        let is_used = |(_, _, total): &RareColumn| queues.iter().any(|stats| total(&stats.totals) > 0);
+        Self(RARE_COLUMNS.into_iter().filter(is_used).collect())
+    }
+
+    fn headings(&self) -> Vec<(&'static str, Align)> {
+        let numbers = HEADINGS.into_iter().chain(self.0.iter().map(|(heading, ..)| *heading));
+        [("QUEUE", Align::Left)].into_iter().chain(numbers.map(|heading| (heading, Align::Right))).collect()
+    }
+
+    fn row(&self, stats: &sledq::Stats) -> Vec<String> {
+        let held_up = stats.held_up_by.map(|id| format!(" (held up by {id})")).unwrap_or_default();
+        let mut row = vec![format!("{}{}{held_up}", stats.name, if stats.paused { " (paused)" } else { "" })];
+        // Few completed jobs are kept, so their count would stand still while the work goes on.
+        let number =
+            |state| if state == State::Completed { stats.totals.completed } else { stats.counts.of(state) };
+        row.extend(
+            State::ALL
+                .iter()
+                .filter(|&&state| state != State::Waiting)
+                .map(|&state| number(state).to_string()),
+        );
+        row.push(stats.next_waited.map_or("-".to_owned(), in_two_units));
+        row.extend(self.0.iter().map(|(_, number, _)| number(stats).to_string()));
+        row
+    }
 }
 
 /// Such as `1h30m`: one word, so that a row splits at its spaces.
@@ -136,6 +151,8 @@ fn json_lines(queues: &[sledq::Stats]) -> Result<String> {
             totals: stats.totals,
             next_waited_seconds: stats.next_waited.map(|waited| waited.as_secs_f64()),
             oldest_running_seconds: stats.oldest_running.map(|time| time.as_secs_f64()),
+            bytes: stats.bytes,
+            held_up_by: stats.held_up_by,
         })
     };
     queues.iter().map(line).collect()

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use sledq::{Stats, Totals};
 
-use super::{headings, row};
+use super::Columns;
 use crate::output::{Align, Table};
 
 const HISTORY_LOOKS: usize = 20;
@@ -26,13 +26,13 @@ struct Trend {
 impl Watch {
     pub fn frame(&mut self, queues: &[Stats]) -> String {
         let rates = [("IN/S", Align::Right), ("OUT/S", Align::Right), ("OUT", Align::Left)];
-        let headings = headings(queues);
-        let mut table = Table::new(&[headings, &rates].concat());
+        let columns = Columns::of(queues);
+        let mut table = Table::new(&[&columns.headings()[..], &rates].concat());
         let mut earlier = std::mem::take(&mut self.0);
         for stats in queues {
             let mut now = Trend { seen: Instant::now(), totals: stats.totals, history: VecDeque::new() };
             let cells = earlier.remove(&stats.name).map(|earlier| now.follow(earlier));
-            table.add(row(stats, headings.len()).into_iter().chain(cells.into_iter().flatten()));
+            table.add(columns.row(stats).into_iter().chain(cells.into_iter().flatten()));
             self.0.insert(stats.name.clone(), now);
         }
         if io::stdout().is_terminal() {
@@ -50,7 +50,14 @@ impl Trend {
         let rate =
             |of: fn(&Totals) -> u64| of(&self.totals).saturating_sub(of(&earlier.totals)) as f64 / seconds;
         let entered = rate(|totals| totals.pushed);
-        let left = rate(|totals| totals.popped + totals.completed + totals.failed + totals.cancelled);
+        let left = rate(|totals| {
+            totals.popped
+                + totals.completed
+                + totals.failed
+                + totals.cancelled
+                + totals.dropped
+                + totals.expired
+        });
         self.history = earlier.history;
         if self.history.len() == HISTORY_LOOKS {
             self.history.pop_front();

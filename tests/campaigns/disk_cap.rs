@@ -1,0 +1,159 @@
+//! Several times a store's cap goes through it, and its files are measured before each step on the disk.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use sledq::internal::{DiskObserver, DiskStep};
+use sledq::{Durability, Error, JobOptions, PersistentQueue, QueueOptions, Store, Take, WhenFull};
+use tempfile::TempDir;
+
+use crate::campaign::{self, Case, Tally, size};
+use crate::disk::allocated_bytes;
+use crate::files;
+
+const MIB: u64 = 1 << 20;
+/// A push has about this much, so that small jobs fill a store soon.
+const BATCH_BYTES: usize = 16 << 10;
+
+struct Gauge {
+    root: PathBuf,
+    peak: Mutex<u64>,
+}
+
+impl DiskObserver for Gauge {
+    fn before(&self, step: DiskStep, _: &Path) -> io::Result<()> {
+        // The files are largest just before one of these. The lock keeps other threads from beginning a step meanwhile.
+        let mut peak = self.peak.lock();
+        if matches!(step, DiskStep::Remove | DiskStep::Truncate | DiskStep::Rename) {
+            *peak = allocated_bytes(&self.root).max(*peak);
+        }
+        Ok(())
+    }
+}
+
+struct CappedStore {
+    dir: TempDir,
+    cap: u64,
+    gauge: Arc<Gauge>,
+}
+
+impl CappedStore {
+    fn new(cap: u64) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        Self { gauge: Arc::new(Gauge { root: dir.path().to_owned(), peak: Mutex::new(0) }), dir, cap }
+    }
+
+    fn open(&self, when_full: WhenFull) -> PersistentQueue<String> {
+        let options = Store::options().max_disk_bytes(self.cap).durability(Durability::ProcessCrash);
+        let store = options.observe_disk(self.gauge.clone()).open(self.dir.path()).unwrap();
+        store.queue_with("capped", QueueOptions::new().when_full(when_full)).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_within_cap(&self) {
+        let peak = allocated_bytes(self.dir.path()).max(*self.gauge.peak.lock());
+        assert!(peak <= self.cap, "{peak} bytes under a cap of {}", self.cap);
+    }
+}
+
+/// It says how long it is, so any job can be checked by itself.
+fn payload(len: usize) -> String {
+    format!("{len:08}") + &"x".repeat(len - 8)
+}
+
+fn take(queue: &PersistentQueue<String>, jobs: usize, rng: &mut Rng) -> usize {
+    let set = queue.claim_many(Take::up_to(jobs).timeout(Duration::ZERO)).unwrap().unwrap();
+    assert!(set.iter().all(|job| *job == payload(job.len())));
+    let taken = set.len();
+    if rng.u32(0..8) == 0 { set.release() } else { set.ack() }.unwrap();
+    taken
+}
+
+fn churn(Case { number, mut rng }: Case) -> Tally {
+    let (store, mut tally) =
+        (CappedStore::new(size(16, [16, 16, 24, 40, 100][rng.usize(..5)]) * MIB), Tally::default());
+    let lens = [size(400, 20)..600, 2000..30_000, 40_000..400_000, 100..60_000][number as usize % 4].clone();
+    let (has_scores, has_groups, has_keys) = (number % 3 != 0, number % 5 == 1, number % 5 == 2);
+    let when_full = if number % 7 % 3 == 2 { WhenFull::Refuse } else { WhenFull::DropOldest };
+    let (mut queue, mut pushed, mut bytes) = (store.open(when_full), 0, 0);
+    while bytes < size(2, 4) * store.cap {
+        let (len, mut commit) = (rng.usize(lens.clone()), queue.store().transaction());
+        let jobs = BATCH_BYTES.div_ceil(len);
+        for job in 0..jobs {
+            let options = JobOptions::new().score(if has_scores { rng.i64(0..1000) } else { 0 });
+            let options = if has_groups { options.group(rng.u32(0..20).to_string()) } else { options };
+            match has_keys {
+                true => commit.push_unique(&queue, format!("key-{pushed}-{job}"), &payload(len), options),
+                false => commit.push_with(&queue, &payload(len), options),
+            }
+            .unwrap();
+        }
+        match commit.commit() {
+            Ok(_) => (pushed, bytes) = (pushed + jobs as u64, bytes + (jobs * len) as u64),
+            Err(Error::Full { .. }) if when_full == WhenFull::Refuse => {
+                assert!(take(&queue, 20 * jobs, &mut rng) > 0, "an empty store is full");
+                tally.add("refusals", 1);
+            }
+            Err(error) => panic!("{error}"),
+        }
+        match rng.usize(..(store.cap as usize / len.max(BATCH_BYTES)).max(50)) {
+            0 => (queue.store().compact().unwrap(), tally.add("compactions", 1)).0,
+            1 => queue = (queue.store().close().unwrap(), tally.add("reopens", 1), store.open(when_full)).2,
+            _ if rng.u32(0..8) == 0 => drop(take(&queue, jobs, &mut rng)),
+            _ => {}
+        }
+    }
+    queue.store().verify().unwrap();
+    while take(&queue, 1000, &mut rng) > 0 {}
+    let totals = queue.stats().unwrap().totals;
+    assert_eq!((totals.pushed, totals.completed + totals.dropped), (pushed, pushed));
+    store.assert_within_cap();
+    tally.add("jobs", pushed);
+    tally.add("dropped", totals.dropped);
+    tally
+}
+
+#[test]
+fn the_files_never_pass_the_cap() {
+    campaign::run("disk cap", |tally| tally.get("cases") >= size(4, 140), churn);
+}
+
+#[test]
+fn three_fifths_of_100_mib_hold_payloads() {
+    for len in size(&[1000][..], &[100, 256, 1000, 20_000, 100_000]) {
+        let (store, batch) = (CappedStore::new(100 * MIB), vec![payload(*len); BATCH_BYTES.div_ceil(*len)]);
+        let (queue, mut least) = (store.open(WhenFull::DropOldest), u64::MAX);
+        for _ in 0..size(1, 3) * store.cap as usize / (batch.len() * len) {
+            queue.push_batch(&batch).unwrap();
+            if queue.stats().unwrap().totals.dropped > 0 {
+                least = least.min((queue.len() * len) as u64);
+            }
+        }
+        println!(
+            "payloads of {len} bytes: at least {} MiB, in at most {} MiB",
+            least / MIB,
+            *store.gauge.peak.lock() / MIB
+        );
+        assert!((60 * MIB..100 * MIB).contains(&least), "{least}");
+        store.assert_within_cap();
+    }
+}
+
+#[test]
+fn an_upgrade_stays_within_the_cap() {
+    for fixture in ["format-1", "format-1-two-volumes", "format-2-killed"] {
+        let store = CappedStore::new(16 * MIB);
+        files::write(
+            store.dir.path(),
+            &files::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture)),
+        );
+        let queue = store.open(WhenFull::Wait);
+        queue.store().compact().unwrap();
+        queue.store().verify().unwrap();
+        store.assert_within_cap();
+    }
+}
