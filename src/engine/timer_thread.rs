@@ -23,6 +23,8 @@ const SEND_SYNC_DELAY: Duration = Duration::from_millis(30);
 const TIMER_SPACING: Duration = Duration::from_millis(5);
 /// How long it propagates outcomes before it looks at its other work.
 const PROPAGATION_TIME: Duration = Duration::from_millis(50);
+/// How long it works on timers before that, so that a long expiry does not delay the sync of a send.
+const TIMER_TIME: Duration = Duration::from_millis(15);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when the store halts or closes.
@@ -58,7 +60,7 @@ pub(super) fn run(engine: &Engine) {
             }
         } else if timer_is_due && not_before <= Instant::now() {
             let started = Instant::now();
-            let outcome = guard.unlocked(|| run_due_timers(engine));
+            let outcome = guard.unlocked(|| run_due_timers(engine, Some(started + TIMER_TIME)));
             if let Err(error) = &outcome
                 && !is_failing
                 && guard.live().is_ok()
@@ -89,7 +91,7 @@ fn store_history(engine: &Engine) {
     }
 }
 
-fn run_due_timers(engine: &Engine) -> Result<()> {
+fn run_due_timers(engine: &Engine, deadline: Option<Instant>) -> Result<()> {
     if engine.in_memory(|_, state| state.timers.are_held) == Some(true) {
         return Ok(());
     }
@@ -115,7 +117,7 @@ fn run_due_timers(engine: &Engine) -> Result<()> {
                 }
                 fired => drop(fired?),
             }
-            Ok(Step::Again)
+            Ok(Step::until(deadline.is_some_and(|deadline| deadline <= Instant::now())))
         })
     })?;
     batches::remove_expired(engine)?;
@@ -129,7 +131,7 @@ impl ClockListener for Engine {
     fn clock_moved(&self) {
         self.in_memory(history::sample);
         // If this fails, the timer thread, woken next, meets the same error and reports it.
-        let _ = run_due_timers(self);
+        let _ = run_due_timers(self, None);
         self.in_memory(|_, state| state.wake_all());
     }
 }

@@ -138,7 +138,9 @@ fn random_calls_leave_the_store_sound() {
         // Mostly small numbers, which name things that exist, until they are the arguments of that call.
         let mut draw = || {
             let values = [&[0][..], &[0], &[0], &[0], &[1], &[1], &[1], &[2], &[3], &[4], &[6], LARGEST];
-            let bytes = Vec::from_iter((0..64).flat_map(|_| values[rng.usize(..values.len())]).copied());
+            // A call with many optional fields is seldom hit unless most bytes are 0 or 1.
+            let choices = if rng.u8(0..16) == 0 { 5 } else { values.len() };
+            let bytes = Vec::from_iter((0..64).flat_map(|_| values[rng.usize(..choices)]).copied());
             Some(bytes[..fuzz::call_len(name, &bytes)?].to_vec())
         };
         let arguments = (0..100_000).find_map(|_| draw()).unwrap_or_else(|| panic!("no bytes are a {name}"));

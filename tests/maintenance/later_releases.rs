@@ -38,7 +38,7 @@ fn store_with_field(tag: u16) -> Result<tempfile::TempDir, Box<dyn std::error::E
 
 #[test]
 fn a_job_runs_without_a_field_that_may_be_skipped() -> Outcome {
-    let dir = store_with_field(0xC001)?;
+    let dir = store_with_field(0xC100)?;
     let store = Store::open(dir.path())?;
     for (claim, expected) in store.queue::<u8>("q")?.claim_batch(9)?.into_iter().zip(1..) {
         assert_eq!(*claim, expected);
@@ -50,7 +50,7 @@ fn a_job_runs_without_a_field_that_may_be_skipped() -> Outcome {
 
 #[test]
 fn a_job_with_any_other_field_waits_for_an_upgrade() -> Outcome {
-    let dir = store_with_field(0x8001)?;
+    let dir = store_with_field(0x8100)?;
     let queue = Store::open(dir.path())?.queue::<u8>("q")?;
     assert_eq!(queue.pop_batch(9)?, [1]);
     for error in [queue.try_pop().unwrap_err(), queue.try_claim().unwrap_err()] {

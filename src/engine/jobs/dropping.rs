@@ -1,6 +1,6 @@
 //! Making room by dropping the oldest of the least urgent jobs that are ready or scheduled.
 
-use super::unstarted::{SLICE_JOBS, remove_row};
+use super::unstarted::{Slice, remove_row};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::{decode_record, record_at};
@@ -23,8 +23,8 @@ enum Search {
 
 /// Drops a slice of the jobs that must go before the queue has that much room. The caller then looks at the room again.
 pub(super) fn drop_for(edit: &mut QueueEdit, wanted: Room) -> Result<()> {
-    let mut dropped = 0;
-    while dropped < SLICE_JOBS && !edit.commit.is_full() {
+    let mut slice = Slice::default();
+    while !slice.is_over(edit) {
         let (mut jobs, mut bytes) = excess(edit, wanted);
         if jobs == 0 && bytes == 0 {
             break;
@@ -37,10 +37,11 @@ pub(super) fn drop_for(edit: &mut QueueEdit, wanted: Room) -> Result<()> {
         let Some(victim) = lesser(ready, scheduled) else { break };
         let kind = if Some(victim) == ready { TreeKind::Ready } else { TreeKind::Scheduled };
         // A row has no gaps in its ids, so no job of another tree or group is to go in its midst.
-        dropped += remove_row(edit, kind, victim.key, EventKind::Dropped, |_, bytes_before| {
+        let dropped = remove_row(edit, kind, victim.key, EventKind::Dropped, |_, bytes_before| {
             (jobs, bytes) = (jobs.saturating_sub(1), bytes.saturating_sub(bytes_before));
             kind == TreeKind::Ready && (jobs > 0 || bytes > 0)
         })?;
+        slice.add_row(dropped);
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::unstarted::{SLICE_JOBS, remove_row};
+use super::unstarted::{Slice, remove_row};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::expiries::ExpirySweep;
 use crate::engine::state::layout::{HAS_OWN_EXPIRIES, TreeKind};
@@ -50,13 +50,13 @@ pub(super) fn sweep(edit: &mut QueueEdit) -> Result<bool> {
         expiries.sweep =
             Some(ExpirySweep { trees_done: 0, from: Key::MIN, jobs_passed: 0, has_met_own: false });
     }
-    let mut jobs = 0;
+    let mut slice = Slice::default();
     while let Some(mut sweep) = edit.queue.expiries.sweep {
         let Some(&kind) = SWEPT_TREES.get(sweep.trees_done) else {
             end_sweep(edit, sweep);
             break;
         };
-        if jobs >= SLICE_JOBS || edit.commit.is_full() {
+        if slice.is_over(edit) {
             return Ok(false);
         }
         let tree = edit.tree(kind);
@@ -76,13 +76,15 @@ pub(super) fn sweep(edit: &mut QueueEdit) -> Result<bool> {
                 Some(expiry) if expiry <= now => match expire_row(edit, kind, key)? {
                     0 => break,
                     removed => {
-                        (sweep.from, jobs) = (Key { id: key.id + removed as u64, ..key }, jobs + removed)
+                        sweep.from = Key { id: key.id + removed as u64, ..key };
+                        slice.add_row(removed);
                     }
                 },
                 expiry => {
                     edit.queue.expiries.note(expiry);
                     sweep.has_met_own |= record.is_some_and(|record| record.details.expires_at.is_some());
-                    (sweep.jobs_passed, jobs) = (sweep.jobs_passed.saturating_add(1), jobs + 4);
+                    sweep.jobs_passed = sweep.jobs_passed.saturating_add(1);
+                    slice.add_row(0);
                     // Within a lane and a rank the jobs are in push order, so those behind this one expire later.
                     let skips_rank = expiry.is_some() && !edit.queue.expiries.has_own;
                     sweep.from = if skips_rank { Key { id: u64::MAX, ..key } } else { key.successor() };

@@ -5,7 +5,7 @@ use super::due::apply_due;
 use super::due_budget::DueBudget;
 use super::start::{RowLimit, pop_decoded, start_row, suspicion};
 use super::taken::{Taken, Unreadable};
-use super::unstarted::SLICE_JOBS;
+use super::unstarted::Slice;
 use super::{expiry, prefetch};
 use crate::engine::policy::groups::NextJob;
 use crate::engine::runtime::context::QueueEdit;
@@ -199,7 +199,7 @@ fn next_within_limits(edit: &mut QueueEdit, last: Option<Lane>) -> Result<NextJo
 
 #[inline(never)]
 fn next_in_time_and_order(edit: &mut QueueEdit, last: Option<Lane>) -> Result<NextJob> {
-    let (is_ordered, mut expired) = (edit.queue.settings.limits.is_ordered(), 0);
+    let (is_ordered, mut slice) = (edit.queue.settings.limits.is_ordered(), Slice::default());
     if is_ordered && last.is_none() && edit.queue.leases.len() > 0 {
         return Ok(NextJob::Nothing);
     }
@@ -213,7 +213,7 @@ fn next_in_time_and_order(edit: &mut QueueEdit, last: Option<Lane>) -> Result<Ne
         };
         match expiry::remove_if_expired(edit, key)? {
             Some(0) => return Ok(NextJob::Found(key)),
-            Some(removed) if expired + removed < SLICE_JOBS && !edit.commit.is_full() => expired += removed,
+            Some(removed) if !slice.is_over(edit) => slice.add_row(removed),
             _ => {
                 edit.commit.end_soon();
                 return Ok(NextJob::CommitFull);

@@ -8,8 +8,24 @@ use crate::engine::state::record_layout::parse_record_inlined;
 use crate::model::{EventKind, Record, Result, State};
 use crate::storage::Key;
 
-/// Bulk removal ends its commit after this many jobs. A row takes so few bytes that a commit's size would be no limit.
-pub(super) const SLICE_JOBS: usize = 4096;
+/// The work of one commit in a bulk removal, in jobs. A row takes so few bytes that a commit's size would be no limit.
+#[derive(Default)]
+pub(super) struct Slice(usize);
+
+impl Slice {
+    const JOBS: usize = 4096;
+    /// Finding a row costs as much as removing this many of its jobs.
+    const JOBS_PER_ROW: usize = 16;
+
+    /// For a row that was looked at, and of which so many jobs were removed.
+    pub fn add_row(&mut self, jobs: usize) {
+        self.0 += Self::JOBS_PER_ROW + jobs;
+    }
+
+    pub fn is_over(&self, edit: &QueueEdit) -> bool {
+        self.0 >= Self::JOBS || edit.commit.is_full()
+    }
+}
 
 /// Removes the job at `first`, and those of its row that `goes_too`, which is shown the record and the bytes of the one
 /// before. Returns how many, or 0 if the commit must end first.

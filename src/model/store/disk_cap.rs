@@ -26,7 +26,7 @@ impl DiskCap {
 
     /// Journals and the runs that are being written take a few times this.
     pub fn checkpoint_bytes(self) -> u64 {
-        (self.0 / 96).clamp(MIB / 4, 4 * MIB)
+        (self.0 / 96).clamp(MIB / 4, 8 * MIB)
     }
 
     /// Space comes back a data file at a time.

@@ -1,6 +1,7 @@
 //! A store's directory. All work on its files passes through here, so that it stays in the directory
 //! that was opened, and so that tests can watch it or make it fail.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -45,9 +46,19 @@ impl Disk {
         self.quota.as_ref().map(|quota| quota.cap)
     }
 
-    /// To hold while the files grow by up to `bytes`.
-    pub(in crate::storage) fn grant(&self, bytes: u64) -> io::Result<Option<Grant<'_>>> {
-        self.quota.as_ref().map(|quota| quota.grant(&self.locate_directory(&self.root)?, bytes)).transpose()
+    /// To hold while `path` grows by up to `bytes`.
+    pub(in crate::storage) fn grant<'a>(
+        &'a self,
+        path: &'a Path,
+        bytes: u64,
+    ) -> io::Result<Option<Grant<'a>>> {
+        let Some((quota, entry)) = self.quota.as_ref().zip(self.entry_of(path)) else { return Ok(None) };
+        quota.grant(&self.locate_directory(&self.root)?, entry, bytes).map(Some)
+    }
+
+    /// The entry of the store's directory that `path` is, or is in.
+    fn entry_of<'a>(&self, path: &'a Path) -> Option<&'a OsStr> {
+        path.strip_prefix(&self.root).ok()?.iter().next()
     }
 
     pub fn root(&self) -> &Path {
@@ -88,7 +99,13 @@ impl Disk {
     #[inline]
     pub fn step<T>(&self, step: DiskStep, path: &Path, run: impl FnOnce() -> io::Result<T>) -> Result<T> {
         let allowed = self.observer.as_ref().map_or(Ok(()), |observer| observer.before(step, path));
-        allowed.and_then(|()| run()).map_err(|cause| Error::io(step.action(), path, cause))
+        let outcome = allowed.and_then(|()| run()).map_err(|cause| Error::io(step.action(), path, cause));
+        if let Some(quota) = &self.quota
+            && !matches!(step, DiskStep::Read | DiskStep::SyncDirectory)
+        {
+            quota.note_change(self.entry_of(path).filter(|_| step != DiskStep::Rename));
+        }
+        outcome
     }
 
     pub(super) fn open_with(&self, path: &Path, options: &OpenOptions) -> io::Result<File> {
@@ -134,7 +151,7 @@ impl Disk {
     /// Gives a file a second name.
     pub fn link(&self, file: &Path, name: &Path) -> Result<()> {
         self.step(DiskStep::Link, name, || {
-            let _grant = self.grant(self.allocated_under(file))?;
+            let _grant = self.grant(name, self.allocated_under(file))?;
             fs::hard_link(self.locate(file)?, self.locate(name)?)
         })
     }

@@ -107,7 +107,7 @@ impl DiskFile {
             let Some(growth) = growth.filter(|growth| !growth.is_empty()) else {
                 return os::write_at(&self.file, offset, bytes);
             };
-            let _grant = self.disk.grant(growth.end - growth.start)?;
+            let _grant = self.disk.grant(&self.path, growth.end - growth.start)?;
             // Otherwise XFS would guess how the file goes on, and allocate more than was granted.
             os::allocate_unwritten(&self.file, &growth)?;
             os::write_at(&self.file, offset, bytes)
@@ -118,7 +118,7 @@ impl DiskFile {
     pub fn allocate(&self, range: Range<u64>, fill: os::Fill) -> Result<()> {
         let len = range.start;
         self.disk.step(DiskStep::Allocate, &self.path, || {
-            let _grant = self.disk.grant(range.end.saturating_sub(len))?;
+            let _grant = self.disk.grant(&self.path, range.end.saturating_sub(len))?;
             // A failed allocation keeps what it got, which is the last of the disk's room.
             os::allocate(&self.file, range, fill).or_else(|cause| self.file.set_len(len).and(Err(cause)))
         })

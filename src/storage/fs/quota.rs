@@ -1,6 +1,8 @@
 //! Makes a store's directory look like a disk of the size of its cap. So the cap is kept by the code that survives a
 //! full disk, and holds whatever is being written.
 
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
@@ -19,54 +21,78 @@ pub(super) struct Quota {
     account: Mutex<Account>,
 }
 
+#[derive(Default)]
 struct Account {
-    /// At least what the files have, but for the writes under way. Removals show only when the files are measured again.
-    used: u64,
-    /// By the writes under way.
+    /// What each entry of the store's directory had when it was last measured. `None` until all have been.
+    sizes: Option<HashMap<OsString, u64>>,
+    /// The entries that must be measured again.
+    changed: HashSet<OsString>,
+    /// To the writes under way.
     granted: u64,
 }
 
-/// Room for one write. Once it is dropped, that counts as used.
+/// Room for one write to an entry of the store's directory.
 pub(in crate::storage) struct Grant<'a> {
     quota: &'a Quota,
+    entry: &'a OsStr,
     bytes: u64,
 }
 
 impl Quota {
     pub fn new(cap: DiskCap) -> Self {
-        Self { cap, account: Mutex::new(Account { used: u64::MAX, granted: 0 }) }
+        Self { cap, account: Mutex::default() }
     }
 
-    pub fn grant(&self, root: &Path, bytes: u64) -> io::Result<Grant<'_>> {
-        let (mut account, bytes) = (self.account.lock(), bytes + ROUNDING_BYTES);
-        if self.room_in(&account) < bytes {
-            account.used = allocated_bytes(root);
+    pub fn grant<'a>(&'a self, root: &Path, entry: &'a OsStr, bytes: u64) -> io::Result<Grant<'a>> {
+        let mut account = self.account.lock();
+        if self.room_in(&mut account, root) < bytes {
+            // sled gives space back on threads of its own.
+            account.sizes = None;
+            if self.room_in(&mut account, root) < bytes {
+                let cause = format!("the store's files are at its `max_disk_bytes` of {}", self.cap.bytes());
+                return Err(io::Error::new(io::ErrorKind::StorageFull, cause));
+            }
         }
-        if self.room_in(&account) < bytes {
-            let cause = format!("the store's files are at its `max_disk_bytes` of {}", self.cap.bytes());
-            return Err(io::Error::new(io::ErrorKind::StorageFull, cause));
-        }
-        account.granted += bytes;
-        Ok(Grant { quota: self, bytes })
+        account.granted += bytes + ROUNDING_BYTES;
+        Ok(Grant { quota: self, entry, bytes: bytes + ROUNDING_BYTES })
     }
 
     /// The most that could be granted.
     pub fn free_bytes(&self, root: &Path) -> u64 {
-        let mut account = self.account.lock();
-        account.used = allocated_bytes(root);
-        self.room_in(&account).saturating_sub(ROUNDING_BYTES)
+        self.room_in(&mut self.account.lock(), root)
     }
 
-    fn room_in(&self, account: &Account) -> u64 {
-        self.cap.bytes().saturating_sub(account.used).saturating_sub(account.granted + MARGIN_BYTES)
+    /// With `None`, any entry may have changed.
+    pub fn note_change(&self, entry: Option<&OsStr>) {
+        let mut account = self.account.lock();
+        match entry {
+            Some(entry) => _ = account.changed.insert(entry.to_owned()),
+            None => account.sizes = None,
+        }
+    }
+
+    fn room_in(&self, Account { sizes, changed, granted }: &mut Account, root: &Path) -> u64 {
+        let sizes = sizes.get_or_insert_with(|| {
+            changed.extend(fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.file_name()));
+            HashMap::new()
+        });
+        for entry in changed.drain() {
+            match allocated_bytes(&root.join(&entry)) {
+                0 => sizes.remove(&entry),
+                bytes => sizes.insert(entry, bytes),
+            };
+        }
+        let used =
+            sizes.values().sum::<u64>() + fs::metadata(root).map_or(0, |root| os::allocated_bytes(&root));
+        self.cap.bytes().saturating_sub(used + *granted + MARGIN_BYTES + ROUNDING_BYTES)
     }
 }
 
 impl Drop for Grant<'_> {
     fn drop(&mut self) {
         let mut account = self.quota.account.lock();
-        (account.used, account.granted) =
-            (account.used.saturating_add(self.bytes), account.granted - self.bytes);
+        account.changed.insert(self.entry.to_owned());
+        account.granted -= self.bytes;
     }
 }
 

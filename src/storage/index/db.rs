@@ -102,8 +102,8 @@ impl Db {
 }
 
 /// sled's own writes do not pass through [`Disk`], so under a cap there must be room for the most that they take.
-fn grant_for_sled<'a>(disk: &'a Disk, path: &Path) -> Result<impl Sized + use<'a>> {
-    disk.grant(disk.cap().map_or(0, DiskCap::index_step_bytes))
+fn grant_for_sled<'a>(disk: &'a Disk, path: &'a Path) -> Result<impl Sized + use<'a>> {
+    disk.grant(path, disk.cap().map_or(0, DiskCap::index_step_bytes))
         .map_err(|cause| Error::io("write", path, cause))
 }
 

@@ -9,6 +9,7 @@ use futures_executor::block_on;
 use queue_file::QueueFile;
 use yaque::queue::ReceiverBuilder;
 
+use crate::buffers::SET;
 use crate::trial::{ALL, Outcome, Trial, figures};
 
 /// By default yaque saves its read position every 250 items or 350 ms, and so repeats items after
@@ -39,6 +40,23 @@ pub fn yaque_deep(trial: &Trial) -> Outcome {
             }
             Ok(())
         })
+    })
+}
+
+/// Like [`yaque_deep`], a set to a call.
+pub fn yaque_batches(trial: &Trial) -> Outcome {
+    trial.rate(|| {
+        let mut sender = yaque::Sender::open(trial.path())?;
+        for _ in 0..trial.jobs / SET {
+            sender.try_send_batch([&trial.payload; SET]).map_err(|_| "yaque refused a batch")?;
+        }
+        let mut receiver = ReceiverBuilder::default().open(trial.path())?;
+        for _ in 0..trial.jobs / SET {
+            let items = block_on(receiver.recv_batch(SET))?;
+            items.iter().try_for_each(|item| trial.check(Some(item)))?;
+            items.commit()?;
+        }
+        Ok(())
     })
 }
 

@@ -6,6 +6,7 @@
 //! runs in a process of its own, so that its peak memory is its own, in a directory under the
 //! system's temporary one, and the trials take turns so that drift hits all alike.
 
+mod buffers;
 mod ceiling;
 mod chart;
 mod dashboard;

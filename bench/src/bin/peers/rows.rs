@@ -5,6 +5,7 @@ use std::time::Duration;
 use sledq::Codec;
 use sledq::Durability::{Accepted, PowerLoss, ProcessCrash};
 
+use crate::buffers::{self, Cap};
 use crate::ceiling::{self, Taking};
 use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
@@ -37,6 +38,12 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "idle" => ours::idle(trial),
         "beside steady" => neighbours::beside_steady_pushes(&trial.times(0.25)),
         "beside huge" => neighbours::beside_huge_payloads(&trial.times(0.5)),
+        "uncapped" => buffers::pushes(trial, Cap::None),
+        "at max_bytes" => buffers::pushes(trial, Cap::Queue),
+        "at max_disk_bytes" => buffers::pushes(trial, Cap::Store),
+        "sets" => buffers::sets(trial),
+        "beside expiry" => buffers::beside_expiry(trial, Equal),
+        "beside random expiry" => buffers::beside_expiry(trial, Random),
         "twenty stores" => neighbours::twenty_stores(trial),
         "mpsc" => threads::our_channel(trial),
         "deep mpsc" => threads::our_deep_channel(trial),
@@ -103,6 +110,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "parallel" => shell::parallel(&trial.times(0.01)),
         "xargs" => shell::xargs(&trial.times(0.01)),
         "yaque" => files::yaque_deep(trial),
+        "yaque batches" => files::yaque_batches(trial),
         "yaque shallow" => files::yaque(trial, 100),
         "yaque channel" => files::yaque_channel(trial),
         "queue-file" => files::queue_file(&trial.times(0.25)),
@@ -239,6 +247,23 @@ pub fn all() -> Vec<Row> {
         speed("push, claim, ack", "claim", "Redis", "redis", AtLeast(10.0)),
         speed("the same, 100 to a commit", "batches", "SQLite", "sqlite batches", AtLeast(5.0)),
         speed("the same, 100 to a commit", "batches", "the ceiling", "ceiling batches", AtLeast(0.7)),
+        speed("buffers: sets of 500", "sets", "yaque's batches", "yaque batches", AtLeast(1.5)),
+        speed("buffers: pushes that drop at max_bytes", "at max_bytes", "no cap", "uncapped", AtLeast(0.7)),
+        speed(
+            "buffers: pushes that drop at max_disk_bytes",
+            "at max_disk_bytes",
+            "no cap",
+            "uncapped",
+            AtLeast(0.7),
+        ),
+        alone(
+            "buffers: small queue beside a million expiries: longest",
+            "beside expiry",
+            "max",
+            " ms",
+            AtMost(20.0),
+        ),
+        alone("buffers: the same with random scores", "beside random expiry", "max", " ms", AtMost(20.0)),
         speed("a hundred interleaved queues", "interleaved", "one queue", "pop", None),
         speed("one job in a thousand fails", "few failures", "none fails", "claim", None),
         alone("one job in a thousand fails: disk", "few failures", "disk MiB", " MiB", AtMost(100.0)),
