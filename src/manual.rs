@@ -4,6 +4,7 @@
 #[doc = include_str!("../docs/channels.md")]
 #[doc = include_str!("../docs/queues.md")]
 #[doc = include_str!("../docs/jobs.md")]
+#[doc = include_str!("../docs/buffers.md")]
 #[doc = include_str!("../docs/workers.md")]
 #[doc = include_str!("../docs/results.md")]
 #[cfg_attr(feature = "cron", doc = include_str!("../docs/schedules.md"))]

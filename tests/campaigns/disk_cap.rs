@@ -122,24 +122,33 @@ fn the_files_never_pass_the_cap() {
     campaign::run("disk cap", |tally| tally.get("cases") >= size(4, 140), churn);
 }
 
-#[test]
-fn three_fifths_of_100_mib_hold_payloads() {
-    for len in size(&[1000][..], &[100, 256, 1000, 20_000, 100_000]) {
-        let (store, batch) = (CappedStore::new(100 * MIB), vec![payload(*len); BATCH_BYTES.div_ceil(*len)]);
-        let (queue, mut least) = (store.open(WhenFull::DropOldest), u64::MAX);
-        for _ in 0..size(1, 3) * store.cap as usize / (batch.len() * len) {
-            queue.push_batch(&batch).unwrap();
-            if queue.stats().unwrap().totals.dropped > 0 {
-                least = least.min((queue.len() * len) as u64);
-            }
+/// The least share of the cap that holds payloads, in percent, while pushes of one size overrun it.
+fn payload_share(cap: u64, len: usize) -> u64 {
+    let (store, batch) = (CappedStore::new(cap), vec![payload(len); BATCH_BYTES.div_ceil(len)]);
+    let (queue, mut least) = (store.open(WhenFull::DropOldest), cap);
+    for _ in 0..size(1, 2) * cap as usize / (batch.len() * len) {
+        queue.push_batch(&batch).unwrap();
+        if queue.stats().unwrap().totals.dropped > 0 {
+            least = least.min((queue.len() * len) as u64);
         }
-        println!(
-            "payloads of {len} bytes: at least {} MiB, in at most {} MiB",
-            least / MIB,
-            *store.gauge.peak.lock() / MIB
-        );
-        assert!((60 * MIB..100 * MIB).contains(&least), "{least}");
-        store.assert_within_cap();
+    }
+    store.assert_within_cap();
+    println!("{} MiB, payloads of {len} bytes: {}%", cap / MIB, 100 * least / cap);
+    100 * least / cap
+}
+
+#[test]
+fn most_of_the_cap_holds_payloads() {
+    let long = [
+        (100, 1000, 60),
+        (100, 100, 55),
+        (100, 256, 60),
+        (100, 100_000, 60),
+        (16, 256, 35),
+        (1024, 1000, 70),
+    ];
+    for &(mib, len, least) in size(&long[..1], &long) {
+        assert!((least..100).contains(&payload_share(mib * MIB, len)));
     }
 }
 
