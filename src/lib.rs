@@ -74,8 +74,8 @@
 //!
 //! # Crawling
 //!
-//! [`push_unique`](PersistentQueue::push_unique) never queues a key twice. Groups take turns,
-//! each within its [`Limits`].
+//! [`push_unique`](PersistentQueue::push_unique) never queues a key twice, and can [update](OnDuplicate) the job that
+//! has it. Groups take turns, each within its [`Limits`]. A handler can have its job [repeat](Work::repeat_after).
 //!
 //! # Channels
 //!
@@ -136,7 +136,7 @@ pub use crossbeam_channel;
 
 #[cfg(feature = "async")]
 pub use crate::worker::{
-    pool_async::{AsyncPool, AsyncPoolBuilder},
+    pool_async::{AsyncNext, AsyncPool, AsyncPoolBuilder},
     work_async::AsyncWork,
 };
 #[cfg(feature = "web")]
@@ -156,11 +156,11 @@ pub use crate::{
     },
     maintenance::repair::{Repaired, repair},
     model::{
-        Backoff, BatchStatus, Codec, Counts, Cursor, Durability, Ending, Error, Event, EventKind, Filter,
-        GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency, Limits,
-        ManualClock, Missed, MissedSlots, PendingPush, Priority, Progress, Pushed, QueueOptions, Result,
-        Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Take, Timing, Totals, Verified,
-        When, WhenFull, log::on_warning,
+        Backoff, BatchStatus, Codec, Compression, CoolDown, Counts, Cursor, Durability, Ending, Error, Event,
+        EventKind, Filter, GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency,
+        Limits, ManualClock, Missed, MissedSlots, OnDuplicate, PendingPush, Priority, Progress, Pushed,
+        QueueOptions, Result, Retention, Sample, Schedule, ScheduleInfo, Settings, State, Stats, Take,
+        Timing, Totals, Verified, When, WhenFull, log::on_warning,
     },
     queue::{
         claim::Claim,
@@ -173,7 +173,7 @@ pub use crate::{
     },
     store::{handle::Store, options::StoreOptions},
     worker::{
-        builder::PoolBuilder,
+        builder::{Next, PoolBuilder},
         dispatcher::WorkerStatus,
         failure::Failure,
         plan::ServeOptions,

@@ -56,7 +56,7 @@ list! {
     settle: Settle<'_>, Extend, Confirm, ReportProgress, IsHeld;
     pools: AddPool, TakeForPool<'_>, EndPool;
     queues: OpenQueue, FindQueue, ListQueues, DeleteQueue, GetSettings, ChangeSetting, NewestShape;
-    queues::groups: GetGroupRule, ChangeGroup, ListGroups;
+    queues::groups: GetGroupRule, ChangeGroup, ListGroups, GetGroup;
     queues::keys: KeyHolder, ForgetKey;
     queues::signals: SetBound, CloseWhenFinished, SignalQueue;
     stats: GetStatus, GetStats, ListStats, GetHistory, GetLatency;
@@ -85,6 +85,7 @@ pub(crate) const SQL: &Sql = &Sql {
         include_str!("flows/flows.sql"),
         include_str!("take/expiry.sql"),
         include_str!("push/push.sql"),
+        include_str!("push/updates.sql"),
         include_str!("push/room.sql"),
         include_str!("push/outside.sql"),
         include_str!("settle/settle.sql"),

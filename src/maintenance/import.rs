@@ -43,7 +43,7 @@ pub(crate) fn stage(
 }
 
 fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -> Result<u64> {
-    let (mut codecs, mut jobs) = (HashMap::new(), 0);
+    let (mut queues, mut jobs) = (HashMap::new(), 0);
     loop {
         let line = lines.next()?.ok_or_else(|| {
             Error::invalid("the export was cut short before its \"end\" line; export again")
@@ -53,10 +53,10 @@ fn restore_all(lines: &mut ExportLines<impl BufRead>, restorer: &mut Restorer) -
             continue;
         }
         let is_end = matches!(line, Line::End {});
-        match line.into_item(|queue| codecs.get(queue).copied().ok_or_else(|| undefined_queue(queue)))? {
+        match line.into_item(|queue| queues.get(queue).ok_or_else(|| undefined_queue(queue)))? {
             Some((queue, item)) => {
                 match &item {
-                    Item::Queue { settings, .. } => drop(codecs.insert(queue.clone(), settings.codec)),
+                    Item::Queue { settings, .. } => drop(queues.insert(queue.clone(), settings.clone())),
                     Item::Job { .. } => jobs += 1,
                     _ => {}
                 }

@@ -5,7 +5,7 @@ use crate::engine::policy::keys::parse_head;
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::parse_record;
 use crate::model::{
-    GroupRule, JobId, KeyHold, Private, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo,
+    GroupRule, JobId, KeyEntry, Private, QueueSettings, Record, ScheduleInfo, ShapeEntry, ShapeNo,
     SharedBytes, State, Totals,
 };
 use crate::storage::Key;
@@ -37,8 +37,7 @@ pub(crate) enum Item {
     },
     Key {
         key: Box<str>,
-        job: JobId,
-        hold: KeyHold,
+        entry: KeyEntry,
     },
 }
 
@@ -68,9 +67,7 @@ pub(super) fn decode_item(kind: TreeKind, key: Key, head: &[u8], body: SharedByt
         TreeKind::Schedules => {
             Item::Schedule { info: serde_json::from_slice::<Private<_>>(head).ok()?.0, payload: body }
         }
-        TreeKind::Keys => {
-            parse_head(head).map(|(hold, text)| Item::Key { key: text.into(), job: JobId(key.id), hold })?
-        }
+        TreeKind::Keys => parse_head(key, head).map(|(entry, text)| Item::Key { key: text.into(), entry })?,
         _ => {
             let (state, mut record) = (kind.state()?, parse_record(head)?);
             record.forget_holder();

@@ -8,8 +8,8 @@ use super::flow_item::FlowItem;
 use super::item::Item;
 use crate::engine::state::flow_layout::NodeId;
 use crate::model::{
-    BatchId, BatchSettings, Codec, Counts, Encoded, Encoding, GroupRule, JobId, KeyHold, Payload,
-    QueueSettings, Record, Result, ScheduleInfo, ShapeEntry, ShapeNo, State, Totals, When,
+    BatchId, BatchSettings, Counts, Encoded, Encoding, GroupRule, Hint, JobId, KeyEntry, KeyHold, Payload,
+    QueueSettings, Record, Result, ScheduleInfo, ShapeEntry, ShapeNo, State, Totals, When, decompress,
 };
 
 pub(super) const EXPORT_VERSION: u32 = 1;
@@ -57,6 +57,8 @@ pub(super) enum Line {
         key: Box<str>,
         job: JobId,
         hold: KeyHold,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hint: Option<Hint>,
     },
     Batch {
         id: BatchId,
@@ -94,11 +96,21 @@ impl Line {
             Item::Schedule { info, payload } => {
                 Self::Schedule { queue, entry: info, payload: wrap(&payload) }
             }
-            Item::Job { id, state, record, body } => {
+            Item::Job { id, state, mut record, body } => {
                 let (payload, result) = record.split_body(&body).unwrap_or((&body, None));
+                // One that is damaged goes as it is, with its mark.
+                let plain = record
+                    .details
+                    .is_compressed
+                    .then(|| decompress(id, settings.codec, payload).ok())
+                    .flatten();
+                plain.iter().for_each(|_| record.details.is_compressed = false);
+                let payload = plain.as_deref().unwrap_or(payload);
                 Self::Job { queue, id, state, payload: wrap(payload), result: result.map(wrap), record }
             }
-            Item::Key { key, job, hold } => Self::Key { queue, key, job, hold },
+            Item::Key { key, entry: KeyEntry { job, hold, hint } } => {
+                Self::Key { queue, key, job, hold, hint }
+            }
         }
     }
 
@@ -131,7 +143,10 @@ impl Line {
     }
 
     /// The item and the name of its queue. `None` for a line that belongs to no queue.
-    pub fn into_item(self, codec_of: impl Fn(&str) -> Result<Codec>) -> Result<Option<(Arc<str>, Item)>> {
+    pub fn into_item<'a>(
+        self,
+        settings_of: impl Fn(&str) -> Result<&'a QueueSettings>,
+    ) -> Result<Option<(Arc<str>, Item)>> {
         Ok(Some(match self {
             Self::Store { .. }
             | Self::End {}
@@ -143,19 +158,27 @@ impl Line {
             Self::Shape { queue, number, entry } => (queue, Item::Shape { number, entry }),
             Self::Group { queue, rule } => (queue, Item::Group(rule)),
             Self::Schedule { queue, entry, payload } => {
-                let payload = payload.to_bytes(codec_of(&queue)?)?;
+                let payload = payload.to_bytes(settings_of(&queue)?.codec)?;
                 (queue, Item::Schedule { info: entry, payload })
             }
             Self::Job { queue, id, state, mut record, payload, result } => {
-                let mut body = payload.to_bytes(codec_of(&queue)?)?;
+                let QueueSettings { codec, compression, .. } = *settings_of(&queue)?;
+                let mut body = payload.to_bytes(codec)?;
+                if !record.details.is_compressed
+                    && let Some(compressed) = compression.compress(&body)
+                {
+                    (body, record.details.is_compressed) = (compressed, true);
+                }
                 if let Some(result) = result {
-                    let result = result.to_bytes(codec_of(&queue)?)?;
+                    let result = result.to_bytes(codec)?;
                     record.details.result_bytes = Some(result.len() as u32);
                     body = [&body[..], &result].concat().into();
                 }
                 (queue, Item::Job { id, state, record, body })
             }
-            Self::Key { queue, key, job, hold } => (queue, Item::Key { key, job, hold }),
+            Self::Key { queue, key, job, hold, hint } => {
+                (queue, Item::Key { key, entry: KeyEntry { job, hold, hint } })
+            }
         }))
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::shapes::Shapes;
 use crate::model::{
     Encoded, Error, JobId, Migrated, QueueOptions, QueueSettings, Record, Result, ScheduleInfo, ShapeNo,
-    ShapeRole, State, ToMigrate,
+    ShapeRole, State, ToMigrate, decompress,
 };
 use crate::storage::{Key, TreesSnapshot};
 
@@ -175,7 +175,12 @@ impl<'a, M: Rewriting> Round<'a, M> {
 
     pub fn job(&mut self, place: M::Place, id: JobId, state: State, old: Record, body: &[u8]) -> Result<()> {
         let (payload, result) = old.split_body(body).unwrap_or((body, None));
-        let migrated = self.convert(old.shape, payload)?;
+        let plain = old.details.is_compressed.then(|| decompress(id, self.settings.codec, payload));
+        let migrated = match &plain {
+            Some(Err(_)) => Migrated::Unreadable("its compressed payload is damaged".to_owned()),
+            Some(Ok(plain)) => self.convert(old.shape, plain)?,
+            None => self.convert(old.shape, payload)?,
+        };
         let (is_converted, stored) =
             (matches!(migrated, Migrated::Converted(_)), self.shapes.encoding(old.shape, &self.settings));
         let (Encoded { bytes, encoding }, role) = match migrated {
@@ -194,11 +199,23 @@ impl<'a, M: Rewriting> Round<'a, M> {
             }
             Migrated::Unreadable(_) | Migrated::Unchanged => return Ok(()),
         };
+        let compressed =
+            (role == ShapeRole::Pushed).then(|| self.settings.compression.compress(&bytes)).flatten();
+        let is_compressed = compressed.is_some() || role == ShapeRole::Kept && old.details.is_compressed;
+        let bytes = compressed.unwrap_or(bytes);
         let body = result.map_or_else(|| bytes.clone(), |result| [&bytes, result].concat().into());
         let result_encoding = result.map(|_| self.shapes.encoding(old.details.result_shape, &self.settings));
         self.slice.bytes += body.len();
         self.slice.is_converted.push(is_converted);
-        self.slice.replacements.push(Replacement { place, old, body, encoding, role, result_encoding });
+        self.slice.replacements.push(Replacement {
+            place,
+            old,
+            body,
+            encoding,
+            is_compressed,
+            role,
+            result_encoding,
+        });
         if self.slice.replacements.len() == SLICE_JOBS || self.slice.bytes >= SLICE_BYTES {
             self.store_slice()
         } else {

@@ -15,7 +15,7 @@ use crate::engine::jobs::import::first_imported_queue;
 use crate::engine::lifecycle::OpenEngine;
 use crate::engine::state::layout::{QUEUES, SCHEMA, STORE_SPACE, TreeKind, totals_from};
 use crate::model::{
-    Codec, Encoding, Error, JobId, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole,
+    Codec, Encoding, Error, JobId, KeyEntry, OpenMode, QueueId, QueueSettings, Result, ShapeEntry, ShapeRole,
     StorageConfig, StoreConfig, Totals,
 };
 use crate::storage::{Key, LostRun, Salvage, Salvaged, TreeId};
@@ -171,7 +171,7 @@ impl Repair {
             self.restore_queue(restorer, queue, settings, totals)?;
         }
         self.replace_lost_shapes(restorer, queue, &item)?;
-        if let Item::Job { id, .. } | Item::Key { job: id, .. } = item {
+        if let Item::Job { id, .. } | Item::Key { entry: KeyEntry { job: id, .. }, .. } = item {
             self.highest_id = self.highest_id.max(id.0);
             restorer.allow_ids_below(id.0.saturating_add(1))?;
         }
@@ -300,7 +300,9 @@ impl Round {
             _ if tree == QUEUES => Some(Self::Queues),
             Some(TreeKind::Shapes) => Some(Self::Shapes),
             Some(TreeKind::Keys) => Some(Self::Keys),
-            None | Some(TreeKind::Groups | TreeKind::KeyExpiries | TreeKind::History) => None,
+            None | Some(TreeKind::Groups | TreeKind::Charged | TreeKind::KeyExpiries | TreeKind::History) => {
+                None
+            }
             Some(_) => Some(Self::Contents),
         }
     }

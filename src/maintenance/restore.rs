@@ -15,8 +15,8 @@ use crate::engine::runtime::context::Changes;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::layout::{ID_INDEX, TreeKind, blob_bytes};
 use crate::model::{
-    Error, FlowMarks, JobId, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo, SharedBytes,
-    State, Totals, UniqueKey, check_name,
+    Error, FlowMarks, JobId, KeyEntry, KeyHold, KeyLink, QueueId, QueueSettings, Record, Result, ShapeNo,
+    SharedBytes, State, Totals, UniqueKey, check_name,
 };
 use crate::storage::Reservation;
 
@@ -34,6 +34,9 @@ pub(super) struct Restorer<'a> {
     key_holders: KeyHolders,
     /// The jobs that a key has named.
     keyed: IdSet,
+    /// The jobs that name a successor, and those that name the job before them: each as its queue and both ids.
+    with_successors: HashSet<(QueueId, JobId, JobId)>,
+    successors: Vec<(QueueId, JobId, JobId)>,
     flows: FlowRestorer,
     has_ended: bool,
 }
@@ -60,6 +63,8 @@ impl<'a> Restorer<'a> {
             jobs: IdSet::default(),
             key_holders: KeyHolders::default(),
             keyed: IdSet::default(),
+            with_successors: HashSet::new(),
+            successors: Vec::new(),
             flows: FlowRestorer::default(),
             has_ended: false,
         };
@@ -141,7 +146,7 @@ impl<'a> Restorer<'a> {
                 })
             }
             Item::Job { id, state, record, body } => self.restore_job(queue, id, state, record, &body),
-            Item::Key { key, job, hold } => self.restore_key(queue, &UniqueKey::new(&key)?, job, hold),
+            Item::Key { key, entry } => self.restore_key(queue, &UniqueKey::new(&key)?, entry),
         }
     }
 
@@ -161,6 +166,9 @@ impl<'a> Restorer<'a> {
 
     /// For once all items are restored.
     pub fn finish(mut self) -> Result<()> {
+        for &(queue, _, id) in self.successors.iter().filter(|link| !self.with_successors.contains(link)) {
+            self.add(0, |changes| moves::start_orphan(&mut changes.queue(queue)?, id))?;
+        }
         self.flows.finish(self.engine)?;
         import::end(self.engine)?;
         self.has_ended = true;
@@ -214,6 +222,10 @@ impl<'a> Restorer<'a> {
             "has a result but is not completed"
         } else if holds_key && state.is_finished() {
             "is finished but holds a key"
+        } else if record.details.in_backoff && state != State::Scheduled {
+            "is in backoff but not scheduled"
+        } else if record.details.follows.is_some_and(|before| state != State::Waiting || before >= id) {
+            "may follow only an earlier job, and only while it is waiting"
         } else {
             let kind = TreeKind::for_job(state, &record);
             self.add(body.len() - blob_bytes(body), |changes| {
@@ -222,13 +234,16 @@ impl<'a> Restorer<'a> {
                 edit.queue.may_have_timers |= state.is_finished();
                 let mut record = record.clone();
                 if state == State::Waiting || record.details.flow != FlowMarks::NONE {
-                    admit_job(&mut edit, id, state, &mut record.details.flow)?;
+                    admit_job(&mut edit, id, state, &mut record)?;
                 }
                 let kind = if record.details.flow.is_none() { kind } else { kind.held() };
                 moves::add(&mut edit, id, &record, kind, body)
             })?;
             self.flows.expect_edges(id, state, &record.details.flow);
             self.jobs.insert(id);
+            let successor = record.details.successor.filter(|_| !state.is_finished());
+            self.with_successors.extend(successor.map(|next| (queue, id, next)));
+            self.successors.extend(record.details.follows.map(|before| (queue, before, id)));
             if let Some(KeyLink::Held(hash)) = record.details.key {
                 self.key_holders.insert(id, queue, hash);
             }
@@ -237,7 +252,8 @@ impl<'a> Restorer<'a> {
         Err(Error::invalid(format!("job {id} {problem}")))
     }
 
-    fn restore_key(&mut self, queue: QueueId, key: &UniqueKey, job: JobId, hold: KeyHold) -> Result<()> {
+    fn restore_key(&mut self, queue: QueueId, key: &UniqueKey, entry: KeyEntry) -> Result<()> {
+        let KeyEntry { job, hold, .. } = entry;
         self.check_id(job)?;
         let refuse = |problem| Err(Error::invalid(format!("the key {:?} {problem}", key.text())));
         if hold == KeyHold::Unfinished && !self.key_holders.holds(job, queue, key.hash()) {
@@ -252,7 +268,7 @@ impl<'a> Restorer<'a> {
             if keys::find(edit.commit.reader(), queue, key)?.is_some() {
                 return refuse("appears twice");
             }
-            edit.keys().store(key, job, hold);
+            edit.keys().store(key, entry);
             Ok(())
         })?;
         self.keyed.insert(job);

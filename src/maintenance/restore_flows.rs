@@ -11,7 +11,7 @@ use crate::engine::runtime::step::Step;
 use crate::engine::state::flow_layout::{Edge, Node, NodeId, Outcome, OutcomeChange, step_key};
 use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{NODES, STEPS};
-use crate::model::{BatchId, Error, FlowMarks, JobId, QueueId, Result, State, Wait, check_name};
+use crate::model::{BatchId, Error, FlowMarks, JobId, QueueId, Record, Result, State, Wait, check_name};
 use crate::storage::{Key, Reservation};
 
 const SLICE_NODES: usize = 512;
@@ -27,8 +27,11 @@ pub(super) struct FlowRestorer {
 }
 
 /// Checks a job's marks, and drops a batch that is not there.
-pub(super) fn admit_job(edit: &mut QueueEdit, id: JobId, state: State, flow: &mut FlowMarks) -> Result<()> {
-    if (state == State::Waiting && flow.prerequisites == 0) || (flow.prerequisites > 0 && !flow.linked) {
+pub(super) fn admit_job(edit: &mut QueueEdit, id: JobId, state: State, record: &mut Record) -> Result<()> {
+    let (is_successor, flow) = (record.details.follows.is_some(), &mut record.details.flow);
+    if (state == State::Waiting && flow.prerequisites == 0 && !is_successor)
+        || (flow.prerequisites > 0 && !flow.linked)
+    {
         return Err(Error::invalid(format!(
             "job {id} must have prerequisites if it is waiting, and be linked if it has any"
         )));

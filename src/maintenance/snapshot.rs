@@ -82,7 +82,11 @@ impl Snapshot {
                         body => body?,
                     };
                     match decode_item(kind, key, &value.head, body).ok_or_else(nonsense)? {
-                        Item::Key { job, hold: KeyHold::Unfinished, .. } if losses.has_job(job) => Ok(()),
+                        Item::Key { entry, .. }
+                            if entry.hold == KeyHold::Unfinished && losses.has_job(entry.job) =>
+                        {
+                            Ok(())
+                        }
                         item => show(Piece::Of(&settings, item)),
                     }
                 })?;

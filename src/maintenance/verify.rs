@@ -10,9 +10,11 @@ use super::verify_flows::FlowCheck;
 use crate::engine::policy::groups::StoredGroup;
 use crate::engine::policy::id_index;
 use crate::engine::runtime::engine::Engine;
-use crate::engine::state::layout::{FLOW_TREES, ID_INDEX, QUEUES, RECEIPTS, STORE_HISTORY, TreeKind};
+use crate::engine::state::layout::{
+    FLOW_TREES, ID_INDEX, IN_BACKOFF, QUEUES, RECEIPTS, STORE_HISTORY, TreeKind,
+};
 use crate::model::{
-    Error, JobId, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
+    Error, JobId, KeyEntry, KeyHold, KeyLink, QueueId, Record, Result, ShapeNo, State, UniqueKey, Verified,
 };
 use crate::storage::{Key, Lane, TreeId, Trees, Value};
 
@@ -48,18 +50,23 @@ struct Check {
     flows: FlowCheck,
     jobs: IdSet,
     key_holders: KeyHolders,
+    /// Each unfinished job with its successor, which is met later.
+    successions: HashSet<(JobId, JobId)>,
     /// Each block of ids with each queue that lists it.
     id_index: HashSet<(i64, QueueId)>,
     /// Of the queue being checked, like the rest.
     groups: HashMap<Lane, (Arc<str>, Key)>,
     shapes: HashSet<ShapeNo>,
     expiring_keys: u64,
+    charged_jobs: u64,
+    jobs_in_backoff: u64,
 }
 
 impl Check {
     fn queue(&mut self, trees: &mut Trees, queue: QueueId, name: &str) -> Result<()> {
         self.found.queues += 1;
-        (self.groups, self.shapes, self.expiring_keys) = Default::default();
+        (self.groups, self.shapes, self.expiring_keys, self.charged_jobs, self.jobs_in_backoff) =
+            Default::default();
         let broken = |trees: &Trees, rule: &str| trees.corrupt(format!("in queue {name:?}, {rule}"));
         for kind in [TreeKind::Shapes, TreeKind::Groups, TreeKind::GroupRules, TreeKind::Schedules]
             .into_iter()
@@ -85,6 +92,10 @@ impl Check {
         }
         if self.expiring_keys != trees.len(queue.tree(TreeKind::KeyExpiries)) {
             return Err(broken(trees, "an expiry has no key"));
+        } else if self.charged_jobs != trees.len(queue.tree(TreeKind::Charged)) {
+            return Err(broken(trees, "a budget lists a job that is not ready"));
+        } else if self.jobs_in_backoff != trees.counters(queue.space())[usize::from(IN_BACKOFF)] {
+            return Err(broken(trees, "the count of jobs in backoff differs from a scan"));
         }
         Ok(())
     }
@@ -125,15 +136,23 @@ impl Check {
                 {
                     self.key_holders.insert(id, queue, hash);
                 }
-                self.job(kind, key, id, state, &record).or(self.flows.job(
-                    trees,
-                    id,
-                    kind,
-                    state,
-                    &record.details.flow,
-                )?)
+                self.successions
+                    .extend(record.details.successor.filter(|_| !state.is_finished()).map(|next| (id, next)));
+                let is_charged = record.details.is_charged && state == State::Ready;
+                self.charged_jobs += u64::from(is_charged);
+                self.jobs_in_backoff += u64::from(record.details.in_backoff);
+                if is_charged && trees.head(queue.tree(TreeKind::Charged), key)?.is_none() {
+                    return Ok(Some("is not listed by its budget"));
+                } else if record
+                    .details
+                    .follows
+                    .is_some_and(|holder| !self.successions.contains(&(holder, id)))
+                {
+                    return Ok(Some("follows a job that will not hand over to it"));
+                }
+                self.job(kind, key, id, state, &record).or(self.flows.job(trees, id, kind, state, &record)?)
             }
-            Some(Item::Key { key: text, job, hold }) => {
+            Some(Item::Key { key: text, entry: KeyEntry { job, hold, .. } }) => {
                 self.found.keys += 1;
                 self.expiring_keys += u64::from(matches!(hold, KeyHold::Until(_)));
                 match hold {

@@ -7,7 +7,7 @@ use crate::engine::state::flows::{counts_from, stored_counter};
 use crate::engine::state::layout::{
     BATCHES, DEPENDENTS, MEMBERS, NODES, OUTCOME_CHANGES, PREREQUISITES, STEPS, TreeKind,
 };
-use crate::model::{BatchId, BatchSettings, Counts, FlowMarks, JobId, Result, State};
+use crate::model::{BatchId, BatchSettings, Counts, JobId, Record, Result, State};
 use crate::storage::{Space, TreeId, Trees, Value};
 
 #[derive(Default)]
@@ -34,22 +34,24 @@ impl FlowCheck {
         id: JobId,
         kind: TreeKind,
         state: State,
-        flow: &FlowMarks,
+        record: &Record,
     ) -> Result<Option<&'static str>> {
+        let (flow, has_edges_to_await) =
+            (&record.details.flow, state == State::Waiting && record.details.follows.is_none());
         if let Some(batch) = flow.batch.filter(|batch| self.batches.contains_key(batch)) {
             *self.members.entry((batch, state)).or_default() += 1;
             if kind != kind.held() || trees.head(MEMBERS, NodeId::from(batch).key_of(id))?.is_none() {
                 return Ok(Some("is not kept by its batch"));
             }
         }
-        if !flow.linked && state != State::Waiting {
+        if !flow.linked && !has_edges_to_await {
             return Ok(None);
         }
         Ok(match Node::read(trees, id.into())? {
             None => Some("has no node in its flow"),
             // Outcomes that are still to propagate explain any lag.
             Some(_) if trees.len(OUTCOME_CHANGES) > 0 => None,
-            Some(node) if state == State::Waiting && (node.pending == 0 || node.is_blocked()) => {
+            Some(node) if has_edges_to_await && (node.pending == 0 || node.is_blocked()) => {
                 Some("waits for nothing")
             }
             Some(node) if node.pins > 0 && kind != kind.held() => Some("is not kept for its dependents"),

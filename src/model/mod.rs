@@ -23,12 +23,13 @@ pub(crate) use self::call::ledger::Ledger;
 pub use self::call::pool::Ending;
 pub(crate) use self::call::pool::{PoolEnd, PoolSource, PoolTake};
 pub(crate) use self::call::push::{
-    Ack, BoxedOptions, ChannelSide, LINK_BYTES, NewJob, PushResults, SendOutcome,
+    Ack, BoxedOptions, ChannelSide, LINK_BYTES, NewJob, PushResults, Repeat, SendOutcome, Sequel,
 };
 pub(crate) use self::call::session::{Caller, PoolSpec, RequestId, SessionSnapshot, unique_number};
 pub(crate) use self::call::shape_cache;
 pub(crate) use self::call::take::{
     CutOff, Joins, PayloadId, SetRequest, TakeOutcome, TakeRequest, TakenJob, TakenJobs, jobs_to_keep,
+    lend_time_limit,
 };
 pub(crate) use self::call::wait::{Condition, Notification, Probed, Subscription, Ticket, Topic, Wait};
 pub(crate) use self::dense_map::DenseMap;
@@ -61,13 +62,15 @@ pub use self::job::id::{JobId, Pushed};
 pub(crate) use self::job::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::job::options::check_key;
-pub use self::job::options::{Hold, JobOptions, Priority};
+pub use self::job::options::{Hold, JobOptions, OnDuplicate, Priority};
 pub(crate) use self::job::options::{MAX_NAME_BYTES, check_name};
 pub(crate) use self::job::record::{Record, cut_error};
 pub use self::job::state::State;
-pub(crate) use self::job::unique_key::{KeyHold, UniqueKey};
+pub(crate) use self::job::unique_key::{Hint, KeyEntry, KeyHold, UniqueKey};
 pub use self::job::view::Job;
 pub use self::payload::codec::Codec;
+pub use self::payload::compression::Compression;
+pub(crate) use self::payload::compression::decompress;
 pub(crate) use self::payload::content::Content;
 #[cfg(feature = "untyped")]
 pub(crate) use self::payload::content::ShownPayload;
@@ -78,6 +81,7 @@ pub(crate) use self::payload::json::Payload;
 pub(crate) use self::payload::migration::{Migrated, ToMigrate};
 pub(crate) use self::payload::shape_entry::{ShapeEntry, ShapeNo, ShapeRole};
 pub(crate) use self::payload::shared_bytes::{SharedBuffer, SharedBytes};
+pub use self::queue::cool_down::CoolDown;
 pub(crate) use self::queue::fair_scheduler::{FairScheduler, SourceNo};
 pub use self::queue::group_status::GroupStatus;
 pub(crate) use self::queue::limits::GroupRule;

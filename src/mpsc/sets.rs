@@ -93,5 +93,5 @@ fn into_messages<T>(claims: Vec<Claim<T>>) -> (Vec<T>, Vec<LeaseToken>) {
         guard.settled = true;
         (message, guard.token)
     };
-    claims.into_iter().map(Claim::into_parts).map(in_hand).unzip()
+    claims.into_iter().map(Claim::into_value_and_guard).map(in_hand).unzip()
 }

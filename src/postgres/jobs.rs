@@ -53,6 +53,7 @@ impl Remote {
             };
             Ok(self.with_definition(shown)?.map(|(ShownJob { record, body, context, .. }, definition)| Job {
                 damage: None,
+                plain: Default::default(),
                 queue: definition.settings.name.clone(),
                 encoding: definition.encoding(record.shape),
                 result_encoding: definition.encoding(record.details.result_shape),

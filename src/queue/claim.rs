@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::handle::PersistentQueue;
 use crate::calls::{Extend, ReportProgress, SaveStep};
 use crate::model::{
-    Ack, Codec, Encoded, JobId, LeaseToken, LostClaims, Progress, Result, Settlement, TakenJob, check_name,
+    Ack, Codec, Compression, Encoded, JobId, LeaseToken, LostClaims, Progress, Repeat, Result, Sequel,
+    Settlement, TakenJob, check_name,
 };
 use crate::store::handle::Store;
 
@@ -59,7 +61,7 @@ impl<T> Claim<T> {
         }
     }
 
-    pub(crate) fn into_parts(self) -> (T, ClaimGuard) {
+    pub(crate) fn into_value_and_guard(self) -> (T, ClaimGuard) {
         (self.value, self.guard)
     }
 
@@ -69,6 +71,21 @@ impl<T> Claim<T> {
 
     pub(crate) fn store(&self) -> &Store {
         &self.guard.store
+    }
+
+    /// Gives up the payload by value, and a claim that goes on without it.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<String>("pages")?;
+    /// # queue.push(&"<html>".to_owned())?;
+    /// let (page, claim) = queue.claim()?.unwrap().into_parts();
+    /// let bytes: Vec<u8> = page.into_bytes();
+    /// claim.ack()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_parts(self) -> (T, Claim<()>) {
+        let Self { value, score, attempt, max_attempts, time_limit, group, guard } = self;
+        (value, Claim { value: (), score, attempt, max_attempts, time_limit, group, guard })
     }
 
     /// The job's id.
@@ -86,7 +103,7 @@ impl<T> Claim<T> {
         self.max_attempts
     }
 
-    /// The job's [time limit](crate::JobOptions::time_limit). Only a pool looks at it by itself.
+    /// The job's [time limit](crate::JobOptions::time_limit), or else its queue's. Only a pool looks at it by itself.
     pub fn time_limit(&self) -> Option<Duration> {
         self.time_limit
     }
@@ -171,6 +188,18 @@ impl<T> Claim<T> {
         self.guard.ack(Some(result))
     }
 
+    /// This run has succeeded, and the job is due again after `delay`, as with [`Work::repeat_after`](crate::Work::repeat_after).
+    pub fn repeat_after(self, delay: Duration) -> Result<()> {
+        let ack = self.guard.repeat(delay, None);
+        self.guard.end(&ack)
+    }
+
+    /// Like [`repeat_after`](Self::repeat_after), with a new payload. If that cannot be encoded, the claim is dropped.
+    pub fn repeat_with<P: Serialize + DeserializeOwned>(self, delay: Duration, payload: &P) -> Result<()> {
+        let ack = self.guard.repeat(delay, Some(self.guard.encode_payload(payload)?));
+        self.guard.end(&ack)
+    }
+
     /// This attempt failed. The job runs again after its backoff, or fails for good if this was
     /// its last attempt.
     ///
@@ -253,6 +282,7 @@ pub(crate) struct ClaimGuard {
     pub store: Store,
     pub token: LeaseToken,
     codec: Codec,
+    compression: Compression,
     #[cfg(feature = "tracing")]
     queue: Arc<str>,
     pub settled: bool,
@@ -268,6 +298,7 @@ impl ClaimGuard {
             store: queue.store.clone(),
             token: job.token,
             codec: queue.info.codec,
+            compression: queue.info.compression,
             #[cfg(feature = "tracing")]
             queue: queue.info.name.clone(),
             settled: false,
@@ -280,10 +311,24 @@ impl ClaimGuard {
         self.codec.encode_result(result, self.store.backend().size_limits().payload_bytes)
     }
 
+    pub fn encode_payload<P: Serialize + DeserializeOwned>(&self, payload: &P) -> Result<Encoded> {
+        self.codec.encode_payload(payload, self.store.backend().size_limits().payload_bytes)
+    }
+
+    pub fn repeat(&self, delay: Duration, payload: Option<Encoded>) -> Ack {
+        Ack::new(self.token, None).then(Sequel::Repeats(Repeat::new(delay, payload, self.compression)))
+    }
+
     #[inline]
-    fn ack(mut self, result: Option<Encoded>) -> Result<()> {
+    fn ack(self, result: Option<Encoded>) -> Result<()> {
+        let ack = Ack::new(self.token, result);
+        self.end(&ack)
+    }
+
+    #[inline(always)]
+    fn end(mut self, ack: &Ack) -> Result<()> {
         self.settled = true;
-        self.store.backend().ack_or_drop(&Ack::new(self.token, result))
+        self.store.backend().ack_or_drop(ack)
     }
 
     #[inline]

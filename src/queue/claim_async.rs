@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::claim::{Claim, ClaimGuard};
 use crate::calls::{Extend, ReportProgress};
-use crate::model::{Ack, Encoded, OwnedSettlement, Progress, Result};
+use crate::model::{Ack, OwnedSettlement, Progress, Result};
 
 /// # Async
 ///
@@ -16,7 +17,8 @@ use crate::model::{Ack, Encoded, OwnedSettlement, Progress, Result};
 impl<T> Claim<T> {
     /// See [`ack`](Self::ack). Once polled, it takes effect.
     pub fn ack_async(self) -> impl Future<Output = Result<()>> + use<T> {
-        self.into_parts().1.ack_async(Ok(None))
+        let ack = Ack::new(self.token(), None);
+        self.into_value_and_guard().1.ack_async(Ok(ack))
     }
 
     /// See [`ack_with`](Self::ack_with). Once polled, it takes effect.
@@ -24,14 +26,32 @@ impl<T> Claim<T> {
         self,
         result: &R,
     ) -> impl Future<Output = Result<()>> + use<T, R> {
-        let (_, guard) = self.into_parts();
-        let result = guard.encode_result(result).map(Some);
-        guard.ack_async(result)
+        let (_, guard) = self.into_value_and_guard();
+        let ack = guard.encode_result(result).map(|result| Ack::new(guard.token, Some(result)));
+        guard.ack_async(ack)
+    }
+
+    /// See [`repeat_after`](Self::repeat_after). Once polled, it takes effect.
+    pub fn repeat_after_async(self, delay: Duration) -> impl Future<Output = Result<()>> + use<T> {
+        let ack = self.guard.repeat(delay, None);
+        self.into_value_and_guard().1.ack_async(Ok(ack))
+    }
+
+    /// See [`repeat_with`](Self::repeat_with). Once polled, it takes effect.
+    pub fn repeat_with_async<P: Serialize + DeserializeOwned>(
+        self,
+        delay: Duration,
+        payload: &P,
+    ) -> impl Future<Output = Result<()>> + use<T, P> {
+        let ack = self.guard.encode_payload(payload).map(|payload| self.guard.repeat(delay, Some(payload)));
+        self.into_value_and_guard().1.ack_async(ack)
     }
 
     /// See [`retry`](Self::retry). Once polled, it takes effect.
     pub fn retry_async<E: Display>(self, error: E) -> impl Future<Output = Result<()>> + use<T, E> {
-        self.into_parts().1.settle_async(OwnedSettlement::Retry { error: error.to_string(), after: None })
+        self.into_value_and_guard()
+            .1
+            .settle_async(OwnedSettlement::Retry { error: error.to_string(), after: None })
     }
 
     /// See [`retry_after`](Self::retry_after). Once polled, it takes effect.
@@ -40,24 +60,24 @@ impl<T> Claim<T> {
         delay: Duration,
         error: E,
     ) -> impl Future<Output = Result<()>> + use<T, E> {
-        self.into_parts()
+        self.into_value_and_guard()
             .1
             .settle_async(OwnedSettlement::Retry { error: error.to_string(), after: Some(delay) })
     }
 
     /// See [`fail`](Self::fail). Once polled, it takes effect.
     pub fn fail_async<E: Display>(self, error: E) -> impl Future<Output = Result<()>> + use<T, E> {
-        self.into_parts().1.settle_async(OwnedSettlement::Fail { error: error.to_string() })
+        self.into_value_and_guard().1.settle_async(OwnedSettlement::Fail { error: error.to_string() })
     }
 
     /// See [`release`](Self::release). Once polled, it takes effect.
     pub fn release_async(self) -> impl Future<Output = Result<()>> + use<T> {
-        self.into_parts().1.settle_async(OwnedSettlement::Release)
+        self.into_value_and_guard().1.settle_async(OwnedSettlement::Release)
     }
 
     /// See [`snooze`](Self::snooze). Once polled, it takes effect.
     pub fn snooze_async(self, delay: Duration) -> impl Future<Output = Result<()>> + use<T> {
-        self.into_parts().1.settle_async(OwnedSettlement::Snooze(delay))
+        self.into_value_and_guard().1.settle_async(OwnedSettlement::Snooze(delay))
     }
 
     /// See [`extend`](Self::extend). Once polled, it takes effect.
@@ -80,8 +100,8 @@ impl<T> Claim<T> {
 
 impl ClaimGuard {
     #[inline]
-    async fn ack_async(mut self, result: Result<Option<Encoded>>) -> Result<()> {
-        let ack = Ack::new(self.token, result?);
+    async fn ack_async(mut self, ack: Result<Ack>) -> Result<()> {
+        let ack = ack?;
         self.settled = true;
         self.store.blocking_calls().run(move |backend| backend.ack_or_drop(&ack)).await
     }

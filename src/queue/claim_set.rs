@@ -113,7 +113,7 @@ impl<T> ClaimSet<T> {
     }
 
     pub(super) fn take_guards(&mut self) -> Vec<ClaimGuard> {
-        self.claims.drain(..).map(|claim| claim.into_parts().1).collect()
+        self.claims.drain(..).map(|claim| claim.into_value_and_guard().1).collect()
     }
 }
 

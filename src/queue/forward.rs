@@ -123,7 +123,8 @@ impl<T> PersistentQueue<T> {
             ..JobOptions::new().score(job.record.score).hold_key(Hold::For(KEY_HOLD))
         };
         let payload = |_, max_bytes| {
-            Codec::check_payload_size(job.payload.bytes.len(), max_bytes).map(|()| job.payload.clone())
+            let payload = job.plain_payload()?;
+            Codec::check_payload_size(payload.bytes.len(), max_bytes).map(|()| payload)
         };
         to.prepare_for(None, Some(&key), payload, options)
     }

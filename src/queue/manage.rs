@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::handle::PersistentQueue;
 use super::listing::Jobs;
 use crate::calls::{
-    ChangeAll, ChangeGroup, ChangeSetting, ForgetKey, GetGroupRule, GetHistory, GetLatency, GetSettings,
-    KeyHolder, ListGroups, ListSchedules, RemoveSchedule, RunSchedule,
+    ChangeAll, ChangeGroup, ChangeSetting, ForgetKey, GetGroup, GetGroupRule, GetHistory, GetLatency,
+    GetSettings, KeyHolder, ListGroups, ListSchedules, RemoveSchedule, RunSchedule,
 };
 use crate::model::{
     BulkChange, Changed, Filter, GroupChange, GroupStatus, HistoryRequest, JobId, Latency, Limits, Result,
@@ -128,7 +128,7 @@ impl<T> PersistentQueue<T> {
         self.status().is_paused
     }
 
-    /// Limits the queue as a whole.
+    /// Limits the queue as a whole. A budget or a cool-down is refused, since those are for groups.
     ///
     /// ```
     /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
@@ -192,10 +192,15 @@ impl<T> PersistentQueue<T> {
         Ok(self.backend().call(&GetGroupRule { queue: self.info.id, group: group.into() })?.limits)
     }
 
-    /// Up to `max` of its groups, and at most 1,024: first those that are paused or have limits of their own, then those
-    /// that are running or throttled, and then the next in turn.
+    /// Up to `max` of its groups, and at most 1,024: first those that are paused, have limits of their own or have spent
+    /// their budget, then those that are running or throttled, and then the next in turn.
     pub fn groups(&self, max: usize) -> Result<Vec<GroupStatus>> {
         self.backend().call(&ListGroups { queue: self.info.id, max })
+    }
+
+    /// How one group stands, with its backlog and what it has used of its budget. It reads none of the group's jobs.
+    pub fn group(&self, name: &str) -> Result<GroupStatus> {
+        self.backend().call(&GetGroup { queue: self.info.id, group: name.into() })
     }
 
     /// When the group's pause ends, if it is paused.

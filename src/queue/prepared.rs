@@ -58,6 +58,8 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 
     /// Like [`prepare_push`](Self::prepare_push), with a [unique key](Self::push_unique). If that is taken, the statement
     /// pushes nothing and gives the holder's id. Other pushes of the key wait until your transaction ends.
+    ///
+    /// An [update](JobOptions::on_duplicate) holds nobody up. It is applied after your commit, before any job is next taken.
     pub fn prepare_push_unique(
         &self,
         key: impl AsRef<str>,
@@ -86,7 +88,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
                 "PostgreSQL's text cannot hold a NUL; leave it out of the queue's name, the key and the group",
             ));
         }
-        let job = self.prepare_for(
+        let job = self.prepare_uncompressed(
             None,
             key,
             |_, max_bytes| Codec::Json.encode_payload(value, max_bytes),
@@ -108,6 +110,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
             "group": options.group,
             "key": key,
             "hold": hold,
+            "on_duplicate": options.on_duplicate,
             "hold_for": hold_for.map(nanos),
             "for_handler": options.for_handler.as_ref().map(|options| options.to_json()),
         });

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use super::handle::PersistentQueue;
 use crate::calls::SetSchedule;
 use crate::model::{
-    BoxedOptions, Codec, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite, Pushed,
-    Result, Schedule, SizeLimits, UniqueKey, Wait,
+    BoxedOptions, Codec, Compression, Encoded, Error, JobId, JobOptions, NewJob, PendingPush, Prerequisite,
+    Pushed, Result, Schedule, SizeLimits, UniqueKey, Wait,
 };
 use crate::waiting::TimeLimit;
 
@@ -100,7 +100,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     }
 
     /// Adds a job unless `key` is taken in this queue. The key commits together with its job, and
-    /// stays taken as [`JobOptions::hold_key`] says. A key has at most 8 KiB.
+    /// stays taken as [`JobOptions::hold_key`] says. [`JobOptions::on_duplicate`] can update the job that has it. A key has at most 8 KiB.
     ///
     /// ```
     /// use sledq::{Hold, JobOptions, Pushed};
@@ -117,8 +117,8 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         self.push_one(Some(key.as_ref()), value, options, Wait::Forever)
     }
 
-    /// Like [`push_unique`](Self::push_unique) for each key and value, in one commit. Of equal
-    /// keys, the first wins.
+    /// Like [`push_unique`](Self::push_unique) for each key and value, in one commit. Equal
+    /// keys count as if they were pushed one after the other.
     pub fn push_unique_batch<'a, K: AsRef<str>>(
         &self,
         jobs: impl IntoIterator<Item = (K, &'a T)>,
@@ -164,7 +164,8 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
         value: &T,
         options: JobOptions,
     ) -> Result<()> {
-        let job = self.prepare(None, value, options)?;
+        let encode = |codec: Codec, max_bytes| codec.encode_payload(value, max_bytes);
+        let job = self.prepare_uncompressed(None, None, encode, options)?;
         self.backend().call(&SetSchedule { name: name.into(), schedule, job })
     }
 
@@ -179,8 +180,9 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     #[inline(always)]
     pub(crate) fn prepare_bare(&self, value: &T, limits: SizeLimits) -> Result<NewJob> {
         let payload = self.info.codec.encode_payload(value, limits.payload_bytes)?;
-        let job = NewJob { queue: self.info.id, payload, options: BoxedOptions::DEFAULT, key: None };
+        let mut job = NewJob { queue: self.info.id, payload, options: BoxedOptions::DEFAULT, key: None };
         limits.check_commit(job.commit_bytes())?;
+        self.compress(&mut job);
         Ok(job)
     }
 
@@ -206,6 +208,26 @@ impl<T> PersistentQueue<T> {
     /// `commit` is the one whose pending jobs it may name. `encode` is told the limit on a payload.
     #[inline]
     pub(crate) fn prepare_for(
+        &self,
+        commit: Option<u64>,
+        key: Option<&str>,
+        encode: impl FnOnce(Codec, usize) -> Result<Encoded>,
+        options: impl Into<BoxedOptions>,
+    ) -> Result<NewJob> {
+        let mut job = self.prepare_uncompressed(commit, key, encode, options)?;
+        self.compress(&mut job);
+        Ok(job)
+    }
+
+    #[inline(always)]
+    fn compress(&self, job: &mut NewJob) {
+        if self.info.compression != Compression::None {
+            job.compress(self.info.compression);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn prepare_uncompressed(
         &self,
         commit: Option<u64>,
         key: Option<&str>,

@@ -9,7 +9,7 @@ use super::claim::{Claim, ClaimGuard};
 use super::handle::PersistentQueue;
 use crate::calls::Confirm;
 use crate::model::{
-    Encoded, Error, JobId, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
+    Error, Result, Settlement, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Wait,
 };
 use crate::waiting::TimeLimit;
 
@@ -142,7 +142,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     fn pop_one(&self, wait: Wait) -> Result<Option<T>> {
         let backend = self.backend();
         if let Some((peeked, payload)) = &backend.peek(self.info.id)
-            && let Ok(value) = decode(peeked.job, payload)
+            && let Ok(value) = payload.encoding.decode_catching(peeked.job, &payload.bytes)
         {
             let popped = backend.pop_peeked(self.info.id, *peeked);
             self.after_take();
@@ -190,30 +190,21 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
 
     #[inline(always)]
     pub(crate) fn decode_or_set_aside(&self, job: &TakenJob) -> Result<T> {
-        self.decode(job).map_err(|error| self.settle_undecodable(job, error))
-    }
-
-    #[cold]
-    fn settle_undecodable(&self, job: &TakenJob, error: Error) -> Error {
-        let (backend, text) = (self.backend(), error.to_string());
-        backend.settle(&[(job.token, backend.settlement_for_undecodable(job, &text))]).err().unwrap_or(error)
-    }
-
-    #[inline(always)]
-    pub(crate) fn decode(&self, job: &TakenJob) -> Result<T> {
-        decode(job.id(), &job.payload)
+        job.decode().map_err(|error| self.settle_undecodable(job, error))
     }
 }
 
-/// The job may have left the ready tree by now, so even a `Deserialize` that panics must not strand it.
-#[inline(always)]
-fn decode<T: DeserializeOwned>(id: JobId, Encoded { bytes, encoding }: &Encoded) -> Result<T> {
-    encoding.decode_catching(id, bytes)
+impl<T> PersistentQueue<T> {
+    #[cold]
+    pub(crate) fn settle_undecodable(&self, job: &TakenJob, error: Error) -> Error {
+        let (backend, text) = (self.backend(), error.to_string());
+        backend.settle(&[(job.token, backend.settlement_for_undecodable(job, &text))]).err().unwrap_or(error)
+    }
 }
 
 /// Pops the jobs of these claims. `None` if all of them were lost meanwhile, so that the caller must take others.
 pub(super) fn remove_claimed<T>(claims: Vec<Claim<T>>) -> Result<Option<Vec<T>>> {
-    let (values, guards): (Vec<_>, Vec<_>) = claims.into_iter().map(Claim::into_parts).unzip();
+    let (values, guards): (Vec<_>, Vec<_>) = claims.into_iter().map(Claim::into_value_and_guard).unzip();
     let ids = Vec::from_iter(guards.iter().map(|guard| guard.token.id));
     let lost = FxHashSet::from_iter(ClaimGuard::settle_all(guards, |_| Settlement::Pop)?.0);
     if lost.is_empty() {

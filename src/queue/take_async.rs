@@ -55,7 +55,8 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     }
 
     pub(super) fn remove_later(&self, claims: Vec<Claim<T>>) -> Vec<T> {
-        let (values, mut guards): (Vec<_>, Vec<_>) = claims.into_iter().map(Claim::into_parts).unzip();
+        let (values, mut guards): (Vec<_>, Vec<_>) =
+            claims.into_iter().map(Claim::into_value_and_guard).unzip();
         guards.iter_mut().for_each(|guard| guard.settled = true);
         let claims = Vec::from_iter(guards.iter().map(|guard| (guard.token, Settlement::Pop)));
         self.store
@@ -130,7 +131,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             TakeOutcome::Nothing => return Ok(TakeOutcome::Nothing),
             TakeOutcome::Ended => return Ok(TakeOutcome::Ended),
         };
-        let error = match self.decode(&job) {
+        let error = match job.decode() {
             Ok(value) => return Ok(TakeOutcome::Taken(deliver(value, &job))),
             Err(error) => error,
         };
@@ -153,7 +154,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             let decoded = rest
                 .jobs
                 .iter()
-                .try_for_each(|job| self.decode(job).map(|value| claims.push(self.claim_of(value, job))));
+                .try_for_each(|job| job.decode().map(|value| claims.push(self.claim_of(value, job))));
             rest.jobs.drain(..claims.len());
             if decoded.is_ok() {
                 self.widen_batches()

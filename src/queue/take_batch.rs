@@ -44,7 +44,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
     pub(super) fn decode_into(&self, claims: &mut Vec<Claim<T>>, jobs: &[TakenJob]) -> Result<bool> {
         claims.reserve(jobs.len());
         for (index, job) in jobs.iter().enumerate() {
-            match self.decode(job) {
+            match job.decode() {
                 Ok(value) => claims.push(Claim::new(value, job, ClaimGuard::new(self, job))),
                 Err(error) => {
                     self.batch_limit.0.store(1, Relaxed);

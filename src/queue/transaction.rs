@@ -112,7 +112,7 @@ impl Transaction {
 
     /// Adds an [ack](Claim::ack).
     pub fn ack<T>(&mut self, claim: Claim<T>) {
-        self.add_ack(claim.into_parts().1, None);
+        self.add_ack(claim.into_value_and_guard().1, None);
     }
 
     /// Adds an ack for each job of a set. Unlike the set's own ack, the commit fails if any of them is lost.
@@ -122,7 +122,7 @@ impl Transaction {
 
     /// Adds an [ack with a result](Claim::ack_with). If that cannot be encoded, the claim is dropped.
     pub fn ack_with<T, R: Serialize + ?Sized>(&mut self, claim: Claim<T>, result: &R) -> Result<()> {
-        let (_, guard) = claim.into_parts();
+        let (_, guard) = claim.into_value_and_guard();
         let result = guard.encode_result(result)?;
         self.add_ack(guard, Some(result));
         Ok(())

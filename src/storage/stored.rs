@@ -156,7 +156,7 @@ impl<'a> EntryView<'a> {
         self.body().inline_bytes() + self.body().blob_bytes() as usize
     }
 
-    pub(super) fn whole_head(&self) -> Head {
+    pub fn whole_head(&self) -> Head {
         let (mut head, Form { times, labels, stamps, .. }) = (Head::from_slice(self.head()), self.form);
         labels
             .into_iter()

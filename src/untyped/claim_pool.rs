@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::payload::AnyPayload;
 use super::queue::UntypedQueue;
-use crate::model::{Ending, PoolSource, PoolTake, QueueId, Result, TakeMode, Topic, Wait};
+use crate::model::{Ending, PoolEnd, PoolSource, PoolTake, QueueId, Result, TakeMode, Topic, Wait};
 use crate::queue::claim::Claim;
 use crate::worker::dispatcher::Dispatcher;
 
@@ -50,10 +50,10 @@ impl ClaimPool {
         match self.dispatcher.take(self.done.take().as_slice(), 1, Wait::Never)? {
             PoolTake::Taken(jobs) => {
                 self.done = Some(self.queue.info.id);
-                return Ok(Some(self.queue.hold(&jobs[0])));
+                return self.queue.hold(&jobs[0]).map(Some);
             }
             PoolTake::Nothing => {}
-            PoolTake::Ended(Ending::Finished) => self.has_ended = true,
+            PoolTake::Ended(Ending::Finished | Ending::Idle) => self.has_ended = true,
             // This fails if the queue was deleted, which the caller is to hear.
             PoolTake::Ended(Ending::Stopped) => self.has_ended = self.queue.stats().map(|_| true)?,
         }
@@ -67,7 +67,12 @@ impl ClaimPool {
 
     /// From now on it also ends once the queue is finished.
     pub fn end_when_finished(&self) {
-        self.dispatcher.end_when_finished();
+        self.dispatcher.end_when(PoolEnd::WhenFinished);
+    }
+
+    /// From now on it also ends once the queue is idle.
+    pub fn end_when_idle(&self) {
+        self.dispatcher.end_when(PoolEnd::WhenIdle);
     }
 
     /// A wait, for any thread, that returns once a take is worth trying.

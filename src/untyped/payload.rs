@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Content, Encoded, Job, ShownPayload};
+use crate::model::{Codec, Content, Encoded, Job, Result, ShownPayload};
 
 /// A payload or a result of any type. [`PayloadRules`](crate::PayloadRules) makes one from text or JSON.
 ///
@@ -18,9 +18,13 @@ impl AnyPayload {
         self.content().text().map(Cow::into_owned)
     }
 
-    /// As it is stored.
+    /// As its codec wrote it.
     pub fn bytes(&self) -> &[u8] {
         &self.0.bytes
+    }
+
+    pub(super) fn within(&self, max_bytes: usize) -> Result<Encoded> {
+        Codec::check_payload_size(self.0.bytes.len(), max_bytes).map(|()| self.0.clone())
     }
 
     fn content(&self) -> Content<'_> {

@@ -16,7 +16,7 @@ impl PendingPop {
     /// Takes the next job. `None` if none came in time.
     pub fn begin(queue: &UntypedQueue, timeout: Duration) -> Result<Option<Self>> {
         let wait = if timeout.is_zero() { Wait::Never } else { Wait::For(timeout) };
-        let parts = queue.claim_as(TakeMode::Pop, wait)?.map(Claim::into_parts);
+        let parts = queue.claim_as(TakeMode::Pop, wait)?.map(Claim::into_value_and_guard);
         Ok(parts.map(|(payload, guard)| Self { payload, guard }))
     }
 

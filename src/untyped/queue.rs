@@ -2,9 +2,7 @@ use std::ops::Deref;
 
 use super::payload::AnyPayload;
 use crate::calls::{OpenQueue, SchedulePayload, SetSchedule};
-use crate::model::{
-    Codec, JobOptions, NewJob, Pushed, QueueOptions, Result, Schedule, TakeMode, TakenJob, TakenJobs, Wait,
-};
+use crate::model::{JobOptions, Pushed, QueueOptions, Result, Schedule, TakeMode, TakenJob, TakenJobs, Wait};
 use crate::queue::claim::{Claim, ClaimGuard};
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -74,7 +72,7 @@ impl UntypedQueue {
         self.backend().call(&SetSchedule {
             name: name.into(),
             schedule,
-            job: self.prepare(None, payload, options)?,
+            job: self.prepare_uncompressed(None, None, |_, max_bytes| payload.within(max_bytes), options)?,
         })
     }
 
@@ -90,27 +88,15 @@ impl UntypedQueue {
 
     pub(super) fn claim_as(&self, mode: TakeMode, wait: Wait) -> Result<Option<Claim<AnyPayload>>> {
         let mut jobs = TakenJobs::new();
-        Ok(self.take_jobs(&self.request(mode, wait), &mut jobs)?.into_option().map(|()| self.hold(&jobs[0])))
+        self.take_jobs(&self.request(mode, wait), &mut jobs)?
+            .into_option()
+            .map(|()| self.hold(&jobs[0]))
+            .transpose()
     }
 
-    pub(super) fn hold(&self, job: &TakenJob) -> Claim<AnyPayload> {
-        Claim::new(AnyPayload(job.payload.clone()), job, ClaimGuard::new(self, job))
-    }
-
-    fn prepare(
-        &self,
-        key: Option<&str>,
-        AnyPayload(payload): &AnyPayload,
-        options: JobOptions,
-    ) -> Result<NewJob> {
-        self.prepare_for(
-            None,
-            key,
-            |_, max_bytes| {
-                Codec::check_payload_size(payload.bytes.len(), max_bytes).map(|()| payload.clone())
-            },
-            options,
-        )
+    pub(super) fn hold(&self, job: &TakenJob) -> Result<Claim<AnyPayload>> {
+        let payload = job.plain_payload().map_err(|error| self.settle_undecodable(job, error))?;
+        Ok(Claim::new(AnyPayload(payload), job, ClaimGuard::new(self, job)))
     }
 
     fn commit<'a>(
@@ -121,7 +107,9 @@ impl UntypedQueue {
     ) -> Result<Vec<Pushed>> {
         let mut pushes = Pushes::default();
         for (key, payload) in jobs {
-            pushes.add_prepared(self, self.prepare(key, payload, options.clone())?)?;
+            let job =
+                self.prepare_for(None, key, |_, max_bytes| payload.within(max_bytes), options.clone())?;
+            pushes.add_prepared(self, job)?;
         }
         Ok(self.backend().commit(pushes.jobs(), &[], wait)?.into_vec())
     }

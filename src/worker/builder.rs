@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,28 +10,33 @@ use super::pool::Pool;
 use super::sets;
 use super::threads::{self, Handler};
 use super::work::{Host, Running, Work};
-use crate::model::{Encoded, Error, Result, Take};
+use crate::model::{Error, Result, Take, TakenJob};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
+/// What a [wrapper](PoolBuilder::around) calls to run the job's handler.
+pub type Next<'a> = Box<dyn FnOnce(&mut Work) -> Result<(), Failure> + 'a>;
+
+type Wrapper = Arc<dyn Fn(&mut Work, Next) -> Result<(), Failure> + Send + Sync>;
+
 /// A [`Pool`] before it starts.
-#[derive(Debug)]
 #[must_use = "nothing runs until `start`"]
 pub struct PoolBuilder {
     plan: Plan<Handler>,
+    wrappers: Vec<Wrapper>,
 }
 
 impl Store {
     /// Starts to build a [`Pool`] of `threads` workers, at least 1.
     pub fn pool(&self, threads: usize) -> PoolBuilder {
-        PoolBuilder { plan: Plan::new(self, threads) }
+        PoolBuilder { plan: Plan::new(self, threads), wrappers: Vec::new() }
     }
 }
 
 impl PoolBuilder {
     /// Runs `handler` on each job of `queue`. `Ok` acks the job; see [`Failure`] for the rest.
     ///
-    /// Unless weights are given, a queue is served only while those added before it have nothing
+    /// Without [fair turns](Self::fair_turns) or weights, a queue is served only while those added before it have nothing
     /// that can start.
     ///
     /// ```
@@ -54,9 +60,7 @@ impl PoolBuilder {
         T: DeserializeOwned,
         H: Fn(T, &mut Work) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
-            Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work))
-        });
+        let handler = Box::new(move |job: &TakenJob, work: &mut Work| Ok(handler(job.decode()?, work)));
         self.plan.add(queue, options, handler);
         self
     }
@@ -92,9 +96,9 @@ impl PoolBuilder {
         T: DeserializeOwned,
         H: Fn(Vec<T>, &mut Work) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        let handler = Box::new(move |payload: &Encoded, work: &mut Work| {
-            let mut values = vec![payload.encoding.decode(work.id(), &payload.bytes)?];
-            if let Host::Pool(Running { dispatcher, job, .. }) = work.host
+        let handler = Box::new(move |job: &TakenJob, work: &mut Work| {
+            let mut values = vec![job.decode()?];
+            if let Host::Pool(Running { dispatcher, .. }) = work.host
                 && let Some(request) = sets::request_for_rest(job, take.size)
             {
                 let mut rest = sets::take_rest(&dispatcher.backend, request);
@@ -105,6 +109,35 @@ impl PoolBuilder {
             Ok(handler(values, work))
         });
         self.plan.add(queue, options.in_sets(take), handler);
+        self
+    }
+
+    /// The queues that have jobs take turns, where by default the first is served for as long as it has any. It is the same as
+    /// a [weight](ServeOptions::weight) of 1 for each that has none.
+    pub fn fair_turns(mut self) -> Self {
+        self.plan.takes_turns = true;
+        self
+    }
+
+    /// Runs `wrapper` around each handler of the pool, for logging, metrics or state. What it returns counts in place of what
+    /// the handler has returned. Of several wrappers, the first is the outermost.
+    ///
+    /// A payload that cannot be decoded shows as a failure of `next`, and a panic passes through.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<u32>("numbers")?;
+    /// let pool = queue.store().pool(8).serve(&queue, |_, _| Ok(())).around(|work, next| {
+    ///     let began = std::time::Instant::now();
+    ///     let outcome = next(work);
+    ///     println!("{} {}: {outcome:?} in {:?}", work.queue(), work.id(), began.elapsed());
+    ///     outcome
+    /// });
+    /// ```
+    pub fn around(
+        mut self,
+        wrapper: impl Fn(&mut Work, Next) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.wrappers.push(Arc::new(wrapper));
         self
     }
 
@@ -124,7 +157,7 @@ impl PoolBuilder {
     /// Starts the workers.
     pub fn start(self) -> Result<Pool> {
         let pool = Pool { dispatcher: self.plan.start()?, _store: self.plan.store.clone() };
-        let handlers = Arc::new(self.plan.handlers);
+        let handlers = Arc::new(self.plan.handlers.wrapped(&self.wrappers, wrap));
         for worker in 0..self.plan.workers {
             let handlers = handlers.clone();
             let spawned =
@@ -133,4 +166,21 @@ impl PoolBuilder {
         }
         Ok(pool)
     }
+}
+
+impl fmt::Debug for PoolBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder").field("plan", &self.plan).finish_non_exhaustive()
+    }
+}
+
+fn wrap(handler: Handler, wrapper: Wrapper) -> Handler {
+    Box::new(move |job, work| {
+        let mut undecodable = None;
+        let next = |work: &mut Work| {
+            handler(job, work).unwrap_or_else(|error| Err(Failure::permanent(undecodable.insert(error))))
+        };
+        let outcome = wrapper(work, Box::new(next));
+        undecodable.map_or(Ok(outcome), Err)
+    })
 }

@@ -13,8 +13,8 @@ use super::verdict::Verdict;
 use crate::backend::Backend;
 use crate::calls::{AddPool, EndPool, IsLive, TakeForPool};
 use crate::model::{
-    Codec, Ending, Error, HomeProcess, JobId, Notification, PoolEnd, PoolId, PoolSource, PoolTake, QueueId,
-    QueueInfo, Result, Settlement, TakenJob, Tick, Timestamp, Topic, Wait, catch_panic, unique_number,
+    Ending, Error, HomeProcess, JobId, Notification, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result,
+    Settlement, TakenJob, Tick, Timestamp, Topic, Wait, catch_panic, unique_number,
 };
 
 /// One worker of a [`Pool`](crate::Pool) at one moment.
@@ -40,7 +40,6 @@ impl WorkerStatus {
 #[derive(Clone, Copy)]
 pub(crate) struct Assignment {
     pub worker: usize,
-    pub codec: Codec,
     pub deadline: Option<Tick>,
 }
 
@@ -122,12 +121,12 @@ impl Dispatcher {
         self.backend.call_waiting(&TakeForPool { id: self.id, done: done.into(), max }, wait)
     }
 
-    /// Gives a job of `queue` to a worker, whose attempt starts now.
+    /// Gives a job to a worker, whose attempt starts now.
     #[inline]
-    pub fn assign(&self, worker: usize, queue: &QueueInfo, job: &TakenJob) -> Assignment {
+    pub fn assign(&self, worker: usize, job: &TakenJob) -> Assignment {
         *self.statuses[worker].lock() = WorkerStatus { job: Some(job.id()), heartbeat: job.record.updated };
         let deadline = job.record.details.time_limit.map(|limit| self.backend.clock().tick().plus(limit));
-        Assignment { worker, codec: queue.codec, deadline }
+        Assignment { worker, deadline }
     }
 
     /// Stores what became of a job, through any view of the store. Returns the error that kept it from completing,
@@ -173,8 +172,8 @@ impl Dispatcher {
         self.stopping.load(Relaxed)
     }
 
-    pub fn end_when_finished(&self) {
-        _ = self.backend.call(&EndPool { id: self.id, when: PoolEnd::WhenFinished });
+    pub fn end_when(&self, when: PoolEnd) {
+        _ = self.backend.call(&EndPool { id: self.id, when });
     }
 
     pub fn stop(&self) {

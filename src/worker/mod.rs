@@ -1,6 +1,8 @@
 //! Pools. One [`Dispatcher`](dispatcher::Dispatcher) takes a pool's jobs and stores their outcomes. [`threads`] and
 //! `tasks` only run the handlers.
 
+#[cfg(feature = "async")]
+mod attempt;
 pub(crate) mod builder;
 pub(crate) mod dispatcher;
 pub(crate) mod failure;

@@ -69,10 +69,21 @@ pub(super) struct Handlers<H> {
     pub on_error: OnError,
 }
 
+impl<H> Handlers<H> {
+    /// Puts each of the `wrappers` around each handler, the first outermost.
+    pub fn wrapped<W: Clone>(mut self, wrappers: &[W], wrap: impl Fn(H, W) -> H) -> Self {
+        let wrapped =
+            |(id, (queue, handler))| (id, (queue, wrappers.iter().rev().cloned().fold(handler, &wrap)));
+        self.by_queue = self.by_queue.into_iter().map(wrapped).collect();
+        self
+    }
+}
+
 pub(super) struct Plan<H> {
     pub store: Store,
     pub workers: usize,
     pub shutdown_timeout: Duration,
+    pub takes_turns: bool,
     pub handlers: Handlers<H>,
     queues: Vec<(QueueInfo, Store, ServeOptions)>,
 }
@@ -84,6 +95,7 @@ impl<H> Plan<H> {
             store: store.clone(),
             workers,
             shutdown_timeout: Duration::from_secs(60),
+            takes_turns: false,
             handlers: Handlers { by_queue: FxHashMap::default(), on_error },
             queues: Vec::new(),
         }
@@ -102,7 +114,7 @@ impl<H> Plan<H> {
         if self.workers == 0 || self.queues.is_empty() {
             return Err(Error::invalid("a pool needs at least one worker and one queue to serve"));
         }
-        let weighted = self.queues.iter().any(|(_, _, options)| options.weight.is_some());
+        let weighted = self.takes_turns || self.queues.iter().any(|(_, _, options)| options.weight.is_some());
         let (mut sources, mut seen) = (Vec::new(), FxHashSet::default());
         for (queue, store, options) in &self.queues {
             options

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::dispatcher::{Dispatcher, WorkerStatus};
 use super::shutdown::Shutdown;
-use crate::model::Result;
+use crate::model::{PoolEnd, Result};
 use crate::store::handle::Store;
 
 /// Threads that claim jobs and run their queues' handlers. Build one with [`Store::pool`].
@@ -55,7 +55,23 @@ impl Pool {
     ///
     /// `Ok` does not mean that all went well: see [`Shutdown::ending`] and [`Shutdown::failed`].
     pub fn wait_until_finished(&self) -> Result<Shutdown> {
-        self.dispatcher.end_when_finished();
+        self.dispatcher.end_when(PoolEnd::WhenFinished);
+        self.wait()
+    }
+
+    /// Like [`wait`](Self::wait), but the pool also ends once no job of its queues is running, ready or in backoff. It does not
+    /// wait for jobs that are delayed, snoozed or repeated, or that a spent [budget](crate::Limits::budget) holds back.
+    ///
+    /// ```
+    /// # let queue = sledq::Store::temporary()?.queue::<String>("feeds")?;
+    /// queue.push(&"https://example.com/feed".to_owned())?;
+    /// let hourly = |_url, work: &mut sledq::Work| Ok(work.repeat_after(std::time::Duration::from_secs(3600)));
+    /// let end = queue.store().pool(2).serve(&queue, hourly).start()?.wait_until_idle()?;
+    /// assert_eq!((end.ending(), queue.counts().scheduled), (sledq::Ending::Idle, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn wait_until_idle(&self) -> Result<Shutdown> {
+        self.dispatcher.end_when(PoolEnd::WhenIdle);
         self.wait()
     }
 

@@ -1,12 +1,16 @@
 //! A pool whose handlers are futures.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::ready;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
+use super::attempt::Attempt;
 use super::dispatcher::WorkerStatus;
 use super::failure::Failure;
 use super::plan::{OnError, Plan, ServeOptions};
@@ -14,18 +18,23 @@ use super::pool::Stopper;
 use super::shutdown::Shutdown;
 use super::tasks::{Executor, Handler};
 use super::work_async::AsyncWork;
-use crate::model::{Error, Result, Take};
+use crate::model::{Error, PoolEnd, Result, Take};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
 /// Each takes a few bytes, whether it runs or not.
 const MAX_WORKERS: usize = 1 << 20;
 
+/// What a [wrapper](AsyncPoolBuilder::around) awaits to run the job's handler, of which nothing runs before that.
+pub type AsyncNext = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send>>;
+
+type Wrapper = Arc<dyn Fn(AsyncWork, AsyncNext) -> AsyncNext + Send + Sync>;
+
 /// An [`AsyncPool`] before it starts. Its methods are those of [`PoolBuilder`](crate::PoolBuilder).
-#[derive(Debug)]
 #[must_use = "nothing runs until `start`"]
 pub struct AsyncPoolBuilder {
     plan: Plan<Handler>,
+    wrappers: Vec<Wrapper>,
 }
 
 /// Runs async handlers by the rules of a [`Pool`](crate::Pool), with no thread for any of them.
@@ -55,7 +64,7 @@ pub struct AsyncPool {
 impl Store {
     /// Starts to build an [`AsyncPool`] that runs up to `workers` jobs at once, from 1 to about a million.
     pub fn async_pool(&self, workers: usize) -> AsyncPoolBuilder {
-        AsyncPoolBuilder { plan: Plan::new(self, workers) }
+        AsyncPoolBuilder { plan: Plan::new(self, workers), wrappers: Vec::new() }
     }
 }
 
@@ -82,9 +91,9 @@ impl AsyncPoolBuilder {
         H: Fn(T, AsyncWork) -> F + Send + Sync + 'static,
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let handler = Box::new(move |work: AsyncWork| {
-            let payload = &work.0.job.payload;
-            Ok(handler(payload.encoding.decode(work.id(), &payload.bytes)?, work).boxed())
+        let handler = Arc::new(move |attempt: Arc<Attempt>| match attempt.job.decode() {
+            Ok(value) => handler(value, AsyncWork::of(attempt)).map(Ok).boxed(),
+            Err(undecodable) => ready(Err(undecodable)).boxed(),
         });
         self.plan.add(queue, options, handler);
         self
@@ -114,16 +123,40 @@ impl AsyncPoolBuilder {
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
         let handler = Arc::new(handler);
-        let handler = Box::new(move |work: AsyncWork| {
-            let (payload, handler) = (&work.0.job.payload, handler.clone());
-            let mut values = vec![payload.encoding.decode(work.id(), &payload.bytes)?];
+        let handler = Arc::new(move |attempt: Arc<Attempt>| {
+            let handler = handler.clone();
             let run = async move {
-                work.0.fill_set(take.size, &mut values).await;
-                handler(values, work).await
+                let mut values = vec![attempt.job.decode()?];
+                attempt.fill_set(take.size, &mut values).await;
+                Ok(handler(values, AsyncWork::of(attempt)).await)
             };
-            Ok(run.boxed())
+            run.boxed()
         });
         self.plan.add(queue, options.in_sets(take), handler);
+        self
+    }
+
+    /// See [`PoolBuilder::fair_turns`](crate::PoolBuilder::fair_turns).
+    pub fn fair_turns(mut self) -> Self {
+        self.plan.takes_turns = true;
+        self
+    }
+
+    /// See [`PoolBuilder::around`](crate::PoolBuilder::around). A handler that is dropped at its time limit is dropped with its wrappers.
+    ///
+    /// ```
+    /// # let store = sledq::Store::temporary()?;
+    /// let pool = store.async_pool(100).around(|work, next| async move {
+    ///     next.await.inspect_err(|failure| eprintln!("job {} has failed: {failure}", work.id()))
+    /// });
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn around<W, F>(mut self, wrapper: W) -> Self
+    where
+        W: Fn(AsyncWork, AsyncNext) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.wrappers.push(Arc::new(move |work, next| wrapper(work, next).boxed()));
         self
     }
 
@@ -151,7 +184,7 @@ impl AsyncPoolBuilder {
         let executor = Executor {
             dispatcher,
             blocking_calls: store.blocking_calls().clone(),
-            handlers,
+            handlers: handlers.wrapped(&self.wrappers, wrap),
             is_out_of_time: false.into(),
         };
         Ok(AsyncPool { executor, running: Default::default(), _store: store })
@@ -170,8 +203,17 @@ impl AsyncPool {
 
     /// Like [`run`](Self::run), but the pool also ends once all its queues are finished at the same instant.
     pub async fn run_until_finished(&self) -> Result<Shutdown> {
+        self.run_until(PoolEnd::WhenFinished).await
+    }
+
+    /// Like [`run`](Self::run), but the pool also ends once it is [idle](crate::Pool::wait_until_idle).
+    pub async fn run_until_idle(&self) -> Result<Shutdown> {
+        self.run_until(PoolEnd::WhenIdle).await
+    }
+
+    async fn run_until(&self, end: PoolEnd) -> Result<Shutdown> {
         let dispatcher = self.executor.dispatcher.clone();
-        self.executor.blocking_calls.start(move |_| dispatcher.end_when_finished()).await;
+        self.executor.blocking_calls.start(move |_| dispatcher.end_when(end)).await;
         self.run().await
     }
 
@@ -192,4 +234,24 @@ impl fmt::Debug for AsyncPool {
             .field("workers", &self.executor.dispatcher.statuses.len())
             .finish_non_exhaustive()
     }
+}
+
+impl fmt::Debug for AsyncPoolBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncPoolBuilder").field("plan", &self.plan).finish_non_exhaustive()
+    }
+}
+
+fn wrap(handler: Handler, wrapper: Wrapper) -> Handler {
+    Arc::new(move |attempt| {
+        let (handler, work, undecodable) =
+            (handler.clone(), AsyncWork::of(attempt.clone()), Arc::new(Mutex::new(None)));
+        let noted = undecodable.clone();
+        let next = async move {
+            handler(attempt).await.unwrap_or_else(|error| Err(Failure::permanent(noted.lock().insert(error))))
+        };
+        wrapper(work, next.boxed())
+            .map(move |outcome| undecodable.lock().take().map_or(Ok(outcome), Err))
+            .boxed()
+    })
 }

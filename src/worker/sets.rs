@@ -32,8 +32,7 @@ pub(super) fn decode_rest<T: DeserializeOwned>(
     values: &mut Vec<T>,
 ) -> TakenJobs {
     let kept = jobs_to_keep(std::iter::once(first).chain(rest.iter())) - 1;
-    let decode = |job: &TakenJob| job.payload.encoding.decode_catching(job.id(), &job.payload.bytes).ok();
-    values.extend(rest[..kept].iter().map_while(decode));
+    values.extend(rest[..kept].iter().map_while(|job| job.decode().ok()));
     rest.drain(values.len() - 1..).collect()
 }
 
@@ -77,10 +76,15 @@ impl Dispatcher {
         match verdict {
             Verdict::Fail(failure) => fail(failure),
             Verdict::Undecodable(error) => fail(&Failure::permanent(error)),
-            Verdict::Commit(_, Ack { waits_as: Some(_), .. }) => fail(&Failure::permanent(
+            Verdict::Commit(_, ack) if ack.waits_as().is_some() => fail(&Failure::permanent(
                 "a handler of sets cannot wait for children; push them as follow-ups",
             )),
-            Verdict::Commit(pushes, Ack { result: None, .. }) if pushes.jobs().is_empty() => {
+            Verdict::Commit(_, ack) if ack.repeat().is_some_and(|repeat| repeat.payload.is_some()) => {
+                fail(&Failure::permanent(
+                    "the jobs of a set cannot all repeat with one payload; use `repeat_after`",
+                ))
+            }
+            Verdict::Commit(pushes, ack) if ack.is_bare() && pushes.jobs().is_empty() => {
                 end(Settlement::Complete).map(|_| None)
             }
             Verdict::Commit(pushes, ack) => {

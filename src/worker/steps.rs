@@ -8,6 +8,7 @@ use super::work::{Host, Work};
 use crate::calls::{LoadStep, SaveStep};
 use crate::flow::prerequisites::Prerequisites;
 use crate::model::{Encoded, JobId, Result, check_name};
+use crate::store::handle::Store;
 
 /// # Flows
 impl Work<'_> {
@@ -90,6 +91,7 @@ impl Work<'_> {
     ) -> Result<Prerequisites, Failure> {
         let name = &self.step_names.next(name)?;
         if let Some(children) = self.stored_step(name)? {
+            self.outputs.has_had_children = true;
             return Ok(self.jobs(children));
         }
         Err(self.push_children(name, push))
@@ -101,23 +103,24 @@ impl Work<'_> {
         name: &str,
         push: impl FnOnce(&mut Work) -> Result<(), Failure>,
     ) -> Failure {
-        let follow_ups = std::mem::take(&mut self.follow_ups);
+        let follow_ups = std::mem::take(&mut self.outputs.follow_ups);
         let pushed = push(self);
-        let children = std::mem::replace(&mut self.follow_ups, follow_ups);
+        let children = std::mem::replace(&mut self.outputs.follow_ups, follow_ups);
         if let Err(failure) = pushed {
             return failure;
         }
         // The first wait counts, should the handler go on after it.
-        self.children.get_or_insert((name.into(), children));
+        self.outputs.children.get_or_insert((name.into(), children));
         Failure::waiting()
     }
 
-    fn jobs(&self, ids: Vec<JobId>) -> Prerequisites {
-        let backend = match &self.host {
-            Host::Pool(run) => Some(&run.dispatcher.backend),
-            Host::Test(staged) => staged.store.as_ref().map(|store| store.backend()),
-        };
-        Prerequisites::among(backend, ids)
+    pub(super) fn jobs(&self, ids: Vec<JobId>) -> Prerequisites {
+        match &self.host {
+            Host::Pool(run) => Prerequisites::among(Some(&run.dispatcher.backend), ids),
+            Host::Test(staged) => {
+                Prerequisites::among(staged.reported.lock().store.as_ref().map(Store::backend), ids)
+            }
+        }
     }
 
     pub(super) fn stored_step<R: DeserializeOwned>(&self, name: &str) -> Result<Option<R>> {
@@ -126,7 +129,7 @@ impl Work<'_> {
             Host::Pool(run) => {
                 run.dispatcher.backend.call(&LoadStep { job: self.id(), name: name.into() })?
             }
-            Host::Test(staged) => staged.steps.lock().get(name).cloned(),
+            Host::Test(staged) => staged.reported.lock().steps.get(name).cloned(),
         };
         stored.map(|Encoded { bytes, encoding }| encoding.decode_result(self.id(), &bytes)).transpose()
     }
@@ -137,7 +140,7 @@ impl Work<'_> {
                 run.dispatcher.backend.call(&SaveStep { claim: run.job.token, name: name.into(), result })
             }
             Host::Test(staged) => {
-                staged.steps.lock().insert(name.to_owned(), result);
+                staged.reported.lock().steps.insert(name.to_owned(), result);
                 Ok(())
             }
         }

@@ -11,12 +11,13 @@ use futures_util::future::{BoxFuture, Either, join, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
+use super::attempt::Attempt;
 use super::dispatcher::Dispatcher;
 use super::failure::Failure;
 use super::plan::Handlers;
 use super::shutdown::Shutdown;
-use super::verdict::Verdict;
-use super::work_async::{AsyncWork, Attempt, until_stopping};
+use super::verdict::{Handled, Verdict};
+use super::work_async::{AsyncWork, until_stopping};
 use crate::backend::Backend;
 use crate::backend::blocking_calls::{BlockingCalls, BlockingTask};
 use crate::backend::timeouts::pass_real_time;
@@ -29,9 +30,7 @@ const MAX_TAKE: usize = 64;
 /// How long past the shutdown's timeout the pool waits for the store to take the jobs of dropped handlers back.
 const TIME_TO_RETURN_JOBS: Duration = Duration::from_secs(2);
 
-/// The error is a payload that cannot be decoded.
-pub(super) type Handler =
-    Box<dyn Fn(AsyncWork) -> Result<BoxFuture<'static, Result<(), Failure>>> + Send + Sync>;
+pub(super) type Handler = Arc<dyn Fn(Arc<Attempt>) -> BoxFuture<'static, Handled> + Send + Sync>;
 
 pub(super) struct Executor {
     pub dispatcher: Arc<Dispatcher>,
@@ -171,10 +170,10 @@ impl Executor {
         let attempt = Arc::new(Attempt {
             dispatcher: self.dispatcher.clone(),
             blocking_calls: self.blocking_calls.clone(),
-            assignment: self.dispatcher.assign(worker, queue, &job),
+            queue: queue.clone(),
+            assignment: self.dispatcher.assign(worker, &job),
             job,
-            outputs: Default::default(),
-            step_names: Default::default(),
+            gathered: Default::default(),
             rest_of_set: Default::default(),
         });
         let mut unfinished = Unfinished(Some(attempt.clone()));
@@ -209,9 +208,9 @@ impl Executor {
 
     /// `None` if the handler was dropped at the shutdown's timeout.
     async fn handle(&self, handler: &Handler, attempt: &Arc<Attempt>) -> Option<Verdict> {
-        let handled = match catch_panic(|| handler(AsyncWork(attempt.clone()))) {
-            Ok(Ok(mut future)) => {
-                let work = AsyncWork(attempt.clone());
+        let work = AsyncWork::of(attempt.clone());
+        let handled = match catch_panic(|| handler(attempt.clone())) {
+            Ok(mut future) => {
                 let mut time_limit = pin!(work.timed_out().fuse());
                 let polled = poll_fn(|context| {
                     if self.is_out_of_time.load(Relaxed) {
@@ -221,7 +220,7 @@ impl Executor {
                     let is_late = time_limit.poll_unpin(context).is_ready() && work.is_timed_out();
                     match catch_panic(|| future.poll_unpin(context)) {
                         Ok(Poll::Pending) if is_late => {
-                            Poll::Ready(Ok(Err(Failure::retry("the handler was dropped"))))
+                            Poll::Ready(Ok(Ok(Err(Failure::retry("the handler was dropped")))))
                         }
                         Ok(poll) => poll.map(Ok),
                         Err(panic) => Poll::Ready(Err(panic)),
@@ -229,13 +228,11 @@ impl Executor {
                     .map(Some)
                 })
                 .await;
-                catch_panic(|| drop(future)).and(polled?).map(Ok)
+                catch_panic(|| drop(future)).and(polled?)
             }
-            Ok(Err(undecodable)) => Ok(Err(undecodable)),
             Err(panic) => Err(panic),
         };
-        let outputs = std::mem::take(&mut *attempt.outputs.lock());
-        Some(attempt.work(outputs).verdict(handled, &attempt.job, &self.handlers.on_error))
+        Some(attempt.work(work.take_outputs()).verdict(handled, &attempt.job, &self.handlers.on_error))
     }
 
     fn stop(&self) {

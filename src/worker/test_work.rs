@@ -1,14 +1,16 @@
 //! Calling a handler without a pool.
 
 use std::ops::{Deref, DerefMut};
+use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::staged::Staged;
 use super::work::{Host, Work};
-use crate::model::{JobId, JobOptions, Progress, Result};
+#[cfg(feature = "async")]
+use super::work_async::AsyncWork;
+use crate::model::{JobId, JobOptions, NewJob, Progress, Result, decompress};
 use crate::queue::handle::PersistentQueue;
 use crate::store::handle::Store;
 
@@ -38,20 +40,9 @@ use crate::store::handle::Store;
 pub struct TestWork(Work<'static>);
 
 impl TestWork {
-    /// The first attempt of job 1, which has no group and no reason to stop.
+    /// The first of ten attempts of job 1, which was just pushed to the queue `"default"`. It has no group and no reason to stop.
     pub fn new() -> Self {
-        Self(Work::hosted_by(Host::Test(Box::new(Staged {
-            id: JobId(1),
-            attempt: 1,
-            group: None,
-            is_cancelled: false,
-            is_timed_out: false,
-            is_shutting_down: false,
-            store: None,
-            prerequisites: Vec::new(),
-            steps: Mutex::default(),
-            progress: Mutex::default(),
-        }))))
+        Self(Work::hosted_by(Host::Test(Box::new(Staged::new()))))
     }
 
     /// Sets [`Work::id`].
@@ -62,6 +53,21 @@ impl TestWork {
     /// Sets [`Work::attempt`].
     pub fn with_attempt(self, attempt: u32) -> Self {
         self.stage(|staged| staged.attempt = attempt)
+    }
+
+    /// Sets the number of attempts from which [`Work::attempts_left`] counts.
+    pub fn with_max_attempts(self, attempts: u32) -> Self {
+        self.stage(|staged| staged.max_attempts = attempts)
+    }
+
+    /// Sets [`Work::queue`].
+    pub fn with_queue(self, name: impl Into<String>) -> Self {
+        self.stage(|staged| staged.queue = name.into())
+    }
+
+    /// Sets [`Work::pushed_at`].
+    pub fn with_pushed_at(self, time: SystemTime) -> Self {
+        self.stage(|staged| staged.pushed_at = time)
     }
 
     /// Sets [`Work::group`].
@@ -86,7 +92,9 @@ impl TestWork {
 
     /// Has [`Work::prerequisites`] give these jobs of `store`.
     pub fn with_prerequisites(self, store: &Store, jobs: &[JobId]) -> Self {
-        self.stage(|staged| (staged.store, staged.prerequisites) = (Some(store.clone()), jobs.to_vec()))
+        self.stage(|staged| {
+            (staged.reported.lock().store, staged.prerequisites) = (Some(store.clone()), jobs.to_vec())
+        })
     }
 
     /// As if an earlier attempt had stored this [step](Work::step).
@@ -96,7 +104,7 @@ impl TestWork {
 
     /// As if the job had [waited](Work::wait_for_children) for these jobs of `store`.
     pub fn with_children(self, name: &str, store: &Store, jobs: &[JobId]) -> Result<Self> {
-        self.stage(|staged| staged.store = Some(store.clone())).with_step(name, jobs)
+        self.stage(|staged| staged.reported.lock().store = Some(store.clone())).with_step(name, jobs)
     }
 
     /// What the [step](Work::step) of that name has stored.
@@ -107,6 +115,7 @@ impl TestWork {
     /// The result that the handler set, as [`Job::result`](crate::Job::result) would read it.
     pub fn result<R: DeserializeOwned>(&self) -> Result<Option<R>> {
         self.0
+            .outputs
             .result
             .as_ref()
             .map(|result| result.encoding.decode_result(self.id(), &result.bytes))
@@ -116,24 +125,63 @@ impl TestWork {
     /// The jobs that the handler added for `queue`, in order, or its children if it waits for
     /// some. Unique keys are not tested.
     pub fn follow_ups<T: DeserializeOwned>(&self, queue: &PersistentQueue<T>) -> Result<Vec<FollowUp<T>>> {
-        self.staged()
-            .and_then(|staged| staged.store.as_ref())
-            .map_or(Ok(()), |store| store.check_same(&queue.store))?;
-        let pushes = self.0.children.as_ref().map_or(&self.0.follow_ups, |(_, children)| children);
+        let store = self.staged().and_then(|staged| staged.reported.lock().store.clone());
+        store.map_or(Ok(()), |store| store.check_same(&queue.store))?;
+        let outputs = &self.0.outputs;
+        let pushes = outputs.children.as_ref().map_or(&outputs.follow_ups, |(_, children)| children);
         let jobs = pushes.jobs().iter().filter(|job| job.queue == queue.info.id);
-        jobs.map(|job| {
+        jobs.map(|NewJob { payload, key, options, .. }| {
+            let plain = options
+                .is_compressed
+                .then(|| decompress(self.id(), payload.encoding.codec(), &payload.bytes));
             Ok(FollowUp {
-                payload: job.payload.encoding.decode(self.id(), &job.payload.bytes)?,
-                key: job.key.as_ref().map(|key| key.text().to_owned()),
-                options: JobOptions::clone(&job.options),
+                payload: payload
+                    .encoding
+                    .decode(self.id(), plain.transpose()?.as_deref().unwrap_or(&payload.bytes))?,
+                key: key.as_ref().map(|key| key.text().to_owned()),
+                options: JobOptions { is_compressed: false, ..JobOptions::clone(options) },
             })
         })
         .collect()
     }
 
+    /// The delay after which the handler has asked its job to [repeat](Work::repeat_after).
+    pub fn repeat_delay(&self) -> Option<Duration> {
+        self.0.outputs.repeat.as_ref().map(|repeat| repeat.after)
+    }
+
+    /// The payload that the handler has given [for the next run](Work::repeat_with).
+    pub fn repeat_payload<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let payload = self.0.outputs.repeat.as_ref().and_then(|repeat| repeat.payload.as_ref());
+        payload.map(|payload| payload.encoding.decode(self.id(), &payload.bytes)).transpose()
+    }
+
     /// What the handler last reported.
     pub fn progress(&self) -> Option<Progress> {
-        *self.staged()?.progress.lock()
+        self.staged()?.reported.lock().progress
+    }
+
+    /// Calls an async handler with an [`AsyncWork`] that stands for this one, and keeps what it asks for.
+    ///
+    /// ```
+    /// use sledq::{AsyncWork, Failure, TestWork};
+    ///
+    /// async fn double(number: u32, work: AsyncWork) -> Result<(), Failure> {
+    ///     Ok(work.set_result(&(2 * number))?)
+    /// }
+    ///
+    /// let mut work = TestWork::new();
+    /// futures_executor::block_on(work.run_async(|work| double(21, work))).unwrap();
+    /// assert_eq!(work.result()?, Some(42_u32));
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    #[cfg(feature = "async")]
+    pub async fn run_async<F: Future>(&mut self, handler: impl FnOnce(AsyncWork) -> F) -> F::Output {
+        let staged = self.staged().cloned().unwrap_or_else(Staged::new);
+        let work = AsyncWork::staged(staged, std::mem::take(&mut self.0.outputs));
+        let outcome = handler(work.clone()).await;
+        self.0.outputs = work.take_outputs();
+        outcome
     }
 
     fn staged(&self) -> Option<&Staged> {

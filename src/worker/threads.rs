@@ -4,9 +4,9 @@ use super::dispatcher::Dispatcher;
 use super::plan::Handlers;
 use super::verdict::Handled;
 use super::work::Work;
-use crate::model::{Encoded, Ending, PoolTake, Result, Wait, catch_panic};
+use crate::model::{Ending, PoolTake, Result, TakenJob, Wait, catch_panic};
 
-pub(super) type Handler = Box<dyn Fn(&Encoded, &mut Work) -> Handled + Send + Sync>;
+pub(super) type Handler = Box<dyn Fn(&TakenJob, &mut Work) -> Handled + Send + Sync>;
 
 pub(super) fn work(dispatcher: &Dispatcher, handlers: &Handlers<Handler>, worker: usize) -> Result<Ending> {
     let mut done = None;
@@ -20,8 +20,8 @@ pub(super) fn work(dispatcher: &Dispatcher, handlers: &Handlers<Handler>, worker
         if let Some((queue, handler)) = handlers.by_queue.get(&job.token.queue) {
             #[cfg(feature = "tracing")]
             let _span = crate::model::log::attempt_span(&queue.name, job.id(), job.record.attempts).entered();
-            let mut work = Work::new(dispatcher, job, dispatcher.assign(worker, queue, job));
-            let handled = catch_panic(|| handler(&job.payload, &mut work));
+            let mut work = Work::new(dispatcher, queue, job, dispatcher.assign(worker, job));
+            let handled = catch_panic(|| handler(job, &mut work));
             let rest = std::mem::take(&mut work.rest_of_set);
             let verdict = work.verdict(handled, job, &handlers.on_error);
             let trouble =

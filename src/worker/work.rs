@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,7 +12,8 @@ use super::step_names::StepNames;
 use super::verdict::{Handled, Verdict};
 use crate::calls::ReportProgress;
 use crate::model::{
-    Ack, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress, Result, TakenJob,
+    Ack, Codec, Compression, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress,
+    QueueInfo, Repeat, Result, Sequel, SizeLimits, TakenJob,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -23,13 +25,22 @@ use crate::queue::push::Pushes;
 /// `Ok`. Otherwise they are forgotten.
 pub struct Work<'a> {
     pub(crate) host: Host<'a>,
-    pub(crate) follow_ups: Pushes,
-    pub(crate) result: Option<Encoded>,
-    /// The step that is to wait for children, and their pushes.
-    pub(crate) children: Option<(Box<str>, Pushes)>,
+    pub(crate) outputs: Outputs,
     pub(crate) step_names: StepNames,
     /// The jobs of its set, after the first.
     pub(crate) rest_of_set: Vec<TakenJob>,
+}
+
+/// What a handler has asked for so far.
+#[derive(Default)]
+pub(crate) struct Outputs {
+    pub follow_ups: Pushes,
+    pub result: Option<Encoded>,
+    pub repeat: Option<Box<Repeat>>,
+    /// The step that is to wait for children, and their pushes.
+    pub children: Option<(Box<str>, Pushes)>,
+    /// Whether an earlier run has waited for some.
+    pub has_had_children: bool,
 }
 
 pub(crate) enum Host<'a> {
@@ -39,17 +50,23 @@ pub(crate) enum Host<'a> {
 
 pub(crate) struct Running<'a> {
     pub dispatcher: &'a Dispatcher,
+    queue: &'a QueueInfo,
     pub job: &'a TakenJob,
     assignment: Assignment,
 }
 
 impl Host<'_> {
     pub(crate) fn encode<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
-        let (codec, limits) = match self {
-            Self::Pool(run) => (run.assignment.codec, run.dispatcher.backend.size_limits()),
-            Self::Test(_) => Default::default(),
-        };
+        let (codec, _, limits) = self.rules();
         codec.encode_result(result, limits.payload_bytes)
+    }
+
+    /// For what is stored with the job.
+    fn rules(&self) -> (Codec, Compression, SizeLimits) {
+        match self {
+            Self::Pool(run) => (run.queue.codec, run.queue.compression, run.dispatcher.backend.size_limits()),
+            Self::Test(_) => Default::default(),
+        }
     }
 
     /// A follow-up that waits for the batch cannot also be in it.
@@ -67,19 +84,17 @@ impl Host<'_> {
 }
 
 impl<'a> Work<'a> {
-    pub(super) fn new(dispatcher: &'a Dispatcher, job: &'a TakenJob, assignment: Assignment) -> Self {
-        Self::hosted_by(Host::Pool(Running { dispatcher, job, assignment }))
+    pub(super) fn new(
+        dispatcher: &'a Dispatcher,
+        queue: &'a QueueInfo,
+        job: &'a TakenJob,
+        assignment: Assignment,
+    ) -> Self {
+        Self::hosted_by(Host::Pool(Running { dispatcher, queue, job, assignment }))
     }
 
     pub(crate) fn hosted_by(host: Host<'a>) -> Self {
-        Self {
-            host,
-            follow_ups: Pushes::default(),
-            result: None,
-            children: None,
-            step_names: StepNames::default(),
-            rest_of_set: Vec::new(),
-        }
+        Self { host, outputs: Outputs::default(), step_names: StepNames::default(), rest_of_set: Vec::new() }
     }
 
     /// The job's id.
@@ -95,6 +110,31 @@ impl<'a> Work<'a> {
         match &self.host {
             Host::Pool(run) => run.job.record.attempts,
             Host::Test(staged) => staged.attempt,
+        }
+    }
+
+    /// How many attempts the job has after this one. With 0, an error fails it for good.
+    pub fn attempts_left(&self) -> u32 {
+        let allowed = match &self.host {
+            Host::Pool(run) => run.job.max_attempts,
+            Host::Test(staged) => staged.max_attempts,
+        };
+        allowed.saturating_sub(self.attempt())
+    }
+
+    /// The name of the job's queue.
+    pub fn queue(&self) -> &str {
+        match &self.host {
+            Host::Pool(run) => &run.queue.name,
+            Host::Test(staged) => &staged.queue,
+        }
+    }
+
+    /// When the job was pushed, or last replaced or repeated.
+    pub fn pushed_at(&self) -> SystemTime {
+        match &self.host {
+            Host::Pool(run) => run.job.record.created.into(),
+            Host::Test(staged) => staged.pushed_at,
         }
     }
 
@@ -115,7 +155,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Whether this attempt is past the job's [time limit](JobOptions::time_limit). A handler
+    /// Whether this attempt is past the job's [time limit](JobOptions::time_limit), or its queue's. A handler
     /// that finishes all the same still completes its job.
     pub fn is_timed_out(&self) -> bool {
         match &self.host {
@@ -180,7 +220,33 @@ impl<'a> Work<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_result<R: Serialize + ?Sized>(&mut self, result: &R) -> Result<()> {
-        self.result = Some(self.host.encode(result)?);
+        self.outputs.result = Some(self.host.encode(result)?);
+        Ok(())
+    }
+
+    /// If the handler succeeds, the job is not finished but due again after `delay`. It keeps its id, its options and its
+    /// unique key, and has all its attempts. The run counts as completed in the totals, and its follow-ups commit.
+    ///
+    /// The job keeps no result, and forgets its errors and steps. If it has a [successor](crate::Job::successor), it completes
+    /// instead. One that has waited for children cannot repeat, and fails.
+    ///
+    /// ```
+    /// # let mut work = sledq::TestWork::new();
+    /// work.repeat_after(std::time::Duration::from_secs(24 * 3600));
+    /// ```
+    pub fn repeat_after(&mut self, delay: Duration) {
+        self.outputs.repeat = Some(Box::new(Repeat::new(delay, None, Compression::None)));
+    }
+
+    /// Like [`repeat_after`](Self::repeat_after), and the next run gets `payload`, which has the type of the queue's jobs.
+    pub fn repeat_with<T: Serialize + DeserializeOwned>(
+        &mut self,
+        delay: Duration,
+        payload: &T,
+    ) -> Result<()> {
+        let (codec, compression, limits) = self.host.rules();
+        let payload = codec.encode_payload(payload, limits.payload_bytes)?;
+        self.outputs.repeat = Some(Box::new(Repeat::new(delay, Some(payload), compression)));
         Ok(())
     }
 
@@ -208,7 +274,7 @@ impl<'a> Work<'a> {
         options: JobOptions,
     ) -> Result<()> {
         self.check_same_store(queue)?;
-        self.follow_ups.add(queue, None, value, self.host.inherit_batch(options))
+        self.outputs.follow_ups.add(queue, None, value, self.host.inherit_batch(options))
     }
 
     /// Adds a follow-up job unless its [key](PersistentQueue::push_unique) is taken at the commit.
@@ -220,12 +286,12 @@ impl<'a> Work<'a> {
         options: JobOptions,
     ) -> Result<()> {
         self.check_same_store(queue)?;
-        self.follow_ups.add(queue, Some(key.as_ref()), value, self.host.inherit_batch(options))
+        self.outputs.follow_ups.add(queue, Some(key.as_ref()), value, self.host.inherit_batch(options))
     }
 
     /// The follow-up that was added last, for a later one to [wait for](JobOptions::after_pending).
     pub fn last_push(&mut self) -> Result<PendingPush> {
-        self.follow_ups.last()
+        self.outputs.follow_ups.last()
     }
 
     /// The outermost error is the message of a panic.
@@ -236,17 +302,30 @@ impl<'a> Work<'a> {
         on_error: &OnError,
     ) -> Verdict {
         Verdict::Fail(match handled {
-            Ok(Ok(Err(failure))) if !(failure.is_waiting() && self.children.is_some()) => {
+            Ok(Ok(Err(failure))) if !(failure.is_waiting() && self.outputs.children.is_some()) => {
                 if self.is_timed_out() { failure.timed_out() } else { failure }
             }
             Ok(Ok(_)) => {
-                return match self.children {
-                    Some((step, children)) => Verdict::Commit(
-                        children,
-                        Ack { token: job.token, result: None, waits_as: Some(step) },
+                let Outputs { follow_ups, result, repeat, children, has_had_children } = self.outputs;
+                match (children, repeat) {
+                    (None, None) => return Verdict::Commit(follow_ups, Ack::new(job.token, result)),
+                    (Some((step, children)), _) => {
+                        return Verdict::Commit(
+                            children,
+                            Ack::new(job.token, None).then(Sequel::WaitsAs(step)),
+                        );
+                    }
+                    // It would hold on to the children of all its runs.
+                    (None, Some(_)) if has_had_children => Failure::permanent(
+                        "a job that has waited for children cannot repeat; push a delayed follow-up",
                     ),
-                    None => Verdict::Commit(self.follow_ups, Ack::new(job.token, self.result)),
-                };
+                    (None, Some(repeat)) => {
+                        return Verdict::Commit(
+                            follow_ups,
+                            Ack::new(job.token, result).then(Sequel::Repeats(*repeat)),
+                        );
+                    }
+                }
             }
             Ok(Err(undecodable)) => {
                 on_error.report(&undecodable);
@@ -256,12 +335,15 @@ impl<'a> Work<'a> {
         })
     }
 
-    fn check_same_store<T>(&mut self, queue: &PersistentQueue<T>) -> Result<()> {
-        match &mut self.host {
+    fn check_same_store<T>(&self, queue: &PersistentQueue<T>) -> Result<()> {
+        match &self.host {
             Host::Pool(run) => run.dispatcher.backend.check_identity(queue.backend().identity()),
-            Host::Test(staged) => {
-                staged.store.get_or_insert_with(|| queue.store.clone()).check_same(&queue.store)
-            }
+            Host::Test(staged) => staged
+                .reported
+                .lock()
+                .store
+                .get_or_insert_with(|| queue.store.clone())
+                .check_same(&queue.store),
         }
     }
 }

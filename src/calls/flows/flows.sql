@@ -127,7 +127,7 @@ DECLARE
     j jobs;
     cause edges;
 BEGIN
-    SELECT * INTO was FROM jobs WHERE id = n.node AND (state = 'waiting' OR shelf = 'held') FOR UPDATE;
+    SELECT * INTO was FROM jobs WHERE id = n.node AND (state = 'waiting' AND follows IS NULL OR shelf = 'held') FOR UPDATE;
     IF NOT FOUND THEN
         RETURN;
     END IF;

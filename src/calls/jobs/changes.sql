@@ -7,6 +7,10 @@ DECLARE
     j jobs := was;
     how text := change->>'how';
 BEGIN
+    IF was.follows IS NOT NULL THEN
+        was := read_again(was);
+        j := was;
+    END IF;
     -- Cancelling a failed job is a way to let the ordered jobs behind it go on.
     IF how = 'cancel' AND (j.shelf = 'none' OR j.keeps_place AND change ? 'by_id') THEN
         j.started := CASE WHEN j.state = 'running' THEN j.updated ELSE j.started END;
@@ -24,6 +28,7 @@ BEGIN
         j.batch := (SELECT id FROM batches WHERE id = j.batch);
         PERFORM revive(c, was, j);
     ELSIF how = 'reschedule' AND j.state IN ('ready', 'scheduled') THEN
+        j.in_backoff := NULL;
         PERFORM enqueue(c, was, j, (change->>'to')::bigint);
     ELSIF how = 'score' AND j.state IN ('ready', 'scheduled', 'waiting') THEN
         j.score := change->>'to';

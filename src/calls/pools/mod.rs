@@ -52,7 +52,7 @@ impl Call for AddPool {
 
 impl AddPool {
     fn spec(&self) -> PoolSpec {
-        PoolSpec { id: self.id, sources: self.sources.clone(), busy: Vec::new(), ends_when_finished: false }
+        PoolSpec { id: self.id, sources: self.sources.clone(), busy: Vec::new(), ends: PoolEnd::WhenClosed }
     }
 }
 

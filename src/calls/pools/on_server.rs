@@ -43,9 +43,10 @@ impl Remote {
                 // If that fails, the thread of the acks or the close does it.
                 _ = self.flush_ahead();
             }
-            PoolEnd::WhenFinished => {
-                self.pool(id).into_iter().for_each(|pool| pool.state.lock().ends_when_finished = true)
-            }
+            _ => self.pool(id).into_iter().for_each(|pool| {
+                let mut state = pool.state.lock();
+                state.ends = state.ends.max(when);
+            }),
         }
     }
 
@@ -130,23 +131,28 @@ impl Remote {
 
     fn ending(&self, pool: &Pool) -> Result<Option<Ending>> {
         // First, so that a look from before the pool was told to end does not end it.
-        let ends_when_finished = pool.state.lock().ends_when_finished;
-        Ok(self.end_if_over(pool, ends_when_finished, &self.pool_outlooks(pool)?))
+        let ends = pool.state.lock().ends;
+        Ok(self.end_if_over(pool, ends, &self.pool_outlooks(pool)?))
     }
 
     /// Ends the pool if no queue will give it another job.
-    fn end_if_over(&self, pool: &Pool, ends_when_finished: bool, outlooks: &Outlooks) -> Option<Ending> {
+    fn end_if_over(&self, pool: &Pool, ends: PoolEnd, outlooks: &Outlooks) -> Option<Ending> {
         let live = |source: &PoolSource| {
             outlooks.get(&source.queue).filter(|_| !self.session.is_stopped(source.queue))
         };
         let is_over = |source| {
-            live(source).is_none_or(|queue| queue.is_finished && (queue.is_closed || ends_when_finished))
+            live(source).is_none_or(|queue| {
+                queue.is_finished && (queue.is_closed || ends >= PoolEnd::WhenFinished)
+                    || queue.is_idle && ends >= PoolEnd::WhenIdle
+            })
         };
         let ending = || {
-            if pool.sources.iter().all(|source| live(source).is_some()) {
+            if pool.sources.iter().any(|source| live(source).is_none()) {
+                Ending::Stopped
+            } else if pool.sources.iter().filter_map(live).all(|queue| queue.is_finished) {
                 Ending::Finished
             } else {
-                Ending::Stopped
+                Ending::Idle
             }
         };
         let mut state = pool.state.lock();
@@ -156,9 +162,9 @@ impl Remote {
 
     pub fn look_for_pool(&self, id: PoolId) -> Result<Sighting> {
         let Some(pool) = self.pool(id) else { return Ok((true, None)) };
-        let ends_when_finished = pool.state.lock().ends_when_finished;
+        let ends = pool.state.lock().ends;
         let outlooks = self.pool_outlooks(&pool)?;
-        let holds = self.end_if_over(&pool, ends_when_finished, &outlooks).is_some()
+        let holds = self.end_if_over(&pool, ends, &outlooks).is_some()
             || !self.open_sources(&pool, Some(&outlooks)).is_empty();
         Ok((holds, outlooks.values().filter_map(|outlook| outlook.alarm).min()))
     }

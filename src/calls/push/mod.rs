@@ -180,8 +180,8 @@ pub(super) fn check_commit(jobs: &[NewJob], acks: &[Ack], limits: SizeLimits) ->
         )?;
     }
     for ack in acks {
-        ack.result.iter().try_for_each(|result| check_size(result))?;
-        ack.waits_as.iter().try_for_each(|step| {
+        ack.values().try_for_each(|(_, value)| check_size(value))?;
+        ack.waits_as().iter().try_for_each(|step| {
             check_name("step name", step).and(refuse_if(acks.len() > 1 || ack.result.is_some()))
         })?;
     }

@@ -27,11 +27,11 @@ impl Remote {
     /// One try, which fails if a queue is full. `wait` says where in line it is.
     pub fn commit(&self, jobs: &[NewJob], acks: &[Ack], wait: Wait) -> Result<PushResults> {
         if jobs.is_empty()
-            && let [Ack { token, result: None, waits_as: None }] = acks
+            && let [Ack { token, result: None, sequel: None }] = acks
         {
             return self.complete(*token).map(|()| PushResults::new());
         }
-        let has_edges = acks.iter().any(|ack| ack.waits_as.is_some())
+        let has_edges = acks.iter().any(|ack| ack.waits_as().is_some())
             || jobs.iter().any(|job| !job.options.prerequisites().is_empty());
         let flows = match has_edges {
             // A prerequisite that retention is to remove must be gone.
@@ -43,10 +43,10 @@ impl Remote {
         };
         let place = if let Wait::ByCaller(place) = wait { place } else { None };
         let pushed = jobs.iter().map(|job| (job.queue, ShapeRole::Pushed, &job.payload.encoding));
-        let results = acks
+        let values = acks
             .iter()
-            .filter_map(|ack| Some((ack.token.queue, ShapeRole::Kept, &ack.result.as_ref()?.encoding)));
-        let committed = self.with_shapes(&Vec::from_iter(pushed.chain(results)), |shapes, versions| {
+            .flat_map(|ack| ack.values().map(|(role, value)| (ack.token.queue, role, &value.encoding)));
+        let committed = self.with_shapes(&Vec::from_iter(pushed.chain(values)), |shapes, versions| {
             let begin = |(&queue, &version): (&QueueId, _)| {
                 let ticket = place.filter(|(full, _)| *full == queue).map(|(_, ticket)| ticket);
                 (
@@ -83,11 +83,10 @@ impl Remote {
             let mut shapes = shapes.iter().copied();
             let pushes =
                 Value::from_iter(jobs.iter().zip(&mut shapes).map(|(job, shape)| push_row(job, shape)));
-            let ack_rows = Value::from_iter(
-                acks.iter().map(|ack| ack_row(ack, ack.result.as_ref().and_then(|_| shapes.next()))),
-            );
-            let results =
-                Vec::from_iter(acks.iter().map(|ack| ack.result.as_ref().map(|result| &*result.bytes)));
+            let ack_rows = Value::from_iter(acks.iter().map(|ack| ack_row(ack, &mut shapes)));
+            let results = acks.iter().map(|ack| ack.result.as_deref());
+            let new_payloads = acks.iter().map(|ack| ack.repeat()?.payload.as_ref());
+            let results = Vec::from_iter(results.chain(new_payloads).map(|value| Some(&*value?.bytes)));
             let uses = json!(Vec::from_iter(uses.values()));
             self.write::<Option<Vec<i64>>>(sql!(
                 "commit_jobs",
@@ -146,8 +145,10 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
     set("expire_after", json!(options.expire_after));
     set("for_handler", json!(options.for_handler.as_ref().map(|options| Text(options.to_json()))));
     set("group_name", json!(options.group.as_deref().map(Text::from)));
+    set("is_compressed", json!(options.is_compressed.then_some(true)));
     if let Some(key) = &job.key {
-        let (hold, time) = options.hold.in_sql();
+        let (hold, time) = options.effective_hold().in_sql();
+        set("on_duplicate", json!(Some(options.on_duplicate).filter(|choice| !choice.keeps())));
         set("key", json!(Text::from(key.text())));
         set("hold", json!(hold));
         set("hold_for", json!(time));
@@ -170,10 +171,16 @@ pub fn push_row(job: &NewJob, shape: ShapeNo) -> Value {
     row
 }
 
-fn ack_row(Ack { token, waits_as, .. }: &Ack, shape: Option<ShapeNo>) -> Value {
+/// `shapes` goes on with those of the ack's values.
+fn ack_row(ack: &Ack, shapes: &mut impl Iterator<Item = ShapeNo>) -> Value {
+    let (token, waits_as, repeat) = (ack.token, ack.waits_as(), ack.repeat());
+    let shape = ack.result.as_ref().and_then(|_| shapes.next());
     json!({
         "queue": token.queue.0, "id": token.id, "lease": token.lease.0, "shape": shape,
-        "waits_as": waits_as.as_deref().map(Text::from),
-        "step_encoding": waits_as.as_ref().map(|_| Bytes(step_encoding(&Encoding::Json))),
+        "waits_as": waits_as.map(Text::from),
+        "step_encoding": waits_as.map(|_| Bytes(step_encoding(&Encoding::Json))),
+        "repeats_after": repeat.map(|repeat| repeat.after),
+        "payload_shape": repeat.and_then(|repeat| repeat.payload.as_ref()).and_then(|_| shapes.next()),
+        "is_compressed": repeat.filter(|repeat| repeat.is_compressed).map(|_| true),
     })
 }

@@ -9,10 +9,15 @@ CREATE TYPE push AS (
     batch bigint, after_jobs bigint[], after_batches bigint[], after_pushes integer[], needs_success boolean,
     for_handler bytea,
     -- In nanoseconds.
-    expire_after numeric
+    expire_after numeric,
+    -- 'replace', 'if_more_urgent', or NULL to keep.
+    on_duplicate text, is_compressed boolean
 );
--- With a step's name, the job is not completed but waits for the commit's pushes.
-CREATE TYPE ack AS (queue bigint, id bigint, lease bigint, shape integer, waits_as bytea, step_encoding bytea);
+-- With a step's name, the job is not completed but waits for the commit's pushes. The last three are for a repeat.
+CREATE TYPE ack AS (
+    queue bigint, id bigint, lease bigint, shape integer, waits_as bytea, step_encoding bytea,
+    repeats_after jsonb, payload_shape integer, is_compressed boolean
+);
 
 CREATE FUNCTION has_prerequisites(p push) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN p.after_jobs IS NOT NULL OR p.after_batches IS NOT NULL OR p.after_pushes IS NOT NULL;
@@ -30,12 +35,10 @@ BEGIN
     RETURN j;
 END $$;
 
--- Its key is taken, and its `awaited` edges are made. It locks nothing that was there before.
-CREATE FUNCTION add_job(c caller, job_id bigint, p push, payload bytea, awaited bigint DEFAULT 0)
-RETURNS bigint LANGUAGE plpgsql AS $$
+-- Stores its payload, and returns a job that is still to be placed.
+CREATE FUNCTION new_job(c caller, job_id bigint, p push, payload bytea) RETURNS jobs LANGUAGE plpgsql AS $$
 DECLARE
     j jobs;
-    run_at bigint := coalesce(p.run_at, plus(c.now, nanos(p.delay)));
 BEGIN
     j.id := job_id;
     j.queue := p.queue;
@@ -55,13 +58,28 @@ BEGIN
     j.shape := p.shape;
     j.bytes := length(payload);
     j.batch := p.batch;
-    j.linked := awaited > 0;
-    j.prerequisites := awaited;
+    j.is_compressed := p.is_compressed;
+    j.linked := false;
+    j.prerequisites := 0;
     j.blocked := false;
     INSERT INTO bodies VALUES (job_id, payload);
+    RETURN j;
+END $$;
+
+CREATE FUNCTION due_time(c caller, p push) RETURNS bigint LANGUAGE sql IMMUTABLE RETURN coalesce(p.run_at, plus(c.now, nanos(p.delay)));
+
+-- Its key is taken, and its `awaited` edges are made. It locks nothing that was there before.
+CREATE FUNCTION add_job(c caller, job_id bigint, p push, payload bytea, awaited bigint DEFAULT 0)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs := new_job(c, job_id, p, payload);
+    run_at bigint := due_time(c, p);
+BEGIN
     IF awaited = 0 THEN
         PERFORM enqueue(c, NULL, j, run_at, 'pushed');
     ELSE
+        j.linked := true;
+        j.prerequisites := awaited;
         j.not_before := CASE WHEN run_at > c.now THEN run_at END;
         PERFORM note(c, j, 'pushed');
         PERFORM make_wait(c, NULL, j);
@@ -211,13 +229,14 @@ BEGIN
 END $$;
 
 -- Returns each push's job, negated for a duplicate. Returns NULL, having done nothing, if the version of a queue
--- in `uses` is out of date. `flows` is 'none', 'members' or 'edges'.
+-- in `uses` is out of date. `flows` is 'none', 'members' or 'edges'. `results` has one for each ack, and then a new payload for each.
 CREATE FUNCTION commit_jobs(
     c caller, uses jsonb, flows text, push_list jsonb, payloads bytea[], ack_list jsonb, results bytea[]
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     pushes push[] := ARRAY(SELECT p FROM jsonb_populate_recordset(NULL::push, push_list) p);
     has_acks boolean := ack_list <> '[]';
+    has_updates boolean := jsonb_path_exists(push_list, '$[*].on_duplicate');
     used record;
     q queues;
     p push;
@@ -256,6 +275,10 @@ BEGIN
             END IF;
         END IF;
     END LOOP;
+    IF has_updates THEN
+        -- Those were pushed before these.
+        PERFORM match_keys(c, queue, NULL) FROM (SELECT DISTINCT queue FROM unnest(pushes) ORDER BY 1) used_queues;
+    END IF;
     IF cardinality(capped) > 0 AND NOT has_acks THEN
         -- A share that can never fit comes first, and then a refusal, since waiting would not help those.
         FOR used IN SELECT x.its AS q, u.reserved, share.*
@@ -271,14 +294,16 @@ BEGIN
             j := require_claim(c, a.queue, a.id, a.lease);
             batches_acked := batches_acked || j.batch;
             -- So that a push of this commit can take it.
-            PERFORM release_key(j) WHERE j.key IS NOT NULL AND a.waits_as IS NULL;
+            IF j.key IS NOT NULL AND a.waits_as IS NULL AND a.repeats_after IS NULL THEN
+                PERFORM release_key(j) WHERE j.successor IS NULL OR (successor_of(j)).id IS NULL;
+            END IF;
         END LOOP;
     END IF;
 
     FOREACH q IN ARRAY capped LOOP
         -- Again after a drop, which may have freed a key of this commit.
         WHILE when_full(q) = 'drop_oldest' LOOP
-            EXIT WHEN (SELECT share.jobs = 0 OR NOT drop_for(c, q, share.jobs, share.bytes) FROM share_of(c, q.id, pushes, payloads) share);
+            EXIT WHEN (SELECT share.bytes = 0 OR NOT drop_for(c, q, share.jobs, share.bytes) FROM share_of(c, q.id, pushes, payloads) share);
         END LOOP;
     END LOOP;
 
@@ -289,15 +314,17 @@ BEGIN
             FROM unnest(pushes) WITH ORDINALITY ORDER BY ordinality) x);
     answers := ids;
     -- A caller's open transaction may have one of the keys. Others would wait for this commit's locks meanwhile, so it gives
-    -- up soon, and its client tries again.
-    IF flows <> 'none' OR cardinality(capped) > 0 THEN
+    -- up soon, and its client tries again. The same ends the wait of two handlers that update each other's jobs.
+    IF flows <> 'none' OR cardinality(capped) > 0 OR has_acks AND has_updates THEN
         usual_timeout := current_setting('lock_timeout');
         PERFORM set_config('lock_timeout', '50ms', true);
     END IF;
-    FOR used IN SELECT queue, key, hold, hold_for, ordinality AS place FROM unnest(pushes) WITH ORDINALITY
+    FOR used IN SELECT queue, key, hold, hold_for, on_duplicate, ordinality AS place FROM unnest(pushes) WITH ORDINALITY
         WHERE key IS NOT NULL ORDER BY queue, key, ordinality
     LOOP
-        answers[used.place] := claim_key(c, used.queue, used.key, ids[used.place], used.hold, used.hold_for);
+        answers[used.place] := CASE WHEN used.on_duplicate IS NULL
+            THEN claim_key(c, used.queue, used.key, ids[used.place], used.hold, used.hold_for)
+            ELSE claim_key_or_holder(c, pushes[used.place], ids[used.place]) END;
         ids[used.place] := abs(answers[used.place]);
     END LOOP;
     IF usual_timeout IS NOT NULL THEN
@@ -322,8 +349,9 @@ BEGIN
                 PERFORM enable_groups(p.queue);
             END IF;
             job_id := add_job(c, ids[n], p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, ids[n], p, ids) ELSE 0 END);
-        ELSIF p.batch IS NOT NULL THEN
-            PERFORM invite_guest(c, p.batch, ids[n], batches_acked);
+        ELSIF p.batch IS NOT NULL OR p.on_duplicate IS NOT NULL THEN
+            PERFORM invite_guest(c, p.batch, ids[n], batches_acked) WHERE p.batch IS NOT NULL;
+            PERFORM update_holder(c, ids[n], p, payloads[n]) WHERE p.on_duplicate IS NOT NULL;
         END IF;
     END LOOP;
     IF flows = 'edges' THEN
@@ -340,7 +368,11 @@ BEGIN
             ELSE
                 -- Read again, since a push may have linked it.
                 j := require_claim(c, a.queue, a.id, a.lease);
-                PERFORM complete(c, j, results[n], a.shape);
+                IF a.repeats_after IS NULL OR (successor_of(j)).id IS NOT NULL THEN
+                    PERFORM complete(c, j, results[n], a.shape);
+                ELSE
+                    PERFORM repeat_job(c, j, a, results[cardinality(results) / 2 + n]);
+                END IF;
             END IF;
         END LOOP;
     END IF;

@@ -30,7 +30,7 @@ BEGIN
             RETURN jsonb_build_object('jobs', bound);
         END IF;
     END IF;
-    IF jobs > 0 AND q.settings ? 'max_bytes' THEN
+    IF bytes > 0 AND q.settings ? 'max_bytes' THEN
         IF in_line > 0 OR bytes_of(q.id) + bytes > (q.settings->'max_bytes')::numeric THEN
             RETURN jsonb_build_object('bytes', q.settings->'max_bytes');
         END IF;
@@ -41,15 +41,27 @@ END $$;
 CREATE FUNCTION is_full(q queues) RETURNS boolean LANGUAGE sql STABLE
 RETURN cap_in_the_way(q, 1, stored_bytes(1, 0), 0) IS NOT NULL;
 
+-- What an update with a payload of that length adds to the bytes of its queue, as `Shares::add_update` has it.
+CREATE FUNCTION growth_of(queue_id bigint, holder_id bigint, new_length bigint) RETURNS numeric LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN stored_bytes(1, new_length) > ((require_queue(queue_id)).settings->'max_bytes')::numeric THEN stored_bytes(1, new_length)
+        ELSE greatest(new_length - (SELECT bytes FROM jobs WHERE id = holder_id AND state IN ('ready', 'scheduled')), 0) END;
+END $$;
+
 -- What a commit adds to one queue. A job that waits for others takes no room until they are done.
 CREATE FUNCTION share_of(c caller, queue_id bigint, pushes push[], payloads bytea[], OUT jobs bigint, OUT bytes numeric)
 LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT count(*), stored_bytes(count(*), sum(length)) INTO jobs, bytes FROM (
-        SELECT (p).key, has_prerequisites(p) AS waits, length, row_number() OVER (PARTITION BY (p).key ORDER BY n) AS place
-        FROM (SELECT unnest(pushes) AS p, length(unnest(payloads)), generate_series(1, cardinality(pushes)) AS n) given
-        WHERE (p).queue = queue_id) own
-    WHERE NOT waits AND (key IS NULL OR place = 1 AND key_holder(c, queue_id, key) IS NULL);
+    SELECT count(*) FILTER (WHERE is_new), stored_bytes(count(*) FILTER (WHERE is_new), sum(CASE
+        WHEN is_new THEN greatest(first_length, update_length)
+        WHEN holder IS NOT NULL AND update_length IS NOT NULL THEN growth_of(queue_id, holder, update_length) END)) INTO jobs, bytes
+    FROM (
+        SELECT holder, holder IS NULL AND NOT (array_agg(has_prerequisites(p) ORDER BY n))[1] AS is_new,
+            (array_agg(length ORDER BY n))[1] AS first_length,
+            max(length) FILTER (WHERE (p).on_duplicate IS NOT NULL AND NOT is_less_urgent(p, holder)) AS update_length
+        FROM (SELECT unnest(pushes) AS p, length(unnest(payloads)), generate_series(1, cardinality(pushes)) AS n) given,
+            LATERAL (SELECT CASE WHEN (p).key IS NOT NULL THEN key_holder(c, queue_id, (p).key) END AS holder OFFSET 0) known
+        WHERE (p).queue = queue_id GROUP BY (p).key, CASE WHEN (p).key IS NULL THEN n END, holder) by_key;
 END $$;
 
 -- The room that the pushers of other sessions have been waiting for since before this ticket. One that is silent loses its turn.

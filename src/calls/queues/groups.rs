@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::calls::call::{Call, Effect};
-use crate::engine::jobs::queues;
+use crate::engine::jobs::{listing, queues};
 use crate::engine::runtime::engine::Engine;
-use crate::model::{GroupChange, GroupRule, GroupStatus, Now, QueueId, Result, Wait};
+use crate::model::{GroupChange, GroupRule, GroupStatus, QueueId, Result, Wait};
 #[cfg(feature = "postgres")]
 use crate::model::{Limits, Private, Timestamp, check_name};
 #[cfg(feature = "postgres")]
@@ -74,7 +74,7 @@ impl Call for ChangeGroup {
     }
 }
 
-/// First those with a rule of their own, then those that are running or throttled, then the next in turn.
+/// In the order that [`PersistentQueue::groups`](crate::PersistentQueue::groups) gives.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ListGroups {
     pub queue: QueueId,
@@ -86,33 +86,36 @@ impl Call for ListGroups {
     const EFFECT: Effect = Effect::Reads;
 
     fn on_engine(&self, engine: &Engine, _: Wait) -> Result<Vec<GroupStatus>> {
-        engine.read(|_, state| {
-            let (queue, now) = (state.queues.get(self.queue)?, Now::new(&engine.clock));
-            Ok(queue
-                .groups
-                .as_ref()
-                .map(|groups| groups.statuses(queue.leases.lanes(), self.max.min(MAX_GROUPS), &now))
-                .unwrap_or_default())
-        })
+        listing::groups(engine, self.queue, self.max.min(MAX_GROUPS))
     }
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<GroupStatus>> {
         server.tidy()?;
-        let status =
-            |GroupRow { name, running, limits, throttled_for, held_up_by, paused_until }| GroupStatus {
-                name: name.0,
-                running,
-                limits: limits.0,
-                throttled_for,
-                held_up_by,
-                paused_until: paused_until.map(Timestamp),
-            };
-        Ok(server
-            .read::<Vec<_>>(sql!("group_statuses", self.queue, self.max.min(MAX_GROUPS)))?
-            .into_iter()
-            .map(status)
-            .collect())
+        let rows: Vec<GroupRow> =
+            server.read(sql!("group_statuses", self.queue, self.max.min(MAX_GROUPS)))?;
+        Ok(rows.into_iter().map(Into::into).collect())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetGroup {
+    pub queue: QueueId,
+    pub group: String,
+}
+
+impl Call for GetGroup {
+    type Reply = GroupStatus;
+    const EFFECT: Effect = Effect::Reads;
+
+    fn on_engine(&self, engine: &Engine, _: Wait) -> Result<GroupStatus> {
+        listing::group(engine, self.queue, &self.group)
+    }
+
+    #[cfg(feature = "postgres")]
+    fn on_server(&self, server: &Server, _: Wait) -> Result<GroupStatus> {
+        server.tidy()?;
+        server.read::<GroupRow>(sql!("group_status", self.queue, self.group.as_bytes())).map(Into::into)
     }
 }
 
@@ -123,8 +126,20 @@ const MAX_GROUPS: usize = 1024;
 struct GroupRow {
     name: Text,
     running: u32,
+    backlog: u64,
+    used: u64,
     limits: Private<Limits>,
     throttled_for: Option<Duration>,
     held_up_by: Option<crate::model::JobId>,
     paused_until: Option<i64>,
+}
+
+#[cfg(feature = "postgres")]
+impl From<GroupRow> for GroupStatus {
+    fn from(
+        GroupRow { name, running, backlog, used, limits, throttled_for, held_up_by, paused_until }: GroupRow,
+    ) -> Self {
+        let (name, limits, paused_until) = (name.0, limits.0, paused_until.map(Timestamp));
+        Self { name, running, backlog, used, limits, throttled_for, held_up_by, paused_until }
+    }
 }

@@ -14,7 +14,7 @@ use crate::engine::jobs::queues;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::state::queue::QueueState;
 #[cfg(feature = "postgres")]
-use crate::model::{Codec, Error};
+use crate::model::{Codec, Compression, Error};
 use crate::model::{QueueId, QueueInfo, QueueOptions, QueueSettings, Result, SettingChange, Shape, Wait};
 #[cfg(feature = "postgres")]
 use crate::postgres::link::rows::Text;
@@ -101,10 +101,15 @@ impl Call for ListQueues {
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<QueueInfo>> {
-        let queues: Vec<(u32, Text, Codec)> = server.read(sql!("queue_list"))?;
+        let queues: Vec<(u32, Text, Codec, Option<Compression>)> = server.read(sql!("queue_list"))?;
         Ok(queues
             .into_iter()
-            .map(|(id, name, codec)| QueueInfo { id: QueueId(id), name: name.0.into(), codec })
+            .map(|(id, name, codec, compression)| QueueInfo {
+                id: QueueId(id),
+                name: name.0.into(),
+                codec,
+                compression: compression.unwrap_or_default(),
+            })
             .collect())
     }
 }

@@ -5,7 +5,7 @@ CREATE FUNCTION queue_named(c caller, queue_name bytea) RETURNS bigint LANGUAGE 
 RETURN (SELECT id FROM queues WHERE name = queue_name);
 
 CREATE FUNCTION queue_list(c caller) RETURNS jsonb[] LANGUAGE sql
-RETURN ARRAY(SELECT jsonb_build_array(id, name, settings->'codec') FROM queues ORDER BY name);
+RETURN ARRAY(SELECT jsonb_build_array(id, name, settings->'codec', settings->'compression') FROM queues ORDER BY name);
 
 -- Its version and body, or NULL if the client has that version.
 CREATE FUNCTION definition(c caller, queue_id bigint, known_version bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -22,8 +22,12 @@ DECLARE
 BEGIN
     IF q.settings->'group_limits' <> new_settings->'group_limits' THEN
         PERFORM lock_for('take', queue_id);
+        PERFORM admit_arrivals(queue_id) WHERE q.has_groups;
+        UPDATE groups g SET floor = -9223372036854775808 WHERE queue = queue_id AND is_spent(q, g);
         UPDATE groups g SET last_start = NULL WHERE queue = queue_id AND last_start IS NOT NULL AND is_idle(c, q, g);
         UPDATE groups SET is_parked = false WHERE queue = queue_id AND is_parked;
+        UPDATE groups SET cools_until = NULL
+        WHERE queue = queue_id AND cools_until IS NOT NULL AND NOT (new_settings->'group_limits' || coalesce(limits, '{}')) ? 'cool_down';
     END IF;
     UPDATE queues SET version = old_version + 1, settings = new_settings,
         -- A new interval counts from the last start only if that is still holding the queue back.
@@ -126,15 +130,17 @@ BEGIN
         RETURN NULL;
     END IF;
     FOR r IN SELECT * FROM ROWS FROM (
-        jsonb_to_recordset(replacements) AS (id bigint, old_shape integer, shape integer, result_shape integer), unnest(payloads)
-    ) x (id, old_shape, shape, result_shape, payload) LOOP
+        jsonb_to_recordset(replacements) AS (id bigint, old_shape integer, created bigint, shape integer, result_shape integer, is_compressed boolean),
+        unnest(payloads)
+    ) x (id, old_shape, created, shape, result_shape, is_compressed, payload) LOOP
         SELECT * INTO was FROM jobs
-        WHERE id = r.id AND shape = r.old_shape AND (result_shape IS NULL) = (r.result_shape IS NULL) FOR UPDATE;
+        WHERE id = r.id AND shape = r.old_shape AND created = r.created AND (result_shape IS NULL) = (r.result_shape IS NULL) FOR UPDATE;
         stored := stored || FOUND;
         CONTINUE WHEN NOT FOUND;
         j := was;
         j.shape := r.shape;
         j.result_shape := r.result_shape;
+        j.is_compressed := nullif(r.is_compressed, false);
         UPDATE bodies SET payload = r.payload WHERE job = r.id RETURNING length(payload) + coalesce(length(result), 0) INTO j.bytes;
         PERFORM place(c, was, j);
     END LOOP;

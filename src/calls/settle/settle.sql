@@ -48,6 +48,7 @@ BEGIN
         j.errors := with_error(c, j, why);
         j.crashed := false;
         j.crashed_again := NULL;
+        j.in_backoff := true;
         backoff := coalesce(j.backoff, q.settings->'backoff');
         -- Jitter would spread an ordered set over time.
         PERFORM enqueue(c, was, j, plus(c.now, coalesce(nanos(delay), CASE WHEN is_ordered(q.id, j.group_name)

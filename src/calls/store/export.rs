@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::engine::state::flow_layout::NodeId;
 use crate::maintenance::{FlowItem, Item, Piece, Show};
 use crate::model::{
-    BatchId, BatchSettings, Codec, Counts, JobId, KeyHold, QueueId, Result, State, Timestamp, When,
+    BatchId, BatchSettings, Counts, JobId, KeyEntry, KeyHold, QueueId, Result, State, Timestamp, When,
 };
 use crate::postgres::jobs::StepRow;
 use crate::postgres::link::call::{SqlCall, sql};
@@ -103,7 +103,7 @@ impl<'a> Transaction<'a> {
             };
             show(Piece::Flow(FlowItem::Batch { id, settings, gone, members }))?;
         }
-        for (id, ..) in self.ask::<Vec<(u32, Text, Codec)>>(sql!("queue_list"))? {
+        for (id, ..) in self.ask::<Vec<(u32, IgnoredAny, IgnoredAny, IgnoredAny)>>(sql!("queue_list"))? {
             self.show_queue(QueueId(id), show)?;
         }
         self.show_edges(show)?;
@@ -154,7 +154,7 @@ impl<'a> Transaction<'a> {
                 } else {
                     expiry.map(Timestamp).map_or(KeyHold::Unfinished, KeyHold::Until)
                 };
-                show(Item::Key { key: key.0.into(), job, hold })?;
+                show(Item::Key { key: key.0.into(), entry: KeyEntry { job, hold, hint: None } })?;
             }
         }
         Ok(())

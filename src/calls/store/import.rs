@@ -10,7 +10,7 @@ use super::export::Transaction;
 use crate::calls::schedules::on_server::store_call;
 use crate::maintenance::import::stage;
 use crate::maintenance::{FlowItem, Item, Piece};
-use crate::model::{KeyHold, Private, QueueId, Record, Result, SharedBytes, When};
+use crate::model::{KeyEntry, KeyHold, Private, QueueId, Record, Result, SharedBytes, When};
 use crate::postgres::link::call::{SqlCall, sql};
 use crate::postgres::link::rows::{JobRow, Text, step_encoding};
 use crate::postgres::remote::Remote;
@@ -91,7 +91,7 @@ impl Import<'_> {
                 self.run(redefine)?;
             }
             Item::Group(rule) => {
-                let change = json!({ "limits": Private(rule.limits), "paused_until": rule.paused_until.map(|time| time.0) });
+                let change = json!({ "limits": Private(rule.limits), "paused_until": rule.paused_until.map(|time| time.0), "used": rule.used });
                 self.run(sql!("change_group", queue, rule.name.as_bytes(), change))?;
             }
             Item::Schedule { info, payload } => {
@@ -103,7 +103,7 @@ impl Import<'_> {
                 self.slice.bytes += body.len();
                 self.slice.bodies.push((record, body));
             }
-            Item::Key { key, job, hold } => self.slice.keys.push(json!({
+            Item::Key { key, entry: KeyEntry { job, hold, .. } } => self.slice.keys.push(json!({
                 "queue": queue.0, "key": Text::from(&*key), "job": job, "is_forever": hold == KeyHold::Forever,
                 "expiry": if let KeyHold::Until(time) = hold { Some(time.0) } else { None },
             })),

@@ -102,10 +102,16 @@ impl Rewriting for Migration<'_> {
         self.remote.with_shapes(&values, |shapes, versions| {
             let mut shapes = shapes.iter();
             let rows = Value::from_iter(replacements.iter().map(|new| {
-                let (shape, result_shape) = (shapes.next(), new.result_encoding.as_ref().and_then(|_| shapes.next()));
-                json!({ "id": new.place, "old_shape": new.old.shape, "shape": shape, "result_shape": result_shape })
+                let (shape, result_shape) =
+                    (shapes.next(), new.result_encoding.as_ref().and_then(|_| shapes.next()));
+                json!({
+                    "id": new.place, "old_shape": new.old.shape, "created": new.old.created.0, "shape": shape,
+                    "result_shape": result_shape, "is_compressed": new.is_compressed,
+                })
             }));
-            let payloads = Vec::from_iter(replacements.iter().map(|new| new.old.split_body(&new.body).unwrap_or_default().0));
+            let payloads = Vec::from_iter(
+                replacements.iter().map(|new| new.old.split_body(&new.body).unwrap_or_default().0),
+            );
             self.remote.write(sql!("replace_payloads", queue, versions[&queue], rows, payloads))
         })
     }

@@ -10,7 +10,7 @@ RETURN ARRAY(
 CREATE FUNCTION export_totals(c caller, queue_id bigint) RETURNS jsonb LANGUAGE sql RETURN totals_of(queue_id);
 
 CREATE FUNCTION export_rules(c caller, queue_id bigint) RETURNS jsonb[] LANGUAGE sql
-RETURN ARRAY(SELECT rule_of(g) FROM groups g WHERE queue = queue_id AND (limits IS NOT NULL OR paused_until > c.now) ORDER BY name);
+RETURN ARRAY(SELECT rule_of(g) FROM groups g WHERE queue = queue_id AND (limits IS NOT NULL OR paused_until > c.now OR used > 0) ORDER BY name);
 
 -- The next three give a page, and the client goes on after its last entry.
 CREATE FUNCTION export_keys(c caller, queue_id bigint, after_digest bytea) RETURNS keys[] LANGUAGE sql

@@ -9,11 +9,13 @@ DECLARE
     is_heard CONSTANT boolean := EXISTS (SELECT FROM sessions WHERE wants_events);
 BEGIN
     PERFORM discard(c, j, 'cancelled', why) FROM jobs j
-    WHERE ctid = ANY (row_ids) AND (is_heard OR key IS NOT NULL OR linked OR batch IS NOT NULL OR keeps_place);
-    WITH removed AS (DELETE FROM jobs WHERE ctid = ANY (row_ids) RETURNING queue, id, state, bytes),
+    WHERE ctid = ANY (row_ids) AND (is_heard OR key IS NOT NULL OR linked OR batch IS NOT NULL OR keeps_place
+        OR successor IS NOT NULL);
+    WITH removed AS (DELETE FROM jobs WHERE ctid = ANY (row_ids) RETURNING queue, id, state, bytes, group_name),
     old_bodies AS (DELETE FROM bodies WHERE job = ANY (ARRAY(SELECT id FROM removed)))
-    INSERT INTO moves (queue, at, from_state, from_shelf, from_bytes, jobs, event)
-    SELECT queue, c.now, state, 'none', sum(bytes), count(*), why FROM removed GROUP BY queue, state;
+    INSERT INTO moves (queue, at, from_state, from_shelf, from_bytes, jobs, event, group_name)
+    SELECT queue, c.now, state, 'none', sum(bytes), count(*), why, CASE WHEN state = 'ready' THEN nullif(group_name, '') END
+    FROM removed GROUP BY 1, 3, 8;
 END $$;
 
 -- Removes a slice of the expired jobs from `first` on in its lane and rank, where they are in push order. Returns how many.

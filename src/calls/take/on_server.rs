@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use crate::model::{
     Clock, Condition, Encoded, Error, LeaseNo, LeaseToken, Notification, Probed, QueueId, Result, Room,
-    SetRequest, SetSize, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Topic, lesser,
+    SetRequest, SetSize, TakeMode, TakeOutcome, TakeRequest, TakenJob, TakenJobs, Ticket, Topic,
+    lend_time_limit, lesser,
 };
 use crate::postgres::link::call::{SqlCall, sql};
 use crate::postgres::link::failure::Failure;
@@ -24,6 +25,8 @@ pub struct Outlook {
     pub queue: u32,
     pub has_work: bool,
     pub is_finished: bool,
+    /// Looked at only for a pool.
+    pub is_idle: bool,
     pub is_closed: bool,
     has_senders: bool,
     pub has_receivers: bool,
@@ -89,12 +92,15 @@ impl Remote {
         for (job, &token) in shown.into_iter().zip(&tokens) {
             let defined =
                 self.with_definition(job).inspect_err(|_| self.ahead.give_back(tokens.iter().copied()))?;
-            taken.extend(defined.map(|(job, definition)| TakenJob {
+            let Some((job, definition)) = defined else { continue };
+            let mut job = [TakenJob {
                 token,
                 max_attempts: job.record.details.max_attempts.unwrap_or(definition.settings.max_attempts),
                 payload: Encoded { bytes: job.body, encoding: definition.encoding(job.record.shape) },
                 record: job.record,
-            }));
+            }];
+            definition.settings.time_limit.into_iter().for_each(|limit| lend_time_limit(&mut job, limit));
+            taken.extend(job);
         }
         Ok(taken)
     }

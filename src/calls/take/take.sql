@@ -42,7 +42,8 @@ BEGIN
     LOOP
         PERFORM settle_job(c, q, was, 'lapse');
     END LOOP;
-    FOR was IN SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now
+    PERFORM match_keys(c, q.id, 1024);
+    FOR was IN SELECT * FROM jobs WHERE (queue, state, lane) = (q.id, 'scheduled', 0) AND rank <= c.now AND unmatched IS NULL
         ORDER BY rank, id LIMIT 8192 FOR UPDATE SKIP LOCKED
     LOOP
         j := was;
@@ -139,10 +140,14 @@ BEGIN
         j.key := NULL;
         j.key_until_start := false;
     END IF;
+    IF q.has_groups THEN
+        UPDATE groups SET turn = nextval('serials'), last_start = c.tick, has_left_line = false,
+            used = used + (j.is_charged IS NULL AND limits_of(q, groups) ? 'budget')::integer
+        WHERE (queue, name) = (q.id, j.group_name) RETURNING * INTO g;
+        j.is_charged := coalesce(j.is_charged, nullif(limits_of(q, g) ? 'budget', false));
+    END IF;
     PERFORM place(c, was, j, start_event(mode));
     IF q.has_groups THEN
-        UPDATE groups SET turn = nextval('serials'), last_start = c.tick, has_left_line = false
-        WHERE (queue, name) = (q.id, j.group_name) RETURNING * INTO g;
         IF NOT group_may_start(c, q, g) THEN
             PERFORM park(c, q, g);
         END IF;
@@ -205,7 +210,7 @@ END $$;
 -- A job that has just started, without the columns that say nothing if it has no options and no past. Most have neither.
 CREATE FUNCTION started_row(j jobs) RETURNS json LANGUAGE sql STABLE
 RETURN CASE WHEN j.errors = '{}' AND j.group_name = '' AND NOT (j.linked OR j.crashed)
-        AND num_nonnulls(j.max_attempts, j.backoff, j.time_limit, j.for_handler, j.key, j.started, j.batch, j.expires_at) = 0
+        AND num_nonnulls(j.max_attempts, j.backoff, j.time_limit, j.for_handler, j.key, j.started, j.batch, j.expires_at, j.is_compressed) = 0
     THEN row_to_json((j.id, j.queue, j.state, j.score, j.created, j.updated, j.attempts, j.shape, j.lease)::bare_job)
     ELSE row_to_json(j) END;
 
@@ -234,6 +239,12 @@ BEGIN
     INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
     VALUES (queue_id, j.id, j.batch, c.now, 'ready', 'none', j.bytes, 'running', 'none', j.bytes, start_event(mode), 1, j.waited);
     RETURN (row_to_json(j), (SELECT payload FROM bodies WHERE job = j.id), NULL::bytea, q.version, NULL::bytea, NULL::bytea);
+END $$;
+
+-- It sees what has committed since its caller's statement began. A job may have been replaced between that and its lock.
+CREATE FUNCTION latest_payload(job_id bigint) RETURNS bytea LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN (SELECT payload FROM bodies WHERE job = job_id);
 END $$;
 
 -- `mode` is 'pop', 'lease', 'unconfirmed', 'held', 'blameless', 'in_hand' or 'pool'.
@@ -284,7 +295,7 @@ BEGIN
         INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
         SELECT queue_id, id, batch, c.now, 'ready', 'none', bytes, 'running', 'none', bytes, start_event(mode), attempts, waited
         FROM started)
-    SELECT CASE WHEN fits THEN job END, (SELECT payload FROM bodies b WHERE b.job = id AND fits), NULL::bytea,
+    SELECT CASE WHEN fits THEN job END, CASE WHEN fits THEN latest_payload(id) END, NULL::bytea,
         (SELECT version FROM q), NULL::bytea, NULL::bytea
     FROM (SELECT *, octet_length(job::text) + bytes <= room_each AS fits FROM started) sized ORDER BY score, id LIMIT 64;
     IF FOUND THEN
@@ -332,6 +343,14 @@ BEGIN
         (SELECT min(wakes_at) FROM groups WHERE queue = q.id AND is_parked AND wakes_at > c.tick)::numeric - c.tick);
 END $$;
 
+-- As `PoolEnd::WhenIdle`.
+CREATE FUNCTION has_nothing_for_now(c caller, q queues) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT EXISTS (SELECT FROM jobs WHERE (queue, state) = (q.id, 'running') AND (is_in_hand AND holder = c.session) IS NOT TRUE)
+        AND NOT EXISTS (SELECT FROM jobs WHERE queue = q.id AND in_backoff) AND NOT EXISTS (SELECT FROM due_jobs(c, q.id))
+        AND NOT has_job_within_budget(q);
+END $$;
+
 -- What a waiter needs to know of each of these queues that still exists.
 CREATE FUNCTION outlooks(c caller, queue_ids bigint[], for_pool boolean) RETURNS jsonb[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -357,7 +376,8 @@ BEGIN
     RETURN ARRAY(
         SELECT jsonb_build_object(
             'queue', x.id, 'has_work', has_work, 'is_finished', NOT has_work AND is_finished(x.id, c.session),
-            'is_closed', is_closed(x.id), 'has_senders', has_signal(x.id, 'sender'),
+            'is_idle', for_pool AND NOT has_work AND has_nothing_for_now(c, x), 'is_closed', is_closed(x.id),
+            'has_senders', has_signal(x.id, 'sender'),
             'has_receivers', has_signal(x.id, 'receiver'),
             'is_full', when_full(x) <> 'drop_oldest' AND is_full(x),
             'alarm', CASE WHEN NOT has_work THEN as_duration(next_alarm(c, x)) END)

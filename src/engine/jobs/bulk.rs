@@ -9,7 +9,7 @@ use crate::engine::policy::flows;
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
-use crate::engine::state::layout::TreeKind;
+use crate::engine::state::layout::{IN_BACKOFF, TreeKind};
 use crate::engine::state::record_layout::decode_record;
 use crate::engine::state::sweeps::SweepNo;
 use crate::model::{BulkChange, Changed, JobChange, JobId, QueueId, Record, Result, State, Timestamp, Wait};
@@ -62,11 +62,12 @@ pub(super) fn remove_all(engine: &Engine, queue: QueueId) -> Result<()> {
     TreeKind::JOBS.into_iter().try_for_each(|kind| sweep.visit(kind, |_| true, remove))
 }
 
-/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys or places, or be in
+/// Drops the ready and scheduled trees in one commit. `None` if their jobs may hold keys or places, have successors, or be in
 /// flows, which must hear of each.
 fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
     engine.step(|step| {
         if step.queue(queue)?.count(step.storage.trees(), TreeKind::Keys) > 0
+            || step.queue(queue)?.count(step.storage.trees(), TreeKind::Waiting) > 0
             || flows::are_in_use(step.storage.trees())
             || !step.queue(queue)?.kept_places.is_empty()
         {
@@ -76,6 +77,9 @@ fn clear_unread(engine: &Engine, queue: QueueId) -> Result<Option<u64>> {
             let jobs = edit.queue.len(edit.commit.trees()) as u64;
             edit.commit.clear(edit.tree(TreeKind::Ready));
             edit.commit.clear(edit.tree(TreeKind::Scheduled));
+            edit.commit.clear(edit.tree(TreeKind::Charged));
+            let in_backoff = edit.commit.trees().counters(queue.space())[usize::from(IN_BACKOFF)];
+            edit.commit.count(queue.space(), IN_BACKOFF, -(in_backoff as i64));
             edit.events.job_ended(None);
             edit.queue.waiters.senders.values().for_each(|sender| sender.wake());
             Ok(Some(jobs))

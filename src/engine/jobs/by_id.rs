@@ -135,6 +135,10 @@ pub(super) fn apply(
         JobChange::Retry => {
             found.record(trees)?.map_or(Ok(false), |record| keys::is_lost(trees, found.queue, &record, now))
         }
+        JobChange::SetScore(_) => found
+            .record(trees)?
+            .map_or(Ok(()), |record| keys::prefetch_hint(trees, found.queue, found.id(), &record))
+            .map(|()| false),
         _ => Ok(false),
     };
     let Some(must_stay) = edit.commit.try_read(must_stay)? else { return Ok(false) };
@@ -158,9 +162,13 @@ pub(super) fn apply(
             done::finish(edit, job, TreeKind::Cancelled, None)?
         }
         JobChange::Retry => moves::revive(edit, job)?,
-        JobChange::Reschedule(due) => moves::enqueue(edit, job, Some(due))?,
+        JobChange::Reschedule(due) => {
+            job.record.details.in_backoff = false;
+            moves::enqueue(edit, job, Some(due))?
+        }
         JobChange::SetScore(score) => {
             job.record.score = score;
+            edit.keys().refresh_hint(job.id, &job.record)?;
             moves::enter(edit, job, found.kind, None)?
         }
     }

@@ -19,6 +19,16 @@ pub(super) enum JobRef {
 }
 
 impl JobRef {
+    /// The job that a push comes to, which for one of the commit's `duplicates` is the holder of its key.
+    pub fn resolve(mut self, duplicates: &[(usize, Self)]) -> Self {
+        while let Self::New(index) = self
+            && let Ok(at) = duplicates.binary_search_by_key(&index, |(index, _)| *index)
+        {
+            self = duplicates[at].1;
+        }
+        self
+    }
+
     pub fn id(self, pushed: &[Pushed]) -> JobId {
         match self {
             Self::Stored(id) => id,

@@ -65,7 +65,7 @@ fn end_plain(edit: &mut QueueEdit, first: u64, max: usize, kind: EventKind) -> R
                 return false;
             }
             let Some((lane, started)) = leases.end(JobId(key.id)) else { return false };
-            groups.iter_mut().for_each(|groups| groups.job_ended(lane, edit.now));
+            groups.iter_mut().for_each(|groups| groups.job_ended(lane, started, edit.now));
             acked_at.into_iter().for_each(|now| running.record(started, now));
             true
         },
@@ -127,7 +127,7 @@ pub(super) fn finish(
     result: Option<&SharedBytes>,
 ) -> Result<()> {
     let may_be_retried = matches!(kind, TreeKind::Failed | TreeKind::Cancelled);
-    edit.keys().release(job.id, &mut job.record, may_be_retried)?;
+    moves::free_key(edit, job.id, &mut job.record, may_be_retried)?;
     job.record.updated = edit.now.wall();
     job.record.due = None;
     edit.events.job_ended(Some(job.id));

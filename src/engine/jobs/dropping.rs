@@ -53,7 +53,7 @@ fn excess(edit: &QueueEdit, wanted: Room) -> (usize, u64) {
         slack if excess > 0 && slack >= MIN_SLACK_BYTES => excess + slack,
         _ => excess,
     };
-    let own_cap = queue.settings.max_bytes.filter(|_| wanted.jobs > 0);
+    let own_cap = queue.settings.max_bytes.filter(|_| wanted.bytes > 0);
     let own =
         own_cap.map_or(0, |max| with_slack((queue.bytes(trees) + wanted.bytes).saturating_sub(max), max));
     let on_disk =

@@ -67,7 +67,9 @@ pub(super) fn sweep(edit: &mut QueueEdit) -> Result<bool> {
             (sweep.trees_done, sweep.from) = (sweep.trees_done + 1, Key::MIN);
         }
         for (key, value) in page {
-            if key < sweep.from {
+            if edit.commit.must_end() {
+                break;
+            } else if key < sweep.from {
                 continue;
             }
             // A record that cannot be read is left to the take, which reports it.

@@ -44,14 +44,7 @@ impl LinkPlan {
         duplicates: &[(usize, JobRef)],
         acks: &[Ack],
     ) -> Result<Option<Self>> {
-        let resolve = |mut job| {
-            while let JobRef::New(index) = job
-                && let Ok(at) = duplicates.binary_search_by_key(&index, |(index, _)| *index)
-            {
-                job = duplicates[at].1;
-            }
-            job
-        };
+        let resolve = |job: JobRef| job.resolve(duplicates);
         let mut plan = Self::default();
         prefetch::each(duplicates.iter(), |&(index, holder)| {
             let guest = jobs[index].options.batch().map(|batch| (resolve(holder), batch));
@@ -62,7 +55,7 @@ impl LinkPlan {
             }
             Ok(())
         })?;
-        let waits = acks.iter().find_map(|ack| Some((ack.token, ack.waits_as.clone()?)));
+        let waits = acks.iter().find_map(|ack| Some((ack.token, Box::from(ack.waits_as()?))));
         let has_edges = waits.is_some()
             || !plan.guests.is_empty()
             || jobs.iter().any(|job| !job.options.prerequisites().is_empty());

@@ -1,13 +1,14 @@
-//! Reading a queue: counts, statistics and pages of jobs.
+//! Reading a queue: counts, statistics, groups and pages of jobs.
 
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::engine_state::EngineState;
+use crate::engine::state::groups::Groups;
 use crate::engine::state::layout::{TreeKind, cursor_at, key_at, totals_from};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::record_at;
 use crate::engine::state::unread_job::UnreadJob;
-use crate::model::{Cursor, Job, PageRequest, QueueId, Result, State, Stats, Timestamp};
-use crate::storage::{Key, Trees, Value};
+use crate::model::{Cursor, GroupStatus, Job, Now, PageRequest, QueueId, Result, State, Stats, Timestamp};
+use crate::storage::{Key, Lane, Trees, Value};
 
 pub(crate) const MAX_PAGE_JOBS: usize = 1024;
 /// How many groups to ask for the next job before settling for any ready one.
@@ -29,6 +30,41 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
             held_up_by: queue.held_up_by(),
         })
     })
+}
+
+/// Up to `max` of a queue's groups. Each backlog is counted by itself, so that other calls get their turns.
+pub(crate) fn groups(engine: &Engine, id: QueueId, max: usize) -> Result<Vec<GroupStatus>> {
+    let mut statuses = engine.read(|_, state| {
+        let (queue, now) = (state.queues.get(id)?, Now::new(&engine.clock));
+        Ok(queue
+            .groups
+            .as_ref()
+            .map(|groups| groups.statuses(queue.leases.lanes(), max, &now))
+            .unwrap_or_default())
+    })?;
+    for status in &mut statuses {
+        status.backlog =
+            engine.read(|storage, state| backlog(storage.reader(), state.queues.get(id)?, &status.name))?;
+    }
+    Ok(statuses)
+}
+
+pub(crate) fn group(engine: &Engine, id: QueueId, name: &str) -> Result<GroupStatus> {
+    engine.read(|storage, state| {
+        let (queue, now) = (state.queues.get(id)?, &Now::new(&engine.clock));
+        let status = match &queue.groups {
+            Some(groups) => groups.status(name, now),
+            None => Groups::new(&queue.settings, &queue.kept_places, queue.leases.len() as u32, now)
+                .status(name, now),
+        };
+        Ok(GroupStatus { backlog: backlog(storage.reader(), queue, name)?, ..status })
+    })
+}
+
+fn backlog(trees: &mut Trees, queue: &QueueState, group: &str) -> Result<u64> {
+    let lane =
+        queue.groups.as_ref().map_or(group.is_empty().then_some(Lane(0)), |groups| groups.find_lane(group));
+    lane.map_or(Ok(0), |lane| trees.len_of_lane(queue.id.tree(TreeKind::Ready), lane))
 }
 
 /// The next few jobs of one state. Only the end gives none.

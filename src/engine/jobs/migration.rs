@@ -26,6 +26,7 @@ pub(crate) struct Replacement<Place = (TreeKind, Key)> {
     /// The payload, then the result.
     pub body: SharedBytes,
     pub encoding: Encoding,
+    pub is_compressed: bool,
     pub role: ShapeRole,
     pub result_encoding: Option<Encoding>,
 }
@@ -72,7 +73,8 @@ impl<'a> Migration<'a> {
                     let record =
                         place.map_or(Ok(None), |(kind, key)| record_at(trees, queue.tree(kind), key))?;
                     let is_same = |now: &Record| {
-                        (now.shape, now.details.result_bytes) == (old.shape, old.details.result_bytes)
+                        (now.shape, now.created, now.details.result_bytes)
+                            == (old.shape, old.created, old.details.result_bytes)
                     };
                     found.push(place.zip(record.filter(is_same)));
                     Ok(())
@@ -81,6 +83,7 @@ impl<'a> Migration<'a> {
                 for (found, new) in found.iter_mut().zip(replacements) {
                     let Some((_, record)) = found else { continue };
                     record.shape = step.admit_shape(queue, new.role, &new.encoding)?;
+                    record.details.is_compressed = new.is_compressed;
                     if let Some(encoding) = &new.result_encoding {
                         record.details.result_shape = step.admit_shape(queue, ShapeRole::Kept, encoding)?;
                     }

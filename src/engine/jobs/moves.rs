@@ -2,15 +2,17 @@
 //! encoded anew. The moves that nearly every job makes go in rows instead: see `start` and `done`.
 
 use super::tally;
-use crate::engine::policy::id_index;
+use crate::engine::policy::{groups, id_index, keys};
 use crate::engine::runtime::context::QueueEdit;
 use crate::engine::state::expiries::Expiries;
 use crate::engine::state::flow_layout::{Member, Outcome, OutcomeChange};
 use crate::engine::state::kept_places::KeptPlaces;
-use crate::engine::state::layout::{HAS_OWN_EXPIRIES, PLACES_KEPT, TreeKind};
-use crate::engine::state::record_layout::{decode_record, encode_record, encode_record_inlined};
+use crate::engine::state::layout::{HAS_OWN_EXPIRIES, IN_BACKOFF, PLACES_KEPT, TreeKind};
+use crate::engine::state::record_layout::{decode_record, encode_record, encode_record_inlined, record_at};
 use crate::engine::state::shortlist::Candidate;
-use crate::model::{BatchId, EventKind, JobId, Record, Result, SharedBytes, State, Timestamp};
+use crate::model::{
+    BatchId, EventKind, Hint, JobId, KeyEntry, Record, Result, ShapeNo, SharedBytes, State, Timestamp,
+};
 use crate::storage::{Detached, Key};
 
 /// A job between two states.
@@ -20,9 +22,40 @@ pub(crate) struct MovingJob {
     pub record: Record,
     /// The state that it has left.
     from: Option<State>,
-    /// Whether it has kept its place in an order until now.
-    has_kept_place: bool,
+    place: PlaceInOrder,
     entry: Detached,
+    /// In place of the entry's.
+    new_payload: Option<SharedBytes>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PlaceInOrder {
+    None,
+    /// It has kept it until now.
+    Kept,
+    /// It has been running, and so keeps it if its queue or group is ordered.
+    Reached,
+}
+
+/// What a job gets in place of its payload.
+#[derive(Clone, Copy)]
+pub(super) struct NewPayload<'a> {
+    pub bytes: &'a SharedBytes,
+    pub shape: ShapeNo,
+    pub is_compressed: bool,
+}
+
+impl MovingJob {
+    /// Makes it like a job that is pushed now, but for its id, its options and its key.
+    pub(super) fn renew(&mut self, edit: &mut QueueEdit, payload: Option<NewPayload>) {
+        self.record.renew(edit.now.wall(), edit.queue.settings.expire_after);
+        self.place = PlaceInOrder::None;
+        if let Some(NewPayload { bytes, shape, is_compressed }) = payload {
+            (self.record.shape, self.record.details.is_compressed) = (shape, is_compressed);
+            self.new_payload = Some(bytes.clone());
+            edit.queue.replacements = edit.queue.replacements.wrapping_add(1);
+        }
+    }
 }
 
 /// Takes a job out of its tree, and ends its lease if it has one. The caller has
@@ -31,19 +64,25 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
     let entry = edit.commit.detach(edit.tree(kind), key)?;
     let (id, mut record) = (JobId(key.id), decode_record(edit.commit.trees(), key, &entry.value().head)?);
     record.forget_holder();
+    let mut place = PlaceInOrder::None;
     if kind == TreeKind::Running {
-        record.started = Some(record.updated);
-        if let Some(((lane, _), groups)) = edit.queue.leases.end(id).zip(edit.queue.groups.as_mut()) {
-            groups.job_ended(lane, edit.now);
+        (record.started, place) = (Some(record.updated), PlaceInOrder::Reached);
+        if let Some(((lane, started), groups)) = edit.queue.leases.end(id).zip(edit.queue.groups.as_mut()) {
+            groups.job_ended(lane, started, edit.now);
         }
     }
     note_leaving(edit, id, &record, kind.state());
-    let has_kept_place = record.details.keeps_place;
-    if has_kept_place {
-        record.details.keeps_place = false;
+    if record.details.keeps_place {
+        (record.details.keeps_place, place) = (false, PlaceInOrder::Kept);
         change_kept_places(edit, &record, -1, |places| places.remove(id, &record));
     }
-    Ok(MovingJob { id, record, from: kind.state(), has_kept_place, entry })
+    if record.details.in_backoff {
+        edit.commit.count(edit.queue.id.space(), IN_BACKOFF, -1);
+    }
+    if record.details.is_charged && kind == TreeKind::Ready {
+        edit.commit.remove(edit.tree(TreeKind::Charged), key)?;
+    }
+    Ok(MovingJob { id, record, from: kind.state(), place, entry, new_payload: None })
 }
 
 fn change_kept_places(edit: &mut QueueEdit, record: &Record, amount: i64, change: impl Fn(&mut KeptPlaces)) {
@@ -59,6 +98,9 @@ fn change_kept_places(edit: &mut QueueEdit, record: &Record, amount: i64, change
 fn note_arrival(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) {
     if record.details.keeps_place {
         change_kept_places(edit, record, 1, |places| places.insert(id, record, kind != TreeKind::Scheduled));
+    }
+    if record.details.in_backoff {
+        edit.commit.count(edit.queue.id.space(), IN_BACKOFF, 1);
     }
     let expiry = record.expiry(edit.queue.settings.expire_after);
     if expiry.is_some() && matches!(kind, TreeKind::Ready | TreeKind::Scheduled | TreeKind::Waiting) {
@@ -104,8 +146,13 @@ pub(super) fn note_entering(
 #[inline(always)]
 fn place(edit: &mut QueueEdit, id: JobId, record: &Record, kind: TreeKind) -> Result<Key> {
     let key = Key::ranked(kind.rank(record), id.0);
-    let has_lane = kind == TreeKind::Ready && (record.details.group.is_some() || edit.queue.groups.is_some());
+    let is_charged = record.details.is_charged;
+    let has_lane = kind == TreeKind::Ready
+        && (record.details.group.is_some() || is_charged || edit.queue.groups.is_some());
     let key = if has_lane { edit.groups().join(record.details.group.as_ref(), key)? } else { key };
+    if has_lane && is_charged {
+        edit.groups().join_charged(key);
+    }
     if (has_lane || kind == TreeKind::Scheduled)
         && let Some(shortlist) = &mut edit.queue.shortlists[usize::from(!has_lane)]
     {
@@ -124,14 +171,29 @@ pub(super) fn enter(
     // A ready job keeps its place by its key.
     if matches!(kind, TreeKind::Scheduled | TreeKind::Failed | TreeKind::HeldFailed) {
         let group = job.record.details.group.as_deref().unwrap_or_default();
-        if job.has_kept_place || job.from == Some(State::Running) && edit.queue.is_ordered(group) {
+        if job.place == PlaceInOrder::Kept
+            || job.place == PlaceInOrder::Reached && edit.queue.is_ordered(group)
+        {
             job.record.details.keeps_place = true;
         }
+    }
+    if job.record.details.in_backoff && kind != TreeKind::Scheduled {
+        job.record.details.in_backoff = false;
+    }
+    if job.record.details.follows.is_some() && kind != TreeKind::Waiting {
+        (job.record.details.follows, job.record.details.flow.not_before) = (None, None);
     }
     note_arrival(edit, job.id, &job.record, kind);
     let key = place(edit, job.id, &job.record, kind)?;
     note_entering(edit, job.id, &job.record, job.from, kind.state());
-    edit.commit.attach(job.entry, edit.tree(kind), key, encode_record(&job.record), result);
+    let (tree, head) = (edit.tree(kind), encode_record(&job.record));
+    match job.new_payload {
+        None => edit.commit.attach(job.entry, tree, key, head, result),
+        Some(payload) => {
+            edit.commit.discard(job.entry);
+            edit.commit.put(tree, key, &head, &payload);
+        }
+    }
     Ok(())
 }
 
@@ -146,7 +208,7 @@ pub(crate) fn add(
 ) -> Result<()> {
     let key = place(edit, id, record, kind)?;
     if let Some(details) = record.details.get() {
-        if details.expires_at.is_some() || details.keeps_place {
+        if details.expires_at.is_some() || details.keeps_place || details.in_backoff {
             note_arrival(edit, id, record, kind);
         }
         note_entering(edit, id, record, None, kind.state());
@@ -238,7 +300,54 @@ pub(super) fn note_gone(edit: &mut QueueEdit, id: JobId, record: &mut Record, en
         review_batch(edit, batch);
     }
     edit.events.job_ended(Some(id));
-    edit.keys().release(id, record, false)
+    free_key(edit, id, record, false)
+}
+
+/// For a job that has ended. Its successor gets its key, and may start. With `remember`, the record keeps the key's text.
+#[inline]
+pub(super) fn free_key(edit: &mut QueueEdit, id: JobId, record: &mut Record, remember: bool) -> Result<()> {
+    if record.details.successor.is_none() {
+        return edit.keys().release(id, record, remember);
+    }
+    let (trees, queue) = (edit.commit.reader(), edit.queue.id);
+    let successor = keys::successor(trees, queue, id, record)?;
+    let key = successor.as_ref().map_or(Ok(None), |(_, its)| keys::remembered(its))?;
+    // The key may have been forgotten, or have run out.
+    let entry =
+        key.as_ref().map_or(Ok(None), |key| keys::find(trees, queue, key))?.filter(|entry| entry.job == id);
+    record.details.successor = None;
+    edit.keys().release(id, record, remember)?;
+    let Some((next, _)) = successor else { return Ok(()) };
+    let mut job = leave(edit, TreeKind::Waiting, Key::by_id(next.0))?;
+    job.record.details.key = None;
+    if let Some((key, entry)) = key.zip(entry) {
+        edit.keys().remove(&key)?;
+        edit.keys().give(
+            &key,
+            KeyEntry { job: next, hint: Some(Hint::of(&job.record)), ..entry },
+            &mut job.record,
+        );
+    }
+    // Bulk work may have read that it is waiting.
+    edit.commit.end_soon();
+    unblock(edit, job)
+}
+
+/// Makes a waiting job ready, or scheduled if it had a delay that is not over.
+pub(super) fn unblock(edit: &mut QueueEdit, mut job: MovingJob) -> Result<()> {
+    tally::event(edit, EventKind::Unblocked, job.id);
+    let due = job.record.details.flow.not_before.take();
+    enqueue(edit, job, due)
+}
+
+/// For a successor that a copy of the store has without the job before it.
+pub(crate) fn start_orphan(edit: &mut QueueEdit, id: JobId) -> Result<()> {
+    let tree = edit.tree(TreeKind::Waiting);
+    let record = record_at(edit.commit.reader(), tree, Key::by_id(id.0))?.unwrap_or_default();
+    groups::prefetch_join(edit.commit.reader(), edit.queue, record.details.group.as_deref(), record.score)?;
+    let mut job = leave(edit, TreeKind::Waiting, Key::by_id(id.0))?;
+    job.record.details.key = None;
+    unblock(edit, job)
 }
 
 /// Tells of a move that ends the job, or its attempt if it was running.

@@ -31,7 +31,7 @@ pub(crate) fn add(engine: &Engine, pool: &PoolSpec) -> Result<()> {
 pub(super) fn insert(state: &mut EngineState, session: Option<SessionId>, spec: &PoolSpec) {
     let (id, mut pool) = (spec.id, PoolScheduler::new(spec.sources.clone()));
     remove(state, id);
-    pool.ends_when_finished = spec.ends_when_finished;
+    pool.ends = spec.ends;
     spec.busy.iter().for_each(|&queue| pool.job_resumed(queue));
     if let Some(session) = session.and_then(|session| state.sessions.by_id.get_mut(&session)) {
         session.pools.insert(id);
@@ -56,8 +56,8 @@ pub(super) fn remove(state: &mut EngineState, id: PoolId) {
 
 pub(crate) fn end(engine: &Engine, id: PoolId, when: PoolEnd) {
     engine.in_memory(|_, state| match (when, state.pools.get_mut(&id)) {
-        (PoolEnd::WhenFinished, Some(pool)) => {
-            pool.ends_when_finished = true;
+        (when, Some(pool)) if when != PoolEnd::Now => {
+            pool.ends = pool.ends.max(when);
             pool.workers.wake_all();
         }
         _ => {
@@ -187,7 +187,7 @@ pub(super) fn take_one(
         }
     }
     let Some(pool) = step.state.pools.get_mut(&id) else { return Ok(Step::Done(Some(Ending::Stopped))) };
-    Ok(match pool.end_if_over(&step.state.queues, step.storage.trees()) {
+    Ok(match pool.end_if_over(&step.state.queues, step.storage.reader(), step.now)? {
         Some(ending) => Step::Done(Some(ending)),
         None if budget.renew() => Step::Again,
         None => {

@@ -44,7 +44,10 @@ pub(super) fn for_move(edit: &mut QueueEdit, kind: TreeKind, key: Key, goal: Goa
 /// Like [`for_move`], for a job that is to run or to go. It leaves the job's own entry to the move of its row.
 #[inline(always)]
 pub(super) fn for_take(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<bool> {
-    if edit.commit.trees().has_runs(edit.tree(TreeKind::Keys)) {
+    let trees = edit.commit.trees();
+    if trees.has_runs(edit.tree(TreeKind::Keys))
+        || kind == TreeKind::Running && may_have_successors(trees, edit.queue)
+    {
         for_move(edit, kind, key, Goal::RunningOrGone)
     } else {
         Ok(true)
@@ -55,7 +58,10 @@ pub(super) fn for_take(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result
 #[inline(always)]
 pub(super) fn for_ack(edit: &mut QueueEdit, id: JobId) -> Result<()> {
     let has_runs = |kind| edit.commit.trees().has_runs(edit.tree(kind));
-    if has_runs(TreeKind::Keys) || has_runs(TreeKind::Completed) {
+    if has_runs(TreeKind::Keys)
+        || has_runs(TreeKind::Completed)
+        || may_have_successors(edit.commit.trees(), edit.queue)
+    {
         for_move(edit, TreeKind::Running, Key::by_id(id.0), Goal::Finished(TreeKind::Completed))?;
     }
     Ok(())
@@ -75,6 +81,7 @@ pub(super) fn for_claims<C>(
         let (LeaseToken { queue, .. }, goal) = describe(&alike[0]);
         let queue = changes.queues.get(queue)?;
         if goal == Goal::Requeued
+            || may_have_successors(trees, queue)
             || [TreeKind::Running, TreeKind::Keys].iter().any(|&kind| trees.has_runs(queue.id.tree(kind)))
         {
             each(alike.iter(), |claim| {
@@ -105,14 +112,35 @@ pub(super) fn each<T>(items: impl Iterator<Item = T>, mut read: impl FnMut(T) ->
 }
 
 #[inline(never)]
-fn job(trees: &mut Trees, queue: &QueueState, kind: TreeKind, key: Key, goal: Goal, now: &Now) -> Result<()> {
+pub(super) fn job(
+    trees: &mut Trees,
+    queue: &QueueState,
+    kind: TreeKind,
+    key: Key,
+    goal: Goal,
+    now: &Now,
+) -> Result<()> {
     let has_runs = |kind| trees.has_runs(queue.id.tree(kind));
     let may_join = goal == Goal::Requeued && queue.groups.is_some() && has_runs(TreeKind::Groups);
     let may_retake = goal == Goal::Requeued && has_runs(TreeKind::KeyExpiries);
-    if !(may_join || may_retake || has_runs(TreeKind::Keys)) {
+    let needs_record =
+        may_join || may_retake || has_runs(TreeKind::Keys) || may_have_successors(trees, queue);
+    if kind == TreeKind::Ready {
+        trees.prefetch(queue.id.tree(TreeKind::Charged), key)?;
+    }
+    if !needs_record {
         return trees.prefetch(queue.id.tree(kind), key);
     }
     let Some(record) = record_at(trees, queue.id.tree(kind), key)? else { return Ok(()) };
     keys::prefetch_link(trees, queue.id, JobId(key.id), &record, now)?;
+    if let Some((_, successor)) = keys::successor(trees, queue.id, JobId(key.id), &record)? {
+        keys::remembered(&successor)?.map_or(Ok(()), |key| keys::prefetch_removal(trees, queue.id, &key))?;
+        groups::prefetch_join(trees, queue, successor.details.group.as_deref(), successor.score)?;
+    }
     groups::prefetch_join(trees, queue, record.details.group.as_deref().filter(|_| may_join), i64::MIN)
+}
+
+#[inline(always)]
+fn may_have_successors(trees: &Trees, queue: &QueueState) -> bool {
+    queue.count(trees, TreeKind::Waiting) > 0
 }

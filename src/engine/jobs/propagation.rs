@@ -10,7 +10,6 @@
 use super::done;
 use super::moves;
 use super::prefetch::{self, Goal};
-use super::tally;
 use crate::engine::policy::{keys, retention};
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{
@@ -271,6 +270,7 @@ impl Slice<'_, '_> {
         let is_needed =
             node.pins > 0 || flow.blocked && node.dead == 0 || self.changes.flows.batch_of(&flow).is_some();
         match state {
+            State::Waiting if parked.record.details.follows.is_some() => Ok(()),
             State::Waiting if node.is_blocked() => self.block(id, node.cause, &parked),
             // One of its prerequisites may be about to wait again, so it is looked at once that is known.
             State::Waiting if node.pending == 0 && self.has_revivals_ahead() => {
@@ -300,10 +300,7 @@ impl Slice<'_, '_> {
 
     fn release(&mut self, id: NodeId, parked: &Parked) -> Result<()> {
         let mut edit = self.changes.queue(parked.queue)?;
-        let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
-        tally::event(&mut edit, EventKind::Unblocked, JobId(id.0));
-        let due = job.record.details.flow.not_before.take();
-        moves::enqueue(&mut edit, job, due)
+        moves::leave(&mut edit, parked.kind, id.key()).and_then(|job| moves::unblock(&mut edit, job))
     }
 
     fn block(&mut self, id: NodeId, cause: NodeId, parked: &Parked) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::done::{complete, complete_row};
 use super::prefetch::{self, Goal};
 use super::push_plan::{BarePlan, PushPlan, unless_deleted};
-use super::{moves, shedding, tally};
+use super::{moves, repeats, shedding, tally};
 use crate::engine::runtime::context::{Changes, QueueEdit, StepContext};
 use crate::engine::runtime::engine::Engine;
 use crate::engine::runtime::step::Step;
@@ -11,7 +11,7 @@ use crate::engine::runtime::turn::Turn;
 use crate::engine::state::layout::TreeKind;
 use crate::model::{
     Ack, Error, EventKind, FlowMarks, Hold, JobId, JobOptions, LeaseToken, NewJob, PushResults, Pushed,
-    Record, Result, ShapeNo, UniqueKey, Wait,
+    Record, Result, Sequel, ShapeNo, UniqueKey, Wait,
 };
 use crate::storage::{LockBackoff, MAX_INLINE_BYTES, Reservation};
 
@@ -218,6 +218,7 @@ fn commit_planned(
     if plan.duplicates.len() == jobs.len()
         && acks.is_empty()
         && plan.links.is_none()
+        && plan.updates.is_empty()
         && !step.caller.read_only
     {
         // Most links that a crawler finds are known.
@@ -226,17 +227,16 @@ fn commit_planned(
         return Ok(Step::Done(()));
     }
     step.commit(reservation, |changes| {
-        if plan.has_blobs || acks.iter().any(|ack| ack.result.is_some()) {
-            let is_stored = |(index, _): &(usize, &NewJob)| {
-                plan.duplicates.binary_search_by_key(index, |(at, _)| *at).is_err()
-            };
-            let payloads = jobs.iter().enumerate().filter(is_stored).map(|(_, job)| &job.payload);
-            changes.commit.require_blobs(
-                payloads.chain(acks.iter().filter_map(|ack| ack.result.as_deref())).map(|value| &value.bytes),
-            )?;
+        if plan.has_blobs || !acks.iter().all(Ack::is_bare) {
+            let payloads =
+                jobs.iter().enumerate().filter(|(push, _)| plan.stores(*push)).map(|(_, job)| &job.payload);
+            let values = acks.iter().flat_map(Ack::values).map(|(_, value)| value);
+            changes.commit.require_blobs(payloads.chain(values).map(|value| &value.bytes))?;
         }
-        let goal = |ack: &Ack| {
-            Goal::Finished(if ack.result.is_some() { TreeKind::Results } else { TreeKind::Completed })
+        let goal = |ack: &Ack| match ack.result {
+            _ if ack.repeat().is_some() => Goal::Requeued,
+            Some(_) => Goal::Finished(TreeKind::Results),
+            None => Goal::Finished(TreeKind::Completed),
         };
         if !acks.is_empty() {
             prefetch::for_claims(changes, acks, |ack| (ack.token, goal(ack)))?;
@@ -249,6 +249,7 @@ fn commit_planned(
         if let Some(links) = &plan.links {
             links.apply(changes, jobs, results)?;
         }
+        plan.updates.iter().try_for_each(|update| update.apply(changes, jobs, &plan.shapes, results))?;
         if !acks.is_empty() {
             apply_acks(changes, acks, &plan.shapes[jobs.len()..])?;
         }
@@ -286,16 +287,20 @@ fn add_planned_jobs(
     Ok(())
 }
 
-/// `shapes` has one for each result.
+/// `shapes` has one for each of their values.
 #[inline(never)]
 fn apply_acks(changes: &mut Changes, acks: &[Ack], shapes: &[ShapeNo]) -> Result<()> {
     let mut shapes = shapes.iter().copied();
     for row in acks.chunk_by(|a, b| b.token.follows(a.token) && a.is_bare() && b.is_bare()) {
-        let Ack { token, result, waits_as } = &row[0];
+        let Ack { token, result, sequel } = &row[0];
         let result = result.as_ref().and_then(|result| Some((&result.bytes, shapes.next()?)));
-        match result {
-            _ if waits_as.is_some() => {}
-            Some(_) => complete(&mut changes.queue(token.queue)?, token.id, result)?,
+        match sequel.as_deref() {
+            Some(Sequel::WaitsAs(_)) => {}
+            Some(Sequel::Repeats(repeat)) => {
+                let shape = repeat.payload.as_ref().and_then(|_| shapes.next());
+                repeats::repeat(&mut changes.queue(token.queue)?, token.id, repeat, shape, result)?
+            }
+            None if result.is_some() => complete(&mut changes.queue(token.queue)?, token.id, result)?,
             None => complete_row(&mut changes.queue(token.queue)?, token.id, row.len())?,
         }
     }
@@ -330,11 +335,12 @@ fn add_uncounted(
     let mut record = Record::new(options, shape, edit.now.wall());
     tally::tell_of_move(edit, EventKind::Pushed, id);
     let mut kind = if record.due.is_some() { TreeKind::Scheduled } else { TreeKind::Ready };
-    if let Some(key) = key
-        && let Some(link) = edit.keys().take(key, id, options.hold)?
-    {
-        record.details.key = Some(link);
-        record.details.key_until_start = options.hold == Hold::UntilStarted;
+    if let Some(key) = key {
+        let hold = options.effective_hold();
+        edit.keys().take(key, id, &mut record, hold, !options.on_duplicate.keeps())?;
+        if hold == Hold::UntilStarted {
+            record.details.key_until_start = true;
+        }
     }
     if let Some(flow) = flow.filter(|flow| !flow.is_none()) {
         record.details.flow = flow;

@@ -5,16 +5,20 @@ use smallvec::SmallVec;
 
 use super::cycles::JobRef;
 use super::links::LinkPlan;
-use super::prefetch;
 use super::room::Shares;
+use super::updates::{self, Update};
+use super::{prefetch, repeats};
 use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::StepContext;
 use crate::engine::runtime::step::Step;
 use crate::engine::runtime::turn::Turn;
-use crate::engine::state::layout::blob_bytes;
+use crate::engine::state::layout::{TreeKind, blob_bytes};
 use crate::engine::state::queue::QueueState;
-use crate::model::{Ack, Error, KeyHold, LINK_BYTES, NewJob, Result, Room, ShapeNo, ShapeRole};
-use crate::storage::{MAX_INLINE_BYTES, Reservation, Trees};
+use crate::engine::state::record_layout::record_at;
+use crate::model::{
+    Ack, Error, KeyEntry, KeyHold, LINK_BYTES, NewJob, OnDuplicate, Result, Room, ShapeNo, ShapeRole,
+};
+use crate::storage::{Key, MAX_INLINE_BYTES, Reservation, Trees};
 
 /// The plan for bare pushes of one shape to one queue that has room, and for bare acks. That is most commits.
 #[derive(Clone, Copy)]
@@ -66,12 +70,15 @@ fn has_room(queue: &QueueState, trees: &Trees, turn: &Turn, jobs: &[NewJob]) -> 
 
 #[derive(Default)]
 pub(super) struct PushPlan {
-    /// The pushes that store nothing, by their index and in order, each with the job that has its key.
+    /// The pushes whose keys are taken, by their index and in order, each with the job that has its key.
     pub duplicates: SmallVec<[(usize, JobRef); 1]>,
     /// The pushes whose keys are held by jobs that the commit completes.
     pub heirs: Vec<usize>,
     pub links: Option<Box<LinkPlan>>,
-    /// One for each push, and then one for each result.
+    pub updates: Vec<Update>,
+    /// The duplicates that may come to one of those.
+    may_update: Vec<usize>,
+    /// One for each push, and then one for each of the acks' [values](Ack::values).
     pub shapes: SmallVec<[ShapeNo; 8]>,
     pub has_blobs: bool,
     new_jobs: usize,
@@ -92,13 +99,16 @@ impl PushPlan {
         acks: &[Ack],
     ) -> Result<Step<Reservation>> {
         self.add_all(step, jobs, acks)?;
+        if !self.may_update.is_empty() {
+            self.add_updates(step, jobs)?;
+        }
         if acks.is_empty() && !self.shares.is_empty() {
             match self.shares.admit(step, turn)? {
                 Step::Done(()) => {}
                 not_yet => return Ok(not_yet.map(|()| Reservation::NONE)),
             }
         }
-        let waits = acks.iter().any(|ack| ack.waits_as.is_some());
+        let waits = acks.iter().any(|ack| ack.waits_as().is_some());
         if self.has_flows || waits {
             let Some(links) = LinkPlan::new(step, jobs, &self.duplicates, acks)? else {
                 return Ok(Step::Again);
@@ -106,13 +116,17 @@ impl PushPlan {
             self.bytes += (usize::from(waits) * jobs.len() + links.guests.len()) * LINK_BYTES;
             self.links = Some(Box::new(links));
         }
-        let inline_bytes = |ack: &Ack| {
-            ack.commit_bytes() - ack.result.as_ref().map_or(0, |result| blob_bytes(&result.bytes))
-        };
-        let bytes = self.bytes + acks.iter().map(inline_bytes).sum::<usize>();
+        let mut bytes = self.bytes;
+        for ack in acks {
+            bytes +=
+                ack.commit_bytes() - ack.values().map(|(_, value)| blob_bytes(&value.bytes)).sum::<usize>();
+            if ack.repeat().is_some() {
+                bytes += repeats::prefetch(step.storage.reader(), ack.token)? * LINK_BYTES;
+            }
+        }
         let reservation = match (self.new_jobs, step.storage.shortage()) {
             (0, _) if bytes == 0 => Reservation::NONE,
-            (0, _) if acks.iter().all(|ack| ack.result.is_none()) => Reservation::to_drain(bytes),
+            (0, _) if acks.iter().all(|ack| ack.values().next().is_none()) => Reservation::to_drain(bytes),
             // A result needs space as a job does. But refusing it would undo finished work, so a
             // checkpoint that is merely held up is no reason to.
             (0, _) => Reservation::to_grow(bytes),
@@ -124,8 +138,8 @@ impl PushPlan {
             self.shapes.push(step.admit_shape(job.queue, ShapeRole::Pushed, &job.payload.encoding)?);
         }
         for ack in acks {
-            if let Some(result) = &ack.result {
-                self.shapes.push(step.admit_shape(ack.token.queue, ShapeRole::Kept, &result.encoding)?);
+            for (role, value) in ack.values() {
+                self.shapes.push(step.admit_shape(ack.token.queue, role, &value.encoding)?);
             }
         }
         Ok(if self.shares.is_empty() || self.shares.make_room(step)? {
@@ -154,21 +168,26 @@ impl PushPlan {
                         .entry((job.queue, key))
                         .or_insert(index)
                 };
-                let duplicate = if first == index {
-                    let mut holder = keys::holder(step.storage.reader(), job.queue, key, step.now)?;
-                    if acks.iter().any(|ack| Some(ack.token.id) == holder && ack.waits_as.is_none())
-                        && let Some((_, KeyHold::Unfinished)) =
-                            keys::find(step.storage.reader(), job.queue, key)?
+                let (mut duplicate, mut hint) = (Some(JobRef::New(first)), None);
+                if first == index {
+                    let mut entry = keys::taken(step.storage.reader(), job.queue, key, step.now)?;
+                    if let Some(taken) = entry.filter(|_| !acks.is_empty())
+                        && is_freed(step.storage.reader(), taken, acks)?
                     {
                         self.heirs.push(index);
-                        holder = None;
+                        entry = None;
                     }
-                    holder.map(JobRef::Stored)
-                } else {
-                    Some(JobRef::New(first))
-                };
+                    (duplicate, hint) =
+                        (entry.map(|entry| JobRef::Stored(entry.job)), entry.and_then(|entry| entry.hint));
+                }
                 if let Some(duplicate) = duplicate {
                     self.duplicates.push((index, duplicate));
+                    match job.options.on_duplicate {
+                        OnDuplicate::Keep => {}
+                        OnDuplicate::IfMoreUrgent
+                            if hint.is_some_and(|hint| hint.score <= job.options.effective_score()) => {}
+                        _ => self.may_update.push(index),
+                    }
                     self.has_flows |= job.options.batch().is_some();
                     return Ok(());
                 }
@@ -191,6 +210,37 @@ impl PushPlan {
             Ok(())
         })
     }
+
+    #[inline(never)]
+    fn add_updates(&mut self, step: &mut StepContext, jobs: &[NewJob]) -> Result<()> {
+        self.updates = updates::plan(step, jobs, &self.may_update, &self.duplicates)?;
+        for update in &self.updates {
+            let (job, queue) = (&jobs[update.push], step.queue(jobs[update.push].queue)?);
+            // Each may make a successor, and rewrites the record of the holder.
+            self.new_jobs += 1;
+            self.bytes += 2 * job.commit_bytes() - job.payload.bytes.len() - blob_bytes(&job.payload.bytes)
+                + LINK_BYTES;
+            self.has_blobs |= blob_bytes(&job.payload.bytes) > 0;
+            if queue.is_capped(step.storage.trees()) {
+                self.shares.add_update(job, queue, update.replaced_bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the payload of this push is written.
+    pub fn stores(&self, push: usize) -> bool {
+        self.duplicates.binary_search_by_key(&push, |(at, _)| *at).is_err()
+            || self.updates.binary_search_by_key(&push, |update| update.push).is_ok()
+    }
+}
+
+/// Whether one of the acks frees that key. It does not if the job goes on, or hands the key to a successor.
+fn is_freed(trees: &mut Trees, KeyEntry { job, hold, .. }: KeyEntry, acks: &[Ack]) -> Result<bool> {
+    let ends_it = |ack: &&Ack| ack.token.id == job && ack.sequel.is_none() && hold == KeyHold::Unfinished;
+    let Some(queue) = acks.iter().find(ends_it).map(|ack| ack.token.queue) else { return Ok(false) };
+    let record = record_at(trees, queue.tree(TreeKind::Running), Key::by_id(job.0))?.unwrap_or_default();
+    Ok(keys::successor(trees, queue, job, &record)?.is_none())
 }
 
 /// Of all reasons to refuse a commit, a deleted queue comes first on every backend.

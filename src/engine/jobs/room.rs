@@ -17,16 +17,32 @@ pub(super) struct Shares {
 
 impl Shares {
     pub fn add(&mut self, job: &NewJob) {
-        let index = self.by_queue.iter().rposition(|(queue, _)| *queue == job.queue).unwrap_or_else(|| {
-            self.by_queue.push((job.queue, Room::default()));
-            self.by_queue.len() - 1
-        });
-        let share = &mut self.by_queue[index].1;
-        self.disk_bytes += Room::default().and(job).disk_bytes;
+        let share = self.note_on_disk(job);
         // A job that waits for others takes no room in its queue until they are done.
         if job.options.prerequisites().is_empty() {
             *share = share.and(job);
         }
+    }
+
+    /// For a push that updates a job of `queue`. If that takes room there, its payload had `replaced_bytes`.
+    pub fn add_update(&mut self, job: &NewJob, queue: &QueueState, replaced_bytes: Option<usize>) {
+        let (alone, share) = (Room::default().and(job).bytes, self.note_on_disk(job));
+        share.bytes += match replaced_bytes {
+            // So that it is refused as one that can never fit.
+            _ if queue.settings.max_bytes.is_some_and(|max| alone > max) => alone,
+            Some(bytes) => job.payload.bytes.len().saturating_sub(bytes) as u64,
+            None => 0,
+        };
+    }
+
+    /// Returns the share of its queue.
+    fn note_on_disk(&mut self, job: &NewJob) -> &mut Room {
+        let index = self.by_queue.iter().rposition(|(queue, _)| *queue == job.queue).unwrap_or_else(|| {
+            self.by_queue.push((job.queue, Room::default()));
+            self.by_queue.len() - 1
+        });
+        self.disk_bytes += Room::default().and(job).disk_bytes;
+        &mut self.by_queue[index].1
     }
 
     #[inline]

@@ -136,6 +136,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
             let due = edit.now.wall().plus(after.unwrap_or_else(|| delay(backoff, job.record.attempts)));
             job.record.add_error(edit.now.wall(), error);
             (job.record.details.crashed, job.record.details.crashed_again) = (false, false);
+            job.record.details.in_backoff = true;
             moves::enqueue(edit, job, Some(due))
         }
         Settlement::Retry { error, .. } | Settlement::Fail { error } => fail_job(edit, job, error),

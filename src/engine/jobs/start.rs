@@ -10,7 +10,7 @@ use crate::engine::state::queue::QueueState;
 use crate::engine::state::record_layout::{parse_record_inlined, to_running, unreadable_record};
 use crate::model::{
     Details, Encoded, EventKind, Holder, JobId, LeaseToken, PayloadId, QueueSettings, Record, Result,
-    SessionId, State, TakeMode, TakenJob, Tick,
+    SessionId, State, TakeMode, TakenJob, Tick, lend_time_limit,
 };
 use crate::storage::{Head, Key, MAX_INLINE_BYTES};
 
@@ -86,6 +86,9 @@ pub(super) fn start_row(
         return end_or_refuse(edit, first).map(|()| false);
     }
     note_start(edit, first, true);
+    if edit.queue.groups.as_ref().is_some_and(|groups| groups.has_budgets) {
+        charge(edit, first, &mut taken.jobs[earlier].record)?;
+    }
     let counts_now = matches!(mode, TakeMode::Lease | TakeMode::UntilSettled | TakeMode::Blameless);
     if counts_now {
         tally::count(edit, EventKind::Claimed, started);
@@ -109,7 +112,22 @@ pub(super) fn start_row(
             pin_blob(edit, earlier, taken)?;
         }
     }
+    if let Some(limit) = edit.queue.settings.time_limit {
+        lend_time_limit(&mut taken.jobs[earlier..], limit);
+    }
     Ok(true)
+}
+
+/// Counts a job that has started from `key` against its group's budget, unless that was done at an earlier start.
+#[inline(never)]
+fn charge(edit: &mut QueueEdit, key: Key, record: &mut Record) -> Result<()> {
+    if record.details.is_charged {
+        return edit.commit.remove(edit.tree(TreeKind::Charged), key);
+    } else if !edit.groups().charge(key.lane)? {
+        return Ok(());
+    }
+    record.details.is_charged = true;
+    moves::amend(edit, TreeKind::Running, Key::by_id(key.id), |stored| stored.details.is_charged = true)
 }
 
 /// For a job that did not start. Either the commit must end first, or its record cannot be read. Jobs that have started
@@ -129,7 +147,7 @@ fn end_or_refuse(edit: &mut QueueEdit, key: Key) -> Result<()> {
 pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) -> Result<bool> {
     let (id, needs_record) = (JobId(key.id), edit.is_watched());
     let (mut ready_since, mut whole) = (None, None);
-    if id == decoded.job {
+    if id == decoded.job && edit.queue.replacements == decoded.replacements && edit.queue.groups.is_none() {
         edit.commit.move_row(
             edit.tree(TreeKind::Ready),
             key,
@@ -142,10 +160,14 @@ pub(super) fn pop_decoded(edit: &mut QueueEdit, key: Key, decoded: PayloadId) ->
                 else {
                     return false;
                 };
-                ready_since = Some(record.updated);
+                let updated = record.updated;
                 if needs_record || record.details.get().is_some() {
+                    if record.details.is_compressed || record.details.successor.is_some() {
+                        return false;
+                    }
                     whole = Some(Box::new(record));
                 }
+                ready_since = Some(updated);
                 true
             },
         )?;

@@ -5,8 +5,8 @@ use crate::engine::runtime::engine::Engine;
 use crate::engine::state::flow_layout::{Node, NodeId, encode_step, step_key};
 use crate::engine::state::layout::{STEPS, TreeKind, blob_bytes};
 use crate::engine::state::record_layout::record_at;
-use crate::model::{Encoded, Error, JobId, LeaseToken, Result, SharedBytes};
-use crate::storage::{Commit, Key, Reservation};
+use crate::model::{Encoded, Error, JobId, LeaseToken, Record, Result, SharedBytes};
+use crate::storage::{Commit, Key, Lane, Reservation, Trees};
 
 /// Stores a step of a running job, unless it has one of that name.
 pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Encoded) -> Result<()> {
@@ -46,6 +46,26 @@ pub(crate) fn save(engine: &Engine, token: LeaseToken, name: &str, result: &Enco
             })
         })
     })
+}
+
+/// Where the job's steps are. It has read all that removing them needs.
+pub(super) fn keys_of(trees: &mut Trees, job: JobId) -> Result<Vec<Key>> {
+    let (mut keys, mut from) = (Vec::new(), Key { lane: Lane(job.0 as u32), ..Key::MIN });
+    while let Some(key) = trees.first_in_lane(STEPS, from)? {
+        // Jobs whose ids agree in their low bits share a lane.
+        if key.id == job.0 {
+            trees.prefetch(STEPS, key)?;
+            keys.push(key);
+        }
+        from = key.successor();
+    }
+    Ok(keys)
+}
+
+/// The job's node, if that says that it has steps.
+pub(super) fn node_with_steps(trees: &mut Trees, job: JobId, record: &Record) -> Result<Option<Node>> {
+    let node = if record.details.flow.linked { Node::read(trees, job.into())? } else { None };
+    Ok(node.filter(|node| node.has_steps))
 }
 
 pub(crate) fn body(result: &Encoded) -> Result<SharedBytes> {

@@ -15,8 +15,8 @@ use crate::engine::state::layout::TreeKind;
 use crate::engine::state::leases::Suspicion;
 use crate::engine::state::record_layout::{self, parse_record, record_at, shape_in};
 use crate::model::{
-    CutOff, Encoded, Error, JobId, Joins, LeaseToken, PayloadId, QueueId, Result, TakeOutcome, TakeRequest,
-    TakenJob, TakenJobs, Wait,
+    Compression, CutOff, Encoded, Error, JobId, Joins, LeaseToken, PayloadId, QueueId, Result, TakeOutcome,
+    TakeRequest, TakenJob, TakenJobs, Wait,
 };
 use crate::storage::{Key, Lane, Locked, MAX_INLINE_BYTES, Reservation};
 
@@ -101,16 +101,22 @@ fn complete_take(
     }
 }
 
-/// The first ready job, if its payload is in memory and no group can come before it.
+/// The first ready job, if its payload is in memory and plain, and no group can come before it.
 #[inline(always)]
 pub(crate) fn peek(engine: &Engine, id: QueueId) -> Option<(PayloadId, Encoded)> {
     let mut guard = engine.database.lock();
     // The take that follows meets any error again.
     let Locked { storage, state } = guard.unless_halted()?;
-    let queue = state.queues.get_mut(id).filter(|queue| queue.groups.is_none())?;
+    let queue = state
+        .queues
+        .get_mut(id)
+        .filter(|queue| queue.groups.is_none() && queue.settings.compression == Compression::None)?;
     let (key, entry) = storage.reader().peek(id.tree(TreeKind::Ready))?;
     let (shape, bytes) = (shape_in(entry.head())?, entry.inline_body(MAX_INLINE_BYTES)?);
-    Some((PayloadId { job: JobId(key.id), shape }, Encoded { bytes, encoding: queue.encoding(shape) }))
+    Some((
+        PayloadId { job: JobId(key.id), shape, replacements: queue.replacements },
+        Encoded { bytes, encoding: queue.encoding(shape) },
+    ))
 }
 
 /// Removes the job that was [peeked](peek) at, if it is the one to start now. Returns whether it did.

@@ -40,10 +40,10 @@ pub(super) fn remove_row(
         let mut bytes_before = 0;
         let removed = edit.commit.move_row(edit.tree(kind), first, usize::MAX, None, |key, entry| {
             let Some(record) = parse_record_inlined(entry.head()) else { return false };
-            let has_ties = record
-                .details
-                .get()
-                .is_some_and(|its| its.key.is_some() || !its.flow.is_none() || its.keeps_place);
+            let has_ties = record.details.get().is_some_and(|its| {
+                let is_counted = its.keeps_place || its.in_backoff || its.is_charged;
+                is_counted || its.key.is_some() || its.successor.is_some() || !its.flow.is_none()
+            });
             let before = std::mem::replace(&mut bytes_before, entry.stored_bytes());
             !has_ties && (key == first || goes_too(&record, before))
         })?;

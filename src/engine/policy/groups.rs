@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::state::groups::Groups;
+use crate::engine::state::groups::{Groups, Standing};
 use crate::engine::state::layout::{TreeKind, decode_json, encode_json, numbered};
 use crate::engine::state::queue::QueueState;
 use crate::model::{GroupRule, Now, QueueId, Reader, Result, Writer};
@@ -28,10 +28,12 @@ impl StoredGroup {
 /// Reads a queue's stored groups and rules. `None` if it has no use for groups.
 pub(crate) fn load_groups(trees: &mut Trees, queue: &QueueState, now: &Now) -> Result<Option<Groups>> {
     let (floors, rules) = (queue.id.tree(TreeKind::Groups), queue.id.tree(TreeKind::GroupRules));
-    if trees.len(floors) + trees.len(rules) == 0 && queue.settings.group_limits.is_unlimited() {
+    let charged = trees.len(queue.id.tree(TreeKind::Charged));
+    if trees.len(floors) + trees.len(rules) + charged == 0 && queue.settings.group_limits.is_unlimited() {
         return Ok(None);
     }
     let mut groups = Groups::new(&queue.settings, &queue.kept_places, 0, now);
+    groups.has_budgets |= charged > 0;
     trees.for_each(rules, |trees, key, value| {
         decode_json(trees, &value.head).map(|rule| groups.set_rule(Some(key.rank), rule, now))
     })?;
@@ -56,6 +58,34 @@ pub(crate) fn prefetch_join(
         return Ok(());
     };
     groups.lane_with_floor_above(name, score).map_or(Ok(()), |lane| trees.prefetch(tree, numbered(lane.0)))
+}
+
+/// Whether any job is ready that no spent budget holds back.
+pub(crate) fn has_job_within_budget(trees: &mut Trees, queue: &QueueState) -> Result<bool> {
+    let has_jobs = queue.count(trees, TreeKind::Ready) > 0;
+    let Some(groups) = queue.groups.as_ref().filter(|groups| has_jobs && groups.has_budgets) else {
+        return Ok(has_jobs);
+    };
+    let first = groups.standings().find_map(|standing| first_job(trees, queue.id, standing).transpose());
+    Ok(first.transpose()?.is_some())
+}
+
+#[inline]
+fn first_job(
+    trees: &mut Trees,
+    queue: QueueId,
+    Standing { floor, is_spent }: Standing,
+) -> Result<Option<Key>> {
+    trees.first_in_lane(queue.tree(if is_spent { TreeKind::Charged } else { TreeKind::Ready }), floor)
+}
+
+/// Reads what [`GroupsEdit::charge`] needs for the ready job at `key`.
+#[inline]
+fn prefetch_charge(trees: &mut Trees, queue: QueueId, groups: &Groups, key: Option<Key>) -> Result<()> {
+    let Some(key) = key.filter(|_| groups.has_budgets) else { return Ok(()) };
+    trees.prefetch(queue.tree(TreeKind::Charged), key)?;
+    let rule = groups.rule_number(key.lane).map(numbered);
+    rule.map_or(Ok(()), |rule| trees.prefetch(queue.tree(TreeKind::GroupRules), rule))
 }
 
 /// What a search for the next ready job found.
@@ -84,20 +114,37 @@ impl GroupsEdit<'_, '_> {
         Ok(key)
     }
 
+    /// For a job that has [joined](Self::join), and that its group's budget has counted before.
+    pub fn join_charged(&mut self, key: Key) {
+        self.commit.put(self.queue.tree(TreeKind::Charged), key, &[], &[]);
+        self.groups.lower_charged_floor(key, self.now);
+    }
+
+    /// For the first start of a job from this lane. Returns whether a budget has counted it.
+    pub fn charge(&mut self, lane: Lane) -> Result<bool> {
+        let name = self.groups.name(lane).to_owned();
+        let has_budget = self.groups.limits_of(&name).budget.is_some();
+        if has_budget {
+            self.change_rule(&name, |rule| rule.used = rule.used.saturating_add(1))?;
+        }
+        Ok(has_budget)
+    }
+
     pub fn next_in_turn(&mut self) -> Result<NextJob> {
-        let (ready, floors) = (self.queue.tree(TreeKind::Ready), self.queue.tree(TreeKind::Groups));
-        while let Some(floor) = self.groups.front() {
+        let floors = self.queue.tree(TreeKind::Groups);
+        while let Some(standing @ Standing { floor, is_spent }) = self.groups.front() {
             let read = |trees: &mut Trees| {
-                let first = trees.first_in_lane(ready, floor)?;
+                let first = first_job(trees, self.queue, standing)?;
                 if first.is_none_or(|key| key.rank != floor.rank) {
                     trees.prefetch(floors, numbered(floor.lane.0))?;
                 }
-                Ok(first)
+                prefetch_charge(trees, self.queue, self.groups, first).map(|()| first)
             };
             let Some(first) = self.commit.try_read(read)? else { return Ok(NextJob::CommitFull) };
             match first {
                 Some(key) if self.groups.stands_at_floor(key, floor) => return Ok(NextJob::Found(key)),
                 // The floor was too low, so it may not be this group's turn after all.
+                first if is_spent => self.groups.set_charged_floor(floor.lane, first, self.now),
                 first => self.set_floor(floor.lane, first)?,
             }
             if self.commit.is_full() {
@@ -118,7 +165,8 @@ impl GroupsEdit<'_, '_> {
         let (ready, floor) = (self.queue.tree(TreeKind::Ready), self.groups.floor_for_set(lane));
         let read = |trees: &mut Trees| {
             trees.prefetch(self.queue.tree(TreeKind::Groups), numbered(lane.0))?;
-            floor.map_or(Ok(None), |floor| trees.first_in_lane(ready, floor))
+            let own = floor.map_or(Ok(None), |floor| trees.first_in_lane(ready, floor))?;
+            prefetch_charge(trees, self.queue, self.groups, own).map(|()| own)
         };
         let Some(own) = self.commit.try_read(read)? else { return Ok(NextJob::CommitFull) };
         let own = own.filter(|&own| self.groups.joins_set_before(own, other));
@@ -173,7 +221,7 @@ impl GroupsEdit<'_, '_> {
         if let Some(number) = number {
             self.commit.remove(tree, numbered(number))?;
         }
-        let says_something = !rule.limits.is_unlimited() || rule.paused_until.is_some();
+        let says_something = !rule.limits.is_unlimited() || rule.paused_until.is_some() || rule.used > 0;
         let number = says_something.then(|| number.unwrap_or(self.groups.next_rule_number()));
         if let Some(number) = number {
             self.commit.put(tree, numbered(number), &head, &[]);

@@ -8,12 +8,14 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::groups::has_job_within_budget;
 use crate::engine::state::alarm::Alarm;
+use crate::engine::state::layout::{IN_BACKOFF, TreeKind};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::queues::Queues;
 use crate::engine::state::waiters::IdleWorkers;
 use crate::model::{
-    Ending, FairScheduler, Now, PoolId, PoolSource, QueueId, Room, SourceNo, Tick, Timestamp,
+    Ending, FairScheduler, Now, PoolEnd, PoolId, PoolSource, QueueId, Result, Room, SourceNo, Tick, Timestamp,
 };
 use crate::storage::Trees;
 
@@ -33,7 +35,7 @@ pub(crate) struct PoolScheduler {
     pub workers: Arc<IdleWorkers>,
     /// The queues that its session has stopped for itself.
     stopped: FxHashSet<QueueId>,
-    pub ends_when_finished: bool,
+    pub ends: PoolEnd,
     ending: Option<Ending>,
 }
 
@@ -149,7 +151,7 @@ impl PoolScheduler {
     }
 
     /// Ends the pool if no queue will give it another job.
-    pub fn end_if_over(&mut self, queues: &Queues, trees: &Trees) -> Option<Ending> {
+    pub fn end_if_over(&mut self, queues: &Queues, trees: &mut Trees, now: &Now) -> Result<Option<Ending>> {
         while self.ending.is_none()
             && let Some(&number) = self.maybe_unfinished.last()
         {
@@ -157,20 +159,27 @@ impl PoolScheduler {
             if let Ok(queue) = queues.get(state.source.queue)
                 && !(queue.has_ended(trees)
                     || self.stopped.contains(&queue.id)
-                    || self.ends_when_finished && queue.is_finished(trees))
+                    || self.ends >= PoolEnd::WhenFinished && queue.is_finished(trees)
+                    || self.ends >= PoolEnd::WhenIdle && is_idle(queue, trees, now)?)
             {
-                return None;
+                return Ok(None);
             }
             state.is_maybe_unfinished = false;
             self.maybe_unfinished.pop();
         }
         self.workers.wake_all();
-        let ran_to_its_end =
-            |state: &SourceState| queues.get(state.source.queue).is_ok_and(|queue| !self.is_stopped(queue));
-        let ending =
-            || if self.sources.iter().all(ran_to_its_end) { Ending::Finished } else { Ending::Stopped };
+        let served = || self.sources().map(|source| queues.get(source.queue).ok());
+        let ending = || {
+            if !served().all(|queue| queue.is_some_and(|queue| !self.is_stopped(queue))) {
+                Ending::Stopped
+            } else if served().flatten().all(|queue| queue.is_finished(trees)) {
+                Ending::Finished
+            } else {
+                Ending::Idle
+            }
+        };
         self.ending = Some(self.ending.unwrap_or_else(ending));
-        self.ending
+        Ok(self.ending)
     }
 
     #[inline]
@@ -184,4 +193,12 @@ impl PoolScheduler {
         alarm.tick.into_iter().for_each(|tick| _ = self.tick_alarms.remove(&(tick, number)));
         self.turns.activate(number);
     }
+}
+
+/// Whether none of its jobs is running, in backoff, due, or ready within its group's budget.
+fn is_idle(queue: &QueueState, trees: &mut Trees, now: &Now) -> Result<bool> {
+    Ok(queue.count(trees, TreeKind::Running) == queue.leases.messages_in_hand()
+        && trees.counters(queue.id.space())[usize::from(IN_BACKOFF)] == 0
+        && trees.first(queue.id.tree(TreeKind::Scheduled)).is_none_or(|key| Timestamp(key.rank) > now.wall())
+        && !has_job_within_budget(trees, queue)?)
 }

@@ -82,8 +82,11 @@ fn wake_concerned(queue: &QueueState, pools: &mut Pools, trees: &Trees) {
         note_change(pools, waiters.pools.iter(), queue.id);
         let may_serve = queue.count(trees, TreeKind::Ready) > 0 && !queue.settings.paused;
         let may_end = queue.is_closed() || queue.receivers > 0 && queue.senders == 0 || has_watchers;
+        let may_be_idle =
+            !waiters.pools.is_empty() && queue.leases.len() as u64 == queue.leases.messages_in_hand();
         if may_serve
             || may_end && queue.is_finished(trees)
+            || may_be_idle
             || queue.alarm(trees).or_sooner(waiters.alarm) != waiters.alarm
         {
             waiters.takers.notify_one();

@@ -4,6 +4,9 @@
 //! Each group with ready jobs has a lane of the ready tree and a *floor*: a key that none of its
 //! jobs is below. A floor may be too low, which is put right when the group's turn comes. So
 //! removing a job needs no bookkeeping here, and a group that must wait is never read.
+//!
+//! A group whose budget is spent may still start the jobs that are *charged* to it. It then stands in line by a second
+//! floor, of those alone.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -13,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
 use super::kept_places::KeptPlaces;
-use crate::model::{GroupRule, GroupStatus, Limits, Now, QueueSettings, Tick, Timestamp};
+use crate::model::{GroupRule, GroupStatus, Limits, Now, QueueSettings, Tick, Timestamp, lesser};
 use crate::storage::{Key, Lane};
 
 /// Names come from outside, as hosts do, so they get the standard library's keyed hash.
@@ -25,7 +28,7 @@ pub(crate) struct Groups {
     groups: FxHashMap<Lane, Group>,
     /// The groups that may start a job: by their floor's score, then longest without a turn.
     allowed: BTreeSet<(i64, Turn, Lane)>,
-    /// The groups within their least interval, by its end.
+    /// The groups within their least interval or their cool-down, by its end.
     throttled: BTreeSet<(Tick, Lane)>,
     /// Each rule with the number that it is stored under.
     rules: ByName<(i64, GroupRule)>,
@@ -34,6 +37,8 @@ pub(crate) struct Groups {
     kept_places: KeptPlaces,
     /// In an ordered queue the groups take no turns, and the one with the oldest job goes first.
     goes_by_age: bool,
+    /// False if no group has ever had one, which spares each start a look.
+    pub has_budgets: bool,
     last_lane: Lane,
     /// The last that was found by its name.
     recent_lane: Cell<Lane>,
@@ -48,14 +53,26 @@ struct Group {
     name: Arc<str>,
     /// `None` if it has no ready job.
     floor: Option<Key>,
+    is_spent: bool,
+    /// Kept only while it is spent.
+    charged_floor: Option<Key>,
     running: u32,
     /// Spares most turns the hashing of its name.
     has_rule: bool,
     last_start: Option<Tick>,
+    cools_until: Option<Tick>,
     /// Whether a take has found it without ready jobs since its last start.
     has_left_line: bool,
     turn: Turn,
     eligibility: Eligibility,
+}
+
+/// Where to look for a group's next job.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    pub floor: Key,
+    /// Then only its charged jobs count.
+    pub is_spent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -66,11 +83,16 @@ enum Eligibility {
     Throttled {
         until: Tick,
     },
-    /// Empty, paused, at its limit of running jobs, or behind a kept place. The end of an interval does not change that.
+    /// Empty, spent, paused, at its limit of running jobs, or behind a kept place. The end of an interval does not change that.
     Blocked,
 }
 
 impl Group {
+    /// None of the jobs that its budget allows is below this.
+    fn floor_in_line(&self) -> Option<Key> {
+        if self.is_spent { self.floor.and(self.charged_floor) } else { self.floor }
+    }
+
     /// For a change of its limits. An idle group may be forgotten at any moment, and a new interval must not depend
     /// on whether that has happened.
     fn forget_start_if_idle(&mut self, now: &Now) {
@@ -86,6 +108,7 @@ impl Groups {
             default_limits: settings.group_limits,
             kept_places: kept_places.clone(),
             goes_by_age: settings.limits.is_ordered(),
+            has_budgets: settings.group_limits.budget.is_some(),
             lanes: ByName::default(),
             groups: FxHashMap::default(),
             allowed: BTreeSet::new(),
@@ -118,7 +141,7 @@ impl Groups {
     }
 
     /// A push asks twice in a row, and hashing a name costs more than comparing it.
-    fn find_lane(&self, name: &str) -> Option<Lane> {
+    pub fn find_lane(&self, name: &str) -> Option<Lane> {
         let recent = self.recent_lane.get();
         if recent != Lane(0) && self.groups.get(&recent).is_some_and(|group| *group.name == *name) {
             return Some(recent);
@@ -135,9 +158,12 @@ impl Groups {
             Group {
                 name,
                 floor: None,
+                is_spent: false,
+                charged_floor: None,
                 running: 0,
                 has_rule,
                 last_start: None,
+                cools_until: None,
                 has_left_line: false,
                 turn,
                 eligibility: Eligibility::Blocked,
@@ -167,9 +193,31 @@ impl Groups {
         });
     }
 
-    /// The floor of the group whose turn it is.
-    pub fn front(&self) -> Option<Key> {
-        self.floor(self.allowed.first()?.2)
+    pub fn set_charged_floor(&mut self, lane: Lane, floor: Option<Key>, now: &Now) {
+        self.change(lane, now, |group| group.charged_floor = floor);
+    }
+
+    /// For a charged job that has become ready again.
+    pub fn lower_charged_floor(&mut self, key: Key, now: &Now) {
+        self.has_budgets = true;
+        self.change(key.lane, now, |group| group.charged_floor = lesser(group.charged_floor, Some(key)));
+    }
+
+    /// That of the group whose turn it is.
+    pub fn front(&self) -> Option<Standing> {
+        self.standing(self.allowed.first()?.2)
+    }
+
+    #[inline]
+    fn standing(&self, lane: Lane) -> Option<Standing> {
+        let group = self.groups.get(&lane)?;
+        Some(Standing { floor: group.floor_in_line()?, is_spent: group.is_spent })
+    }
+
+    /// Of all groups that may have ready jobs within their budgets, the likeliest first.
+    pub fn standings(&self) -> impl Iterator<Item = Standing> {
+        let throttled = self.throttled.iter().map(|(_, lane)| lane);
+        throttled.chain(self.groups.keys()).filter_map(|&lane| self.standing(lane))
     }
 
     /// Whether the group's first job would be where its floor is in the line of groups.
@@ -196,7 +244,10 @@ impl Groups {
         let is_paused = self.rules.get(&group.name).is_some_and(|(_, rule)| rule.paused_until.is_some());
         let limits = self.limits_of(&group.name);
         group.floor.filter(|_| {
-            limits.is_ordered() && !is_paused && limits.max_running.is_none_or(|max| group.running < max)
+            limits.is_ordered()
+                && !is_paused
+                && !group.is_spent
+                && limits.max_running.is_none_or(|max| group.running < max)
         })
     }
 
@@ -230,7 +281,7 @@ impl Groups {
     pub fn job_started(&mut self, key: Key, keeps_running: bool, now: &Now) {
         let turn = self.next_turn();
         self.change(key.lane, now, |group| {
-            group.floor = Some(key.successor());
+            *if group.is_spent { &mut group.charged_floor } else { &mut group.floor } = Some(key.successor());
             group.running += u32::from(keeps_running);
             (group.last_start, group.has_left_line) = (Some(now.tick()), false);
             group.turn = turn;
@@ -244,15 +295,20 @@ impl Groups {
         lane
     }
 
-    pub fn job_ended(&mut self, lane: Lane, now: &Now) {
+    pub fn job_ended(&mut self, lane: Lane, started: Timestamp, now: &Now) {
         let Some(group) = self.groups.get_mut(&lane) else { return };
         group.running = group.running.saturating_sub(1);
-        if let Eligibility::Blocked = group.eligibility {
-            self.change(lane, now, |_| {});
+        let rule = group.has_rule.then(|| self.rules.get(&group.name)).flatten();
+        let own = rule.and_then(|(_, rule)| rule.limits.cool_down.as_ref());
+        if let Some(cool_down) = own.or(self.default_limits.cool_down.as_ref()) {
+            group.cools_until = Some(now.tick().plus(cool_down.rest(now.wall().since(started))));
+        } else if !matches!(group.eligibility, Eligibility::Blocked) {
+            return;
         }
+        self.change(lane, now, |_| {});
     }
 
-    /// Lets the groups run again whose least interval is over.
+    /// Lets the groups run again whose least interval and cool-down are over.
     pub fn end_throttles(&mut self, now: &Now) {
         while let Some(&(until, lane)) = self.throttled.first()
             && until <= now.tick()
@@ -263,6 +319,7 @@ impl Groups {
 
     pub fn set_default_limits(&mut self, limits: Limits, now: &Now) {
         self.default_limits = limits;
+        self.has_budgets |= limits.budget.is_some();
         for lane in self.groups.keys().copied().collect::<Vec<_>>() {
             self.change(lane, now, |group| group.forget_start_if_idle(now));
         }
@@ -276,6 +333,10 @@ impl Groups {
         }
     }
 
+    pub fn rule_number(&self, lane: Lane) -> Option<i64> {
+        self.rules.get(self.name(lane)).map(|(number, _)| *number)
+    }
+
     pub fn next_rule_number(&self) -> i64 {
         self.last_rule + 1
     }
@@ -283,6 +344,7 @@ impl Groups {
     /// Replaces a group's rule. With no number, the group has none any more.
     pub fn set_rule(&mut self, number: Option<i64>, rule: GroupRule, now: &Now) {
         let name = rule.name.clone();
+        self.has_budgets |= rule.limits.budget.is_some() || rule.used > 0;
         if let Some(until) = self.rules.remove(&name).and_then(|(_, old)| old.paused_until) {
             self.pauses.remove(&(until, name.clone()));
         }
@@ -304,6 +366,7 @@ impl Groups {
         self.pauses.first().filter(|(until, _)| *until <= now.wall()).map(|(_, name)| name.clone())
     }
 
+    /// Without their backlogs, which the trees know.
     pub fn statuses(&self, running: impl Iterator<Item = Lane>, max: usize, now: &Now) -> Vec<GroupStatus> {
         let lanes = running
             .chain(self.throttled.iter().map(|(_, lane)| *lane))
@@ -311,31 +374,34 @@ impl Groups {
         let paused = self.pauses.iter().map(|(_, name)| &**name);
         let held_up =
             self.kept_places.failed().map(|(_, name)| name).filter(|name| self.limits_of(name).is_ordered());
+        let rules = || self.rules.values().map(|(_, rule)| rule);
+        let spent = self.groups.values().filter(|group| group.is_spent && group.floor.is_some());
         let names = held_up
             .chain(paused)
-            .chain(self.rules.keys().map(|name| &**name))
-            .chain(lanes.map(|lane| self.name(lane)));
+            .chain(rules().filter(|rule| !rule.limits.is_unlimited()).map(|rule| &*rule.name))
+            .chain(spent.map(|group| &*group.name))
+            .chain(lanes.map(|lane| self.name(lane)))
+            .chain(rules().map(|rule| &*rule.name));
         let mut seen = std::collections::HashSet::new();
-        let status = |name: &str| {
-            let (group, rule) =
-                (self.lanes.get(name).and_then(|lane| self.groups.get(lane)), self.rule(name).1);
-            let throttled_for = group.and_then(|group| match group.eligibility {
-                Eligibility::Throttled { until } if until > now.tick() => Some(until.since(now.tick())),
-                _ => None,
-            });
-            GroupStatus {
-                name: name.to_owned(),
-                running: group.map_or(0, |group| group.running),
-                limits: rule.limits.or(self.default_limits),
-                throttled_for,
-                held_up_by: self
-                    .kept_places
-                    .first_failed_in(name)
-                    .filter(|_| self.limits_of(name).is_ordered()),
-                paused_until: rule.paused_until.filter(|until| *until > now.wall()),
-            }
-        };
-        names.filter(|name| seen.insert(*name)).take(max).map(status).collect()
+        names.filter(|name| seen.insert(*name)).take(max).map(|name| self.status(name, now)).collect()
+    }
+
+    pub fn status(&self, name: &str, now: &Now) -> GroupStatus {
+        let (group, rule) = (self.lanes.get(name).and_then(|lane| self.groups.get(lane)), self.rule(name).1);
+        let throttled_for = group.and_then(|group| match group.eligibility {
+            Eligibility::Throttled { until } if until > now.tick() => Some(until.since(now.tick())),
+            _ => None,
+        });
+        GroupStatus {
+            name: name.to_owned(),
+            running: group.map_or(0, |group| group.running),
+            backlog: 0,
+            used: rule.used,
+            limits: rule.limits.or(self.default_limits),
+            throttled_for,
+            held_up_by: self.kept_places.first_failed_in(name).filter(|_| self.limits_of(name).is_ordered()),
+            paused_until: rule.paused_until.filter(|until| *until > now.wall()),
+        }
     }
 
     pub fn alarm(&self) -> Alarm {
@@ -359,34 +425,44 @@ impl Groups {
             Eligibility::Blocked => {}
         }
         change(group);
-        if let Some(floor) = group.floor.filter(|_| self.goes_by_age) {
-            group.turn = Turn(floor.id);
-        }
 
         let rule = group.has_rule.then(|| self.rules.get(&group.name)).flatten().map(|(_, rule)| rule);
-        let limits = rule.map_or(self.default_limits, |rule| rule.limits.or(self.default_limits));
+        let own_limits = rule.map(|rule| rule.limits.or(self.default_limits));
+        let limits = own_limits.as_ref().unwrap_or(&self.default_limits);
+        if self.has_budgets {
+            let is_spent = limits.budget.is_some_and(|budget| rule.map_or(0, |rule| rule.used) >= budget);
+            if !std::mem::replace(&mut group.is_spent, is_spent) {
+                group.charged_floor = group.floor;
+            }
+        }
+        let floor = group.floor_in_line();
+        if let Some(floor) = floor.filter(|_| self.goes_by_age) {
+            group.turn = Turn(floor.id);
+        }
         let held_back = rule.is_some_and(|rule| rule.paused_until.is_some())
             || limits.max_running.is_some_and(|max| group.running >= max)
             || limits.is_ordered()
                 && (group.running > 0
-                    || group.floor.is_some_and(|floor| self.kept_places.hold_up_in(&group.name, floor)));
-        let throttle_end =
+                    || floor.is_some_and(|floor| self.kept_places.hold_up_in(&group.name, floor)));
+        group.cools_until.take_if(|_| limits.cool_down.is_none());
+        let interval_end =
             group.last_start.zip(limits.min_interval).map(|(start, interval)| start.plus(interval));
-        group.eligibility = match (throttle_end.filter(|&until| until > now.tick()), group.floor) {
-            (Some(until), _) => {
-                self.throttled.insert((until, lane));
-                Eligibility::Throttled { until }
-            }
-            (None, Some(floor)) if !held_back => {
-                self.allowed.insert((floor.rank, group.turn, lane));
-                Eligibility::Allowed { score: floor.rank }
-            }
-            (None, None) if group.running == 0 && lane != Lane(0) => {
-                self.lanes.remove(&group.name);
-                self.groups.remove(&lane);
-                return;
-            }
-            _ => Eligibility::Blocked,
-        };
+        group.eligibility =
+            match (interval_end.max(group.cools_until).filter(|&until| until > now.tick()), floor) {
+                (Some(until), _) => {
+                    self.throttled.insert((until, lane));
+                    Eligibility::Throttled { until }
+                }
+                (None, Some(floor)) if !held_back => {
+                    self.allowed.insert((floor.rank, group.turn, lane));
+                    Eligibility::Allowed { score: floor.rank }
+                }
+                (None, None) if group.floor.is_none() && group.running == 0 && lane != Lane(0) => {
+                    self.lanes.remove(&group.name);
+                    self.groups.remove(&lane);
+                    return;
+                }
+                _ => Eligibility::Blocked,
+            };
     }
 }

@@ -7,7 +7,8 @@
 //! | running, waiting | - / - / job | record | payload |
 //! | held: completed, failed, cancelled | - / - / job | record | payload, result |
 //! | completed, results, failed, cancelled | - / finish time / job | record | payload, result |
-//! | keys | - / hash / job | hold, key | |
+//! | charged | as in ready | | |
+//! | keys | - / hash / job | hold, hint, key | |
 //! | key expiries | - / expiry / job | hash | |
 //! | groups | - / lane / - | least score, name | |
 //! | group rules, schedules | - / number / - | JSON | a schedule's payload |
@@ -41,6 +42,8 @@ pub(crate) const IMPORTED_FROM: u8 = 3;
 pub(crate) const HAS_OWN_EXPIRIES: u8 = 12;
 /// How many of its jobs keep their places in an order. An open looks for that many.
 pub(crate) const PLACES_KEPT: u8 = 13;
+/// How many of its scheduled jobs are in backoff.
+pub(crate) const IN_BACKOFF: u8 = 14;
 /// The last answer to each slot of each session.
 pub(crate) const RECEIPTS: TreeId = TreeId { space: STORE_SPACE, kind: 26 };
 
@@ -80,6 +83,8 @@ pub(crate) enum TreeKind {
     HeldFailed = 17,
     HeldCancelled = 18,
     History = 27,
+    /// The keys of the ready jobs that a budget has counted already.
+    Charged = 28,
 }
 
 /// The names of the trees in sled.
@@ -112,6 +117,7 @@ pub(crate) const SCHEMA: Schema = &[
     KindName { kind: OUTCOME_CHANGES.kind, name: "news", has_lanes: false },
     KindName { kind: RECEIPTS.kind, name: "receipts", has_lanes: false },
     TreeKind::History.named("history"),
+    KindName { has_lanes: true, ..TreeKind::Charged.named("charged") },
 ];
 
 impl TreeKind {
@@ -133,7 +139,8 @@ impl TreeKind {
         [Self::Running, Self::Waiting, Self::HeldCompleted, Self::HeldFailed, Self::HeldCancelled];
     /// Those that retention applies to.
     pub const FINISHED: [Self; 4] = [Self::Completed, Self::Results, Self::Failed, Self::Cancelled];
-    const OTHERS: [Self; 7] = [
+    const OTHERS: [Self; 8] = [
+        Self::Charged,
         Self::Keys,
         Self::KeyExpiries,
         Self::Groups,

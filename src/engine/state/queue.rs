@@ -34,6 +34,8 @@ pub(crate) struct QueueState {
     pub shortlists: [Option<Box<Shortlist>>; 2],
     pub schedules: Schedules,
     pub shapes: Shapes,
+    /// Counts the payloads that were replaced, so that a pop notices if it has decoded one that is gone.
+    pub replacements: u32,
     /// Whether a call is migrating it now.
     pub is_migrating: bool,
     /// Whether an unfinished import has made it. Its jobs may yet be undone, so none starts.
@@ -69,6 +71,7 @@ impl QueueState {
             shortlists: [None, None],
             schedules: Schedules::default(),
             shapes: Shapes::default(),
+            replacements: 0,
             is_migrating: false,
             is_importing: false,
             last_id_block: None,
@@ -114,7 +117,7 @@ impl QueueState {
     }
 
     pub fn info(&self) -> QueueInfo {
-        QueueInfo { id: self.id, name: self.settings.name.clone(), codec: self.settings.codec }
+        QueueInfo::of(self.id, &self.settings)
     }
 
     #[inline(always)]
@@ -178,7 +181,7 @@ impl QueueState {
         // The line does not add up its bytes, so under such a cap nobody passes it.
         let is_over = |max| jobs_in_line > 0 || self.bytes(trees).saturating_add(wanted.bytes) > max;
         let max_bytes =
-            || self.settings.max_bytes.filter(|&max| wanted.jobs > 0 && is_over(max)).map(Cap::Bytes);
+            || self.settings.max_bytes.filter(|&max| wanted.bytes > 0 && is_over(max)).map(Cap::Bytes);
         let disk =
             || trees.disk_cap().filter(|_| jobs_in_line > 0 || trees.excess_over_cap(wanted.disk_bytes) > 0);
         bound.or_else(max_bytes).or_else(|| disk().map(|cap| Cap::Disk(cap.bytes())))

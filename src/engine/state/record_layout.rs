@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::layout::TreeKind;
 use crate::model::tagged::{Unreadable, skip_tagged_fields};
 use crate::model::{
-    Backoff, BatchId, Details, Error, FlowMarks, HandlerOptions, Holder, JobError, KeyLink, LazyDetails,
-    LeaseNo, PrivateSerde, Progress, Reader, Record, Result, SessionId, ShapeNo, TakeMode, Timestamp, Writer,
-    nanos,
+    Backoff, BatchId, Details, Error, FlowMarks, HandlerOptions, Holder, JobError, JobId, KeyLink,
+    LazyDetails, LeaseNo, PrivateSerde, Progress, Reader, Record, Result, SessionId, ShapeNo, TakeMode,
+    Timestamp, Writer, nanos,
 };
 use crate::storage::{Destination, Head, Key, Stamp, TreeId, Trees};
 
@@ -48,6 +48,12 @@ const HANDLER_OPTIONS: u16 = 0xC000;
 const CRASHED_AGAIN: u16 = 0xC001;
 const EXPIRES_AT: u16 = 0x8001;
 const KEEPS_PLACE: u16 = 0x8002;
+const IN_BACKOFF: u16 = 0x8003;
+const CHARGED: u16 = 0x8004;
+const COMPRESSED: u16 = 0x8005;
+const SUCCESSOR: u16 = 0x8006;
+const FOLLOWS: u16 = 0x8007;
+const HINTED_KEY: u16 = 0x8008;
 
 // The labels of stamps, which no second set of bits can equal.
 /// An attempt began.
@@ -195,6 +201,24 @@ fn decode_tagged<'a>(input: &mut Reader<'a>, details: &mut LazyDetails) -> Optio
     if field(KEEPS_PLACE)?.is_some() {
         details.keeps_place = true;
     }
+    if field(IN_BACKOFF)?.is_some() {
+        details.in_backoff = true;
+    }
+    if field(CHARGED)?.is_some() {
+        details.is_charged = true;
+    }
+    if field(COMPRESSED)?.is_some() {
+        details.is_compressed = true;
+    }
+    if let Some(id) = field(SUCCESSOR)? {
+        details.successor = Some(JobId(Reader::new(id).u64()?));
+    }
+    if let Some(id) = field(FOLLOWS)? {
+        details.follows = Some(JobId(Reader::new(id).u64()?));
+    }
+    if let Some(hash) = field(HINTED_KEY)? {
+        details.hinted_key = Some(Reader::new(hash).i64()?);
+    }
     Some(())
 }
 
@@ -203,7 +227,7 @@ fn has_details(present: u16) -> bool {
     present & !SHAPE >= MAX_ATTEMPTS
 }
 
-/// Whether the end of this running job concerns more than its own entry: a key, a flow or a session. So does a head
+/// Whether the end of this running job concerns more than its own entry: a key, a successor, a flow or a session. So does a head
 /// that makes no sense. Its stamps do not matter.
 #[inline(always)]
 pub(crate) fn has_ties(head: &[u8]) -> bool {
@@ -217,7 +241,10 @@ pub(crate) fn has_ties(head: &[u8]) -> bool {
 #[inline(never)]
 fn parses_with_ties(head: &[u8]) -> bool {
     parse_record(head).is_none_or(|Record { details, .. }| {
-        details.key.is_some() || !details.flow.is_none() || details.holder.is_some()
+        details.key.is_some()
+            || !details.flow.is_none()
+            || details.holder.is_some()
+            || details.successor.is_some()
     })
 }
 
@@ -335,6 +362,24 @@ fn encode_details(details: &Details, started: Option<Timestamp>, mut out: FieldW
     }
     if details.keeps_place {
         tagged(KEEPS_PLACE, &[]);
+    }
+    if details.in_backoff {
+        tagged(IN_BACKOFF, &[]);
+    }
+    if details.is_charged {
+        tagged(CHARGED, &[]);
+    }
+    if details.is_compressed {
+        tagged(COMPRESSED, &[]);
+    }
+    if let Some(id) = details.successor {
+        tagged(SUCCESSOR, &id.0.to_le_bytes());
+    }
+    if let Some(id) = details.follows {
+        tagged(FOLLOWS, &id.0.to_le_bytes());
+    }
+    if let Some(hash) = details.hinted_key {
+        tagged(HINTED_KEY, &hash.to_le_bytes());
     }
     out.out[..2].copy_from_slice(&out.present.to_le_bytes());
     out.out
@@ -468,6 +513,8 @@ mod tests {
             (Some(Progress { done: 1, total: 2 }), Some(7), true);
         (details.result_shape, details.key_until_start) = (ShapeNo(4), true);
         (details.crashed_again, details.expires_at, details.keeps_place) = (true, Some(Timestamp(8)), true);
+        (details.in_backoff, details.is_charged, details.is_compressed) = (true, true, true);
+        (details.successor, details.follows, details.hinted_key) = (Some(JobId(2)), Some(JobId(3)), Some(-4));
         details.flow = FlowMarks {
             batch: Some(BatchId(1)),
             linked: true,

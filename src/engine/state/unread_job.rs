@@ -27,6 +27,7 @@ impl UnreadJob {
             record,
             body: Default::default(),
             damage: None,
+            plain: Default::default(),
         };
         Ok(Self { job, body: trees.pin(&value.body) })
     }

@@ -77,9 +77,7 @@ impl Ledger {
     pub fn end_pool(&mut self, id: PoolId, when: PoolEnd) -> bool {
         match when {
             PoolEnd::Now => self.pools.remove(&id).is_some(),
-            PoolEnd::WhenFinished => {
-                self.pools.get_mut(&id).map(|pool| pool.spec.ends_when_finished = true).is_some()
-            }
+            _ => self.pools.get_mut(&id).map(|pool| pool.spec.ends = pool.spec.ends.max(when)).is_some(),
         }
     }
 

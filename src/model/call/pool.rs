@@ -20,12 +20,17 @@ pub(crate) struct PoolSource {
     pub lingers_for: Option<SetSize>,
 }
 
-/// When a pool stops getting jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// When a pool stops getting jobs. Each comes no later than those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum PoolEnd {
-    Now,
+    /// Once each of its queues is stopped, or closed and finished.
+    #[default]
+    WhenClosed,
     /// Once all its queues are finished at the same instant.
     WhenFinished,
+    /// Once none of them has a job that is running, in backoff, or ready within its group's budget.
+    WhenIdle,
+    Now,
 }
 
 /// Why a [`Pool`](crate::Pool) ended.
@@ -36,6 +41,8 @@ pub enum Ending {
     Finished,
     /// It was told to stop, or one of its queues was stopped or deleted. Jobs may be left.
     Stopped,
+    /// It was to end [once idle](crate::Pool::wait_until_idle), and the jobs that are left are for later.
+    Idle,
 }
 
 #[derive(Serialize, Deserialize)]

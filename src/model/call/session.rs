@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::claim::LeaseToken;
-use super::pool::PoolSource;
+use super::pool::{PoolEnd, PoolSource};
 use super::push::ChannelSide;
 use crate::model::{Durability, PoolId, QueueId, SessionId};
 
@@ -56,5 +56,5 @@ pub(crate) struct PoolSpec {
     pub sources: Vec<PoolSource>,
     /// The queue of each job that its workers have.
     pub busy: Vec<QueueId>,
-    pub ends_when_finished: bool,
+    pub ends: PoolEnd,
 }

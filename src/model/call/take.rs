@@ -1,9 +1,10 @@
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::claim::LeaseToken;
 use super::wait::{Condition, Topic, Wait};
-use crate::model::{Encoded, JobId, QueueId, Record, ShapeNo, TakeMode};
+use crate::model::{Encoded, JobId, QueueId, Record, Result, ShapeNo, TakeMode, decompress};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct TakeRequest {
@@ -75,6 +76,8 @@ pub(crate) fn jobs_to_keep<'a>(set: impl Iterator<Item = &'a TakenJob> + Clone) 
 pub(crate) struct PayloadId {
     pub job: JobId,
     pub shape: ShapeNo,
+    /// How many payloads its queue had replaced by then.
+    pub replacements: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,10 +96,45 @@ impl TakenJob {
         self.token.id
     }
 
+    /// A `Deserialize` that panics is an error too, since the job has left the ready tree.
+    #[inline(always)]
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.is_compressed() {
+            return self.decode_compressed();
+        }
+        self.payload.encoding.decode_catching(self.id(), &self.payload.bytes)
+    }
+
+    #[inline(never)]
+    fn decode_compressed<T: DeserializeOwned>(&self) -> Result<T> {
+        self.payload.encoding.decode_catching(self.id(), &self.decompress()?)
+    }
+
+    /// As its codec wrote it.
+    pub fn plain_payload(&self) -> Result<Encoded> {
+        let bytes = if self.is_compressed() { self.decompress()?.into() } else { self.payload.bytes.clone() };
+        Ok(Encoded { bytes, encoding: self.payload.encoding.clone() })
+    }
+
+    #[inline(always)]
+    fn is_compressed(&self) -> bool {
+        self.record.details.get().is_some_and(|details| details.is_compressed)
+    }
+
+    fn decompress(&self) -> Result<Vec<u8>> {
+        decompress(self.id(), self.payload.encoding.codec(), &self.payload.bytes)
+    }
+
     /// For a set that ends with this job.
     pub fn joins(&self) -> Joins {
         Joins { last: self.token, cut_off: CutOff::of(&self.record, self.record.attempts.saturating_sub(1)) }
     }
+}
+
+/// For the jobs of a queue that has a time limit. Those with none of their own get it, for this attempt.
+#[inline(never)]
+pub(crate) fn lend_time_limit(jobs: &mut [TakenJob], limit: std::time::Duration) {
+    jobs.iter_mut().for_each(|job| _ = job.record.details.time_limit.get_or_insert(limit));
 }
 
 /// At least one.

@@ -1,6 +1,6 @@
 //! How the arguments and replies of calls travel on the socket, where serde's derives on them would not do.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,10 +14,10 @@ use crate::model::{
     private_serde, shape_cache,
 };
 
-private_serde!((), bool, u64, String, JobId, BatchId, BatchStatus, Changed, Encoded, GroupRule, Latency: Self);
+private_serde!((), bool, u64, String, JobId, BatchId, BatchStatus, Changed, Encoded, Latency: Self);
 private_serde!(LostClaims, Migrated, PoolTake, Prerequisite, QueueInfo, QueueStatus, SendOutcome: Self);
 private_serde!(SizeLimits, Stats, TakeOutcome<TakenJobs>, Verified: Self);
-private_serde!(QueueSettings, Arc<Shape>: JsonText);
+private_serde!(GroupRule, QueueSettings, Arc<Shape>: JsonText);
 
 impl Serialize for SharedBytes {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
@@ -49,6 +49,8 @@ struct JobWire {
     body: SharedBytes,
     #[serde(with = "private_serde")]
     damage: Option<Error>,
+    #[serde(skip)]
+    plain: OnceLock<Result<Vec<u8>, Error>>,
 }
 private_serde!(Job: JobWire);
 
@@ -90,6 +92,8 @@ private_serde!(JobEvent: JobEventWire);
 struct GroupStatusWire {
     name: String,
     running: u32,
+    backlog: u64,
+    used: u64,
     #[serde(with = "private_serde")]
     limits: Limits,
     throttled_for: Option<Duration>,
@@ -153,5 +157,6 @@ private_serde!(Pushed: PushedWire);
 enum EndingWire {
     Finished,
     Stopped,
+    Idle,
 }
 private_serde!(Ending: EndingWire);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::backoff::Backoff;
 use super::handler_options::HandlerOptions;
 use super::holder::Holder;
-use crate::model::{FlowMarks, Result, ShapeNo, Timestamp, private_serde};
+use crate::model::{FlowMarks, JobId, Result, ShapeNo, Timestamp, private_serde};
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +91,24 @@ pub(crate) struct Details {
     /// It has started in an ordered queue or group, and is now scheduled or failed. Those behind it wait for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_place: bool,
+    /// It is scheduled since an attempt has failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_backoff: bool,
+    /// Its group's budget has counted it, so it may run again even if that is spent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_charged: bool,
+    /// Of its payload.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_compressed: bool,
+    /// The job that is to take its key over, unless that no longer `follows` it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<JobId>,
+    /// It is waiting as the successor of that job. Until then its key is `Released`, and its due time in `flow`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<JobId>,
+    /// The hash of a key that will outlast it, and whose entry has a [hint](super::unique_key::Hint) to keep true.
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::model::private_serde")]
+    pub hinted_key: Option<i64>,
     #[serde(skip_serializing_if = "ShapeNo::is_plain")]
     pub result_shape: ShapeNo,
     /// Its key is freed when it starts.
@@ -117,6 +135,12 @@ static NO_DETAILS: Details = Details {
     crashed_again: false,
     expires_at: None,
     keeps_place: false,
+    in_backoff: false,
+    is_charged: false,
+    is_compressed: false,
+    successor: None,
+    follows: None,
+    hinted_key: None,
     result_shape: ShapeNo::PLAIN,
     key_until_start: false,
     flow: FlowMarks::NONE,

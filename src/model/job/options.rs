@@ -46,6 +46,31 @@ pub enum Hold {
     UntilStarted,
 }
 
+/// What a push does to the unfinished job that has its unique key. The answer is [`Duplicate`](crate::Pushed::Duplicate)
+/// in each case.
+///
+/// A job that is running, or has stored a [step](crate::Work::step), keeps its payload. The update then goes to its one
+/// [successor](crate::Job::successor), which takes the key over and starts only once that job is finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OnDuplicate {
+    /// Nothing.
+    #[default]
+    Keep,
+    /// The job gets the push's payload, score and delay, and all its attempts. It keeps its id and its other options.
+    Replace,
+    /// Like `Replace`, but only if the push has a lower score.
+    IfMoreUrgent,
+}
+
+impl OnDuplicate {
+    #[inline]
+    pub(crate) fn keeps(&self) -> bool {
+        *self == Self::Keep
+    }
+}
+
 #[cfg(feature = "postgres")]
 impl Hold {
     /// Its word in the schema's functions, and its time if it has one.
@@ -93,6 +118,9 @@ pub struct JobOptions {
     pub(crate) expire_after: Option<NonZeroU64>,
     pub(crate) group: Option<Arc<str>>,
     pub(crate) hold: Hold,
+    pub(crate) on_duplicate: OnDuplicate,
+    /// Set by a queue's handle, once it has compressed the payload.
+    pub(crate) is_compressed: bool,
     pub(crate) for_handler: Option<Arc<HandlerOptions>>,
     pub(crate) flow: Option<Box<FlowOptions>>,
 }
@@ -108,6 +136,8 @@ impl JobOptions {
         expire_after: None,
         group: None,
         hold: Hold::Unfinished,
+        on_duplicate: OnDuplicate::Keep,
+        is_compressed: false,
         for_handler: None,
         flow: None,
     };
@@ -169,6 +199,22 @@ impl JobOptions {
     /// How long a push with a unique key keeps that key. Other pushes ignore it.
     pub fn hold_key(self, hold: Hold) -> Self {
         Self { hold, ..self }
+    }
+
+    /// What a push with a unique key does if that is taken. Other pushes ignore it. Unless it is `Keep`, a hold of
+    /// [`UntilStarted`](Hold::UntilStarted) counts as `Unfinished`, so that two jobs of the key never run at once.
+    ///
+    /// ```
+    /// # use sledq::{JobOptions, OnDuplicate, Store};
+    /// let prices = Store::temporary()?.queue::<u32>("prices")?;
+    /// for price in [100, 101, 99] {
+    ///     prices.push_unique("acme", &price, JobOptions::new().on_duplicate(OnDuplicate::Replace))?;
+    /// }
+    /// assert_eq!(prices.pop_batch(10)?, [99]);
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn on_duplicate(self, on_duplicate: OnDuplicate) -> Self {
+        Self { on_duplicate, ..self }
     }
 
     /// The job [waits](crate::State::Waiting) for these jobs, besides any that were named before.
@@ -234,6 +280,8 @@ impl JobOptions {
                 time_limit: None,
                 expire_after: None,
                 hold: Hold::Unfinished,
+                on_duplicate: OnDuplicate::Keep,
+                is_compressed: false,
                 for_handler: None,
                 flow: None,
             }
@@ -248,6 +296,26 @@ impl JobOptions {
             Priority::Normal => 0,
             Priority::Low => SHIFT,
         })
+    }
+
+    #[inline]
+    pub(crate) fn effective_hold(&self) -> Hold {
+        if !self.on_duplicate.keeps() && self.hold == Hold::UntilStarted {
+            Hold::Unfinished
+        } else {
+            self.hold
+        }
+    }
+
+    /// For a push at `now`. `None` if the job is ready at once.
+    #[inline(always)]
+    pub(crate) fn due(&self, now: Timestamp) -> Option<Timestamp> {
+        let due = match self.start {
+            Start::Now => now,
+            Start::After(delay) => now.plus(delay),
+            Start::At(time) => time,
+        };
+        Some(due).filter(|due| *due > now)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -284,6 +352,10 @@ struct JobOptionsJson {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    #[serde(skip_serializing_if = "OnDuplicate::keeps")]
+    on_duplicate: OnDuplicate,
+    #[serde(skip)]
+    is_compressed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     expire_after: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -304,6 +376,8 @@ struct JobOptionsWire {
     time_limit: Option<Duration>,
     group: Option<Arc<str>>,
     hold: Hold,
+    on_duplicate: OnDuplicate,
+    is_compressed: bool,
     expire_after: Option<NonZeroU64>,
     #[serde(with = "crate::model::private_serde")]
     for_handler: Option<Arc<HandlerOptions>>,

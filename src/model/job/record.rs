@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::details::{JobError, KeyLink, LazyDetails};
 use super::handler_options::HandlerOptions;
-use super::options::{JobOptions, Start, check_attempts, check_key, check_name};
+use super::options::{JobOptions, check_attempts, check_key, check_name};
 use crate::model::{Error, Result, ShapeNo, Timestamp};
 
 const MAX_ERRORS: usize = 5;
@@ -41,11 +41,6 @@ pub(crate) struct Record {
 impl Record {
     #[inline(always)]
     pub fn new(options: &JobOptions, shape: ShapeNo, now: Timestamp) -> Self {
-        let due = match options.start {
-            Start::Now => now,
-            Start::After(delay) => now.plus(delay),
-            Start::At(time) => time,
-        };
         let JobOptions { max_attempts, backoff, time_limit, group, for_handler, expire_after, .. } = options;
         let mut details = LazyDetails::default();
         if max_attempts.is_some()
@@ -54,14 +49,16 @@ impl Record {
             || group.is_some()
             || for_handler.is_some()
             || expire_after.is_some()
+            || options.is_compressed
         {
             let details = &mut *details;
             (details.max_attempts, details.backoff) = (*max_attempts, backoff.as_deref().copied());
             (details.time_limit, details.group) = (*time_limit, group.clone());
             details.for_handler.clone_from(for_handler);
+            details.is_compressed = options.is_compressed;
             details.expires_at = expire_after.map(|nanos| now.plus(Duration::from_nanos(nanos.get())));
         }
-        let (score, due) = (options.effective_score(), Some(due).filter(|due| *due > now));
+        let (score, due) = (options.effective_score(), options.due(now));
         Self { score, created: now, updated: now, due, attempts: 0, shape, details, started: None }
     }
 
@@ -69,6 +66,16 @@ impl Record {
     #[inline]
     pub fn expiry(&self, after: Option<Duration>) -> Option<Timestamp> {
         self.details.get().and_then(|details| details.expires_at).or_else(|| Some(self.created.plus(after?)))
+    }
+
+    /// For a job that is replaced or repeated, which counts as a push at `now`. Its queue's jobs expire `after` that long.
+    pub fn renew(&mut self, now: Timestamp, after: Option<Duration>) {
+        // It is no longer in push order, so it needs an expiry of its own.
+        let expires_at = self.expiry(after).map(|expiry| now.plus(expiry.since(self.created)));
+        (self.created, self.updated, self.attempts) = (now, now, 0);
+        let details = &mut *self.details;
+        (details.expires_at, details.progress, details.errors) = (expires_at, None, Vec::new());
+        (details.crashed, details.crashed_again, details.in_backoff) = (false, false, false);
     }
 
     pub fn add_error(&mut self, at: Timestamp, message: &str) {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub enum State {
     /// A consumer can take it.
     Ready,
-    /// Its time has not come: it is delayed, snoozed, or backing off.
+    /// Its time has not come: it is delayed, snoozed, repeated, or backing off.
     Scheduled,
     /// Claimed.
     Running,
@@ -29,7 +29,7 @@ pub enum State {
     Failed,
     /// Cancelled by id, with its batch, or for a prerequisite.
     Cancelled,
-    /// Waiting for its [prerequisites](crate::JobOptions::after). It does not count towards a queue's `len` or bound.
+    /// Waiting for its [prerequisites](crate::JobOptions::after), or as a [successor](crate::Job::successor). It does not count towards a queue's `len` or bound.
     Waiting,
 }
 

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use super::options::check_key;
-use crate::model::{Result, Timestamp};
+use crate::model::{JobId, Record, Result, Timestamp};
 
 /// A unique key with its hash, which is worked out before any lock is taken.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +34,31 @@ pub(crate) enum KeyHold {
     Unfinished,
     Forever,
     Until(Timestamp),
+}
+
+/// What a key that may be updated remembers of its job, so that the job is found without a search. The score is exact while
+/// the job is unfinished, and the due time a guess.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Hint {
+    #[serde(with = "crate::model::private_serde")]
+    pub score: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<Timestamp>,
+}
+
+impl Hint {
+    pub fn of(record: &Record) -> Self {
+        Self { score: record.score, due: record.due.or(record.details.flow.not_before) }
+    }
+}
+
+/// What is stored with a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KeyEntry {
+    pub job: JobId,
+    pub hold: KeyHold,
+    pub hint: Option<Hint>,
 }
 
 impl Serialize for UniqueKey {

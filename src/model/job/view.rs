@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
@@ -9,7 +9,7 @@ use super::details::{JobError, Progress};
 use super::id::JobId;
 use super::record::Record;
 use super::state::State;
-use crate::model::{Codec, Encoding, Error, Result, SharedBytes};
+use crate::model::{Codec, Encoding, Error, Result, SharedBytes, decompress};
 
 /// A job as it was when it was listed or looked up.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub struct Job {
     pub(crate) body: SharedBytes,
     /// Why the body is empty, if it could not be read.
     pub(crate) damage: Option<Error>,
+    /// A compressed payload, once it is asked for.
+    pub(crate) plain: OnceLock<Result<Vec<u8>>>,
 }
 
 // The error that it may hold is only ever read.
@@ -73,7 +75,18 @@ impl Job {
         self.max_attempts
     }
 
-    /// When it was pushed.
+    /// The job that an [update](crate::OnDuplicate) of its key has left to run after this one, which is unfinished. Like any job,
+    /// that may have been cancelled or removed since.
+    pub fn successor(&self) -> Option<JobId> {
+        self.record.details.successor
+    }
+
+    /// The job whose [successor](Self::successor) it is, while it waits for that.
+    pub fn follows(&self) -> Option<JobId> {
+        self.record.details.follows
+    }
+
+    /// When it was pushed, or last replaced or repeated.
     pub fn created(&self) -> SystemTime {
         self.record.created.into()
     }
@@ -120,7 +133,7 @@ impl Job {
     /// Decodes its payload. As `serde_json::Value`, that needs no knowledge of the type that wrote it.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
         self.damage.clone().map_or(Ok(()), Err)?;
-        self.encoding.decode(self.id(), self.payload_bytes())
+        self.encoding.decode(self.id(), self.plain_payload()?)
     }
 
     /// Decodes its result, if it was acked with one.
@@ -135,8 +148,20 @@ impl Job {
         self.damage.as_ref()
     }
 
-    /// Its payload as it is stored, which is there even when it cannot be decoded.
+    /// Its payload as its codec wrote it, which is there even when it cannot be decoded.
     pub fn payload_bytes(&self) -> &[u8] {
+        self.plain_payload().unwrap_or_else(|_| self.stored_payload())
+    }
+
+    fn plain_payload(&self) -> Result<&[u8]> {
+        if !self.record.details.is_compressed {
+            return Ok(self.stored_payload());
+        }
+        let plain = self.plain.get_or_init(|| decompress(self.id(), self.codec(), self.stored_payload()));
+        plain.as_deref().map_err(Error::clone)
+    }
+
+    fn stored_payload(&self) -> &[u8] {
         self.record.split_body(&self.body).unwrap_or_default().0
     }
 

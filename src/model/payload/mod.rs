@@ -1,6 +1,7 @@
 //! Payloads and results as bytes.
 
 pub(super) mod codec;
+pub(super) mod compression;
 #[cfg_attr(not(feature = "untyped"), allow(dead_code))]
 pub(super) mod content;
 pub(super) mod encoding;

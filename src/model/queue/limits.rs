@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cool_down::CoolDown;
 use crate::model::{Error, Result, Timestamp, private_serde};
 
 /// How hard a queue or a group may be worked. A pop counts as a start, and is never running.
@@ -19,6 +20,8 @@ pub struct Limits {
     pub(crate) max_running: Option<u32>,
     pub(crate) min_interval: Option<Duration>,
     pub(crate) ordered: Option<bool>,
+    pub(crate) budget: Option<u64>,
+    pub(crate) cool_down: Option<CoolDown>,
 }
 
 impl Limits {
@@ -62,6 +65,40 @@ impl Limits {
         Self { ordered: Some(ordered), ..self }
     }
 
+    /// At most this many jobs of a group ever start. The others stay ready until the budget is raised. For groups only.
+    ///
+    /// A job counts at its first start under a budget. It can then be retried or repeated even once the budget is spent.
+    ///
+    /// ```
+    /// # use sledq::{JobOptions, Limits};
+    /// let links = sledq::Store::temporary()?.queue::<u32>("links")?;
+    /// links.set_default_group_limits(Limits::new().budget(2))?;
+    /// for page in 0..5 {
+    ///     links.push_with(&page, JobOptions::new().group("endless.example"))?;
+    /// }
+    /// assert_eq!(links.pop_batch(10)?, [0, 1]);
+    /// assert_eq!(links.group("endless.example")?.backlog, 3);
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn budget(self, jobs: u64) -> Self {
+        Self { budget: Some(jobs), ..self }
+    }
+
+    /// No job of a group starts for a while after one has ended, however that was. For groups only.
+    pub fn cool_down(self, cool_down: CoolDown) -> Self {
+        Self { cool_down: Some(cool_down), ..self }
+    }
+
+    /// What [`budget`](Self::budget) set.
+    pub fn get_budget(&self) -> Option<u64> {
+        self.budget
+    }
+
+    /// What [`cool_down`](Self::cool_down) set.
+    pub fn get_cool_down(&self) -> Option<CoolDown> {
+        self.cool_down
+    }
+
     /// What [`ordered`](Self::ordered) set.
     pub fn get_ordered(&self) -> Option<bool> {
         self.ordered
@@ -88,6 +125,8 @@ impl Limits {
             max_running: self.max_running.or(fallback.max_running),
             min_interval: self.min_interval.or(fallback.min_interval),
             ordered: self.ordered.or(fallback.ordered),
+            budget: self.budget.or(fallback.budget),
+            cool_down: self.cool_down.or(fallback.cool_down),
         }
     }
 
@@ -101,7 +140,16 @@ impl Limits {
                 "a limit of 0 jobs would never let one run; pause the queue or group instead",
             ));
         }
-        Ok(())
+        self.cool_down.as_ref().map_or(Ok(()), CoolDown::check)
+    }
+
+    pub(super) fn check_for_queue(&self) -> Result<()> {
+        if self.budget.is_some() || self.cool_down.is_some() {
+            return Err(Error::invalid(
+                "a budget or a cool-down is for groups; set it for each group, which covers the jobs without one too",
+            ));
+        }
+        self.check()
     }
 }
 
@@ -112,6 +160,10 @@ struct LimitsJson {
     min_interval: Option<Duration>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     ordered: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    budget: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::model::private_serde")]
+    cool_down: Option<CoolDown>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +172,9 @@ struct LimitsWire {
     max_running: Option<u32>,
     min_interval: Option<Duration>,
     ordered: Option<bool>,
+    budget: Option<u64>,
+    #[serde(with = "crate::model::private_serde")]
+    cool_down: Option<CoolDown>,
 }
 
 private_serde!(json: LimitsJson, bincode: LimitsWire, for Limits);
@@ -132,4 +187,7 @@ pub(crate) struct GroupRule {
     #[serde(with = "crate::model::private_serde")]
     pub limits: Limits,
     pub paused_until: Option<Timestamp>,
+    /// How many of its jobs have started under a budget.
+    #[serde(skip_serializing_if = "super::options::is_default")]
+    pub used: u64,
 }

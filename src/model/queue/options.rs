@@ -7,7 +7,7 @@ use super::limits::Limits;
 use super::room::WhenFull;
 use crate::model::job::options::check_attempts;
 use crate::model::tagged::{UnknownField, skip_json_fields};
-use crate::model::{Backoff, Codec, Error, QueueId, Result, check_name, private_serde};
+use crate::model::{Backoff, Codec, Compression, Error, QueueId, Result, check_name, private_serde};
 
 const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
 
@@ -93,6 +93,8 @@ pub struct QueueOptions {
     pub(crate) max_bytes: Option<u64>,
     pub(crate) when_full: Option<WhenFull>,
     pub(crate) expire_after: Option<Duration>,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) compression: Option<Compression>,
 }
 
 impl QueueOptions {
@@ -121,6 +123,28 @@ impl QueueOptions {
     /// For jobs that name none of their own. See [`Backoff`] for the default.
     pub fn backoff(self, backoff: Backoff) -> Self {
         Self { backoff: Some(backoff), ..self }
+    }
+
+    /// For jobs that name no [time limit](crate::JobOptions::time_limit) of their own. By default, and with `Duration::MAX`,
+    /// there is none.
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: Some(limit), ..self }
+    }
+
+    /// Compresses each payload that is pushed through a handle opened from now on, unless it would not shrink. That is done
+    /// on the pusher's thread, and undone on the taker's. Jobs stay readable whatever this is changed to. None by default.
+    ///
+    /// ```
+    /// use sledq::{Compression, QueueOptions, Store};
+    ///
+    /// let pages = Store::temporary()?.queue_with::<String>("pages", QueueOptions::new().compression(Compression::Lz4))?;
+    /// pages.push(&"<p>Hello</p>".repeat(1000))?;
+    /// assert!(pages.stats()?.bytes < 1000);
+    /// assert_eq!(pages.pop()?.unwrap().len(), 12_000);
+    /// # Ok::<(), sledq::Error>(())
+    /// ```
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
     }
 
     /// For completed jobs without a result. The newest 1,000 by default. While the disk is full,
@@ -213,6 +237,10 @@ impl QueueOptions {
             expire_after: self
                 .expire_after
                 .map_or(base.expire_after, |time| Some(time).filter(|&time| time < Duration::MAX)),
+            time_limit: self
+                .time_limit
+                .map_or(base.time_limit, |time| Some(time).filter(|&time| time < Duration::MAX)),
+            compression: self.compression.unwrap_or(base.compression),
             ..base
         })
     }
@@ -277,6 +305,10 @@ pub(crate) struct QueueSettings {
     pub when_full: WhenFull,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expire_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub compression: Compression,
     #[serde(rename = "tagged", skip_serializing, deserialize_with = "skip_json_fields")]
     pub unknown_field: Option<UnknownField>,
 }
@@ -301,7 +333,7 @@ impl<'de> Deserialize<'de> for QueueSettings {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -327,6 +359,8 @@ impl Default for QueueSettings {
             max_bytes: None,
             when_full: WhenFull::Wait,
             expire_after: None,
+            time_limit: None,
+            compression: Compression::None,
             unknown_field: None,
         }
     }
@@ -355,12 +389,17 @@ impl QueueSettings {
                 "a queue with a `max_bytes` or an `expire_after` of zero could never deliver a job; allow more",
             ));
         }
+        if self.time_limit == Some(Duration::ZERO) {
+            return Err(Error::invalid(
+                "a time limit of zero would be over before the work began; allow some time",
+            ));
+        }
         // Its escapes in JSON count, since all settings must fit the head of an entry.
         let escaped = serde_json::to_string(&*self.description).map_or(usize::MAX, |json| json.len() - 2);
         Error::check_size("description", escaped, MAX_DESCRIPTION_BYTES, "shorten it")?;
         check_name("queue name", &self.name)?;
         check_attempts(Some(self.max_attempts))?;
-        self.limits.check()?;
+        self.limits.check_for_queue()?;
         self.group_limits.check()
     }
 }
@@ -405,17 +444,26 @@ struct QueueOptionsWire {
     max_bytes: Option<u64>,
     when_full: Option<WhenFull>,
     expire_after: Option<Duration>,
+    time_limit: Option<Duration>,
+    compression: Option<Compression>,
 }
 
 private_serde!(QueueOptions: QueueOptionsWire);
 
-/// What a handle needs to know of its queue. A migration may change the codec, and a handle from
-/// before it goes on writing the old one, which each job records.
+/// What a handle needs to know of its queue. A handle from before a change of the codec or the
+/// compression goes on writing the old one, which each job records.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct QueueInfo {
     pub id: QueueId,
     pub name: Arc<str>,
     pub codec: Codec,
+    pub compression: Compression,
+}
+
+impl QueueInfo {
+    pub fn of(id: QueueId, settings: &QueueSettings) -> Self {
+        Self { id, name: settings.name.clone(), codec: settings.codec, compression: settings.compression }
+    }
 }
 
 pub(crate) fn check_bound(max: usize) -> Result<()> {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::model::{Backoff, Codec, Limits, QueueSettings, Retention, WhenFull};
+use crate::model::{Backoff, Codec, Compression, Limits, QueueSettings, Retention, WhenFull};
 
 /// What is stored about a queue, from [`PersistentQueue::settings`](crate::PersistentQueue::settings).
 ///
@@ -27,6 +27,16 @@ impl Settings {
     /// For jobs that name none of their own.
     pub fn backoff(&self) -> Backoff {
         self.0.backoff
+    }
+
+    /// For jobs that name none of their own, if there is one.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.0.time_limit
+    }
+
+    /// Of new payloads.
+    pub fn compression(&self) -> Compression {
+        self.0.compression
     }
 
     /// For completed jobs without a result.

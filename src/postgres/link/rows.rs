@@ -98,6 +98,11 @@ pub struct JobRow {
     expires_at: Option<i64>,
     crashed_again: Option<bool>,
     keeps_place: Option<bool>,
+    in_backoff: Option<bool>,
+    is_charged: Option<bool>,
+    is_compressed: Option<bool>,
+    successor: Option<JobId>,
+    follows: Option<JobId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,10 +130,11 @@ pub struct JobContext {
 
 impl ShownJob {
     pub fn new(row: JobRow, payload: &[u8], result: Option<&[u8]>, context: JobContext) -> Self {
-        let key = row.key.as_ref().and_then(|Text(key)| match row.state.is_finished() {
-            true => Some(KeyLink::Released(key.as_str().into())),
-            false => UniqueKey::new(key).ok().map(|key| KeyLink::Held(key.hash())),
-        });
+        let key =
+            row.key.as_ref().and_then(|Text(key)| match row.state.is_finished() || row.follows.is_some() {
+                true => Some(KeyLink::Released(key.as_str().into())),
+                false => UniqueKey::new(key).ok().map(|key| KeyLink::Held(key.hash())),
+            });
         let error = |error: &ErrorRow| JobError {
             attempt: error.attempt,
             at: Timestamp(error.at),
@@ -151,6 +157,12 @@ impl ShownJob {
             crashed_again: row.crashed_again.unwrap_or(false),
             expires_at: row.expires_at.map(Timestamp),
             keeps_place: row.keeps_place.unwrap_or(false),
+            in_backoff: row.in_backoff.unwrap_or(false),
+            is_charged: row.is_charged.unwrap_or(false),
+            is_compressed: row.is_compressed.unwrap_or(false),
+            successor: row.successor,
+            follows: row.follows,
+            hinted_key: None,
             result_shape: row.result_shape.unwrap_or_default(),
             key_until_start: row.key_until_start,
             flow: FlowMarks {
@@ -231,6 +243,11 @@ impl JobRow {
             expires_at: details.expires_at.map(|time| time.0),
             crashed_again: details.crashed_again.then_some(true),
             keeps_place: details.keeps_place.then_some(true),
+            in_backoff: details.in_backoff.then_some(true),
+            is_charged: details.is_charged.then_some(true),
+            is_compressed: details.is_compressed.then_some(true),
+            successor: details.successor,
+            follows: details.follows,
         }
     }
 }
@@ -240,11 +257,17 @@ pub struct RuleRow {
     name: Text,
     limits: Private<Limits>,
     paused_until: Option<i64>,
+    used: u64,
 }
 
 impl From<RuleRow> for GroupRule {
     fn from(row: RuleRow) -> Self {
-        Self { name: row.name.0.into(), limits: row.limits.0, paused_until: row.paused_until.map(Timestamp) }
+        Self {
+            name: row.name.0.into(),
+            limits: row.limits.0,
+            paused_until: row.paused_until.map(Timestamp),
+            used: row.used,
+        }
     }
 }
 

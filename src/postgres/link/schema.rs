@@ -13,7 +13,8 @@ use super::script::{Sql, TABLES, script};
 use crate::model::{Error, OpenMode, Result, StoreConfig};
 
 /// Those in which rows come and go with every job.
-pub const BUSY_TABLES: [&str; 8] = ["moves", "jobs", "bodies", "keys", "arrivals", "groups", "news", "edges"];
+pub const BUSY_TABLES: [&str; 9] =
+    ["moves", "jobs", "bodies", "keys", "arrivals", "groups", "backlogs", "news", "edges"];
 /// An upgrade that waits for a lock holds all calls up, so they get this long between its tries.
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
 

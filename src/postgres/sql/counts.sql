@@ -17,6 +17,13 @@ CREATE VIEW batch_counts AS
 SELECT batch, state, jobs, gone FROM member_counts
 UNION ALL SELECT m.batch, x.state, x.jobs, x.gone FROM moves m, changes_of(m) x WHERE m.batch IS NOT NULL;
 
+CREATE FUNCTION backlog_change(m moves) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN m.jobs * ((m.to_state IS NOT DISTINCT FROM 'ready')::integer - (m.from_state IS NOT DISTINCT FROM 'ready')::integer);
+
+CREATE VIEW group_backlogs AS
+SELECT queue, name, jobs FROM backlogs
+UNION ALL SELECT m.queue, m.group_name, backlog_change(m) FROM moves m WHERE m.group_name IS NOT NULL;
+
 CREATE FUNCTION with_all_states(some_counts jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
 RETURN '{"ready": 0, "scheduled": 0, "running": 0, "completed": 0, "failed": 0, "cancelled": 0, "waiting": 0}'
     || coalesce(some_counts, '{}');
@@ -125,6 +132,16 @@ BEGIN
     SELECT m.batch, x.state, sum(x.jobs), sum(x.gone) FROM unnest(moved) m, changes_of(m) x WHERE m.batch IS NOT NULL
     GROUP BY 1, 2 HAVING EXISTS (SELECT FROM batches WHERE id = m.batch FOR KEY SHARE)
     ON CONFLICT (batch, state) DO UPDATE SET jobs = n.jobs + excluded.jobs, gone = n.gone + excluded.gone;
+
+    INSERT INTO backlogs AS n
+    SELECT m.queue, m.group_name, sum(backlog_change(m)) FROM unnest(moved) m WHERE m.group_name IS NOT NULL
+    GROUP BY 1, 2 HAVING queue_exists(m.queue)
+    ON CONFLICT (queue, name) DO UPDATE SET jobs = n.jobs + excluded.jobs;
+    IF FOUND THEN
+        DELETE FROM backlogs WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM backlogs WHERE (queue, name, jobs) = (changed.queue, changed.group_name, 0))
+            FROM (SELECT DISTINCT m.queue, m.group_name FROM unnest(moved) m WHERE m.group_name IS NOT NULL) changed));
+    END IF;
 
     INSERT INTO totals AS t
     SELECT m.queue, m.event, sum(m.jobs) FROM unnest(moved) m WHERE m.event IS NOT NULL

@@ -22,13 +22,21 @@ CREATE FUNCTION shelf_for(j jobs) RETURNS shelf LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN j.result_shape IS NOT NULL THEN 'keep_results' WHEN j.state = 'completed' THEN 'keep_completed'
     WHEN j.state = 'failed' THEN 'keep_failed' ELSE 'keep_cancelled'::shelf END;
 
--- A job of a group has stopped running or has given up its place, so the group may be able to start another.
+-- A job of a group has given up its place, so the group may be able to start another.
 CREATE FUNCTION note_stop(j jobs) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO arrivals VALUES (j.queue, j.group_name, NULL, nextval('serials'));
 END $$;
 
--- Stores `j` in place of `was`, which is NULL for a new job.
+-- The same for one that was running, after which the group may have to cool down.
+CREATE FUNCTION note_end(c caller, was jobs) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO arrivals SELECT q.id, was.group_name, NULL, nextval('serials'), plus(c.tick, rest_after(
+        limits_of(q, (SELECT g FROM groups g WHERE (queue, name) = (q.id, was.group_name)))->'cool_down', span(was.updated, c.now)))
+    FROM queues q WHERE id = was.queue AND has_groups;
+END $$;
+
+-- Stores `j` in place of `was`, which is NULL for a new job. If `j.keeps_place` is false, the job gives its place up.
 CREATE FUNCTION place(c caller, was jobs, j jobs, the_event event DEFAULT NULL, why bytea DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -39,10 +47,15 @@ BEGIN
         WHEN 'waiting' THEN 0 ELSE j.updated END;
     IF was.id IS NOT NULL THEN
         -- A ready job keeps its place by its rank.
-        j.keeps_place := CASE WHEN j.state NOT IN ('scheduled', 'failed') THEN NULL
+        j.keeps_place := CASE WHEN j.state NOT IN ('scheduled', 'failed') OR NOT j.keeps_place THEN NULL
             WHEN has_run THEN nullif(is_ordered(j.queue, j.group_name), false) ELSE was.keeps_place END;
         IF was.keeps_place AND j.group_name <> '' THEN
             PERFORM note_stop(j);
+        END IF;
+        j.in_backoff := CASE WHEN j.state = 'scheduled' THEN j.in_backoff END;
+        IF j.follows IS NOT NULL AND j.state <> 'waiting' THEN
+            j.follows := NULL;
+            j.not_before := NULL;
         END IF;
     END IF;
     IF has_run THEN
@@ -53,9 +66,7 @@ BEGIN
         IF was.is_ahead THEN
             PERFORM note(c, was, 'claimed', was.waited);
         END IF;
-        IF j.group_name <> '' THEN
-            PERFORM note_stop(j);
-        END IF;
+        PERFORM note_end(c, was);
     END IF;
     IF was.id IS NULL THEN
         INSERT INTO jobs SELECT (j).*;
@@ -66,17 +77,20 @@ BEGIN
             shape = j.shape, result_shape = j.result_shape, bytes = j.bytes, lease = j.lease, holder = j.holder,
             expiry = j.expiry, is_blameless = j.is_blameless, waited = j.waited, batch = j.batch, linked = j.linked,
             prerequisites = j.prerequisites, not_before = j.not_before, blocked = j.blocked, is_in_hand = j.is_in_hand,
-            is_ahead = j.is_ahead, crashed_again = j.crashed_again, keeps_place = j.keeps_place
+            is_ahead = j.is_ahead, crashed_again = j.crashed_again, keeps_place = j.keeps_place, created = j.created,
+            expires_at = j.expires_at, in_backoff = j.in_backoff, is_charged = j.is_charged, is_compressed = j.is_compressed,
+            successor = j.successor, follows = j.follows, unmatched = CASE WHEN j.due = 0 THEN unmatched END
         WHERE id = j.id;
     END IF;
     INSERT INTO moves (
-        queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took, reason
+        queue, job, batch, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took, reason,
+        group_name
     ) VALUES (
         j.queue, j.id, j.batch, c.now, was.state, was.shelf, was.bytes, j.state, j.shelf, j.bytes, the_event,
         CASE WHEN has_run OR j.state = 'running' THEN j.attempts END,
         CASE WHEN has_run AND j.started IS NOT NULL THEN span(j.started, c.now)
             WHEN was.state = 'ready' AND j.state = 'running' THEN j.waited END,
-        why
+        why, CASE WHEN 'ready' IN (was.state, j.state) THEN nullif(j.group_name, '') END
     );
     IF j.state = 'ready' THEN
         INSERT INTO arrivals SELECT j.queue, j.group_name, j.score, nextval('serials') FROM queues
@@ -146,10 +160,44 @@ BEGIN
     PERFORM place(c, was, j, 'waited');
 END $$;
 
+-- Locks the job that is waiting to take over from `j`, if there is one.
+CREATE FUNCTION successor_of(j jobs) RETURNS jobs LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT s FROM jobs s WHERE id = j.successor AND follows = j.id FOR UPDATE);
+END $$;
+
+-- For a job that has ended. Its successor gets its key, and may start. Returns whether it was holding that key.
+CREATE FUNCTION free_key(c caller, j jobs) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    was jobs;
+    next jobs;
+    was_held boolean;
+BEGIN
+    IF j.successor IS NOT NULL THEN
+        was := successor_of(j);
+    END IF;
+    IF was.id IS NULL THEN
+        RETURN j.key IS NOT NULL AND release_key(j);
+    END IF;
+    UPDATE keys SET job = was.id WHERE (queue, digest, job) = (j.queue, sha256(was.key), j.id)
+    RETURNING expiry IS NULL AND NOT is_forever INTO was_held;
+    next := was;
+    next.key := CASE WHEN was_held THEN was.key END;
+    PERFORM enqueue(c, was, next, was.not_before, 'unblocked');
+    RETURN was_held IS TRUE;
+END $$;
+
+-- A successor that bulk work has read may have started since, as that work ended the job before it.
+CREATE FUNCTION read_again(j jobs) RETURNS jobs LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT now FROM jobs now WHERE id = j.id);
+END $$;
+
 CREATE FUNCTION finish(c caller, was jobs, j jobs, goal state, why bytea DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF j.key IS NOT NULL AND was.shelf = 'none' THEN
-        j.key := CASE WHEN release_key(j) AND goal <> 'completed' THEN j.key END;
+    IF (j.key IS NOT NULL OR j.successor IS NOT NULL) AND was.shelf = 'none' AND j.follows IS NULL THEN
+        j.key := CASE WHEN free_key(c, j) AND goal <> 'completed' THEN j.key END;
+        j.successor := NULL;
     END IF;
     IF why IS NOT NULL THEN
         j.errors := with_error(c, j, why);
@@ -180,16 +228,22 @@ END $$;
 -- Removes a job for good. If it is unfinished, flows count it as `ends_as`.
 CREATE FUNCTION discard(c caller, j jobs, ends_as state, the_event event DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    IF j.follows IS NOT NULL THEN
+        j := read_again(j);
+    END IF;
     ends_as := CASE WHEN j.shelf = 'none' THEN ends_as ELSE j.state END;
     DELETE FROM jobs WHERE id = j.id;
     DELETE FROM bodies WHERE job = j.id;
-    INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, gone_as, event)
-    VALUES (j.queue, j.id, j.batch, c.now, j.state, j.shelf, j.bytes, ends_as, the_event);
-    IF (j.state = 'running' OR j.keeps_place) AND j.group_name <> '' THEN
+    INSERT INTO moves (queue, job, batch, at, from_state, from_shelf, from_bytes, gone_as, event, group_name)
+    VALUES (j.queue, j.id, j.batch, c.now, j.state, j.shelf, j.bytes, ends_as, the_event,
+        CASE WHEN j.state = 'ready' THEN nullif(j.group_name, '') END);
+    IF j.state = 'running' THEN
+        PERFORM note_end(c, j);
+    ELSIF j.keeps_place AND j.group_name <> '' THEN
         PERFORM note_stop(j);
     END IF;
-    IF j.key IS NOT NULL THEN
-        PERFORM release_key(j);
+    IF j.key IS NOT NULL OR j.successor IS NOT NULL THEN
+        PERFORM free_key(c, j);
     END IF;
     IF j.linked THEN
         DELETE FROM steps WHERE job = j.id;

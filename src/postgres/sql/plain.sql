@@ -1,5 +1,5 @@
 -- The commonest moves, for any number of jobs in one statement. Each does what `place` or `discard` would, which
--- cost several times as much. A job is plain here if the move concerns no key, no group and no flow. Unless a session listens
+-- cost several times as much. A job is plain here if the move concerns no key, successor, group or flow. Unless a session listens
 -- to events, the like moves of many jobs share a row.
 
 -- Adds ready jobs without a group.
@@ -53,8 +53,8 @@ BEGIN
         UPDATE jobs SET state = 'completed', lane = 0, rank = c.now, shelf = 'keep_completed', started = updated, updated = c.now,
             lease = NULL, holder = NULL, expiry = NULL
         WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
-            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND lane = 0 AND is_ahead IS NULL AND (SELECT true FROM queues WHERE queues.id = queue)
+            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND successor IS NULL AND NOT linked AND batch IS NULL
+            AND lane = 0 AND is_ahead IS NULL AND (SELECT NOT has_groups FROM queues WHERE queues.id = queue)
         RETURNING queue, id, bytes, attempts, started),
     moved AS (
         INSERT INTO moves (queue, job, at, from_state, from_shelf, from_bytes, to_state, to_shelf, to_bytes, event, attempt, took)
@@ -71,8 +71,8 @@ DECLARE
 BEGIN
     WITH popped AS (
         DELETE FROM jobs WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
-            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND lane = 0 AND is_ahead IS NULL AND (SELECT true FROM queues WHERE queues.id = queue)
+            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND successor IS NULL AND NOT linked AND batch IS NULL
+            AND lane = 0 AND is_ahead IS NULL AND (SELECT NOT has_groups FROM queues WHERE queues.id = queue)
         RETURNING queue, id, bytes),
     old_bodies AS (DELETE FROM bodies WHERE job = ANY (ARRAY(SELECT id FROM popped))),
     moved AS (
@@ -93,8 +93,8 @@ BEGIN
         UPDATE jobs SET state = 'completed', rank = c.now, shelf = 'keep_completed', started = updated, updated = c.now,
             lease = NULL, holder = NULL, expiry = NULL
         WHERE id = ANY (job_ids) AND lease IS NOT DISTINCT FROM leases[width_bucket(id, job_ids)]
-            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND NOT linked AND batch IS NULL
-            AND lane = 0 AND queue = ANY (ARRAY(SELECT id FROM queues WHERE id = ANY (queue_ids)))
+            AND (expiry > c.tick) IS NOT FALSE AND key IS NULL AND successor IS NULL AND NOT linked AND batch IS NULL
+            AND lane = 0 AND queue = ANY (ARRAY(SELECT id FROM queues WHERE id = ANY (queue_ids) AND NOT has_groups))
         RETURNING queue, id, bytes, attempts, waited, greatest(c.now - started, 0) AS took, is_ahead),
     alike AS (
         SELECT queue, CASE WHEN is_heard THEN id END AS job, count(*) AS jobs, count(is_ahead) AS unclaimed, sum(bytes) AS bytes,

@@ -90,10 +90,17 @@ CREATE TABLE jobs (
     for_handler bytea,
     -- True while a pool has fetched it ahead, and has not said that it started.
     is_ahead boolean,
-    -- As in `Details`. The last two are NULL for false.
+    -- As in `Details`, with NULL for false.
     expires_at bigint,
     crashed_again boolean,
-    keeps_place boolean
+    keeps_place boolean,
+    in_backoff boolean,
+    is_charged boolean,
+    is_compressed boolean,
+    successor bigint,
+    follows bigint,
+    -- A `push` from a caller's transaction that may update another job. Until `match_keys` has looked, it is due at time 0.
+    unmatched jsonb
 );
 CREATE INDEX jobs_in_order ON jobs (queue, state, lane, rank, id);
 -- A lookup by id compares the lease with IS NOT DISTINCT FROM. With `=`, a plan could scan all of this index.
@@ -101,6 +108,8 @@ CREATE INDEX jobs_by_expiry ON jobs (queue, expiry) WHERE lease IS NOT NULL;
 CREATE INDEX jobs_by_shelf ON jobs (queue, shelf, updated, id) WHERE shelf > 'held';
 CREATE INDEX jobs_that_expire ON jobs (expires_at) WHERE expires_at IS NOT NULL AND shelf = 'none' AND lease IS NULL;
 CREATE INDEX kept_places ON jobs (queue, group_name, score, id) WHERE keeps_place;
+CREATE INDEX jobs_in_backoff ON jobs (queue) WHERE in_backoff;
+CREATE INDEX charged_jobs ON jobs (queue, group_name, score, id) WHERE is_charged AND state = 'ready';
 CREATE INDEX members ON jobs (batch, id) WHERE batch IS NOT NULL;
 CREATE INDEX unfinished_members ON jobs (batch) WHERE batch IS NOT NULL AND shelf = 'none';
 -- Apart from their jobs, so that a move does not write them again.
@@ -133,6 +142,9 @@ CREATE TABLE groups (
     -- It has been found unable to start a job. Takes pass it over until `wakes_at`, or until one of its jobs ends.
     is_parked boolean NOT NULL DEFAULT false,
     wakes_at bigint,
+    -- How many of its jobs have started under a budget. Once that is spent, the floor is that of those jobs alone.
+    used numeric NOT NULL DEFAULT 0,
+    cools_until bigint,
     PRIMARY KEY (queue, name)
 );
 CREATE INDEX groups_in_line ON groups (queue, floor, turn) WHERE NOT is_parked;
@@ -140,7 +152,7 @@ CREATE INDEX parked_groups ON groups (queue, wakes_at) WHERE is_parked;
 CREATE INDEX ON groups (queue, paused_until) WHERE paused_until IS NOT NULL;
 -- Jobs that have become ready since the floors were last lowered, and without a score those that have stopped running.
 -- It spares pushes and acks the takers' lock.
-CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint, serial bigint NOT NULL);
+CREATE TABLE arrivals (queue bigint NOT NULL, name bytea NOT NULL, score bigint, serial bigint NOT NULL, cools_until bigint);
 CREATE INDEX ON arrivals (queue);
 
 CREATE TABLE schedules (
@@ -215,7 +227,9 @@ CREATE TABLE moves (
     took bigint,
     reason bytea,
     -- How many like moves it stands for. Its bytes and `took` are their sums.
-    jobs integer NOT NULL DEFAULT 1
+    jobs integer NOT NULL DEFAULT 1,
+    -- Set if it changes the backlog of a group.
+    group_name bytea
 );
 CREATE INDEX ON moves (queue);
 CREATE INDEX ON moves (batch) WHERE batch IS NOT NULL;
@@ -230,6 +244,8 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, shelf)
 );
 CREATE INDEX ON counts (expiry) WHERE expiry IS NOT NULL;
+-- The ready jobs of each named group that has any.
+CREATE TABLE backlogs (queue bigint REFERENCES queues ON DELETE CASCADE, name bytea, jobs bigint NOT NULL, PRIMARY KEY (queue, name));
 CREATE TABLE member_counts (
     batch bigint REFERENCES batches ON DELETE CASCADE,
     state state,

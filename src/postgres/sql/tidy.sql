@@ -64,8 +64,11 @@ BEGIN
         PERFORM enable_groups(q.id) WHERE NOT q.has_groups;
         PERFORM admit_arrivals(q.id);
         DELETE FROM groups g WHERE queue = q.id AND NOT is_parked AND floor IS NULL AND limits IS NULL
-            AND paused_until IS NULL AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0
-            AND NOT EXISTS (SELECT FROM jobs WHERE (queue, group_name) = (q.id, g.name) AND keeps_place OFFSET 0);
+            AND paused_until IS NULL AND used = 0 AND (throttle_end(q, g) > c.tick) IS NOT TRUE AND running_in(g) = 0
+            AND NOT EXISTS (SELECT FROM jobs WHERE (queue, group_name) = (q.id, g.name) AND keeps_place OFFSET 0)
+            AND (first_in_group(q.id, g.name)).id IS NULL;
+        -- These stay, and need no further look until a job arrives.
+        UPDATE groups SET is_parked = true, wakes_at = NULL WHERE queue = q.id AND NOT is_parked AND floor IS NULL AND used > 0;
     END IF;
 END $$;
 
@@ -92,6 +95,7 @@ BEGIN
     FOR q IN SELECT * FROM queues
         WHERE id = ANY (ARRAY(SELECT m.queue FROM unnest(moved) m UNION SELECT queue FROM counts WHERE expiry <= c.now))
     LOOP
+        is_done := match_keys(c, q.id, 1024) AND is_done;
         is_done := apply_retention(c, q) AND is_done;
         SELECT coalesce(bool_or(m.reason IS NULL), false) AS has_new_settings, bool_or(m.reason = 'drop') AS has_outside_pushes INTO asked
         FROM unnest(notes) m WHERE m.queue = q.id;
@@ -102,7 +106,7 @@ BEGIN
         PERFORM tidy_groups(c, q) WHERE q.has_groups OR EXISTS (SELECT FROM arrivals WHERE queue = q.id);
     END LOOP;
     -- A push in a caller's transaction may commit after its queue is deleted.
-    INSERT INTO dropped_queues SELECT m.queue FROM unnest(moved) m WHERE m.event = 'pushed'
+    INSERT INTO dropped_queues SELECT m.queue FROM unnest(moved) m WHERE m.from_state IS NULL AND m.to_state IS NOT NULL
     GROUP BY 1 HAVING NOT queue_exists(m.queue) ON CONFLICT DO NOTHING;
 
     DELETE FROM keys WHERE ctid = ANY (ARRAY(SELECT ctid FROM keys WHERE expiry <= c.now LIMIT most FOR UPDATE SKIP LOCKED));
@@ -140,5 +144,10 @@ BEGIN
             WHERE k.expiry IS NULL AND NOT k.is_forever
             AND NOT EXISTS (SELECT FROM jobs j WHERE j.id = k.job AND j.shelf = 'none' AND j.key = k.key) LIMIT 1),
         (SELECT format('job %s waits for nothing that could end', j.id) FROM jobs j WHERE j.state = 'waiting'
-            AND NOT EXISTS (SELECT FROM news) AND NOT has_edge_in(j.id, 'pending') LIMIT 1)));
+            AND NOT EXISTS (SELECT FROM news) AND NOT has_edge_in(j.id, 'pending')
+            AND NOT EXISTS (SELECT FROM jobs WHERE id = j.follows AND successor = j.id AND shelf = 'none') LIMIT 1),
+        (SELECT format('a group of queue %s has the wrong backlog', queue) FROM (
+            SELECT queue, name, jobs FROM group_backlogs
+            UNION ALL SELECT queue, group_name, -1 FROM jobs WHERE state = 'ready' AND group_name <> '') n
+            JOIN queues q ON q.id = queue GROUP BY queue, n.name HAVING sum(jobs) <> 0 LIMIT 1)));
 END $$;

@@ -39,7 +39,7 @@ impl Definition {
     }
 
     pub fn info(&self, id: QueueId) -> QueueInfo {
-        QueueInfo { id, name: self.settings.name.clone(), codec: self.settings.codec }
+        QueueInfo::of(id, &self.settings)
     }
 
     pub fn encoding(&self, shape: ShapeNo) -> Encoding {

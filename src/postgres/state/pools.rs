@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::combiner::Combiner;
-use crate::model::{Ending, FairScheduler, PoolId, PoolSource, PoolTake, QueueId, Result};
+use crate::model::{Ending, FairScheduler, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result};
 
 pub type Pools = Mutex<FxHashMap<PoolId, Arc<Pool>>>;
 
@@ -21,6 +21,6 @@ pub struct Pool {
 #[derive(Default)]
 pub struct PoolState {
     pub turns: FairScheduler,
-    pub ends_when_finished: bool,
+    pub ends: PoolEnd,
     pub ending: Option<Ending>,
 }

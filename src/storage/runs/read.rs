@@ -11,7 +11,7 @@ use super::tree::Tree;
 use crate::model::Result;
 use crate::storage::data::run_body::{RunBody, Slots};
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{Key, Value};
+use crate::storage::entry::{Key, Lane, Value};
 use crate::storage::stored::{EntryView, Stored};
 
 /// A page of a scan ends once it holds this much.
@@ -116,6 +116,22 @@ impl Tree {
             }
         }
         Ok(best)
+    }
+
+    pub fn len_of_lane(&self, cache: &mut RunCache, lane: Lane) -> Result<u64> {
+        let from = Key { lane, ..Key::MIN };
+        let mut len = self.unflushed_from(from).take_while(|(key, _)| key.lane == lane).count() as u64;
+        for layer in &self.layers {
+            for run in layer.runs.range(layer.run_reaching(from)..).take_while(|run| run.first.lane <= lane) {
+                len += if run.first.lane == run.last.lane {
+                    run.live()
+                } else {
+                    let body = run.body(self.id, cache)?;
+                    run.live_slots().filter(|&slot| body.key(slot).lane == lane).count() as u64
+                };
+            }
+        }
+        Ok(len)
     }
 
     /// The key that ends in `id`, in a tree that is not hashed.

@@ -13,7 +13,7 @@ use crate::model::{DenseMap, DiskCap, Error, Result, SharedBytes};
 use crate::storage::body::Body;
 use crate::storage::data::files::PinnedBody;
 use crate::storage::data::run_cache::RunCache;
-use crate::storage::entry::{CounterValues, Key, Size, Space, TreeId, Value};
+use crate::storage::entry::{CounterValues, Key, Lane, Size, Space, TreeId, Value};
 use crate::storage::head::{Head, MAX_HEAD_BYTES};
 use crate::storage::journal::op::Op;
 use crate::storage::space::cap::LiveLimit;
@@ -123,6 +123,11 @@ impl Trees {
     /// The first key from `from` on that is in the same lane.
     pub fn first_in_lane(&mut self, tree: TreeId, from: Key) -> Result<Option<Key>> {
         self.read(tree, |tree, cache| tree.first_in_lane(cache, from))
+    }
+
+    /// How many entries a lane has. It reads only the runs that the lane shares with another.
+    pub fn len_of_lane(&mut self, tree: TreeId, lane: Lane) -> Result<u64> {
+        self.read(tree, |tree, cache| tree.len_of_lane(cache, lane))
     }
 
     /// The key that ends in `id`.
