@@ -44,6 +44,7 @@ impl OpenEngine {
         let cap = database.lock().live()?.storage.trees().disk_cap();
         let take_bytes = cap.and_then(|cap| cap.take_bytes().try_into().ok()).unwrap_or(usize::MAX);
         let open = Self(Arc::new(Engine {
+            take_jobs: cap.and_then(|cap| cap.take_jobs().try_into().ok()).unwrap_or(usize::MAX),
             take_bytes: take_bytes.min(config.size_limits.commit_bytes),
             caller: Caller { durability: config.storage.durability, ..Caller::default() },
             database,
@@ -86,7 +87,12 @@ impl OpenEngine {
     pub fn close(&self) -> Result<()> {
         // Under one guard, so that no job is claimed between the release and the halt.
         let mut guard = self.database.lock();
-        let released = self.release_all_claims(&mut guard).and_then(|()| self.store_history(&mut guard));
+        let released = loop {
+            match self.release_all_claims(&mut guard) {
+                Ok(Mutex::WasReleased) => {}
+                released => break released.and_then(|_| self.store_history(&mut guard)),
+            }
+        };
         guard.halt(released.err().unwrap_or(Error::StoreClosed));
         drop(guard);
         self.database.close()
@@ -112,7 +118,8 @@ impl OpenEngine {
 
     /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out, or they
     /// are messages that a consumer never finished with. Those of sessions go on, under the next owner.
-    fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
+    fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<Mutex> {
+        let mut mutex = Mutex::WasHeld;
         guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
         for id in ids {
@@ -133,10 +140,26 @@ impl OpenEngine {
                 &Fetched::default(),
                 false,
                 &mut release,
-            )? {}
+            )? {
+                // A cap has no room for one checkpoint of all the jobs.
+                let storage = &guard.live()?.storage;
+                if storage.trees().disk_cap().is_some()
+                    && storage.is_far_ahead()
+                    && storage.shortage().is_none()
+                {
+                    guard.live_for_writing(|| None)?;
+                    mutex = Mutex::WasReleased;
+                }
+            }
         }
-        Ok(())
+        Ok(mutex)
     }
+}
+
+/// Whether other threads may have claimed jobs meanwhile.
+enum Mutex {
+    WasHeld,
+    WasReleased,
 }
 
 impl Deref for OpenEngine {

@@ -28,7 +28,7 @@ pub(crate) use self::call::push::{
 pub(crate) use self::call::session::{Caller, PoolSpec, RequestId, SessionSnapshot, unique_number};
 pub(crate) use self::call::shape_cache;
 pub(crate) use self::call::take::{
-    CutOff, Joins, PayloadId, SetRequest, TakeOutcome, TakeRequest, TakenJob, TakenJobs, jobs_to_keep,
+    CutOff, Halving, Joins, PayloadId, SetRequest, TakeOutcome, TakeRequest, TakenJob, TakenJobs,
     lend_time_limit,
 };
 pub(crate) use self::call::wait::{Condition, Notification, Probed, Subscription, Ticket, Topic, Wait};

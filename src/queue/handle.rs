@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use crate::backend::Backend;
 use crate::calls::{GetStats, OpenQueue};
 use crate::model::{
-    Condition, Counts, Durability, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Room, Stats,
-    TakeMode, TakeOutcome, TakeRequest, TakenJobs, Ticket, Topic, Wait,
+    Condition, Counts, Durability, Halving, QueueInfo, QueueOptions, QueueSignal, QueueStatus, Result, Room,
+    Stats, TakeMode, TakeOutcome, TakeRequest, TakenJobs, Ticket, Topic, Wait,
 };
 use crate::store::handle::Store;
 
@@ -40,6 +40,7 @@ pub struct PersistentQueue<T> {
     pub(crate) store: Store,
     pub(crate) info: QueueInfo,
     pub(crate) batch_limit: Arc<BatchLimit>,
+    pub(crate) halving: Arc<Halving>,
     payload: PhantomData<fn(T) -> T>,
 }
 
@@ -93,7 +94,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
 /// and empty.
 impl<T> PersistentQueue<T> {
     pub(crate) fn new(store: Store, info: QueueInfo) -> Self {
-        Self { store, info, batch_limit: Arc::default(), payload: PhantomData }
+        Self { store, info, batch_limit: Arc::default(), halving: Arc::default(), payload: PhantomData }
     }
 
     #[inline]
@@ -270,6 +271,7 @@ impl<T> Clone for PersistentQueue<T> {
             store: self.store.clone(),
             info: self.info.clone(),
             batch_limit: self.batch_limit.clone(),
+            halving: self.halving.clone(),
             payload: PhantomData,
         }
     }

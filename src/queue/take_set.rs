@@ -11,7 +11,7 @@ use super::handle::PersistentQueue;
 use super::take::remove_claimed;
 use crate::model::{
     Clock, Condition, Deadline, Result, SetRequest, SetSize, Take, TakeMode, TakeOutcome, TakeRequest,
-    TakenJobs, Topic, Wait, jobs_to_keep,
+    TakenJobs, Topic, Wait,
 };
 use crate::waiting::TimeLimit;
 
@@ -89,7 +89,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
                 TakeOutcome::Nothing => {}
             }
         }
-        let (kept, rest) = jobs.split_at(jobs_to_keep(jobs.iter()));
+        let (kept, rest) = jobs.split_at(self.halving.jobs_to_keep(jobs.iter()));
         // If that fails, their leases are over, and the next call meets the error.
         _ = self.give_back(rest, None);
         let mut claims = Vec::new();

@@ -8,7 +8,7 @@ use super::handle::PersistentQueue;
 use crate::backend::timeouts::{IfDropped, within};
 use crate::backend::undelivered::UndeliveredJobs;
 use crate::calls::Holds;
-use crate::model::{Result, Take, TakeMode, TakeOutcome, TakeRequest, Wait, jobs_to_keep};
+use crate::model::{Result, Take, TakeMode, TakeOutcome, TakeRequest, Wait};
 
 /// # Sets, async
 impl<T: DeserializeOwned> PersistentQueue<T> {
@@ -51,7 +51,7 @@ impl<T: DeserializeOwned> PersistentQueue<T> {
             TakeOutcome::Nothing => return Ok(Some(Vec::new())),
             TakeOutcome::Ended => return Ok(None),
         };
-        let kept = jobs_to_keep(jobs.iter());
+        let kept = self.halving.jobs_to_keep(jobs.iter());
         drop(UndeliveredJobs::new(jobs.drain(kept..).collect(), calls));
         self.decode_async(jobs).await.map(Some)
     }

@@ -84,7 +84,12 @@ impl Storage {
         let bytes = reservation.space.map_or(0, |(bytes, _)| self.frame.len() + bytes) as u64 + SLACK_BYTES;
         let has_space =
             reservation.space.is_none() || self.journal.capacity_for(bytes) <= self.journal.capacity();
-        has_space && self.ids.has_available(reservation.ids) && !self.admission.is_short_of_room()
+        let is_within_cap =
+            !matches!(reservation.space, Some((bytes, Purpose::Grow)) if !self.trees.may_grow(bytes));
+        has_space
+            && is_within_cap
+            && self.ids.has_available(reservation.ids)
+            && !self.admission.is_short_of_room()
     }
 
     #[inline(always)]
@@ -96,6 +101,9 @@ impl Storage {
     #[cold]
     pub fn get_room(&mut self, reservation: Reservation) -> Result<()> {
         if let Some((bytes, purpose)) = reservation.space {
+            if purpose == Purpose::Grow {
+                self.trees.check_growth(bytes)?;
+            }
             let bytes = (self.frame.len() + bytes) as u64 + SLACK_BYTES;
             self.admission.make_room(&mut self.journal, bytes, purpose)?;
         }
@@ -190,13 +198,14 @@ impl<'a> Commit<'a> {
     /// Fails with [`Error::WouldBlock`] until each of the payloads that is large is written as a
     /// blob. One that is stored without this goes through the journal.
     pub fn require_blobs<'p>(&mut self, payloads: impl Iterator<Item = &'p SharedBytes>) -> Result<()> {
-        let Storage { unwritten_blobs, admission, journal, .. } = self.storage;
+        let Storage { unwritten_blobs, admission, journal, trees, .. } = self.storage;
         let is_unwritten =
             |bytes: &&SharedBytes| bytes.len() > MAX_INLINE_BYTES && self.fetched.blob_of(bytes).is_none();
         unwritten_blobs.extend(payloads.filter(is_unwritten).cloned());
         if unwritten_blobs.is_empty() {
             Ok(())
         } else {
+            trees.check_growth(unwritten_blobs.iter().map(|blob| blob.len()).sum())?;
             admission.admit_blob(journal).and(Err(Error::WouldBlock))
         }
     }

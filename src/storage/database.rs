@@ -148,7 +148,7 @@ impl<S: Companion> Database<S> {
 
     /// Frees some of the garbage of a store that is at its cap. Returns whether there was any.
     pub fn squeeze(&self) -> Result<bool> {
-        self.checkpoints.paused(|checkpointer| checkpointer.squeeze(&self.lock))
+        self.checkpoints.write(&self.lock, |checkpointer| checkpointer.squeeze(&self.lock))
     }
 
     fn should_reclaim_space(&self, may_wait: bool) -> Result<bool> {

@@ -145,6 +145,6 @@ impl Storage {
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
     pub fn is_far_ahead(&self) -> bool {
-        self.backlog_bytes() >= self.admission.stall_bytes()
+        self.backlog_bytes() >= self.admission.stall_bytes() || self.admission.holds_writers
     }
 }

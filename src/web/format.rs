@@ -83,3 +83,9 @@ pub fn indented(text: &str) -> String {
     }
     out
 }
+
+/// The least and the longest rest of a cool-down, where it has those.
+pub fn rest_bounds(cool_down: Option<sledq::CoolDown>) -> (Option<Duration>, Option<Duration>) {
+    let (least, longest) = cool_down.map(|cool_down| cool_down.get_between()).unzip();
+    (least.filter(|least| !least.is_zero()), longest.filter(|&longest| longest < Duration::MAX))
+}

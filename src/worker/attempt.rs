@@ -39,8 +39,10 @@ impl Attempt {
         let calls = self.blocking_calls.clone();
         let take = move |backend: &Backend| UndeliveredJobs::new(sets::take_rest(backend, request), &calls);
         let mut rest = self.blocking_calls.start(take).await.deliver();
-        let mut unwanted =
-            UndeliveredJobs::new(sets::decode_rest(&self.job, &mut rest, values), &self.blocking_calls);
+        let mut unwanted = UndeliveredJobs::new(
+            sets::decode_rest(&self.dispatcher.halving, &self.job, &mut rest, values),
+            &self.blocking_calls,
+        );
         self.rest_of_set.get_or_init(|| rest.into_vec());
         if !unwanted.jobs.is_empty()
             && let Some(returning) = unwanted.give_back("returning the rest of a set")

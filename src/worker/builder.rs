@@ -103,7 +103,10 @@ impl PoolBuilder {
             {
                 let mut rest = sets::take_rest(&dispatcher.backend, request);
                 // If that fails, their leases are over, and the pool's next take meets the error.
-                _ = sets::give_back(&dispatcher.backend, &sets::decode_rest(job, &mut rest, &mut values));
+                _ = sets::give_back(
+                    &dispatcher.backend,
+                    &sets::decode_rest(&dispatcher.halving, job, &mut rest, &mut values),
+                );
                 work.rest_of_set = rest.into_vec();
             }
             Ok(handler(values, work))

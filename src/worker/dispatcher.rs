@@ -13,8 +13,8 @@ use super::verdict::Verdict;
 use crate::backend::Backend;
 use crate::calls::{AddPool, EndPool, IsLive, TakeForPool};
 use crate::model::{
-    Ending, Error, HomeProcess, JobId, Notification, PoolEnd, PoolId, PoolSource, PoolTake, QueueId, Result,
-    Settlement, TakenJob, Tick, Timestamp, Topic, Wait, catch_panic, unique_number,
+    Ending, Error, Halving, HomeProcess, JobId, Notification, PoolEnd, PoolId, PoolSource, PoolTake, QueueId,
+    Result, Settlement, TakenJob, Tick, Timestamp, Topic, Wait, catch_panic, unique_number,
 };
 
 /// One worker of a [`Pool`](crate::Pool) at one moment.
@@ -47,6 +47,7 @@ pub(crate) struct Dispatcher {
     pub backend: Arc<Backend>,
     pub id: PoolId,
     pub statuses: Box<[Mutex<WorkerStatus>]>,
+    pub halving: Halving,
     home: HomeProcess,
     stopping: AtomicBool,
     pub shutdown_timeout: Duration,
@@ -79,6 +80,7 @@ impl Dispatcher {
             backend: backend.clone(),
             id,
             statuses: (0..workers).map(|_| Mutex::new(idle)).collect(),
+            halving: Halving::default(),
             home: HomeProcess::current(),
             stopping: AtomicBool::new(false),
             shutdown_timeout,

@@ -7,8 +7,8 @@ use super::failure::Failure;
 use super::verdict::Verdict;
 use crate::backend::Backend;
 use crate::model::{
-    Ack, Error, Result, SetRequest, SetSize, Settlement, TakeMode, TakeRequest, TakenJob, TakenJobs, Wait,
-    jobs_to_keep,
+    Ack, Error, Halving, Result, SetRequest, SetSize, Settlement, TakeMode, TakeRequest, TakenJob, TakenJobs,
+    Wait,
 };
 
 /// The take that adds to a set which has only its `first` job. `None` if that fills it.
@@ -27,11 +27,12 @@ pub(super) fn take_rest(backend: &Backend, request: TakeRequest) -> TakenJobs {
 /// Adds the payloads of `rest` to that of the first job. Returns the jobs that are to go back: from the first that cannot be
 /// decoded, or the half that must wait after a crash.
 pub(super) fn decode_rest<T: DeserializeOwned>(
+    halving: &Halving,
     first: &TakenJob,
     rest: &mut TakenJobs,
     values: &mut Vec<T>,
 ) -> TakenJobs {
-    let kept = jobs_to_keep(std::iter::once(first).chain(rest.iter())) - 1;
+    let kept = halving.jobs_to_keep(std::iter::once(first).chain(rest.iter())) - 1;
     values.extend(rest[..kept].iter().map_while(|job| job.decode().ok()));
     rest.drain(values.len() - 1..).collect()
 }

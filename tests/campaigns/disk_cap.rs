@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use sledq::internal::{DiskObserver, DiskStep};
-use sledq::{Durability, Error, JobOptions, PersistentQueue, QueueOptions, Store, Take, WhenFull};
+use sledq::{Durability, Error, JobOptions, PersistentQueue, QueueOptions, State, Store, Take, WhenFull};
 use tempfile::TempDir;
 
 use crate::campaign::{self, Case, Tally, size};
@@ -122,6 +122,73 @@ fn the_files_never_pass_the_cap() {
     campaign::run("disk cap", |tally| tally.get("cases") >= size(4, 140), churn);
 }
 
+/// Does one thing to every job of a full store. No move may be refused, and what adds data may only be refused cleanly.
+fn move_all(Case { number, mut rng }: Case) -> Tally {
+    let (store, mut tally) =
+        (CappedStore::new(size(16, [16, 16, 24, 100][rng.usize(..4)]) * MIB), Tally::default());
+    let len = size(
+        [300, 1000, 1000, 2000, 1000, 1000][number as usize % 6],
+        [20, 100, 300, 1000, 40_000][rng.usize(..5)],
+    );
+    let (queue, has_scores, mut pushed) = (store.open(WhenFull::Refuse), size(number % 6 > 0, rng.bool()), 0);
+    loop {
+        let (mut commit, jobs) = (queue.store().transaction(), BATCH_BYTES.div_ceil(len));
+        for _ in 0..jobs {
+            let score = if has_scores { rng.i64(0..1000) } else { 0 };
+            commit.push_with(&queue, &payload(len), JobOptions::new().score(score)).unwrap();
+        }
+        match commit.commit() {
+            Err(Error::Full { .. }) => break,
+            committed => pushed += committed.map(|_| jobs as u64).unwrap(),
+        }
+    }
+    let (error, hour) = ("e".repeat(size(2000, rng.usize(30..2000))), Duration::from_secs(3600));
+    let take = Take::up_to(size(500, [20, 500, usize::MAX][rng.usize(..3)])).timeout(Duration::ZERO);
+    let mut sets = std::iter::from_fn(|| queue.claim_many(take).unwrap().filter(|set| !set.is_empty()));
+    let mut held = Vec::new();
+    match number % 6 {
+        0 => sets.for_each(|set| assert!(set.retry_after(hour, &error).unwrap().is_empty())),
+        1 => sets.for_each(|set| assert!(set.fail(&error).unwrap().is_empty())),
+        2 => assert_eq!(queue.jobs(State::Ready).cancel().unwrap(), pushed),
+        3 => Vec::from_iter(sets).into_iter().for_each(|set| assert!(set.release().unwrap().is_empty())),
+        4 => held.extend(&mut sets),
+        _ => {
+            let result = "r".repeat(len.max(1000));
+            let refusal = std::iter::from_fn(|| queue.try_claim().unwrap())
+                .find_map(|claim| claim.ack_with(&result).err());
+            assert!(matches!(refusal, Some(Error::DiskFull { .. })), "{refusal:?}");
+        }
+    }
+    queue.store().close().unwrap();
+    drop(held);
+
+    let queue = store.open(WhenFull::Refuse);
+    queue.store().verify().unwrap();
+    let counts = queue.stats().unwrap().counts;
+    assert_eq!(State::ALL.iter().map(|&state| counts.of(state)).sum::<u64>(), pushed);
+    if number % 6 < 2 {
+        let first = queue
+            .jobs([State::Scheduled, State::Failed][number as usize % 6])
+            .find(|job| job.as_ref().unwrap().last_error() == Some(&error));
+        assert!(first.is_some(), "no job has kept its error");
+    }
+    for state in [State::Scheduled, State::Failed, State::Cancelled] {
+        queue.jobs(state).retry().unwrap();
+    }
+    queue.jobs(State::Completed).purge().unwrap();
+    while self::take(&queue, 1000, &mut rng) > 0 {}
+    assert_eq!(queue.stats().unwrap().totals.completed, pushed);
+    queue.push(&payload(len)).unwrap();
+    store.assert_within_cap();
+    tally.add("jobs", pushed);
+    tally
+}
+
+#[test]
+fn a_full_store_takes_any_move_and_then_opens_and_drains() {
+    campaign::run("moves at the cap", |tally| tally.get("cases") >= size(6, 120), move_all);
+}
+
 /// The least share of the cap that holds payloads, in percent, while pushes of one size overrun it.
 fn payload_share(cap: u64, len: usize) -> u64 {
     let (store, batch) = (CappedStore::new(cap), vec![payload(len); BATCH_BYTES.div_ceil(len)]);
@@ -141,7 +208,7 @@ fn payload_share(cap: u64, len: usize) -> u64 {
 fn most_of_the_cap_holds_payloads() {
     let long = [
         (100, 1000, 60),
-        (100, 100, 55),
+        (100, 100, 45),
         (100, 256, 60),
         (100, 100_000, 60),
         (16, 256, 35),

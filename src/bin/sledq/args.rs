@@ -144,11 +144,11 @@ pub struct JobArgs {
     /// The wait between attempts: 10s is fixed, 1s..1h doubles [default: the queue's, at first 1s..1h]
     #[arg(long, value_name = "TIME[..TIME]", value_parser = backoff)]
     backoff: Option<Backoff>,
-    /// How long one attempt may take
+    /// How long one attempt may take [default: the queue's, at first any time]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     time_limit: Option<Duration>,
-    /// Remove a job that is not running this long after its push [default: the queue's, at first never]
-    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    /// Remove a job that is not running this long after its push, or none [default: the queue's, at first none]
+    #[arg(long, value_name = "TIME", value_parser = time_or_none)]
     expire_after: Option<Duration>,
     /// Groups take turns, so that a large one does not hold up the rest
     #[arg(long, value_name = "NAME", value_parser = name())]
@@ -196,6 +196,15 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("allow more time than zero".to_owned())
+}
+
+/// The library takes `Duration::MAX` for none.
+pub fn time_or_none(text: &str) -> Result<Duration, String> {
+    if text == "none" {
+        Ok(Duration::MAX)
+    } else {
+        positive_duration(text).map_err(|advice| advice + ", or none")
+    }
 }
 
 pub fn moment(text: &str) -> Result<SystemTime, String> {

@@ -44,6 +44,7 @@ BEGIN
         WHEN length(p.group_name) > 255 THEN 'its group has more than 255 bytes; use a shorter one'
         WHEN length(p.key) > 8 << 10 THEN 'its key has more than 8 KiB; use a digest of it'
         WHEN p.max_attempts NOT BETWEEN 1 AND 4294967295 THEN 'max_attempts is from 1 to 4294967295'
+        WHEN p.expire_after <= 0 THEN 'its expire_after is not above zero, so it could never run'
         WHEN options->>'on_duplicate' NOT IN ('keep', 'replace', 'if_more_urgent') THEN 'on_duplicate is keep, replace or if_more_urgent'
         WHEN length(p.for_handler) > 1 << 10 OR p.hold NOT IN ('unfinished', 'until_started', 'forever', 'for')
             OR p.hold = 'for' AND p.hold_for IS NULL THEN 'its options make no sense; use those of `prepare_push` as they are' END;

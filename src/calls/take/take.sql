@@ -391,16 +391,20 @@ RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     q queues := queue_to_take_from(queue_id);
     first jobs;
+    ready record;
+    ends bigint;
 BEGIN
     PERFORM commit_lazily();
-    IF (SELECT sum(jobs) >= most OR sum(bytes) >= most_bytes FROM queue_counts WHERE queue = q.id AND state = 'ready')
-        OR is_closed(q.id) OR as_receiver AND NOT has_signal(q.id, 'sender') OR is_full(q) OR EXISTS (SELECT FROM line WHERE queue = q.id)
+    SELECT sum(jobs) AS jobs, sum(bytes) AS bytes INTO ready FROM queue_counts WHERE queue = q.id AND state = 'ready';
+    IF ready.jobs >= most OR ready.bytes >= most_bytes OR is_closed(q.id) OR as_receiver AND NOT has_signal(q.id, 'sender')
+        OR cap_in_the_way(q, 1, stored_bytes(1, coalesce(div(ready.bytes, nullif(ready.jobs, 0)), 0)), 0) IS NOT NULL
+        OR EXISTS (SELECT FROM line WHERE queue = q.id)
     THEN
         RETURN NULL;
     END IF;
     first := next_job(c, q);
-    RETURN CASE WHEN first.attempts = 0 AND first.updated <= c.now AND plus(first.updated, nanos(linger)) > c.now
-        THEN as_duration(plus(first.updated, nanos(linger))::numeric - c.now) END;
+    ends := plus(first.updated, least(nanos(linger), div(expiry_of(q, first)::numeric - first.updated, 2)));
+    RETURN CASE WHEN first.attempts = 0 AND first.updated <= c.now AND ends > c.now THEN as_duration(ends::numeric - c.now) END;
 END $$;
 
 -- 'received', 'waiting' or 'disconnected', for the message of a rendezvous. With `gives_up`, or once no receiver

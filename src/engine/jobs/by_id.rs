@@ -153,7 +153,7 @@ pub(super) fn apply(
     let mut job = moves::leave(edit, found.kind, found.key)?;
     let reason = if let JobChange::CancelWith(reason) = change { Some(reason.as_str()) } else { None };
     if let Some(reason) = reason {
-        job.record.add_error(edit.now.wall(), reason);
+        job.add_error(edit, reason);
     }
     match *change {
         JobChange::Purge => moves::discard(edit, job, State::Cancelled)?,

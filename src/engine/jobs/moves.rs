@@ -12,8 +12,13 @@ use crate::engine::state::record_layout::{decode_record, encode_record, encode_r
 use crate::engine::state::shortlist::Candidate;
 use crate::model::{
     BatchId, EventKind, Hint, JobId, KeyEntry, Record, Result, ShapeNo, SharedBytes, State, Timestamp,
+    cut_error,
 };
 use crate::storage::{Detached, Key};
+
+/// What a record needs for an error besides its text, and for the start of its last attempt.
+const ERROR_BYTES: usize = 15;
+const STARTED_BYTES: usize = 10;
 
 /// A job between two states.
 #[must_use]
@@ -46,6 +51,17 @@ pub(super) struct NewPayload<'a> {
 }
 
 impl MovingJob {
+    /// A move cannot be refused. So at the store's cap the error gets only the room that the job's earlier ones had.
+    pub(super) fn add_error(&mut self, edit: &QueueEdit, message: &str) {
+        let (at, mut message) = (edit.now.wall(), cut_error(message));
+        if !edit.commit.trees().may_grow(ERROR_BYTES + message.len()) {
+            let earlier = self.record.details.errors.drain(..).map(|error| ERROR_BYTES + error.message.len());
+            let Some(room) = earlier.sum::<usize>().checked_sub(ERROR_BYTES) else { return };
+            message = &message[..message.floor_char_boundary(room)];
+        }
+        self.record.add_error(at, message);
+    }
+
     /// Makes it like a job that is pushed now, but for its id, its options and its key.
     pub(super) fn renew(&mut self, edit: &mut QueueEdit, payload: Option<NewPayload>) {
         self.record.renew(edit.now.wall(), edit.queue.settings.expire_after);
@@ -66,7 +82,8 @@ pub(super) fn leave(edit: &mut QueueEdit, kind: TreeKind, key: Key) -> Result<Mo
     record.forget_holder();
     let mut place = PlaceInOrder::None;
     if kind == TreeKind::Running {
-        (record.started, place) = (Some(record.updated), PlaceInOrder::Reached);
+        let has_room = record.started.is_some() || edit.commit.trees().may_grow(STARTED_BYTES);
+        (record.started, place) = (has_room.then_some(record.updated), PlaceInOrder::Reached);
         if let Some(((lane, started), groups)) = edit.queue.leases.end(id).zip(edit.queue.groups.as_mut()) {
             groups.job_ended(lane, started, edit.now);
         }

@@ -317,7 +317,7 @@ impl Slice<'_, '_> {
         let mut edit = self.changes.queue(parked.queue)?;
         let mut job = moves::leave(&mut edit, parked.kind, id.key())?;
         moves::record_end(&mut edit, EventKind::Cancelled, &job, Some(&reason));
-        job.record.add_error(edit.now.wall(), &reason);
+        job.add_error(&edit, &reason);
         job.record.details.flow.blocked = true;
         done::finish(&mut edit, job, TreeKind::Cancelled, None)
     }

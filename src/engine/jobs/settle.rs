@@ -134,7 +134,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
             let is_ordered = edit.queue.is_ordered(job.record.details.group.as_deref().unwrap_or_default());
             let delay = if is_ordered { Backoff::full_delay } else { Backoff::delay };
             let due = edit.now.wall().plus(after.unwrap_or_else(|| delay(backoff, job.record.attempts)));
-            job.record.add_error(edit.now.wall(), error);
+            job.add_error(edit, error);
             (job.record.details.crashed, job.record.details.crashed_again) = (false, false);
             job.record.details.in_backoff = true;
             moves::enqueue(edit, job, Some(due))
@@ -153,7 +153,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
             if !has_attempts_left {
                 return fail_job(edit, job, error);
             }
-            job.record.add_error(edit.now.wall(), error);
+            job.add_error(edit, error);
             moves::enqueue(edit, job, None)
         }
     }
@@ -161,7 +161,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
 
 pub(super) fn fail_job(edit: &mut QueueEdit, mut job: MovingJob, error: &str) -> Result<()> {
     moves::record_end(edit, EventKind::Failed, &job, Some(error));
-    job.record.add_error(edit.now.wall(), error);
+    job.add_error(edit, error);
     done::finish(edit, job, TreeKind::Failed, None)
 }
 

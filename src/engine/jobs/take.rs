@@ -50,7 +50,7 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
             }
             let bytes =
                 request.set.as_ref().map_or(engine.take_bytes, |set| set.bytes.min(engine.take_bytes));
-            let limit = RowLimit { jobs: request.max, bytes };
+            let limit = RowLimit { jobs: request.max.min(engine.take_jobs), bytes };
             if is_first && request.set.as_ref().is_none_or(|set| set.joins.is_none()) {
                 let key = match next_job(edit, &mut budget)? {
                     NextJob::Found(key) => key,
@@ -65,7 +65,7 @@ fn take_into(engine: &Engine, request: &TakeRequest, taken: &mut Taken) -> Resul
                     return Ok(Step::Again);
                 }
             }
-            let is_filled = taken.jobs.len() >= request.max || fill_batch(edit, request, limit, taken)?;
+            let is_filled = taken.jobs.len() >= limit.jobs || fill_batch(edit, request, limit, taken)?;
             Ok(match is_filled {
                 true if taken.jobs.is_empty() => Step::Done(TakeOutcome::Nothing),
                 true => Step::Done(TakeOutcome::Taken(())),
@@ -236,7 +236,7 @@ fn fill_batch(
     limit: RowLimit,
     taken: &mut Taken,
 ) -> Result<bool> {
-    while taken.jobs.len() < request.max {
+    while taken.jobs.len() < limit.jobs {
         let joins = taken.jobs.last().map(TakenJob::joins).or(request.set.and_then(|set| set.joins));
         // Outside a set, a job that was running in a crash goes alone. So if it kills the process again, it costs no other
         // job an attempt.
@@ -257,7 +257,7 @@ fn fill_batch(
                 Some((its_cut_off, bytes))
                     if its_cut_off == cut_off && taken.bytes.saturating_add(bytes) <= limit.bytes =>
                 {
-                    let limit = RowLimit { jobs: request.max - taken.jobs.len(), ..limit };
+                    let limit = RowLimit { jobs: limit.jobs - taken.jobs.len(), ..limit };
                     if !start_row(edit, key, limit, request.mode, taken)? {
                         return Ok(false);
                     }

@@ -32,6 +32,7 @@ pub(crate) struct Engine {
     pub size_limits: SizeLimits,
     /// The most bytes of payloads that one take starts, unless that is one job.
     pub take_bytes: usize,
+    pub take_jobs: usize,
     /// Propagates a slice of the changed outcomes, and returns whether that was all. It is made of moves,
     /// which this layer is below.
     pub propagate_outcomes: fn(&mut StepContext) -> Result<bool>,

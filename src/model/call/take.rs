@@ -58,16 +58,28 @@ impl CutOff {
     }
 }
 
-/// How many of a set's jobs are to run together. The others go back. A set that was cut off again is halved, and a job whose
-/// next crash would fail it goes alone, so that in the end only the guilty job fails.
-pub(crate) fn jobs_to_keep<'a>(set: impl Iterator<Item = &'a TakenJob> + Clone) -> usize {
-    let (len, is_last_attempt) =
-        (set.clone().count(), |job: &TakenJob| job.record.attempts >= job.max_attempts);
-    match set.clone().next().map(|first| first.joins().cut_off) {
-        None | Some(CutOff::Never) => len,
-        Some(_) if set.into_iter().any(is_last_attempt) => 1,
-        Some(CutOff::Once) => len,
-        Some(CutOff::Again(_)) => len.div_ceil(2),
+/// Divides the sets that crashes have cut off, so that in the end only the guilty job fails.
+#[derive(Default)]
+pub(crate) struct Halving {
+    /// The first job of the half that went back last. That half is not halved again without another crash.
+    second_half: parking_lot::Mutex<Option<(JobId, CutOff)>>,
+}
+
+impl Halving {
+    /// How many of a set's jobs are to run together. The others go back. A set that was cut off again is halved, and a job
+    /// whose next crash would fail it goes alone.
+    pub fn jobs_to_keep<'a>(&self, mut set: impl Iterator<Item = &'a TakenJob> + Clone) -> usize {
+        let (len, name) = (set.clone().count(), |job: &TakenJob| (job.id(), job.joins().cut_off));
+        match set.clone().next().map(name) {
+            None | Some((_, CutOff::Never)) => len,
+            Some(_) if set.clone().any(|job| job.record.attempts >= job.max_attempts) => 1,
+            Some((_, CutOff::Once)) => len,
+            first if first == *self.second_half.lock() => len,
+            Some(_) => {
+                *self.second_half.lock() = set.nth(len.div_ceil(2)).map(name);
+                len.div_ceil(2)
+            }
+        }
     }
 }
 

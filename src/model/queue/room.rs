@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Error, NewJob, QueueId};
+use crate::model::{Error, NewJob, QueueId, Start};
 
 /// About what a store keeps with each payload. [`Stats::bytes`](crate::Stats::bytes) includes it.
 pub(crate) const RECORD_BYTES: u64 = 40;
-/// The most that options or a blob's address add to that, besides the group's name.
-const OPTIONS_BYTES: u64 = 128;
+/// The most that one option, a key's hash or a blob's address adds to that, besides its text.
+const FIELD_BYTES: u64 = 16;
 /// Longer payloads and results are blobs, which are written only once.
 pub(crate) const MAX_INLINE_BYTES: usize = 32 << 10;
 
@@ -49,9 +49,8 @@ impl Room {
 
     pub fn and(self, job: &NewJob) -> Self {
         let (payload, is_blob) = (job.payload.bytes.len() as u64, job.payload.bytes.len() > MAX_INLINE_BYTES);
-        let group = job.options.group.as_ref().map_or(0, |group| group.len() as u64);
         let bytes =
-            payload + RECORD_BYTES + if job.is_bare() && !is_blob { 0 } else { OPTIONS_BYTES + group };
+            payload + RECORD_BYTES + if job.is_bare() && !is_blob { 0 } else { extra_bytes(job, is_blob) };
         let key = job.key.as_ref().map_or(0, |key| RECORD_BYTES + key.text().len() as u64);
         // Any other payload is in the journal too, until its checkpoint has ended.
         let copies = if is_blob { 1 } else { 2 };
@@ -62,6 +61,27 @@ impl Room {
             is_for_a_push: true,
         }
     }
+}
+
+fn extra_bytes(NewJob { options, key, .. }: &NewJob, is_blob: bool) -> u64 {
+    let texts = [
+        options.group.as_ref().map(|group| group.len()),
+        options.for_handler.as_ref().map(|options| options.to_json().len()),
+    ];
+    let fields = [
+        is_blob,
+        key.is_some(),
+        options.effective_score() != 0,
+        options.start != Start::Now,
+        options.max_attempts.is_some(),
+        options.backoff.is_some(),
+        options.time_limit.is_some(),
+        options.expire_after.is_some(),
+        options.is_compressed,
+        options.flow.is_some(),
+    ];
+    let texts = texts.into_iter().flatten().map(|len| len as u64 + 4);
+    FIELD_BYTES * fields.into_iter().map(u64::from).sum::<u64>() + texts.sum::<u64>()
 }
 
 /// A limit that stands in the way of a push.

@@ -24,6 +24,15 @@ impl DiskCap {
         self.0
     }
 
+    /// The cause of a write that does not fit.
+    pub fn full(self) -> std::io::Error {
+        let cause = format!(
+            "the store is at its `max_disk_bytes` of {}, which `sledq config --max-disk-bytes` can raise",
+            self.0
+        );
+        std::io::Error::new(std::io::ErrorKind::StorageFull, cause)
+    }
+
     /// Journals and the runs that are being written take a few times this.
     pub fn checkpoint_bytes(self) -> u64 {
         (self.0 / 96).clamp(MIB / 4, 8 * MIB)
@@ -57,6 +66,21 @@ impl DiskCap {
         self.0.saturating_sub(overhead.max(self.0 / 6))
     }
 
+    /// What live entries may come to once all have grown, which leaves the reserve, a journal and a little garbage.
+    pub fn ceiling_bytes(self, index_entry_bytes: u64) -> u64 {
+        self.0.saturating_sub(self.working_bytes() + self.file_bytes() + self.index_bytes(index_entry_bytes))
+    }
+
+    /// What pushes leave free below the ceiling, for errors, results and the follow-ups of acks.
+    pub fn outcome_bytes(self) -> u64 {
+        self.0 / 64
+    }
+
+    /// What should be free or in reserve when a journal begins.
+    pub fn working_bytes(self) -> u64 {
+        self.reserve_bytes() + 2 * self.checkpoint_bytes()
+    }
+
     /// What all queues together keep of the completed jobs that are kept only by default.
     pub fn completed_bytes(self) -> u64 {
         self.0 / 128
@@ -70,5 +94,10 @@ impl DiskCap {
     /// The most payload that one take may start. A running job is written once more if a checkpoint meets it.
     pub fn take_bytes(self) -> u64 {
         self.reserve_bytes().max(self.0 / 16) / 4
+    }
+
+    /// The most jobs that one take may start, since their records are written again too.
+    pub fn take_jobs(self) -> u64 {
+        self.take_bytes() / 256
     }
 }

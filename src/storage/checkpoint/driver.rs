@@ -32,7 +32,7 @@ impl CheckpointDriver {
     pub fn run_in_background<S: Companion>(&self, lock: &StoreLock<S>) {
         while wait_until_due(lock).is_ok() {
             // A failure is recorded as a shortage or has halted the store, which tells its callers.
-            if self.paused(|checkpointer| checkpointer.run(lock)).is_ok() {
+            if self.write(lock, |checkpointer| checkpointer.run(lock)).is_ok() {
                 self.rewrite_until_due(lock);
             }
         }
@@ -69,10 +69,25 @@ impl CheckpointDriver {
 
     /// Gives back the space of all that was removed.
     pub fn compact<S: Companion>(&self, lock: &StoreLock<S>) -> Result<()> {
-        self.paused(|checkpointer| checkpointer.compact(lock))?;
+        self.write(lock, |checkpointer| checkpointer.compact(lock))?;
         let mut guard = lock.lock();
         let storage = &guard.live()?.storage;
         storage.admission.fit_reserve(&storage.journal)
+    }
+
+    /// Like [`paused`](Self::paused), for `work` that checkpoints. Writers that it has held go on once they have room.
+    pub fn write<S: Companion, T>(
+        &self,
+        lock: &StoreLock<S>,
+        work: impl FnOnce(&mut Checkpointer) -> Result<T>,
+    ) -> Result<T> {
+        self.paused(|checkpointer| {
+            let done = work(checkpointer).and_then(|value| checkpointer.regain_room(lock).map(|()| value));
+            if lock.lock().sound().is_ok_and(|storage| std::mem::take(&mut storage.admission.holds_writers)) {
+                lock.backlog_shrank.notify_all();
+            }
+            done
+        })
     }
 
     /// Runs `work` while the checkpoint thread waits.

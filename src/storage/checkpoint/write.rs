@@ -138,14 +138,22 @@ impl Checkpointer {
     fn cut<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<Cut> {
         let journal = self.next_journal(lock)?;
         let shared = journal.shared();
+        let spare_bytes = self.bytes_beyond_reserve();
         let mut guard = lock.lock();
         let (cut, ended) = Cut::take(guard.sound()?, journal).map_err(|error| guard.halt(error))?;
+        guard.sound()?.admission.holds_writers = spare_bytes.is_some_and(|spare| spare <= cut.frozen_bytes);
         self.files.syncer.follow(shared);
         lock.backlog_shrank.notify_all();
         drop(guard);
         drop(ended);
         self.journals.end = cut.first_journal;
         Ok(cut)
+    }
+
+    /// `None` unless it is a cap that limits the store's room.
+    fn bytes_beyond_reserve(&self) -> Option<u64> {
+        let cap = self.files.disk.cap().filter(|_| self.files.disk.is_held_by_cap())?;
+        Some(self.files.reserve.reachable_bytes().saturating_sub(cap.reserve_bytes()))
     }
 
     fn next_journal<S: Companion>(&self, lock: &StoreLock<S>) -> Result<Journal> {
@@ -297,7 +305,8 @@ impl Checkpointer {
 
     /// Empties every data file that holds garbage, and rebuilds the index.
     pub fn compact<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
-        let files = self.files_with_garbage(lock)?;
+        self.catch_up(lock)?;
+        let files = self.files_with_garbage();
         if self.files.disk.cap().is_some() {
             self.empty_few_at_a_time(lock, files, u64::MAX)?;
         } else {
@@ -309,9 +318,24 @@ impl Checkpointer {
     /// For a store at its cap. Frees a few data files' worth of garbage, and returns whether there was any.
     pub fn squeeze<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<bool> {
         let (before, goal) = (self.garbage_bytes(), 2 * self.reclaimer.max_file_bytes());
-        let files = self.files_with_garbage(lock)?;
+        self.catch_up(lock)?;
+        let files = self.files_with_garbage();
         let freed = before.saturating_sub(self.garbage_bytes());
         Ok(freed + self.empty_few_at_a_time(lock, files, goal.saturating_sub(freed))? > 0)
+    }
+
+    /// For after a checkpoint. Moves leave garbage too and are never refused, so a store at its cap frees some before the next.
+    pub fn regain_room<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        while let Some(cap) = self.files.disk.cap()
+            && self.bytes_beyond_reserve() == Some(0)
+        {
+            let goal = cap.working_bytes().saturating_sub(self.files.reserve.reachable_bytes());
+            let files = self.files_with_garbage();
+            if self.empty_few_at_a_time(lock, files, goal)? == 0 {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// As of the last checkpoint.
@@ -323,15 +347,17 @@ impl Checkpointer {
             .sum()
     }
 
-    /// Checkpoints first, and ends the files that are being written if they have any.
-    fn files_with_garbage<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<Vec<FileNo>> {
+    /// Checkpoints all that is written so far.
+    fn catch_up<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
         // An interrupted checkpoint was cut earlier, so it does not count.
-        for _ in 0..1 + usize::from(self.interrupted.is_some()) {
-            self.run(lock)?;
-        }
+        (0..1 + usize::from(self.interrupted.is_some())).try_for_each(|_| self.run(lock))
+    }
+
+    /// It ends the files that are being written if they have any.
+    fn files_with_garbage(&mut self) -> Vec<FileNo> {
         let has_garbage = |file, len| !self.reclaimer.with_garbage(&[(file, len)]).is_empty();
         [&self.runs, &self.files.blobs].into_iter().for_each(|appender| appender.end_file_if(has_garbage));
-        Ok(self.reclaimer.with_garbage(&self.files.data.unpinned()))
+        self.reclaimer.with_garbage(&self.files.data.unpinned())
     }
 
     fn empty<S: Companion>(&mut self, lock: &StoreLock<S>, files: &[FileNo]) -> Result<()> {

@@ -49,8 +49,7 @@ impl Quota {
             // sled gives space back on threads of its own.
             account.sizes = None;
             if self.room_in(&mut account, root) < bytes {
-                let cause = format!("the store's files are at its `max_disk_bytes` of {}", self.cap.bytes());
-                return Err(io::Error::new(io::ErrorKind::StorageFull, cause));
+                return Err(self.cap.full());
             }
         }
         account.granted += bytes + ROUNDING_BYTES;

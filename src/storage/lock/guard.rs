@@ -119,6 +119,8 @@ impl<S: Companion> StoreGuard<'_, S> {
         let until = time_left.and_then(|left| Instant::now().checked_add(left.max(SHORTEST_STALL)));
         loop {
             let storage = &self.live()?.storage;
+            // What a caller wrote meanwhile might never fit the cap. That wait is short, since the files are small.
+            let until = until.filter(|_| !storage.admission.holds_writers);
             // A checkpoint that is held up by a shortage may need takers to free space first.
             if !storage.is_far_ahead()
                 || storage.admission.shortage.is_some()

@@ -16,7 +16,7 @@ use crate::storage::data::run_cache::RunCache;
 use crate::storage::entry::{CounterValues, Key, Lane, Size, Space, TreeId, Value};
 use crate::storage::head::{Head, MAX_HEAD_BYTES};
 use crate::storage::journal::op::Op;
-use crate::storage::space::cap::LiveLimit;
+use crate::storage::space::cap::{Live, LiveLimit};
 use crate::storage::stored::{EntryView, Put, Stored};
 
 #[derive(Clone, Copy, Default)]
@@ -319,7 +319,30 @@ impl Trees {
 
     /// How many bytes of entries must go before the store's cap has room for `bytes` more.
     pub fn excess_over_cap(&self, bytes: u64) -> u64 {
-        self.live_limit.as_ref().map_or(0, |limit| limit.excess(bytes, || self.live_bytes()))
+        self.live_limit.as_ref().map_or(0, |limit| limit.excess(bytes, || self.live()))
+    }
+
+    /// Whether the store's cap has room for `bytes` that are no push, such as a result or an error.
+    #[inline]
+    pub fn may_grow(&self, bytes: usize) -> bool {
+        self.live_limit.as_ref().is_none_or(|limit| self.is_within(limit, bytes))
+    }
+
+    #[inline(never)]
+    fn is_within(&self, limit: &LiveLimit, bytes: usize) -> bool {
+        limit.may_grow(bytes as u64, || self.live())
+    }
+
+    /// The error for what the store [may not grow](Self::may_grow) by.
+    pub(in crate::storage) fn check_growth(&self, bytes: usize) -> Result<()> {
+        match self.disk_cap().filter(|_| !self.may_grow(bytes)) {
+            Some(cap) => Err(Error::io("extend", self.root(), cap.full())),
+            None => Ok(()),
+        }
+    }
+
+    fn live(&self) -> Live {
+        Live { bytes: self.live_bytes(), entries: self.by_id.values().map(|tree| tree.len).sum() }
     }
 
     /// Bytes of all live entries.

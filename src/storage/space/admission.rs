@@ -44,6 +44,8 @@ pub(in crate::storage) struct Admission {
     pub footprint: Footprint,
     /// The lack of space or file descriptors that holds the checkpoint up.
     pub shortage: Option<Error>,
+    /// A checkpoint is spending the reserve of a capped store, which has no room for another behind it.
+    pub holds_writers: bool,
 }
 
 impl Admission {
@@ -54,7 +56,15 @@ impl Admission {
         footprint: Footprint,
     ) -> Self {
         let much_garbage_bytes = cap.map_or(u64::MAX, |cap| cap.file_bytes().max(cap.bytes() / 64));
-        Self { reserve, checkpoint_bytes, cap, much_garbage_bytes, footprint, shortage: None }
+        Self {
+            reserve,
+            checkpoint_bytes,
+            cap,
+            much_garbage_bytes,
+            footprint,
+            shortage: None,
+            holds_writers: false,
+        }
     }
 
     /// Makes sure that `bytes` more can be appended to the journal without meeting a full disk.

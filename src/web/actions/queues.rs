@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use sledq::{AnyPayload, Backoff, JobOptions, Limits, QueueOptions, Retention, Settings, State};
+use sledq::{AnyPayload, Backoff, CoolDown, JobOptions, Limits, QueueOptions, Retention, Settings, State};
 
 use super::super::format::jobs;
 use super::super::params::Params;
@@ -57,6 +57,11 @@ pub fn set_limits(visit: &Visit) -> Result<Destination> {
         let ordered = params.edited("ordered", Params::parse, stored.get_ordered())?;
         let limits = running.into_iter().fold(Limits::new(), Limits::max_running);
         let limits = ordered.into_iter().fold(limits, Limits::ordered);
+        let limits = params
+            .edited("budget", Params::parse, stored.get_budget())?
+            .into_iter()
+            .fold(limits, Limits::budget);
+        let limits = cool_down(params, stored.get_cool_down())?.into_iter().fold(limits, Limits::cool_down);
         Ok::<_, Problem>(interval.into_iter().fold(limits, Limits::min_interval))
     };
     match params.require("scope")? {
@@ -68,6 +73,17 @@ pub fn set_limits(visit: &Visit) -> Result<Destination> {
         _ => queue.set_limits(edited(queue.settings()?.limits())?)?,
     }
     Ok(back(visit, "settings"))
+}
+
+fn cool_down(params: &Params, stored: Option<CoolDown>) -> Result<Option<CoolDown>> {
+    let (least, longest) = super::super::format::rest_bounds(stored);
+    let times = params.edited("rest_times", Params::parse, stored.map(|stored| stored.get_times()))?;
+    let least = params.edited("least_rest", Params::duration, least)?;
+    let longest = params.edited("longest_rest", Params::duration, longest)?;
+    let times = times.or(least.map(|_| 0.0));
+    Ok(times.map(|times| {
+        CoolDown::times(times).between(least.unwrap_or_default(), longest.unwrap_or(Duration::MAX))
+    }))
 }
 
 pub fn set_retries(visit: &Visit) -> Result<Destination> {

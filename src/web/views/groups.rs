@@ -10,7 +10,7 @@ use super::super::visit::Visit;
 use super::frame::Page;
 use super::parts::{blank_field, button, empty, form, job_link, moment, paged, queue_link};
 use super::queue_head::queue_page;
-use super::settings::limit_fields;
+use super::settings::group_limit_fields;
 
 const MAX_GROUPS: usize = 200;
 /// On the page of all queues.
@@ -45,12 +45,12 @@ fn of_queue(visit: &Visit, queue: &UntypedQueue) -> Result<Page> {
         Some(group) => html! {
             h2 { "Limits of " bdi { (group) } }
             p.muted { "An empty field takes the limit that the queue has for each group." }
-            (form(visit, "limit", &scope.with("group", group), &limit_fields(queue.group_limits(group)?), "Save"))
+            (form(visit, "limit", &scope.with("group", group), &group_limit_fields(queue.group_limits(group)?), "Save"))
         },
         None => html! {
             h2 { "Limit a group" }
             p.muted { "An empty field leaves that limit as it is." }
-            (form(visit, "limit", &scope, &html! { (name) (limit_fields(Limits::new())) }, "Save"))
+            (form(visit, "limit", &scope, &html! { (name) (group_limit_fields(Limits::new())) }, "Save"))
         },
     };
     let body = html! {
@@ -82,7 +82,7 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
             (empty("No group is at work", NO_GROUPS))
         } @else {
             table {
-                thead { tr { th { "Group" } th.optional { "Queue" } th { "Status" } th.num.optional { "Running" } th.num.optional { "Between starts" } th { span.unseen { "Actions" } } } }
+                thead { tr { th { "Group" } th.optional { "Queue" } th { "Status" } th.num.optional { "Ready" } th.num.optional { "Running" } th.num.optional { "Budget used" } th.num.optional { "Between starts" } th { span.unseen { "Actions" } } } }
                 tbody {
                     @for (queue, group) in groups {
                         @let this = Params::of("queue", queue).with("group", &group.name);
@@ -91,7 +91,9 @@ fn table(visit: &Visit, groups: &[(String, GroupStatus)]) -> Markup {
                             th.name scope="row" { a href=(this.url("queue")) { bdi { (group.name) } } }
                             td.optional.name { (queue_link(queue)) }
                             td { (status(group)) }
+                            td.num.optional { (group.backlog) }
                             td.num.optional { (group.running) @if let Some(max) = group.limits.get_max_running() { " of " (max) } }
+                            td.num.optional { @if let Some(budget) = group.limits.get_budget() { (group.used) " of " (budget) } @else { "–" } }
                             td.num.optional { (group.limits.get_min_interval().map_or("–".to_owned(), format::duration)) }
                             td.num.actions {
                                 @if visit.may_change() { a.button href={ (Params::of("queue", queue).with("edit", &group.name).url("groups")) "#limits" } { "Edit" } " " }
@@ -112,6 +114,8 @@ fn status(group: &GroupStatus) -> Markup {
         } @else if let Some(until) = group.paused_until() {
             span.badge.failed { "paused" }
             @if until < std::time::SystemTime::now() + NO_END { span.muted.optional { " ends " (moment(until)) } }
+        } @else if group.is_spent() {
+            span.badge.scheduled { "budget spent" }
         } @else if group.limits.get_max_running().is_some_and(|max| group.running >= max)
             || group.limits.get_ordered() == Some(true) && group.running > 0 {
             span.badge.scheduled { "at its limit" }

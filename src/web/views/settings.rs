@@ -16,8 +16,10 @@ use super::queue_head::queue_page;
 pub fn page(visit: &Visit) -> Result<Page> {
     let queue = visit.queue()?;
     let (settings, this) = (queue.settings()?, Params::of("queue", queue.name()));
-    let limits =
-        |scope, limits| form(visit, "limit", &this.with("scope", scope), &limit_fields(limits), "Save");
+    let limits = |scope, limits| {
+        let fields = if scope == "each_group" { group_limit_fields(limits) } else { limit_fields(limits) };
+        form(visit, "limit", &this.with("scope", scope), &fields, "Save")
+    };
     let retries = html! {
         (stored_field("Attempts", "attempts", Some(settings.max_attempts()), ""))
         (stored_field("First wait", "first_wait", Some(format::exact(settings.backoff().get_first())), ""))
@@ -63,11 +65,22 @@ pub fn page(visit: &Visit) -> Result<Page> {
     Ok(queue_page(visit, &stats, "settings", &body))
 }
 
-pub fn limit_fields(limits: Limits) -> Markup {
+fn limit_fields(limits: Limits) -> Markup {
     let ordered = limits.get_ordered().map(|ordered| ordered.to_string()).unwrap_or_default();
     html! {
         (stored_field("Running at once", "max_running", limits.get_max_running(), "no limit"))
         (stored_field("Time between starts", "interval", limits.get_min_interval().map(format::exact), "none"))
         (stored_choice("In strict order", "ordered", &ordered, &[("", "not set"), ("true", "yes"), ("false", "no")]))
+    }
+}
+
+pub fn group_limit_fields(limits: Limits) -> Markup {
+    let (cool_down, (least, longest)) = (limits.get_cool_down(), format::rest_bounds(limits.get_cool_down()));
+    html! {
+        (limit_fields(limits))
+        (stored_field("Budget of jobs", "budget", limits.get_budget(), "no limit"))
+        (stored_field("Rest, times a job's time", "rest_times", cool_down.map(|cool_down| cool_down.get_times()), "none"))
+        (stored_field("Least rest", "least_rest", least.map(format::exact), "none"))
+        (stored_field("Longest rest", "longest_rest", longest.map(format::exact), "no limit"))
     }
 }

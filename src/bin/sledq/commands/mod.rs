@@ -12,6 +12,7 @@ mod events;
 mod export;
 mod forget;
 mod forward;
+mod groups;
 mod import;
 mod list;
 mod log;
@@ -48,6 +49,7 @@ pub enum Command {
     Pop(pop::Pop),
     Work(work::Work),
     Stats(stats::Stats),
+    Groups(groups::Groups),
     List(list::List),
     Show(show::Show),
     Retry(retry::Retry),
@@ -90,6 +92,7 @@ impl Command {
             Self::Pop(pop) => pop.run(),
             Self::Work(work) => work.run(),
             Self::Stats(stats) => stats.run(),
+            Self::Groups(groups) => groups.run(),
             Self::List(list) => list.run(),
             Self::Show(show) => show.run(),
             Self::Retry(retry) => retry.run(),

@@ -7,7 +7,7 @@ use sledq::{AnyPayload, JobId, UntypedQueue};
 
 use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result, Status};
-use crate::output::{json_line, note, print_bytes};
+use crate::output::{json_line, note, print_bytes, standstill};
 use crate::template::Input;
 
 /// Print the next payloads and remove their jobs
@@ -54,6 +54,9 @@ impl Pop {
             let Some(job) = PendingPop::begin(queue, time_left)? else { break };
             self.deliver(job)?;
             popped += 1;
+        }
+        if popped < self.count {
+            standstill(queue)?.into_iter().for_each(note);
         }
         Ok(popped)
     }

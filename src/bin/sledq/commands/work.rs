@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueHint};
 use sledq::{State, UntypedQueue};
 
-use crate::args::QueueArgs;
+use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result};
 use crate::runner::{Inbox, Plan, Printing, RunnerArgs, Supervisor, Until};
 use crate::template::{Input, Layout, Template};
@@ -29,6 +31,12 @@ pub struct Work {
     /// End once no job is ready, scheduled, running or waiting, and do not wait for more
     #[arg(long)]
     until_finished: bool,
+    /// End once no job is running, ready or in backoff. Delayed jobs and spent budgets do not count
+    #[arg(long, conflicts_with = "until_finished")]
+    until_idle: bool,
+    /// Run each job that has succeeded again after this long, with the same id and key
+    #[arg(long, value_name = "TIME", value_parser = args::positive_duration, conflicts_with = "until_finished")]
+    repeat_after: Option<Duration>,
     #[command(flatten)]
     flags: RunnerArgs,
     /// This stands for the payload, in place of {}
@@ -55,7 +63,12 @@ impl Work {
             flags: &self.flags,
             template: &template,
             feeds_stdin: self.stdin || !template.has_placeholder(),
-            until: if self.until_finished { Until::Finished } else { Until::Interrupted },
+            until: match (self.until_finished, self.until_idle) {
+                (true, _) => Until::Finished,
+                (_, true) => Until::Idle,
+                _ => Until::Interrupted,
+            },
+            repeat_after: self.repeat_after,
             printing: Printing::default(),
             run: None,
         };

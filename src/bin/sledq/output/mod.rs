@@ -5,6 +5,7 @@
 mod escape;
 pub mod job;
 mod listing;
+mod standstill;
 pub mod stderr;
 mod table;
 
@@ -16,6 +17,7 @@ use serde::Serialize;
 
 pub use self::escape::escape;
 pub use self::listing::Listing;
+pub use self::standstill::standstill;
 pub use self::table::{Align, Table};
 use crate::exit::{CommandError, Result, Status, without_urls};
 

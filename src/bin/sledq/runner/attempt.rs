@@ -176,6 +176,7 @@ impl Attempt {
         store: &Store,
         outcome: &Outcome,
         record: Option<&Record>,
+        repeat_after: Option<Duration>,
     ) -> sledq::Result<Vec<JobId>> {
         if let (Outcome::Completed, Some(record), [_, _, ..]) = (outcome, record, &self.claims[..]) {
             return self.complete_together(store, record);
@@ -183,7 +184,11 @@ impl Attempt {
         let (mut lost, mut pointer) = (Vec::new(), None);
         for claim in std::mem::take(&mut self.claims) {
             let id = claim.id();
-            match outcome.store(claim, pointer.as_ref().or(record)) {
+            let stored = match (outcome, repeat_after) {
+                (Outcome::Completed, Some(delay)) => claim.repeat_after(delay),
+                _ => outcome.store(claim, pointer.as_ref().or(record)),
+            };
+            match stored {
                 Err(sledq::Error::LeaseLost) => lost.push(id),
                 Err(error) => return Err(error),
                 Ok(()) => pointer = pointer.or_else(|| record.map(|record| record.pointing_to(id))),

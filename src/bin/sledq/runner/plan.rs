@@ -20,7 +20,7 @@ pub struct RunnerArgs {
     /// Exit codes that fail a job for good
     #[arg(long, value_name = "CODES", value_delimiter = ',', value_parser = value_parser!(u8).range(1..))]
     pub(super) permanent: Vec<u8>,
-    /// Stop an attempt after this long, unless its job has a limit of its own
+    /// Stop an attempt after this long, unless its job or its queue has a limit
     #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
     pub(super) time_limit: Option<Duration>,
     /// The most starts in a time, evenly spaced: 10/s, 100/m or 1/5s
@@ -55,6 +55,8 @@ pub struct Plan<'a> {
     /// Whether the payload goes to the command's standard input.
     pub feeds_stdin: bool,
     pub until: Until,
+    /// A job whose command has succeeded runs again after this long.
+    pub repeat_after: Option<Duration>,
     pub printing: Printing,
     /// `None` for a queue that `run` does not manage.
     pub run: Option<RunRules>,
@@ -65,6 +67,8 @@ pub enum Until {
     Interrupted,
     /// No job is unfinished.
     Finished,
+    /// No job is running, ready or in backoff.
+    Idle,
     /// As `Finished`, but not before `Event::Fed`.
     FedAndFinished,
 }

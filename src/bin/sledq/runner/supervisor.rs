@@ -23,7 +23,7 @@ use super::record::{Record, Resumption};
 use super::taker::Taker;
 use super::threads::{Runners, Task, spawn};
 use crate::exit::{CommandError, Result};
-use crate::output::{count, note};
+use crate::output::{count, note, standstill};
 use crate::template::{Context, Input};
 
 /// How often running jobs are checked for a `cancel --kill`.
@@ -53,6 +53,8 @@ pub struct Supervisor<'a> {
     next_kill_check: Instant,
     /// Whether a thread is waiting to send [`Event::WorthTaking`].
     is_watching: bool,
+    /// What was said last of why no job starts.
+    standstill: Option<String>,
     /// False once the run only waits for its running jobs.
     is_taking: bool,
     was_interrupted: bool,
@@ -66,7 +68,9 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn new(plan: Plan<'a>, queue: &'a UntypedQueue, events: &'a Inbox) -> Result<Self> {
         let stats = queue.stats()?;
-        if stats.paused && (plan.until != Until::Finished || stats.counts.unfinished() > 0) {
+        if stats.paused
+            && (!matches!(plan.until, Until::Finished | Until::Idle) || stats.counts.unfinished() > 0)
+        {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
         }
         let wanted = plan
@@ -106,6 +110,7 @@ impl<'a> Supervisor<'a> {
             last_start: None,
             next_kill_check: Instant::now() + KILL_CHECK,
             is_watching: false,
+            standstill: None,
             is_taking: true,
             was_interrupted: false,
             give_up_at: None,
@@ -204,7 +209,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn is_finished(&self) -> Result<bool> {
-        Ok(self.plan.until == Until::Finished && self.queue.stats()?.counts.unfinished() == 0)
+        Ok(matches!(self.plan.until, Until::Finished | Until::Idle)
+            && self.queue.stats()?.counts.unfinished() == 0)
     }
 
     fn pause_for_rate(&self) -> Duration {
@@ -279,6 +285,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn watch(&mut self) -> Result<()> {
+        if self.attempts.is_empty() && self.plan.until != Until::FedAndFinished {
+            let cause = standstill(self.queue)?;
+            cause.iter().filter(|_| cause != self.standstill).for_each(|cause| self.progress.note(cause));
+            self.standstill = cause;
+        }
         if !std::mem::replace(&mut self.is_watching, true) {
             let (wait, events) = (self.taker.pool.waiter(), self.events.sender.clone());
             spawn(move || Event::WorthTaking(wait()).send(&events))?;
@@ -417,7 +428,7 @@ impl<'a> Supervisor<'a> {
         record: Option<&Record>,
     ) -> Result<()> {
         let jobs = attempt.jobs();
-        let lost = attempt.settle(self.queue.store(), outcome, record)?;
+        let lost = attempt.settle(self.queue.store(), outcome, record, self.plan.repeat_after)?;
         for id in &lost {
             self.progress.note(format_args!(
                 "job {id} was cancelled while it ran, or given back since this process seemed dead, so its outcome is not stored"

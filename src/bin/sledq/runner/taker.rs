@@ -26,8 +26,10 @@ impl<'a> Taker<'a> {
     pub fn new(plan: &Plan<'a>, queue: &UntypedQueue) -> Result<Self> {
         let on_death = if plan.run.is_some() { OnDeath::RefundAttempt } else { OnDeath::SpendAttempt };
         let (pool, template) = (ClaimPool::start(queue, on_death)?, plan.template);
-        if plan.until == Until::Finished {
-            pool.end_when_finished();
+        match plan.until {
+            Until::Finished => pool.end_when_finished(),
+            Until::Idle => pool.end_when_idle(),
+            Until::Interrupted | Until::FedAndFinished => {}
         }
         let several =
             plan.run.map(|rules| rules.inputs_per_command.get()).filter(|&max| max > 1).map(|max| {

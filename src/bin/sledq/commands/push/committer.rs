@@ -102,8 +102,10 @@ impl<'a> Committer<'a> {
     fn push_one(&mut self, target: &(UntypedQueue, JobOptions), index: usize) -> sledq::Result<()> {
         if !self.has_waited {
             match self.push(target, index..index + 1, WhenFull::Fail) {
-                Err(Error::Full { queue, .. }) => {
-                    note(format_args!("queue {queue:?} is at its bound; waiting for room"))
+                Err(Error::Full { queue, .. })
+                    if target.0.settings()?.when_full() == sledq::WhenFull::Wait =>
+                {
+                    note(format_args!("queue {queue:?} is full; waiting for room"))
                 }
                 pushed => return pushed,
             }

@@ -3,9 +3,9 @@ mod committer;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::json;
-use sledq::{Codec, Hold, JobId, JobOptions, PayloadRules, QueueOptions, Store, When};
+use sledq::{Codec, Hold, JobId, JobOptions, OnDuplicate, PayloadRules, QueueOptions, Store, When};
 
 use self::committer::{Committer, Entry};
 use super::by_id::no_such_job;
@@ -24,6 +24,7 @@ The store and the queue are made if need be.
 Examples:
   sledq push jobs mail alice@example.com bob@example.com
   find . -name '*.png' -print0 | sledq push jobs images -0 --unique
+  sledq push jobs saves 'draft 7' --key letter --on-duplicate replace --delay 5s
   sledq push jobs events --json --from events.jsonl --delay 1h30m")]
 pub struct Push {
     #[command(flatten)]
@@ -57,6 +58,9 @@ pub struct Push {
     /// How long a key stays taken: unfinished, until-started, forever or a time [default: unfinished]
     #[arg(long, value_parser = hold, requires = "keyed")]
     hold: Option<Hold>,
+    /// What a push does to the unfinished job that has its key [default: keep]
+    #[arg(long, value_name = "WHAT", value_enum, requires = "keyed")]
+    on_duplicate: Option<Update>,
     /// Add the jobs to this batch, which is made if need be
     #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Flows")]
     batch: Option<String>,
@@ -69,6 +73,16 @@ pub struct Push {
     /// Run once those have finished, even if they did not succeed
     #[arg(long, requires = "awaited", help_heading = "Flows")]
     when_finished: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Update {
+    /// Leave it as it is
+    Keep,
+    /// Give it the new payload, score and delay
+    Replace,
+    /// Replace it if the new score is lower
+    IfMoreUrgent,
 }
 
 impl Push {
@@ -103,9 +117,12 @@ impl Push {
             committer.finish(read)
         })?;
 
-        let skipped = match tally.duplicates {
-            0 => String::new(),
-            duplicates => format!(", and passed over {}", count(duplicates, "duplicate")),
+        let duplicates = count(tally.duplicates, "duplicate");
+        let skipped = match self.on_duplicate {
+            _ if tally.duplicates == 0 => String::new(),
+            None | Some(Update::Keep) => format!(", and passed over {duplicates}"),
+            Some(Update::Replace) => format!(", and met {duplicates}, replacing what was unfinished"),
+            Some(Update::IfMoreUrgent) => format!(", and met {duplicates}, replacing what was less urgent"),
         };
         let id =
             tally.first_id.filter(|_| tally.new == 1).map(|id| format!(" (id {id})")).unwrap_or_default();
@@ -177,7 +194,13 @@ CommandError::new(format!("line {number}: it is not UTF-8; only a queue of JSON 
     }
 
     fn options(&self) -> JobOptions {
-        let options = self.job.options().hold_key(self.hold.unwrap_or_default());
+        let options = self.job.options().hold_key(self.hold.unwrap_or_default()).on_duplicate(
+            match self.on_duplicate {
+                None | Some(Update::Keep) => OnDuplicate::Keep,
+                Some(Update::Replace) => OnDuplicate::Replace,
+                Some(Update::IfMoreUrgent) => OnDuplicate::IfMoreUrgent,
+            },
+        );
         match (self.delay, self.at) {
             (Some(delay), _) => options.delay(delay),
             (_, Some(time)) => options.run_at(time),

@@ -228,7 +228,15 @@ impl Run {
             kept_bytes: self.keep_output,
             expects_reprints,
         };
-        Plan { flags: &self.flags, template, feeds_stdin: false, until, printing, run: Some(rules) }
+        Plan {
+            flags: &self.flags,
+            template,
+            feeds_stdin: false,
+            until,
+            repeat_after: None,
+            printing,
+            run: Some(rules),
+        }
     }
 }
 

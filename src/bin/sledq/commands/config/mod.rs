@@ -1,14 +1,17 @@
+mod limits;
+
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use humantime::format_duration;
 use serde_json::{Map, Value, json};
-use sledq::{Backoff, Limits, QueueOptions, Retention, Store, UntypedQueue, WhenFull};
+use sledq::{Backoff, Compression, QueueOptions, Retention, Store, UntypedQueue, WhenFull};
 
+use self::limits::LimitArgs;
 use crate::args::{self, StoreArgs};
 use crate::commands::run::is_of_run;
 use crate::exit::{CommandError, Result, Status};
-use crate::output::{escape, json_line, moment, print};
+use crate::output::{escape, json_line, print};
 
 /// Show a queue's or a store's settings, or change them
 #[derive(Args)]
@@ -18,7 +21,7 @@ A RULE is all, or any of a count, an age and a size: 1000 or 7d or 1000,7d,50MiB
 Examples:
   sledq config jobs mail
   sledq config jobs mail --attempts 5 --keep-failed 30d --rate 10/s
-  sledq config jobs links --each-group --max-running 2
+  sledq config jobs links --each-group --max-running 2 --budget 1000 --cool-down 5x,1s..30s
   sledq config jobs lines --max-bytes 50MiB --when-full drop-oldest --expire-after 7d
   sledq config jobs --max-disk-bytes 100MiB")]
 pub struct Config {
@@ -41,7 +44,7 @@ pub struct Config {
 #[group(requires = "queue")]
 struct Changes {
     /// How long a program's claim holds its job, or none for as long as the claim lives
-    #[arg(long, value_name = "TIME", value_parser = time_or_none)]
+    #[arg(long, value_name = "TIME", value_parser = args::time_or_none)]
     lease: Option<Duration>,
     /// How often a job may run, unless it names a number of its own
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -49,6 +52,12 @@ struct Changes {
     /// The wait between attempts: 10s is fixed, 1s..1h doubles
     #[arg(long, value_name = "TIME[..TIME]", value_parser = args::backoff)]
     backoff: Option<Backoff>,
+    /// How long one attempt may take, unless its job names a time of its own, or none
+    #[arg(long, value_name = "TIME", value_parser = args::time_or_none)]
+    time_limit: Option<Duration>,
+    /// How new payloads are stored. Old ones stay readable
+    #[arg(long, value_name = "HOW", value_enum)]
+    compression: Option<Compressor>,
     /// What the queue is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -59,7 +68,7 @@ struct Changes {
     #[arg(long, value_name = "WHAT", value_enum, help_heading = "Backlog")]
     when_full: Option<OnFull>,
     /// Remove jobs that are not running this long after their push, or none
-    #[arg(long, value_name = "TIME", value_parser = time_or_none, help_heading = "Backlog")]
+    #[arg(long, value_name = "TIME", value_parser = args::time_or_none, help_heading = "Backlog")]
     expire_after: Option<Duration>,
     /// Which completed jobs without a result are kept
     #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
@@ -73,21 +82,8 @@ struct Changes {
     /// Which cancelled jobs are kept
     #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
     keep_cancelled: Option<Retention>,
-    /// The most jobs that run at once, or none for no limit
-    #[arg(long, value_name = "N", value_parser = max_running, help_heading = "Limits")]
-    max_running: Option<Limit<u32>>,
-    /// The most starts in a time, such as 10/s, or none for no limit
-    #[arg(long, value_name = "N/TIME", value_parser = min_interval, help_heading = "Limits")]
-    rate: Option<Limit<Duration>>,
-    /// Run one job or set at a time, and let none pass a job that is retried or has failed
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Limits")]
-    ordered: Option<bool>,
-    /// The limits are for this group, not for the queue as a whole
-    #[arg(long, value_name = "NAME", value_parser = args::name(), help_heading = "Limits")]
-    group: Option<String>,
-    /// The limits are for each group that has none of its own
-    #[arg(long, conflicts_with = "group", help_heading = "Limits")]
-    each_group: bool,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -107,9 +103,20 @@ impl From<OnFull> for WhenFull {
     }
 }
 
-/// `None` removes it.
-#[derive(Clone, Copy)]
-struct Limit<T>(Option<T>);
+#[derive(Clone, Copy, ValueEnum)]
+enum Compressor {
+    None,
+    Lz4,
+}
+
+impl From<Compressor> for Compression {
+    fn from(choice: Compressor) -> Self {
+        match choice {
+            Compressor::None => Self::None,
+            Compressor::Lz4 => Self::Lz4,
+        }
+    }
+}
 
 /// The names are a public format, and the values are written as the flags take them.
 type Shown = Vec<(&'static str, Value)>;
@@ -120,7 +127,7 @@ impl Config {
         let settings = match (&self.queue, self.max_disk_bytes) {
             (Some(queue), _) => self.changes.apply(&self.store, queue)?,
             (None, Some(bytes)) => {
-                self.store.with_options(self.store.options().max_disk_bytes(bytes), of_store)?
+                self.store.with_options(self.store.options().create(true).max_disk_bytes(bytes), of_store)?
             }
             (None, None) => self.store.look(of_store)?,
         };
@@ -136,7 +143,7 @@ impl Config {
 impl Changes {
     fn apply(&self, store: &StoreArgs, queue: &str) -> Result<Shown> {
         let options = self.options();
-        let changes_limits = self.max_running.is_some() || self.rate.is_some() || self.ordered.is_some();
+        let changes_limits = self.limits.change_anything();
         if options.is_none() && !changes_limits {
             return store.look(|store| self.settings(&store.existing_untyped_queue(queue)?));
         }
@@ -148,7 +155,7 @@ impl Changes {
                 ));
             }
             options.map(|options| store.untyped_queue_with(queue.name(), options)).transpose()?;
-            changes_limits.then(|| self.change_limits(queue)).transpose()?;
+            changes_limits.then(|| self.limits.apply(queue)).transpose()?;
             self.settings(queue)
         })
     }
@@ -168,6 +175,8 @@ impl Changes {
         let mut options = set(None, self.lease, QueueOptions::lease);
         options = set(options, self.attempts, QueueOptions::max_attempts);
         options = set(options, self.backoff, QueueOptions::backoff);
+        options = set(options, self.time_limit, QueueOptions::time_limit);
+        options = set(options, self.compression.map(Compression::from), QueueOptions::compression);
         options = set(options, self.description.clone(), QueueOptions::description);
         options = set(options, self.max_bytes, QueueOptions::max_bytes);
         options = set(options, self.when_full.map(WhenFull::from), QueueOptions::when_full);
@@ -178,27 +187,9 @@ impl Changes {
         set(options, self.keep_cancelled, QueueOptions::keep_cancelled)
     }
 
-    fn change_limits(&self, queue: &UntypedQueue) -> sledq::Result<()> {
-        let changed = |old: Limits| {
-            let running = self.max_running.map_or(old.get_max_running(), |limit| limit.0);
-            let interval = self.rate.map_or(old.get_min_interval(), |limit| limit.0);
-            let limits = self.ordered.or(old.get_ordered()).into_iter().fold(Limits::new(), Limits::ordered);
-            interval
-                .into_iter()
-                .fold(running.into_iter().fold(limits, Limits::max_running), Limits::min_interval)
-        };
-        match &self.group {
-            Some(group) => queue.set_group_limits(group, changed(queue.group_limits(group)?)),
-            None if self.each_group => {
-                queue.set_default_group_limits(changed(queue.settings()?.default_group_limits()))
-            }
-            None => queue.set_limits(changed(queue.settings()?.limits())),
-        }
-    }
-
     fn settings(&self, queue: &UntypedQueue) -> Result<Shown> {
         let settings = queue.settings()?;
-        let (backoff, each_group) = (settings.backoff(), settings.default_group_limits());
+        let backoff = settings.backoff();
         let cap = backoff.get_cap().map(|cap| format!("..{}", time(cap))).unwrap_or_default();
         let mut all = vec![
             ("description", json!(settings.description())),
@@ -208,6 +199,8 @@ impl Changes {
             ("lease", json!(Some(settings.lease()).filter(|&lease| lease < Duration::MAX).map(time))),
             ("attempts", json!(settings.max_attempts())),
             ("backoff", json!(time(backoff.get_first()) + &cap)),
+            ("time_limit", json!(settings.time_limit().map(time))),
+            ("compression", json!(settings.compression())),
             ("max_bytes", json!(settings.max_bytes().map(size))),
             ("when_full", json!(json!(settings.when_full()).as_str().map(|name| name.replace('_', "-")))),
             ("expire_after", json!(settings.expire_after().map(time))),
@@ -216,17 +209,7 @@ impl Changes {
             ("keep_failed", rule(settings.keep_failed())),
             ("keep_cancelled", rule(settings.keep_cancelled())),
         ];
-        let mut add = |[running, rate, ordered]: [_; 3], limits: Limits| {
-            all.push((running, json!(limits.get_max_running())));
-            all.push((rate, json!(limits.get_min_interval().map(rate_of))));
-            all.push((ordered, json!(limits.get_ordered())));
-        };
-        add(["max_running", "rate", "ordered"], settings.limits());
-        add(["each_group_max_running", "each_group_rate", "each_group_ordered"], each_group);
-        if let Some(group) = &self.group {
-            add(["group_max_running", "group_rate", "group_ordered"], queue.group_limits(group)?);
-            all.push(("group_paused_until", json!(queue.group_paused_until(group)?.map(moment))));
-        }
+        all.extend(self.limits.shown(queue, &settings)?);
         Ok(all)
     }
 }
@@ -242,16 +225,6 @@ fn describe(name: &str, value: &Value) -> String {
 
 fn time(time: Duration) -> String {
     format_duration(time).to_string().replace(' ', "")
-}
-
-/// As a whole number of starts a second or a minute, if it is one to the nanosecond.
-fn rate_of(interval: Duration) -> String {
-    let in_period = |(unit, seconds): (&str, u64)| {
-        let period = Duration::from_secs(seconds);
-        let starts = period.div_duration_f64(interval).round() as u32;
-        (period.checked_div(starts)?.abs_diff(interval).as_nanos() <= 1).then(|| format!("{starts}/{unit}"))
-    };
-    [("s", 1), ("m", 60)].into_iter().find_map(in_period).unwrap_or_else(|| format!("1/{}", time(interval)))
 }
 
 /// In the largest unit that loses nothing.
@@ -288,24 +261,6 @@ fn retention(text: &str) -> Result<Retention, String> {
     Ok(retention)
 }
 
-fn time_or_none(text: &str) -> Result<Duration, String> {
-    if text == "none" {
-        Ok(Duration::MAX)
-    } else {
-        args::positive_duration(text).map_err(|advice| advice + ", or none")
-    }
-}
-
 fn cap(text: &str) -> Result<u64, String> {
     if text == "none" { Ok(u64::MAX) } else { args::size(text).map_err(|advice| advice + ", or none") }
-}
-
-fn max_running(text: &str) -> Result<Limit<u32>, &'static str> {
-    let jobs = (text != "none")
-        .then(|| text.parse().ok().filter(|&jobs| jobs > 0).ok_or("write a number from 1, or none"));
-    jobs.transpose().map(Limit)
-}
-
-fn min_interval(text: &str) -> Result<Limit<Duration>, &'static str> {
-    (text != "none").then(|| args::start_interval(text)).transpose().map(Limit)
 }
