@@ -48,10 +48,16 @@ pub struct Args {
     /// Follow at most this many links from URL
     #[arg(long, value_name = "LINKS")]
     pub max_depth: Option<u32>,
+    /// Ask each host for at most this many URLs, over all runs
+    #[arg(long, value_name = "PAGES")]
+    pub budget: Option<u64>,
 
     /// The least time between two requests to one host; 0ms turns it off
     #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = duration)]
     pub delay: Duration,
+    /// After a request, leave its host alone for this many times as long as it took [default: 2, or 0 without a delay]
+    #[arg(long, value_name = "TIMES", value_parser = factor)]
+    delay_factor: Option<f64>,
     /// Requests at once to one host
     #[arg(long, value_name = "N", default_value = "1")]
     pub per_host: NonZero<u32>,
@@ -78,6 +84,10 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn delay_factor(&self) -> f64 {
+        self.delay_factor.unwrap_or(if self.delay.is_zero() { 0.0 } else { 2.0 })
+    }
+
     /// At least one.
     pub fn seeds(&self) -> Result<Vec<Url>, String> {
         let mut seeds = self.urls.clone();
@@ -122,6 +132,10 @@ fn start_url(text: &str) -> Result<Url, String> {
 fn host(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(&format!("http://{text}")).ok().filter(|url| url.path() == "/");
     url.map(|url| frontier::host_of(&url).to_owned()).ok_or("write it as example.com or example.com:8080")
+}
+
+fn factor(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|times| (0.0..=1000.0).contains(times)).ok_or("write a number from 0 to 1000")
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -4,14 +4,13 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sledq::{Failure, SizedQueue, Work};
+use sledq::{Failure, JobOptions, SizedQueue, Work};
 use url::Url;
 
 use crate::args::Args;
-use crate::frontier::{Frontier, Link, host_of, normalize};
+use crate::frontier::{Frontier, Link, UNTIL_ASKED, host_of, normalize};
 use crate::html::{self, Document};
-use crate::http::{Client, Response, Version};
-use crate::notes::Notes;
+use crate::http::{Answer, Client, Response};
 use crate::parse::Page;
 use crate::robots::{KnownRules, Rules};
 use crate::support::note;
@@ -29,7 +28,6 @@ pub struct Fetcher {
     robots: KnownRules,
     frontier: Frontier,
     pages: SizedQueue<Page>,
-    versions: Notes<Version>,
     attempts: u32,
     max_page_bytes: u64,
     reads_sitemaps: bool,
@@ -37,18 +35,17 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub fn new(frontier: Frontier, pages: SizedQueue<Page>, args: &Args) -> sledq::Result<Self> {
-        Ok(Self {
+    pub fn new(frontier: Frontier, pages: SizedQueue<Page>, args: &Args) -> Self {
+        Self {
             client: Client::new(args.timeout),
             robots: KnownRules::default(),
-            versions: Notes(pages.store().queue("versions")?),
             frontier,
             pages,
             attempts: args.attempts,
             max_page_bytes: args.max_page_bytes,
             reads_sitemaps: args.sitemaps,
             save_in: args.save.clone(),
-        })
+        }
     }
 
     pub fn visit(&self, link: &Link, work: &mut Work) -> Result<(), Failure> {
@@ -79,19 +76,18 @@ impl Fetcher {
     fn fetch(&self, link: &Link, work: &mut Work) -> Result<(), Failure> {
         let file = self.save_in.as_ref().map(|directory| save::path(directory, &link.url));
         // A page that is still to be saved is needed even if it has not changed.
-        let known = self.versions.get(&link.url)?.filter(|_| file.as_ref().is_none_or(|file| file.exists()));
-        let response = self.get(&link.url, known.as_ref(), work)?;
+        let known = link.answer.as_ref().filter(|_| file.as_ref().is_none_or(|file| file.exists()));
+        let response = self.get(&link.url, known, work)?;
         if response.is_transient() {
             return Err(self.setback(format_args!("{BAD_STATUS}{}", response.status()), work));
-        } else if let Some(known) = known.filter(|_| response.status() == NOT_MODIFIED) {
-            return Ok(work.set_result(&known.status)?);
+        } else if known.is_some() && response.status() == NOT_MODIFIED {
+            work.repeat_after(UNTIL_ASKED);
+            return Ok(());
         }
-        work.set_result(&response.status())?;
-        self.versions.remove(&link.url)?;
+        work.repeat_with(UNTIL_ASKED, &Link { answer: Some(response.answer()), ..link.clone() })?;
         if let Some(location) = response.redirect() {
             self.follow_redirect(link, location, work)?;
         } else if response.is_success() {
-            response.version().map_or(Ok(()), |version| self.versions.add(&link.url, &version, work))?;
             self.read_page(link, response, file, work)?;
         }
         Ok(())
@@ -103,12 +99,9 @@ impl Fetcher {
         match resolve(&self.frontier, &link.url, location) {
             Some(url) if link.redirects < MAX_REDIRECTS => {
                 // If the target is missing, it is the page with the link that needs mending.
-                let referrer = self.frontier.referrers.get(&link.url)?.unwrap_or_else(|| link.url.clone());
-                self.frontier.add(
-                    &Link { url, depth: link.depth, redirects: link.redirects + 1 },
-                    &referrer,
-                    work,
-                )?;
+                let referrer = link.referrer.as_ref().unwrap_or(&link.url).clone();
+                let target = Link::new(url, link.depth, Some(referrer));
+                self.frontier.add(&Link { redirects: link.redirects + 1, ..target }, work)?;
             }
             None if link.depth == 0 => {
                 note(format_args!("crawl: the start URL leads out of scope; start from {location:?}"))
@@ -138,7 +131,8 @@ impl Fetcher {
             }
         }
         if is_html || sitemap::is_one(&text) {
-            work.push(&self.pages, &Page { link: link.clone(), html: text })?;
+            let shallow_first = JobOptions::new().score(link.depth.into());
+            work.push_with(&self.pages, &Page { link: link.clone(), html: text }, shallow_first)?;
         } else if link.depth == 0 {
             note(format_args!(
                 "crawl: {} is neither HTML nor a sitemap, so it has no links to follow",
@@ -168,7 +162,7 @@ impl Fetcher {
     }
 
     /// `Retry-After` speaks for the whole host, so all its links wait and not only this one.
-    fn get(&self, url: &Url, known: Option<&Version>, work: &Work) -> Result<Response, Failure> {
+    fn get(&self, url: &Url, known: Option<&Answer>, work: &Work) -> Result<Response, Failure> {
         let response = self.client.get(url, known).map_err(|error| self.setback(error, work))?;
         if let Some(pause) = response.retry_after().filter(|_| response.is_transient()) {
             self.frontier.pause_host(url, pause)?;

@@ -4,15 +4,21 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use sledq::{Durability, Filter, Hold, JobOptions, Limits, PersistentQueue, Result, State, Work};
+use sledq::{
+    CoolDown, Durability, Filter, Hold, Job, JobOptions, Limits, OnDuplicate, PersistentQueue, Result, State,
+    Work,
+};
 use url::{Position, Url};
 
 use crate::args::Args;
-use crate::notes::Notes;
+use crate::http::Answer;
 
 const MAX_URL_BYTES: usize = 2048;
 /// The limit on a group's name, and more than DNS allows.
 const MAX_HOST_BYTES: usize = 255;
+const LONGEST_REST: Duration = Duration::from_secs(30);
+/// A link that was fetched stays in the queue, due this far ahead. So a shorter way to it, or a recrawl, can bring it back.
+pub const UNTIL_ASKED: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Link {
@@ -21,20 +27,29 @@ pub struct Link {
     pub depth: u32,
     /// Redirects followed since the last link.
     pub redirects: u32,
+    /// The page that leads here by the fewest links.
+    #[serde(default)]
+    pub referrer: Option<Url>,
+    /// To its last fetch.
+    #[serde(default)]
+    pub answer: Option<Answer>,
 }
 
 impl Link {
-    /// Never twice, shallow pages first, and hosts in turn.
+    pub fn new(url: Url, depth: u32, referrer: Option<Url>) -> Self {
+        Self { url, depth, redirects: 0, referrer, answer: None }
+    }
+
+    /// Shallow pages first, and hosts in turn. A URL is queued again only at a lesser depth, which its links then get too.
     fn options(&self) -> JobOptions {
-        JobOptions::new().hold_key(Hold::Forever).score(self.depth.into()).group(host_of(&self.url))
+        let once = JobOptions::new().hold_key(Hold::Forever).on_duplicate(OnDuplicate::IfMoreUrgent);
+        once.score(self.depth.into()).group(host_of(&self.url))
     }
 }
 
 #[derive(Clone)]
 pub struct Frontier {
     pub links: PersistentQueue<Link>,
-    /// The first page that was seen to lead to each URL.
-    pub referrers: Notes<Url>,
     /// `None` admits every host.
     hosts: Option<HashSet<String>>,
     /// Without any, every path is admitted.
@@ -48,13 +63,16 @@ impl Frontier {
     pub fn new(links: PersistentQueue<Link>, seeds: &[Url], args: &Args) -> Result<Self> {
         // Whatever a power cut takes of these calls, the next run makes again.
         let links = links.with_durability(Durability::ProcessCrash);
-        links.set_default_group_limits(
-            Limits::new().max_running(args.per_host.get()).min_interval(args.delay),
-        )?;
+        let mut limits = Limits::new().max_running(args.per_host.get()).min_interval(args.delay);
+        limits = args.budget.into_iter().fold(limits, Limits::budget);
+        if args.delay_factor() > 0.0 {
+            limits =
+                limits.cool_down(CoolDown::times(args.delay_factor()).between(Duration::ZERO, LONGEST_REST));
+        }
+        links.set_default_group_limits(limits)?;
         let hosts =
             args.hosts.iter().cloned().chain(seeds.iter().map(|seed| host_of(seed).to_owned())).collect();
         let frontier = Self {
-            referrers: Notes(links.store().queue("referrers")?),
             links,
             hosts: (!args.any_host).then_some(hosts),
             paths: args.under.clone(),
@@ -66,24 +84,33 @@ impl Frontier {
     }
 
     pub fn seed(&self, url: Url) -> Result<()> {
-        let link = Link { url, depth: 0, redirects: 0 };
+        let link = Link::new(url, 0, None);
         self.links.push_unique(&link.url, &link, link.options()).map(drop)
     }
 
-    /// Replaces each link that was fetched longer than `age` ago with one that is ready.
+    /// Makes each link ready that had its turn longer than `age` ago.
     pub fn fetch_again(&self, age: Duration) -> Result<()> {
-        for job in self.links.find(Filter::new().state(State::Completed).older_than(age)) {
+        let older = |state| self.links.find(Filter::new().state(state).older_than(age));
+        for job in older(State::Scheduled) {
+            self.links.store().reschedule(job?.id(), SystemTime::UNIX_EPOCH)?;
+        }
+        // A link that has ended, as one that robots.txt has forbidden, needs a new job. A kill between these calls repeats them.
+        for job in older(State::Completed) {
             let job = job?;
             let link: Link = job.payload()?;
-            // With this key, a run that is killed between these two calls and repeated adds the link only once.
-            self.links.push_unique(
-                format!("again {}", job.id()),
-                &link,
-                link.options().hold_key(Hold::Unfinished),
-            )?;
+            if !self.is_superseded(&job, &link)? {
+                self.links.forget_key(&link.url)?;
+                self.links.push_unique(&link.url, &link, link.options())?;
+            }
             self.links.store().purge(job.id())?;
         }
         Ok(())
+    }
+
+    /// Whether another job has the URL now, as when a shorter way was found during its fetch.
+    pub fn is_superseded(&self, job: &Job, link: &Link) -> Result<bool> {
+        let holder = self.links.key_holder(&link.url)?.filter(|&holder| holder != job.id());
+        holder.map_or(Ok(false), |holder| Ok(self.links.store().job(holder)?.is_some()))
     }
 
     /// Where `reference` leads from `base`, if the crawl may go there.
@@ -101,12 +128,11 @@ impl Frontier {
             .filter(|url| self.hosts.as_ref().is_none_or(|hosts| hosts.contains(host_of(url))))
     }
 
-    /// Queues `link` together with the ack of `work`, unless it was seen before or is too deep.
-    pub fn add(&self, link: &Link, referrer: &Url, work: &mut Work) -> Result<()> {
+    /// Queues `link` together with the ack of `work`, unless it is too deep, or was seen at no greater depth.
+    pub fn add(&self, link: &Link, work: &mut Work) -> Result<()> {
         if link.depth > self.max_depth {
             return Ok(());
         }
-        self.referrers.add(&link.url, referrer, work)?;
         work.push_unique(&self.links, &link.url, link, link.options())
     }
 

@@ -13,9 +13,9 @@ use url::{Host, Url};
 pub const AGENT: &str = "sledq-crawl";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// What a server needs to tell whether a page has changed.
+/// A status, and what a server needs to tell whether the page has changed since.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Version {
+pub struct Answer {
     pub status: u16,
     etag: Option<String>,
     last_modified: Option<String>,
@@ -50,11 +50,11 @@ impl Client {
         Self { remote: agent(Proxy::try_from_env()), local: agent(None) }
     }
 
-    /// The answer is 304 if the page is still the `known` version.
-    pub fn get(&self, url: &Url, known: Option<&Version>) -> Result<Response, ureq::Error> {
+    /// The status is 304 if the page has not changed since the `known` answer.
+    pub fn get(&self, url: &Url, known: Option<&Answer>) -> Result<Response, ureq::Error> {
         let agent = if is_loopback(url) { &self.local } else { &self.remote };
         let mut request = agent.get(url.as_str());
-        if let Some(Version { etag, last_modified, .. }) = known {
+        if let Some(Answer { etag, last_modified, .. }) = known {
             request = etag.iter().fold(request, |request, etag| request.header("If-None-Match", etag));
             request =
                 last_modified.iter().fold(request, |request, time| request.header("If-Modified-Since", time));
@@ -98,14 +98,10 @@ impl Response {
         self.header("content-type")?.parse().ok()
     }
 
-    pub fn version(&self) -> Option<Version> {
-        let [etag, last_modified] =
-            ["etag", "last-modified"].map(|name| self.header(name).map(str::to_owned));
-        (etag.is_some() || last_modified.is_some()).then(|| Version {
-            status: self.status(),
-            etag,
-            last_modified,
-        })
+    pub fn answer(&self) -> Answer {
+        let [etag, last_modified] = ["etag", "last-modified"]
+            .map(|name| self.header(name).filter(|_| self.is_success()).map(str::to_owned));
+        Answer { status: self.status(), etag, last_modified }
     }
 
     pub fn redirect(&self) -> Option<&str> {

@@ -15,7 +15,6 @@ mod fetch;
 mod frontier;
 mod html;
 mod http;
-mod notes;
 mod parse;
 mod report;
 mod robots;
@@ -30,7 +29,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Parser;
-use sledq::{Backoff, QueueOptions, ServeOptions, State};
+use sledq::{Backoff, Compression, QueueOptions, ServeOptions, State};
 
 use crate::args::Args;
 use crate::fetch::Fetcher;
@@ -52,15 +51,15 @@ fn run(args: &Args) -> Result<ExitCode> {
     let options = QueueOptions::new().max_attempts(MAX_ATTEMPTS);
     let backoff = Backoff::exponential(args.backoff, LONGEST_BACKOFF);
     let links = store.queue_with("links", options.clone().backoff(backoff))?;
-    let at_once = Backoff::fixed(Duration::ZERO);
-    let pages = store.sized_queue_with("pages", args.page_queue.get(), options.backoff(at_once))?;
+    let for_pages = options.backoff(Backoff::fixed(Duration::ZERO)).compression(Compression::Lz4);
+    let pages = store.sized_queue_with("pages", args.page_queue.get(), for_pages)?;
 
     let frontier = Frontier::new(links.clone(), &seeds, args)?;
     if args.retry_failed {
         links.retry_all(State::Failed, Duration::ZERO)?;
     }
     args.refetch_older_than.map_or(Ok(()), |age| frontier.fetch_again(age))?;
-    let (fetcher, found) = (Fetcher::new(frontier.clone(), pages.clone(), args)?, frontier.clone());
+    let (fetcher, found) = (Fetcher::new(frontier.clone(), pages.clone(), args), frontier.clone());
     let (fetchers, parsers) =
         (usize::from(args.fetchers), thread::available_parallelism().map_or(1, NonZero::get));
     let pool = store
@@ -73,13 +72,17 @@ fn run(args: &Args) -> Result<ExitCode> {
         });
     Supervisor::new().run(pool, || {
         let (links, pages) = (links.counts(), pages.counts());
-        let (to_fetch, to_parse) = (links.unfinished(), pages.unfinished());
-        format!("{} done, {} failed, {to_fetch} to fetch, {to_parse} to parse", links.completed, links.failed)
+        let (tried, to_fetch) = (links.scheduled + links.completed, links.ready + links.running);
+        format!(
+            "{tried} tried, {} failed, {to_fetch} to fetch, {} to parse",
+            links.failed,
+            pages.unfinished()
+        )
     })?;
 
     let fetched = report::print(&frontier, &pages)?;
     if fetched == 0 {
-        let advice = if links.counts().failed > 0 {
+        let advice = if links.counts().failed + links.counts().ready > 0 {
             "see above"
         } else {
             "check the URL and its robots.txt, then use a new STATE"

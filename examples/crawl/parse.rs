@@ -23,14 +23,14 @@ pub struct Page {
 
 pub fn follow_links(page: &Page, frontier: &Frontier, work: &mut Work) -> Result<(), Failure> {
     let Link { url: here, depth, .. } = &page.link;
-    let deeper = |url: Url| Link { url, depth: depth.saturating_add(1), redirects: 0 };
+    let deeper = |url: Url| Link::new(url, depth.saturating_add(1), Some(here.clone()));
     if sitemap::is_one(&page.html) {
         let sitemap: Sitemap = quick_xml::de::from_str(&page.html).map_err(Failure::permanent)?;
         let parts =
             sitemap.sitemaps.iter().filter_map(|part| frontier.resolve_on_hosts(here, part.url.trim()));
         let pages = sitemap.pages.iter().filter_map(|page| frontier.resolve(here, page.url.trim()));
         return add_all(
-            parts.map(|url| Link { url, ..page.link }).chain(pages.map(deeper)),
+            parts.map(|url| Link::new(url, *depth, Some(here.clone()))).chain(pages.map(deeper)),
             here,
             frontier,
             work,
@@ -59,7 +59,7 @@ fn add_all(
     let mut seen = HashSet::new();
     let mut links = links.filter(|link| seen.insert(link.url.clone()));
     for link in links.by_ref().take(MAX_LINKS) {
-        frontier.add(&link, page, work)?;
+        frontier.add(&link, work)?;
     }
     if links.next().is_some() {
         note(format_args!("crawl: following only the first {MAX_LINKS} links of {page}"));

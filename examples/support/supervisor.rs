@@ -12,7 +12,7 @@ use super::{Result, note};
 const TERMINAL_REFRESH: Duration = Duration::from_millis(100);
 const LOG_REFRESH: Duration = Duration::from_secs(2);
 
-/// Ends a run when its queues are finished, or at the first error of the store. Going on with a
+/// Ends a run when its queues have nothing to do for now, or at the first error of the store. Going on with a
 /// full disk would only use up attempts, and the next run resumes anyway.
 pub struct Supervisor {
     end: Sender<sledq::Result<Ending>>,
@@ -37,7 +37,7 @@ impl Supervisor {
         let spinner = ProgressBar::new_spinner();
         let refresh = if spinner.is_hidden() { LOG_REFRESH } else { TERMINAL_REFRESH };
         let outcome = thread::scope(|scope| {
-            scope.spawn(|| self.end.send(pool.wait_until_finished().map(|end| end.ending())));
+            scope.spawn(|| self.end.send(pool.wait_until_idle().map(|end| end.ending())));
             loop {
                 match self.ended.recv_timeout(refresh) {
                     Ok(outcome) => {
@@ -53,7 +53,7 @@ impl Supervisor {
         note(progress());
         // A report on a part of the work would pass for the whole.
         match outcome? {
-            Ending::Finished => Ok(()),
+            Ending::Finished | Ending::Idle => Ok(()),
             _ => Err("the run was stopped before its end; run it again to resume".into()),
         }
     }

@@ -170,7 +170,7 @@ impl StoreOptions {
         self
     }
 
-    /// The most that all of the store's files may have allocated, at any moment. It is at least 16 MiB. Jobs get about four fifths
+    /// The most that all of the store's files may have allocated, at any moment. It is at least 16 MiB. Jobs get up to four fifths
     /// of 100 MiB or more, and half of 16 MiB. A push beyond that does what its queue's
     /// [`when_full`](crate::QueueOptions::when_full) says.
     ///

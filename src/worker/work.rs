@@ -227,7 +227,7 @@ impl<'a> Work<'a> {
     /// If the handler succeeds, the job is not finished but due again after `delay`. It keeps its id, its options and its
     /// unique key, and has all its attempts. The run counts as completed in the totals, and its follow-ups commit.
     ///
-    /// The job keeps no result, and forgets its errors and steps. If it has a [successor](crate::Job::successor), it completes
+    /// The job keeps no result, and forgets its errors and steps. If it has a [successor](crate::Job::follows), it completes
     /// instead. One that has waited for children cannot repeat, and fails.
     ///
     /// ```

@@ -217,3 +217,14 @@ fn a_cap_of_zero_is_refused() {
         Error::Invalid { .. }
     );
 }
+
+#[test]
+fn an_option_takes_little_room() -> Outcome {
+    let store = Fixture::new();
+    let queue =
+        store.queue_with("numbers", QueueOptions::new().max_bytes(200).when_full(WhenFull::DropOldest))?;
+    queue.push_batch(&[1, 2, 3])?;
+    queue.push_with(&4_u32, JobOptions::new().score(1).group("g"))?;
+    assert_eq!(queue.len(), 4);
+    Ok(())
+}

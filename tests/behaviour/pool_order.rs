@@ -48,6 +48,15 @@ fn weights_share_out_the_claims() -> Outcome {
 }
 
 #[test]
+fn queues_take_fair_turns_if_asked() -> Outcome {
+    let (store, log) = (Fixture::new(), Mailbox::new());
+    let (first, second) = (filled(&store, 1, 3), filled(&store, 2, 3));
+    finish(store.pool(1).fair_turns().serve(&first, logging(&log)).serve(&second, logging(&log)).start()?);
+    assert_eq!(log.take_all(), [1, 2, 1, 2, 1, 2]);
+    Ok(())
+}
+
+#[test]
 fn a_cap_leaves_workers_for_the_other_queues() -> Outcome {
     let (store, gate) = (Fixture::new(), Gate::new());
     let (capped, other) = (filled(&store, 1, 5), filled(&store, 2, 5));

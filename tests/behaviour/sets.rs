@@ -70,6 +70,23 @@ fn lingering_ends_when_no_more_can_join() -> Outcome {
 }
 
 #[test]
+fn lingering_ends_before_jobs_are_dropped_or_expire() -> Outcome {
+    let (store, take) = (Fixture::new(), Take::up_to(9).linger(DAY));
+    let options = sledq::QueueOptions::new().max_bytes(1000).when_full(sledq::WhenFull::DropOldest);
+    let capped = store.queue_with("capped", options)?;
+    capped.push(&"a".repeat(400))?;
+    let taker = blocked(&capped, move |queue| queue.pop_many(take));
+    capped.push(&"b".repeat(400))?;
+    assert_eq!(taker.join()?.unwrap().len(), 2);
+
+    store.numbers().push_with(&1, JobOptions::new().expire_after(HOUR))?;
+    let taker = blocked(&store.numbers(), move |queue| queue.pop_many(take));
+    store.clock.advance(HOUR / 2);
+    assert_eq!(taker.join()?, Some(vec![1]));
+    Ok(())
+}
+
+#[test]
 fn one_call_settles_all() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();

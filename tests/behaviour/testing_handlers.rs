@@ -133,3 +133,29 @@ fn settings_and_limits_read_back_as_they_were_stored() -> Outcome {
     assert_eq!(queue.group_paused_until("a")?, None);
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "async")]
+fn an_async_handler_is_tested_the_same_way() -> Outcome {
+    let next = Store::temporary()?.queue::<u32>("next")?;
+    let mut work = TestWork::new()
+        .with_queue("feeds")
+        .with_attempt(2)
+        .with_max_attempts(5)
+        .with_step("old", &1_u32)?
+        .cancelled();
+    let handled = work.run_async(async |work| {
+        assert_eq!((work.queue(), work.attempts_left(), work.is_cancelled().await), ("feeds", 3, true));
+        let sum = work.step("old", async { Ok::<_, Failure>(9_u32) }).await?
+            + work.step("new", async { Ok::<_, Failure>(2_u32) }).await?;
+        work.push(&next, &sum)?;
+        Ok::<_, Failure>(work.repeat_with(HOUR, &sum)?)
+    });
+    futures_executor::block_on(handled).unwrap();
+    assert_eq!(
+        (work.repeat_delay(), work.repeat_payload()?, work.step_result("new")?),
+        (Some(HOUR), Some(3_u32), Some(2_u32))
+    );
+    assert_eq!((work.follow_ups(&next)?[0].payload(), next.len()), (&3, 0));
+    Ok(())
+}

@@ -172,7 +172,10 @@ fn move_all(Case { number, mut rng }: Case) -> Tally {
             .find(|job| job.as_ref().unwrap().last_error() == Some(&error));
         assert!(first.is_some(), "no job has kept its error");
     }
-    for state in [State::Scheduled, State::Failed, State::Cancelled] {
+    for job in queue.jobs(State::Scheduled) {
+        assert!(queue.store().reschedule(job.unwrap().id(), std::time::UNIX_EPOCH).unwrap());
+    }
+    for state in [State::Failed, State::Cancelled] {
         queue.jobs(state).retry().unwrap();
     }
     queue.jobs(State::Completed).purge().unwrap();

@@ -65,3 +65,56 @@ fn watching_shows_rates_and_keeps_nobody_out() {
     drop(watch.0.stdout.take());
     watch.finish().ok();
 }
+
+#[test]
+fn a_push_updates_the_job_of_its_key() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q old --key k --score 5 --delay 1h");
+    sandbox.ok("push s q new --key k --score 5 --on-duplicate replace");
+    sandbox.ok("push s q later --key k --score 6 --on-duplicate if-more-urgent");
+    assert_eq!(sandbox.ok("pop s q -n 9"), "new\n");
+    sandbox.run("push s q a --on-duplicate replace").ends(2, "--key");
+}
+
+#[test]
+fn a_budget_holds_a_group_and_is_shown_with_the_way_out() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a b c --group host");
+    sandbox.run("config s q --budget 1").ends(2, "--each-group");
+    sandbox.ok("config s q --each-group --budget 1 --cool-down 0x,0s..1m");
+    let settings =
+        &sandbox.json("config s q --each-group --max-running 2 --time-limit 1m --compression lz4")[0];
+    let shown = ["each_group_budget", "each_group_cool_down", "time_limit", "compression"]
+        .map(|name| settings[name].to_string());
+    assert_eq!(shown, ["1", "\"0x,0s..1m\"", "\"1m\"", "\"lz4\""]);
+
+    sandbox.ok("work s q --until-idle --repeat-after 1d -- true");
+    assert_eq!(["ready", "scheduled"].map(|state| sandbox.count(state)), [2, 1]);
+    let group = &sandbox.json("groups s q host")[0];
+    assert_eq!(["backlog", "used", "budget"].map(|name| group[name].as_u64()), [2, 1, 1].map(Some));
+    assert!(sandbox.ok("groups s q").contains("its budget"));
+    sandbox.run("pop s q").ends(4, "has spent its budget");
+    sandbox.ok("config s q --group host --budget 2");
+    assert_eq!(sandbox.ok("pop s q -n 9"), "b\n");
+}
+
+#[test]
+fn a_worker_and_a_pop_name_the_job_that_holds_their_queue_up() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a b --attempts 1 --expire-after none");
+    sandbox.ok("config s q --ordered");
+    let mut worker = sandbox.start("work s q --until-finished -- false");
+    while !worker.next_message().contains("held up by failed job 1") {}
+    sandbox.run("pop s q").ends(4, "held up by failed job 1");
+}
+
+#[test]
+fn a_cap_can_come_first_and_a_refused_push_does_not_say_that_it_waits() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("config s --max-disk-bytes 16MiB");
+    sandbox.ok("push s q a");
+    sandbox.ok("config s q --max-bytes 60 --when-full refuse");
+    let refused = sandbox.run("push s q b");
+    refused.ends(1, "`max_bytes` of 60");
+    assert!(!refused.stderr.contains("waiting"));
+}

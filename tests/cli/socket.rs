@@ -134,7 +134,9 @@ fn random_calls_leave_the_store_sound() {
     let session = Session::start(&sandbox);
     sandbox.ok("push s q a b c --batch b");
     let (mut stream, mut never_done) = (session.connect(&sandbox, b""), Vec::from(fuzz::CALLS));
-    for (number, name) in (1..).zip(fuzz::CALLS.repeat(ROUNDS)) {
+    // The other calls soon remove the jobs and the batch that these two need.
+    let names = ["WaitForJob", "WaitForBatch"].repeat(ROUNDS).into_iter().chain(fuzz::CALLS.repeat(ROUNDS));
+    for (number, name) in (1..).zip(names) {
         // Mostly small numbers, which name things that exist, until they are the arguments of that call.
         let mut draw = || {
             let values = [&[0][..], &[0], &[0], &[0], &[1], &[1], &[1], &[2], &[3], &[4], &[6], LARGEST];

@@ -278,3 +278,25 @@ fn the_first_job_with_a_group_takes_its_place_at_once() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn an_update_takes_effect_with_its_commit_and_holds_no_worker_up() -> Outcome {
+    let (store, mut client) = open("updates");
+    let queue = store.queue::<Mail>("mail")?;
+    let replace =
+        |to| format!(r#"SELECT push('mail', '{{"to": "{to}"}}', key => 'k', on_duplicate => 'replace')"#);
+    client.batch_execute(&[replace("first"), replace("second")].join(";"))?;
+    let mut transaction = client.transaction()?;
+    transaction.batch_execute(&replace("rolled back"))?;
+    transaction.rollback()?;
+
+    let mut transaction = client.transaction()?;
+    transaction.batch_execute(&replace("third"))?;
+    let running = queue.claim_timeout(WATCHDOG)?.unwrap();
+    transaction.commit()?;
+    assert_eq!((&*running, queue.try_pop()?), (&mail("second"), None));
+    running.ack()?;
+    assert_eq!((queue.pop_timeout(WATCHDOG)?, queue.counts().unfinished()), (Some(mail("third")), 0));
+    assert!(client.batch_execute("SELECT push('mail', '1', expire_after => '-1 s')").is_err());
+    Ok(store.verify().map(drop)?)
+}

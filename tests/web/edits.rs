@@ -36,6 +36,24 @@ fn one_limit_of_a_group_is_set_or_cleared_without_the_other() -> Outcome {
 }
 
 #[test]
+fn a_spent_budget_is_shown_and_can_be_raised_without_losing_the_cool_down() -> Outcome {
+    let ((queue, client), form) = (start()?, form_of("limit"));
+    let cool_down = sledq::CoolDown::times(2.5).between(Duration::ZERO, HOUR);
+    queue.set_group_limits("g", Limits::new().budget(0).cool_down(cool_down))?;
+    queue.push_with(&json!(1), JobOptions::new().group("g"))?;
+    let editing = client.get("groups?queue=q&edit=g");
+    assert_eq!(editing.texts("#groups .badge"), ["budget spent"]);
+    client.post(&editing.filled_in(&form, &[("budget", "1")]));
+    assert_eq!(
+        (queue.group_limits("g")?, queue.try_pop()?),
+        (Limits::new().budget(1).cool_down(cool_down), Some(json!(1)))
+    );
+    client.post(&editing.filled_in(&form, &[("rest_times", "")]));
+    assert_eq!(queue.group_limits("g")?, Limits::new().budget(1));
+    Ok(())
+}
+
+#[test]
 fn a_form_of_settings_does_not_undo_what_was_changed_meanwhile() -> Outcome {
     let (queue, client) = start()?;
     let page = client.get("settings?queue=q");

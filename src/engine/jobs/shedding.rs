@@ -15,6 +15,9 @@ use crate::storage::{Reservation, Trees};
 /// Fewer bytes of jobs are not worth removing, since the store keeps more than that in reserve.
 const MIN_BYTES: u64 = 1 << 20;
 
+/// The most that one call waits for. Each frees two data files' worth, so these can free a whole cap.
+const SQUEEZES: u32 = 128;
+
 /// Makes a call that adds data. If the disk is full, it frees what it can and calls again.
 #[inline(always)]
 pub(super) fn making_room<T>(
@@ -22,11 +25,11 @@ pub(super) fn making_room<T>(
     may_wait: bool,
     mut call: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let (mut has_compacted, mut tries_in_vain) = (false, 0);
+    let (mut has_compacted, mut patience) = (false, SQUEEZES);
     loop {
         match call() {
             Err(error @ Error::DiskFull { .. }) if engine.database.is_held_by_cap() => {
-                squeeze(engine, &mut tries_in_vain)?.then_some(()).ok_or(error)?
+                squeeze(engine, &mut patience)?.then_some(()).ok_or(error)?
             }
             Err(Error::DiskFull { .. }) if free_space(engine, may_wait, &mut has_compacted)? => {}
             outcome => return outcome,
@@ -36,13 +39,13 @@ pub(super) fn making_room<T>(
 
 /// The jobs that a cap admits always fit it, so what fills it is garbage. Returns whether the call is worth making again.
 #[cold]
-fn squeeze(engine: &Engine, tries_in_vain: &mut u32) -> Result<bool> {
+fn squeeze(engine: &Engine, patience: &mut u32) -> Result<bool> {
     if engine.caller.is_non_blocking {
         return Err(Error::WouldBlock);
     }
-    // The checkpoint thread may have freed it first.
-    *tries_in_vain += u32::from(!engine.database.squeeze()?);
-    Ok(*tries_in_vain <= 3)
+    // One that frees nothing counts for more, but is not the last: the checkpoint thread may have been first.
+    *patience = patience.saturating_sub(if engine.database.squeeze()? { 1 } else { SQUEEZES / 4 });
+    Ok(*patience > 0)
 }
 
 /// Like [`squeeze`], for a disk that is really full.

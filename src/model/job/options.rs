@@ -50,7 +50,7 @@ pub enum Hold {
 /// in each case.
 ///
 /// A job that is running, or has stored a [step](crate::Work::step), keeps its payload. The update then goes to its one
-/// [successor](crate::Job::successor), which takes the key over and starts only once that job is finished.
+/// [successor](crate::Job::follows), which takes the key over and starts only once that job is finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

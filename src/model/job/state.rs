@@ -29,7 +29,7 @@ pub enum State {
     Failed,
     /// Cancelled by id, with its batch, or for a prerequisite.
     Cancelled,
-    /// Waiting for its [prerequisites](crate::JobOptions::after), or as a [successor](crate::Job::successor). It does not count towards a queue's `len` or bound.
+    /// Waiting for its [prerequisites](crate::JobOptions::after), or as a [successor](crate::Job::follows). It does not count towards a queue's `len` or bound.
     Waiting,
 }
 

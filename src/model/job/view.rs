@@ -75,13 +75,7 @@ impl Job {
         self.max_attempts
     }
 
-    /// The job that an [update](crate::OnDuplicate) of its key has left to run after this one, which is unfinished. Like any job,
-    /// that may have been cancelled or removed since.
-    pub fn successor(&self) -> Option<JobId> {
-        self.record.details.successor
-    }
-
-    /// The job whose [successor](Self::successor) it is, while it waits for that.
+    /// If it is waiting as a *successor*, the job that it waits for. An [update](crate::OnDuplicate) of a running job's key makes one.
     pub fn follows(&self) -> Option<JobId> {
         self.record.details.follows
     }

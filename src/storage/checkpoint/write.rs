@@ -36,6 +36,9 @@ const SLOW_SECONDS: f64 = 2.0;
 /// More than a new journal needs, and than the headers of a checkpoint's runs do.
 const MARGIN_BYTES: u64 = 256 << 10;
 
+/// To copy a file with less garbage than this frees nothing.
+const BLOCK_BYTES: u64 = 4 << 10;
+
 /// A journal is not kept if a file of packed runs would hold more than this many of its size. That bounds the number of
 /// files in a large store with little memory.
 const MAX_JOURNALS_PER_FILE: u64 = 32;
@@ -326,14 +329,14 @@ impl Checkpointer {
 
     /// For after a checkpoint. Moves leave garbage too and are never refused, so a store at its cap frees some before the next.
     pub fn regain_room<S: Companion>(&mut self, lock: &StoreLock<S>) -> Result<()> {
+        let mut reachable = None;
         while let Some(cap) = self.files.disk.cap()
             && self.bytes_beyond_reserve() == Some(0)
+            && let now = self.files.reserve.reachable_bytes()
+            && reachable.replace(now).is_none_or(|before| before < now)
         {
-            let goal = cap.working_bytes().saturating_sub(self.files.reserve.reachable_bytes());
             let files = self.files_with_garbage();
-            if self.empty_few_at_a_time(lock, files, goal)? == 0 {
-                break;
-            }
+            self.empty_few_at_a_time(lock, files, cap.working_bytes().saturating_sub(now))?;
         }
         Ok(())
     }
@@ -385,6 +388,7 @@ impl Checkpointer {
             (self.files.data.pin(file).map_or(0, |pin| pin.len()), self.reclaimer.usage.live_bytes_in(file))
         };
         let mut files = Vec::from_iter(files.into_iter().map(|file| (file, size(file))));
+        files.retain(|&(_, (len, live))| len >= live + BLOCK_BYTES);
         files.sort_by_key(|&(_, (len, live))| live * 1024 / len.max(1));
         let (mut files, mut freed) = (files.into_iter().peekable(), 0);
         while freed < goal && files.peek().is_some() {

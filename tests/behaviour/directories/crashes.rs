@@ -132,9 +132,23 @@ fn a_set_that_was_cut_off_comes_back_whole_and_is_then_halved() -> Outcome {
     let whole = "[1, 2, 3, 4, 5, 6, 7, 8]";
     assert_eq!(
         [(); 7].map(|()| program.start(dir.path()).report()),
-        [whole, whole, "[1, 2, 3, 4]", "[3]", "[3]", "[3]", "[]"]
+        [whole, whole, "[1, 2, 3, 4]", "[3, 4]", "[3]", "[3]", "[]"]
     );
     let queue = PersistentQueue::<u32>::open(dir.path())?;
     assert_eq!((listed(&queue, State::Failed), queue.counts().completed), (vec![POISON], 19));
+    Ok(())
+}
+
+#[test]
+fn a_half_is_not_halved_again_without_another_crash() -> Outcome {
+    let program = Program::new(|path| {
+        let set = set_now(&PersistentQueue::<u32>::open(path)?, 8);
+        report_and_hang(set.len())
+    });
+    let dir = tempdir()?;
+    PersistentQueue::<u32>::open(dir.path())?.push_batch(&Vec::from_iter(1..=10))?;
+    (0..2).for_each(|_| drop(program.start(dir.path()).report()));
+    let queue = PersistentQueue::<u32>::open(dir.path())?;
+    assert_eq!([(); 3].map(|()| queue.pop_many(sledq::Take::up_to(8)).unwrap().unwrap().len()), [4, 4, 2]);
     Ok(())
 }

@@ -209,3 +209,48 @@ fn killed_again_and_again_it_still_finishes_every_page() -> Outcome {
     assert!(fetches <= 1 + PAGES as usize + KILLS, "a kill repeats at most the one request under way");
     Ok(())
 }
+
+#[test]
+fn a_shorter_way_that_is_found_late_still_counts() -> Outcome {
+    let site = Site::serve(|path, visit| match (path, visit) {
+        ("/", _) => links_to(&["/late", "/1"]),
+        ("/late", 1) => status(404),
+        ("/late", _) => links_to(&["/3"]),
+        (_, _) => path[1..].parse().map_or(status(404), |page: u32| links_to(&[format!("/{}", page + 1)])),
+    });
+    let state = tempdir()?;
+    let pages = |flags: &[&str]| output(&site, crawl(&site, &state).args(["--max-depth", "4"]).args(flags));
+    assert_eq!(pages(&[]), ["200 /", "200 /1", "200 /2", "200 /3", "200 /4", "404 /late"]);
+    assert_eq!(
+        pages(&["--refetch-older-than", "0s"]),
+        ["200 /", "200 /1", "200 /2", "200 /3", "200 /4", "200 /5", "200 /late"]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_endless_site_gets_its_budget_and_more_once_that_is_raised() -> Outcome {
+    let (site, state) = (Site::serve(|path, _| tree_page(path, u32::MAX)), tempdir()?);
+    let finished = run(crawl(&site, &state).args(["--budget", "20"]));
+    assert!(finished.lines().len() == 20 && finished.stderr.contains("has had its budget"));
+    assert_eq!(output(&site, crawl(&site, &state).args(["--budget", "30"])).len(), 30);
+    assert_eq!(site.requests().iter().filter(|path| *path != "/robots.txt").count(), 30);
+    Ok(())
+}
+
+#[test]
+fn the_delay_follows_the_server_unless_it_is_turned_off() -> Outcome {
+    let site = Site::serve(|_, _| html(""));
+    for (flags, times) in [
+        (&["--delay", "1ms"][..], Some(2.0)),
+        (&["--delay", "0ms"], None),
+        (&["--delay", "0ms", "--delay-factor", "3"], Some(3.0)),
+    ] {
+        let state = tempdir()?;
+        run(example("crawl").arg(site.url("/")).arg(state.path()).args(flags)).lines();
+        let limits =
+            Store::open(state.path())?.existing_untyped_queue("links")?.settings()?.default_group_limits();
+        assert_eq!(limits.get_cool_down().map(|rest| rest.get_times()), times);
+    }
+    Ok(())
+}

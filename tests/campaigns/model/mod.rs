@@ -6,6 +6,8 @@
 mod buffer_rules;
 mod buffers;
 mod flows;
+mod frontier;
+mod frontier_rules;
 mod operations;
 mod queues;
 mod reference;
@@ -75,12 +77,18 @@ fn caps_expiry_sets_and_order_agree_with_plain_rules() {
 }
 
 #[test]
+fn updates_repeats_and_budgets_agree_with_plain_rules() {
+    judge("frontier model", frontier::episode, Backend::Local, 500, [12_000, 2_000_000]);
+}
+
+#[test]
 #[cfg(unix)]
 fn a_client_of_the_socket_answers_as_a_local_store_does() {
     refusals::compare(Backend::Socket);
     judge("model on the socket", queues::episode, Backend::Socket, 2000, [6000, 1_000_000]);
     judge("flow model on the socket", flows::episode, Backend::Socket, 300, [900, 60_000]);
     judge("buffer model on the socket", buffers::episode, Backend::Socket, 500, [1500, 200_000]);
+    judge("frontier model on the socket", frontier::episode, Backend::Socket, 500, [1500, 200_000]);
 }
 
 #[cfg(all(unix, feature = "postgres"))]
@@ -103,6 +111,12 @@ mod on_postgres {
     #[ignore = "needs PostgreSQL"]
     fn buffers_answer_as_local_ones_do() {
         judge("buffer model on PostgreSQL", buffers::episode, Backend::Postgres, 500, [3000, 60_000]);
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn frontiers_answer_as_local_ones_do() {
+        judge("frontier model on PostgreSQL", frontier::episode, Backend::Postgres, 500, [3000, 60_000]);
     }
 
     #[test]

@@ -15,6 +15,7 @@ mod files;
 mod flows;
 mod frontier;
 mod growth;
+mod html;
 mod neighbours;
 mod ours;
 mod postgres;
@@ -28,6 +29,7 @@ mod structs;
 mod synced;
 mod threads;
 mod trial;
+mod updates;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sledq::Codec;
 use sledq::Durability::{Accepted, PowerLoss, ProcessCrash};
+use sledq::{Codec, Compression};
 
 use crate::buffers::{self, Cap};
 use crate::ceiling::{self, Taking};
@@ -11,8 +11,8 @@ use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, BATCH, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{
-    dashboard, engines, files, flows, frontier, neighbours, processes, servers, shell, sqlite, structs,
-    synced, threads,
+    dashboard, engines, files, flows, frontier, html, neighbours, processes, servers, shell, sqlite, structs,
+    synced, threads, updates,
 };
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
@@ -61,6 +61,10 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "pool" => threads::pool(trial, 4),
         "wake" => threads::our_wake(trial),
         "urls" => frontier::our_urls(&trial.times(5.0)),
+        "replacing in 10 million" => updates::deep(&trial.times(10.0)),
+        "replacing one key" => updates::one_key(trial),
+        "html" => html::page_queue(trial, Compression::None),
+        "html with LZ4" => html::page_queue(trial, Compression::Lz4),
         "1 group" => frontier::claims(trial, 1, 0),
         "100 groups" => frontier::claims(trial, 100, 0),
         "100 groups, 1 throttled" => frontier::claims(trial, 100, trial.jobs),
@@ -329,6 +333,26 @@ pub fn all() -> Vec<Row> {
         ),
         speed("pool of 4, empty handlers", "pool", "claim and ack loop", "drain", AtLeast(0.5)),
         speed("5 million unique pushes", "urls", "SQLite", "sqlite urls", AtLeast(3.0)),
+        alone(
+            "updates: a replacement deep in 10 million, in unique pushes",
+            "replacing in 10 million",
+            updates::COST,
+            "x",
+            AtMost(3.0),
+        ),
+        alone(
+            "updates: growth of the disk over a million replacements",
+            "replacing one key",
+            updates::GROWTH,
+            "x",
+            AtMost(1.25),
+        ),
+        speed("compression: HTML pages", "html with LZ4", "none", "html", AtLeast(1.5)),
+        Row {
+            figure: html::DISK_MIB,
+            unit: " MiB",
+            ..speed("compression: their disk", "html with LZ4", "none", "html", AtMost(1.0 / 3.0))
+        },
         speed("claims, 100,000 groups", "100,000 groups", "one group", "1 group", AtLeast(0.4)),
         speed(
             "claims, a throttled group",

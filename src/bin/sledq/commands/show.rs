@@ -45,7 +45,6 @@ fn describe(job: &Job, JobJson { after, after_batches, steps, .. }: &JobJson) ->
         ("group", job.group().map(str::to_owned)),
         ("batch", job.batch().map(str::to_owned)),
         ("after", (!after.is_empty()).then(|| after.join(", "))),
-        ("successor", job.successor().map(|id| format!("job {id}"))),
         ("follows", job.follows().map(|id| format!("job {id}"))),
         ("attempts", Some(format!("{} of {}", job.attempts(), job.max_attempts()))),
         ("created", Some(moment(job.created()))),

@@ -17,8 +17,6 @@ pub struct JobJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    successor: Option<JobId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     follows: Option<JobId>,
     attempts: u32,
     max_attempts: u32,
@@ -63,7 +61,6 @@ impl<'a> JobJson<'a> {
             score: job.score(),
             group: job.group(),
             batch: job.batch(),
-            successor: job.successor(),
             follows: job.follows(),
             attempts: job.attempts(),
             max_attempts: job.max_attempts(),
