@@ -58,7 +58,6 @@ pub(crate) use self::job::holder::{Holder, LeaseNo, SessionId, TakeMode, worker_
 pub(crate) use self::job::id::PoolId;
 pub(crate) use self::job::id::QueueId;
 pub use self::job::id::{JobId, Pushed};
-#[cfg(feature = "postgres")]
 pub(crate) use self::job::options::Start;
 #[cfg(feature = "untyped")]
 pub(crate) use self::job::options::check_key;
