@@ -63,6 +63,10 @@
 //! A queue can have [a cap on its bytes](QueueOptions::max_bytes), and a store [on its files](StoreOptions::max_disk_bytes). Jobs can
 //! [expire](QueueOptions::expire_after), go out in [sets](PersistentQueue::claim_many), and keep [their order](Limits::ordered).
 //!
+//! # Batch work
+//!
+//! [`map`](map()) applies a closure to each input in parallel, and does not start over after a crash.
+//!
 //! # Workers
 //!
 //! A [`Pool`] runs closures on threads, and turns their errors and panics into retries.
@@ -119,6 +123,7 @@ mod flow;
 mod maintenance;
 #[cfg(doctest)]
 mod manual;
+mod map;
 mod model;
 pub mod mpsc;
 #[cfg(feature = "postgres")]
@@ -155,6 +160,10 @@ pub use crate::{
         prerequisites::{PrerequisiteIds, Prerequisites},
     },
     maintenance::repair::{Repaired, repair},
+    map::{
+        builder::{Map, map},
+        results::MapResults,
+    },
     model::{
         Backoff, BatchStatus, Codec, Compression, CoolDown, Counts, Cursor, Durability, Ending, Error, Event,
         EventKind, Filter, GroupStatus, Histogram, Hold, Job, JobError, JobEvent, JobId, JobOptions, Latency,

@@ -2,6 +2,7 @@
 
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/channels.md")]
+#[doc = include_str!("../docs/map.md")]
 #[doc = include_str!("../docs/queues.md")]
 #[doc = include_str!("../docs/jobs.md")]
 #[doc = include_str!("../docs/buffers.md")]

@@ -19,7 +19,7 @@ const LAYERS: [&[&str]; 12] = [
     &["store"],
     &["queue"],
     &["flow"],
-    &["mpsc", "worker"],
+    &["map", "mpsc", "worker"],
     &["untyped"],
 ];
 

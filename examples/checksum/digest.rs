@@ -1,7 +1,7 @@
-//! SHA-256 of files and of names.
+//! SHA-256 of files, and the lines that `sha256sum` prints.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
@@ -24,11 +24,19 @@ pub fn of_file(path: &Path) -> io::Result<Digest> {
     }
 }
 
-pub fn of_bytes(bytes: &[u8]) -> Digest {
-    Sha256::digest(bytes).into()
-}
-
-pub fn to_hex(digest: &Digest) -> String {
-    let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    nibbles.map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)])).collect()
+/// A line whose name needs escapes starts with a backslash.
+pub fn write_line(out: &mut impl Write, digest: &Digest, path: &Path) -> io::Result<()> {
+    let name = path.as_os_str().as_encoded_bytes();
+    let mut escaped = Vec::with_capacity(name.len());
+    for &byte in name {
+        match byte {
+            b'\\' => escaped.extend(br"\\"),
+            b'\n' => escaped.extend(br"\n"),
+            b'\r' => escaped.extend(br"\r"),
+            _ => escaped.push(byte),
+        }
+    }
+    out.write_all(if escaped == name { b"" } else { b"\\" })?;
+    digest.iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
+    [&b"  "[..], &escaped, b"\n"].iter().try_for_each(|part| out.write_all(part))
 }

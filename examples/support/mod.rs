@@ -1,6 +1,9 @@
 //! What the resumable programs, `checksum`, `crawl` and `word_count`, have in common.
 
+#![allow(dead_code, unused_imports, reason = "each program uses only a part")]
+
 mod state;
+mod status;
 mod supervisor;
 
 use std::fmt::Display;
@@ -8,6 +11,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 pub use self::state::open_state;
+pub use self::status::StatusLine;
 pub use self::supervisor::Supervisor;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

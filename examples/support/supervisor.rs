@@ -4,13 +4,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
 use sledq::{Ending, Error, PoolBuilder};
 
-use super::{Result, note};
+use super::{Result, StatusLine};
 
-const TERMINAL_REFRESH: Duration = Duration::from_millis(100);
-const LOG_REFRESH: Duration = Duration::from_secs(2);
+const REFRESH: Duration = Duration::from_millis(100);
 
 /// Ends a run when its queues have nothing to do for now, or at the first error of the store. Going on with a
 /// full disk would only use up attempts, and the next run resumes anyway.
@@ -34,23 +32,21 @@ impl Supervisor {
 
     pub fn run(self, pool: PoolBuilder, progress: impl Fn() -> String) -> Result<()> {
         let pool = pool.on_error(self.alarm()).start()?;
-        let spinner = ProgressBar::new_spinner();
-        let refresh = if spinner.is_hidden() { LOG_REFRESH } else { TERMINAL_REFRESH };
+        let mut status = StatusLine::new();
         let outcome = thread::scope(|scope| {
             scope.spawn(|| self.end.send(pool.wait_until_idle().map(|end| end.ending())));
             loop {
-                match self.ended.recv_timeout(refresh) {
+                match self.ended.recv_timeout(REFRESH) {
                     Ok(outcome) => {
                         pool.stopper().stop();
                         return outcome;
                     }
-                    Err(_) if spinner.is_hidden() => note(progress()),
-                    Err(_) => spinner.set_message(progress()),
+                    Err(_) => status.show(progress()),
                 }
             }
         });
-        spinner.finish_and_clear();
-        note(progress());
+        status.show(progress());
+        status.finish();
         // A report on a part of the work would pass for the whole.
         match outcome? {
             Ending::Finished | Ending::Idle => Ok(()),

@@ -63,7 +63,7 @@ pub(crate) use self::job::options::Start;
 pub(crate) use self::job::options::check_key;
 pub use self::job::options::{Hold, JobOptions, OnDuplicate, Priority};
 pub(crate) use self::job::options::{MAX_NAME_BYTES, check_name};
-pub(crate) use self::job::record::{Record, cut_error};
+pub(crate) use self::job::record::{CRASH_ERROR, Record, cut_error};
 pub use self::job::state::State;
 pub(crate) use self::job::unique_key::{Hint, KeyEntry, KeyHold, UniqueKey};
 pub use self::job::view::Job;

@@ -188,6 +188,15 @@ impl<T> Claim<T> {
         self.guard.ack(Some(result))
     }
 
+    /// With [`ack_with_encoded`](Self::ack_with_encoded), for a caller that keeps the claim if this fails.
+    pub(crate) fn encode_result<R: Serialize + ?Sized>(&self, result: &R) -> Result<Encoded> {
+        self.guard.encode_result(result)
+    }
+
+    pub(crate) fn ack_with_encoded(self, result: Encoded) -> Result<()> {
+        self.guard.ack(Some(result))
+    }
+
     /// This run has succeeded, and the job is due again after `delay`, as with [`Work::repeat_after`](crate::Work::repeat_after).
     pub fn repeat_after(self, delay: Duration) -> Result<()> {
         let ack = self.guard.repeat(delay, None);

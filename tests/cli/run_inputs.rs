@@ -121,7 +121,6 @@ fn a_placeholder_that_finds_nothing_is_refused_before_anything_runs() {
         ("echo {2}", "{2} is past the last"),
         ("echo {", "never closed"),
         ("echo {0}", "no {0}"),
-        ("echo ::: a :::+ b", "is not supported"),
     ] {
         sandbox.pipe("a\n", &format!("run s -- {command}")).ends(1, cause);
     }

@@ -127,3 +127,15 @@ fn a_purge_spares_the_jobs_that_came_while_it_asked() {
     purge.finish().ok();
     assert_eq!(sandbox.ok("pop s q -n 9"), "later\n");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_bar_has_the_total_of_a_file_before_all_of_it_is_queued() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", String::from_iter((0..200_000).map(|line| format!("{line}\n"))));
+    let run = format!("{} run s -j 1 --halt 1 --from in -- false", env!("CARGO_BIN_EXE_sledq"));
+    let mut run = sandbox.in_shell(&format!("TERM=xterm exec script -qec 'stty cols 120; {run}' /dev/null"));
+    let _keys = run.0.stdin.take();
+    let screen = run.finish().stdout;
+    assert!(screen.contains("/200,000"), "{screen}");
+}

@@ -46,6 +46,12 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
+        Err(error)
+            if std::env::args_os().nth(1).is_some_and(|command| command == "run")
+                && let Some(advice) = commands::advice_for(&error) =>
+        {
+            return ExitCode::from(exit::CommandError::usage(advice).report() as u8);
+        }
         Err(error) if exit::without_urls(error.to_string()) == error.to_string() => error.exit(),
         Err(error) => {
             exit::without_urls(error.to_string()).lines().for_each(output::note);

@@ -11,7 +11,8 @@ use crate::engine::runtime::engine::{Concerns, Engine};
 use crate::engine::state::layout::TreeKind;
 use crate::engine::state::record_layout::decode_record;
 use crate::model::{
-    Backoff, Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result, Settlement,
+    Backoff, CRASH_ERROR, Error, EventKind, JobId, LeaseToken, LostClaims, QueueId, Record, Result,
+    Settlement,
 };
 use crate::storage::{Key, Reservation};
 
@@ -147,8 +148,7 @@ pub(super) fn settle_job(edit: &mut QueueEdit, id: JobId, settlement: Settlement
             job.record.details.crashed |= crashed;
             // When a killed attempt ended is not known, so its start would suggest a wrong duration.
             job.record.started.take_if(|_| crashed);
-            let error =
-                if crashed { "the process ended while the job was running" } else { "the lease ran out" };
+            let error = if crashed { CRASH_ERROR } else { "the lease ran out" };
             moves::record_end(edit, EventKind::LeaseLost, &job, Some(error));
             if !has_attempts_left {
                 return fail_job(edit, job, error);

@@ -214,6 +214,13 @@ pub enum Error {
     #[error("{reason}")]
     #[non_exhaustive]
     Invalid { reason: String },
+
+    /// The function of a [`map`](crate::map()) has failed for an input. `position` counts from 0, and `input` is its JSON, cut short.
+    #[error(
+        "the input {input} at position {position} has failed: {reason}{others}; the other results are kept for the next call"
+    )]
+    #[non_exhaustive]
+    InputFailed { position: u64, input: String, reason: String, others: String },
 }
 
 fn describe_owner(pid: Option<u32>) -> String {

@@ -64,6 +64,7 @@ enum ErrorWire {
     CodecMismatch { queue: String, stored: Codec, requested: Codec },
     TooLarge { #[serde(deserialize_with = "phrase")] what: Phrase, bytes: usize, limit: usize, #[serde(deserialize_with = "phrase")] advice: Phrase },
     Invalid { reason: String },
+    InputFailed { position: u64, input: String, reason: String, others: String },
 }
 private_serde!(Error: ErrorWire);
 

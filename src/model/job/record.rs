@@ -9,6 +9,8 @@ use super::handler_options::HandlerOptions;
 use super::options::{JobOptions, check_attempts, check_key, check_name};
 use crate::model::{Error, Result, ShapeNo, Timestamp};
 
+/// The error of an attempt that a crash has cut off.
+pub(crate) const CRASH_ERROR: &str = "the process ended while the job was running";
 const MAX_ERRORS: usize = 5;
 const MAX_ERROR_BYTES: usize = 2 << 10;
 

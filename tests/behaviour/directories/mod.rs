@@ -10,6 +10,7 @@ mod frozen;
 mod importing;
 #[cfg(target_os = "linux")]
 mod large_backlogs;
+mod map;
 #[cfg(target_os = "linux")]
 mod quick_restarts;
 #[cfg(unix)]

@@ -63,7 +63,7 @@ fn odd_names_are_written_as_sha256sum_writes_them() {
 }
 
 #[test]
-fn a_finished_state_prints_again_without_reading_anything() -> Outcome {
+fn a_finished_state_prints_again_without_hashing_anything() -> Outcome {
     let dir = with_files(["a"]);
     run(&mut checksum(&dir, "tree", "state"));
     fs::write(dir.path().join("tree/a"), "changed")?;
@@ -131,11 +131,19 @@ fn it_resumes_after_kills_and_prints_each_file_once() -> Outcome {
 }
 
 #[test]
-fn a_directory_that_is_read_again_queues_nothing_twice() -> Outcome {
-    let dir = with_files(["a", "sub/b"]);
-    run(&mut checksum(&dir, "tree", "state"));
-    // As after a kill between queueing the root's entries and its ack.
-    Store::open(dir.path().join("state"))?.queue("directories")?.push(&OsString::new())?;
-    assert_eq!(sorted(run(&mut checksum(&dir, "tree", "state")).lines()), [line("a"), line("sub/b")]);
+fn a_state_that_an_earlier_release_was_killed_in_resumes() -> Outcome {
+    let dir = with_files(["done", "running", "sub/not found yet"]);
+    let store = Store::open(dir.path().join("state"))?;
+    store.queue("checksum-subject")?.push(&dir.path().join("tree").canonicalize()?.into_os_string())?;
+    store.queue("directories")?.push(&OsString::from("sub"))?;
+    let files = store.queue("files")?;
+    files.push_batch(&["done", "running"].map(OsString::from))?;
+    claim_now(&files).ack_with(&[0_u8; 32])?;
+    store.close()?;
+    let done = format!("{}  tree/done", "0".repeat(64));
+    assert_eq!(
+        sorted(run(&mut checksum(&dir, "tree", "state")).lines()),
+        [done, line("running"), line("sub/not found yet")]
+    );
     Ok(())
 }

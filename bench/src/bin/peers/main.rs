@@ -16,6 +16,7 @@ mod flows;
 mod frontier;
 mod growth;
 mod html;
+mod map;
 mod neighbours;
 mod ours;
 mod postgres;

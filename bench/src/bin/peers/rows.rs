@@ -11,8 +11,8 @@ use crate::growth::{self, COST};
 use crate::ours::{self, Scores::Equal, Scores::Random, claim_and_ack, pop};
 use crate::trial::{ALL, BATCH, Outcome, PEAK_MIB, RATE, Trial};
 use crate::{
-    dashboard, engines, files, flows, frontier, html, neighbours, processes, servers, shell, sqlite, structs,
-    synced, threads, updates,
+    dashboard, engines, files, flows, frontier, html, map, neighbours, processes, servers, shell, sqlite,
+    structs, synced, threads, updates,
 };
 
 /// Slow peers get fewer jobs, to keep the run short. A smaller backlog can only favour them.
@@ -65,6 +65,13 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "replacing one key" => updates::one_key(trial),
         "html" => html::page_queue(trial, Compression::None),
         "html with LZ4" => html::page_queue(trial, Compression::Lz4),
+        "map" => map::working(&trial.times(0.1)),
+        "rayon" => map::on_rayon(&trial.times(0.1)),
+        "empty map" => map::empty(trial),
+        "replayed map" => map::replayed(trial),
+        "map of 10 million" => map::empty(&trial.times(10.0)),
+        "pushes to a pool" => map::on_a_pool(trial),
+        "shell" => shell::run(&trial.times(0.01), &["--shell"]),
         "1 group" => frontier::claims(trial, 1, 0),
         "100 groups" => frontier::claims(trial, 100, 0),
         "100 groups, 1 throttled" => frontier::claims(trial, 100, trial.jobs),
@@ -110,7 +117,7 @@ pub fn run(name: &str, trial: &Trial) -> Outcome {
         "load" => shell::load(trial),
         "library load" => shell::library_load(trial),
         "work" => shell::work(&trial.times(0.01)),
-        "run" => shell::run(&trial.times(0.01)),
+        "run" => shell::run(&trial.times(0.01), &[]),
         "parallel" => shell::parallel(&trial.times(0.01)),
         "xargs" => shell::xargs(&trial.times(0.01)),
         "yaque" => files::yaque_deep(trial),
@@ -373,6 +380,12 @@ pub fn all() -> Vec<Row> {
         speed("command: work on true", "work", "xargs -P", "xargs", AtLeast(0.8)),
         speed("command: run on true", "run", "xargs -P", "xargs", AtLeast(0.9)),
         speed("command: run on true", "run", "GNU parallel", "parallel", AtLeast(3.0)),
+        speed("command: run --shell on true", "shell", "GNU parallel", "parallel", AtLeast(3.0)),
+        speed("map: 100 µs for each input", "map", "rayon", "rayon", AtLeast(0.9)),
+        speed("map: empty work", "empty map", "a plain pool", "pushes to a pool", AtLeast(0.4)),
+        speed("map: a finished million again", "replayed map", "the first time", "empty map", AtLeast(2.0)),
+        alone("map: peak memory at a million", "empty map", PEAK_MIB, " MiB", None),
+        alone("map: peak memory at 10 million", "map of 10 million", PEAK_MIB, " MiB", None),
         speed("command: push lines", "load", "library pushes", "library load", AtLeast(1.0)),
         speed("10 million jobs", "10 million", "1 million", "1 million", AtLeast(0.65)),
         Row {

@@ -46,10 +46,11 @@ pub fn xargs(trial: &Trial) -> Outcome {
 }
 
 /// It keeps its log, as it always does.
-pub fn run(trial: &Trial) -> Outcome {
+pub fn run(trial: &Trial, flags: &[&str]) -> Outcome {
     let Some(mut run) = sledq() else { return Ok(Figures::new()) };
     run.arg("run")
         .arg(trial.path())
+        .args(flags)
         .args(["-j", "2", "--from"])
         .arg(write_lines(trial)?)
         .args(["--", "true"]);

@@ -39,6 +39,7 @@ mod work;
 
 use clap::Subcommand;
 
+pub use self::run::advice_for;
 use crate::exit::Result;
 
 #[derive(Subcommand)]

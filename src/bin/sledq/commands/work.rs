@@ -1,13 +1,14 @@
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueHint};
 use sledq::{State, UntypedQueue};
 
 use crate::args::{self, QueueArgs};
 use crate::exit::{CommandError, Result};
-use crate::runner::{Inbox, Plan, Printing, RunnerArgs, Supervisor, Until};
-use crate::template::{Input, Layout, Template};
+use crate::runner::{
+    CommandArgs, Extras, Inbox, Placeholders, Plan, Printing, RunnerArgs, Supervisor, Until, kept_bytes,
+};
+use crate::template::{Input, Layout, Spread, Template};
 
 /// How many ready jobs are looked at for one that a template fits.
 const SAMPLE_JOBS: usize = 100;
@@ -39,9 +40,11 @@ pub struct Work {
     repeat_after: Option<Duration>,
     #[command(flatten)]
     flags: RunnerArgs,
-    /// This stands for the payload, in place of {}
-    #[arg(short = 'I', long, value_name = "TOKEN", value_parser = NonEmptyStringValueParser::new())]
-    replace: Option<String>,
+    #[command(flatten)]
+    syntax: CommandArgs,
+    /// Keep this much of each job's standard output, and of its standard error, for `sledq log`
+    #[arg(long, value_name = "SIZE", value_parser = kept_bytes, conflicts_with = "repeat_after")]
+    keep_output: Option<usize>,
     /// Write the payload to the command's standard input, and leave {} as it is
     #[arg(long)]
     stdin: bool,
@@ -58,7 +61,12 @@ pub struct Work {
 
 impl Work {
     pub fn run(self) -> Result {
-        let template = self.flags.guard(self.read_command()?, &self.command)?;
+        let placeholders = match (self.template, self.stdin) {
+            (true, _) => Placeholders::All { layout: Layout::Json, has_names: true, spread: Spread::Values },
+            (_, true) => Placeholders::None,
+            _ => Placeholders::Whole,
+        };
+        let template = self.syntax.template(&self.command, placeholders, self.template && !self.stdin)?;
         let plan = Plan {
             flags: &self.flags,
             template: &template,
@@ -70,7 +78,9 @@ impl Work {
             },
             repeat_after: self.repeat_after,
             printing: Printing::default(),
+            kept_bytes: self.keep_output,
             run: None,
+            extras: Extras::default(),
         };
         self.target.store.for_workers().with(|store| {
             let queue = &store.existing_untyped_queue(&self.target.queue)?;
@@ -80,21 +90,6 @@ impl Work {
             let summary = Supervisor::new(plan, queue, &Inbox::listen()?)?.run();
             summary.conclude(queue, self.json, "see `sledq list --state failed` and `sledq retry`")
         })
-    }
-
-    fn read_command(&self) -> Result<Template> {
-        if self.template {
-            let template = Template::parse(&self.command, Layout::Json).map_err(CommandError::new)?;
-            return Ok(if self.stdin { template } else { template.or_input_last() });
-        }
-        let template =
-            Template::with_token(&self.command, self.replace.as_deref().or((!self.stdin).then_some("{}")));
-        match &self.replace {
-            Some(token) if !template.has_placeholder() => Err(CommandError::new(format!(
-                "the command holds no {token:?}; put it where the payload belongs"
-            ))),
-            _ => Ok(template),
-        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! One run of a command: its jobs, when it must stop, and what its ending means.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,6 +40,10 @@ pub struct Attempt {
     pub process_group: Arc<ProcessGroup>,
     /// The output file ends with a part of this command's output, so no other may print before it.
     pub continues_output: bool,
+    /// As `--joblog` shows it.
+    pub command: Vec<u8>,
+    /// For `--if-changed`, each job's values and the stamp of their files.
+    pub stamps: HashMap<JobId, (Vec<OsString>, String)>,
     /// In the order of their ids.
     claims: Vec<Claim<AnyPayload>>,
     time_limit: Option<Duration>,
@@ -61,7 +67,7 @@ impl Attempt {
         flags: &RunnerArgs,
     ) -> Self {
         let first = &claims[0];
-        let time_limit = first.time_limit().or(flags.time_limit);
+        let time_limit = first.time_limit().or(flags.time_limit());
         let deadline = time_limit.and_then(|limit| job_time().checked_add(limit));
         let (id, number, max_attempts) = (first.id(), first.attempt(), first.max_attempts());
         claims.sort_by_key(Claim::id);
@@ -73,6 +79,8 @@ impl Attempt {
             max_attempts,
             process_group: Arc::default(),
             continues_output: false,
+            command: Vec::new(),
+            stamps: HashMap::new(),
             claims,
             time_limit,
             alarm: deadline.map(|deadline| (deadline, Signal::TERM)),
@@ -181,31 +189,35 @@ impl Attempt {
         if let (Outcome::Completed, Some(record), [_, _, ..]) = (outcome, record, &self.claims[..]) {
             return self.complete_together(store, record);
         }
-        let (mut lost, mut pointer) = (Vec::new(), None);
+        let (mut lost, mut first) = (Vec::new(), None);
         for claim in std::mem::take(&mut self.claims) {
             let id = claim.id();
             let stored = match (outcome, repeat_after) {
                 (Outcome::Completed, Some(delay)) => claim.repeat_after(delay),
-                _ => outcome.store(claim, pointer.as_ref().or(record)),
+                _ => outcome.store(claim, record.map(|record| self.record_for(id, first, record)).as_ref()),
             };
             match stored {
                 Err(sledq::Error::LeaseLost) => lost.push(id),
                 Err(error) => return Err(error),
-                Ok(()) => pointer = pointer.or_else(|| record.map(|record| record.pointing_to(id))),
+                Ok(()) => first = first.or(Some(id)),
             }
         }
         Ok(lost)
+    }
+
+    fn record_for(&self, id: JobId, first: Option<JobId>, record: &Record) -> Record {
+        record.for_job(first, self.stamps.get(&id).map(|(_, stamp)| stamp.clone()))
     }
 
     /// In one commit, or a kill would leave some of the jobs to run again under the same `{#}`.
     fn complete_together(&mut self, store: &Store, record: &Record) -> sledq::Result<Vec<JobId>> {
         let (held, lost): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.claims).into_iter().partition(Claim::is_held);
-        let (mut commit, mut pointer) = (store.transaction(), None);
+        let (mut commit, mut first) = (store.transaction(), None);
         for claim in held {
             let id = claim.id();
-            commit.ack_with(claim, pointer.as_ref().unwrap_or(record))?;
-            pointer.get_or_insert_with(|| record.pointing_to(id));
+            commit.ack_with(claim, &self.record_for(id, first, record))?;
+            first.get_or_insert(id);
         }
         commit.commit().map(|_| lost.iter().map(Claim::id).collect())
     }

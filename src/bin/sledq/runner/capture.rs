@@ -35,6 +35,8 @@ pub struct Capture {
     is_live: bool,
     kept_bytes: usize,
     bar: ProgressBar,
+    /// Where the streams go in place of our own.
+    pub files: Option<[std::fs::File; 2]>,
     /// Of standard output as it will be printed, once that is measured.
     pub fingerprint: Fingerprint,
     /// How much of that a killed run has printed.
@@ -62,6 +64,7 @@ impl Capture {
             is_live,
             kept_bytes,
             bar,
+            files: None,
             fingerprint: Fingerprint::default(),
             already_printed: 0,
             unwritable: None,
@@ -70,6 +73,9 @@ impl Capture {
 
     pub fn add(&mut self, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
         self.keep(stream, bytes);
+        if let Some(files) = &mut self.files {
+            return files[stream as usize].write_all(bytes);
+        }
         if let Some(end) = self.is_live.then(|| memchr::memrchr(b'\n', bytes)).flatten() {
             self.streams[stream as usize].waiting.write_all(&bytes[..=end])?;
             self.pass_on(&[stream]);

@@ -32,6 +32,8 @@ pub struct Invocation {
     pub words: Result<Vec<OsString>, String>,
     pub payload_names_program: bool,
     pub stdin: Option<Vec<u8>>,
+    /// GNU parallel's variables.
+    pub environment: Vec<(&'static str, String)>,
     pub id: JobId,
     pub attempt: u32,
     pub origin: String,
@@ -51,6 +53,7 @@ impl Invocation {
         let spawned = process_group.spawn(
             Command::new(program)
                 .args(arguments)
+                .envs(self.environment.iter().cloned())
                 .env(JOB_VARIABLE, self.id.to_string())
                 .env(ORIGIN_VARIABLE, &self.origin)
                 .env("SLEDQ_ATTEMPT", self.attempt.to_string())
@@ -70,7 +73,9 @@ impl Invocation {
             process_group.signal(Signal::KILL);
         }
         let status = process_group.wait(&mut child);
-        pumped.map_err(|cause| format!("cannot keep the output of {program:?}: {cause}; check TMPDIR"))?;
+        pumped.map_err(|cause| {
+            format!("cannot keep the output of {program:?}: {cause}; check TMPDIR, or the disk of --results")
+        })?;
         let status = status.map_err(|cause| format!("cannot wait for {program:?}: {cause}"))?;
         Ok(status.map_or(Ending::Stopped, Ending::Exited))
     }

@@ -1,50 +1,102 @@
 //! The flags that `work` and `run` share, and what they come to.
 
-use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 
 use super::halt::Halt;
+use super::job_log::JobLog;
+use super::progress::InputCount;
+use super::result_files::ResultFiles;
 use crate::args;
-use crate::exit::{CommandError, Result};
+use crate::exit::Result;
 use crate::output::escape;
 use crate::template::{Input, Template};
 
+/// What `-j0` stands for.
+const MANY_JOBS: usize = 1000;
+
 #[derive(Args)]
 pub struct RunnerArgs {
-    /// How many commands run at once [default: the number of processors]
-    #[arg(short, long, value_name = "N")]
-    pub(super) jobs: Option<NonZeroUsize>,
+    /// How many commands run at once: 8, 50% or +2 of the processors, or 0 for up to 1,000 [default: 100%]
+    #[arg(short, long, visible_short_alias = 'P', alias = "max-procs", value_name = "N", value_parser = jobs, allow_negative_numbers = true)]
+    jobs: Option<NonZeroUsize>,
     /// Exit codes that fail a job for good
     #[arg(long, value_name = "CODES", value_delimiter = ',', value_parser = value_parser!(u8).range(1..))]
     pub(super) permanent: Vec<u8>,
     /// Stop an attempt after this long, unless its job or its queue has a limit
     #[arg(long, value_name = "TIME", value_parser = args::positive_duration)]
-    pub(super) time_limit: Option<Duration>,
+    time_limit: Option<Duration>,
     /// The most starts in a time, evenly spaced: 10/s, 100/m or 1/5s
     #[arg(long = "rate", value_name = "N/TIME", value_parser = args::start_interval)]
-    pub(super) start_interval: Option<Duration>,
+    start_interval: Option<Duration>,
     /// Wait this long before a retry, in place of the job's backoff
     #[arg(long, value_name = "TIME", value_parser = args::duration)]
     pub(super) retry_delay: Option<Duration>,
     /// Show no progress bar
     #[arg(long)]
     pub(super) no_progress: bool,
-    /// Pass on words such as ; and > as they are, and put any input into the script of `sh -c`
-    #[arg(long)]
-    literal: bool,
+    /// GNU parallel's --time-limit, which also takes bare seconds
+    #[arg(long, value_name = "SECONDS", value_parser = timeout, conflicts_with = "time_limit")]
+    timeout: Option<Duration>,
+    /// GNU parallel's way to give a rate: the least time between two starts
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "start_interval")]
+    delay: Option<Duration>,
 }
 
 impl RunnerArgs {
-    /// `template` was made of `words`.
-    pub fn guard(&self, template: Template, words: &[impl AsRef<OsStr>]) -> Result<Template> {
-        if self.literal {
-            Ok(template)
-        } else {
-            template.without_shell_syntax(words).map_err(CommandError::usage)
+    pub fn jobs(&self) -> usize {
+        self.jobs.unwrap_or_else(processors).get()
+    }
+
+    pub(super) fn time_limit(&self) -> Option<Duration> {
+        self.time_limit.or(self.timeout)
+    }
+
+    pub(super) fn start_interval(&self) -> Option<Duration> {
+        self.start_interval.or(self.delay)
+    }
+}
+
+fn processors() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
+fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    let processors = processors().get();
+    let jobs = match text.strip_suffix('%') {
+        Some(share) => share
+            .parse::<f64>()
+            .ok()
+            .filter(|&share| share > 0.0)
+            .map(|share| (processors as f64 * share / 100.0) as usize),
+        None if text.starts_with(['+', '-']) => {
+            text.parse().ok().map(|more| processors.saturating_add_signed(more))
         }
+        None => text.parse().ok().map(|jobs| if jobs == 0 { MANY_JOBS } else { jobs }),
+    };
+    let jobs = jobs.ok_or(
+        "write a number, 0 for very many, or one that counts from the processors, such as 50%, +2 or -1",
+    )?;
+    Ok(NonZeroUsize::new(jobs).unwrap_or(NonZeroUsize::MIN))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    bare.map_or_else(|| args::duration(text), Ok)
+        .map_err(|_| "write seconds, such as 0.5, or a time, such as 1h30m".to_owned())
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    Some(seconds(text)?).filter(|time| !time.is_zero()).ok_or("allow more time than zero".to_owned())
+}
+
+/// Both streams must fit in a result, even if each byte needs an escape of six.
+pub fn kept_bytes(text: &str) -> Result<usize, String> {
+    match args::size(text)? {
+        bytes if bytes <= 4 << 20 => Ok(bytes as usize),
+        _ => Err("keep at most 4MiB, and have the command write more than that to a file".to_owned()),
     }
 }
 
@@ -58,8 +110,22 @@ pub struct Plan<'a> {
     /// A job whose command has succeeded runs again after this long.
     pub repeat_after: Option<Duration>,
     pub printing: Printing,
+    /// How much of each output stream goes into the log, if there is one.
+    pub kept_bytes: Option<usize>,
     /// `None` for a queue that `run` does not manage.
     pub run: Option<RunRules>,
+    pub extras: Extras<'a>,
+}
+
+/// What only the inputs of `run` have, and not its final step.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    pub job_log: Option<&'a JobLog>,
+    pub results: Option<&'a ResultFiles>,
+    pub count: Option<&'a InputCount>,
+    /// Each record notes the state of the files that its input names.
+    pub stamps_files: bool,
+    pub prints_only_last_attempt: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,10 +143,10 @@ pub enum Until {
 #[command(next_help_heading = "Output")]
 pub struct Printing {
     /// Print each job's output in the order of the inputs, not as the jobs end
-    #[arg(short, long, conflicts_with_all = ["line_buffer", "retry_delay"])]
+    #[arg(short, long, alias = "keeporder", conflicts_with_all = ["line_buffer", "retry_delay"])]
     pub(super) keep_order: bool,
     /// Print each line as it comes, mixed with those of other jobs
-    #[arg(long)]
+    #[arg(long, short_alias = 'u', aliases = ["lb", "linebuffer", "ungroup"])]
     pub(super) line_buffer: bool,
     /// Begin each line with the job's input and a tab
     #[arg(long)]
@@ -101,8 +167,6 @@ impl Printing {
 pub struct RunRules {
     pub inputs_per_command: NonZeroUsize,
     pub halt: Halt,
-    /// How much of each output stream goes into the log.
-    pub kept_bytes: usize,
     /// Whether `Event::Reprint` may come before `Event::Fed`.
     pub expects_reprints: bool,
 }

@@ -1,7 +1,7 @@
 //! What a run has done so far, and the bar that shows it on a terminal.
 
 use std::fmt::{self, Display};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -47,6 +47,13 @@ impl Display for Tally {
             _ => Ok(()),
         }
     }
+}
+
+/// For inputs that were counted before the run began, as those of a file are.
+pub struct InputCount {
+    pub total: u64,
+    /// How many have been pushed, or found to be known.
+    pub fed: AtomicU64,
 }
 
 pub struct Reporter {
@@ -103,10 +110,13 @@ impl Reporter {
         }
     }
 
-    pub fn show(&self, unfinished: u64, running: usize) {
-        let done = self.tally.completed + self.tally.failed;
-        self.bar.set_length(done + unfinished);
-        self.bar.set_position(done);
+    pub fn show(&self, unfinished: u64, running: usize, count: Option<&InputCount>) {
+        let left = unfinished + count.map_or(0, |count| count.total.saturating_sub(count.fed.load(Relaxed)));
+        // Inputs may be counted twice between their push and their note.
+        let total =
+            count.map_or(0, |count| count.total).max(self.tally.completed + self.tally.failed + unfinished);
+        self.bar.set_length(total);
+        self.bar.set_position(total.saturating_sub(left));
         self.bar.set_message(format!("{running} running, {} failed", self.tally.failed));
     }
 

@@ -21,6 +21,9 @@ pub struct Record {
     pub stderr: Kept,
     /// The job that has the output, if this one shared its command.
     pub output_in: Option<JobId>,
+    /// Of the [files](super::Files) that its input names, as the command began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
 }
 
 /// A record that is stored before its output goes to a file.
@@ -78,10 +81,11 @@ impl Kept {
 }
 
 impl Record {
-    /// For the other jobs of a command, whose first job has `self`.
-    pub fn pointing_to(&self, first: JobId) -> Self {
-        let (stdout, stderr) = (Kept::new(&[], 0), Kept::new(&[], 0));
-        Self { started: self.started.clone(), stdout, stderr, output_in: Some(first), ..*self }
+    /// For one of a command's jobs. Its output is kept with the `first`, if that is another.
+    pub fn for_job(&self, first: Option<JobId>, stamp: Option<String>) -> Self {
+        let kept = |stream: &Kept| if first.is_some() { Kept::new(&[], 0) } else { stream.clone() };
+        let (stdout, stderr) = (kept(&self.stdout), kept(&self.stderr));
+        Self { started: self.started.clone(), stdout, stderr, output_in: first, stamp, ..*self }
     }
 
     pub fn save_as_step<T>(&self, claim: &Claim<T>) -> sledq::Result<()> {
@@ -118,12 +122,12 @@ impl Record {
     }
 
     /// Of the job's last attempt that has ended.
-    pub fn of(store: &Store, job: &Job) -> Result<Option<Self>> {
+    pub fn of(store: &Store, job: &Job) -> sledq::Result<Option<Self>> {
         if job.state() == State::Completed {
-            return Ok(job.result()?);
+            return job.result();
         }
         let Some(last) = store.step_names(job.id())?.pop() else { return Ok(None) };
-        Ok(store.step_result(job.id(), &last)?)
+        store.step_result(job.id(), &last)
     }
 }
 

@@ -1,7 +1,6 @@
 //! The one thread that starts commands for the jobs of a pool, and settles those. It sleeps until an [`Event`] or a deadline.
 
 use std::collections::{BTreeSet, HashMap};
-use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use sledq::{AnyPayload, Claim, JobId, UntypedQueue};
@@ -20,6 +19,7 @@ use super::printer::{Output, Printer, Turns};
 use super::process_group::job_time;
 use super::progress::{Reporter, Summary};
 use super::record::{Record, Resumption};
+use super::stamp::Files;
 use super::taker::Taker;
 use super::threads::{Runners, Task, spawn};
 use crate::exit::{CommandError, Result};
@@ -73,11 +73,7 @@ impl<'a> Supervisor<'a> {
         {
             note(format_args!("queue {:?} is paused; waiting for `sledq resume`", queue.name()));
         }
-        let wanted = plan
-            .flags
-            .jobs
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, NonZeroUsize::get);
+        let wanted = plan.flags.jobs();
         let capacity = Capacity::for_jobs(wanted);
         if capacity.running < wanted {
             note(format_args!(
@@ -85,8 +81,8 @@ impl<'a> Supervisor<'a> {
                 count(capacity.running as u64, "job")
             ));
         }
-        let output_file =
-            OutputFile::of_stdout().filter(|_| plan.run.is_some() && !plan.printing.line_buffer);
+        let output_file = OutputFile::of_stdout()
+            .filter(|_| plan.run.is_some() && !plan.printing.line_buffer && plan.extras.results.is_none());
         let turns = Turns {
             keeps_order: plan.printing.keep_order,
             one_at_a_time: output_file.is_some(),
@@ -203,7 +199,7 @@ impl<'a> Supervisor<'a> {
             }
         }
         if !self.progress.bar.is_hidden() && self.failure.is_none() {
-            self.progress.show(self.queue.stats()?.counts.unfinished(), self.running);
+            self.progress.show(self.queue.stats()?.counts.unfinished(), self.running, self.plan.extras.count);
         }
         Ok(next_start)
     }
@@ -214,7 +210,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn pause_for_rate(&self) -> Duration {
-        let rate = self.plan.flags.start_interval.zip(self.last_start);
+        let rate = self.plan.flags.start_interval().zip(self.last_start);
         rate.map_or(Duration::ZERO, |(interval, last)| interval.saturating_sub(last.elapsed()))
     }
 
@@ -237,11 +233,12 @@ impl<'a> Supervisor<'a> {
         jobs.iter().for_each(|job| self.printer.note_taken(job.id()));
         let in_file = match resumption {
             Some(Resumption::Complete(record)) => {
-                return self.store_outcome(
-                    Attempt::new(jobs, number, 0, plan.flags),
-                    &Outcome::Completed,
-                    Some(&record),
-                );
+                let inputs =
+                    jobs.iter().map(|job| Input::of_job(job.id(), job)).collect::<Result<Vec<_>>>()?;
+                let mut attempt = Attempt::new(jobs, number, 0, plan.flags);
+                attempt.command =
+                    plan.template.show(&Context { inputs: &inputs, number, slot: 1 }).unwrap_or_default();
+                return self.store_outcome(attempt, &Outcome::Completed, Some(&record));
             }
             Some(Resumption::Continue(printed)) => Some(printed),
             Some(Resumption::Nothing) => Some(Fingerprint::default()),
@@ -259,16 +256,26 @@ impl<'a> Supervisor<'a> {
         };
         self.running += 1;
         let slot = self.free_slots.pop_first().unwrap_or(self.running);
+        let stamp = |(job, input): (&Claim<AnyPayload>, _)| {
+            let values = plan.template.all(input);
+            (job.id(), (values.clone(), Files::named_by(&values).stamp()))
+        };
+        let stamps = jobs.iter().zip(&inputs).filter(|_| plan.extras.stamps_files).map(stamp).collect();
         let (mut attempt, context) =
             (Attempt::new(jobs, number, slot, plan.flags), Context { inputs: &inputs, number, slot });
         attempt.continues_output = in_file.is_some_and(|printed| printed.bytes > 0);
         let tag = plan.printing.tag(plan.template, &inputs);
-        let kept_bytes = plan.run.map_or(0, |rules| rules.kept_bytes);
+        let kept_bytes = plan.kept_bytes.unwrap_or(0);
+        attempt.stamps = stamps;
+        attempt.command =
+            plan.extras.job_log.and_then(|_| plan.template.show(&context).ok()).unwrap_or_default();
+        let environment = [("PARALLEL_SEQ", number.to_string()), ("PARALLEL_JOBSLOT", slot.to_string())];
         self.runners.assign(Task {
             invocation: Invocation {
                 words: plan.template.fill(&context),
                 payload_names_program: plan.template.takes_program_from_input(),
                 stdin: plan.feeds_stdin.then(|| [inputs[0].whole().as_encoded_bytes(), b"\n"].concat()),
+                environment: if plan.template.has_shell() { environment.into() } else { Vec::new() },
                 id,
                 attempt: attempt.number,
                 origin: self.leftovers.origin(),
@@ -276,7 +283,9 @@ impl<'a> Supervisor<'a> {
             },
             process_group: attempt.process_group.clone(),
             capture: Capture::new(tag, plan.printing.line_buffer, kept_bytes, self.progress.bar.clone()),
-            keeps_order: plan.printing.keep_order,
+            holds_output: plan.printing.keep_order
+                || plan.extras.prints_only_last_attempt && attempt.number < attempt.max_attempts,
+            results: plan.extras.results.map(|results| results.paths(&context)),
             in_file,
         });
         self.last_start = Some(Instant::now());
@@ -373,6 +382,7 @@ impl<'a> Supervisor<'a> {
         }
         match outcome {
             Ok(Outcome::Retried { .. }) if self.plan.printing.keep_order => self.printer.keep_turn(number),
+            Ok(Outcome::Retried { .. }) if self.plan.extras.prints_only_last_attempt => {}
             Ok(Outcome::Completed | Outcome::Failed { .. } | Outcome::Retried { .. })
                 if !report.is_printed =>
             {
@@ -418,7 +428,7 @@ impl<'a> Supervisor<'a> {
                 Outcome::Released
             }
         };
-        self.store_outcome(attempt, &outcome, self.plan.run.map(|_| &*record))
+        self.store_outcome(attempt, &outcome, self.plan.kept_bytes.map(|_| &*record))
     }
 
     fn store_outcome(
@@ -435,7 +445,21 @@ impl<'a> Supervisor<'a> {
             ));
         }
         self.progress.record(&attempt, outcome, jobs - lost.len() as u64);
-        Ok(())
+        let Some(record) = record.filter(|_| matches!(outcome, Outcome::Completed | Outcome::Failed { .. }))
+        else {
+            return Ok(());
+        };
+        for (id, _) in
+            attempt.stamps.iter().filter(|(_, (values, stamp))| Files::named_by(values).differ_from(stamp))
+        {
+            self.progress.note(format_args!(
+                "the file of job {id} has changed while it ran, so --if-changed will run it again"
+            ));
+        }
+        self.plan
+            .extras
+            .job_log
+            .map_or(Ok(()), |log| log.add(attempt.command_number, record, &attempt.command))
     }
 
     fn wind_down(&mut self, failure: CommandError) {

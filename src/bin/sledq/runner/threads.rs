@@ -1,5 +1,6 @@
 //! The threads that run commands. They are started as they are needed, and then reused.
 
+use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::thread;
@@ -13,13 +14,16 @@ use super::events::{Event, Report};
 use super::output_file::Fingerprint;
 use super::process_group::ProcessGroup;
 use super::record::Record;
+use super::result_files::ResultPaths;
 use crate::exit::{CommandError, Result};
 
 pub struct Task {
     pub invocation: Invocation,
     pub process_group: Arc<ProcessGroup>,
     pub capture: Capture,
-    pub keeps_order: bool,
+    /// The supervisor decides whether and when the output is printed.
+    pub holds_output: bool,
+    pub results: Option<Result<ResultPaths, String>>,
     /// Set if standard output goes to a file: what a killed run may have printed of it.
     pub in_file: Option<Fingerprint>,
 }
@@ -56,9 +60,22 @@ pub fn spawn(body: impl FnOnce() + Send + 'static) -> Result<()> {
     spawned.map(drop).map_err(|cause| CommandError::new(format!("cannot start a thread: {cause}; lower -j")))
 }
 
-fn perform(Task { invocation, process_group, mut capture, keeps_order, in_file }: Task) -> Report {
+fn perform(Task { invocation, process_group, mut capture, holds_output, results, in_file }: Task) -> Report {
     let (started, stopwatch) = (jiff::Timestamp::now(), Instant::now());
-    let mut ending = invocation.run(&process_group, &mut capture).map_err(CommandError::new);
+    let mut ending =
+        match results.as_ref().map(|paths| paths.as_ref().map(|paths| (paths, paths.create()))) {
+            Some(Err(reason)) => Ok(Ending::Unfit(reason.clone())),
+            Some(Ok((paths, Err(cause)))) if cause.kind() == ErrorKind::InvalidFilename => {
+                Ok(Ending::Unfit(paths.describe(&cause)))
+            }
+            Some(Ok((paths, Err(cause)))) => Err(paths.describe(&cause)),
+            created => {
+                capture.files = created.and_then(|created| created.ok()?.1.ok());
+                invocation.run(&process_group, &mut capture)
+            }
+        }
+        .map_err(CommandError::new);
+    capture.files = None;
     let status = if let Ok(Ending::Exited(status)) = ending { Some(status) } else { None };
     let record = Box::new(Record {
         started: format!("{started:.9}"),
@@ -68,13 +85,14 @@ fn perform(Task { invocation, process_group, mut capture, keeps_order, in_file }
         stdout: capture.kept(Stream::Stdout),
         stderr: capture.kept(Stream::Stderr),
         output_in: None,
+        stamp: None,
     });
     let in_file = in_file.filter(|_| capture.has_stdout());
     if let Some(Err(cause)) = in_file.map(|printed| capture.measure(printed)) {
         ending =
             Err(CommandError::new(format!("cannot read back a command's output: {cause}; check TMPDIR")));
     }
-    let is_printed = !keeps_order && in_file.is_none();
+    let is_printed = !holds_output && in_file.is_none();
     if is_printed {
         capture.pass_on_all();
     }

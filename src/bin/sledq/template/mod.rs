@@ -1,16 +1,23 @@
-//! A command with placeholders. No shell is involved, so an input never becomes more than text.
+//! A command with placeholders: the words of a program, or a [line for a shell](script). An input never becomes more than text.
 
 mod input;
+mod lexer;
 mod placeholder;
+mod script;
 pub mod shell;
 mod size;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
 use self::input::Field;
 pub use self::input::{Input, to_json};
+use self::lexer::Place;
+pub use self::placeholder::Syntax;
 use self::placeholder::{Part, Piece, Selector};
+use self::script::Line;
+pub use self::script::users_shell;
 
 const WHOLE_INPUT: Piece = Piece::Value(Selector::All, Part::Whole);
 
@@ -19,6 +26,20 @@ pub struct Template {
     layout: Layout,
     /// The word after `sh -c`, if it has inputs in it that must not become code.
     script: Option<usize>,
+    /// With a shell, the words are the segments of its line. This has the place of each of their values.
+    shell: Option<(PathBuf, Vec<Vec<Place>>)>,
+    spread: Spread,
+}
+
+/// What `{}` and its like do with the several inputs of one command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spread {
+    /// `a{}b` gives `a1 2b`.
+    Values,
+    /// `a{}b` gives `a1b a2b`.
+    Words,
+    /// The inputs only count the commands.
+    Nothing,
 }
 
 /// What a command's inputs are made of.
@@ -40,24 +61,56 @@ pub struct Context<'a> {
 }
 
 impl Template {
-    pub fn parse(words: &[impl AsRef<OsStr>], layout: Layout) -> Result<Self, String> {
-        let parse = |word: &OsStr| {
-            placeholder::parse(word.as_bytes()).map_err(|reason| format!("in {word:?}, {reason}"))
-        };
-        Ok(Self {
-            words: words.iter().map(|word| parse(word.as_ref())).collect::<Result<_, _>>()?,
-            layout,
-            script: None,
-        })
+    fn new(words: Vec<Vec<Piece>>, layout: Layout) -> Self {
+        Self { words, layout, script: None, shell: None, spread: Spread::Values }
     }
 
-    /// Only `token` stands for the input.
-    pub fn with_token(words: &[String], token: Option<&str>) -> Self {
-        let pieces = |word: &String| {
-            let texts: Vec<_> = token.map_or(vec![word.as_str()], |token| word.split(token).collect());
-            texts.into_iter().flat_map(|text| [WHOLE_INPUT, Piece::Text(text.into())]).skip(1).collect()
+    /// Without a `syntax`, each brace belongs to a placeholder.
+    pub fn parse(
+        words: &[impl AsRef<OsStr>],
+        layout: Layout,
+        syntax: Option<Syntax>,
+    ) -> Result<Self, String> {
+        let parse = |word: &OsStr| {
+            let pieces = syntax
+                .map_or_else(|| placeholder::parse(word.as_bytes()), |syntax| syntax.parse(word.as_bytes()));
+            pieces.map_err(|reason| format!("in {word:?}, {reason}"))
         };
-        Self { words: words.iter().map(pieces).collect(), layout: Layout::Text, script: None }
+        Ok(Self::new(words.iter().map(|word| parse(word.as_ref())).collect::<Result<_, _>>()?, layout))
+    }
+
+    /// The words are joined by spaces. Without any, each input is a command line.
+    pub fn for_shell(
+        words: &[impl AsRef<OsStr>],
+        layout: Layout,
+        syntax: Syntax,
+        spread: Spread,
+    ) -> Result<Self, String> {
+        let line = Vec::from_iter(words.iter().map(|word| word.as_ref().as_bytes())).join(&b' ');
+        let segments = lexer::split(&line, syntax)?;
+        if spread == Spread::Words
+            && segments
+                .iter()
+                .any(|segment| segment.is_unbalanced && segment.pieces.iter().any(is_each_input))
+        {
+            return Err(
+                "-X and -N repeat the word of a placeholder, which here also holds a $(...); use -n or -m"
+                    .to_owned(),
+            );
+        }
+        let (pieces, places) = match words {
+            [] => (vec![vec![WHOLE_INPUT]], vec![vec![Place::CommandLine]]),
+            _ => segments.into_iter().map(|segment| (segment.pieces, segment.places)).unzip(),
+        };
+        Ok(Self { shell: Some((users_shell()?, places)), spread, ..Self::new(pieces, layout) })
+    }
+
+    pub fn spreading(self, spread: Spread) -> Self {
+        Self { spread, ..self }
+    }
+
+    pub fn has_shell(&self) -> bool {
+        self.shell.is_some()
     }
 
     /// Refuses a shell's syntax among `words`, which it was made of, and from now on any input that would be code
@@ -92,15 +145,9 @@ impl Template {
         self.words.iter().flatten().any(|piece| matches!(piece, Piece::Number))
     }
 
-    pub fn or_input_last(mut self) -> Self {
-        if !self.has_placeholder() {
-            self.words.push(vec![WHOLE_INPUT]);
-        }
-        self
-    }
-
     pub fn takes_program_from_input(&self) -> bool {
-        self.words.iter().take(1).flatten().any(|piece| matches!(piece, Piece::Value(..)))
+        !self.has_shell()
+            && self.words.iter().take(1).flatten().any(|piece| matches!(piece, Piece::Value(..)))
     }
 
     /// Fails if a placeholder would find nothing in a command of `inputs` inputs like this one.
@@ -112,20 +159,25 @@ impl Template {
                     let values = self.fields(input).len().saturating_mul(inputs);
                     if position.get().unsigned_abs() > values {
                         return Err(format!(
-                            "{{{position}}} is past the last of the command's inputs, which is {{{values}}}"
+                            "{{{position}}} is past the last of the command's inputs, which is {{{values}}}; if it is meant as text, name another placeholder with -I"
                         ));
                     }
                 }
                 _ => {}
             }
         }
-        self.check_script(&Context { inputs: std::slice::from_ref(input), number: 1, slot: 1 })
+        let context = &Context { inputs: std::slice::from_ref(input), number: 1, slot: 1 };
+        if self.has_shell() {
+            self.write_line(Line::to_run(), context).map(drop)
+        } else {
+            self.check_script(context)
+        }
     }
 
     fn check_script(&self, context: &Context) -> Result<(), String> {
         let mut before = Vec::new();
         for piece in self.script.iter().flat_map(|&index| &self.words[index]) {
-            let values = self.values(piece, context)?;
+            let values = self.values(piece, context, None)?;
             if matches!(piece, Piece::Value(..)) && !values.is_empty() {
                 shell::refuse_code(&before, &values)?;
             }
@@ -136,13 +188,18 @@ impl Template {
 
     /// The program and its arguments. A placeholder with several values gives a word for each.
     pub fn fill(&self, context: &Context) -> Result<Vec<OsString>, String> {
+        if let Some((shell, _)) = &self.shell {
+            return Ok(self.write_line(Line::to_run(), context)?.into_words(shell.as_os_str()));
+        }
         self.check_script(context)?;
         let mut words = Vec::new();
-        for pieces in &self.words {
+        for (pieces, only) in
+            self.words.iter().flat_map(|pieces| self.copies(pieces, context).map(move |only| (pieces, only)))
+        {
             // `None` until it has some text or value, which may be empty.
             let mut word = pieces.is_empty().then(Vec::new);
             for piece in pieces {
-                for (index, value) in self.values(piece, context)?.into_iter().enumerate() {
+                for (index, value) in self.values(piece, context, only.as_deref())?.into_iter().enumerate() {
                     words.extend(word.take_if(|_| index > 0));
                     word.get_or_insert_default().extend(value);
                 }
@@ -152,13 +209,48 @@ impl Template {
         Ok(words.into_iter().map(OsString::from_vec).collect())
     }
 
+    /// The command, quoted so that a shell would read it back as it is.
+    pub fn show(&self, context: &Context) -> Result<Vec<u8>, String> {
+        if self.has_shell() {
+            self.write_line(Line::to_show(), context).map(Line::into_text)
+        } else {
+            join_quoted(&self.fill(context)?)
+        }
+    }
+
+    fn write_line(&self, mut line: Line, context: &Context) -> Result<Line, String> {
+        for (pieces, places) in self.words.iter().zip(self.shell.iter().flat_map(|(_, places)| places)) {
+            for (copy, only) in self.copies(pieces, context).enumerate() {
+                line.add_text(if copy > 0 { b" " } else { b"" });
+                let mut places = places.iter();
+                for piece in pieces {
+                    let values = self.values(piece, context, only.as_deref())?;
+                    match matches!(piece, Piece::Value(..)).then(|| places.next()).flatten() {
+                        Some(place) => line.add_values(values, *place)?,
+                        None => line.add_text(&values.concat()),
+                    }
+                }
+            }
+        }
+        Ok(line)
+    }
+
+    /// For each copy of a word, the one value that its `{}` stands for. That is `None` if the word is not repeated.
+    fn copies(&self, word: &[Piece], context: &Context) -> impl Iterator<Item = Option<OsString>> + use<> {
+        match self.spread == Spread::Words && word.iter().any(is_each_input) {
+            true => Vec::from_iter(context.inputs.iter().flat_map(|input| self.all(input)).map(Some)),
+            false => vec![None],
+        }
+        .into_iter()
+    }
+
     /// The inputs, for people to read.
     pub fn tag(&self, inputs: &[Input]) -> String {
         let values = inputs.iter().flat_map(|input| self.all(input));
         Vec::from_iter(values.map(|value| value.to_string_lossy().into_owned())).join(" ")
     }
 
-    fn values(&self, piece: &Piece, context: &Context) -> Result<Vec<Vec<u8>>, String> {
+    fn values(&self, piece: &Piece, context: &Context, only: Option<&OsStr>) -> Result<Vec<Vec<u8>>, String> {
         let (selector, part) = match piece {
             Piece::Text(text) => return Ok(vec![text.clone()]),
             Piece::Number => return Ok(vec![context.number.to_string().into()]),
@@ -167,6 +259,8 @@ impl Template {
         };
         let inputs = context.inputs.iter();
         let values: Vec<_> = match selector {
+            _ if self.spread == Spread::Nothing => Vec::new(),
+            Selector::All if let Some(only) = only => vec![only.to_owned()],
             Selector::All => inputs.flat_map(|input| self.all(input)).collect(),
             Selector::Name(name) => return inputs.map(|input| self.named(input, name, *part)).collect(),
             // The last command may have fewer inputs than the others, and then gets no word here.
@@ -181,7 +275,8 @@ impl Template {
         Ok(values.iter().map(|value| part.of(value.as_bytes()).to_vec()).collect())
     }
 
-    fn all(&self, input: &Input) -> Vec<OsString> {
+    /// A value for each column, or else the whole.
+    pub fn all(&self, input: &Input) -> Vec<OsString> {
         match self.layout {
             Layout::Text | Layout::Json => vec![input.whole().to_owned()],
             Layout::Columns => input.fields().into_iter().map(|field| field.value).collect(),
@@ -214,4 +309,14 @@ impl Template {
             "the input has no {{{name}}}: {known}; to pass braces on, double each one, as in {{{{x}}}}"
         ))
     }
+}
+
+fn is_each_input(piece: &Piece) -> bool {
+    matches!(piece, Piece::Value(Selector::All, _))
+}
+
+/// So that a shell would read the words back as they are.
+pub fn join_quoted(words: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
+    let line = shlex::bytes::try_join(words.iter().map(|word| word.as_ref().as_bytes()));
+    line.map_err(|_| "an argument cannot hold an input's NUL; remove it".to_owned())
 }

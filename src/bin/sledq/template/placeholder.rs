@@ -30,7 +30,69 @@ pub enum Part {
     Stem,
 }
 
-/// `{{` and `}}` stand for single braces.
+/// Which placeholders a command has, where all other braces are text.
+#[derive(Clone, Copy)]
+pub struct Syntax<'a> {
+    /// What stands for the whole input.
+    pub token: Option<&'a str>,
+    /// Whether `{.}`, `{#}` and the like count too.
+    pub has_others: bool,
+    pub has_names: bool,
+}
+
+impl Syntax<'_> {
+    pub const USUAL_TOKEN: &'static str = "{}";
+
+    /// The placeholder that `text` begins with, and its length.
+    pub fn recognise(self, text: &[u8]) -> Result<Option<(Piece, usize)>, String> {
+        if let Some(token) = self.token.filter(|token| text.starts_with(token.as_bytes())) {
+            return Ok(Some((Piece::Value(Selector::All, Part::Whole), token.len())));
+        }
+        let body = text
+            .strip_prefix(b"{")
+            .filter(|_| self.has_others)
+            .and_then(|rest| Some(&rest[..memchr::memchr(b'}', rest)?]));
+        let Some(body) = body.and_then(|body| str::from_utf8(body).ok()) else { return Ok(None) };
+        if body.starts_with('=') && memchr::memmem::find(text, b"=}").is_some() {
+            return Err(
+                "GNU parallel's {= =} runs Perl; with --shell, write `x={}; ... \"${x%.txt}\"` or the like"
+                    .to_owned(),
+            );
+        }
+        let is_name = |name: &str| {
+            name.starts_with(char::is_alphabetic)
+                && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c))
+        };
+        let piece = placeholder(body);
+        let counts = match &piece {
+            Piece::Value(Selector::All, Part::Whole) => false,
+            Piece::Value(Selector::Position(_), _) => self.token == Some(Self::USUAL_TOKEN),
+            Piece::Value(Selector::Name(name), _) => self.has_names && is_name(name),
+            _ => true,
+        };
+        Ok(counts.then_some((piece, body.len() + 2)))
+    }
+
+    pub fn parse(self, mut word: &[u8]) -> Result<Vec<Piece>, String> {
+        let mut pieces = Vec::new();
+        while let Some(&byte) = word.first() {
+            let (piece, len) = self.recognise(word)?.unwrap_or((Piece::Text(vec![byte]), 1));
+            append(&mut pieces, piece);
+            word = &word[len..];
+        }
+        Ok(pieces)
+    }
+}
+
+/// Joins text to the text before it.
+pub fn append(pieces: &mut Vec<Piece>, piece: Piece) {
+    match (pieces.last_mut(), piece) {
+        (Some(Piece::Text(text)), Piece::Text(more)) => text.extend(more),
+        (_, piece) => pieces.push(piece),
+    }
+}
+
+/// Here each brace counts, so `{{` and `}}` stand for single ones.
 pub fn parse(mut word: &[u8]) -> Result<Vec<Piece>, String> {
     let mut pieces = Vec::new();
     while !word.is_empty() {

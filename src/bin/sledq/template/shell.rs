@@ -5,7 +5,8 @@ use std::path::Path;
 
 const OPERATORS: [&str; 8] = ["|", "||", "|&", "&", "&&", ";", "<<", "<<<"];
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
-const ADVICE: &str = "run a shell and pass it the input, as in `sh -c 'gzip <\"$1\" >\"$1.gz\"' sh {}`";
+const ADVICE: &str =
+    "add --shell, or run a shell and pass it the input, as in `sh -c 'gzip <\"$1\" >\"$1.gz\"' sh {}`";
 
 /// Fails if the command holds a word that only a shell would understand.
 pub fn refuse_syntax(words: &[impl AsRef<OsStr>]) -> Result<(), String> {
@@ -61,12 +62,60 @@ fn is_whole_command(program: &str) -> bool {
         && !std::env::split_paths(&search_path).any(|directory| directory.join(program).exists())
 }
 
+pub fn is_known_shell(program: &OsStr) -> bool {
+    Path::new(program).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
+}
+
+/// Whether no shell or interpreter gives any part of it a meaning that runs something.
+pub fn is_plain(word: &[u8]) -> bool {
+    !word.is_empty()
+        && word
+            .iter()
+            .all(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte))
+}
+
+/// Whether the word that follows these in a simple command is code for a well-known program.
+pub fn takes_code_next(words: &[&OsStr]) -> bool {
+    const WRAPPERS: [&str; 17] = [
+        "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "command", "builtin", "exec",
+        "env", "sudo", "nice", "timeout",
+    ];
+    let texts = Vec::from_iter(words.iter().map(|word| word.to_str().unwrap_or_default()));
+    let is_prefix = |word: &str| {
+        WRAPPERS.contains(&word)
+            || word.contains('=')
+            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    };
+    let mut rest = texts.iter().copied().skip_while(|word| is_prefix(word));
+    let program = rest.next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    let follows_flag = |letters: &[char]| {
+        texts
+            .last()
+            .is_some_and(|last| last.starts_with('-') && !last.starts_with("--") && last.ends_with(letters))
+    };
+    // The first operand is the script, unless a flag has given one.
+    let mut is_first_operand = |flags_with_values: &[&str]| {
+        while let Some(word) = rest.next() {
+            if !word.starts_with('-') || flags_with_values.contains(&word) && rest.next().is_none() {
+                return false;
+            }
+        }
+        true
+    };
+    find_script(words) == Some(words.len())
+        || match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
+            "eval" | "ssh" | "trap" | "watch" | "alias" | "let" => true,
+            "perl" | "ruby" | "node" => follows_flag(&['e', 'E']),
+            "python" | "su" | "psql" => follows_flag(&['c']),
+            "awk" | "gawk" | "mawk" => is_first_operand(&["-v", "-F"]),
+            "sed" => follows_flag(&['e']) || is_first_operand(&[]),
+            _ => false,
+        }
+}
+
 /// The index of the word that follows `sh -c`.
 pub fn find_script(words: &[impl AsRef<OsStr>]) -> Option<usize> {
-    let is_shell = |word: &OsStr| {
-        Path::new(word).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
-    };
-    let mut index = words.iter().position(|word| is_shell(word.as_ref()))? + 1;
+    let mut index = words.iter().position(|word| is_known_shell(word.as_ref()))? + 1;
     loop {
         let letters = words.get(index)?.as_ref().to_str()?.strip_prefix('-')?;
         let has = |letter| !letters.starts_with('-') && letters.contains(letter);
@@ -85,12 +134,11 @@ pub fn refuse_code(before: &[u8], values: &[Vec<u8>]) -> Result<(), String> {
         Some(_) => Some(b"\"$`\\"),
         None => None,
     };
-    let is_plain = |byte: &u8| match special {
-        Some(special) => !special.contains(byte),
-        None => !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte),
+    let is_text = |value: &[u8]| {
+        special.map_or(is_plain(value), |special| !value.iter().any(|byte| special.contains(byte)))
     };
     match values {
-        [value] if value.iter().all(is_plain) && (special.is_some() || !value.is_empty()) => Ok(()),
+        [value] if is_text(value) => Ok(()),
         _ => Err(format!(
             "inside the script, the shell would not read {:?} as one word; pass it as an argument, as in \
              `sh -c 'wc -l \"$1\"' sh {{}}`, or add --literal if it is meant as code",

@@ -1,7 +1,7 @@
 //! How many inputs fit within the system's limit on a command's arguments.
 
 use super::placeholder::{Piece, Selector};
-use super::{Context, Input, Template};
+use super::{Context, Input, Spread, Template, script};
 
 /// Each argument and variable also has a NUL and a pointer.
 const BYTES_PER_WORD: usize = 1 + size_of::<usize>();
@@ -22,6 +22,9 @@ impl Template {
                 _ => {}
             }
         }
+        if self.has_shell() {
+            return script::MAX_BYTES.saturating_sub(used);
+        }
         used += std::env::vars_os()
             .map(|(name, value)| name.len() + 1 + value.len() + BYTES_PER_WORD)
             .sum::<usize>();
@@ -31,9 +34,12 @@ impl Template {
     /// The bytes that `input` adds to a command.
     pub fn size_of(&self, input: &Input) -> usize {
         let context = Context { inputs: std::slice::from_ref(input), number: 1, slot: 1 };
-        let pieces = self.words.iter().flatten().filter(|piece| matches!(piece, Piece::Value(..)));
-        let values = pieces.flat_map(|piece| self.values(piece, &context).unwrap_or_default());
-        values.map(|value| value.len() + BYTES_PER_WORD).sum()
+        let per_value = if self.has_shell() { script::BYTES_PER_VALUE } else { BYTES_PER_WORD };
+        let is_value = |piece: &Piece| matches!(piece, Piece::Value(..));
+        let pieces = self.words.iter().filter(|word| word.iter().any(is_value)).flatten();
+        let repeated = pieces.filter(|piece| is_value(piece) || self.spread == Spread::Words);
+        let values = repeated.flat_map(|piece| self.values(piece, &context, None).unwrap_or_default());
+        values.map(|value| value.len() + per_value).sum()
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Config {
     max_disk_bytes: Option<u64>,
     #[command(flatten)]
     changes: Changes,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 #[derive(Args)]
@@ -82,8 +84,6 @@ struct Changes {
     /// Which cancelled jobs are kept
     #[arg(long, value_name = "RULE", value_parser = retention, help_heading = "Retention")]
     keep_cancelled: Option<Retention>,
-    #[command(flatten)]
-    limits: LimitArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -125,7 +125,7 @@ impl Config {
     pub fn run(self) -> Result {
         let of_store = |store: &Store| Ok(vec![("max_disk_bytes", json!(store.max_disk_bytes()?.map(size)))]);
         let settings = match (&self.queue, self.max_disk_bytes) {
-            (Some(queue), _) => self.changes.apply(&self.store, queue)?,
+            (Some(queue), _) => self.changes.apply(&self.limits, &self.store, queue)?,
             (None, Some(bytes)) => {
                 self.store.with_options(self.store.options().create(true).max_disk_bytes(bytes), of_store)?
             }
@@ -141,11 +141,11 @@ impl Config {
 }
 
 impl Changes {
-    fn apply(&self, store: &StoreArgs, queue: &str) -> Result<Shown> {
+    fn apply(&self, limits: &LimitArgs, store: &StoreArgs, queue: &str) -> Result<Shown> {
         let options = self.options();
-        let changes_limits = self.limits.change_anything();
+        let changes_limits = limits.change_anything();
         if options.is_none() && !changes_limits {
-            return store.look(|store| self.settings(&store.existing_untyped_queue(queue)?));
+            return store.look(|store| Self::settings(limits, &store.existing_untyped_queue(queue)?));
         }
         store.with(|store| {
             let queue = &store.existing_untyped_queue(queue)?;
@@ -155,8 +155,8 @@ impl Changes {
                 ));
             }
             options.map(|options| store.untyped_queue_with(queue.name(), options)).transpose()?;
-            changes_limits.then(|| self.limits.apply(queue)).transpose()?;
-            self.settings(queue)
+            changes_limits.then(|| limits.apply(queue)).transpose()?;
+            Self::settings(limits, queue)
         })
     }
 
@@ -187,7 +187,7 @@ impl Changes {
         set(options, self.keep_cancelled, QueueOptions::keep_cancelled)
     }
 
-    fn settings(&self, queue: &UntypedQueue) -> Result<Shown> {
+    fn settings(limits: &LimitArgs, queue: &UntypedQueue) -> Result<Shown> {
         let settings = queue.settings()?;
         let backoff = settings.backoff();
         let cap = backoff.get_cap().map(|cap| format!("..{}", time(cap))).unwrap_or_default();
@@ -209,7 +209,7 @@ impl Changes {
             ("keep_failed", rule(settings.keep_failed())),
             ("keep_cancelled", rule(settings.keep_cancelled())),
         ];
-        all.extend(self.limits.shown(queue, &settings)?);
+        all.extend(limits.shown(queue, &settings)?);
         Ok(all)
     }
 }

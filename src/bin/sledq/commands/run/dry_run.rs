@@ -1,8 +1,5 @@
 //! `run --dry-run`.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-
 use sledq::{Filter, State, UntypedQueue};
 
 use super::Run;
@@ -16,7 +13,7 @@ use crate::template::{Context, Input, Template};
 pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrivals: Arrivals) -> Result {
     let mut print_all = |queue: Option<&UntypedQueue>| {
         queue.map(|queue| print_queued(run, template, queue)).transpose()?;
-        let mut numbering = Numbering::new(queue, template, run.max_args);
+        let mut numbering = Numbering::new(queue, template, run.rules());
         numbering.catch_up()?;
         let print_new = |Command { number, inputs }| {
             print_command(
@@ -27,12 +24,14 @@ pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrival
         };
         for entry in &mut arrivals {
             let entry = entry?;
-            if !matches!(numbering.recognise(&entry)?, Recognition::Known(_)) {
-                numbering.add(entry);
+            match numbering.recognise(&entry)? {
+                Recognition::Known(_) => {}
+                Recognition::Changed(job) => numbering.add_again(entry, job.score()),
+                Recognition::New | Recognition::Lost => numbering.add(entry),
             }
             numbering.take_commands().into_iter().try_for_each(print_new)?;
         }
-        numbering.end_command();
+        numbering.finish();
         numbering.take_commands().into_iter().try_for_each(print_new)
     };
     let printed =
@@ -40,9 +39,7 @@ pub fn print_commands(run: &Run, template: &Template, owner: &Owner, mut arrival
     if printed.is_none() {
         print_all(None)?;
     }
-    run.then
-        .iter()
-        .try_for_each(|step| print_words(&Vec::from_iter(step.words.iter().map(OsString::from))))?;
+    run.then.iter().try_for_each(|step| print_line(step.show(&run.syntax)))?;
     Ok(Status::Done)
 }
 
@@ -54,7 +51,7 @@ fn print_queued(run: &Run, template: &Template, queue: &UntypedQueue) -> Result<
         (queue.find(states.fold(Filter::new(), Filter::state)).peekable(), Vec::new());
     while let Some(job) = jobs.next().transpose()? {
         inputs.push(Input::of_job(job.id(), &job.any_payload())?);
-        if inputs.len() == run.max_args.get()
+        if inputs.len() == run.grouping.max_inputs().get()
             || !matches!(jobs.peek(), Some(Ok(next)) if next.score() == job.score())
         {
             print_command(template, job.score(), &std::mem::take(&mut inputs))?;
@@ -64,12 +61,9 @@ fn print_queued(run: &Run, template: &Template, queue: &UntypedQueue) -> Result<
 }
 
 fn print_command(template: &Template, number: i64, inputs: &[Input]) -> Result<()> {
-    print_words(&template.fill(&Context { inputs, number, slot: 1 }).map_err(CommandError::new)?)
+    print_line(template.show(&Context { inputs, number, slot: 1 }))
 }
 
-/// Quoted, so that a shell would read them back as they are.
-fn print_words(words: &[OsString]) -> Result<()> {
-    let line = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()));
-    let line = line.map_err(|_| CommandError::new("an argument cannot hold an input's NUL; remove it"))?;
-    print_bytes(&[&line[..], b"\n"].concat())
+fn print_line(line: Result<Vec<u8>, String>) -> Result<()> {
+    print_bytes(&[&line.map_err(CommandError::new)?[..], b"\n"].concat())
 }

@@ -1,7 +1,7 @@
 //! Where the inputs of `run` come from.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
@@ -10,12 +10,14 @@ use std::sync::Arc;
 
 use clap::Args;
 use crossbeam_channel::Receiver;
+use regex_lite::Regex;
 use serde_json::value::{RawValue, to_raw_value};
 use siphasher::sip::SipHasher13;
 use sledq::PayloadRules;
 
 use super::csv;
 use super::entry::{Entry, MAX_INPUT_BYTES};
+use super::lists::{Blanks, Combinations, List, Lists};
 use crate::exit::{CommandError, Result};
 use crate::input::lines::{Next, Separator};
 use crate::input::{Source, for_each_line};
@@ -30,9 +32,15 @@ const READ_AHEAD: usize = 256;
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// Read a file, not standard input
-    #[arg(long, value_name = "FILE")]
-    from: Option<PathBuf>,
+    /// Read a file, not standard input. Several give every combination of their lines
+    #[arg(short = 'a', long, alias = "arg-file", value_name = "FILE")]
+    pub from: Vec<PathBuf>,
+    /// Take one input from each list at a time. A shorter list starts over
+    #[arg(long, alias = "xapply")]
+    link: bool,
+    /// Split each input into the columns {1}, {2} and so on, at this regular expression
+    #[arg(short = 'C', long, alias = "col-sep", value_name = "REGEX", value_parser = column_separator, conflicts_with_all = ["csv", "json"])]
+    colsep: Option<Regex>,
     /// Inputs end with NUL, as from `find -print0`
     #[arg(short = '0', long)]
     null: bool,
@@ -53,8 +61,13 @@ pub struct InputArgs {
     pub json: bool,
 }
 
-pub enum Inputs {
-    Lists(Vec<Vec<OsString>>),
+pub struct Inputs {
+    origin: Origin,
+    colsep: Option<Regex>,
+}
+
+enum Origin {
+    Lists { combinations: Combinations, has_several: bool },
     Lines { source: Source, separator: Separator, is_json: bool },
     Csv(Source, csv::Format),
 }
@@ -63,45 +76,58 @@ pub enum Inputs {
 pub struct Arrivals {
     /// They come from a pipe or a terminal.
     pub is_streaming: bool,
+    /// How many there are, unless they stream.
+    pub total: Option<u64>,
     first: Option<Entry>,
     rest: Receiver<Result<Entry>>,
 }
 
 impl InputArgs {
-    pub fn layout(&self, lists: &[Vec<OsString>]) -> Layout {
-        match lists.len() {
+    pub fn layout(&self, lists: &Lists) -> Layout {
+        match lists.0.len() {
             2.. => Layout::Columns,
-            _ if self.csv => Layout::Columns,
+            _ if self.csv || self.colsep.is_some() => Layout::Columns,
             _ if self.json => Layout::Json,
             _ => Layout::Text,
         }
     }
 
-    pub fn open(&self, lists: Vec<Vec<OsString>>, template: &Template) -> Result<Inputs> {
-        if !lists.is_empty() {
-            if self.from.is_some() || self.null || self.csv || self.json {
+    pub fn has_names(&self) -> bool {
+        self.json || self.csv && !self.no_header
+    }
+
+    pub fn open(&self, lists: Lists, template: &Template) -> Result<Inputs> {
+        Ok(Inputs { origin: self.origin(lists, template)?, colsep: self.colsep.clone() })
+    }
+
+    fn origin(&self, lists: Lists, template: &Template) -> Result<Origin> {
+        let separator = if self.null { Separator::Nul } else { Separator::LineBreak };
+        let path = match &lists.0[..] {
+            [] => None,
+            [(List::File(path), _)] => Some(path.clone()),
+            _ if self.csv || self.json => {
                 return Err(CommandError::new(
-                    "the words after ::: are the inputs; leave out --from, -0, --csv and --json",
+                    "--csv and --json read one file; leave them out, or the lists after :::",
                 ));
             }
-            return Ok(Inputs::Lists(lists));
-        }
+            several => {
+                let has_several = several.len() > 1;
+                return Ok(Origin::Lists { combinations: lists.read(separator, self.link)?, has_several });
+            }
+        };
         let used_names = Vec::from_iter(template.names().map(|name| name.to_lowercase()));
         if self.csv && used_names.is_empty() && !self.header && !self.no_header {
             return Err(CommandError::usage(
                 "the command names no column, so the first row may be a header or an input; add --header or --no-header",
             ));
         }
-        if self.from.is_none() && io::stdin().is_terminal() {
+        if path.is_none() && io::stdin().is_terminal() {
             note("reading inputs from the terminal; end them with Ctrl-D");
         }
-        let (source, separator) = (
-            Source::open(self.from.as_deref())?,
-            if self.null { Separator::Nul } else { Separator::LineBreak },
-        );
+        let source = Source::open(path.as_deref())?;
         Ok(if self.csv {
             let looks_for_title = used_names.is_empty() && source.is_repeatable();
-            Inputs::Csv(
+            Origin::Csv(
                 source,
                 csv::Format {
                     has_header: !self.no_header,
@@ -111,8 +137,17 @@ impl InputArgs {
                 },
             )
         } else {
-            Inputs::Lines { source, separator, is_json: self.json }
+            Origin::Lines { source, separator, is_json: self.json }
         })
+    }
+}
+
+fn column_separator(text: &str) -> Result<Regex, String> {
+    let regex = Regex::new(text).map_err(|error| error.to_string())?;
+    if regex.is_match("") {
+        Err("it matches between any two letters; write a | as \\|".to_owned())
+    } else {
+        Ok(regex)
     }
 }
 
@@ -127,28 +162,33 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 impl Inputs {
     /// For the queue's description.
     pub fn kind(&self) -> String {
-        match self {
-            Self::Csv(_, format) if !format.has_header => format!("{}--no-header ", run_queue::CSV),
-            Self::Csv(..) => run_queue::CSV.to_owned(),
-            Self::Lists(lists) if lists.len() > 1 => run_queue::SEVERAL_LISTS.to_owned(),
-            Self::Lines { is_json: true, .. } => run_queue::JSON.to_owned(),
-            Self::Lists(_) | Self::Lines { .. } => String::new(),
+        match (&self.origin, &self.colsep) {
+            (_, Some(regex)) => format!("{}--colsep {:?} ", run_queue::SEVERAL_LISTS, regex.as_str()),
+            (Origin::Csv(_, format), _) if !format.has_header => format!("{}--no-header ", run_queue::CSV),
+            (Origin::Csv(..), _) => run_queue::CSV.to_owned(),
+            (Origin::Lists { has_several: true, .. }, _) => run_queue::SEVERAL_LISTS.to_owned(),
+            (Origin::Lines { is_json: true, .. }, _) => run_queue::JSON.to_owned(),
+            _ => String::new(),
         }
     }
 
     /// Checks a file or lists whole, and a pipe's first input, so that a mistake is found before the store is touched.
     pub fn start(self, template: Arc<Template>, max_args: NonZeroUsize) -> Result<Arrivals> {
         let fits = move |entry: &Entry| template.check(&Input::of_json(&entry.payload), max_args.get());
-        let is_streaming =
-            matches!(&self, Self::Lines { source, .. } | Self::Csv(source, _) if !source.is_repeatable());
+        let is_streaming = matches!(&self.origin, Origin::Lines { source, .. } | Origin::Csv(source, _) if !source.is_repeatable());
+        let mut total = 0;
         if !is_streaming {
-            self.for_each(&fits, &mut |_| Ok(()))
+            let mut count = |_| {
+                total += 1;
+                Ok(())
+            };
+            self.for_each(&fits, None, &mut count)
                 .map_err(|failure| failure.reword(|message| message + "; nothing has run"))?;
         }
         let (sender, rest) = crossbeam_channel::bounded(READ_AHEAD);
         spawn(move || {
             let mut repeats = Repeats::default();
-            let read = self.for_each(&fits, &mut |entry| {
+            let read = self.for_each(&fits, Some(Blanks::default()), &mut |entry| {
                 sender.send(Ok(repeats.mark(entry))).map_err(|_| CommandError::ClosedPipe)
             });
             if let Err(failure) = read {
@@ -156,12 +196,18 @@ impl Inputs {
                 let _ = sender.send(Err(failure));
             }
         })?;
-        Ok(Arrivals { is_streaming, first: rest.recv().ok().transpose()?, rest })
+        Ok(Arrivals {
+            is_streaming,
+            total: (!is_streaming).then_some(total),
+            first: rest.recv().ok().transpose()?,
+            rest,
+        })
     }
 
     fn for_each(
         &self,
         fits: &dyn Fn(&Entry) -> Result<(), String>,
+        mut blanks: Option<Blanks>,
         visit: &mut dyn FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
         let mut accept = |line: Option<u64>, entry: Result<Entry, String>| {
@@ -169,48 +215,49 @@ impl Inputs {
             let entry = entry.and_then(|entry| fits(&entry).map(|()| entry));
             visit(entry.map_err(|reason| CommandError::new(place() + &reason))?)
         };
-        match self {
-            Self::Lists(lists) => {
-                for_each_combination(lists, &mut Vec::new(), &mut |entry| accept(None, entry))
+        match &self.origin {
+            Origin::Lists { combinations, .. } => {
+                combinations.for_each(&mut |words| accept(None, self.entry(words)))
             }
-            Self::Csv(source, format) => {
+            Origin::Csv(source, format) => {
                 csv::for_each_row(source.read()?, format, |line, entry| accept(Some(line), entry))
             }
-            Self::Lines { source, separator, is_json } => {
-                for_each_line(source, *separator, MAX_INPUT_BYTES, |next| match next {
-                    Next::Line { number, text } if *is_json => {
-                        accept(Some(number), Entry::of_json(text.as_bytes()))
+            Origin::Lines { source, separator, is_json } => {
+                for_each_line(source, *separator, MAX_INPUT_BYTES, |next| {
+                    let (number, bytes) = match next {
+                        Next::Line { number, text } => (number, text.as_bytes()),
+                        Next::Bytes { number, bytes } => (number, bytes),
+                        Next::WouldWait | Next::End => return Ok(()),
+                    };
+                    if *is_json {
+                        return accept(Some(number), Entry::of_json(bytes));
                     }
-                    Next::Bytes { number, bytes } if *is_json => accept(Some(number), Entry::of_json(bytes)),
-                    Next::Line { number, text } => accept(Some(number), Entry::of_word(text.as_bytes())),
-                    Next::Bytes { number, bytes } => accept(Some(number), Entry::of_word(bytes)),
-                    Next::WouldWait | Next::End => Ok(()),
+                    blanks
+                        .as_mut()
+                        .and_then(|blanks| blanks.first_before(number))
+                        .into_iter()
+                        .for_each(Blanks::note);
+                    accept(Some(number), self.entry(&[OsStr::from_bytes(bytes)]))
                 })
             }
         }
     }
-}
 
-/// The last list changes fastest.
-fn for_each_combination<'a>(
-    lists: &'a [Vec<OsString>],
-    chosen: &mut Vec<&'a [u8]>,
-    visit: &mut dyn FnMut(Result<Entry, String>) -> Result<()>,
-) -> Result<()> {
-    let Some((list, rest)) = lists.split_first() else {
-        return visit(match chosen[..] {
-            [word] => Entry::of_word(word),
-            _ => Entry::of_json(
-                serde_json::Value::from_iter(chosen.iter().copied().map(to_json)).to_string().as_bytes(),
-            ),
-        });
-    };
-    for word in list {
-        chosen.push(word.as_bytes());
-        for_each_combination(rest, chosen, visit)?;
-        chosen.pop();
+    /// Of one word from each list.
+    fn entry(&self, words: &[&OsStr]) -> Result<Entry, String> {
+        let mut columns = Vec::new();
+        for word in words {
+            match &self.colsep {
+                Some(regex) => {
+                    let text = word.to_str().ok_or("it is not UTF-8, which --colsep needs")?;
+                    columns.extend(regex.split(text).map(|column| column.trim_ascii().into()));
+                }
+                None if words.len() == 1 => return Entry::of_word(word.as_bytes()),
+                None => columns.push(to_json(word.as_bytes())),
+            }
+        }
+        Entry::of_json(serde_json::Value::Array(columns).to_string().as_bytes())
     }
-    Ok(())
 }
 
 impl Entry {

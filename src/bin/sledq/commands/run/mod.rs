@@ -5,14 +5,17 @@ mod dry_run;
 mod earlier_output;
 mod entry;
 mod feed;
+mod grouping;
 mod inputs;
+mod lists;
 mod numbering;
 mod ownership;
+mod parallel_flags;
 mod reprint;
 mod then;
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,30 +23,33 @@ use clap::{Args, ValueHint, value_parser};
 use sledq::{Backoff, Codec, QueueOptions, Retention, State, Store, UntypedQueue};
 
 use self::earlier_output::{EarlierOutput, Missing};
+use self::grouping::Grouping;
 use self::inputs::{Arrivals, InputArgs};
-use self::numbering::Numbering;
+use self::lists::Lists;
+use self::numbering::{Numbering, Rules};
 pub use self::ownership::is_of_run;
 use self::ownership::{Changes, Owner};
+use self::parallel_flags::IgnoredFlags;
+pub use self::parallel_flags::advice_for;
 use self::reprint::Reprinter;
 use self::then::FinalStep;
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{count, note};
 use crate::runner::{
-    Event, Halt, Inbox, OutputFile, Plan, Printing, RunLock, RunRules, RunnerArgs, Summary, Supervisor,
-    Until, spawn,
+    CommandArgs, Event, Extras, Halt, Inbox, InputCount, JobLog, OutputFile, Placeholders, Plan, Printing,
+    ResultFiles, RunLock, RunRules, RunnerArgs, Summary, Supervisor, Until, kept_bytes, spawn,
 };
 use crate::template::Template;
 
 pub const DEFAULT_QUEUE: &str = "run";
-/// Both streams must fit in a result, even if each byte needs an escape of six.
-const MAX_KEPT_BYTES: u64 = 4 << 20;
 
 /// Run a command for each input, in parallel, and resume when run again
 #[derive(Args)]
 #[command(after_help = "\
-Inputs are lines of standard input or of a file, or the words after :::. Several ::: lists give
-every combination. No shell is involved. Without a placeholder, the input is the last argument.
+Inputs are lines of standard input or of the file after ::::, or the words after :::. Several lists
+give every combination, and one after :::+ goes in step with the one before. Without a placeholder,
+the input is the last argument. With --shell and no command, each input is a command line.
 
 Placeholders, for the input dir/photo.png:
   {}    dir/photo.png     {.}     dir/photo
@@ -56,6 +62,7 @@ Examples:
   sledq run jobs -- gzip -9 ::: *.log
   find . -name '*.wav' -print0 | sledq run jobs -0 -j 4 -- lame {} {.}.mp3
   sledq run jobs --csv --from users.csv --attempts 3 -- ./invite {name} {email}
+  sledq run jobs --shell -- 'sort {} | uniq > {.}.sorted' ::: *.txt
   sledq run jobs --retry-failed -- gzip -9 ::: *.log")]
 pub struct Run {
     #[command(flatten)]
@@ -63,33 +70,48 @@ pub struct Run {
     /// Each command needs a queue of its own
     #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = args::name())]
     queue: String,
-    /// Give each command up to this many inputs
-    #[arg(short = 'n', long, value_name = "N", default_value = "1", conflicts_with = "retry_delay")]
-    max_args: NonZeroUsize,
     /// How often a command may run before it fails for good
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     attempts: u32,
+    /// Like --attempts, and print only the output of the last, as GNU parallel does
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with = "attempts")]
+    retries: Option<u32>,
     /// Also redo the inputs that failed before
-    #[arg(long)]
+    #[arg(long, alias = "resume-failed")]
     retry_failed: bool,
+    /// Also redo an input if the size or the time of the file that it names has changed
+    #[arg(long)]
+    if_changed: bool,
     /// After N failures, soon,fail=N starts no more commands, and now,fail=N also stops those that
     /// are running. A bare N is soon,fail=N, whereas GNU parallel reads 2 as now,fail=1
-    #[arg(long, value_name = "WHEN", default_value = "never")]
+    #[arg(long, alias = "halt-on-error", value_name = "WHEN", default_value = "never")]
     halt: Halt,
-    /// Run this once all inputs have succeeded. It is split at spaces and quotes, with no shell
+    /// Run this once all inputs have succeeded. Without --shell, it is split at spaces and quotes
     #[arg(long, value_name = "COMMAND", value_parser = FinalStep::parse)]
     then: Option<FinalStep>,
     #[command(flatten)]
     changes: Changes,
     /// Print the commands that would run, and change nothing
-    #[arg(long)]
+    #[arg(long, alias = "dryrun")]
     dry_run: bool,
+    #[command(flatten)]
+    syntax: CommandArgs,
+    #[command(flatten)]
+    _ignored: IgnoredFlags,
     #[command(flatten)]
     flags: RunnerArgs,
     #[command(flatten)]
     inputs: InputArgs,
     #[command(flatten)]
+    grouping: Grouping,
+    #[command(flatten)]
     printing: Printing,
+    /// Write GNU parallel's table of the commands of this run and all before it. +FILE only appends
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    joblog: Option<PathBuf>,
+    /// Write each command's output to DIR/1/INPUT/stdout and stderr, or to a name with placeholders, and do not print it
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    results: Option<OsString>,
     /// How much of each job's standard output, and of its standard error, `sledq log` can show
     #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = kept_bytes, help_heading = "Output")]
     keep_output: usize,
@@ -98,7 +120,7 @@ pub struct Run {
     #[arg(long, value_name = "CHOICE", value_enum, help_heading = "Output")]
     earlier_output: Option<EarlierOutput>,
     /// The program and its arguments, and then any ::: lists
-    #[arg(last = true, required = true, value_hint = ValueHint::CommandWithArguments, help_heading = None::<&str>)]
+    #[arg(last = true, required_unless_present = "shell", value_hint = ValueHint::CommandWithArguments, help_heading = None::<&str>)]
     command: Vec<OsString>,
     /// As it was before this run printed anything.
     #[arg(skip = OutputFile::of_stdout())]
@@ -107,25 +129,22 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result {
-        if let Some(word) =
-            self.command.iter().find(|word| ["::::", ":::+", "::::+"].iter().any(|other| word == other))
-        {
-            return Err(CommandError::new(format!(
-                "GNU parallel's {} is not supported; use --from for a file, and --csv for inputs that belong together",
-                word.display()
-            )));
+        let (words, lists) = Lists::split(&self.command, &self.inputs.from);
+        if words.is_empty() && !self.syntax.has_shell() {
+            return Err(CommandError::new(
+                "there is no command; put one between -- and :::, or add --shell if each input is a command line",
+            ));
         }
-        let mut parts = self.command.split(|word| word == ":::");
-        let words = parts.next().filter(|words| !words.is_empty());
-        let words =
-            words.ok_or_else(|| CommandError::new("there is no command; put one between -- and :::"))?;
-        let lists = Vec::from_iter(parts.map(<[_]>::to_vec));
-        let template = Template::parse(words, self.inputs.layout(&lists)).map_err(CommandError::new)?;
-        let template = Arc::new(self.flags.guard(template.or_input_last(), words)?);
-        self.then.iter().try_for_each(|step| step.check(&self.flags))?;
+        let (layout, has_names) = (self.inputs.layout(&lists), self.inputs.has_names());
+        let placeholders = Placeholders::All { layout, has_names, spread: self.grouping.spread() };
+        let template = Arc::new(self.syntax.template(words, placeholders, true)?);
+        self.then.iter().try_for_each(|step| step.words(&self.syntax).map(drop))?;
+        let results =
+            self.results.as_ref().map(|name| ResultFiles::new(name, layout, has_names)).transpose()?;
         let inputs = self.inputs.open(lists, &template)?;
-        let owner = Owner::here(words, &inputs.kind(), self.max_args)?;
-        let arrivals = inputs.start(template.clone(), self.max_args)?;
+        let owner =
+            Owner::here(words, &[inputs.kind(), self.grouping.describe(), self.syntax.describe()].concat())?;
+        let arrivals = inputs.start(template.clone(), self.grouping.max_inputs())?;
         if self.dry_run {
             return dry_run::print_commands(&self, &template, &owner, arrivals);
         }
@@ -138,7 +157,16 @@ impl Run {
                 self.open_queue(store, &self.queue, owner.description())
             })?;
             let events = Inbox::listen()?;
-            let summary = self.feed_and_work(&queue, lock, &template, arrivals, &events)?;
+            let job_log =
+                self.joblog.as_ref().map(|name| JobLog::open(name, &queue, &template)).transpose()?;
+            let extras = Extras {
+                job_log: job_log.as_ref(),
+                results: results.as_ref(),
+                count: None,
+                stamps_files: self.if_changed,
+                prints_only_last_attempt: self.retries.is_some(),
+            };
+            let summary = self.feed_and_work(&queue, lock, &template, arrivals, &events, extras)?;
             let is_whole = summary.failure.is_none();
             let status = self.conclude(summary, &queue)?;
             match &self.then {
@@ -173,12 +201,18 @@ impl Run {
         Missing::of(self.earlier_output, self.output_file.as_ref())
     }
 
+    fn rules(&self) -> Rules {
+        Rules { grouping: self.grouping, slots: self.flags.jobs(), if_changed: self.if_changed }
+    }
+
     fn open_queue(&self, store: &Store, name: &str, description: String) -> Result<UntypedQueue> {
         let options =
             QueueOptions::new().codec(Codec::Json).description(description).keep_cancelled(Retention::all());
         let queue = store.untyped_queue_with(
             name,
-            options.max_attempts(self.attempts).backoff(Backoff::fixed(Duration::ZERO)),
+            options
+                .max_attempts(self.retries.unwrap_or(self.attempts))
+                .backoff(Backoff::fixed(Duration::ZERO)),
         )?;
         if self.retry_failed {
             queue.retry_all(State::Failed, Duration::ZERO)?;
@@ -193,16 +227,26 @@ impl Run {
         template: &Arc<Template>,
         arrivals: Arrivals,
         events: &Inbox,
+        extras: Extras,
     ) -> Result<Summary> {
         let (fed, feeding) = crossbeam_channel::bounded(1);
-        let (target, sender, max_args) = (queue.clone(), events.sender.clone(), self.max_args);
+        let (target, sender, rules) = (queue.clone(), events.sender.clone(), self.rules());
+        let count = Arc::new(arrivals.total.map(|total| InputCount { total, fed: 0.into() }));
+        let extras = Extras { count: Option::as_ref(&count), ..extras };
         let reprinter = Reprinter::new(self, queue, template, &arrivals, events)?;
-        let plan = self.plan(template, Until::FedAndFinished, self.printing, reprinter.is_some());
-        let their_template = template.clone();
+        let plan = self.plan(template, Until::FedAndFinished, self.printing, reprinter.is_some(), extras);
+        let (their_template, their_count) = (template.clone(), count.clone());
         spawn(move || {
-            let numbering = Numbering::new(Some(&target), &their_template, max_args);
+            let numbering = Numbering::new(Some(&target), &their_template, rules);
             // A run that was cut short does not wait for this.
-            let _ = fed.send(feed::feed(&target, &lock, numbering, arrivals, reprinter));
+            let _ = fed.send(feed::feed(
+                &target,
+                &lock,
+                numbering,
+                arrivals,
+                reprinter,
+                Option::as_ref(&their_count),
+            ));
             Event::Fed.send(&sender);
         })?;
         let mut summary = Supervisor::new(plan, queue, events)?.run();
@@ -221,13 +265,10 @@ impl Run {
         until: Until,
         printing: Printing,
         expects_reprints: bool,
+        extras: Extras<'a>,
     ) -> Plan<'a> {
-        let rules = RunRules {
-            inputs_per_command: self.max_args,
-            halt: self.halt,
-            kept_bytes: self.keep_output,
-            expects_reprints,
-        };
+        let rules =
+            RunRules { inputs_per_command: self.grouping.max_inputs(), halt: self.halt, expects_reprints };
         Plan {
             flags: &self.flags,
             template,
@@ -235,14 +276,9 @@ impl Run {
             until,
             repeat_after: None,
             printing,
+            kept_bytes: Some(self.keep_output),
             run: Some(rules),
+            extras,
         }
-    }
-}
-
-fn kept_bytes(text: &str) -> Result<usize, String> {
-    match args::size(text)? {
-        bytes @ ..=MAX_KEPT_BYTES => Ok(bytes as usize),
-        _ => Err("keep at most 4MiB, and have the command write more than that to a file".to_owned()),
     }
 }

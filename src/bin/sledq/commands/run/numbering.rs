@@ -1,12 +1,16 @@
 //! Telling new inputs from known ones, grouping them into commands, and numbering those.
 
-use std::num::NonZeroUsize;
-
-use sledq::{JobId, State, Stats, UntypedQueue};
+use sledq::{Job, JobId, State, Stats, UntypedQueue};
 
 use super::entry::Entry;
+use super::grouping::Grouping;
 use crate::exit::Result;
+use crate::runner::Files;
+use crate::runner::record::Record;
 use crate::template::{Input, Template};
+
+/// A command of `-X` or `-m` gets no more, as with GNU parallel and xargs.
+const FILLED_BYTES: usize = 128 << 10;
 
 pub struct Command {
     pub number: i64,
@@ -18,13 +22,23 @@ pub enum Recognition {
     Known(JobId),
     /// Its job was removed before it completed, and still has the key. It counts as new.
     Lost,
+    /// Its file has changed since its job ran.
+    Changed(Box<Job>),
+}
+
+/// What decides which inputs are new, and which share a command.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub grouping: Grouping,
+    pub slots: usize,
+    pub if_changed: bool,
 }
 
 pub struct Numbering<'a> {
     /// `None` in a dry run that has no queue yet.
     queue: Option<&'a UntypedQueue>,
     template: &'a Template,
-    max_args: NonZeroUsize,
+    rules: Rules,
     room: usize,
     /// How many jobs the queue has ever had, unless another run has pushed since. No command has a higher number.
     pushed: u64,
@@ -38,12 +52,16 @@ pub struct Numbering<'a> {
 }
 
 impl<'a> Numbering<'a> {
-    pub fn new(queue: Option<&'a UntypedQueue>, template: &'a Template, max_args: NonZeroUsize) -> Self {
+    pub fn new(queue: Option<&'a UntypedQueue>, template: &'a Template, rules: Rules) -> Self {
         Self {
             queue,
             template,
-            max_args,
-            room: template.room_for_inputs(),
+            rules,
+            room: template.room_for_inputs().min(if rules.grouping.fills_commands() {
+                FILLED_BYTES
+            } else {
+                usize::MAX
+            }),
             pushed: 0,
             last_number: 0,
             may_know_inputs: false,
@@ -69,6 +87,17 @@ impl<'a> Numbering<'a> {
         let Some(queue) = self.queue.filter(|_| self.may_know_inputs) else { return Ok(Recognition::New) };
         Ok(match queue.key_holder(&entry.key)? {
             Some(id) if self.has_lost_jobs && queue.store().job(id)?.is_none() => Recognition::Lost,
+            Some(id) if self.rules.if_changed => {
+                let job = queue
+                    .store()
+                    .job(id)?
+                    .filter(|job| matches!(job.state(), State::Completed | State::Failed));
+                let record = job.as_ref().map(|job| Record::of(queue.store(), job)).transpose()?.flatten();
+                let files = Files::named_by(&self.template.all(&Input::of_json(&entry.payload)));
+                let has_changed = record.is_some_and(|record| files.have_changed_since(&record));
+                job.filter(|_| has_changed)
+                    .map_or(Recognition::Known(id), |job| Recognition::Changed(job.into()))
+            }
             Some(id) => Recognition::Known(id),
             None => Recognition::New,
         })
@@ -77,19 +106,42 @@ impl<'a> Numbering<'a> {
     /// For an input that is not known.
     pub fn add(&mut self, entry: Entry) {
         let size =
-            if self.max_args.get() > 1 { self.template.size_of(&Input::of_json(&entry.payload)) } else { 0 };
+            if self.max_args() > 1 { self.template.size_of(&Input::of_json(&entry.payload)) } else { 0 };
         if self.group.1 + size > self.room {
             self.end_command();
         }
         self.group.0.push(entry);
         self.group.1 += size;
-        if self.group.0.len() == self.max_args.get() {
+        if self.group.0.len() == self.max_args() {
             self.end_command();
         }
     }
 
-    /// Also for the last command, which may have fewer inputs.
-    pub fn end_command(&mut self) {
+    /// For an input whose file has changed. If it has a command to itself, that keeps its number, and so its place in the output.
+    pub fn add_again(&mut self, entry: Entry, number: i64) {
+        if self.max_args() > 1 {
+            return self.add(entry);
+        }
+        self.pushed += 1;
+        self.complete.push(Command { number, inputs: vec![entry] });
+    }
+
+    pub fn max_args(&self) -> usize {
+        self.rules.grouping.max_inputs().get()
+    }
+
+    /// After the last input.
+    pub fn finish(&mut self) {
+        let mut rest = std::mem::take(&mut self.group).0.into_iter();
+        let each =
+            rest.len().div_ceil(if self.rules.grouping.fills_commands() { self.rules.slots } else { 1 });
+        while rest.len() > 0 {
+            self.group.0.extend(rest.by_ref().take(each));
+            self.end_command();
+        }
+    }
+
+    fn end_command(&mut self) {
         let (inputs, _) = std::mem::take(&mut self.group);
         if !inputs.is_empty() {
             self.last_number += 1;

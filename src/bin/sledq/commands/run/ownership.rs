@@ -1,7 +1,6 @@
 //! A queue of `run` belongs to one command in one directory. Its description names them, each on a line.
 
 use std::ffi::{OsStr, OsString};
-use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 
 use clap::Args;
@@ -32,16 +31,13 @@ pub struct Changes {
 }
 
 impl Owner {
-    pub fn here(words: &[OsString], input_kind: &str, max_args: NonZeroUsize) -> Result<Self> {
+    pub fn here(words: &[OsString], flags: &str) -> Result<Self> {
         let directory = std::env::current_dir().map_err(|cause| {
             CommandError::new(format!(
                 "cannot find the current directory: {cause}; change to one that exists"
             ))
         })?;
-        Ok(Self {
-            command: describe(words, input_kind, max_args),
-            directory: shorten(quote(directory.as_os_str())),
-        })
+        Ok(Self { command: describe(words, flags), directory: shorten(quote(directory.as_os_str())) })
     }
 
     pub fn description(&self) -> String {
@@ -72,10 +68,9 @@ impl Owner {
     }
 }
 
-fn describe(words: &[OsString], input_kind: &str, max_args: NonZeroUsize) -> String {
-    let max_args = if max_args.get() > 1 { format!("-n {max_args} ") } else { String::new() };
+fn describe(words: &[OsString], flags: &str) -> String {
     let words = Vec::from_iter(words.iter().map(|word| quote(word)));
-    shorten(format!("{PREFIX}{input_kind}{max_args}-- {}", words.join(" ")))
+    shorten(format!("{PREFIX}{flags}-- {}", words.join(" ")))
 }
 
 /// The result has no line break.

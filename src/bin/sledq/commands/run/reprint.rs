@@ -40,7 +40,7 @@ impl Reprinter {
         arrivals: &Arrivals,
         events: &Inbox,
     ) -> Result<Option<Self>> {
-        if queue.stats()?.totals.pushed == 0 {
+        if run.results.is_some() || queue.stats()?.totals.pushed == 0 {
             return Ok(None);
         }
         let missing = run.missing_output();
@@ -49,7 +49,7 @@ impl Reprinter {
             store: queue.store().clone(),
             template: template.clone(),
             printing: run.printing,
-            max_args: run.max_args,
+            max_args: run.grouping.max_inputs(),
             is_streaming: arrivals.is_streaming,
             events: events.sender.clone(),
             command: None,

@@ -8,27 +8,40 @@ use crate::exit::{CommandError, Result, Status};
 use crate::output::note;
 use crate::run_queue::digest;
 use crate::runner::record::Record;
-use crate::runner::{Inbox, Printing, RunnerArgs, Supervisor, Until, print_kept};
-use crate::template::{Layout, Template};
+use crate::runner::{CommandArgs, Extras, Inbox, Printing, Supervisor, Until, print_kept};
+use crate::template::{Layout, Template, join_quoted, users_shell};
 
 const DESCRIPTION: &str = "sledq run --then";
 
 #[derive(Clone)]
-pub struct FinalStep {
-    pub words: Vec<String>,
-}
+pub struct FinalStep(String);
 
 impl FinalStep {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let words = shlex::split(text)
-            .filter(|words| !words.is_empty())
-            .ok_or("name a command, and close each quote")?;
-        Ok(Self { words })
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        if text.trim().is_empty() { Err("name a command") } else { Ok(Self(text.to_owned())) }
     }
 
-    pub fn check(&self, flags: &RunnerArgs) -> Result<()> {
-        let checked = flags.guard(Template::with_token(&self.words, None), &self.words);
-        checked.map(drop).map_err(|refusal| refusal.reword(|message| format!("in --then, {message}")))
+    /// The program and its arguments.
+    pub fn words(&self, syntax: &CommandArgs) -> Result<Vec<String>> {
+        if syntax.has_shell() {
+            let shell = users_shell().map_err(CommandError::usage)?;
+            return Ok(vec![shell.to_string_lossy().into_owned(), "-c".to_owned(), self.0.clone()]);
+        }
+        let words = shlex::split(&self.0).filter(|words| !words.is_empty());
+        let words =
+            words.ok_or_else(|| CommandError::usage("in --then, name a command, and close each quote"))?;
+        syntax
+            .check_fixed(&words)
+            .map_err(|refusal| refusal.reword(|message| format!("in --then, {message}")))?;
+        Ok(words)
+    }
+
+    pub fn show(&self, syntax: &CommandArgs) -> Result<Vec<u8>, String> {
+        if syntax.has_shell() {
+            Ok(self.0.clone().into())
+        } else {
+            join_quoted(&shlex::split(&self.0).unwrap_or_default())
+        }
     }
 
     /// It is due if all inputs have succeeded, and it has not run since the last of them.
@@ -47,7 +60,8 @@ impl FinalStep {
             )));
         }
         let queue = run.open_queue(store, &name, DESCRIPTION.to_owned())?;
-        let key = digest(serde_json::json!([self.words, stats.totals.completed]).to_string().as_bytes());
+        let words = self.words(&run.syntax)?;
+        let key = digest(serde_json::json!([words, stats.totals.completed]).to_string().as_bytes());
         if let Some(id) = queue.key_holder(&key)?
             && store.job(id)?.is_none()
             && has_lost_jobs(&queue.stats()?)
@@ -62,11 +76,11 @@ impl FinalStep {
             // An earlier step that failed or was cut short is out of date.
             queue.clear()?;
             queue.purge(sledq::State::Failed, std::time::Duration::ZERO)?;
-            store.queue(&name)?.push_unique(&key, &self.words, JobOptions::new().hold_key(Hold::Forever))?;
+            store.queue(&name)?.push_unique(&key, &words, JobOptions::new().hold_key(Hold::Forever))?;
         }
-        let template = Template::parse(&["{}"], Layout::Columns).map_err(CommandError::new)?;
+        let template = Template::parse(&["{}"], Layout::Columns, None).map_err(CommandError::new)?;
         let summary = Supervisor::new(
-            run.plan(&template, Until::Finished, Printing::AS_IT_COMES, false),
+            run.plan(&template, Until::Finished, Printing::AS_IT_COMES, false, Extras::default()),
             &queue,
             events,
         )?
