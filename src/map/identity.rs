@@ -40,6 +40,8 @@ enum Tag {
     Field,
     Begin,
     End,
+    /// Before the `Begin` of a map, or JSON's `{"a":1}` would be `["a",1]`.
+    Map,
 }
 
 impl Identity {
@@ -195,6 +197,7 @@ impl Serializer for &mut Identity {
     }
 
     fn collect_map<K: Serialize, V: Serialize, I: IntoIterator<Item = (K, V)>>(self, entries: I) -> Result {
+        self.put(Tag::Map, &[])?;
         self.collect(type_name::<I>(), entries.into_iter())
     }
 
@@ -204,6 +207,7 @@ impl Serializer for &mut Identity {
     }
 
     fn serialize_map(self, len: Option<usize>) -> Result<Self> {
+        self.put(Tag::Map, &[])?;
         self.serialize_seq(len)
     }
 

@@ -127,7 +127,7 @@ fn the_key_of_an_input_stays_the_same_in_each_release() -> Outcome {
         [Input::Page { url: "/".into(), depth: -1, weights: [(1, None), (300, Some(0.5))].into() }],
     );
     let export = export_of(&Store::open(dir.path())?);
-    assert!(export.contains("rFC4kYEKprUZSIkXYfoFfA"), "{export}");
+    assert!(export.contains("6rTzHpbTIL91OTBfcOGOzg"), "{export}");
     Ok(())
 }
 
