@@ -153,7 +153,9 @@ extern crate self as sledq;
 #[cfg(feature = "postgres")]
 pub use crate::queue::prepared::PreparedPush;
 #[cfg(feature = "untyped")]
-pub use crate::untyped::{payload::AnyPayload, queue::UntypedQueue, rules::PayloadRules};
+pub use crate::untyped::{
+    payload::AnyPayload, queue::UntypedQueue, rules::PayloadRules, standstill::Standstill,
+};
 pub use crate::{
     flow::{
         batch::{Batch, Members},

@@ -6,7 +6,7 @@ use crate::backend::Backend;
 use crate::calls::{ChangeBatch, FindBatch, ListBatches, ListMembers, OpenBatch, WaitForBatch};
 use crate::model::{
     BatchChange, BatchId, BatchStatus, Changed, Counts, Error, Job, JobId, JobOptions, Membership,
-    NamedBatch, Prerequisite, Result, State, Wait,
+    NamedBatch, PAGE_MEMBERS, Prerequisite, Result, State, Wait,
 };
 use crate::store::handle::Store;
 use crate::waiting::TimeLimit;
@@ -221,13 +221,43 @@ pub struct Members {
     _store: Option<Store>,
     batch: BatchId,
     state: Option<State>,
+    /// The last member that it has given or passed over.
     after: Option<JobId>,
     page: std::vec::IntoIter<Job>,
+    /// The last member that `page` covers.
+    page_end: Option<JobId>,
+    pages_left: u64,
 }
 
 impl Members {
     pub(super) fn new(backend: Arc<Backend>, batch: BatchId, state: Option<State>) -> Self {
-        Self { backend: Some(backend), _store: None, batch, state, after: None, page: Default::default() }
+        let (after, page, page_end) = Default::default();
+        Self {
+            backend: Some(backend),
+            _store: None,
+            batch,
+            state,
+            after,
+            page,
+            page_end,
+            pages_left: u64::MAX,
+        }
+    }
+
+    /// Continues after the member with this id.
+    pub fn after(self, member: JobId) -> Self {
+        Self { after: Some(member), page: Default::default(), page_end: None, ..self }
+    }
+
+    /// Ends once it has looked at about this many members, whatever their state. Go on [after](Self::after) its
+    /// [`cursor`](Self::cursor), to search a large batch in slices.
+    pub fn look_at_most(self, members: u64) -> Self {
+        Self { pages_left: members.div_ceil(PAGE_MEMBERS as u64), ..self }
+    }
+
+    /// The last member that it has looked at. `None` before the first, and once it has found that there are no more.
+    pub fn cursor(&self) -> Option<JobId> {
+        self.after
     }
 }
 
@@ -237,12 +267,15 @@ impl Iterator for Members {
     fn next(&mut self) -> Option<Result<Job>> {
         loop {
             if let Some(job) = self.page.next() {
+                self.after = Some(job.id());
                 return Some(Ok(job));
             }
+            self.after = self.page_end.take().or(self.after).filter(|_| self.backend.is_some());
+            self.pages_left = self.pages_left.checked_sub(1)?;
             let backend = self.backend.take()?;
             match backend.call(&ListMembers { batch: self.batch, state: self.state, after: self.after }) {
                 Ok((page, last)) => {
-                    (self.page, self.after, self.backend) = (page.into_iter(), last, last.map(|_| backend))
+                    (self.page, self.page_end, self.backend) = (page.into_iter(), last, last.map(|_| backend))
                 }
                 Err(error) => return Some(Err(error)),
             }

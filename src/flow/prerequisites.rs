@@ -80,9 +80,17 @@ pub struct PrerequisiteIds {
 }
 
 impl Store {
-    /// The first `max` jobs that were told to wait for this one and have not completed, and at most 256.
+    /// The first `max` jobs that were told to wait for this one and have not completed.
     pub fn dependents(&self, job: JobId, max: usize) -> Result<Vec<JobId>> {
-        self.backend().call(&ListDependents { of: job, max })
+        let mut dependents = Vec::new();
+        while let (after, max @ 1..) =
+            (dependents.last().copied().unwrap_or(JobId(0)), max - dependents.len())
+            && let page = self.backend().call(&ListDependents { of: job, after, max })?
+            && !page.is_empty()
+        {
+            dependents.extend(page);
+        }
+        Ok(dependents)
     }
 
     /// The prerequisites of a job that has not completed.

@@ -130,7 +130,7 @@ impl<'a> Map<'a> {
         if self.threads == 0 || self.attempts == 0 {
             return Err(Error::invalid("a map needs at least 1 thread and 1 attempt"));
         }
-        let (queue, mut inputs) = (self.open::<I>()?, inputs.into_iter());
+        let (queue, inputs) = (self.open::<I>()?, inputs.into_iter());
         // An endless iterator claims the greatest number.
         let tally = Tally::expecting(inputs.size_hint().1.map_or(0, |_| inputs.size_hint().0));
         let mut feeder = Feeder::new(&queue, &tally)?;
@@ -145,7 +145,7 @@ impl<'a> Map<'a> {
             let work = || worker.run().inspect_err(|_| queue.stop());
             let workers =
                 (0..self.threads).map(|_| spawn(scope, &self.path, work)).collect::<Result<Vec<_>>>()?;
-            let fed = inputs.try_for_each(|input| feeder.add(&input));
+            let fed = feeder.add_all(inputs);
             if fed.is_ok() {
                 queue.close()
             } else {

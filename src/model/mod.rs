@@ -47,10 +47,11 @@ pub use self::job::cursor::Cursor;
 pub(crate) use self::job::cursor::PageRequest;
 pub(crate) use self::job::details::{Details, KeyLink, LazyDetails};
 pub use self::job::details::{JobError, Progress};
+pub(crate) use self::job::error_summary::error_summary;
 pub use self::job::filter::Filter;
-pub(crate) use self::job::filter::error_summary;
 pub(crate) use self::job::flow::{
-    BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, Prerequisite,
+    BatchChange, BatchId, BatchSettings, FlowMarks, FlowOptions, Membership, NamedBatch, PAGE_MEMBERS,
+    Prerequisite,
 };
 pub use self::job::flow::{BatchStatus, PendingPush, When};
 pub(crate) use self::job::handler_options::HandlerOptions;

@@ -107,7 +107,7 @@ impl Jobs {
     /// Counts the jobs that have an error by a summary of their last one, the most frequent first.
     ///
     /// The summary has up to 200 characters each of the first and the last line. A number that looks like an id,
-    /// because it follows a letter or has five digits or more, is written as `#`.
+    /// because it follows a letter or has five digits or more, is written as `#`. A code such as `E404` or `ORA-00942` stays.
     pub fn count_by_error(&mut self) -> Result<Vec<ErrorGroup>> {
         let mut groups = BTreeMap::<Option<String>, (u64, JobId)>::new();
         for job in self {

@@ -192,10 +192,15 @@ impl<T> PersistentQueue<T> {
         Ok(self.backend().call(&GetGroupRule { queue: self.info.id, group: group.into() })?.limits)
     }
 
-    /// Up to `max` of its groups, and at most 1,024: first those that are paused, have limits of their own or have spent
-    /// their budget, then those that are running or throttled, and then the next in turn.
+    /// Up to `max` of its groups, and at most 1,024: first those that are held up, paused or have spent their budget,
+    /// then those that are running or throttled, those with limits of their own, and the next in turn.
     pub fn groups(&self, max: usize) -> Result<Vec<GroupStatus>> {
-        self.backend().call(&ListGroups { queue: self.info.id, max })
+        self.backend().call(&ListGroups { queue: self.info.id, first: None, max })
+    }
+
+    /// Like [`groups`](Self::groups), in order of their names from `first` on, so that all can be listed a page at a time.
+    pub fn groups_from(&self, first: &str, max: usize) -> Result<Vec<GroupStatus>> {
+        self.backend().call(&ListGroups { queue: self.info.id, first: Some(first.into()), max })
     }
 
     /// How one group stands, with its backlog and what it has used of its budget. It reads none of the group's jobs.

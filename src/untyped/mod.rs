@@ -2,8 +2,10 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod claim_pool;
+mod diagnosis;
 pub(crate) mod payload;
 #[cfg(feature = "cli")]
 pub(crate) mod pending_pop;
 pub(crate) mod queue;
 pub(crate) mod rules;
+pub(crate) mod standstill;

@@ -11,8 +11,10 @@ use sledq::{JobId, State, Stats, Store};
 const QUICK: Duration = Duration::from_millis(2);
 /// A slower one is kept for this many times as long as it took.
 const REST_FACTOR: u32 = 50;
+/// No page shows an older one, so none looks current while the store does not answer.
+const MAX_AGE: Duration = Duration::from_secs(10);
 /// Ready jobs that nothing has taken for this long point to a worker that is down.
-const UNATTENDED_AFTER: Duration = Duration::from_secs(60);
+const IDLE_AFTER: Duration = Duration::from_secs(60);
 const BEHIND_AFTER: Duration = Duration::from_secs(10 * 60);
 const STUCK_AFTER: Duration = Duration::from_secs(3600);
 
@@ -25,13 +27,15 @@ pub struct Census {
     took: Duration,
 }
 
+/// The gravest first: work that stands still, then work that is late, then work that has ended badly.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
     HeldUp(JobId),
-    Failed(u64),
-    Unattended(Duration),
+    /// Nothing runs, and the next job has waited this long.
+    Idle(Duration),
     Stuck(Duration),
     Behind(Duration),
+    Failed(u64),
     Paused,
 }
 
@@ -39,7 +43,7 @@ impl Trouble {
     pub fn of(stats: &Stats) -> impl Iterator<Item = Self> {
         let waited = |limit| stats.next_waited.filter(|waited| *waited >= limit && !stats.paused);
         let delay = if stats.counts.running == 0 {
-            waited(UNATTENDED_AFTER).map(Self::Unattended)
+            waited(IDLE_AFTER).map(Self::Idle)
         } else {
             waited(BEHIND_AFTER).map(Self::Behind)
         };
@@ -59,7 +63,11 @@ impl Census {
             .enumerate()
             .flat_map(|(index, stats)| Trouble::of(stats).map(move |trouble| (trouble, index)));
         let mut troubles = Vec::from_iter(troubles);
+        // Within a kind, the largest goes first.
         troubles.sort_by_key(|&(trouble, index)| match trouble {
+            Trouble::Idle(time) => (Trouble::Idle(Duration::MAX - time), index),
+            Trouble::Stuck(time) => (Trouble::Stuck(Duration::MAX - time), index),
+            Trouble::Behind(time) => (Trouble::Behind(Duration::MAX - time), index),
             Trouble::Failed(jobs) => (Trouble::Failed(u64::MAX - jobs), index),
             other => (other, index),
         });
@@ -85,9 +93,11 @@ impl CensusCache {
         /// A store with fewer is counted afresh even if that was once slow, so that a change shows at once.
         const MANY_QUEUES: usize = 200;
         let mut cached = self.0.lock();
-        let Some(last) =
-            cached.last.clone().filter(|last| last.took > QUICK && last.queues.len() >= MANY_QUEUES)
-        else {
+        let Some(last) = cached.last.clone().filter(|last| {
+            last.took > QUICK
+                && last.queues.len() >= MANY_QUEUES
+                && last.began.elapsed() < MAX_AGE + last.took
+        }) else {
             drop(cached);
             return Census::take(store).inspect(|census| self.0.lock().last = Some(census.clone()));
         };

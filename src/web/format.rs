@@ -40,6 +40,33 @@ pub fn exact(duration: Duration) -> String {
     humantime::format_duration(duration).to_string()
 }
 
+pub fn bytes(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
+}
+
+/// As a form takes it back: in the largest unit of which it is a whole number.
+pub fn exact_size(bytes: u64) -> String {
+    use bytesize::{GB, GIB, KB, KIB, MB, MIB};
+    let units = [(GIB, "GiB"), (GB, "GB"), (MIB, "MiB"), (MB, "MB"), (KIB, "KiB"), (KB, "KB")];
+    let unit = units.into_iter().find(|(size, _)| bytes > 0 && bytes.is_multiple_of(*size));
+    unit.map_or_else(|| bytes.to_string(), |(size, unit)| format!("{}{unit}", bytes / size))
+}
+
+/// Without the codes that a terminal would obey.
+pub fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+/// Long names often differ only at their ends.
+pub fn cut_in_the_middle(text: &str, max_chars: usize) -> String {
+    match Vec::from_iter(text.chars()) {
+        chars if chars.len() <= max_chars => text.to_owned(),
+        chars => String::from_iter(
+            chars[..max_chars / 2].iter().chain(&['…']).chain(&chars[chars.len() - max_chars / 2..]),
+        ),
+    }
+}
+
 pub fn cut(text: &str, max_chars: usize) -> String {
     text.char_indices()
         .nth(max_chars)

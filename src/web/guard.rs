@@ -57,20 +57,16 @@ impl Guard {
         Self { token, base: String::new(), hosts: Vec::new(), is_read_only: false }
     }
 
-    /// A server may or may not have taken the mount's path off.
+    /// Only the end of the path counts, since a server or a proxy may or may not have taken its start off.
     pub fn locate<'a>(&self, request: &'a Parts) -> Place<'a> {
-        let path = request.uri.path();
-        let below_base =
-            path.strip_prefix(&self.base).filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        let path = below_base.unwrap_or(path).trim_start_matches('/');
-        let (directory, page) = path.split_once('/').unwrap_or((path, ""));
-        let has_secret = self.is_signature("path", directory);
-        Place { page: if has_secret { page } else { path }, has_secret }
+        let mut parts = request.uri.path().rsplit('/');
+        let page = parts.next().unwrap_or_default();
+        Place { page, has_secret: self.is_signature("path", parts.next().unwrap_or_default()) }
     }
 
-    /// Where the pages are, without a slash at its end.
-    pub fn directory(&self, with_secret: bool) -> String {
-        if with_secret { format!("{}/{}", self.base, self.sign("path")) } else { self.base.clone() }
+    /// The directory of a browser's pages.
+    pub fn secret(&self) -> String {
+        self.sign("path")
     }
 
     /// Only a holder of the token can make it, and it does not give the token away.
@@ -87,9 +83,9 @@ impl Guard {
         let host =
             header(request, HOST).or(request.uri.authority().map(Authority::as_str)).unwrap_or_default();
         self.check_host(host)?;
-        let is_script = header(request, AUTHORIZATION)
-            .and_then(|value| value.strip_prefix("Bearer "))
-            .is_some_and(|token| self.is_token(token));
+        let is_script = header(request, AUTHORIZATION).and_then(|value| value.split_once(' ')).is_some_and(
+            |(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is_token(token.trim()),
+        );
         let is_browser = self.locate(request).has_secret && self.has_cookie(request);
         let is_read = matches!(request.method, Method::GET | Method::HEAD);
         if is_read && Params::of_query(&request.uri)?.get("token").is_some_and(|token| self.is_token(token)) {
@@ -98,19 +94,19 @@ impl Guard {
             let advice = "Open the whole address that the program printed, with its token. Each start makes a new one.";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, advice));
         }
-        // A browser names the origin of each write. Only a script, which has no cookie to be abused, may name none.
-        let is_ours = |origin: &str| {
-            origin.split_once("://").is_some_and(|(_, origin)| origin.eq_ignore_ascii_case(host))
-        };
         match request.method {
             _ if is_read => Ok(Admitted::ByHeader),
             Method::POST if self.is_read_only => {
                 Err(Problem::new(StatusCode::FORBIDDEN, "This dashboard is read-only."))
             }
-            Method::POST if header(request, ORIGIN).map_or(is_script, is_ours) => Ok(Admitted::ByHeader),
+            // Only a script, which has no cookie to be abused, may name no origin.
+            Method::POST if is_from_our_page(request, host).unwrap_or(is_script) => Ok(Admitted::ByHeader),
             Method::POST => Err(Problem::new(
                 StatusCode::FORBIDDEN,
-                "This change was asked for by another site, and was not made.",
+                format_args!(
+                    "This change was not made, since it came from a page of {}, and was sent to {host}. If both are this dashboard, have its proxy pass the Host header on.",
+                    header(request, ORIGIN).unwrap_or("no origin")
+                ),
             )),
             _ => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Use GET or POST.")),
         }
@@ -144,13 +140,25 @@ impl Guard {
         cookies.any(|(name, value)| name == COOKIE_NAME && self.is_signature("cookie", value))
     }
 
+    /// For an answer from within the [secret](Self::secret) directory. It names no path, so a browser keeps it to that
+    /// directory, wherever a proxy has put it.
     pub fn cookie(&self) -> String {
-        format!(
-            "{COOKIE_NAME}={}; Path={}; HttpOnly; SameSite=Lax",
-            self.sign("cookie"),
-            self.directory(true)
-        )
+        format!("{COOKIE_NAME}={}; HttpOnly; SameSite=Lax", self.sign("cookie"))
     }
+}
+
+/// `None` if the request does not say where it came from.
+fn is_from_our_page(request: &Parts, host: &str) -> Option<bool> {
+    // A browser's own verdict needs no Host header, but it gives one only over TLS and on localhost.
+    if let Some(site) = header(request, HeaderName::from_static("sec-fetch-site")) {
+        return Some(site == "same-origin");
+    }
+    let origin =
+        header(request, ORIGIN)?.split_once("://").and_then(|(_, origin)| origin.parse::<Authority>().ok());
+    // A proxy may drop the port from the Host header. The secret directory then keeps other ports out.
+    Some(origin.is_some_and(|origin| {
+        [origin.as_str(), origin.host()].iter().any(|ours| ours.eq_ignore_ascii_case(host))
+    }))
 }
 
 fn header(request: &Parts, name: HeaderName) -> Option<&str> {

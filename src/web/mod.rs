@@ -12,13 +12,16 @@ mod actions;
 mod census;
 mod format;
 mod guard;
+mod labels;
 mod notice;
 mod params;
+mod position;
 mod problem;
 mod retention;
 mod routes;
 mod run_queue;
 mod selection;
+mod typed;
 mod views;
 mod visit;
 
@@ -40,6 +43,7 @@ pub use http;
 
 use self::census::CensusCache;
 use self::guard::Guard;
+use self::position::Trail;
 
 /// Of a form, and so of a payload that is pushed from one.
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -56,6 +60,7 @@ pub struct Dashboard {
     guard: Guard,
     hides_payloads: bool,
     census: Arc<CensusCache>,
+    trail: Arc<Trail>,
 }
 
 impl Dashboard {
@@ -65,7 +70,13 @@ impl Dashboard {
         getrandom::fill(&mut secret)
             .map_err(|cause| io::Error::other(format!("cannot make a token: {cause}")))?;
         let guard = Guard::new(BASE64_URL_SAFE_NO_PAD.encode(secret));
-        Ok(Self { store: store.clone(), guard, hides_payloads: false, census: Arc::default() })
+        Ok(Self {
+            store: store.clone(),
+            guard,
+            hides_payloads: false,
+            census: Arc::default(),
+            trail: Arc::default(),
+        })
     }
 
     /// Replaces the random token, so that the URL outlives a restart. It needs 16 or more letters, digits, `-` or `_`.

@@ -1,8 +1,8 @@
 //! What a page says about the change that led to it. It travels in the URL, signed, so that a link cannot put its
 //! own words on a page.
 
+use super::guard::Guard;
 use super::params::Params;
-use super::visit::Visit;
 
 /// No link passes these on. The script adds the last, and takes all of them out of the address.
 pub const FIELDS: [&str; 4] = ["notice", "unchanged", "signature", "scroll"];
@@ -13,16 +13,13 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub fn of(visit: &Visit) -> Option<Self> {
-        let params = &visit.params;
+    pub fn of(params: &Params, guard: &Guard) -> Option<Self> {
         let notice = Self { text: params.get("notice")?.to_owned(), has_changed: !params.has("unchanged") };
-        visit.dashboard.guard.is_signature(&notice.signed_text(), params.get("signature")?).then_some(notice)
+        guard.is_signature(&notice.signed_text(), params.get("signature")?).then_some(notice)
     }
 
-    pub fn add_to(&self, params: &Params, visit: &Visit) -> Params {
-        let params = params
-            .with("notice", &self.text)
-            .with("signature", visit.dashboard.guard.sign(&self.signed_text()));
+    pub fn add_to(&self, params: &Params, guard: &Guard) -> Params {
+        let params = params.with("notice", &self.text).with("signature", guard.sign(&self.signed_text()));
         if self.has_changed { params } else { params.with("unchanged", 1) }
     }
 

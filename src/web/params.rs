@@ -2,14 +2,17 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
-use std::time::Duration;
 
 use http::{StatusCode, Uri};
 
+use super::labels::in_a_sentence;
 use super::problem::{Problem, Result};
+use super::typed;
 
 const MAX_QUERY_BYTES: usize = 8 << 10;
 const MAX_FIELDS: usize = 300;
+
+type Reader<T> = fn(&str) -> typed::Reading<T>;
 
 #[derive(Clone, Default)]
 pub struct Params(Vec<(String, String)>);
@@ -59,14 +62,35 @@ impl Params {
         text(name) != text(&original_of(name))
     }
 
-    /// What `read` makes of the field if it was edited, and otherwise `stored`. So a form undoes no change that was
+    /// What `read` makes of a field that a person has filled in. `None` if it is blank, or says that there is no limit.
+    pub fn read<T>(&self, name: &str, read: Reader<T>) -> Result<Option<T>> {
+        let text = self.get(name).map(str::trim).filter(|text| !typed::is_none(text));
+        let refusal = |advice| Problem::bad_input(format_args!("Write {} {advice}.", in_a_sentence(name)));
+        text.map(|text| read(text).map_err(refusal)).transpose()
+    }
+
+    pub fn read_required<T>(&self, name: &str, read: Reader<T>) -> Result<T> {
+        self.read(name, read)?.ok_or_else(|| missing(name))
+    }
+
+    /// Like [`read`](Self::read) if the field was edited, and otherwise `stored`. So a form undoes no change that was
     /// made since it was shown.
-    pub fn edited<T>(&self, name: &str, read: fn(&Self, &str) -> Result<T>, stored: T) -> Result<T> {
-        if self.is_edited(name) { read(self, name) } else { Ok(stored) }
+    pub fn edited<T>(&self, name: &str, read: Reader<T>, stored: Option<T>) -> Result<Option<T>> {
+        if self.is_edited(name) { self.read(name, read) } else { Ok(stored) }
+    }
+
+    /// Like [`edited`](Self::edited), for one of a few values, each with its name in the form and its label.
+    pub fn chosen<T: Copy>(&self, name: &str, choices: &[(T, &str, &str)], stored: T) -> Result<T> {
+        let chosen = choices.iter().find(|(_, value, _)| self.get(name).unwrap_or_default() == *value);
+        if self.is_edited(name) {
+            chosen.map(|(choice, ..)| *choice).ok_or_else(|| missing(name))
+        } else {
+            Ok(stored)
+        }
     }
 
     pub fn require(&self, name: &str) -> Result<&str> {
-        self.get(name).ok_or_else(|| Problem::bad_input(format_args!("Fill in the {}.", label(name))))
+        self.get(name).ok_or_else(|| missing(name))
     }
 
     pub fn parse<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
@@ -74,28 +98,12 @@ impl Params {
     }
 
     pub fn parse_all<T: FromStr>(&self, name: &str) -> Result<Vec<T>> {
-        let unreadable = |_| {
-            Problem::bad_input(format_args!("The field \"{}\" has a value that it cannot take.", label(name)))
-        };
+        let unreadable =
+            |_| Problem::bad_input(format_args!("{} has a value that it cannot take.", in_a_sentence(name)));
         self.iter()
             .filter(|(key, _)| *key == name)
             .map(|(_, value)| value.trim().parse().map_err(unreadable))
             .collect()
-    }
-
-    pub fn parse_required<T: FromStr>(&self, name: &str) -> Result<T> {
-        self.require(name)?;
-        self.parse(name)?.ok_or(Problem::bad_input("A field is missing."))
-    }
-
-    pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
-        let advice = |_| {
-            Problem::bad_input(format_args!(
-                "Write \"{}\" with its unit, such as 500ms, 90s, 1h30m or 7d.",
-                label(name)
-            ))
-        };
-        self.get(name).map(|text| humantime::parse_duration(text).map_err(advice)).transpose()
     }
 
     pub fn with(&self, name: &str, value: impl Display) -> Self {
@@ -122,7 +130,7 @@ impl Params {
             return page.to_owned();
         }
         form_urlencoded::Serializer::for_suffix(format!("{page}?"), page.len() + 1)
-            .extend_pairs(self.iter())
+            .extend_pairs(self.iter().filter(|(_, value)| !value.is_empty()))
             .finish()
     }
 }
@@ -132,6 +140,6 @@ pub fn original_of(name: &str) -> String {
     format!("was_{name}")
 }
 
-fn label(name: &str) -> String {
-    name.replace('_', " ")
+pub fn missing(name: &str) -> Problem {
+    Problem::bad_input(format_args!("Fill in {}.", in_a_sentence(name)))
 }

@@ -33,16 +33,25 @@ pub fn respond(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> R
 
 fn route(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> Result<Response<Vec<u8>>> {
     let Place { page, has_secret } = dashboard.guard.locate(request);
-    // After a restart, the page that asks for the token lies in the directory of the old secret.
-    if let Some((_, kind, asset)) = ASSETS.iter().find(|(name, ..)| page.rsplit('/').next() == Some(name)) {
+    if let Some((_, kind, asset)) = ASSETS.iter().find(|(name, ..)| page == *name) {
         return Ok(content(kind, *asset));
     }
     let (admitted, query) = (dashboard.guard.admit(request)?, Params::of_query(&request.uri)?);
-    let view = views::find(page);
-    let base = &dashboard.guard.directory(has_secret || matches!(admitted, Admitted::ByLink));
-    if let Admitted::ByLink = admitted {
-        let target = query.without(&["token"]).url(if view.is_some() { page } else { "overview" });
-        return with_header(redirect(base, &target)?, SET_COOKIE, &dashboard.guard.cookie());
+    let (guard, view) = (&dashboard.guard, views::find(page));
+    // Links are relative, so that they work under any path. A server that takes the mount's path off may also have added
+    // the slash at its end.
+    let directory = match page {
+        _ if view.is_some() || has_secret => String::new(),
+        "" if guard.base.is_empty() => String::new(),
+        "" => format!("{}/", guard.base),
+        _ => format!("./{page}/"),
+    };
+    if matches!(admitted, Admitted::ByLink) && page != "metrics" {
+        let page = view.map_or("overview", |(name, _)| name);
+        return match has_secret {
+            false => redirect(&format!("{directory}{}/{}", guard.secret(), query.url(page))),
+            true => with_header(redirect(&query.without(&["token"]).url(page))?, SET_COOKIE, &guard.cookie()),
+        };
     }
     match (request.method == Method::POST, page, view) {
         (true, "act", _) => {
@@ -50,16 +59,16 @@ fn route(dashboard: &Dashboard, request: &Parts, body: Option<&[u8]>) -> Result<
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "A form can hold at most 1 MiB. Use `sledq push` for more.",
             ))?;
-            redirect(base, &actions::perform(&Visit { dashboard, params: Params::of_form(body)? })?)
+            redirect(&actions::perform(&Visit { dashboard, page: "act", params: Params::of_form(body)? })?)
         }
-        (false, _, Some(view)) => {
-            let visit = Visit { dashboard, params: query };
+        (false, _, Some((page, view))) => {
+            let visit = Visit { dashboard, page, params: query };
             Ok(content(HTML, views::frame(&visit, &view(&visit)?).into_string()))
         }
         (false, "metrics", _) => {
             Ok(content("text/plain; version=0.0.4; charset=utf-8", dashboard.store.prometheus()?))
         }
-        (false, ..) if page.is_empty() => redirect(base, "overview"),
+        (false, ..) if page.is_empty() => redirect(&format!("{directory}overview")),
         _ => Err(Problem::missing("There is no such page.")),
     }
 }
@@ -70,10 +79,10 @@ fn content(kind: &'static str, text: impl Into<Vec<u8>>) -> Response<Vec<u8>> {
     response
 }
 
-fn redirect(base: &str, page: &str) -> Result<Response<Vec<u8>>> {
+fn redirect(url: &str) -> Result<Response<Vec<u8>>> {
     let mut response = Response::new(Vec::new());
     *response.status_mut() = StatusCode::SEE_OTHER;
-    with_header(response, LOCATION, &format!("{base}/{page}"))
+    with_header(response, LOCATION, url)
 }
 
 fn with_header(mut response: Response<Vec<u8>>, name: HeaderName, value: &str) -> Result<Response<Vec<u8>>> {

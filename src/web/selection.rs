@@ -4,6 +4,7 @@ use sledq::{Counts, Filter, Jobs, State, UntypedQueue};
 
 use super::params::Params;
 use super::problem::{Problem, Result};
+use super::typed;
 use super::visit::Visit;
 
 /// The fields that narrow a state down.
@@ -31,14 +32,14 @@ impl Search {
             ));
         }
         let state = params.parse("state")?;
-        let mut filter = state.into_iter().fold(Filter::new(), Filter::state);
+        let mut filter = state.into_iter().fold(Filter::new().loosely(), Filter::state);
         filter = params.get("payload").into_iter().fold(filter, Filter::payload_contains);
         filter = params.get("error").into_iter().fold(filter, Filter::error_contains);
         filter = params.get("error_summary").into_iter().fold(filter, Filter::error_summary);
-        filter = params.get("group").into_iter().fold(filter, Filter::group);
+        filter = visit.group()?.into_iter().fold(filter, Filter::group);
         filter = params.get("batch").into_iter().fold(filter, Filter::batch);
-        filter = params.duration("newer_than")?.into_iter().fold(filter, Filter::newer_than);
-        filter = filter.older_than(params.duration("older_than")?.unwrap_or_default());
+        filter = params.read("newer_than", typed::duration)?.into_iter().fold(filter, Filter::newer_than);
+        filter = filter.older_than(params.read("older_than", typed::duration)?.unwrap_or_default());
         // Unfinished jobs are wanted in the order in which they will run.
         if state.is_some_and(State::is_finished) {
             filter = filter.newest_first();
@@ -57,18 +58,27 @@ impl Search {
 
     /// The slice that `params` asks for.
     pub fn slice(&self, queue: &UntypedQueue, params: &Params) -> Result<Jobs> {
-        let size = params.parse("slice")?.unwrap_or(FIRST_SLICE_JOBS).clamp(1, MAX_SLICE_JOBS);
         Ok(params
             .parse("after")?
             .into_iter()
             .fold(queue.find(self.filter.clone()), Jobs::after)
-            .look_at_most(size))
+            .look_at_most(slice_jobs(params)?))
     }
+}
+
+/// How many jobs to look at.
+pub fn slice_jobs(params: &Params) -> Result<u64> {
+    Ok(params.parse("slice")?.unwrap_or(FIRST_SLICE_JOBS).clamp(1, MAX_SLICE_JOBS))
+}
+
+/// With those of the slices before.
+pub fn looked_at(params: &Params, jobs: u64) -> Result<u64> {
+    Ok(params.parse("looked_at")?.unwrap_or(0_u64).saturating_add(jobs))
 }
 
 /// What asks for the slice after `jobs`, with the count of all that were looked at. `None` at the end.
 pub fn next_slice(jobs: &Jobs, params: &Params) -> Result<Option<(Params, u64)>> {
-    let looked_at = params.parse("looked_at")?.unwrap_or(0_u64).saturating_add(jobs.looked_at());
+    let looked_at = looked_at(params, jobs.looked_at())?;
     Ok(jobs.cursor().map(|place| {
         (params.without(&["slice"]).with("after", place).with("looked_at", looked_at), looked_at)
     }))

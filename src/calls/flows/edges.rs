@@ -61,10 +61,11 @@ impl Call for ListPrerequisites {
     }
 }
 
-/// The first few jobs that wait for a job or a batch, in order of their ids.
+/// The next few jobs that wait for a job or a batch, in order of their ids.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ListDependents {
     pub of: JobId,
+    pub after: JobId,
     pub max: usize,
 }
 
@@ -78,7 +79,7 @@ impl Call for ListDependents {
                 storage.reader(),
                 DEPENDENTS,
                 self.of.into(),
-                NodeId(0),
+                NodeId(self.after.0.saturating_add(1)),
                 self.max.clamp(1, PAGE_PREREQUISITES),
             )?;
             Ok(page.into_iter().take(self.max).map(|(NodeId(id), _)| JobId(id)).collect())
@@ -87,6 +88,6 @@ impl Call for ListDependents {
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<JobId>> {
-        server.read(sql!("dependents", self.of, self.max.min(PAGE_PREREQUISITES)))
+        server.read(sql!("dependents", self.of, self.after, self.max.min(PAGE_PREREQUISITES)))
     }
 }

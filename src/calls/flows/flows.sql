@@ -232,9 +232,9 @@ BEGIN
     RETURN false;
 END $$;
 
-CREATE FUNCTION dependents(c caller, node bigint, most bigint) RETURNS bigint[] LANGUAGE sql
+CREATE FUNCTION dependents(c caller, node bigint, after_id bigint, most bigint) RETURNS bigint[] LANGUAGE sql
 RETURN ARRAY(SELECT dependent FROM (SELECT dependent FROM edges WHERE prerequisite = node OFFSET 0) all_of_them
-    ORDER BY dependent LIMIT most);
+    WHERE dependent > after_id ORDER BY dependent LIMIT most);
 
 CREATE FUNCTION prerequisites(c caller, job_id bigint, after_id bigint) RETURNS jsonb[] LANGUAGE sql
 RETURN ARRAY(

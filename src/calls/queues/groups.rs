@@ -74,10 +74,11 @@ impl Call for ChangeGroup {
     }
 }
 
-/// In the order that [`PersistentQueue::groups`](crate::PersistentQueue::groups) gives.
+/// In the order that [`PersistentQueue::groups`](crate::PersistentQueue::groups) gives, or by name if the first is given.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ListGroups {
     pub queue: QueueId,
+    pub first: Option<String>,
     pub max: usize,
 }
 
@@ -86,14 +87,17 @@ impl Call for ListGroups {
     const EFFECT: Effect = Effect::Reads;
 
     fn on_engine(&self, engine: &Engine, _: Wait) -> Result<Vec<GroupStatus>> {
-        listing::groups(engine, self.queue, self.max.min(MAX_GROUPS))
+        listing::groups(engine, self.queue, self.first.as_deref(), self.max.min(MAX_GROUPS))
     }
 
     #[cfg(feature = "postgres")]
     fn on_server(&self, server: &Server, _: Wait) -> Result<Vec<GroupStatus>> {
         server.tidy()?;
-        let rows: Vec<GroupRow> =
-            server.read(sql!("group_statuses", self.queue, self.max.min(MAX_GROUPS)))?;
+        let max = self.max.min(MAX_GROUPS);
+        let rows: Vec<GroupRow> = server.read(match &self.first {
+            Some(first) => sql!("groups_by_name", self.queue, first.as_bytes(), max),
+            None => sql!("group_statuses", self.queue, max),
+        })?;
         Ok(rows.into_iter().map(Into::into).collect())
     }
 }

@@ -259,6 +259,17 @@ BEGIN
             WHERE queue = q.id) known
         WHERE held_up_by IS NOT NULL OR is_paused OR (g).limits IS NOT NULL OR is_held_back OR running > 0 OR is_throttled
             OR (g).floor IS NOT NULL OR (g).used > 0
-        ORDER BY held_up_by, is_paused DESC, (g).limits IS NULL, is_held_back DESC, running = 0, is_throttled DESC, (g).floor, (g).turn
+        ORDER BY held_up_by, is_paused DESC, is_held_back DESC, running = 0, is_throttled DESC, (g).limits IS NULL, (g).floor, (g).turn
         LIMIT most) first_ones);
+END $$;
+
+CREATE FUNCTION groups_by_name(c caller, queue_id bigint, first_name bytea, most bigint) RETURNS jsonb[] LANGUAGE plpgsql AS $$
+DECLARE
+    q queues := require_queue(queue_id);
+BEGIN
+    RETURN ARRAY(SELECT status_of_group(c, q, g) FROM (
+        SELECT g FROM groups g
+        WHERE queue = q.id AND name >= first_name AND (floor IS NOT NULL OR limits IS NOT NULL OR used > 0 OR paused_until > c.now
+            OR throttle_end(q, g) > c.tick OR running_in(g) > 0)
+        ORDER BY name LIMIT most) first_ones);
 END $$;

@@ -12,12 +12,11 @@ use crate::engine::state::layout::{BATCHES, MEMBERS, TreeKind};
 use crate::engine::state::queue::QueueState;
 use crate::engine::state::unread_job::UnreadJob;
 use crate::model::{
-    BatchChange, BatchId, BatchSettings, BatchStatus, Changed, Error, Job, JobChange, JobId, Record, Result,
-    State, Wait,
+    BatchChange, BatchId, BatchSettings, BatchStatus, Changed, Error, Job, JobChange, JobId, PAGE_MEMBERS,
+    Record, Result, State, Wait,
 };
 use crate::storage::{Key, Reservation, Trees};
 
-const PAGE_MEMBERS: usize = 128;
 /// A page ends once its jobs hold this much.
 const PAGE_BYTES: usize = 1 << 20;
 

@@ -33,13 +33,21 @@ pub(crate) fn stats(engine: &Engine, id: QueueId) -> Result<Stats> {
 }
 
 /// Up to `max` of a queue's groups. Each backlog is counted by itself, so that other calls get their turns.
-pub(crate) fn groups(engine: &Engine, id: QueueId, max: usize) -> Result<Vec<GroupStatus>> {
+pub(crate) fn groups(
+    engine: &Engine,
+    id: QueueId,
+    first: Option<&str>,
+    max: usize,
+) -> Result<Vec<GroupStatus>> {
     let mut statuses = engine.read(|_, state| {
         let (queue, now) = (state.queues.get(id)?, Now::new(&engine.clock));
         Ok(queue
             .groups
             .as_ref()
-            .map(|groups| groups.statuses(queue.leases.lanes(), max, &now))
+            .map(|groups| match first {
+                Some(first) => groups.statuses_by_name(first, max, &now),
+                None => groups.statuses(queue.leases.lanes(), max, &now),
+            })
             .unwrap_or_default())
     })?;
     for status in &mut statuses {

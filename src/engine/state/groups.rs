@@ -368,9 +368,7 @@ impl Groups {
 
     /// Without their backlogs, which the trees know.
     pub fn statuses(&self, running: impl Iterator<Item = Lane>, max: usize, now: &Now) -> Vec<GroupStatus> {
-        let lanes = running
-            .chain(self.throttled.iter().map(|(_, lane)| *lane))
-            .chain(self.allowed.iter().map(|(_, _, lane)| *lane));
+        let busy = running.chain(self.throttled.iter().map(|(_, lane)| *lane));
         let paused = self.pauses.iter().map(|(_, name)| &**name);
         let held_up =
             self.kept_places.failed().map(|(_, name)| name).filter(|name| self.limits_of(name).is_ordered());
@@ -378,12 +376,25 @@ impl Groups {
         let spent = self.groups.values().filter(|group| group.is_spent && group.floor.is_some());
         let names = held_up
             .chain(paused)
-            .chain(rules().filter(|rule| !rule.limits.is_unlimited()).map(|rule| &*rule.name))
             .chain(spent.map(|group| &*group.name))
-            .chain(lanes.map(|lane| self.name(lane)))
+            .chain(busy.map(|lane| self.name(lane)))
+            .chain(rules().filter(|rule| !rule.limits.is_unlimited()).map(|rule| &*rule.name))
+            .chain(self.allowed.iter().map(|(_, _, lane)| self.name(*lane)))
             .chain(rules().map(|rule| &*rule.name));
         let mut seen = std::collections::HashSet::new();
         names.filter(|name| seen.insert(*name)).take(max).map(|name| self.status(name, now)).collect()
+    }
+
+    pub fn statuses_by_name(&self, first: &str, max: usize, now: &Now) -> Vec<GroupStatus> {
+        let mut least = BTreeSet::new();
+        for name in
+            self.lanes.keys().chain(self.rules.keys()).map(|name| &**name).filter(|name| *name >= first)
+        {
+            if (least.len() < max || Some(&name) < least.last()) && least.insert(name) && least.len() > max {
+                least.pop_last();
+            }
+        }
+        least.into_iter().map(|name| self.status(name, now)).collect()
     }
 
     pub fn status(&self, name: &str, now: &Now) -> GroupStatus {

@@ -1,6 +1,8 @@
 use std::time::{Duration, SystemTime};
 
+use super::error_summary::error_summary;
 use super::state::State;
+use super::text_search::TextSearch;
 use super::view::Job;
 use crate::model::{Content, Timestamp};
 
@@ -25,6 +27,7 @@ pub struct Filter {
     payload: Option<String>,
     error: Option<String>,
     error_summary: Option<String>,
+    is_loose: bool,
     group: Option<String>,
     batch: Option<String>,
     older_than: Duration,
@@ -45,8 +48,8 @@ impl Filter {
         self
     }
 
-    /// Its payload holds `text`, in the same letter case. A string is searched as it is, any other value as JSON,
-    /// and one without a shape as its bytes.
+    /// Its payload holds `text`, in the same letter case. A string is searched as it is, any other value as JSON
+    /// with or without its escapes, and one without a shape as its bytes.
     pub fn payload_contains(self, text: impl Into<String>) -> Self {
         Self { payload: Some(text.into()), ..self }
     }
@@ -54,6 +57,12 @@ impl Filter {
     /// Its last error holds `text`, in the same letter case.
     pub fn error_contains(self, text: impl Into<String>) -> Self {
         Self { error: Some(text.into()), ..self }
+    }
+
+    /// Compares text as people type it: a payload's or an error's letter case does not matter, and a space at either end
+    /// of the wanted text stands for the edge of a word. So `"ann "` finds `{"to":"Ann"}`, and not `Anna`.
+    pub fn loosely(self) -> Self {
+        Self { is_loose: true, ..self }
     }
 
     /// Its last error has exactly this [summary](crate::Jobs::count_by_error).
@@ -124,10 +133,9 @@ impl Filter {
     /// For a job in one of its states.
     pub(crate) fn matches(&self, job: &Job, now: Timestamp) -> bool {
         let age = now.since(job.record.updated);
-        let payload_holds = |text: &str| match Content::of(&job.encoding, job.payload_bytes()).text() {
-            Some(payload) => payload.contains(text),
-            None => memchr::memmem::find(job.payload_bytes(), text.as_bytes()).is_some(),
-        };
+        let search = |wanted| TextSearch { wanted, is_loose: self.is_loose };
+        let payload_holds =
+            |text| search(text).is_in_payload(&Content::of(&job.encoding, job.payload_bytes()));
         self.as_of.is_none_or(|time| {
             job.record.updated <= time || job.record.created <= time && self.ignores_changes()
         }) && age >= self.older_than
@@ -137,27 +145,11 @@ impl Filter {
             && self
                 .error
                 .as_deref()
-                .is_none_or(|text| job.last_error().is_some_and(|error| error.contains(text)))
+                .is_none_or(|text| job.last_error().is_some_and(|error| search(text).is_in(error)))
             && self
                 .error_summary
                 .as_deref()
                 .is_none_or(|summary| job.last_error().is_some_and(|error| error_summary(error) == summary))
             && self.payload.as_deref().is_none_or(payload_holds)
     }
-}
-
-pub(crate) fn error_summary(error: &str) -> String {
-    let mut lines = error.lines();
-    Vec::from_iter(lines.next().into_iter().chain(lines.next_back()).map(without_ids)).join(" … ")
-}
-
-fn without_ids(line: &str) -> String {
-    let (line, mut summary) = (Vec::from_iter(line.chars().take(200)), String::new());
-    for run in line.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        match run[0].is_ascii_digit() && (run.len() >= 5 || summary.ends_with(char::is_alphabetic)) {
-            true => summary.push('#'),
-            false => summary.extend(run),
-        }
-    }
-    summary
 }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Counts, JobId, Timestamp};
 
+/// How many members of a batch one call looks at.
+pub(crate) const PAGE_MEMBERS: usize = 128;
+
 /// What a job waits for in each of its prerequisites.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -3,6 +3,7 @@
 pub(super) mod backoff;
 pub(super) mod cursor;
 pub(super) mod details;
+pub(super) mod error_summary;
 pub(super) mod filter;
 pub(super) mod flow;
 pub(super) mod handler_options;
@@ -12,5 +13,6 @@ pub(super) mod options;
 pub(super) mod parse;
 pub(super) mod record;
 pub(super) mod state;
+mod text_search;
 pub(super) mod unique_key;
 pub(super) mod view;

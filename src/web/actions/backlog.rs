@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use sledq::{QueueOptions, Settings, WhenFull};
+use sledq::{Compression, QueueOptions, Settings, WhenFull};
 
 use super::super::format::jobs;
 use super::super::params::Params;
-use super::super::problem::{Problem, Result};
+use super::super::problem::Result;
+use super::super::typed;
 use super::super::visit::Visit;
+use super::outcome::{Done, Question};
 use super::queues::{is_tighter, store_options};
-use super::{Destination, Question};
 
 /// Each with its value in a form, and its label.
 pub const WHEN_FULL: [(WhenFull, &str, &str); 3] = [
@@ -17,6 +18,9 @@ pub const WHEN_FULL: [(WhenFull, &str, &str); 3] = [
     (WhenFull::Refuse, "refuse", "a push fails"),
     (WhenFull::DropOldest, "drop_oldest", "the oldest jobs are dropped"),
 ];
+
+pub const COMPRESSIONS: [(Compression, &str, &str); 2] =
+    [(Compression::None, "none", "no"), (Compression::Lz4, "lz4", "with LZ4")];
 
 struct Backlog {
     max_bytes: Option<u64>,
@@ -26,16 +30,10 @@ struct Backlog {
 
 impl Backlog {
     fn edited(params: &Params, stored: &Settings) -> Result<Self> {
-        let choose = |params: &Params, name: &str| {
-            let chosen = WHEN_FULL.iter().find(|(_, value, _)| params.get(name) == Some(value));
-            chosen
-                .map(|(choice, ..)| *choice)
-                .ok_or(Problem::bad_input("Choose what a push does when the queue is full."))
-        };
         Ok(Self {
-            max_bytes: params.edited("max_bytes", Params::parse, stored.max_bytes())?,
-            when_full: params.edited("when_full", choose, stored.when_full())?,
-            expire_after: params.edited("expire_after", Params::duration, stored.expire_after())?,
+            max_bytes: params.edited("max_bytes", typed::size, stored.max_bytes())?,
+            when_full: params.chosen("when_full", &WHEN_FULL, stored.when_full())?,
+            expire_after: params.edited("expire_after", typed::duration, stored.expire_after())?,
         })
     }
 }
@@ -48,16 +46,18 @@ pub fn ask(visit: &Visit) -> Result<Option<Question>> {
     let cap = drops_above(new.max_bytes, new.when_full);
     let will_drop = is_tighter(cap, drops_above(old.max_bytes(), old.when_full())) && cap < Some(stats.bytes);
     let at_risk = stats.counts.unfinished() - stats.counts.running;
-    let consequence =
-        "Jobs that are past the new time are removed at once, and those past the new size at the next push.";
-    Ok((at_risk > 0 && (will_drop || is_tighter(new.expire_after, old.expire_after()))).then(|| {
-        Question::new(visit, format!("Remove up to {}?", jobs(at_risk)), consequence, "Save and remove")
-    }))
+    let consequence = "Jobs that are past the new time are removed at once, and those past the new size at the next push. The same goes for jobs that are pushed from now on.";
+    Ok((at_risk > 0 && (will_drop || is_tighter(new.expire_after, old.expire_after())))
+        .then(|| Question::new(visit, format!("Save, and remove up to {}", jobs(at_risk)), consequence)))
 }
 
-pub fn set(visit: &Visit) -> Result<Destination> {
-    let Backlog { max_bytes, when_full, expire_after } =
-        Backlog::edited(&visit.params, &visit.queue()?.settings()?)?;
-    let options = QueueOptions::new().max_bytes(max_bytes.unwrap_or(u64::MAX)).when_full(when_full);
-    store_options(visit, options.expire_after(expire_after.unwrap_or(Duration::MAX)))
+pub fn set(visit: &Visit) -> Result<Done> {
+    let stored = visit.queue()?.settings()?;
+    let Backlog { max_bytes, when_full, expire_after } = Backlog::edited(&visit.params, &stored)?;
+    let compression = visit.params.chosen("compression", &COMPRESSIONS, stored.compression())?;
+    let options = QueueOptions::new()
+        .max_bytes(max_bytes.unwrap_or(u64::MAX))
+        .when_full(when_full)
+        .compression(compression);
+    store_options(visit, "backlog settings", options.expire_after(expire_after.unwrap_or(Duration::MAX)))
 }

@@ -11,8 +11,8 @@ use super::super::params::Params;
 use super::super::problem::{Problem, Result};
 use super::super::selection::{Search, next_slice};
 use super::super::visit::Visit;
-use super::Question;
 use super::job_change::JobChange;
+use super::outcome::Question;
 
 /// The most jobs whose ids a form carries.
 const MAX_LISTED: u64 = 50_000;
@@ -129,7 +129,9 @@ fn question(change: JobChange, found: CountByState, form: Params) -> Question {
             .fold(0_u64, |sum, (_, &count)| sum.saturating_add(count))
     };
     let consequence = match change {
-        JobChange::Retry => "They become ready, with all their attempts.",
+        JobChange::Retry => {
+            "They become ready, with all their attempts. One whose prerequisite has not succeeded stays cancelled."
+        }
         JobChange::Cancel => {
             "Running ones go on, but their outcome is not stored. Jobs that need them to succeed are cancelled too. A retry brings all back."
         }
@@ -145,15 +147,23 @@ fn question(change: JobChange, found: CountByState, form: Params) -> Question {
             if unfinished == 1 { "has" } else { "have" }
         )
     });
+    let is_unlisted = change == JobChange::Cancel && form.has("all") && !form.has("listed");
+    let warning = warning.or((is_unlisted && narrows(&form)).then(|| {
+        "They are too many to be named one by one, so a job that starts or is retried before you answer is skipped.".to_owned()
+    }));
     Question {
-        text: format!("{} {}?", change.verb(), jobs(sum(|_| true))),
+        text: format!("{} {}", change.verb(), jobs(sum(|_| true))),
         consequence,
-        button: change.verb(),
         form: found.iter().fold(form, |form, (&state, count)| form.with(&count_field(state), count)),
         counting: None,
         by_state: found.into_iter().filter(|(_, count)| *count > 0).collect(),
         warning,
     }
+}
+
+/// Whether the search asks for something that changes when a job runs.
+fn narrows(form: &Params) -> bool {
+    ["state", "error", "error_summary", "older_than", "newer_than"].iter().any(|name| form.has(name))
 }
 
 /// As ranges, such as `1-200.305`. The ids rise.

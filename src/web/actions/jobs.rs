@@ -4,35 +4,63 @@ use std::collections::HashSet;
 use std::time::SystemTime;
 
 use http::StatusCode;
-use sledq::{Durability, Filter, Job, JobId, State, UntypedQueue};
+use sledq::{Durability, Filter, Job, JobId, Standstill, State, UntypedQueue};
 
+use super::super::format::{jobs, number};
 use super::super::params::Params;
 use super::super::problem::{Problem, Result};
 use super::super::run_queue::purge_inputs;
 use super::super::selection::{CONDITIONS, Search};
+use super::super::typed;
 use super::super::visit::Visit;
-use super::Destination;
 use super::job_change::JobChange;
 use super::job_question::{asked_at, count_field, in_named_states, listed_ids, selected};
+use super::outcome::Done;
 
-pub fn change(visit: &Visit) -> Result<Destination> {
+pub fn change(visit: &Visit) -> Result<Done> {
     let (params, change) = (&visit.params, JobChange::of(&visit.params)?);
+    let first = params.parse("id")?.map(|id| visit.store().job(id)).transpose()?.flatten();
+    let queue = match (params.get("queue"), &first) {
+        (Some(name), _) => name.to_owned(),
+        (None, Some(job)) => job.queue().to_owned(),
+        (None, None) => visit.job()?.queue().to_owned(),
+    };
     let changed = match selected(visit, change)? {
         Some(jobs) => {
             jobs.into_iter().map(|job| change_one(visit, job, change).map(u64::from)).sum::<Result<_>>()?
         }
         None => change_all(visit, change)?,
     };
-    Ok(match params.has("stay") {
-        true => ("job", params.only(&["id"]).with("n", changed)),
-        false => ("queue", params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()).with("n", changed)),
-    })
+    let mut text = match change {
+        JobChange::Retry => format!("Retried {} in the queue “{queue}”.", jobs(changed)),
+        JobChange::Cancel => format!("Cancelled {} in the queue “{queue}”.", jobs(changed)),
+        JobChange::Purge => format!("Purged {} from the queue “{queue}”.", jobs(changed)),
+    };
+    let counted = State::ALL.iter().map(|&state| Ok(params.parse(&count_field(state))?.unwrap_or(0_u64)));
+    let counted = counted.collect::<Result<Vec<_>>>()?.into_iter().fold(0, u64::saturating_add);
+    if let skipped @ 1.. = counted.max(params.parse_all::<JobId>("id")?.len() as u64).saturating_sub(changed)
+    {
+        let blocked =
+            first.filter(|job| changed == 0 && change == JobChange::Retry && job.state() == State::Cancelled);
+        text += &match blocked.map(|job| Standstill::of_job(visit.store(), &job)).transpose()?.flatten() {
+            Some(cause) => format!(" It stays cancelled: {cause}."),
+            None => {
+                format!(" It skipped {} that had changed, or that this does not apply to.", number(skipped))
+            }
+        };
+    }
+    let done = Done::changed(
+        "queue",
+        params.only(&[&["state"], &CONDITIONS[..]].concat()).with("queue", queue),
+        text.clone(),
+    );
+    Ok(done.or_unless(changed > 0, text))
 }
 
 fn change_one(visit: &Visit, job: Job, change: JobChange) -> Result<bool> {
     let (store, id) = (visit.store(), job.id());
     Ok(match change {
-        JobChange::Retry => store.retry(id),
+        JobChange::Retry => Ok(store.retry(id)? && !is_blocked(visit, &job)?),
         JobChange::Cancel => store.cancel(id),
         JobChange::Purge => {
             purge_inputs(&store.existing_untyped_queue(job.queue())?, [Ok(job)].into_iter(), || {
@@ -40,6 +68,12 @@ fn change_one(visit: &Visit, job: Job, change: JobChange) -> Result<bool> {
             })?
         }
     }?)
+}
+
+/// Whether a job that was just retried is cancelled again, since a prerequisite of it has not succeeded.
+fn is_blocked(visit: &Visit, before: &Job) -> Result<bool> {
+    Ok(before.state() == State::Cancelled
+        && visit.store().job(before.id())?.is_some_and(|job| job.state() == State::Cancelled))
 }
 
 fn change_all(visit: &Visit, change: JobChange) -> Result<u64> {
@@ -60,7 +94,16 @@ fn change_all(visit: &Visit, change: JobChange) -> Result<u64> {
     }
     let mut matching = queue.find(filter.clone());
     Ok(match change {
-        JobChange::Retry => matching.retry(),
+        JobChange::Retry => {
+            let cancels = || queue.stats().map(|stats| stats.totals.cancelled);
+            let (before, retried) = (cancels()?, matching.retry()?);
+            // Those whose prerequisites have not succeeded are cancelled again at once.
+            Ok(retried.saturating_sub(if search.state == Some(State::Failed) {
+                0
+            } else {
+                cancels()? - before
+            }))
+        }
         JobChange::Cancel => matching.cancel(),
         JobChange::Purge => purge_inputs(&queue, queue.find(filter), || matching.purge())?,
     }?)
@@ -81,12 +124,18 @@ fn cancel_listed(queue: &UntypedQueue, unmoved: Filter, ids: &[JobId]) -> Result
     Ok(store.sync().map(|()| cancelled)?)
 }
 
-pub fn run_now(visit: &Visit) -> Result<Destination> {
-    let id = visit.job()?.id();
-    Ok(("job", Params::of("id", id).with("n", u8::from(visit.store().reschedule(id, SystemTime::now())?))))
+pub fn run_now(visit: &Visit) -> Result<Done> {
+    let job = visit.job()?;
+    let (id, state) = (job.id(), job.state());
+    let has_changed = state == State::Scheduled && visit.store().reschedule(id, SystemTime::now())?;
+    Ok(Done::changed("job", Params::of("id", id), format!("Made job {id} ready."))
+        .or_unless(has_changed, format!("Job {id} is no longer scheduled.")))
 }
 
-pub fn set_score(visit: &Visit) -> Result<Destination> {
-    let (id, score) = (visit.job()?.id(), visit.params.parse_required("score")?);
-    Ok(("job", Params::of("id", id).with("n", u8::from(visit.store().set_score(id, score)?))))
+pub fn set_score(visit: &Visit) -> Result<Done> {
+    let (id, score) = (visit.job()?.id(), visit.params.read_required("score", typed::score)?);
+    Ok(Done::changed("job", Params::of("id", id), format!("Changed the score of job {id}.")).or_unless(
+        visit.store().set_score(id, score)?,
+        format!("Job {id} is running or has finished, so its score stays."),
+    ))
 }

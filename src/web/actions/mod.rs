@@ -5,137 +5,63 @@ mod batches;
 mod job_change;
 mod job_question;
 mod jobs;
+mod outcome;
 mod queues;
 mod schedules;
 
-use sledq::State;
-
-use super::format;
-use super::notice::Notice;
-use super::params::Params;
+use self::outcome::{Done, Question};
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 
-pub use self::backlog::WHEN_FULL;
+pub use self::backlog::{COMPRESSIONS, WHEN_FULL};
 pub use self::job_change::JobChange;
+pub use self::queues::ORDERS;
 
-struct Action {
-    name: &'static str,
-    /// What to ask first, if it is destructive this time.
-    ask: fn(&Visit) -> Result<Option<Question>>,
-    /// Gives the page to go to, with `n` if that is to tell of a number.
-    perform: Perform,
-    /// What that page says. `{}` stands for so many jobs, and `{it}` for what was changed.
-    notice: &'static str,
-}
-
-pub struct Question {
-    /// It has the number of jobs.
-    pub text: String,
-    pub consequence: &'static str,
-    pub button: &'static str,
-    /// The fields to post.
-    pub form: Params,
-    /// Set while the jobs are still being counted: the next slice, the jobs looked at, and those in all.
-    pub counting: Option<(Params, u64, u64)>,
-    /// Empty unless it is about jobs that were chosen.
-    pub by_state: Vec<(State, u64)>,
-    pub warning: Option<String>,
-}
+/// Its name, what to ask first if it is destructive this time, and the change.
+type Action = (&'static str, fn(&Visit) -> Result<Option<Question>>, fn(&Visit) -> Result<Done>);
 
 const ACTIONS: &[Action] = &[
-    asking("retry", job_question::ask, jobs::change, "Retried {} in {it}."),
-    asking("cancel", job_question::ask, jobs::change, "Cancelled {} in {it}."),
-    asking("purge", job_question::ask, jobs::change, "Purged {} from {it}."),
-    plain("run_now", jobs::run_now, "Made {} ready in {it}."),
-    plain("score", jobs::set_score, "Changed the score of {} in {it}."),
-    plain("push", queues::push, "Pushed this job to {it}."),
-    plain("pause", queues::pause, "Paused {it}."),
-    plain("resume", queues::resume, "Resumed {it}."),
-    plain("limit", queues::set_limits, "Saved the limits of {it}."),
-    plain("retries", queues::set_retries, "Saved the settings of {it}."),
-    asking("backlog", backlog::ask, backlog::set, "Saved the settings of {it}."),
-    asking("retain", queues::ask_retention, queues::set_retention, "Saved the retention of {it}."),
-    plain("save_schedule", schedules::save, "Saved {it}."),
-    plain("run_schedule", schedules::run, "Pushed this job for {it}."),
-    asking("remove_schedule", schedules::ask_removal, schedules::remove, "Removed {it}."),
-    plain("seal_batch", batches::seal, "Sealed {it}."),
-    asking("retry_batch", batches::ask, batches::retry, "Retried {} in {it}."),
-    asking("cancel_batch", batches::ask, batches::cancel, "Cancelled {it} and {}."),
-    asking("delete_batch", batches::ask, batches::delete, "Deleted {it}."),
+    ("retry", job_question::ask, jobs::change),
+    ("cancel", job_question::ask, jobs::change),
+    ("purge", job_question::ask, jobs::change),
+    ("run_now", at_once, jobs::run_now),
+    ("score", at_once, jobs::set_score),
+    ("push", at_once, queues::push),
+    ("pause", at_once, queues::pause),
+    ("resume", at_once, queues::resume),
+    ("limit", at_once, queues::set_limits),
+    ("retries", at_once, queues::set_retries),
+    ("backlog", backlog::ask, backlog::set),
+    ("retain", queues::ask_retention, queues::set_retention),
+    ("save_schedule", at_once, schedules::save),
+    ("run_schedule", at_once, schedules::run),
+    ("remove_schedule", schedules::ask_removal, schedules::remove),
+    ("seal_batch", at_once, batches::seal),
+    ("retry_batch", batches::ask_retry, batches::retry),
+    ("cancel_batch", batches::ask_cancel, batches::cancel),
+    ("delete_batch", batches::ask_deletion, batches::delete),
 ];
 
-type Perform = fn(&Visit) -> Result<Destination>;
-/// A page and its fields.
-type Destination = (&'static str, Params);
-
-const fn plain(name: &'static str, perform: Perform, notice: &'static str) -> Action {
-    asking(name, |_| Ok(None), perform, notice)
+fn at_once(_: &Visit) -> Result<Option<Question>> {
+    Ok(None)
 }
 
-const fn asking(
-    name: &'static str,
-    ask: fn(&Visit) -> Result<Option<Question>>,
-    perform: Perform,
-    notice: &'static str,
-) -> Action {
-    Action { name, ask, perform, notice }
-}
-
-fn named(name: &str) -> Result<&'static Action> {
-    ACTIONS.iter().find(|action| action.name == name).ok_or(Problem::bad_input("There is no such action."))
+fn named(visit: &Visit) -> Result<&'static Action> {
+    let wanted = visit.params.require("do")?;
+    ACTIONS.iter().find(|(name, ..)| *name == wanted).ok_or(Problem::bad_input("There is no such action."))
 }
 
 /// Returns the page to go to: that of the question, if one is still to be answered.
 pub fn perform(visit: &Visit) -> Result<String> {
-    let action = named(visit.params.require("do")?)?;
-    if !visit.params.has("confirmed") && (action.ask)(visit)?.is_some() {
+    let (_, ask, change) = named(visit)?;
+    if !visit.params.has("confirmed") && ask(visit)?.is_some() {
         return Ok(visit.params.url("confirm"));
     }
-    let object = object(visit)?;
-    let (page, params) = (action.perform)(visit)?;
-    let count = params.parse("n")?;
-    let mut text = action.notice.replace("{}", &format::jobs(count.unwrap_or(0))).replace("{it}", &object);
-    let has_changed = count != Some(0) || action.name == "cancel_batch";
-    if !has_changed {
-        text += " None was in a state that this applies to.";
-    }
-    Ok(Notice { text, has_changed }.add_to(&params.without(&["n"]), visit).url(page))
-}
-
-/// What the form is about, in words.
-fn object(visit: &Visit) -> Result<String> {
-    let params = &visit.params;
-    let queue = match (params.get("queue"), params.parse("id")?) {
-        (None, Some(id)) => visit.store().job(id)?.map(|job| job.queue().to_owned()).unwrap_or_default(),
-        (queue, _) => queue.unwrap_or_default().to_owned(),
-    };
-    Ok(match (params.get("do").unwrap_or_default(), params.get("group")) {
-        ("pause" | "resume" | "limit", Some(group)) => format!("the group “{group}” of “{queue}”"),
-        ("limit", None) if params.get("scope") == Some("each_group") => format!("each group of “{queue}”"),
-        (action, _) if action.ends_with("_schedule") => {
-            format!("the schedule “{}” of “{queue}”", params.require("name")?)
-        }
-        (action, _) if action.ends_with("_batch") => format!("the batch “{}”", params.require("batch")?),
-        _ => format!("the queue “{queue}”"),
-    })
+    let Done { page, params, notice } = change(visit)?;
+    let (page, params) = visit.back().unwrap_or((page, params));
+    Ok(notice.add_to(&params, &visit.dashboard.guard).url(page))
 }
 
 pub fn question(visit: &Visit) -> Result<Question> {
-    (named(visit.params.require("do")?)?.ask)(visit)?
-        .ok_or(Problem::bad_input("There is nothing to confirm any more."))
-}
-
-impl Question {
-    fn new(visit: &Visit, text: String, consequence: &'static str, button: &'static str) -> Self {
-        Self {
-            text,
-            consequence,
-            button,
-            form: visit.params.clone(),
-            counting: None,
-            by_state: Vec::new(),
-            warning: None,
-        }
-    }
+    named(visit)?.1(visit)?.ok_or(Problem::bad_input("There is nothing to confirm any more."))
 }

@@ -5,18 +5,21 @@ use std::time::{Duration, SystemTime};
 use sledq::{AnyPayload, Backoff, CoolDown, JobOptions, Limits, QueueOptions, Retention, Settings, State};
 
 use super::super::format::jobs;
-use super::super::params::Params;
+use super::super::params::{Params, missing};
 use super::super::problem::{Problem, Result};
 use super::super::retention::{RETENTIONS, RetentionKind};
+use super::super::typed;
 use super::super::visit::Visit;
-use super::{Destination, Question};
+use super::outcome::{Done, Question};
 
+pub const ORDERS: [(Option<bool>, &str, &str); 3] =
+    [(None, "", "not set"), (Some(true), "true", "yes"), (Some(false), "false", "no")];
 /// A pause without an end lasts this long.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Of the form's `payload`, which is text or JSON as its `format` says.
-pub fn payload(visit: &Visit) -> Result<AnyPayload> {
-    let rules = visit.store().payload_rules(visit.params.require("queue")?)?;
+pub fn payload(visit: &Visit, queue: &str) -> Result<AnyPayload> {
+    let rules = visit.store().payload_rules(queue)?;
     // A browser sends each line break of a text area as CRLF.
     let text = visit.params.require("payload")?.replace("\r\n", "\n");
     let payload =
@@ -24,41 +27,69 @@ pub fn payload(visit: &Visit) -> Result<AnyPayload> {
     payload.map_err(|error| Problem::bad_input(error.to_string().replace("drop --json", "choose Text")))
 }
 
-pub fn push(visit: &Visit) -> Result<Destination> {
+pub fn push(visit: &Visit) -> Result<Done> {
     let (params, queue) = (&visit.params, visit.queue()?);
-    let mut options = params.get("group").into_iter().fold(JobOptions::new(), JobOptions::group);
-    options = params.parse("score")?.into_iter().fold(options, JobOptions::score);
-    options = params.parse("attempts")?.into_iter().fold(options, JobOptions::max_attempts);
-    options = params.duration("delay")?.into_iter().fold(options, JobOptions::delay);
-    let pushed = queue.try_push_batch([(None, &payload(visit)?)], options)?;
-    Ok(("job", pushed.iter().fold(Params::default(), |params, pushed| params.with("id", pushed.id()))))
+    let mut options = visit.group()?.into_iter().fold(JobOptions::new(), JobOptions::group);
+    options = params.read("score", typed::score)?.into_iter().fold(options, JobOptions::score);
+    options = params.read("attempts", typed::positive)?.into_iter().fold(options, JobOptions::max_attempts);
+    options = params.read("delay", typed::duration)?.into_iter().fold(options, JobOptions::delay);
+    let pushed = queue.try_push_batch([(None, &payload(visit, queue.name())?)], options)?;
+    let job = pushed.iter().fold(Params::default(), |params, pushed| params.with("id", pushed.id()));
+    Ok(Done::changed("job", job, format!("Pushed this job to the queue “{}”.", queue.name())))
 }
 
-pub fn pause(visit: &Visit) -> Result<Destination> {
-    let (queue, time) = (visit.queue()?, visit.params.duration("time")?.unwrap_or(CENTURY).min(CENTURY));
-    visit
-        .params
-        .get("group")
-        .map_or_else(|| queue.pause(), |group| queue.pause_group(group, SystemTime::now() + time))?;
-    Ok(back(visit, "queue"))
+/// The group that the form is about, if it is not about the whole queue. That of the jobs without one has no name.
+fn group<'a>(visit: &'a Visit) -> Result<Option<&'a str>> {
+    match visit.group()? {
+        None if visit.params.has("group") => Err(missing("group")),
+        None if visit.params.get("scope") == Some("group") => Ok(Some("")),
+        group => Ok(group),
+    }
 }
 
-pub fn resume(visit: &Visit) -> Result<Destination> {
+/// It leads to `page` of the queue, or to its groups. `say` gets what was changed, in words.
+fn done(visit: &Visit, page: &'static str, say: impl Fn(&str) -> String) -> Result<Done> {
+    let (queue, this) = (visit.params.require("queue")?, visit.params.only(&["queue"]));
+    Ok(match group(visit)? {
+        Some(group) => Done::changed("groups", this, say(&format!("the group “{group}” of “{queue}”"))),
+        None if visit.params.get("scope") == Some("each_group") => {
+            Done::changed(page, this, say(&format!("each group of “{queue}”")))
+        }
+        None => Done::changed(page, this, say(&format!("the queue “{queue}”"))),
+    })
+}
+
+pub fn pause(visit: &Visit) -> Result<Done> {
+    let (queue, time) =
+        (visit.queue()?, visit.params.read("time", typed::duration)?.unwrap_or(CENTURY).min(CENTURY));
+    let was_paused = match group(visit)? {
+        Some(group) => queue.pause_group(group, SystemTime::now() + time).map(|()| false)?,
+        None => (queue.settings()?.is_paused(), queue.pause()?).0,
+    };
+    let unchanged = format!("The queue “{}” was paused already.", queue.name());
+    Ok(done(visit, "queue", |it| format!("Paused {it}."))?.or_unless(!was_paused, unchanged))
+}
+
+pub fn resume(visit: &Visit) -> Result<Done> {
     let queue = visit.queue()?;
-    visit.params.get("group").map_or_else(|| queue.resume(), |group| queue.resume_group(group))?;
-    Ok(back(visit, "queue"))
+    let (was_paused, ()) = match group(visit)? {
+        Some(group) => (queue.group_paused_until(group)?.is_some(), queue.resume_group(group)?),
+        None => (queue.settings()?.is_paused(), queue.resume()?),
+    };
+    let unchanged = done(visit, "queue", |it| format!("There was no pause of {it}."))?.notice.text;
+    Ok(done(visit, "queue", |it| format!("Resumed {it}."))?.or_unless(was_paused, unchanged))
 }
 
-pub fn set_limits(visit: &Visit) -> Result<Destination> {
+pub fn set_limits(visit: &Visit) -> Result<Done> {
     let (params, queue) = (&visit.params, visit.queue()?);
     let edited = |stored: Limits| {
-        let running = params.edited("max_running", Params::parse, stored.get_max_running())?;
-        let interval = params.edited("interval", Params::duration, stored.get_min_interval())?;
-        let ordered = params.edited("ordered", Params::parse, stored.get_ordered())?;
+        let running = params.edited("max_running", typed::positive, stored.get_max_running())?;
+        let interval = params.edited("interval", typed::duration, stored.get_min_interval())?;
+        let ordered = params.chosen("ordered", &ORDERS, stored.get_ordered())?;
         let limits = running.into_iter().fold(Limits::new(), Limits::max_running);
         let limits = ordered.into_iter().fold(limits, Limits::ordered);
         let limits = params
-            .edited("budget", Params::parse, stored.get_budget())?
+            .edited("budget", typed::whole, stored.get_budget())?
             .into_iter()
             .fold(limits, Limits::budget);
         let limits = cool_down(params, stored.get_cool_down())?.into_iter().fold(limits, Limits::cool_down);
@@ -66,47 +97,51 @@ pub fn set_limits(visit: &Visit) -> Result<Destination> {
     };
     match params.require("scope")? {
         "group" => {
-            let group = params.require("group")?;
+            let group = visit.group()?.ok_or_else(|| missing("group"))?;
             queue.set_group_limits(group, edited(queue.group_limits(group)?)?)?
         }
         "each_group" => queue.set_default_group_limits(edited(queue.settings()?.default_group_limits())?)?,
         _ => queue.set_limits(edited(queue.settings()?.limits())?)?,
     }
-    Ok(back(visit, "settings"))
+    done(visit, "settings", |it| format!("Saved the limits of {it}."))
 }
 
 fn cool_down(params: &Params, stored: Option<CoolDown>) -> Result<Option<CoolDown>> {
     let (least, longest) = super::super::format::rest_bounds(stored);
-    let times = params.edited("rest_times", Params::parse, stored.map(|stored| stored.get_times()))?;
-    let least = params.edited("least_rest", Params::duration, least)?;
-    let longest = params.edited("longest_rest", Params::duration, longest)?;
+    let times = params.edited("rest_times", typed::factor, stored.map(|stored| stored.get_times()))?;
+    let least = params.edited("least_rest", typed::duration, least)?;
+    let longest = params.edited("longest_rest", typed::duration, longest)?;
     let times = times.or(least.map(|_| 0.0));
     Ok(times.map(|times| {
         CoolDown::times(times).between(least.unwrap_or_default(), longest.unwrap_or(Duration::MAX))
     }))
 }
 
-pub fn set_retries(visit: &Visit) -> Result<Destination> {
+pub fn set_retries(visit: &Visit) -> Result<Done> {
     let (params, stored) = (&visit.params, visit.queue()?.settings()?);
-    let first = params
-        .edited("first_wait", Params::duration, Some(stored.backoff().get_first()))?
-        .unwrap_or_default();
-    let backoff = match params.edited("longest_wait", Params::duration, stored.backoff().get_cap())? {
+    let first =
+        params.edited("first_wait", typed::duration, Some(stored.backoff().get_first()))?.unwrap_or_default();
+    let backoff = match params.edited("longest_wait", typed::duration, stored.backoff().get_cap())? {
         Some(cap) if cap < first => {
-            return Err(Problem::bad_input("The longest wait cannot be shorter than the first."));
+            return Err(Problem::bad_input("“Doubling up to” cannot be shorter than “First wait”."));
         }
         cap => cap.map_or(Backoff::fixed(first), |cap| Backoff::exponential(first, cap)),
     };
-    let attempts = params.edited("attempts", Params::parse_required, stored.max_attempts())?;
-    let lease = params.edited("lease", Params::duration, Some(stored.lease()))?.unwrap_or(Duration::MAX);
-    store_options(visit, QueueOptions::new().max_attempts(attempts).backoff(backoff).lease(lease))
+    let attempts = params
+        .edited("attempts", typed::positive, Some(stored.max_attempts()))?
+        .ok_or_else(|| missing("attempts"))?;
+    let lease = params.edited("lease", typed::duration, Some(stored.lease()))?.unwrap_or(Duration::MAX);
+    let time_limit =
+        params.edited("time_limit", typed::duration, stored.time_limit())?.unwrap_or(Duration::MAX);
+    let options = QueueOptions::new().max_attempts(attempts).backoff(backoff).lease(lease);
+    store_options(visit, "settings for attempts", options.time_limit(time_limit))
 }
 
 fn retention(params: &Params, kind: &RetentionKind, settings: &Settings) -> Result<Retention> {
     let (stored, field) = ((kind.get)(settings), |part| format!("{}_{part}", kind.name));
-    let count = params.edited(&field("count"), Params::parse, stored.get_max_count())?;
-    let age = params.edited(&field("age"), Params::duration, stored.get_max_age())?;
-    let bytes = params.edited(&field("bytes"), Params::parse, stored.get_max_bytes())?;
+    let count = params.edited(&field("count"), typed::whole, stored.get_max_count())?;
+    let age = params.edited(&field("age"), typed::duration, stored.get_max_age())?;
+    let bytes = params.edited(&field("bytes"), typed::size, stored.get_max_bytes())?;
     let retention =
         age.into_iter().fold(count.map_or(Retention::all(), Retention::newest), Retention::max_age);
     Ok(bytes.into_iter().fold(retention, Retention::max_bytes))
@@ -128,35 +163,26 @@ pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
         let at_risk = &mut at_risk[kind.state as usize];
         *at_risk = held.min(*at_risk + if may_remove_any { held } else { surplus });
     }
-    let text = |at_risk| format!("Remove up to {}?", jobs(at_risk));
-    let consequence = "The new retention applies at once, and what it does not keep is removed for good.";
+    let text = |at_risk| format!("Save, and remove up to {}", jobs(at_risk));
+    let consequence = "The new retention applies at once, and what it does not keep is removed for good. The same goes for jobs that finish from now on.";
     Ok(Some(at_risk.iter().sum())
         .filter(|&at_risk| at_risk > 0)
-        .map(|at_risk| Question::new(visit, text(at_risk), consequence, "Save and remove")))
+        .map(|at_risk| Question::new(visit, text(at_risk), consequence)))
 }
 
 pub(super) fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
     new.is_some_and(|new| old.is_none_or(|old| new < old))
 }
 
-pub fn set_retention(visit: &Visit) -> Result<Destination> {
+pub fn set_retention(visit: &Visit) -> Result<Done> {
     let settings = visit.queue()?.settings()?;
     let set = |options, kind: &RetentionKind| {
         Ok::<_, Problem>((kind.set)(options, retention(&visit.params, kind, &settings)?))
     };
-    store_options(visit, RETENTIONS.iter().try_fold(QueueOptions::new(), set)?)
+    store_options(visit, "retention", RETENTIONS.iter().try_fold(QueueOptions::new(), set)?)
 }
 
-pub(super) fn store_options(visit: &Visit, options: QueueOptions) -> Result<Destination> {
+pub(super) fn store_options(visit: &Visit, what: &str, options: QueueOptions) -> Result<Done> {
     visit.store().untyped_queue_with(visit.queue()?.name(), options)?;
-    Ok(back(visit, "settings"))
-}
-
-/// `page` of the queue, or its groups if the change was to one of those. A form on the groups of all queues has
-/// the place in that list as `from`.
-fn back(visit: &Visit, page: &'static str) -> Destination {
-    if visit.params.has("from") {
-        return ("groups", visit.params.only(&["from"]));
-    }
-    (if visit.params.has("group") { "groups" } else { page }, visit.params.only(&["queue", "state"]))
+    done(visit, "settings", |it| format!("Saved the {what} of {it}."))
 }

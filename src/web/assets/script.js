@@ -2,6 +2,9 @@
 "use strict";
 
 const UPDATE_MILLIS = 2000;
+// A page says that it is out of date once an answer is this late, and gives that request up after the longer time.
+const LATE_MILLIS = 4000;
+const GIVE_UP_MILLIS = 30000;
 const SLICE_JOBS = 50000;
 const PAGE_ROWS = 50;
 
@@ -10,15 +13,23 @@ const byId = (id, root = document) => root.getElementById(id);
 
 // Gives the parsed page, or throws its problem.
 async function load(url, options) {
-  const response = await fetch(url, options).catch(() => {
+  const unanswered = () => {
     throw new Error("the dashboard's server does not answer.");
-  });
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok) throw new Error(byId("problem", page)?.textContent ?? response.statusText);
-  return { page, url: response.url };
+  };
+  const late = setTimeout(showOffline, LATE_MILLIS, "the dashboard's server, or the store's owner, is slow to answer.");
+  try {
+    const response = await fetch(url, options).catch(unanswered);
+    const page = new DOMParser().parseFromString(await response.text().catch(unanswered), "text/html");
+    if (!response.ok) throw new Error(byId("problem", page)?.textContent ?? `the server answers with status ${response.status}.`);
+    showOffline("");
+    return { page, url: response.url };
+  } finally {
+    clearTimeout(late);
+  }
 }
 
 function showOffline(message) {
+  if (!byId("offline")) return;
   byId("offline").hidden = !message;
   byId("offline").textContent = message ? `This page is out of date: ${message}` : "";
 }
@@ -27,12 +38,22 @@ function showOffline(message) {
 
 let isPointerDown = false;
 addEventListener("pointerdown", () => (isPointerDown = true));
-for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (isPointerDown = false));
+for (const end of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(end, () => (isPointerDown = false));
+
+const FIELDS = "input:not([type=hidden], #all), textarea, select";
+const valueOf = (field) => (field.type === "checkbox" ? field.checked : field.value);
+
+function isEdited(field) {
+  if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+  if (!field.options) return field.value !== field.defaultValue;
+  return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
+}
 
 function isInUse(region) {
   const text = getSelection();
   const hasSelectedText = !text.isCollapsed && text.containsNode(region, true);
-  return isPointerDown || hasSelectedText || region.querySelector("input:checked:not(#all), [role=alert], [aria-busy]");
+  const isTypedIn = all(FIELDS, region).some((field) => isEdited(field) || (field === document.activeElement && field.type !== "checkbox"));
+  return hasSelectedText || isTypedIn || region.querySelector("[aria-busy]");
 }
 
 // What finds an element again in the next version of its region.
@@ -42,10 +63,9 @@ function identity(element) {
 }
 
 function replace(region, fresh) {
-  if (region.isEqualNode(fresh)) return;
   const focused = region.contains(document.activeElement) && identity(document.activeElement);
   const successor = focused && all("a, button, input, [tabindex]", fresh).find((other) => identity(other) === focused);
-    const scrollable = (root) => [root, ...all("pre, .graph, .flush, .states", root)];
+  const scrollable = (root) => [root, ...all("pre, .graph, .flush, .states", root)];
   const offsets = scrollable(region).map((element) => [element.scrollLeft, element.scrollTop]);
   region.replaceWith(fresh);
   scrollable(fresh).forEach((element, index) => offsets[index] && element.scrollTo(...offsets[index]));
@@ -54,21 +74,36 @@ function replace(region, fresh) {
   if (focused) (successor ?? fresh).focus({ preventScroll: true });
 }
 
+let nextUpdate = null;
+
 async function update() {
+  nextUpdate = null;
   if (!document.hidden) {
     try {
-      const { page } = await load(location.href);
-      for (const region of all("[data-live]")) {
-        const fresh = byId(region.id, page);
-        if (fresh && !isInUse(region)) replace(region, fresh);
+      const { page } = await load(location.href, { signal: AbortSignal.timeout(GIVE_UP_MILLIS) });
+      const changed = all("[data-live]")
+        .map((region) => [region, byId(region.id, page)])
+        .filter(([region, fresh]) => fresh && !region.isEqualNode(fresh));
+      byId("held").hidden = !changed.some(([region]) => isInUse(region));
+      // A click must end on the element that it began on.
+      for (const [region, fresh] of changed.filter(([region]) => !isInUse(region) && !(isPointerDown && region.matches(":hover")))) {
+        const beginsSearch = fresh.querySelector("#continue");
+        replace(region, fresh);
+        if (beginsSearch) carrySearchOn();
       }
-      showOffline("");
     } catch (error) {
       showOffline(error.message);
     }
   }
-  setTimeout(update, UPDATE_MILLIS);
+  nextUpdate = setTimeout(update, UPDATE_MILLIS);
 }
+
+// A page that was hidden has not been updated.
+document.addEventListener("visibilitychange", () => {
+  if (nextUpdate === null) return;
+  clearTimeout(nextUpdate);
+  update();
+});
 
 // Searches
 
@@ -106,7 +141,7 @@ function takeSlice(page) {
   }
   // The Stop button stays the same element, so that a click or the focus is not lost between two slices.
   const [shown, fresh] = [document, page].map((root) => root.querySelector(".searching"));
-  if (!fresh) return byId("tail").replaceWith(byId("tail", page));
+  if (!fresh) return ["top", "tail"].forEach((id) => byId(id)?.replaceWith(byId(id, page)));
   for (const part of ["progress", "span", "#continue"]) shown.querySelector(part).replaceWith(fresh.querySelector(part));
 }
 
@@ -128,6 +163,29 @@ addEventListener("change", ({ target }) => {
 
 // Forms
 
+// What is typed into a page's forms outlasts the saving of one of them, and the question before that.
+const pageKey = () => `typed ${location.pathname} ${new URLSearchParams(location.search).get("queue")}`;
+const fieldKey = (field) => `${[...document.forms].filter(isFilledIn).indexOf(field.form)} ${field.name}`;
+const isFilledIn = (form) => form.querySelector(".fields");
+const typedFields = () => all(FIELDS).filter((field) => field.form && isFilledIn(field.form));
+
+function keepTyping(submitted) {
+  const typed = typedFields().filter(isEdited);
+  const entries = typed.map((field) => [fieldKey(field), { value: valueOf(field), isSubmitted: field.form === submitted }]);
+  if (typed.length) sessionStorage.setItem("typed", JSON.stringify({ page: pageKey(), fields: Object.fromEntries(entries) }));
+}
+
+function restoreTyping(wasSaved) {
+  if (location.pathname.endsWith("/confirm")) return;
+  const kept = JSON.parse(sessionStorage.getItem("typed"));
+  sessionStorage.removeItem("typed");
+  if (kept?.page !== pageKey()) return;
+  for (const field of typedFields()) {
+    const entry = kept.fields[fieldKey(field)];
+    if (entry && !(entry.isSubmitted && wasSaved)) field[field.type === "checkbox" ? "checked" : "value"] = entry.value;
+  }
+}
+
 addEventListener("submit", async (event) => {
   const form = event.target;
   event.preventDefault();
@@ -139,11 +197,13 @@ addEventListener("submit", async (event) => {
   try {
     const url = new URL((await load(...request)).url);
     if (form.method === "post" && url.pathname === location.pathname) url.searchParams.set("scroll", scrollY);
+    keepTyping(form);
     location.assign(url);
   } catch (error) {
     const alert = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert" });
-    alert.textContent = error.message;
-    form.append(alert);
+    alert.textContent = error.message[0].toUpperCase() + error.message.slice(1);
+    // Outside the form, so that the part of the page around that goes on updating.
+    document.body.append(alert);
     form.ariaBusy = null;
   }
 });
@@ -151,6 +211,7 @@ addEventListener("submit", async (event) => {
 addEventListener("click", (event) => {
   // The second click of a pair may already meet the next page, and another button there.
   if (event.detail > 1 && event.target.matches("form[method=post] button")) event.preventDefault();
+  if (event.target.matches("[role=alert]")) event.target.remove();
   if (event.target.id === "stop") search?.abort();
   if (event.target.id === "continue") {
     event.preventDefault();
@@ -172,11 +233,14 @@ addEventListener("pageshow", () => {
 
 // A reload or a bookmark must not tell of the same change again.
 const address = new URL(location.href);
+restoreTyping(address.searchParams.has("notice"));
+// On a phone, the results of a search lie below its form.
+if (document.querySelector("#selection .as-found")?.getBoundingClientRect().top > innerHeight - 100) byId("selection").scrollIntoView();
 if (address.searchParams.has("notice")) {
   // A change that leads back to its page leaves that where it was.
   scrollTo(0, Number(address.searchParams.get("scroll")));
   for (const name of ["notice", "unchanged", "signature", "scroll"]) address.searchParams.delete(name);
   history.replaceState(null, "", address);
 }
-if (document.querySelector("[data-live]")) setTimeout(update, UPDATE_MILLIS);
+if (document.querySelector("[data-live]")) nextUpdate = setTimeout(update, UPDATE_MILLIS);
 carrySearchOn();

@@ -45,7 +45,7 @@ pub fn of_queue(visit: &Visit) -> Result<Page> {
         h2 { "Since the queue was made" }
         div #histograms .columns data-live { (histogram("Waiting time", &latency.waiting)) (histogram("Running time", &latency.running)) }
     };
-    Ok(queue_page(visit, &stats, "charts", &body))
+    queue_page(visit, &queue, &stats, &body)
 }
 
 /// Of `queue`, or of the whole store. `backlog` is the present one.

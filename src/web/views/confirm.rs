@@ -4,20 +4,22 @@ use maud::html;
 
 use super::super::actions;
 use super::super::format;
+use super::super::labels::label;
 use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::selection::CONDITIONS;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{hidden_fields, search_progress};
+use super::paging::search_progress;
+use super::parts::hidden_fields;
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let (params, question) = (&visit.params, actions::question(visit)?);
     let scope = params.only(&[&["queue", "state"], &CONDITIONS[..]].concat());
-    let back = match params.get("do").unwrap_or_default() {
-        "retain" => params.only(&["queue"]).url("settings"),
-        "remove_schedule" => Params::default().url("schedules"),
-        _ if params.has("stay") => params.only(&["id"]).url("job"),
+    let back = match (visit.back(), params.get("do").unwrap_or_default()) {
+        (Some((page, params)), _) => params.url(page),
+        (_, "retain" | "backlog") => params.only(&["queue"]).url("settings"),
+        (_, "remove_schedule") => Params::default().url("schedules"),
         _ => scope.url(if params.has("queue") { "queue" } else { "batch" }),
     };
     let body = html! {
@@ -26,15 +28,15 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 h1 { "Counting the jobs that match" }
                 (search_progress(&next.url("confirm"), *looked_at, *among))
             } @else {
-                h1 { (question.text) }
+                h1 { (question.text) "?" }
                 ul #by-state .legend { @for (state, count) in &question.by_state { li class=(state) { b { (format::number(*count)) } " " (state) } } }
                 @if let Some(warning) = &question.warning { p.error { (warning) } }
-                dl.facts { @for (name, value) in scope.iter() { dt { (name.replace('_', " ")) } dd { bdi { (value) } } } }
+                dl.facts { @for (name, value) in scope.iter() { dt { (label(name)) } dd { bdi { (value) } } } }
                 @if params.has("id") && !params.has("all") { p.muted { "Selected: " (Vec::from_iter(question.form.only(&["id"]).iter().map(|(_, id)| id)).join(", ")) } }
                 p { (question.consequence) }
                 form.buttons method="post" action="act" {
                     (hidden_fields(&question.form.with("confirmed", 1)))
-                    @if visit.may_change() { button.primary.danger { (question.button) } }
+                    @if visit.may_change() { button.primary.danger { (question.text) } }
                     a.button href=(back) autofocus { "Go back" }
                 }
             }

@@ -41,9 +41,11 @@ pub fn frame(visit: &Visit, page: &Page) -> Markup {
                 }
             }
             p #offline .notice.bad role="status" hidden {}
+            p #held .notice.scheduled role="status" hidden { "Part of this page is out of date. It holds still while you select or type in it." }
+            noscript { p.muted.as-found { "Without scripts, this page does not update." } }
             main #main {
                 (page.body)
-                @if let Some(notice) = Notice::of(visit) { p #notice .notice.good[notice.has_changed] role="status" { (notice.text) } }
+                @if let Some(notice) = Notice::of(&visit.params, &visit.dashboard.guard) { p #notice .notice.good[notice.has_changed] role="status" { (notice.text) } }
             }
         },
     )

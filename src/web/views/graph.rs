@@ -123,14 +123,27 @@ impl Graph {
                     @for &(node, x, y) in &places {
                         @let (url, title, detail, state) = describe(store, node)?;
                         a href=(url) class=[state] aria-current=[(node == centre).then_some("true")] {
+                            title { (title) }
                             rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="8" {}
-                            text.title x=(x + 12) y=(y + 19) { (format::cut(&title, MAX_LABEL_CHARS)) }
+                            text.title x=(x + 12) y=(y + 19) { (format::cut_in_the_middle(&title, MAX_LABEL_CHARS)) }
                             text x=(x + 12) y=(y + 36) { (detail) }
                         }
                     }
                 }
             }
-            @if self.is_cut { p.muted { "Only the first " (MAX_COLUMN_NODES) " of each column are drawn." } }
+            @if self.is_cut {
+                p.muted {
+                    "Only the first " (MAX_COLUMN_NODES) " of each column are drawn. List all "
+                    @match centre {
+                        Node::Job(id) => {
+                            a href=(Params::of("id", id).with("prerequisites", 1).url("related")) { "that it waits for" } " or "
+                            a href=(Params::of("id", id).url("related")) { "that wait for it" }
+                        }
+                        Node::Batch(name) => a href=(Params::of("batch", name).url("related")) { "that wait for it" },
+                    }
+                    "."
+                }
+            }
         })
     }
 }

@@ -1,28 +1,27 @@
 use maud::{Markup, html};
-use sledq::{Job, State};
+use sledq::{Job, Standstill, State};
 
 use super::super::actions::JobChange;
 use super::super::format;
 use super::super::params::Params;
 use super::super::problem::Result;
+use super::super::typed::PRIORITIES;
 use super::super::visit::Visit;
+use super::command_run::CommandRun;
 use super::frame::Page;
 use super::graph;
-use super::parts::{button, field, form, moment, queue_link, state_badge, text_block};
-use super::timeline::{CommandRun, timeline};
+use super::paging::paged;
+use super::parts::{button, field, form, job_link, moment, queue_link, state_badge, text_block};
+use super::standstill::explain;
+use super::timeline::timeline;
 
 const MAX_STEPS: usize = 20;
-/// What `Priority::High` takes from a score, and `Priority::Low` adds.
-const PRIORITY_SCORE: i64 = 1 << 40;
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let (job, store) = (visit.job()?, visit.store());
     let (mut steps, mut runs, names) = (Vec::new(), Vec::new(), store.step_names(job.id())?);
     for name in &names[names.len().saturating_sub(MAX_STEPS)..] {
-        // A step that JSON cannot hold must not cost the whole page.
-        let result = store
-            .step_result::<serde_json::Value>(job.id(), name)
-            .map_or_else(|error| error.to_string(), |result| result.unwrap_or_default().to_string());
+        let result = step_result(visit, &job, name);
         match CommandRun::parse(&result) {
             Some(run) => runs.push(run),
             None => steps.push((name, Some(result).filter(|_| visit.shows_payloads()))),
@@ -40,6 +39,7 @@ pub fn page(visit: &Visit) -> Result<Page> {
             p.crumb { (queue_link(job.queue())) }
             div.heading { h1 { "Job " (job.id()) " " (state_badge(job.state())) } div.buttons { (buttons(visit, &job)) } }
         }
+        div #standing data-live { (explain(visit, Standstill::of_job(store, &job)?.as_ref())) }
         div.split {
             div #story data-live {
                 section.card { h2 { "Payload" } (text_block(visit.reveal(&job.any_payload()).as_deref())) }
@@ -47,19 +47,43 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 section.card { h2 { "Timeline" } (timeline(visit, &job, &runs)) }
                 @if !steps.is_empty() {
                     section.card {
-                        h2 { "Steps" @if names.len() > MAX_STEPS { ": " (MAX_STEPS) " of " (format::number(names.len() as u64)) } }
+                        h2 { "Steps" }
                         @for (name, result) in steps { h3 { bdi { (name) } } (text_block(result.as_deref())) }
                     }
+                }
+                @if names.len() > MAX_STEPS {
+                    p.muted { "This page has the last " (MAX_STEPS) " of " a href=(Params::of("id", job.id()).url("steps")) { (format::number(names.len() as u64)) " steps" } "." }
                 }
                 @if let Some(flow) = flow { section.card { h2 { "Flow" } (flow) } }
             }
             aside {
                 section #facts .card data-live { (facts(&job)) }
-                @if may_reorder && visit.may_change() { (priority(visit, &job)) }
+                div #priority data-live { @if may_reorder && visit.may_change() { (priority(visit, &job)) } }
             }
         }
     };
     Ok(Page { title: format!("Job {}", job.id()), section: "overview", body })
+}
+
+pub fn steps(visit: &Visit) -> Result<Page> {
+    let job = visit.job()?;
+    let (names, title) = (visit.store().step_names(job.id())?, format!("Steps of job {}", job.id()));
+    let (names, pager) = paged(visit, &names)?;
+    let body = html! {
+        h1 { "Steps of job " (job_link(job.id())) }
+        section #steps .card data-live {
+            (pager)
+            @for name in names { h3 { bdi { (name) } } (text_block(visit.shows_payloads().then(|| step_result(visit, &job, name)).as_deref())) }
+            (pager)
+        }
+    };
+    Ok(Page { title, section: "overview", body })
+}
+
+/// As JSON. A step that JSON cannot hold must not cost the whole page.
+fn step_result(visit: &Visit, job: &Job, name: &str) -> String {
+    let result = visit.store().step_result::<serde_json::Value>(job.id(), name);
+    result.map_or_else(|error| error.to_string(), |result| result.unwrap_or_default().to_string())
 }
 
 fn buttons(visit: &Visit, job: &Job) -> Markup {
@@ -68,7 +92,7 @@ fn buttons(visit: &Visit, job: &Job) -> Markup {
         @if job.state() == State::Scheduled { (button(visit, "run_now", &this, "Run now")) }
         @for change in JobChange::ALL.into_iter().filter(|change| change.applies_to(job.state())) {
             // A job that is purged has no page to come back to.
-            (button(visit, change.name(), &if change == JobChange::Purge { this.clone() } else { this.with("stay", 1) }, change.verb()))
+            (button(visit, change.name(), &if change == JobChange::Purge { this.clone() } else { this.with("back", visit.here()) }, change.verb()))
         }
     }
 }
@@ -98,9 +122,9 @@ fn priority(visit: &Visit, job: &Job) -> Markup {
         section.card {
             h2 { "Priority" }
             div.buttons {
-                @for (label, score) in [("High", -PRIORITY_SCORE), ("Normal", 0), ("Low", PRIORITY_SCORE)] { (button(visit, "score", &this.with("score", score), label)) }
+                @for (label, score) in PRIORITIES { (button(visit, "score", &this.with("score", score), label)) }
             }
-            (form(visit, "score", &this, &field("Or a score, lowest first", "score", Some(job.score()), ""), "Save"))
+            (form(visit, "score", &this, &field("score", Some(job.score()), ""), "Save"))
         }
     }
 }

@@ -1,23 +1,25 @@
 use maud::{Markup, html};
 use sledq::{State, Stats};
 
-use super::super::census::{Census, Trouble};
 use super::super::format;
-use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::visit::Visit;
-use super::charts;
 use super::frame::Page;
-use super::parts::{count_link, empty, hidden_fields, paged, queue_link, queue_url};
-use super::queue_head::removed_unrun;
+use super::paging::paged;
+use super::parts::{count_link, empty, hidden_fields, meter, queue_link, state_url};
+use super::queue_head::{progress, removed_unrun};
+use super::{charts, troubles};
 
-const MAX_TROUBLES: usize = 5;
+/// A map has a store of its own, and its queue has this name.
+const MAP_QUEUE: &str = "map";
 const COLUMNS: [State; 5] = [State::Ready, State::Scheduled, State::Waiting, State::Running, State::Failed];
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let (census, wanted) = (visit.census()?, visit.params.get("name").unwrap_or_default());
-    let matching = Vec::from_iter(census.queues.iter().filter(|stats| stats.name.contains(wanted)));
-    let (queues, pager) = paged(visit, "overview", &matching)?;
+    let folded = wanted.trim().to_lowercase();
+    let matching =
+        Vec::from_iter(census.queues.iter().filter(|stats| stats.name.to_lowercase().contains(&folded)));
+    let (queues, pager) = paged(visit, &matching)?;
     let charts = charts::history(visit, None, census.count(State::Ready) + census.count(State::Scheduled))?;
     let body = html! {
         h1.unseen { "Overview" }
@@ -27,7 +29,16 @@ pub fn page(visit: &Visit) -> Result<Page> {
                 div.completed { dt { "done so far" } dd { (format::number(census.queues.iter().map(done).sum())) } }
             }
             @if let Some(removed) = removed_unrun(&census.queues) { p #removed .muted { (removed) } }
-            (troubles(&census))
+            @if let Some(cap) = visit.store().max_disk_bytes()? {
+                @let used = visit.store().disk_bytes()?;
+                (meter("cap", used, cap, html! {
+                    "The store's files take " (format::bytes(used)) " of " (format::bytes(cap)) ". To change that, close the store and use " code { "sledq config --max-disk-bytes" } "."
+                }))
+            }
+            @if let Some(stats) = census.queues.iter().find(|stats| stats.name == MAP_QUEUE) {
+                @if let Some(queue) = visit.listed_queue(MAP_QUEUE)? { (progress(&queue, stats)?) }
+            }
+            (troubles::gravest(visit, &census)?)
         }
         (charts)
         div.heading {
@@ -38,10 +49,11 @@ pub fn page(visit: &Visit) -> Result<Page> {
             }
         }
         div #queues .card.flush data-live {
+            (pager)
             @if census.queues.is_empty() {
                 (empty("This store has no queue yet", "One appears here as soon as a program opens it, or `sledq push` adds a job."))
             } @else if queues.is_empty() {
-                (empty("No queue has such a name", "Names are compared in the same letter case."))
+                (empty("No queue has such a name", "Try a shorter part of it."))
             } @else {
                 table {
                     thead { tr { th { "Queue" } @for state in COLUMNS { th.num.optional[is_minor(state)] { (state) } } th.num.optional { "Done in all" } th.num.optional { "Next has waited" } } }
@@ -63,10 +75,6 @@ fn done(stats: &Stats) -> u64 {
     stats.totals.completed + stats.totals.popped
 }
 
-fn state_url(stats: &Stats, state: State) -> String {
-    Params::of("queue", &stats.name).with("state", state).url("queue")
-}
-
 fn row(stats: &Stats) -> Markup {
     html! {
         tr {
@@ -78,47 +86,4 @@ fn row(stats: &Stats) -> Markup {
             td.num.muted.optional { (stats.next_waited.map_or("–".to_owned(), format::duration)) }
         }
     }
-}
-
-fn troubles(census: &Census) -> Markup {
-    html! {
-        @if !census.troubles.is_empty() {
-            section.card.troubles {
-                h2 { "Needs attention" }
-                ul {
-                    @for &(trouble, index) in census.troubles.iter().take(MAX_TROUBLES) { (describe(trouble, &census.queues[index])) }
-                    @if let Some(more @ 1..) = census.troubles.len().checked_sub(MAX_TROUBLES) { li.muted { "and " (format::number(more as u64)) " more" } }
-                }
-            }
-        } @else if !census.queues.is_empty() {
-            p.notice.good { "Nothing needs attention." }
-        }
-    }
-}
-
-fn describe(trouble: Trouble, stats: &Stats) -> Markup {
-    let (text, url) = match trouble {
-        Trouble::HeldUp(id) => (
-            format!("job {id} has failed, and holds up the ordered jobs behind it"),
-            Params::of("id", id).url("job"),
-        ),
-        Trouble::Failed(jobs) => {
-            (format!("{} failed", format::jobs(jobs)), Params::of("queue", &stats.name).url("errors"))
-        }
-        Trouble::Unattended(time) => (
-            format!("nothing is running, and the next job has waited {}", format::duration(time)),
-            state_url(stats, State::Ready),
-        ),
-        Trouble::Stuck(time) => (
-            format!("a job has been running for {}", format::duration(time)),
-            state_url(stats, State::Running),
-        ),
-        Trouble::Behind(time) => {
-            (format!("it is {} behind", format::duration(time)), state_url(stats, State::Ready))
-        }
-        Trouble::Paused => {
-            (format!("paused, with {} ready", format::jobs(stats.counts.ready)), queue_url(&stats.name))
-        }
-    };
-    html! { li class=(if matches!(trouble, Trouble::HeldUp(_) | Trouble::Failed(_)) { "failed" } else { "scheduled" }) { a href=(url) { b { bdi { (stats.name) } } ": " (text) } } }
 }

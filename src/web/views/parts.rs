@@ -3,15 +3,13 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use maud::{Markup, html};
-use sledq::{Job, JobId, State};
+use sledq::{Job, JobId, State, Stats};
 
 use super::super::format;
-use super::super::notice;
+use super::super::labels::label;
 use super::super::params::{Params, original_of};
-use super::super::problem::Result;
 use super::super::visit::Visit;
 
-pub const PAGE_ROWS: usize = 50;
 const CELL_CHARS: usize = 160;
 const BLOCK_CHARS: usize = 64 << 10;
 
@@ -21,6 +19,15 @@ pub fn state_badge(state: State) -> Markup {
 
 pub fn queue_url(name: &str) -> String {
     Params::of("queue", name).url("queue")
+}
+
+pub fn state_url(stats: &Stats, state: State) -> String {
+    Params::of("queue", &stats.name).with("state", state).url("queue")
+}
+
+/// A bar under a sentence that has its numbers.
+pub fn meter(class: &str, value: u64, max: u64, sentence: Markup) -> Markup {
+    html! { div class={ "meter " (class) } { p.muted { (sentence) } progress value=(value) max=(max.max(1)) aria-hidden="true" {} } }
 }
 
 pub fn queue_link(name: &str) -> Markup {
@@ -102,21 +109,22 @@ pub fn form(visit: &Visit, action: &str, hidden: &Params, fields: &Markup, label
     }
 }
 
-pub fn field(label: &str, name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
-    html! { label { span { (label) } input name=(name) value=[value.map(|value| value.to_string())] placeholder=(hint) autocomplete="off"; } }
+pub fn field(name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
+    html! { label { span { (label(name)) } input name=(name) value=[value.map(|value| value.to_string())] placeholder=(hint) autocomplete="off"; } }
 }
 
 /// For a stored value, which stays as it is unless the field is edited.
-pub fn stored_field(label: &str, name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
+pub fn stored_field(name: &str, value: Option<impl ToString>, hint: &str) -> Markup {
     let value = value.map(|value| value.to_string());
-    html! { (field(label, name, value.as_ref(), hint)) (original(name, value.as_deref())) }
+    html! { (field(name, value.as_ref(), hint)) (original(name, value.as_deref())) }
 }
 
-/// Like [`stored_field`], for one of a few values, each with its label.
-pub fn stored_choice(label: &str, name: &str, value: &str, choices: &[(&str, &str)]) -> Markup {
+/// Like [`stored_field`], for one of a few values, each with its name in the form and its label.
+pub fn stored_choice<T: PartialEq>(name: &str, stored: T, choices: &[(T, &str, &str)]) -> Markup {
+    let chosen = choices.iter().find(|(choice, ..)| *choice == stored).map(|(_, value, _)| *value);
     html! {
-        label { span { (label) } select name=(name) { @for (choice, text) in choices { option value=(choice) selected[*choice == value] { (text) } } } }
-        (original(name, Some(value)))
+        label { span { (label(name)) } select name=(name) { @for (_, value, text) in choices { option value=(value) selected[Some(*value) == chosen] { (text) } } } }
+        (original(name, chosen))
     }
 }
 
@@ -124,8 +132,8 @@ pub fn original(name: &str, value: Option<&str>) -> Markup {
     html! { @if let Some(value) = value { input type="hidden" name=(original_of(name)) value=(value); } }
 }
 
-pub fn blank_field(label: &str, name: &str, hint: &str) -> Markup {
-    field(label, name, None::<&str>, hint)
+pub fn blank_field(name: &str, hint: &str) -> Markup {
+    field(name, None::<&str>, hint)
 }
 
 pub fn payload_fields(payload: Option<&str>, is_text: bool, hint: &str) -> Markup {
@@ -134,33 +142,4 @@ pub fn payload_fields(payload: Option<&str>, is_text: bool, hint: &str) -> Marku
         label.full { span { "Payload" } textarea name="payload" rows="6" placeholder=(hint) spellcheck="false" { "\n" (payload.unwrap_or_default()) } }
         label { span { "Format" } select name="format" { option value="json" { "JSON" } option value="text" selected[is_text] { "Text" } } }
     }
-}
-
-/// A search that goes on at `next`. The script follows the link by itself until it is stopped.
-pub fn search_progress(next: &str, looked_at: u64, among: u64) -> Markup {
-    html! {
-        div.searching {
-            progress value=(looked_at) max=(among.max(looked_at)) aria-label="Jobs looked at" {}
-            span { "Looked at " (format::number(looked_at)) " of " (format::jobs(among.max(looked_at))) }
-            a.button #continue href=(next) { "Go on" }
-            button #stop type="button" hidden { "Stop" }
-        }
-    }
-}
-
-/// The rows of `all` that the URL asks for, and the links to the others.
-pub fn paged<'a, T>(visit: &Visit, page: &str, all: &'a [T]) -> Result<(&'a [T], Markup)> {
-    let from = visit.params.parse("from")?.unwrap_or(0).min(all.len().saturating_sub(1));
-    let to = all.len().min(from + PAGE_ROWS);
-    let url = |from| visit.params.without(&notice::FIELDS).with("from", from).url(page);
-    let links = html! {
-        @if all.len() > PAGE_ROWS {
-            nav.pager aria-label="Pages" {
-                span.muted { (format::number(from as u64 + 1)) " to " (format::number(to as u64)) " of " (format::number(all.len() as u64)) }
-                @if from > 0 { a.button href=(url(from.saturating_sub(PAGE_ROWS))) { "Previous" } }
-                @if to < all.len() { a.button href=(url(to)) { "Next" } }
-            }
-        }
-    };
-    Ok((&all[from..to], links))
 }

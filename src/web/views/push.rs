@@ -13,12 +13,12 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let is_text = rules.codec() == sledq::Codec::Bincode && rules.check_text("text").is_ok();
     let fields = html! {
         (payload_fields(None, is_text, "It must fit the type of the queue's other jobs."))
-        (blank_field("Score, lowest first", "score", "0"))
-        (blank_field("Delay", "delay", "such as 10m"))
-        (blank_field("Group", "group", "none"))
-        (blank_field("Attempts", "attempts", &queue.settings()?.max_attempts().to_string()))
+        (blank_field("score", "0, or high or low"))
+        (blank_field("delay", "such as 10m"))
+        (blank_field("group", "none"))
+        (blank_field("attempts", &queue.settings()?.max_attempts().to_string()))
     };
     let body =
         html! { section.card { (form(visit, "push", &visit.params.only(&["queue"]), &fields, "Push")) } };
-    Ok(queue_page(visit, &queue.stats()?, "push", &body))
+    queue_page(visit, &queue, &queue.stats()?, &body)
 }

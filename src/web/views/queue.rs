@@ -5,15 +5,14 @@ use sledq::{Job, State, Stats};
 
 use super::super::actions::JobChange;
 use super::super::format;
-use super::super::notice;
 use super::super::params::Params;
 use super::super::problem::Result;
-use super::super::selection::{CONDITIONS, Search, next_slice};
+use super::super::selection::{CONDITIONS, Search, looked_at};
+use super::super::typed;
 use super::super::visit::Visit;
 use super::frame::Page;
-use super::parts::{
-    PAGE_ROWS, empty, field, hidden_fields, job_link, moment, payload_cell, search_progress, state_badge,
-};
+use super::paging::{PAGE_ROWS, as_found, pager, search_progress};
+use super::parts::{empty, field, hidden_fields, job_link, moment, payload_cell, state_badge};
 use super::queue_head::queue_page;
 
 const STATES: [State; 7] = [
@@ -31,19 +30,17 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let (stats, asked) = (queue.stats()?, params.only(&[&["queue", "state"], &CONDITIONS[..]].concat()));
     let mut slice = search.slice(&queue, params)?;
     let wanted = params.parse("rows")?.unwrap_or(PAGE_ROWS).clamp(1, PAGE_ROWS);
-    let (jobs, next) = match params.parse("id")? {
-        Some(id) => (
-            Vec::from_iter(visit.store().job(id)?.filter(|job| {
-                job.queue() == queue.name() && search.state.is_none_or(|state| state == job.state())
-            })),
-            None,
-        ),
-        None => (
-            slice.by_ref().take(wanted).collect::<sledq::Result<_>>()?,
-            next_slice(&slice, &params.without(&notice::FIELDS).without(&["rows"]))?,
-        ),
+    let jobs = match params.read("id", typed::job_id)? {
+        Some(id) => Vec::from_iter(visit.store().job(id)?.filter(|job| {
+            job.queue() == queue.name() && search.state.is_none_or(|state| state == job.state())
+        })),
+        None => slice.by_ref().take(wanted).collect::<sledq::Result<_>>()?,
     };
-    let among = search.among(stats.counts);
+    let (cursor, looked_at) = (slice.cursor(), looked_at(params, slice.looked_at())?);
+    // One more look tells whether this page is the last.
+    let cursor = cursor.filter(|_| slice.next().is_some() || slice.cursor().is_some());
+    let (position, is_whole) = (visit.position(asked.clone()), jobs.len() == wanted);
+    let links = pager(&position, cursor.filter(|_| is_whole));
     // A search would start over at each update, and lose what its later slices had found.
     let is_live = !search.has_conditions;
     let body = html! {
@@ -54,6 +51,8 @@ pub fn page(visit: &Visit) -> Result<Page> {
             div.card.flush {
                 @if visit.may_change() { (toolbar(&search, !params.has("id"))) }
                 div #jobs data-live[is_live] {
+                    @if !is_live { (as_found(&asked.url("queue"))) }
+                    div #top { (links) }
                     table hidden[jobs.is_empty()] {
                         thead {
                             tr {
@@ -64,31 +63,23 @@ pub fn page(visit: &Visit) -> Result<Page> {
                         tbody { @for job in &jobs { (row(visit, job)) } }
                     }
                     div #tail {
-                        @match &next {
-                            Some((next, looked_at)) if jobs.len() < wanted => (search_progress(&next.url("queue"), *looked_at, among)),
+                        @match cursor {
+                            Some(cursor) if !is_whole => (search_progress(&position.further(cursor, looked_at), looked_at, search.among(stats.counts))),
                             None if jobs.is_empty() => (nothing(search.has_conditions || params.has("id") || params.has("after"))),
                             _ => {},
                         }
-                        nav.pager aria-label="Pages" {
-                            @if params.has("after") && !params.has("slice") { a.button href=(asked.url("queue")) { "First page" } }
-                            @if let Some((next, looked_at)) = &next {
-                                @if jobs.len() == wanted && *looked_at != among { a.button href=(next.url("queue")) rel="next" { "Next" } }
-                            }
-                        }
+                        (links)
                     }
                 }
             }
         }
     };
-    Ok(queue_page(visit, &stats, "queue", &body))
+    queue_page(visit, &queue, &stats, &body)
 }
 
 fn nothing(has_looked: bool) -> Markup {
     match has_looked {
-        true => empty(
-            "No job matches",
-            "Text is compared in the same letter case. Try another state, or fewer conditions.",
-        ),
+        true => empty("No job matches", "Try another state, or fewer conditions."),
         false => empty(
             "No jobs here",
             "They appear as they reach this state, for as long as the queue's retention keeps them.",
@@ -112,17 +103,17 @@ fn states(stats: &Stats, search: &Search, asked: &Params) -> Markup {
 
 fn search_form(visit: &Visit) -> Markup {
     let params = &visit.params;
-    let condition = |label, name, hint| field(label, name, params.get(name), hint);
+    let condition = |name, hint| field(name, params.get(name), hint);
     html! {
         form.search action="queue" role="search" {
             (hidden_fields(&params.only(&["queue", "state"])))
-            @if visit.shows_payloads() { (condition("Payload holds", "payload", "")) (condition("Error holds", "error", "")) }
-            @if params.has("error_summary") { (condition("Error is", "error_summary", "")) }
-            @if params.has("batch") { (condition("Batch", "batch", "")) }
-            (condition("Group", "group", ""))
-            (condition("Id", "id", ""))
-            (condition("Older than", "older_than", "such as 2h"))
-            (condition("Newer than", "newer_than", "such as 10m"))
+            @if visit.shows_payloads() { (condition("payload", "")) (condition("error", "")) }
+            @if params.has("error_summary") { (condition("error_summary", "")) }
+            @if params.has("batch") { (condition("batch", "")) }
+            (condition("group", ""))
+            (condition("id", ""))
+            (condition("older_than", "such as 2h"))
+            (condition("newer_than", "such as 10m"))
             button { "Search" }
             @if CONDITIONS.iter().chain(&["id"]).any(|name| params.has(name)) { a href=(params.only(&["queue", "state"]).url("queue")) { "Clear" } }
         }

@@ -1,15 +1,16 @@
-use maud::html;
-use sledq::{AnyPayload, MissedSlots, Schedule};
+use maud::{Markup, html};
+use sledq::{AnyPayload, MissedSlots, Schedule, ScheduleInfo, Standstill};
 
 use super::super::format;
 use super::super::params::Params;
 use super::super::problem::{Problem, Result};
 use super::super::visit::Visit;
 use super::frame::Page;
+use super::paging::paged;
 use super::parts::{
-    self, blank_field, button, empty, job_link, moment, original, paged, payload_fields, queue_link,
-    stored_field,
+    self, blank_field, button, empty, job_link, moment, original, payload_fields, queue_link, stored_field,
 };
+use super::standstill::explain;
 
 /// The most that the field for a queue's name suggests.
 const MAX_SUGGESTIONS: usize = 200;
@@ -23,31 +24,35 @@ pub fn list(visit: &Visit) -> Result<Page> {
         .iter()
         .flat_map(|stats| (0..stats.schedules as usize).map(move |index| (stats.name.as_str(), index)));
     let places = Vec::from_iter(places);
-    let (places, pager) = paged(visit, "schedules", &places)?;
+    let (places, pager) = paged(visit, &places)?;
     for of_queue in places.chunk_by(|(a, _), (b, _)| a == b) {
-        let (queue, first) = of_queue[0];
-        let all = visit.store().existing_untyped_queue(queue)?.schedules()?;
-        schedules.extend(all.into_iter().skip(first).take(of_queue.len()).map(|info| (queue, info)));
+        let (name, first) = of_queue[0];
+        let Some(queue) = visit.listed_queue(name)? else { continue };
+        for info in queue.schedules()?.into_iter().skip(first).take(of_queue.len()) {
+            schedules.push((name, Standstill::of_schedule(&queue, &info)?, info));
+        }
     }
     let body = html! {
         div.heading { h1 { "Schedules" } @if visit.may_change() { a.button.primary href="schedule" { "Add a schedule" } } }
         div #schedules .card.flush data-live {
+            (pager)
             @if schedules.is_empty() {
                 (empty("There are no schedules", "A schedule pushes a job at an interval or by a cron expression, while any process has the store open."))
             } @else {
                 table {
                     thead { tr { th { "Name" } th.optional { "Queue" } th.optional { "Rule" } th { "Next" } th.optional { "Last job" } th { span.unseen { "Actions" } } } }
                     tbody {
-                        @for (queue, info) in &schedules {
+                        @for (queue, cause, info) in &schedules {
                             @let this = Params::of("queue", queue).with("name", info.name());
                             tr {
                                 th.name scope="row" { a href=(this.url("schedule")) { bdi { (info.name()) } } }
                                 td.optional.name { (queue_link(queue)) }
                                 td.optional { code { (rule(info.schedule())) } }
-                                td { @if let Some(next) = info.next_slot() { (moment(next)) } @else { "never" } }
+                                td.wrap { (next_slot(info)) }
                                 td.optional { @if let Some(id) = info.last_job() { (job_link(id)) } @else { "–" } }
                                 td.num.actions { (button(visit, "run_schedule", &this, "Run now")) " " (button(visit, "remove_schedule", &this, "Remove")) }
                             }
+                            @if cause.is_some() { tr.follow-up { td.wrap colspan="6" { (explain(visit, cause.as_ref())) } } }
                         }
                     }
                 }
@@ -56,6 +61,16 @@ pub fn list(visit: &Visit) -> Result<Page> {
         }
     };
     Ok(Page { title: "Schedules".to_owned(), section: "schedules", body })
+}
+
+/// That of a cron schedule also as the clocks of its zone show it.
+fn next_slot(info: &ScheduleInfo) -> Markup {
+    let Some(next) = info.next_slot() else { return html! { "never" } };
+    let zoned = info
+        .schedule()
+        .get_cron()
+        .and_then(|(_, zone)| jiff::Timestamp::try_from(next).ok()?.in_tz(zone).ok());
+    html! { (moment(next)) @if let Some(time) = zoned { span.line.muted { (time.strftime("%a %Y-%m-%d %H:%M:%S %Z")) } } }
 }
 
 fn rule(schedule: &Schedule) -> String {
@@ -99,13 +114,13 @@ pub fn form(visit: &Visit) -> Result<Page> {
         @if old.is_none() {
             label { span { "Queue" } input name="queue" list="names" required autocomplete="off"; }
             datalist #names { @for stats in census.queues.iter().take(MAX_SUGGESTIONS) { option value=(stats.name) {} } }
-            (blank_field("Name", "name", ""))
+            (blank_field("name", ""))
         }
         fieldset.fields.full {
             legend { "Either an interval or a cron expression" }
-            (stored_field("Every", "interval", schedule.and_then(Schedule::get_interval).map(format::exact), "such as 10m"))
-            (stored_field("Cron", "cron", cron.map(|(expression, _)| expression), "such as 0 9 * * 1-5"))
-            (stored_field("Time zone", "zone", cron.map(|(_, zone)| zone), "UTC"))
+            (stored_field("every", schedule.and_then(Schedule::get_interval).map(format::exact), "such as 10m"))
+            (stored_field("cron", cron.map(|(expression, _)| expression), "such as 0 9 * * 1-5"))
+            (stored_field("zone", cron.map(|(_, zone)| zone), "UTC"))
         }
         (payload_fields(payload.as_deref(), is_text, if old.is_some() { "Leave it empty to keep the stored one." } else { "" }))
         label {
@@ -116,7 +131,7 @@ pub fn form(visit: &Visit) -> Result<Page> {
                 option value="catch_up" selected[most_jobs.is_some()] { "Push one for each" }
             }
         }
-        (stored_field("If one for each, at most", "most_jobs", most_jobs, ""))
+        (stored_field("most_jobs", most_jobs, ""))
         label.check.full {
             input type="checkbox" name="skip_if_unfinished" value="1" checked[skips];
             "Skip a slot while the last job is unfinished"
@@ -132,7 +147,7 @@ pub fn form(visit: &Visit) -> Result<Page> {
     let body = html! {
         @if let Some(queue) = hidden.get("queue") { p.crumb { (queue_link(queue)) } }
         h1 { bdi { (title) } }
-        section.card { (parts::form(visit, "save_schedule", &hidden, &fields, "Save")) }
+        section #schedule .card data-live[old.is_some()] { (parts::form(visit, "save_schedule", &hidden, &fields, "Save")) }
     };
     Ok(Page { title, section: "schedules", body })
 }

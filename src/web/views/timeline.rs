@@ -1,56 +1,19 @@
 //! A job's life, from its push through its attempts.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use maud::{Markup, html};
-use serde::Deserialize;
 use sledq::{Job, State};
 
 use super::super::format;
 use super::super::visit::Visit;
-use super::parts::{moment, text_block};
-
-/// What `sledq run` keeps of an attempt.
-#[derive(Deserialize)]
-pub struct CommandRun {
-    started: String,
-    seconds: f64,
-    exit_code: Option<i32>,
-    stdout: Output,
-    stderr: Output,
-}
-
-#[derive(Deserialize)]
-struct Output {
-    bytes: u64,
-    text: Option<String>,
-}
-
-impl CommandRun {
-    pub fn parse(json: &str) -> Option<Self> {
-        serde_json::from_str(json).ok()
-    }
-
-    fn describe(&self, visit: &Visit) -> Markup {
-        html! {
-            b { "The command ran for " (format::duration(Duration::try_from_secs_f64(self.seconds).unwrap_or_default())) }
-            @if let Some(code) = self.exit_code { ", with exit code " (code) }
-            @for (name, output) in [("Standard output", &self.stdout), ("Standard error", &self.stderr)].into_iter().filter(|(_, output)| output.bytes > 0) {
-                p.muted { (name) ", " (format::number(output.bytes)) " bytes" }
-                (text_block(Some(output.text.as_deref().unwrap_or("It is not text. `sledq log` prints it.")).filter(|_| visit.shows_payloads())))
-            }
-        }
-    }
-}
+use super::command_run::CommandRun;
+use super::parts::moment;
 
 pub fn timeline(visit: &Visit, job: &Job, runs: &[CommandRun]) -> Markup {
     let mut entries = vec![(job.created(), State::Ready, html! { b { "Pushed" } })];
     for run in runs {
-        entries.push((
-            humantime::parse_rfc3339(&run.started).unwrap_or(job.updated()),
-            State::Running,
-            run.describe(visit),
-        ));
+        entries.push((run.started().unwrap_or(job.updated()), State::Running, run.describe(visit)));
     }
     if let Some(started) = job.started().filter(|_| runs.is_empty() || job.state() == State::Running) {
         let title = if job.state() == State::Running {

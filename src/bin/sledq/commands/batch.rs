@@ -3,12 +3,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use sledq::{BatchStatus, Counts, Job, State, Store};
+use sledq::{BatchStatus, Counts, Job, Standstill, State, Store};
 
 use crate::args::{self, StoreArgs};
 use crate::exit::{CommandError, Result, Status};
 use crate::output::job::JobJson;
-use crate::output::{Align, Listing, Table, conclude, count, json_line, print, shorten};
+use crate::output::{Align, Listing, Table, conclude, count, json_line, print, remedy, shorten};
 
 /// Follow and steer batches, which `push --batch` fills
 #[derive(Subcommand)]
@@ -114,15 +114,16 @@ impl Named {
     }
 
     fn wait(&self, timeout: Duration) -> Result {
-        let (is_finished, status) = self.store.with(|store| {
+        let (is_finished, status, cause) = self.store.with(|store| {
             let batch = store.existing_batch(&self.name)?;
-            Ok((batch.wait(timeout)?, batch.status()?))
+            Ok((batch.wait(timeout)?, batch.status()?, Standstill::of_batch(&batch)?))
         })?;
         let (name, state) = (&self.name, state_of(&status));
         if !is_finished {
-            return Err(CommandError::new(format!(
-                "batch {name:?} is still {state}; seal it, work on its queues, or wait longer"
-            )));
+            let advice = cause.map_or("seal it, work on its queues, or wait longer".to_owned(), |cause| {
+                format!("{cause}; {}", remedy(&cause))
+            });
+            return Err(CommandError::new(format!("batch {name:?} is still {state}; {advice}")));
         }
         conclude(self.json, &as_json(&status), format_args!("batch {name:?} {state}"))?;
         Ok(if status.has_succeeded() { Status::Done } else { Status::JobsFailed })

@@ -1,12 +1,14 @@
+use std::collections::HashSet;
+
 use clap::Args;
 use serde::Serialize;
-use sledq::{GroupStatus, JobId};
+use sledq::{GroupStatus, JobId, Standstill, UntypedQueue};
 
 use crate::args::QueueArgs;
 use crate::exit::{Result, Status};
-use crate::output::{Align, Listing, moment, note, shorten};
+use crate::output::{Align, Listing, moment, shorten};
 
-/// The most that the library lists.
+/// The most that the library lists in one call.
 const MAX_GROUPS: usize = 1024;
 
 /// Show a queue's groups, with their backlogs and budgets
@@ -42,9 +44,12 @@ struct GroupJson<'a> {
 impl Groups {
     pub fn run(self) -> Result {
         use Align::{Left, Right};
-        let groups = self.target.look(|queue| match self.names.is_empty() {
-            true => Ok(queue.groups(MAX_GROUPS)?),
-            false => self.names.iter().map(|name| Ok(queue.group(name)?)).collect(),
+        let (groups, causes) = self.target.look(|queue| {
+            let groups = match self.names.is_empty() {
+                true => all_groups(queue)?,
+                false => self.names.iter().map(|name| queue.group(name)).collect::<sledq::Result<_>>()?,
+            };
+            Ok((Standstill::of_groups(queue, &groups).map(|causes| (groups, causes)))?)
         })?;
         let headings = [
             ("GROUP", Left),
@@ -55,13 +60,26 @@ impl Groups {
             ("HELD BY", Left),
         ];
         Listing::print(self.json, &headings, |listing| {
-            groups.iter().try_for_each(|group| listing.add(|| json(group), || row(group)))
+            groups
+                .iter()
+                .zip(&causes)
+                .try_for_each(|(group, cause)| listing.add(|| json(group), || row(group, cause.as_ref())))
         })?;
-        if self.names.is_empty() && groups.len() == MAX_GROUPS {
-            note(format_args!("these are the first {MAX_GROUPS} groups; name any other to see it"));
-        }
         Ok(Status::Done)
     }
+}
+
+/// Those that are held back come first.
+fn all_groups(queue: &UntypedQueue) -> Result<Vec<GroupStatus>> {
+    let mut groups = queue.groups(MAX_GROUPS)?;
+    let listed = HashSet::<String>::from_iter(groups.iter().map(|group| group.name.clone()));
+    let mut next = (groups.len() == MAX_GROUPS).then(String::new);
+    while let Some(first) = next {
+        let mut page = queue.groups_from(&first, MAX_GROUPS)?;
+        next = (page.len() == MAX_GROUPS).then(|| page.pop()).flatten().map(|group| group.name);
+        groups.extend(page.into_iter().filter(|group| !listed.contains(&group.name)));
+    }
+    Ok(groups)
 }
 
 fn json(group: &GroupStatus) -> GroupJson<'_> {
@@ -77,11 +95,15 @@ fn json(group: &GroupStatus) -> GroupJson<'_> {
     }
 }
 
-fn row(group: &GroupStatus) -> [String; 6] {
-    let obstacle = (group.held_up_by.map(|id| format!("failed job {id}")))
-        .or_else(|| group.paused_until().map(|until| format!("a pause until {}", moment(until))))
-        .or_else(|| group.is_spent().then(|| "its budget".to_owned()))
-        .or_else(|| group.throttled_for.map(|time| format!("a rest of {time:.1?}")));
+fn row(group: &GroupStatus, cause: Option<&Standstill>) -> [String; 6] {
+    let obstacle = cause.map(|cause| match cause {
+        Standstill::HeldUp { by, .. } => format!("failed job {by}"),
+        Standstill::Paused { until: Some(until), .. } => format!("a pause until {}", moment(*until)),
+        Standstill::BudgetSpent { .. } => "its budget".to_owned(),
+        Standstill::AtLimit { group: Some(_), .. } => "its limit".to_owned(),
+        Standstill::Throttled { group: Some(_), at_most, .. } => format!("a rest of {at_most:.1?}"),
+        of_queue => of_queue.to_string(),
+    });
     [
         shorten(&group.name),
         group.backlog.to_string(),

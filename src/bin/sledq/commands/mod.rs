@@ -35,6 +35,7 @@ mod stats;
 mod verify;
 mod wait;
 mod web;
+mod why;
 mod work;
 
 use clap::Subcommand;
@@ -50,6 +51,7 @@ pub enum Command {
     Pop(pop::Pop),
     Work(work::Work),
     Stats(stats::Stats),
+    Why(why::Why),
     Groups(groups::Groups),
     List(list::List),
     Show(show::Show),
@@ -93,6 +95,7 @@ impl Command {
             Self::Pop(pop) => pop.run(),
             Self::Work(work) => work.run(),
             Self::Stats(stats) => stats.run(),
+            Self::Why(why) => why.run(),
             Self::Groups(groups) => groups.run(),
             Self::List(list) => list.run(),
             Self::Show(show) => show.run(),
@@ -107,7 +110,6 @@ impl Command {
             Self::Events(events) => events.run(),
             Self::Config(config) => config.run(),
             Self::Pause(pause) => pause.run(),
-
             Self::Resume(resume) => resume.run(),
             Self::Schedule(schedule) => schedule.run(),
             Self::Batch(batch) => batch.run(),

@@ -44,7 +44,7 @@ impl Purge {
         self.state.dedup();
         let ids = read_ids(&self.ids)?;
         if self.change.dry_run {
-            let (filter, states) = (self.filter.filter(&self.state), State::ALL.iter().copied());
+            let (filter, states) = (self.filter.exact_filter(&self.state), State::ALL.iter().copied());
             let states = Vec::from_iter(states.filter(|&state| state != State::Running));
             return self
                 .target
@@ -59,7 +59,7 @@ impl Purge {
                 })?;
             }
             let purge = |&state: &State| {
-                let filter = asked_at.into_iter().fold(self.filter.filter(&[state]), Filter::as_of);
+                let filter = asked_at.into_iter().fold(self.filter.exact_filter(&[state]), Filter::as_of);
                 purge_inputs(queue, queue.find(filter.clone()), || {
                     match self.filter.age_alone().filter(|_| self.yes) {
                         Some(age) => queue.purge(state, age),

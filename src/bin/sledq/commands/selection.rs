@@ -28,6 +28,9 @@ pub struct FilterArgs {
     /// Only jobs whose last error holds this text
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new(), allow_hyphen_values = true)]
     error: Option<String>,
+    /// Compare those texts in their letter case and with their spaces, as `purge` always does
+    #[arg(long)]
+    exact: bool,
     /// Only jobs of this group
     #[arg(long, value_name = "NAME", value_parser = args::name())]
     group: Option<String>,
@@ -45,6 +48,11 @@ pub struct FilterArgs {
 impl FilterArgs {
     /// Without any states, all match.
     pub fn filter(&self, states: &[State]) -> Filter {
+        if self.exact { self.exact_filter(states) } else { self.exact_filter(states).loosely() }
+    }
+
+    /// For what cannot be undone.
+    pub fn exact_filter(&self, states: &[State]) -> Filter {
         let mut filter = states.iter().copied().fold(Filter::new(), Filter::state);
         filter = self.payload.iter().fold(filter, Filter::payload_contains);
         filter = self.error.iter().fold(filter, Filter::error_contains);
@@ -57,7 +65,7 @@ impl FilterArgs {
     /// The least age, if nothing else is asked for. The store can then choose the jobs without reading payloads.
     pub fn age_alone(&self) -> Option<Duration> {
         let age = self.older_than.unwrap_or_default();
-        (self.filter(&[]) == Filter::new().older_than(age)).then_some(age)
+        (self.exact_filter(&[]) == Filter::new().older_than(age)).then_some(age)
     }
 }
 

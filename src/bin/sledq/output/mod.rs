@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub use self::escape::escape;
 pub use self::listing::Listing;
-pub use self::standstill::standstill;
+pub use self::standstill::{remedy, standstill};
 pub use self::table::{Align, Table};
 use crate::exit::{CommandError, Result, Status, without_urls};
 

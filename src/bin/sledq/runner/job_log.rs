@@ -56,6 +56,19 @@ impl JobLog {
         Ok(log)
     }
 
+    /// Fails if the file tells of commands that the queue does not know, since to go on would repeat them.
+    pub fn refuse_foreign(name: &Path, queue: &UntypedQueue) -> Result<()> {
+        let path = name.to_str().and_then(|name| name.strip_prefix('+')).map_or(name, Path::new);
+        let has_lines = path.metadata().is_ok_and(|file| file.is_file() && file.len() > HEADER.len() as u64);
+        if has_lines && !path.starts_with("/dev") && queue.stats()?.totals.pushed == 0 {
+            return Err(CommandError::new(format!(
+                "{path:?} logs commands that this store has not run, and `run` resumes only from its store; \
+                 finish that batch with the program that began it, or name another --joblog to run all inputs"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn add(&self, number: i64, record: &Record, command: &[u8]) -> Result<()> {
         (&self.file).write_all(&line(number, record, command)).map_err(|cause| unwritable(&self.path, &cause))
     }
@@ -70,7 +83,8 @@ fn line(number: i64, record: &Record, command: &[u8]) -> Vec<u8> {
         record.started.parse::<jiff::Timestamp>().map_or(0.0, |time| time.as_duration().as_secs_f64());
     // Without either, it was stopped for its time limit or never began.
     let signal = record.signal.unwrap_or(if record.exit_code.is_none() { libc::SIGTERM } else { 0 });
-    let (seconds, bytes, code) = (record.seconds, record.stdout.bytes, record.exit_code.unwrap_or(-1));
+    let code = record.exit_code.unwrap_or(if record.signal.is_some() { 0 } else { -1 });
+    let (seconds, bytes) = (record.seconds, record.stdout.bytes);
     let mut line =
         format!("{number}\t:\t{started:.3}\t{seconds:10.3}\t0\t{bytes}\t{code}\t{signal}\t").into_bytes();
     // A spreadsheet would take it for a formula.

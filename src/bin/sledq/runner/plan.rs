@@ -1,13 +1,13 @@
 //! The flags that `work` and `run` share, and what they come to.
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 
 use super::halt::Halt;
 use super::job_log::JobLog;
-use super::progress::InputCount;
 use super::result_files::ResultFiles;
 use crate::args;
 use crate::exit::Result;
@@ -169,4 +169,11 @@ pub struct RunRules {
     pub halt: Halt,
     /// Whether `Event::Reprint` may come before `Event::Fed`.
     pub expects_reprints: bool,
+}
+
+/// For inputs that were counted before the run began, as those of a file are.
+pub struct InputCount {
+    pub total: u64,
+    /// How many have been pushed, or found to be known.
+    pub fed: AtomicU64,
 }

@@ -1,7 +1,7 @@
 //! What a run has done so far, and the bar that shows it on a terminal.
 
 use std::fmt::{self, Display};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::attempt::{Attempt, Outcome};
 use super::capture::{LINE_IS_OPEN, PRINTING};
+use super::plan::InputCount;
 use super::threads::spawn;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count, note, print};
@@ -47,13 +48,6 @@ impl Display for Tally {
             _ => Ok(()),
         }
     }
-}
-
-/// For inputs that were counted before the run began, as those of a file are.
-pub struct InputCount {
-    pub total: u64,
-    /// How many have been pushed, or found to be known.
-    pub fed: AtomicU64,
 }
 
 pub struct Reporter {

@@ -33,8 +33,12 @@ impl<'a> Taker<'a> {
         }
         let several =
             plan.run.map(|rules| rules.inputs_per_command.get()).filter(|&max| max > 1).map(|max| {
-                // The inputs may have been grouped under a higher limit. But two parts would share their `{#}`.
-                let room = if template.has_number() { usize::MAX } else { template.room_for_inputs() };
+                // The inputs may have been grouped under a higher limit. But two parts would share their `{#}`, and move their `{1}`.
+                let room = if template.has_number() || template.has_position() {
+                    usize::MAX
+                } else {
+                    template.room_for_inputs()
+                };
                 RunLock::of(queue.store()).map(|lock| Several { max, template, room, lock })
             });
         Ok(Self { pool, several: several.transpose()? })

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::placeholder::{Piece, Syntax, append};
-use super::shell::takes_code_next;
+use super::shell::{is_known_shell, may_evaluate_values, takes_code_next};
 
 /// The quotes around a placeholder.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,10 +15,11 @@ pub enum Quoting {
 
 #[derive(Clone, Copy)]
 pub enum Place {
-    /// Any input stays text here.
+    /// Any input stays text here, unless the line goes on to evaluate it.
     Text {
         quoting: Quoting,
         is_in_backticks: bool,
+        may_be_evaluated: bool,
     },
     /// The shell or another program reads code here, or by rules that this does not follow. Only a plain word stays text.
     Code,
@@ -144,10 +145,13 @@ impl Lexer<'_> {
             .unwrap_or(self.line[..self.at].trim_ascii_end())
             .trim_ascii_end()
             .ends_with(b">&");
+        let is_script_of_here_string = memchr::memmem::find(&self.line[..self.at], b"<<<").is_some()
+            && self.command.words.iter().any(|word| is_known_shell(std::ffi::OsStr::from_bytes(word)));
         if self.is_anywhere_within(|within| matches!(within, Within::Arithmetic(_))) {
             return Place::Arithmetic;
         } else if self.is_unsure
             || is_subscript
+            || is_script_of_here_string
             || follows_duplication
             || self.is_in_test && compares_numbers()
             || self.is_anywhere_within(|within| matches!(within, Within::Escapes | Within::Parameter))
@@ -163,6 +167,7 @@ impl Lexer<'_> {
         Place::Text {
             quoting,
             is_in_backticks: self.is_anywhere_within(|within| within == Within::Backticks),
+            may_be_evaluated: may_evaluate_values(self.line),
         }
     }
 

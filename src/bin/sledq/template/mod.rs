@@ -145,6 +145,10 @@ impl Template {
         self.words.iter().flatten().any(|piece| matches!(piece, Piece::Number))
     }
 
+    pub fn has_position(&self) -> bool {
+        self.words.iter().flatten().any(|piece| matches!(piece, Piece::Value(Selector::Position(_), _)))
+    }
+
     pub fn takes_program_from_input(&self) -> bool {
         !self.has_shell()
             && self.words.iter().take(1).flatten().any(|piece| matches!(piece, Piece::Value(..)))
@@ -158,8 +162,13 @@ impl Template {
                 Piece::Value(Selector::Position(position), _) => {
                     let values = self.fields(input).len().saturating_mul(inputs);
                     if position.get().unsigned_abs() > values {
+                        let columns = if self.layout == Layout::Columns {
+                            "check what separates the columns, or "
+                        } else {
+                            ""
+                        };
                         return Err(format!(
-                            "{{{position}}} is past the last of the command's inputs, which is {{{values}}}; if it is meant as text, name another placeholder with -I"
+                            "{{{position}}} is past the last of the command's inputs, which is {{{values}}}; {columns}if it is meant as text, name another placeholder with -I"
                         ));
                     }
                 }

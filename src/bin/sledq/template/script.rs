@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::lexer::{Place, Quoting};
-use super::shell::{is_known_shell, is_plain};
+use super::shell::{has_live_subscript, is_known_shell, is_plain};
 
 /// What a value adds to the line besides its own length.
 pub const BYTES_PER_VALUE: usize = 40;
@@ -54,7 +54,14 @@ impl Line {
             self.text.extend((index > 0).then_some(b' '));
             let refusal = |reason| format!("{:?} {reason}", String::from_utf8_lossy(&value));
             match place {
-                Place::Text { quoting, is_in_backticks } => self.add_quoted(value, quoting, is_in_backticks),
+                Place::Text { may_be_evaluated: true, .. } if has_live_subscript(&value) => {
+                    return Err(refusal(
+                        "has a command within [...], which the shell would run if this line used it as a number or a name; rename it",
+                    ));
+                }
+                Place::Text { quoting, is_in_backticks, .. } => {
+                    self.add_quoted(value, quoting, is_in_backticks)
+                }
                 Place::Code if !is_plain(&value) => {
                     return Err(refusal(
                         "would be read as code where it stands, as in the script of sh -c, ssh, eval, awk or sed, in ${...} or in a \

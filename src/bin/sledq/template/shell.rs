@@ -106,11 +106,30 @@ pub fn takes_code_next(words: &[&OsStr]) -> bool {
         || match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
             "eval" | "ssh" | "trap" | "watch" | "alias" | "let" => true,
             "perl" | "ruby" | "node" => follows_flag(&['e', 'E']),
-            "python" | "su" | "psql" => follows_flag(&['c']),
+            "python" | "su" | "psql" | "flock" | "script" | "runuser" | "sg" => follows_flag(&['c']),
+            // A variable may name a shell.
+            _ if program.starts_with('$') || program == "SHELL" => follows_flag(&['c']),
             "awk" | "gawk" | "mawk" => is_first_operand(&["-v", "-F"]),
             "sed" => follows_flag(&['e']) || is_first_operand(&[]),
             _ => false,
         }
+}
+
+/// Whether the line may read a value as arithmetic or as the name of a variable, even by way of another variable.
+pub fn may_evaluate_values(line: &[u8]) -> bool {
+    const BUILTINS: [&str; 11] = [
+        "declare", "typeset", "local", "export", "readonly", "let", "read", "mapfile", "unset", "wait", "-v",
+    ];
+    let line = String::from_utf8_lossy(line);
+    ["((", "$[", "[[", "${", "]="].iter().any(|mark| line.contains(mark))
+        || line.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| BUILTINS.contains(&word))
+}
+
+/// Whether it is like `a[$(command)]`, whose command bash runs wherever it evaluates the value.
+pub fn has_live_subscript(value: &[u8]) -> bool {
+    let subscript = memchr::memchr(b'[', value).map(|start| String::from_utf8_lossy(&value[start..]));
+    subscript
+        .is_some_and(|subscript| ["$(", "${", "`", "<(", ">("].iter().any(|mark| subscript.contains(mark)))
 }
 
 /// The index of the word that follows `sh -c`.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::value::RawValue;
-use sledq::{Hold, JobOptions, State, UntypedQueue};
+use sledq::{Hold, JobOptions, UntypedQueue};
 
 use super::entry::Entry;
 use super::inputs::Arrivals;
@@ -38,13 +38,13 @@ pub fn feed(
                     Recognition::Lost => queue.forget_key(&entry.key).map(|_| numbering.add(entry))?,
                     Recognition::Changed(job) => {
                         queue.forget_key(&entry.key)?;
-                        // The job of a shared command may have the output of the others.
-                        if numbering.max_args() == 1 || job.state() == State::Failed {
-                            queue.store().purge(job.id())?;
-                        }
+                        queue.store().purge(job.id())?;
                         numbering.add_again(entry, job.score());
                     }
                 }
+            }
+            if failure.is_err() {
+                numbering.drop_partial_tuple();
             }
             if is_last {
                 numbering.finish();

@@ -146,6 +146,9 @@ fn column_separator(text: &str) -> Result<Regex, String> {
     let regex = Regex::new(text).map_err(|error| error.to_string())?;
     if regex.is_match("") {
         Err("it matches between any two letters; write a | as \\|".to_owned())
+    } else if regex.captures_len() > 1 {
+        Err("GNU parallel would make a column of what is in parentheses; write (?:...) to only group"
+            .to_owned())
     } else {
         Ok(regex)
     }
@@ -250,7 +253,17 @@ impl Inputs {
             match &self.colsep {
                 Some(regex) => {
                     let text = word.to_str().ok_or("it is not UTF-8, which --colsep needs")?;
-                    columns.extend(regex.split(text).map(|column| column.trim_ascii().into()));
+                    let parts = Vec::from_iter(regex.split(text).map(str::trim_ascii));
+                    let mut from_quote = parts
+                        .iter()
+                        .skip_while(|part| !part.starts_with('"') || part.len() > 1 && part.ends_with('"'));
+                    if from_quote.next().is_some() && from_quote.any(|part| part.ends_with('"')) {
+                        return Err(
+                            "a column in quotes holds the separator, and --colsep knows no quotes; use --csv"
+                                .to_owned(),
+                        );
+                    }
+                    columns.extend(parts.into_iter().map(Into::into));
                 }
                 None if words.len() == 1 => return Entry::of_word(word.as_bytes()),
                 None => columns.push(to_json(word.as_bytes())),

@@ -97,7 +97,7 @@ pub struct Run {
     #[command(flatten)]
     syntax: CommandArgs,
     #[command(flatten)]
-    _ignored: IgnoredFlags,
+    ignored: IgnoredFlags,
     #[command(flatten)]
     flags: RunnerArgs,
     #[command(flatten)]
@@ -135,6 +135,11 @@ impl Run {
                 "there is no command; put one between -- and :::, or add --shell if each input is a command line",
             ));
         }
+        if self.if_changed && self.grouping.max_inputs().get() > 1 {
+            return Err(CommandError::usage(
+                "--if-changed needs a command for each input, since the output of a shared one cannot be replaced in part; leave out -n, -N, -m and -X",
+            ));
+        }
         let (layout, has_names) = (self.inputs.layout(&lists), self.inputs.has_names());
         let placeholders = Placeholders::All { layout, has_names, spread: self.grouping.spread() };
         let template = Arc::new(self.syntax.template(words, placeholders, true)?);
@@ -156,6 +161,9 @@ impl Run {
                 }
                 self.open_queue(store, &self.queue, owner.description())
             })?;
+            if let Some(name) = self.joblog.as_ref().filter(|_| self.ignored.resume || self.retry_failed) {
+                JobLog::refuse_foreign(name, &queue)?;
+            }
             let events = Inbox::listen()?;
             let job_log =
                 self.joblog.as_ref().map(|name| JobLog::open(name, &queue, &template)).transpose()?;

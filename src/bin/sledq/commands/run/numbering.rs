@@ -4,7 +4,7 @@ use sledq::{Job, JobId, State, Stats, UntypedQueue};
 
 use super::entry::Entry;
 use super::grouping::Grouping;
-use crate::exit::Result;
+use crate::exit::{CommandError, Result};
 use crate::runner::Files;
 use crate::runner::record::Record;
 use crate::template::{Input, Template};
@@ -49,19 +49,25 @@ pub struct Numbering<'a> {
     /// The inputs of the next command, and their size.
     group: (Vec<Entry>, usize),
     complete: Vec<Command>,
+    /// Where the order of a command's inputs matters: how many of the next command's were read, and the job of the last.
+    tuple: Option<(usize, Option<Job>)>,
 }
 
 impl<'a> Numbering<'a> {
     pub fn new(queue: Option<&'a UntypedQueue>, template: &'a Template, rules: Rules) -> Self {
+        let has_tuples = template.has_position()
+            && rules.grouping.max_inputs().get() > 1
+            && !rules.grouping.fills_commands();
         Self {
             queue,
             template,
             rules,
-            room: template.room_for_inputs().min(if rules.grouping.fills_commands() {
-                FILLED_BYTES
-            } else {
-                usize::MAX
-            }),
+            room: match rules.grouping.fills_commands() {
+                true => template.room_for_inputs().min(FILLED_BYTES),
+                false if has_tuples => usize::MAX,
+                false => template.room_for_inputs(),
+            },
+            tuple: has_tuples.then_some((0, None)),
             pushed: 0,
             last_number: 0,
             may_know_inputs: false,
@@ -80,10 +86,36 @@ impl<'a> Numbering<'a> {
         };
         (self.pushed, self.last_number) = (stats.totals.pushed, stats.totals.pushed.cast_signed());
         (self.may_know_inputs, self.has_lost_jobs) = (true, has_lost_jobs(&stats));
+        if let Some(tuple) = self.tuple.as_mut().filter(|_| !self.group.0.is_empty()) {
+            *tuple = (0, None);
+        }
         Ok(std::mem::take(&mut self.group).0)
     }
 
-    pub fn recognise(&self, entry: &Entry) -> Result<Recognition> {
+    pub fn recognise(&mut self, entry: &Entry) -> Result<Recognition> {
+        let (recognition, max_args) = (self.look_up(entry)?, self.max_args());
+        let Some((read, last)) = &mut self.tuple else { return Ok(recognition) };
+        // To skip a known input would move each one after it to another position, as from `cp`'s target to its source.
+        let job = match (&recognition, self.queue) {
+            (Recognition::Known(id), Some(queue)) => queue.store().job(*id)?,
+            _ => None,
+        };
+        let is_in_step = match (&*last, &job) {
+            (Some(last), Some(job)) => last.score() == job.score() && last.id() < job.id(),
+            (last, job) => last.is_none() && job.is_none(),
+        };
+        if *read > 0 && !is_in_step {
+            return Err(CommandError::new(format!(
+                "the command for the input {} would have an input that an earlier run gave to another, and it names them by \
+                 position; add only whole sets of new inputs, or make each set one input with :::+ or --colsep in a new --queue",
+                entry.payload
+            )));
+        }
+        (*read, *last) = ((*read + 1) % max_args, job);
+        Ok(recognition)
+    }
+
+    fn look_up(&self, entry: &Entry) -> Result<Recognition> {
         let Some(queue) = self.queue.filter(|_| self.may_know_inputs) else { return Ok(Recognition::New) };
         Ok(match queue.key_holder(&entry.key)? {
             Some(id) if self.has_lost_jobs && queue.store().job(id)?.is_none() => Recognition::Lost,
@@ -117,16 +149,20 @@ impl<'a> Numbering<'a> {
         }
     }
 
-    /// For an input whose file has changed. If it has a command to itself, that keeps its number, and so its place in the output.
+    /// For an input whose file has changed. It has a command to itself, which keeps its number, and so its place in the output.
     pub fn add_again(&mut self, entry: Entry, number: i64) {
-        if self.max_args() > 1 {
-            return self.add(entry);
-        }
         self.pushed += 1;
         self.complete.push(Command { number, inputs: vec![entry] });
     }
 
-    pub fn max_args(&self) -> usize {
+    /// For an end that is not that of the list. A later run could not add to a part of a set.
+    pub fn drop_partial_tuple(&mut self) {
+        if self.tuple.is_some() {
+            self.group = Default::default();
+        }
+    }
+
+    fn max_args(&self) -> usize {
         self.rules.grouping.max_inputs().get()
     }
 

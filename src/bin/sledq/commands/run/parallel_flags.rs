@@ -11,9 +11,12 @@ pub struct IgnoredFlags {
         hide = true,
         action = clap::ArgAction::Count,
         short_alias = 'r',
-        aliases = ["no-notice", "bar", "progress", "eta", "group", "gnu", "plain", "resume", "no-run-if-empty"]
+        aliases = ["no-notice", "bar", "progress", "eta", "group", "gnu", "plain", "no-run-if-empty"]
     )]
     _switches: u8,
+    /// `run` always resumes, but from its store and not from a job log.
+    #[arg(long, hide = true)]
+    pub resume: bool,
     /// A command gets the whole environment anyway.
     #[arg(long = "env", hide = true)]
     _variables: Vec<String>,
