@@ -204,7 +204,10 @@ impl<T> Claim<T> {
     }
 
     /// Like [`repeat_after`](Self::repeat_after), with a new payload. If that cannot be encoded, the claim is dropped.
-    pub fn repeat_with<P: Serialize + DeserializeOwned>(self, delay: Duration, payload: &P) -> Result<()> {
+    pub fn repeat_with(self, delay: Duration, payload: &T) -> Result<()>
+    where
+        T: Serialize + DeserializeOwned,
+    {
         let ack = self.guard.repeat(delay, Some(self.guard.encode_payload(payload)?));
         self.guard.end(&ack)
     }

@@ -38,11 +38,10 @@ impl<T> Claim<T> {
     }
 
     /// See [`repeat_with`](Self::repeat_with). Once polled, it takes effect.
-    pub fn repeat_with_async<P: Serialize + DeserializeOwned>(
-        self,
-        delay: Duration,
-        payload: &P,
-    ) -> impl Future<Output = Result<()>> + use<T, P> {
+    pub fn repeat_with_async(self, delay: Duration, payload: &T) -> impl Future<Output = Result<()>> + use<T>
+    where
+        T: Serialize + DeserializeOwned,
+    {
         let ack = self.guard.encode_payload(payload).map(|payload| self.guard.repeat(delay, Some(payload)));
         self.into_value_and_guard().1.ack_async(ack)
     }

@@ -198,6 +198,7 @@ impl<T: Serialize + DeserializeOwned> PersistentQueue<T> {
     }
 
     /// Checks and encodes a job, before any lock is taken.
+    #[cfg(feature = "async")]
     #[inline]
     pub(crate) fn prepare(&self, key: Option<&str>, value: &T, options: JobOptions) -> Result<NewJob> {
         self.prepare_for(None, key, |codec, max_bytes| codec.encode_payload(value, max_bytes), options)

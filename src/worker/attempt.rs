@@ -1,5 +1,6 @@
 //! One run of an async handler, as its pool has it.
 
+use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ pub(super) struct Attempt {
     pub queue: QueueInfo,
     pub job: TakenJob,
     pub assignment: Assignment,
+    pub payload_type: TypeId,
     pub gathered: Gathered,
     /// The jobs of its set, after the first.
     pub rest_of_set: OnceLock<Vec<TakenJob>>,
@@ -61,6 +63,9 @@ impl Attempt {
     }
 
     pub fn work(&self, outputs: Outputs) -> Work<'_> {
-        Work { outputs, ..Work::new(&self.dispatcher, &self.queue, &self.job, self.assignment) }
+        Work {
+            outputs,
+            ..Work::new(&self.dispatcher, &self.queue, &self.job, self.assignment, self.payload_type)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What a pool is to serve, whether its workers are threads or futures.
 
+use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,15 +66,17 @@ impl OnError {
 
 /// What runs the jobs of each queue. `H` is a closure for a thread, or one that makes a future.
 pub(super) struct Handlers<H> {
-    pub by_queue: FxHashMap<QueueId, (QueueInfo, H)>,
+    /// Each with the type of its queue's payloads.
+    pub by_queue: FxHashMap<QueueId, (QueueInfo, TypeId, H)>,
     pub on_error: OnError,
 }
 
 impl<H> Handlers<H> {
     /// Puts each of the `wrappers` around each handler, the first outermost.
     pub fn wrapped<W: Clone>(mut self, wrappers: &[W], wrap: impl Fn(H, W) -> H) -> Self {
-        let wrapped =
-            |(id, (queue, handler))| (id, (queue, wrappers.iter().rev().cloned().fold(handler, &wrap)));
+        let wrapped = |(id, (queue, payload_type, handler))| {
+            (id, (queue, payload_type, wrappers.iter().rev().cloned().fold(handler, &wrap)))
+        };
         self.by_queue = self.by_queue.into_iter().map(wrapped).collect();
         self
     }
@@ -103,7 +106,7 @@ impl<H> Plan<H> {
 
     pub fn add<T>(&mut self, queue: &PersistentQueue<T>, options: ServeOptions, handler: H) {
         self.queues.push((queue.info.clone(), queue.store.clone(), options));
-        self.handlers.by_queue.insert(queue.info.id, (queue.info.clone(), handler));
+        self.handlers.by_queue.insert(queue.info.id, (queue.info.clone(), typeid::of::<T>(), handler));
     }
 
     pub fn start(&self) -> Result<Arc<Dispatcher>> {

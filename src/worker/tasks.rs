@@ -164,13 +164,16 @@ impl Executor {
 
     fn start(&self, job: TakenJob, worker: usize) -> BoxFuture<'_, Done> {
         let done = (worker, job.token.queue);
-        let Some((queue, handler)) = self.handlers.by_queue.get(&done.1) else { return ready(done).boxed() };
+        let Some((queue, payload_type, handler)) = self.handlers.by_queue.get(&done.1) else {
+            return ready(done).boxed();
+        };
         #[cfg(feature = "tracing")]
         let span = crate::model::log::attempt_span(&queue.name, job.id(), job.record.attempts);
         let attempt = Arc::new(Attempt {
             dispatcher: self.dispatcher.clone(),
             blocking_calls: self.blocking_calls.clone(),
             queue: queue.clone(),
+            payload_type: *payload_type,
             assignment: self.dispatcher.assign(worker, &job),
             job,
             gathered: Default::default(),

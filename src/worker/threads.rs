@@ -17,10 +17,10 @@ pub(super) fn work(dispatcher: &Dispatcher, handlers: &Handlers<Handler>, worker
             PoolTake::Ended(ending) => return Ok(ending),
         };
         let job = &jobs[0];
-        if let Some((queue, handler)) = handlers.by_queue.get(&job.token.queue) {
+        if let Some((queue, payload_type, handler)) = handlers.by_queue.get(&job.token.queue) {
             #[cfg(feature = "tracing")]
             let _span = crate::model::log::attempt_span(&queue.name, job.id(), job.record.attempts).entered();
-            let mut work = Work::new(dispatcher, queue, job, dispatcher.assign(worker, job));
+            let mut work = Work::new(dispatcher, queue, job, dispatcher.assign(worker, job), *payload_type);
             let handled = catch_panic(|| handler(job, &mut work));
             let rest = std::mem::take(&mut work.rest_of_set);
             let verdict = work.verdict(handled, job, &handlers.on_error);

@@ -1,3 +1,4 @@
+use std::any::{TypeId, type_name};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +13,8 @@ use super::step_names::StepNames;
 use super::verdict::{Handled, Verdict};
 use crate::calls::ReportProgress;
 use crate::model::{
-    Ack, Codec, Compression, Encoded, JobId, JobOptions, Membership, PendingPush, Prerequisite, Progress,
-    QueueInfo, Repeat, Result, Sequel, SizeLimits, TakenJob,
+    Ack, Codec, Compression, Encoded, Error, JobId, JobOptions, Membership, PendingPush, Prerequisite,
+    Progress, QueueInfo, Repeat, Result, Sequel, SizeLimits, TakenJob,
 };
 use crate::queue::handle::PersistentQueue;
 use crate::queue::push::Pushes;
@@ -53,6 +54,7 @@ pub(crate) struct Running<'a> {
     queue: &'a QueueInfo,
     pub job: &'a TakenJob,
     assignment: Assignment,
+    payload_type: TypeId,
 }
 
 impl Host<'_> {
@@ -89,8 +91,9 @@ impl<'a> Work<'a> {
         queue: &'a QueueInfo,
         job: &'a TakenJob,
         assignment: Assignment,
+        payload_type: TypeId,
     ) -> Self {
-        Self::hosted_by(Host::Pool(Running { dispatcher, queue, job, assignment }))
+        Self::hosted_by(Host::Pool(Running { dispatcher, queue, job, assignment, payload_type }))
     }
 
     pub(crate) fn hosted_by(host: Host<'a>) -> Self {
@@ -238,12 +241,20 @@ impl<'a> Work<'a> {
         self.outputs.repeat = Some(Box::new(Repeat::new(delay, None, Compression::None)));
     }
 
-    /// Like [`repeat_after`](Self::repeat_after), and the next run gets `payload`, which has the type of the queue's jobs.
+    /// Like [`repeat_after`](Self::repeat_after), and the next run gets `payload`. Any type but that of the queue's jobs is refused.
     pub fn repeat_with<T: Serialize + DeserializeOwned>(
         &mut self,
         delay: Duration,
         payload: &T,
     ) -> Result<()> {
+        if let Host::Pool(run) = &self.host
+            && run.payload_type != typeid::of::<T>()
+        {
+            return Err(Error::invalid(format!(
+                "the job's next run could not read a {}; repeat it with the type of its queue",
+                type_name::<T>()
+            )));
+        }
         let (codec, compression, limits) = self.host.rules();
         let payload = codec.encode_payload(payload, limits.payload_bytes)?;
         self.outputs.repeat = Some(Box::new(Repeat::new(delay, Some(payload), compression)));

@@ -183,3 +183,20 @@ fn a_schedule_can_be_run_out_of_turn_and_steps_can_be_read() -> Outcome {
     assert_eq!(store.step_result::<String>(id, "b")?.unwrap(), "b");
     Ok(())
 }
+
+#[test]
+fn text_is_found_behind_escapes_and_if_asked_as_people_type_it() -> Outcome {
+    let store = Fixture::new();
+    let options = sledq::QueueOptions::new().codec(sledq::Codec::Json);
+    let queue = store.queue_with::<Box<serde_json::value::RawValue>>("q", options)?;
+    for json in [r#"{"to": "M\u00fcller", "in": "C:\\mail"}"#, r#"{"to": "Müllerin"}"#] {
+        queue.push(&serde_json::from_str(json)?)?;
+    }
+    let found = |text| {
+        let filter = Filter::new().payload_contains(text);
+        [filter.clone(), filter.loosely()].map(|filter| queue.find(filter).count())
+    };
+    let texts = ["Müller", r"C:\mail", r"\u00fc", "MÜLLER", "müller ", " ller", " "];
+    assert_eq!(texts.map(found), [[2, 2], [1, 1], [1, 1], [0, 2], [0, 1], [0, 0], [2, 2]]);
+    Ok(())
+}

@@ -193,3 +193,17 @@ fn a_limit_of_zero_is_refused() {
     push(&queue, &[11]);
     assert_eq!(drain(&queue), [11]);
 }
+
+#[test]
+fn groups_are_listed_by_name_from_any_name_on() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.numbers();
+    for name in ["d", "b", "e", "a"] {
+        queue.push_with(&1, JobOptions::new().group(name))?;
+    }
+    queue.set_group_limits("c", Limits::new().max_running(1))?;
+    let listed =
+        queue.groups_from("b", 3)?.into_iter().map(|group| format!("{} {}", group.name, group.backlog));
+    assert_eq!(Vec::from_iter(listed), ["b 1", "c 0", "d 1"]);
+    Ok(())
+}

@@ -68,6 +68,8 @@ mod select;
 mod sets;
 mod sets_in_pools;
 mod size_limits;
+#[cfg(feature = "untyped")]
+mod standstills;
 mod statistics;
 mod status;
 mod steps;

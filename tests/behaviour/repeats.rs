@@ -99,3 +99,15 @@ fn tasks_repeat_too() {
         Ok(())
     });
 }
+
+#[test]
+fn a_handler_cannot_repeat_its_job_with_a_payload_of_another_type() -> Outcome {
+    let (store, log) = (Fixture::new(), Mailbox::new());
+    let (queue, answers) = (store.numbers(), log.clone());
+    queue.push(&1)?;
+    let repeat = move |_, work: &mut sledq::Work| Ok(answers.post(work.repeat_with(DAY, &"text".to_owned())));
+    store.pool(1).serve(&queue, repeat).start()?.wait_until_idle()?;
+    assert!(matches!(log.next(), Err(sledq::Error::Invalid { .. })));
+    assert_eq!(census(&queue), "1 completed");
+    Ok(())
+}

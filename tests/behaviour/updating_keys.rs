@@ -55,10 +55,9 @@ fn a_running_holder_gets_one_successor_which_starts_only_after_it() -> Outcome {
     let queue = store.numbers();
     let first = queue.push_unique("k", &1, JobOptions::new().max_attempts(7))?.id();
     let running = claim_now(&queue);
-    for number in [2, 3] {
-        assert_eq!(queue.push_unique("k", &number, replace())?, Pushed::Duplicate(first));
-    }
+    let answers = [queue.push_unique("k", &2, replace())?, queue.push_unique("k", &3, replace())?];
     let next = queue.jobs(State::Waiting).next().unwrap()?.id();
+    assert_eq!(answers, [Pushed::Duplicate(next); 2]);
     assert_eq!((store.stored(next).follows(), &*census(&queue)), (Some(first), "1 running, 1 waiting"));
     running.retry_after(HOUR, "busy")?;
     assert!(queue.try_claim()?.is_none());
@@ -277,5 +276,60 @@ fn successors_budgets_and_compression_survive_an_export() -> Outcome {
     let queue = copy.queue::<String>("pages")?;
     assert_eq!(drain(&queue), ["a", "b"].map(|letter| letter.repeat(500)));
     assert_eq!((queue.group("host")?.used, queue.group("host")?.backlog), (2, 1));
+    Ok(())
+}
+
+#[test]
+fn a_job_that_has_lost_its_key_to_a_successor_is_not_retried() -> Outcome {
+    for hold in [Hold::Unfinished, Hold::Forever, Hold::For(DAY)] {
+        let mut store = Fixture::new();
+        let queue = store.numbers();
+        let first = queue.push_unique("k", &1, replace().hold_key(hold))?.id();
+        let running = claim_now(&queue);
+        queue.push_unique("k", &2, replace().hold_key(hold))?;
+        running.fail("no")?;
+        store.reopen();
+        assert_eq!((store.retry(first)?, drain(&store.numbers())), (false, vec![2]), "{hold:?}");
+        store.verify()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_successor_costs_no_more_of_a_budget() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.numbers();
+    queue.set_default_group_limits(Limits::new().budget(1))?;
+    queue.push_unique("k", &1, replace().group("g"))?;
+    let running = claim_now(&queue);
+    queue.push_unique("k", &2, replace())?;
+    running.ack()?;
+    assert_eq!((drain(&queue), queue.group("g")?.used), (vec![2], 1));
+    Ok(store.verify().map(drop)?)
+}
+
+#[test]
+fn a_batch_waits_for_the_successor_that_its_push_has_made_or_changed() -> Outcome {
+    for has_successor in [false, true] {
+        let store = Fixture::new();
+        let (queue, batch) = (store.numbers(), store.batch("b")?);
+        queue.push_unique("k", &1, replace())?;
+        let running = claim_now(&queue);
+        if has_successor {
+            queue.push_unique("k", &2, replace())?;
+        }
+        for number in [3, 4] {
+            queue.push_unique("k", &number, replace().in_batch(&batch))?;
+        }
+        queue.push_with(&9, JobOptions::new().after_batch(&batch))?;
+        batch.seal()?;
+        store.verify()?;
+        running.ack()?;
+        let update = claim_now(&queue);
+        assert_eq!((*update, queue.try_pop()?), (4, None));
+        update.ack()?;
+        assert_eq!(drain(&queue), [9]);
+        store.verify()?;
+    }
     Ok(())
 }

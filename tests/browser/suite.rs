@@ -1,126 +1,53 @@
-//! `sledq web` in headless Chromium, which `.ci/run` installs.
+//! `sledq web` in headless Chromium. `.ci/run` installs that, nginx and PostgreSQL.
 #![cfg(unix)]
 
+mod browser;
 #[path = "../support/built.rs"]
 mod built;
 #[path = "../support/sample_jobs.rs"]
 mod sample_jobs;
+#[path = "../support/server.rs"]
+mod server;
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-
-use fantoccini::{ClientBuilder, Locator};
-use hyper_util::client::legacy::connect::HttpConnector;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::Signal;
 use serde_json::json;
-use sledq::Store;
-use tempfile::TempDir;
 
-use crate::sample_jobs::{fill, json_queue};
+use crate::browser::{Browser, Outcome, Setup};
+use crate::sample_jobs::{fill, json_queue, push_many};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+const HOUR: std::time::Duration = std::time::Duration::from_secs(3600);
 
-/// Only a broken test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Runs each test in both setups.
+macro_rules! tests {
+    ($($name:ident,)*) => {
+        $(mod $name {
+            #[tokio::test]
+            async fn on_a_local_store() -> super::Outcome {
+                super::$name(super::Setup::Local).await
+            }
 
-/// It is killed with all that it has started.
-struct Server(Child);
-
-impl Server {
-    /// Gives the rest of the line that holds `mark`.
-    fn start(command: &mut Command, mark: &str) -> Outcome<(Self, String)> {
-        let mut server = Self(command.stdout(Stdio::piped()).process_group(0).spawn()?);
-        let mut lines = BufReader::new(server.0.stdout.as_mut().unwrap()).lines();
-        let rest =
-            lines.find_map(|line| Some(line.ok()?.split_once(mark)?.1.to_owned())).ok_or("it has ended")?;
-        Ok((server, rest))
-    }
+            #[tokio::test]
+            async fn on_postgres_behind_a_proxy() -> super::Outcome {
+                super::$name(super::Setup::Proxied).await
+            }
+        })*
+    };
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-        let _ = self.0.wait();
-    }
+tests! {
+    live_updates_keep_the_selection_and_what_is_typed,
+    a_search_goes_on_by_itself_and_can_be_stopped,
+    a_refused_form_says_why_and_keeps_its_text,
+    every_screen_fits_a_phone_and_runs_nothing_of_the_stores,
+    a_double_click_changes_one_group_and_its_notice_moves_nothing,
+    enter_on_a_ticked_job_changes_nothing,
+    a_page_goes_on_or_says_that_it_is_out_of_date,
+    typing_in_one_card_outlasts_the_saving_of_another_and_the_rest_follows_the_store,
+    an_operator_gets_a_stuck_batch_moving_and_finds_its_failure,
 }
 
-struct Browser {
-    page: fantoccini::Client,
-    /// The program whose store the dashboard shows. It opens that after the dashboard has.
-    store: Store,
-    web: Option<Server>,
-    _driver: Server,
-    _dir: TempDir,
-}
-
-impl Browser {
-    async fn start() -> Outcome<Self> {
-        let dir = tempfile::tempdir()?;
-        let path = dir.path().join("store");
-        Store::open(&path)?.close()?;
-        let (web, url) = Server::start(
-            crate::built::built("sledq").arg("web").arg(&path).args(["--listen", "127.0.0.1:0"]),
-            "http://",
-        )?;
-        let store = Store::options().control_socket(true).open(&path)?;
-        let (driver, port) = Server::start(
-            Command::new("chromedriver").arg("--port=0").env("TMPDIR", dir.path()),
-            "started successfully on port ",
-        )?;
-        let mut args = vec![
-            "--headless",
-            "--no-proxy-server",
-            "--disable-dev-shm-usage",
-            "--disable-gpu",
-            "--no-first-run",
-        ];
-        args.extend([
-            "--disable-quic",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-        ]);
-        // Chromium does not start as root with its sandbox.
-        args.extend(
-            (std::os::unix::fs::MetadataExt::uid(&dir.path().metadata()?) == 0).then_some("--no-sandbox"),
-        );
-        let options = json!({ "goog:chromeOptions": { "args": args } });
-        let page = ClientBuilder::new(HttpConnector::new())
-            .capabilities(serde_json::from_value(options)?)
-            .connect(&format!("http://127.0.0.1:{}", port.trim_end_matches('.')))
-            .await?;
-        page.goto(&format!("http://{url}")).await?;
-        Ok(Self { page, store, web: Some(web), _driver: driver, _dir: dir })
-    }
-
-    /// Waits for an expression of JavaScript to hold. In it, `text(selector)` is an element's text.
-    async fn until(&self, condition: &str) {
-        let (script, began) = (
-            format!(
-                "const text = (s) => document.querySelector(s)?.textContent ?? ''; return Boolean({condition})"
-            ),
-            Instant::now(),
-        );
-        // It fails while one page gives way to the next.
-        while self.page.execute(&script, Vec::new()).await.ok() != Some(json!(true)) {
-            assert!(began.elapsed() < PATIENCE, "never held: {condition}\n{:?}", self.page.source().await);
-        }
-    }
-
-    async fn click(&self, selector: &str) -> Outcome {
-        Ok(self.page.find(Locator::Css(selector)).await?.click().await?)
-    }
-
-    async fn type_in(&self, selector: &str, keys: &str) -> Outcome {
-        Ok(self.page.find(Locator::Css(selector)).await?.send_keys(keys).await?)
-    }
-}
-
-#[tokio::test]
-async fn live_updates_keep_the_selection_and_what_is_typed() -> Outcome {
-    let mut browser = Browser::start().await?;
+async fn live_updates_keep_the_selection_and_what_is_typed(setup: Setup) -> Outcome {
+    let mut browser = Browser::start(setup).await?;
     browser.until("text('.empty').includes('no queue yet') && !location.href.includes('token')").await;
     let queue = json_queue(&browser.store, "q");
     queue.push_batch(&[json!("a"), json!("b")])?;
@@ -143,9 +70,8 @@ async fn live_updates_keep_the_selection_and_what_is_typed() -> Outcome {
     Ok(())
 }
 
-#[tokio::test]
-async fn a_search_goes_on_by_itself_and_can_be_stopped() -> Outcome {
-    let browser = Browser::start().await?;
+async fn a_search_goes_on_by_itself_and_can_be_stopped(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
     let queue = json_queue(&browser.store, "q");
     queue.push_batch(&Vec::from_iter(
         (1..=60_000).map(|id| if id % 20_000 == 0 { json!("rare") } else { json!(id) }),
@@ -173,9 +99,8 @@ async fn a_search_goes_on_by_itself_and_can_be_stopped() -> Outcome {
     Ok(())
 }
 
-#[tokio::test]
-async fn a_refused_form_says_why_and_keeps_its_text() -> Outcome {
-    let browser = Browser::start().await?;
+async fn a_refused_form_says_why_and_keeps_its_text(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
     json_queue(&browser.store, "q");
     browser.page.goto("push?queue=q").await?;
     browser.type_in("textarea", "[1,\n2").await?;
@@ -187,9 +112,8 @@ async fn a_refused_form_says_why_and_keeps_its_text() -> Outcome {
     Ok(())
 }
 
-#[tokio::test]
-async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores() -> Outcome {
-    let browser = Browser::start().await?;
+async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
     fill(&browser.store)?;
     let name = String::from_iter(form_urlencoded::byte_serialize(browser.store.queue_names()?[0].as_bytes()));
     browser.page.set_window_size(390, 800).await?;
@@ -210,9 +134,8 @@ async fn every_screen_fits_a_phone_and_runs_nothing_of_the_stores() -> Outcome {
     Ok(())
 }
 
-#[tokio::test]
-async fn a_double_click_changes_one_group_and_its_notice_moves_nothing() -> Outcome {
-    let browser = Browser::start().await?;
+async fn a_double_click_changes_one_group_and_its_notice_moves_nothing(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
     let queue = json_queue(&browser.store, "q");
     for group in 10..50 {
         queue.push_with(&json!(1), sledq::JobOptions::new().group(format!("g{group}")))?;
@@ -236,9 +159,8 @@ async fn a_double_click_changes_one_group_and_its_notice_moves_nothing() -> Outc
     Ok(())
 }
 
-#[tokio::test]
-async fn enter_on_a_ticked_job_changes_nothing() -> Outcome {
-    let browser = Browser::start().await?;
+async fn enter_on_a_ticked_job_changes_nothing(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
     let queue = json_queue(&browser.store, "q");
     queue.push(&json!(1)).and_then(|_| queue.try_claim()?.unwrap().fail("no"))?;
     browser.page.goto("queue?queue=q&state=failed").await?;
@@ -250,5 +172,73 @@ async fn enter_on_a_ticked_job_changes_nothing() -> Outcome {
         json!(false)
     );
     assert_eq!(queue.counts().failed, 1);
+    Ok(())
+}
+
+async fn a_page_goes_on_or_says_that_it_is_out_of_date(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
+    let queue = json_queue(&browser.store, "q");
+    let id = queue.push_with(&json!(1), sledq::JobOptions::new().delay(HOUR))?;
+    browser.page.goto(&format!("job?id={id}")).await?;
+    browser
+        .page
+        .execute("getSelection().selectAllChildren(document.querySelector('h1'))", Vec::new())
+        .await?;
+    browser.store.reschedule(id, std::time::UNIX_EPOCH)?;
+    browser.until("!byId('held').hidden && text('h1').endsWith('scheduled')").await;
+    browser.page.execute("getSelection().empty()", Vec::new()).await?;
+    browser.until("byId('held').hidden && text('h1').endsWith('ready')").await;
+
+    // An error on a button stops nothing.
+    browser.page.execute("document.querySelector('#priority [name=score]').value = 'x'", Vec::new()).await?;
+    browser.click("#priority button").await?;
+    browser.until("text('[role=alert]').includes('“Score, lowest first”')").await;
+    browser.store.cancel(id)?;
+    browser.until("text('h1').endsWith('cancelled') && !text('#priority')").await;
+
+    browser.web.as_ref().unwrap().signal(Signal::STOP)?;
+    browser.until("text('#offline').includes('out of date')").await;
+    browser.web.as_ref().unwrap().signal(Signal::CONT)?;
+    browser.until("byId('offline').hidden").await;
+    Ok(())
+}
+
+async fn typing_in_one_card_outlasts_the_saving_of_another_and_the_rest_follows_the_store(
+    setup: Setup,
+) -> Outcome {
+    let browser = Browser::start(setup).await?;
+    let queue = json_queue(&browser.store, "q");
+    queue.push(&json!(1))?;
+    browser.page.goto("settings?queue=q").await?;
+    browser.type_in("[name=time_limit]", "5 min").await?;
+    browser.type_in("[name=max_bytes]", "50 MiB").await?;
+    browser.type_in("[name=expire_after]", "7 days\n").await?;
+    browser.until("text('h1') == 'Save, and remove up to 1 job?'").await;
+    browser.click("main button").await?;
+    let values = "['max_bytes', 'time_limit', 'max_running'].map((name) => document.querySelector(`[name=${name}]`).value).join()";
+    browser.until(&format!("text('#notice') && {values} == '50MiB,5 min,'")).await;
+    queue.set_limits(sledq::Limits::new().max_running(3))?;
+    browser.until(&format!("{values} == '50MiB,5 min,3' && text('.cap').includes('of 50.0 MiB')")).await;
+    assert_eq!(queue.settings()?.time_limit(), None);
+    Ok(())
+}
+
+async fn an_operator_gets_a_stuck_batch_moving_and_finds_its_failure(setup: Setup) -> Outcome {
+    let browser = Browser::start(setup).await?;
+    let (queue, other, batch) =
+        (json_queue(&browser.store, "q"), json_queue(&browser.store, "other"), browser.store.batch("b")?);
+    let member = sledq::JobOptions::new().in_batch(&batch);
+    push_many(&queue, 1200, &member)?;
+    other.push_with(&json!("bad"), member).and_then(|_| other.try_claim()?.unwrap().fail("E404"))?;
+    queue.pause()?;
+    browser.page.goto("batch?batch=b").await?;
+    browser.click(".standstill button").await?;
+    browser.until("text('#notice') == 'Resumed the queue “q”.' && !text('.standstill')").await;
+    for (link, first) in [("next", 52), ("next", 102), ("prev", 52), ("prev", 2)] {
+        browser.click(&format!("#top [rel={link}]")).await?;
+        browser.until(&format!("text('#jobs .id') == {first}")).await;
+    }
+    browser.click(".states .failed").await?;
+    browser.until("text('#jobs .name') == 'other' && !text('.searching')").await;
     Ok(())
 }

@@ -118,3 +118,51 @@ fn a_cap_can_come_first_and_a_refused_push_does_not_say_that_it_waits() {
     refused.ends(1, "`max_bytes` of 60");
     assert!(!refused.stderr.contains("waiting"));
 }
+
+#[test]
+fn why_names_each_cause_and_a_command_that_removes_it() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("push s q a --group g --batch b");
+    sandbox.ok("push s later b --delay 1h");
+    sandbox.run("why s q").ends(0, "nothing is held back");
+    for stop in ["pause s q", "pause s q --group g", "config s q --group g --budget 0"] {
+        sandbox.ok(stop);
+    }
+    for (target, cause) in [
+        ("q --group g", "group \"g\" of queue \"q\" is paused"),
+        ("q", "queue \"q\" is paused"),
+        ("--batch b", "spent its budget"),
+        ("--job 3", "not due"),
+    ] {
+        let finding = sandbox.json(&format!("why s {target}")).remove(0);
+        assert!(finding["cause"].as_str().unwrap().contains(cause), "{finding}");
+        let command = finding["remedy"].as_str().unwrap().split('`').nth(1).unwrap();
+        sandbox.ok(&command.replace("sledq ", "").replace("STORE", "s").replace(" N", " 5"));
+    }
+    assert_eq!(sandbox.ok("why s"), "");
+}
+
+#[test]
+fn a_search_is_loose_except_where_it_removes_jobs() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(r#"push s q --json {"to":"M\u00fcller"}"#);
+    let found = |line: &str| sandbox.run_words(line, &["--payload", "müller "]).ok().lines().count();
+    assert_eq!(["list s q --ids", "list s q --ids --exact"].map(found), [1, 0]);
+    for (text, left) in [("müller", 1), ("Müller", 0)] {
+        sandbox.ok(&format!("purge s q --state ready --yes --payload {text}"));
+        assert_eq!(sandbox.count("ready"), left);
+    }
+}
+
+#[test]
+fn all_groups_are_listed_however_many() {
+    let sandbox = Sandbox::new();
+    let store = sandbox.serve();
+    let (queue, mut commit) = (store.queue::<u32>("q").unwrap(), store.transaction());
+    (0..2100).for_each(|number| {
+        commit.push_with(&queue, &1, sledq::JobOptions::new().group(format!("g{number}"))).unwrap()
+    });
+    commit.commit().unwrap();
+    let groups = sandbox.json("groups s q");
+    assert_eq!(groups.iter().filter(|group| group["backlog"] == 1).count(), 2100);
+}

@@ -4,18 +4,26 @@ use crate::sandbox::*;
 
 #[test]
 fn an_input_runs_again_when_its_file_has_changed_and_keeps_its_place() {
-    for (flags, all) in [("", "A2\nb\nc\n"), (" -n 2", "a\nb\nc\nA2\n")] {
-        let (sandbox, line) = (Sandbox::new(), format!("run s -k{flags} --if-changed -- cat ::: a b c"));
-        ["a", "b", "c"].iter().for_each(|name| sandbox.write(name, format!("{name}\n")));
-        assert_eq!([sandbox.ok(&line), sandbox.ok(&line)], ["a\nb\nc\n", ""]);
-        sandbox.write("a", "A2\n");
-        std::fs::remove_file(sandbox.path("c")).unwrap();
-        assert_eq!(
-            [sandbox.ok(&line.replace("-k", "--dry-run")), sandbox.ok(&line), sandbox.ok(&line)],
-            ["cat a\n", "A2\n", ""]
-        );
-        assert_eq!(sandbox.ok("log s --output"), all);
-    }
+    let (sandbox, line) = (Sandbox::new(), "run s -k --if-changed -- cat ::: a b c");
+    ["a", "b", "c"].iter().for_each(|name| sandbox.write(name, format!("{name}\n")));
+    assert_eq!([sandbox.ok(line), sandbox.ok(line)], ["a\nb\nc\n", ""]);
+    sandbox.write("a", "A2\n");
+    std::fs::remove_file(sandbox.path("c")).unwrap();
+    assert_eq!(
+        [sandbox.ok(&line.replace("-k", "--dry-run")), sandbox.ok(line), sandbox.ok(line)],
+        ["cat a\n", "A2\n", ""]
+    );
+    assert_eq!(sandbox.ok("log s --output"), "A2\nb\nc\n");
+    sandbox.run(&line.replace("-k", "-X")).ends(2, "needs a command for each input");
+}
+
+#[test]
+fn the_job_log_of_another_program_is_not_taken_for_resumed() {
+    let (sandbox, line) = (Sandbox::new(), "run s --resume --joblog log -- echo ::: a");
+    assert_eq!([sandbox.ok(line), sandbox.ok(line)], ["a\n", ""]);
+    let log = sandbox.read("log");
+    sandbox.run(&line.replace("run s", "run other")).ends(1, "resumes only from its store");
+    assert_eq!(sandbox.read("log"), log);
 }
 
 #[test]

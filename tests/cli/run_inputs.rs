@@ -174,3 +174,22 @@ fn a_payload_that_names_a_missing_program_fails_only_its_job() {
     sandbox.ok("push s q no-such-program / true");
     sandbox.run("work s q -j 1 --until-finished -- {}").ends(3, "1 job completed, 2 failed");
 }
+
+#[test]
+fn inputs_that_go_by_position_never_move_to_another() {
+    let sandbox = Sandbox::new();
+    let run = |inputs: &str| sandbox.run(&format!("run s -k -N 2 -- echo {{1}} to {{2}} ::: {inputs}"));
+    assert_eq!([run("a A b B").ok(), run("c C a A").ok()], ["a to A\nb to B\n", "c to C\n"]);
+    for inputs in ["a X d D", "X a", "a B", "A a"] {
+        run(inputs).ends(1, "names them by position");
+    }
+    assert_eq!(sandbox.ok("log s --output"), "a to A\nb to B\nc to C\n");
+}
+
+#[test]
+fn columns_that_would_be_misread_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.pipe("\"Smith, Ann\",3\n", "run s --colsep , -- echo {1} {2}").ends(1, "use --csv");
+    sandbox.pipe("a;3\n", "run s --colsep , -- echo {1} {2}").ends(1, "check what separates the columns");
+    sandbox.pipe("a,3\n", "run s --colsep (,) -- echo {1} {2}").ends(2, "write (?:...)");
+}

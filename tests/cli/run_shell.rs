@@ -108,3 +108,19 @@ fn a_line_takes_no_more_inputs_than_a_shell_can_be_given() {
     );
     assert!(ran.finish().ok() == names);
 }
+
+#[test]
+fn an_input_that_the_shell_would_evaluate_later_is_refused() {
+    let evaluating = [
+        "x={}; echo $((x+1))",
+        "declare -i n={}",
+        "[ -v {} ]",
+        "read {} <<<1",
+        "printf -v {} x",
+        "x={}; echo ${y:x}",
+    ];
+    let nested = ["$SHELL -c \"echo {}\"", "bash <<<\"echo {}\"", "flock lock -c \"echo {}\""];
+    for line in evaluating.into_iter().chain(nested) {
+        run_in("bash", &Sandbox::new(), "", line, &["a[$(touch pwned)]"]).ends(1, "nothing has run");
+    }
+}

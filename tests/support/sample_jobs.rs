@@ -25,3 +25,9 @@ pub fn fill(store: &Store) -> sledq::Result<()> {
     queue.push_with(&payload, JobOptions::new().delay(std::time::Duration::from_secs(3600)))?;
     queue.schedule(MARKUP, Schedule::cron("0 0 29 2 *", "UTC")?, &payload)
 }
+
+pub fn push_many(queue: &PersistentQueue<Value>, jobs: usize, options: &JobOptions) -> sledq::Result<()> {
+    let mut commit = queue.store().transaction();
+    (0..jobs).try_for_each(|_| commit.push_with(queue, &json!(1), options.clone()))?;
+    commit.commit().map(drop)
+}

@@ -23,6 +23,65 @@ fn every_page(client: &Client) -> Vec<(String, Answer)> {
     pages
 }
 
+/// Follows a link with the token as a browser does, through a proxy that takes `stripped` off each path. Gives the path
+/// where that ends, and the cookie.
+fn enter(client: &Client, link: &str, stripped: &str) -> (String, String) {
+    let (mut url, mut cookie) = (link.to_owned(), String::new());
+    loop {
+        let answer =
+            client.send("GET", &url[stripped.len()..], &[("host", "localhost:1"), ("cookie", &cookie)], "");
+        if answer.status != 303 {
+            assert_eq!((answer.status, url.contains("token")), (200, false), "{url}");
+            return (url, cookie);
+        }
+        let directory = url[..=url.split('?').next().unwrap().rfind('/').unwrap()].to_owned();
+        if answer.head.headers().contains_key("set-cookie") {
+            // Without a path, it is kept to this directory, which must be the secret one.
+            cookie = answer.header("set-cookie").strip_suffix("; HttpOnly; SameSite=Lax").unwrap().to_owned();
+            assert_eq!(directory.rsplit('/').nth(1).unwrap().len(), 32, "{directory}");
+        }
+        url = directory + answer.header("location").trim_start_matches("./");
+    }
+}
+
+#[test]
+fn it_works_under_any_path_of_a_proxy_and_for_a_scraper() {
+    let store = sample();
+    let client = Client::new(&store);
+    for (link, stripped) in
+        [("/jobs/", "/jobs"), ("/jobs/flows", "/jobs"), ("/jobs/", ""), ("/jobs", ""), ("/a/b/flows", "")]
+    {
+        assert!(
+            enter(&client, &format!("{link}?token={TOKEN}"), stripped)
+                .0
+                .starts_with(link.trim_end_matches("flows"))
+        );
+    }
+    let (host, lower_case) = (("host", "localhost"), format!("bearer {TOKEN}"));
+    assert_eq!(client.send("GET", "/metrics", &[host, ("authorization", &lower_case)], "").status, 200);
+    assert!(client.send("GET", &format!("/metrics?token={TOKEN}"), &[host], "").text.contains("sledq_jobs"));
+
+    json_queue(&store, "q");
+    let (home, cookie) = enter(&client, &format!("/?token={TOKEN}"), "");
+    let pause = |origin, site: Option<&'static str>| {
+        let headers = [host, ("cookie", &cookie), ("origin", origin)]
+            .into_iter()
+            .chain(site.map(|site| ("sec-fetch-site", site)));
+        client.send(
+            "POST",
+            &home.replace("overview", "act"),
+            &Vec::from_iter(headers),
+            "do=pause&queue=q&back=//other.example",
+        )
+    };
+    assert!(pause("http://localhost:8080", None).header("location").starts_with("queue?"));
+    assert_eq!(
+        ["same-origin", "same-site"].map(|site| pause("https://jobs.example", Some(site)).status),
+        [303, 403]
+    );
+    assert!(pause("http://jobs.example", None).text.contains("have its proxy pass the Host header on"));
+}
+
 fn sample() -> Store {
     let store = Store::temporary().unwrap();
     fill(&store).unwrap();
@@ -38,11 +97,8 @@ fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
         Dashboard::new(&store).unwrap().mounted_at("/admin/queues").unwrap().url("x")
     );
     let (url, client, host) = (dashboard.url("localhost:1"), Client(dashboard), ("host", "localhost:1"));
-    let welcome = client.send("GET", url.strip_prefix("http://localhost:1").unwrap(), &[host], "");
-    let (home, (cookie, flags)) =
-        (welcome.header("location"), welcome.header("set-cookie").split_once(';').unwrap());
-    let directory = home.strip_suffix("/overview").unwrap();
-    assert_eq!((welcome.status, flags), (303, &*format!(" Path={directory}; HttpOnly; SameSite=Lax")));
+    let (home, cookie) = &enter(&client, url.strip_prefix("http://localhost:1").unwrap(), "");
+    let home = home.as_str();
 
     for path in [home, home.strip_prefix("/admin/queues").unwrap()] {
         assert_eq!(
@@ -67,8 +123,7 @@ fn the_link_sets_a_cookie_and_nothing_else_gets_in() {
 fn the_cookie_alone_opens_nothing() {
     let (store, host) = (sample(), ("host", "localhost:1"));
     let client = Client::new(&store);
-    let welcome = client.send("GET", &format!("/?token={TOKEN}"), &[host], "");
-    let cookie = welcome.header("set-cookie").split(';').next().unwrap();
+    let (_, cookie) = &enter(&client, &format!("/?token={TOKEN}"), "");
     let value = cookie.split_once('=').unwrap().1;
     let headers = [
         host,
@@ -102,10 +157,8 @@ fn only_known_hosts_are_answered_and_only_our_own_pages_may_write() {
             "{host}"
         );
     }
-    let welcome = client.send("GET", &format!("/?token={TOKEN}"), &[("host", "localhost:1")], "");
-    let known =
-        [("host", "localhost:1"), ("cookie", welcome.header("set-cookie").split(';').next().unwrap())];
-    let act = welcome.header("location").replace("overview", "act");
+    let (home, cookie) = enter(&client, &format!("/?token={TOKEN}"), "");
+    let (known, act) = ([("host", "localhost:1"), ("cookie", &cookie)], home.replace("overview", "act"));
     let pause = |origin: Option<&str>| {
         client
             .send(
@@ -172,7 +225,7 @@ fn no_value_of_any_field_is_more_than_an_error() {
     let store = Store::temporary().unwrap();
     json_queue(&store, "q").push(&1.into()).unwrap();
     let client = Client::new(&store);
-    let fields = "from after slice rows looked_at asked_at among range state id notice listed found_ready older_than newer_than time delay score attempts \
+    let fields = "from after slice rows looked_at asked_at start previous back counted every max_bytes budget time_limit range state id notice listed found_ready older_than newer_than time delay score attempts \
         max_running interval lease first_wait longest_wait failed_age failed_count most_jobs cron zone group";
     for value in ["-1", "0", "18446744073709551615", "500000000000y", "%FF%00", &"9".repeat(400)] {
         for field in fields.split_whitespace() {
@@ -182,7 +235,7 @@ fn no_value_of_any_field_is_more_than_an_error() {
             {
                 assert!(client.get(&format!("{page}?{form}&do=retry")).status < 500, "{page} {form}");
             }
-            for action in ["push", "pause", "limit", "retries", "retain", "save_schedule"] {
+            for action in ["push", "pause", "limit", "retries", "retain", "backlog", "save_schedule"] {
                 assert!(client.post(&format!("do={action}&{form}")).status < 500, "{action} {form}");
             }
         }

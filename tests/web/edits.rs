@@ -100,7 +100,7 @@ fn a_schedules_payload_keeps_its_type_and_its_line_breaks() -> Outcome {
             assert_eq!(job.group(), Some("g"));
             job.payload::<Value>()
         };
-        assert_eq!(save(&[("interval", "2h")])?, payload);
+        assert_eq!(save(&[("every", "2h")])?, payload);
         let typed = client.get("schedule?queue=q&name=s").texts("textarea")[0].replace("42", "43");
         assert_eq!(save(&[("payload", &typed)])?, edited);
         assert_eq!(queue.schedules()?[0].schedule().get_interval(), Some(2 * HOUR));
@@ -132,9 +132,10 @@ fn saving_a_schedule_neither_undoes_a_change_nor_brings_it_back() -> Outcome {
 fn a_notice_names_its_object_and_a_link_cannot_word_one() -> Outcome {
     let (queue, client) = start()?;
     queue.push_with(&json!(1), JobOptions::new().group("g"))?;
-    let paused = client.post(&client.get("groups").filled_in("#groups form", &[]));
+    let paused = client.post(&client.get("groups").filled_in("#groups td form", &[]));
     assert_eq!(paused.texts("main .notice"), ["Paused the group “g” of “q”."]);
     assert_eq!(paused.texts("h1"), ["Groups"], "it stays on the page of all queues");
+    queue.pause()?;
     assert_eq!(client.post("do=resume&queue=q").texts("main .notice"), ["Resumed the queue “q”."]);
     assert_eq!(client.get("groups?notice=Paused+everything.&signature=0").texts("main .notice"), [""; 0]);
     Ok(())
@@ -148,7 +149,7 @@ fn a_backlog_is_limited_after_a_question_and_what_it_loses_is_shown() -> Outcome
     let question = client.post(&client.get("settings?queue=q").filled_in(&form_of("backlog"), &typed));
     assert_eq!(
         (question.texts("h1"), queue.settings()?.max_bytes()),
-        (vec!["Remove up to 3 jobs?".to_owned()], None)
+        (vec!["Save, and remove up to 3 jobs?".to_owned()], None)
     );
     client.post(&question.filled_in("main form", &[]));
     assert_eq!(queue.settings()?.expire_after(), Some(7 * 24 * HOUR));
@@ -178,7 +179,55 @@ fn order_survives_an_edit_of_other_limits_and_a_job_that_holds_it_up_is_named() 
     queue.claim()?.unwrap().fail("for good")?;
     let link = format!("job?id={id}");
     assert_eq!(client.get("overview").attributes(".troubles a", "href")[0], link);
-    assert_eq!(client.get("queue?queue=q").attributes("#held-up a", "href"), [link]);
+    assert_eq!(client.get("queue?queue=q").attributes(".standstill a", "href"), [link]);
     assert_eq!(client.get("groups?queue=q").texts("#groups .badge"), ["held up"]);
+    Ok(())
+}
+
+#[test]
+fn numbers_sizes_and_names_are_taken_as_people_write_them() -> Outcome {
+    let (queue, client) = start()?;
+    let save = |page: &str, action, typed: &[(&str, &str)]| {
+        client.post(&client.get(page).filled_in(&form_of(action), typed))
+    };
+    save("settings?queue=q", "backlog", &[("max_bytes", " 50 MiB"), ("compression", "lz4")]);
+    save("settings?queue=q", "retries", &[("attempts", "1,000"), ("time_limit", "1.5 Hours")]);
+    let shown = client.get("settings?queue=q").attributes(
+        "[name=max_bytes], [name=compression] [selected], [name=attempts], [name=time_limit]",
+        "value",
+    );
+    assert_eq!(
+        (queue.settings()?.max_bytes(), shown.join("|")),
+        (Some(50 << 20), "50MiB|lz4|1000|1h 30m".to_owned())
+    );
+
+    queue.push_with(&json!(1), JobOptions::new().group("spaced "))?;
+    save("push?queue=q", "push", &[("payload", "2"), ("score", "high"), ("group", "g ")]);
+    for group in ["g ", "spaced "] {
+        save("groups?queue=q", "limit", &[("group", group), ("budget", "2 000")]);
+    }
+    assert_eq!([queue.group_limits("g")?, queue.group_limits("spaced ")?], [Limits::new().budget(2000); 2]);
+    assert_eq!(
+        queue.try_claim()?.map(|claim| (claim.group().map(str::to_owned), claim.score())),
+        Some((Some("g".to_owned()), -1 << 40))
+    );
+
+    for (action, field, typed, refusal) in [
+        ("retries", "attempts", "1,5", "Write “Attempts” as a whole number, such as 1000 or 1,000."),
+        (
+            "retries",
+            "longest_wait",
+            "5M",
+            "Write “Doubling up to” with min or months, since M could be either.",
+        ),
+        (
+            "retain",
+            "failed_bytes",
+            "much",
+            "Write “Bytes” under “Failed” as a size, such as 4096, 64KiB or 2MB.",
+        ),
+    ] {
+        assert_eq!(save("settings?queue=q", action, &[(field, typed)]).texts("#problem"), [refusal]);
+    }
     Ok(())
 }

@@ -5,6 +5,7 @@
 mod access;
 mod client;
 mod edits;
+mod incidents;
 mod pages;
 mod questions;
 #[path = "../support/sample_jobs.rs"]

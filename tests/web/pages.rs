@@ -36,7 +36,7 @@ fn the_overview_counts_with_all_digits_and_says_what_is_wrong() -> Outcome {
     client.post("do=pause&queue=q");
     let page = client.get("overview");
     assert_eq!(page.texts(".tiles dd"), ["2,450", "0", "0", "0", "50", "0"]);
-    assert_eq!(page.texts(".troubles li"), ["q: 50 jobs failed", "q: paused, with 2,450 jobs ready"]);
+    assert_eq!(page.texts(".troubles .plain"), ["q: 50 jobs failed", "q: paused, with 2,450 jobs ready"]);
     assert_eq!(page.texts(".chart .legend b")[3], "2,450");
     assert!(client.get("metrics").text.contains("sledq_jobs{queue=\"q\",state=\"failed\"} 50"));
     Ok(())
@@ -118,7 +118,7 @@ fn settings_are_stored_and_a_tighter_retention_asks_first() -> Outcome {
         assert_eq!(client.post(&format!("{form}&queue=q")).status, 200);
     }
     let (question, queue) = (client.post("do=retain&queue=q&failed_count=20"), json_queue(&store, "q"));
-    assert_eq!(question.texts("h1"), ["Remove up to 30 jobs?"]);
+    assert_eq!(question.texts("h1"), ["Save, and remove up to 30 jobs?"]);
     client.post(&question.form());
     let settings = queue.settings()?;
     assert_eq!(
@@ -178,7 +178,7 @@ fn editing_a_schedule_keeps_what_the_form_does_not_show() -> Outcome {
         &json!("7"),
         JobOptions::new().group("g"),
     )?;
-    assert_eq!(client.post("do=save_schedule&queue=q&name=s&interval=2h&payload=1").status, 400);
+    assert_eq!(client.post("do=save_schedule&queue=q&name=s&every=2h&payload=1").status, 400);
     client.post("do=save_schedule&queue=q&name=s&edit=1&cron=0+9+29+2+*&missed=skip");
     assert_eq!(
         *queue.schedules()?[0].schedule(),

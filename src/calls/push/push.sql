@@ -354,6 +354,18 @@ BEGIN
             PERFORM update_holder(c, ids[n], p, payloads[n]) WHERE p.on_duplicate IS NOT NULL;
         END IF;
     END LOOP;
+    -- A push that may update answers with the job that takes updates, and its batch waits for that too.
+    IF has_updates THEN
+        FOR used IN SELECT x.ordinality AS place, x.batch, (
+                SELECT (SELECT s.id FROM jobs s WHERE s.id = h.successor AND s.follows = h.id) FROM jobs h WHERE h.id = ids[x.ordinality]
+            ) AS successor
+            FROM unnest(pushes) WITH ORDINALITY x WHERE x.on_duplicate IS NOT NULL AND answers[x.ordinality] < 0
+        LOOP
+            CONTINUE WHEN used.successor IS NULL;
+            answers[used.place] := -used.successor;
+            PERFORM invite_guest(c, used.batch, used.successor, batches_acked) WHERE used.batch IS NOT NULL;
+        END LOOP;
+    END IF;
     IF flows = 'edges' THEN
         PERFORM refuse_circle(batch) FROM (
             SELECT DISTINCT x.batch FROM unnest(pushes) x WHERE x.batch IS NOT NULL AND has_prerequisites(x)) gaining;

@@ -55,7 +55,7 @@ BEGIN
     RETURN answer;
 END $$;
 
--- It has the options and the batch of the holder, as that would have kept them.
+-- It has the options, the batch and the charge to a budget of the holder, as that would have kept them.
 CREATE FUNCTION add_successor(c caller, before jobs, p push, payload bytea) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     j jobs := new_job(c, nextval('ids'), p, payload);
@@ -68,6 +68,7 @@ BEGIN
     j.group_name := before.group_name;
     j.for_handler := before.for_handler;
     j.expires_at := before.expires_at;
+    j.is_charged := before.is_charged;
     j.batch := (SELECT id FROM batches WHERE id = before.batch);
     j.key := p.key;
     j.follows := before.id;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::by_id::{Found, locate};
 use super::cycles::{JobRef, NewWaits};
+use super::updates::Successors;
 use super::{moves, prefetch, propagation, steps};
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{Edge, Node, NodeId, Outcome, OutcomeChange, step_key};
 use crate::engine::state::layout::{MEMBERS, OUTCOME_CHANGES, STEPS, TreeKind};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, Prerequisite, Pushed,
-    Result, When,
+    Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, OnDuplicate, Prerequisite,
+    Pushed, QueueId, Result, State, When,
 };
 use crate::storage::{Key, Trees};
 
@@ -25,6 +26,8 @@ pub(super) struct LinkPlan {
     parent: Option<Parent>,
     /// The unfinished holders of keys that pushes into a batch have found taken. That batch is to wait for them.
     pub guests: BTreeSet<(JobRef, BatchId)>,
+    /// The same for the successors that this commit makes, each by the job before it.
+    pub late_guests: BTreeSet<(QueueId, JobId, BatchId)>,
 }
 
 /// A running job that is to wait for the commit's pushes.
@@ -42,22 +45,40 @@ impl LinkPlan {
         step: &mut StepContext,
         jobs: &[NewJob],
         duplicates: &[(usize, JobRef)],
+        successors: &Successors,
         acks: &[Ack],
     ) -> Result<Option<Self>> {
         let resolve = |job: JobRef| job.resolve(duplicates);
         let mut plan = Self::default();
         prefetch::each(duplicates.iter(), |&(index, holder)| {
-            let guest = jobs[index].options.batch().map(|batch| (resolve(holder), batch));
-            if let Some((holder, batch)) = guest
-                && is_new_guest(step, holder, batch, jobs, acks)?
-            {
+            let (NewJob { queue, options, .. }, holder) = (&jobs[index], resolve(holder));
+            let Some(batch) = options.batch() else { return Ok(()) };
+            if is_new_guest(step, holder, batch, jobs, acks)? {
                 plan.guests.insert((holder, batch));
+            }
+            // The batch is to wait for the update too.
+            let JobRef::Stored(id) = holder else { return Ok(()) };
+            match successors.0.get(&id).filter(|_| options.on_duplicate != OnDuplicate::Keep) {
+                Some(&Some(next)) if is_new_guest(step, JobRef::Stored(next), batch, jobs, acks)? => {
+                    plan.guests.insert((JobRef::Stored(next), batch));
+                }
+                // The successor of a member is a member.
+                Some(None)
+                    if step.state.flows.batch(batch).is_some()
+                        && takes_members(step, batch, acks)?
+                        && step.storage.reader().head(MEMBERS, NodeId::from(batch).key_of(id))?.is_none() =>
+                {
+                    Node::require(step.storage.reader(), batch.into())?;
+                    plan.late_guests.insert((*queue, id, batch));
+                }
+                _ => {}
             }
             Ok(())
         })?;
         let waits = acks.iter().find_map(|ack| Some((ack.token, Box::from(ack.waits_as()?))));
         let has_edges = waits.is_some()
             || !plan.guests.is_empty()
+            || !plan.late_guests.is_empty()
             || jobs.iter().any(|job| !job.options.prerequisites().is_empty());
         // An edge starts in the state that its node gives it, so no node may lag behind.
         if has_edges && step.state.is_importing {
@@ -227,12 +248,30 @@ impl LinkPlan {
             }
         }
         for &(guest, batch) in &self.guests {
-            let mut node = Node::require(changes.commit.reader(), batch.into())?;
-            changes.flows().link(guest.id(pushed).into(), batch.into(), &mut node, When::Succeeded)?;
-            changes.flows().replace_node(batch.into(), &node)?;
+            invite(changes, guest.id(pushed), batch)?;
         }
         self.parent.as_ref().map_or(Ok(()), |parent| parent.wait(changes, pushed))
     }
+
+    /// For once the commit's updates have made them.
+    pub fn invite_new_successors(&self, changes: &mut Changes, successors: &Successors) -> Result<()> {
+        for &(queue, holder, batch) in &self.late_guests {
+            let Some(&Some(id)) = successors.0.get(&holder) else { continue };
+            let found =
+                Found { queue, kind: TreeKind::Waiting, state: State::Waiting, key: Key::by_id(id.0) };
+            let flow = found.record(changes.commit.reader())?.ok_or(Error::NoSuchJob { id })?.details.flow;
+            give_node(changes, found, flow)?;
+            invite(changes, id, batch)?;
+        }
+        Ok(())
+    }
+}
+
+/// Has a batch wait for a job that has a node and is no member.
+fn invite(changes: &mut Changes, guest: JobId, batch: BatchId) -> Result<()> {
+    let mut node = Node::require(changes.commit.reader(), batch.into())?;
+    changes.flows().link(guest.into(), batch.into(), &mut node, When::Succeeded)?;
+    changes.flows().replace_node(batch.into(), &node)
 }
 
 impl Parent {

@@ -334,7 +334,11 @@ pub(super) fn free_key(edit: &mut QueueEdit, id: JobId, record: &mut Record, rem
         key.as_ref().map_or(Ok(None), |key| keys::find(trees, queue, key))?.filter(|entry| entry.job == id);
     record.details.successor = None;
     edit.keys().release(id, record, remember)?;
-    let Some((next, _)) = successor else { return Ok(()) };
+    let Some((next, its)) = successor else { return Ok(()) };
+    // Whatever its hold was, it has lost the key, and a retry must not run it beside or after the update.
+    if remember {
+        record.details.key.clone_from(&its.details.key);
+    }
     let mut job = leave(edit, TreeKind::Waiting, Key::by_id(next.0))?;
     job.record.details.key = None;
     if let Some((key, entry)) = key.zip(entry) {

@@ -223,6 +223,7 @@ fn commit_planned(
     {
         // Most links that a crawler finds are known.
         plan.duplicates.iter().for_each(|(_, holder)| results.push(Pushed::Duplicate(holder.id(results))));
+        plan.successors.name_in(results, jobs);
         turn.end(step);
         return Ok(Step::Done(()));
     }
@@ -249,7 +250,9 @@ fn commit_planned(
         if let Some(links) = &plan.links {
             links.apply(changes, jobs, results)?;
         }
-        plan.updates.iter().try_for_each(|update| update.apply(changes, jobs, &plan.shapes, results))?;
+        if !plan.successors.0.is_empty() || !plan.updates.is_empty() {
+            apply_updates(changes, jobs, &mut plan, results)?;
+        }
         if !acks.is_empty() {
             apply_acks(changes, acks, &plan.shapes[jobs.len()..])?;
         }
@@ -257,6 +260,20 @@ fn commit_planned(
     })?;
     turn.end(step);
     Ok(Step::Done(()))
+}
+
+#[inline(never)]
+fn apply_updates(
+    changes: &mut Changes,
+    jobs: &[NewJob],
+    plan: &mut PushPlan,
+    results: &mut PushResults,
+) -> Result<()> {
+    for update in &plan.updates {
+        update.apply(changes, jobs, &plan.shapes, results, &mut plan.successors)?;
+    }
+    plan.successors.name_in(results, jobs);
+    plan.links.as_ref().map_or(Ok(()), |links| links.invite_new_successors(changes, &plan.successors))
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::cycles::JobRef;
 use super::links::LinkPlan;
 use super::room::Shares;
-use super::updates::{self, Update};
+use super::updates::{self, Successors, Update};
 use super::{prefetch, repeats};
 use crate::engine::policy::{groups, keys};
 use crate::engine::runtime::context::StepContext;
@@ -76,6 +76,7 @@ pub(super) struct PushPlan {
     pub heirs: Vec<usize>,
     pub links: Option<Box<LinkPlan>>,
     pub updates: Vec<Update>,
+    pub successors: Successors,
     /// The duplicates that may come to one of those.
     may_update: Vec<usize>,
     /// One for each push, and then one for each of the acks' [values](Ack::values).
@@ -110,10 +111,12 @@ impl PushPlan {
         }
         let waits = acks.iter().any(|ack| ack.waits_as().is_some());
         if self.has_flows || waits {
-            let Some(links) = LinkPlan::new(step, jobs, &self.duplicates, acks)? else {
+            let Some(links) = LinkPlan::new(step, jobs, &self.duplicates, &self.successors, acks)? else {
                 return Ok(Step::Again);
             };
-            self.bytes += (usize::from(waits) * jobs.len() + links.guests.len()) * LINK_BYTES;
+            self.bytes +=
+                (usize::from(waits) * jobs.len() + links.guests.len() + 2 * links.late_guests.len())
+                    * LINK_BYTES;
             self.links = Some(Box::new(links));
         }
         let mut bytes = self.bytes;
@@ -213,7 +216,7 @@ impl PushPlan {
 
     #[inline(never)]
     fn add_updates(&mut self, step: &mut StepContext, jobs: &[NewJob]) -> Result<()> {
-        self.updates = updates::plan(step, jobs, &self.may_update, &self.duplicates)?;
+        self.updates = updates::plan(step, jobs, &self.may_update, &self.duplicates, &mut self.successors)?;
         for update in &self.updates {
             let (job, queue) = (&jobs[update.push], step.queue(jobs[update.push].queue)?);
             // Each may make a successor, and rewrites the record of the holder.

@@ -37,12 +37,30 @@ enum Target {
     After(Found),
 }
 
+/// The successors of the holders that a commit's pushes may update. `None` for one that is still to be made.
+#[derive(Default)]
+pub(super) struct Successors(pub BTreeMap<JobId, Option<JobId>>);
+
+impl Successors {
+    /// A push that may update answers with the job that takes updates, so that its caller can wait for that.
+    pub fn name_in(&self, pushed: &mut [Pushed], jobs: &[NewJob]) {
+        for (pushed, _) in
+            pushed.iter_mut().zip(jobs).filter(|(_, job)| job.options.on_duplicate != OnDuplicate::Keep)
+        {
+            if let Some(&Some(successor)) = self.0.get(&pushed.id()) {
+                *pushed = Pushed::Duplicate(successor);
+            }
+        }
+    }
+}
+
 /// `pushes` are those of the `duplicates` that may update, in order. It reads all that applying them needs.
 pub(super) fn plan(
     step: &mut StepContext,
     jobs: &[NewJob],
     pushes: &[usize],
     duplicates: &[(usize, JobRef)],
+    successors: &mut Successors,
 ) -> Result<Vec<Update>> {
     let score = |push: usize| jobs[push].options.effective_score();
     // For each holder the push that wins, and whether it does so whatever the holder's score.
@@ -58,7 +76,7 @@ pub(super) fn plan(
     prefetch::each(winners.into_iter(), |(holder, (push, is_certain))| {
         let applies = |old_score| is_certain || score(push) < old_score;
         updates.extend(match holder {
-            JobRef::Stored(id) => plan_for_stored(step, id, push, &jobs[push], applies)?,
+            JobRef::Stored(id) => plan_for_stored(step, id, push, &jobs[push], applies, successors)?,
             JobRef::New(first) if applies(score(first)) => {
                 let NewJob { queue, payload, options, .. } = &jobs[first];
                 let (queue, group) = (step.state.queues.get(*queue)?, options.group.as_deref());
@@ -80,6 +98,7 @@ fn plan_for_stored(
     push: usize,
     job: &NewJob,
     applies: impl Fn(i64) -> bool,
+    successors: &mut Successors,
 ) -> Result<Option<Update>> {
     let (trees, queue) = (step.storage.reader(), step.state.queues.get(job.queue)?);
     let hint = job
@@ -104,6 +123,11 @@ fn plan_for_stored(
         }
         None => (Target::Holder(found), record.score),
     };
+    match target {
+        Target::Successor(successor) => _ = successors.0.insert(id, Some(successor)),
+        Target::After(_) if applies(score) => _ = successors.0.insert(id, None),
+        _ => {}
+    }
     if !applies(score) {
         return Ok(None);
     }
@@ -153,6 +177,7 @@ impl Update {
         jobs: &[NewJob],
         shapes: &[ShapeNo],
         pushed: &[Pushed],
+        successors: &mut Successors,
     ) -> Result<()> {
         let NewJob { queue, payload, options, key: Some(key) } = &jobs[self.push] else { return Ok(()) };
         let edit = &mut changes.queue(*queue)?;
@@ -162,7 +187,10 @@ impl Update {
             is_compressed: options.is_compressed,
         };
         let (kind, place) = match self.target {
-            Target::After(holder) => return add_successor(edit, holder, key, payload, options),
+            Target::After(holder) => {
+                successors.0.insert(holder.id(), Some(add_successor(edit, holder, key, payload, options)?));
+                return Ok(());
+            }
             Target::Holder(found) => (found.kind, found.key),
             Target::Successor(id) => (TreeKind::Waiting, Key::by_id(id.0)),
             Target::New(first) => {
@@ -189,14 +217,14 @@ impl Update {
     }
 }
 
-/// It has the options and the batch of the holder, as that would have kept them.
+/// It has the options, the batch and the charge to a budget of the holder, as that would have kept them.
 fn add_successor(
     edit: &mut QueueEdit,
     holder: Found,
     key: &UniqueKey,
     payload: NewPayload,
     options: &JobOptions,
-) -> Result<()> {
+) -> Result<JobId> {
     let (id, now, mut before) = (JobId(edit.commit.take_id()), edit.now.wall(), Record::default());
     moves::amend(edit, holder.kind, holder.key, |record| {
         record.details.successor = Some(id);
@@ -204,8 +232,9 @@ fn add_successor(
     })?;
     edit.keys().set_hint(key, holder.id(), None)?;
     before.renew(now, edit.queue.settings.expire_after);
-    let Details { max_attempts, backoff, time_limit, group, for_handler, expires_at, flow, .. } =
-        (*before.details).clone();
+    let Details {
+        max_attempts, backoff, time_limit, group, for_handler, expires_at, is_charged, flow, ..
+    } = (*before.details).clone();
     let batch = flow.batch.filter(|&batch| edit.flows.batch(batch).is_some());
     let details = Details {
         max_attempts,
@@ -214,6 +243,7 @@ fn add_successor(
         group,
         for_handler,
         expires_at,
+        is_charged,
         key: Some(KeyLink::Released(key.text().into())),
         follows: Some(holder.id()),
         is_compressed: payload.is_compressed,
@@ -225,5 +255,5 @@ fn add_successor(
         Record { score, shape, created: now, updated: now, details: details.into(), ..Record::default() };
     tally::event(edit, EventKind::Pushed, id);
     tally::event(edit, EventKind::Waited, id);
-    moves::add(edit, id, &record, TreeKind::Waiting, payload.bytes)
+    moves::add(edit, id, &record, TreeKind::Waiting, payload.bytes).map(|()| id)
 }

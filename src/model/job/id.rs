@@ -30,7 +30,7 @@ pub enum Pushed {
 }
 
 impl Pushed {
-    /// The job that has the key.
+    /// The job that has the key. For a push that may [update](crate::OnDuplicate), it is that job's successor if there is one.
     pub fn id(self) -> JobId {
         match self {
             Self::New(id) | Self::Duplicate(id) => id,

@@ -194,9 +194,15 @@ BEGIN
 END $$;
 
 CREATE FUNCTION finish(c caller, was jobs, j jobs, goal state, why bytea DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    lost_key bytea;
 BEGIN
     IF (j.key IS NOT NULL OR j.successor IS NOT NULL) AND was.shelf = 'none' AND j.follows IS NULL THEN
-        j.key := CASE WHEN free_key(c, j) AND goal <> 'completed' THEN j.key END;
+        -- Whatever its hold was, a job with a successor loses its key, and a retry must not run it beside or after the update.
+        IF j.successor IS NOT NULL AND goal <> 'completed' THEN
+            lost_key := (successor_of(j)).key;
+        END IF;
+        j.key := CASE WHEN free_key(c, j) AND goal <> 'completed' THEN j.key ELSE lost_key END;
         j.successor := NULL;
     END IF;
     IF why IS NOT NULL THEN

@@ -237,3 +237,28 @@ fn a_foreign_queue_or_inputs_that_panic_end_the_call() -> Outcome {
     assert_fails!(sledq::map(foreign.path(), [1_u32], |_| Ok::<_, Infallible>(())), Error::Invalid { .. });
     Ok(())
 }
+
+#[test]
+fn an_input_whose_job_is_gone_runs_once_however_often_it_is_repeated() -> Outcome {
+    let dir = tempfile::tempdir()?;
+    never_fails(dir.path(), [7]);
+    sledq::Store::open(dir.path())?.queue::<u32>("map")?.purge(sledq::State::Completed, NO_TIME)?;
+    assert_eq!(
+        sorted(never_fails(dir.path(), Vec::from_iter((100..200).chain([7; 9]))))
+            .iter()
+            .filter(|&&input| input == 7)
+            .count(),
+        1
+    );
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn an_input_that_cannot_be_stored_is_named_by_its_position() -> Outcome {
+    let (dir, name) = (tempfile::tempdir()?, std::os::unix::ffi::OsStringExt::from_vec(vec![0xff]));
+    let paths = [std::path::PathBuf::from("a"), <std::path::PathBuf as From<std::ffi::OsString>>::from(name)];
+    let error = Map::new(dir.path()).run(paths, |_| Ok::<_, String>(())).unwrap_err();
+    assert!(error.to_string().contains("in the input at position 1"), "{error}");
+    Ok(())
+}

@@ -63,7 +63,11 @@ impl Frontier {
         for (push, answer) in pushes.iter().zip(&answers).filter(|(_, answer)| !answer.is_new()) {
             self.update(answer.id(), push, ids);
         }
-        answers
+        let to_successor = |(push, answer): (&Push, Pushed)| {
+            let successor = self.successor_of(answer.id()).filter(|_| push.on_duplicate != OnDuplicate::Keep);
+            successor.map_or(answer, Pushed::Duplicate)
+        };
+        pushes.iter().zip(answers).map(to_successor).collect()
     }
 
     fn update(&mut self, holder: JobId, push: &Push, ids: &mut Ids) {
@@ -76,7 +80,7 @@ impl Frontier {
         let Push { payload, score, due, .. } = push.clone();
         let mut job = Job { push: Push { payload, score, due, ..old.push }, attempts: 0, ..old };
         if job.running_since.take().is_some() {
-            (id, job.follows, job.is_charged) = (ids.next(), Some(holder), false);
+            (id, job.follows) = (ids.next(), Some(holder));
         }
         self.jobs.insert(id, job);
     }

@@ -111,7 +111,7 @@ fn explain(bad: &BadLine, max_bytes: usize) -> String {
         BadLine::HoldsNul => {
             "it holds a NUL byte; use -0 for NUL-separated names, or save the input as UTF-8".to_owned()
         }
-        BadLine::NotUtf8 => "it is not UTF-8; convert the input, with iconv for instance".to_owned(),
+        BadLine::NotUtf8 => "it is not UTF-8; convert the input, with iconv for instance, or give file names with `find -print0` to `run -0`".to_owned(),
     }
 }
 

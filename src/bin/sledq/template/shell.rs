@@ -121,7 +121,11 @@ pub fn may_evaluate_values(line: &[u8]) -> bool {
         "declare", "typeset", "local", "export", "readonly", "let", "read", "mapfile", "unset", "wait", "-v",
     ];
     let line = String::from_utf8_lossy(line);
-    ["((", "$[", "[[", "${", "]="].iter().any(|mark| line.contains(mark))
+    ["((", "$[", "[[", "${!", "]="].iter().any(|mark| line.contains(mark))
+        || line
+            .split("${")
+            .skip(1)
+            .any(|rest| rest.split('}').next().is_some_and(|expansion| expansion.contains([':', '['])))
         || line.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| BUILTINS.contains(&word))
 }
 
