@@ -264,7 +264,7 @@ fn a_large_payload_and_a_job_that_waits_for_others_are_replaced_too() -> Outcome
 fn successors_budgets_and_compression_survive_an_export() -> Outcome {
     let (store, copy) = (Fixture::new(), Fixture::new());
     let queue = store.queue_with("pages", QueueOptions::new().compression(sledq::Compression::Lz4))?;
-    queue.set_default_group_limits(Limits::new().budget(2))?;
+    queue.set_default_group_limits(Limits::new().budget(1))?;
     let push = |key, letter: &str| queue.push_unique(key, &letter.repeat(500), replace().group("host"));
     push("k", "a")?;
     let running = claim_now(&queue);
@@ -275,7 +275,7 @@ fn successors_budgets_and_compression_survive_an_export() -> Outcome {
     copy.verify()?;
     let queue = copy.queue::<String>("pages")?;
     assert_eq!(drain(&queue), ["a", "b"].map(|letter| letter.repeat(500)));
-    assert_eq!((queue.group("host")?.used, queue.group("host")?.backlog), (2, 1));
+    assert_eq!((queue.group("host")?.used, queue.group("host")?.backlog), (1, 1));
     Ok(())
 }
 

@@ -67,7 +67,7 @@ pub struct Browser {
 fn start_proxy(dir: &Path, dashboard: &str) -> Outcome<(Server, String)> {
     let address = format!("127.0.0.1:{}", free_port());
     let temporary = String::from_iter(
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .; ")),
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path bodies; ")),
     );
     let location =
         format!("location /jobs/ {{ proxy_pass http://{dashboard}/; proxy_set_header Host $host; }}");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sledq::{Error, JobOptions, State, Store};
 
+use crate::buffer_sample;
 use crate::defaults::with_todays_defaults;
 use crate::sample::{self, export, files, write_files};
 
@@ -14,7 +15,8 @@ fn fixture(name: &str) -> PathBuf {
 }
 
 fn released_export(name: &str) -> String {
-    with_todays_defaults(&fs::read_to_string(fixture(&format!("{name}.jsonl"))).unwrap())
+    let export = fs::read_to_string(fixture(&format!("{name}.jsonl"))).unwrap();
+    if name < "format-3" { with_todays_defaults(&export) } else { export }
 }
 
 fn copy_of(name: &str) -> tempfile::TempDir {
@@ -31,6 +33,26 @@ fn a_killed_store_of_format_1_opens_whole() {
 #[test]
 fn a_killed_store_of_format_2_opens_whole() {
     sample_opens_whole("format-2");
+}
+
+#[test]
+fn a_killed_store_of_format_3_opens_whole() {
+    sample_opens_whole("format-3");
+}
+
+#[test]
+fn the_buffers_and_updates_of_format_3_open_and_import_whole() {
+    let (dir, empty, expected) =
+        (copy_of("format-3-buffers"), tempfile::tempdir().unwrap(), released_export("format-3-buffers"));
+    for (path, cap) in [(dir.path(), Some(64 << 20)), (empty.path(), None)] {
+        let clock = buffer_sample::clock();
+        let store = Store::options().clock(clock.clone()).open(path).unwrap();
+        if cap.is_none() {
+            store.import(expected.as_bytes()).unwrap();
+        }
+        assert_eq!((export(&store), store.max_disk_bytes().unwrap()), (expected.clone(), cap));
+        buffer_sample::assert_it_goes_on(&store, &clock).unwrap();
+    }
 }
 
 #[test]
@@ -187,7 +209,7 @@ fn a_snapshot_that_sled_never_finished_does_not_stop_an_open() {
 }
 
 /// Writes the sample as a kill would leave it, and its export, to the path in `SLEDQ_FIXTURE`. One that
-/// ends in `flows`, `killed` or `shared` gets that sample.
+/// ends in `buffers`, `flows`, `killed` or `shared` gets that sample.
 #[test]
 #[ignore = "makes the fixture for a new format version"]
 fn write_fixture() {
@@ -197,6 +219,10 @@ fn write_fixture() {
     let mut store = sample::options().open(dir.path()).unwrap();
     let _running: Box<dyn Any> = if is("flows") {
         Box::new(sample::fill_flows(&store).map(Some).unwrap())
+    } else if is("buffers") {
+        store.close().unwrap();
+        store = sample::options().max_disk_bytes(64 << 20).open(dir.path()).unwrap();
+        Box::new(buffer_sample::fill(&store, Store::compact).map(Some).unwrap())
     } else if is("killed") {
         Box::new(sample::fill_shapes_and_flows(&store).unwrap())
     } else if is("shared") {

@@ -1,6 +1,8 @@
 //! Backup, export, import, verify, compact and repair, and stores that earlier releases wrote.
 
 mod backup;
+#[path = "../support/buffer_sample.rs"]
+mod buffer_sample;
 mod compact;
 mod defaults;
 mod export;

@@ -7,7 +7,7 @@ use sledq::{Error, Store};
 use crate::defaults::with_todays_defaults;
 use crate::relay::Relay;
 use crate::server::{FOR_TESTS, Server};
-use crate::{Outcome, WATCHDOG, fixture};
+use crate::{Outcome, WATCHDOG, buffer_sample, fixture};
 
 /// Sorted, since the order of groups and keys is the backend's own.
 fn lines_of(store: &Store) -> Vec<String> {
@@ -105,4 +105,37 @@ fn a_schema_of_format_1_opens_whole_and_goes_on() -> Outcome {
     claim.ack()?;
     assert_eq!((merges.try_pop()?.as_deref(), store.verify()?.batches), (Some("all"), 1));
     Ok(())
+}
+
+#[test]
+fn a_schema_of_format_2_opens_whole_and_goes_on() -> Outcome {
+    let (server, clock, mut export) = (Server::shared(), buffer_sample::clock(), Vec::new());
+    server.client().batch_execute(&fixture("postgres-2.sql"))?;
+    let store = Store::options()
+        .clock(clock.clone())
+        .connect_postgres(&format!("{}&schema=released_2", server.url()))?;
+    store.export(&mut export)?;
+    assert!(export == fixture("postgres-2.jsonl").as_bytes());
+    Ok(buffer_sample::assert_it_goes_on(&store, &clock)?)
+}
+
+/// Writes a dump of the sample and its export to the path in `SLEDQ_FIXTURE`, with `.sql` and `.jsonl` added.
+#[test]
+#[ignore = "makes the fixture for a new schema version"]
+fn write_fixture() -> Outcome {
+    let (server, path) = (Server::shared(), std::env::var("SLEDQ_FIXTURE")?);
+    let store = Store::options()
+        .clock(buffer_sample::clock())
+        .connect_postgres(&format!("{}&schema=released_2", server.url()))?;
+    buffer_sample::fill(&store, |_| Ok(()))?;
+    store.export(std::fs::File::create(format!("{path}.jsonl"))?)?;
+    store.close()?;
+    let mut dump = std::process::Command::new(crate::server::program("pg_dump"));
+    let dump = String::from_utf8(
+        dump.args(["--inserts", "--no-owner", "--schema=released_2", &server.url()]).output()?.stdout,
+    )?;
+    // Comments name the server's version, and a backslash begins a command of psql.
+    let lines =
+        Vec::from_iter(dump.lines().filter(|line| !line.starts_with("--") && !line.starts_with('\\')));
+    Ok(std::fs::write(format!("{path}.sql"), lines.join("\n").replace("\n\n\n", "\n") + "\n")?)
 }

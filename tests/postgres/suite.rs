@@ -3,6 +3,8 @@
 #![cfg(unix)]
 
 mod ahead;
+#[path = "../support/buffer_sample.rs"]
+mod buffer_sample;
 #[path = "../support/built.rs"]
 mod built;
 mod campaign;
