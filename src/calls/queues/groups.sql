@@ -245,6 +245,18 @@ BEGIN
     RETURN status_of_group(c, require_queue(queue_id), g);
 END $$;
 
+-- As they will be once the arrivals are admitted, which a reader cannot do for another client.
+CREATE FUNCTION groups_with_arrivals(queue_id bigint) RETURNS SETOF groups LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM groups WHERE queue = queue_id
+        AND (floor IS NOT NULL OR name NOT IN (SELECT name FROM arrivals WHERE queue = queue_id AND score IS NOT NULL));
+    RETURN QUERY SELECT arrived.*
+    FROM (SELECT name, min(score) AS score FROM arrivals WHERE queue = queue_id AND score IS NOT NULL GROUP BY 1) a
+        LEFT JOIN groups g ON (g.queue, g.name) = (queue_id, a.name),
+        jsonb_populate_record(g, jsonb_build_object('queue', queue_id, 'name', a.name, 'floor', a.score)) arrived
+    WHERE g.floor IS NULL;
+END $$;
+
 -- In the order of `PersistentQueue::groups`.
 CREATE FUNCTION group_statuses(c caller, queue_id bigint, most bigint) RETURNS jsonb[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -255,8 +267,7 @@ BEGIN
             SELECT g, running_in(g) AS running, coalesce(throttle_end(q, g) > c.tick, false) AS is_throttled,
                 coalesce(g.paused_until > c.now, false) AS is_paused, CASE WHEN are_ordered(limits_of(q, g)) THEN failed.id END AS held_up_by,
                 is_spent(q, g) AND (first_in_group(q.id, g.name)).id IS NOT NULL AS is_held_back
-            FROM groups g LEFT JOIN (SELECT group_name, min(id) AS id FROM failed_in_place(q.id) GROUP BY 1) failed ON group_name = g.name
-            WHERE queue = q.id) known
+            FROM groups_with_arrivals(q.id) g LEFT JOIN (SELECT group_name, min(id) AS id FROM failed_in_place(q.id) GROUP BY 1) failed ON group_name = g.name) known
         WHERE held_up_by IS NOT NULL OR is_paused OR (g).limits IS NOT NULL OR is_held_back OR running > 0 OR is_throttled
             OR (g).floor IS NOT NULL OR (g).used > 0
         ORDER BY held_up_by, is_paused DESC, is_held_back DESC, running = 0, is_throttled DESC, (g).limits IS NULL, (g).floor, (g).turn
@@ -268,8 +279,8 @@ DECLARE
     q queues := require_queue(queue_id);
 BEGIN
     RETURN ARRAY(SELECT status_of_group(c, q, g) FROM (
-        SELECT g FROM groups g
-        WHERE queue = q.id AND name >= first_name AND (floor IS NOT NULL OR limits IS NOT NULL OR used > 0 OR paused_until > c.now
+        SELECT g FROM groups_with_arrivals(q.id) g
+        WHERE name >= first_name AND (floor IS NOT NULL OR limits IS NOT NULL OR used > 0 OR paused_until > c.now
             OR throttle_end(q, g) > c.tick OR running_in(g) > 0)
         ORDER BY name LIMIT most) first_ones);
 END $$;
