@@ -16,6 +16,7 @@ pub(super) const EXPORT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[allow(clippy::large_enum_variant, reason = "only one is held at a time")]
 pub(super) enum Line {
     /// The first line.
     Store {

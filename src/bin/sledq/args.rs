@@ -81,7 +81,7 @@ impl StoreArgs {
     }
 }
 
-fn url_of(store: &Path) -> Option<&str> {
+pub fn url_of(store: &Path) -> Option<&str> {
     store.to_str().filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
 }
 

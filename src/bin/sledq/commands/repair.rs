@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use crate::exit::{Result, Status};
+use crate::args::url_of;
+use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count, note};
 
 /// Copy every sound record of a damaged store to a new one
@@ -27,6 +28,11 @@ pub struct Repair {
 
 impl Repair {
     pub fn run(self) -> Result {
+        if url_of(&self.store).is_some() {
+            return Err(CommandError::new(
+                "repair works only on a local store; restore one on PostgreSQL from the server's backup",
+            ));
+        }
         let report = sledq::repair(&self.store, &self.new)?;
         let (jobs, queues) = (count(report.jobs, "job"), count(report.queues, "queue"));
         conclude(self.json, &report, format_args!("copied {jobs} in {queues} to {:?}", self.new))?;
