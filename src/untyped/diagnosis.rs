@@ -1,20 +1,19 @@
 //! Finding the cause of a standstill. Each look is bounded, so that a page can ask every few seconds.
 
 use std::collections::HashSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::queue::UntypedQueue;
+use super::queue_view::{JOBS_TO_LOOK_AT, QueueView, not_due, now};
 use super::standstill::Standstill;
 use crate::flow::batch::Batch;
-use crate::model::{Filter, GroupStatus, Job, Limits, Result, ScheduleInfo, Settings, State, Stats};
+use crate::model::{Filter, GroupStatus, Job, Result, ScheduleInfo, State, Stats};
 use crate::store::handle::Store;
 
-const UNATTENDED_AFTER: Duration = Duration::from_secs(60);
 /// A schedule fires well within this.
 const OVERDUE_AFTER: Duration = Duration::from_secs(5);
 /// Those that are held back are listed first.
 const GROUPS_TO_LOOK_AT: usize = 64;
-const MEMBERS_TO_LOOK_AT: u64 = 10_000;
 /// How many jobs and batches one diagnosis follows.
 const MAX_STEPS: usize = 256;
 
@@ -22,16 +21,19 @@ const MAX_STEPS: usize = 256;
 impl Standstill {
     /// Of a queue as a whole. While any of its groups can go on, that the others cannot is no standstill.
     pub fn of_queue(queue: &UntypedQueue) -> Result<Option<Self>> {
-        let view = QueueView::of(queue)?;
-        if let Some(cause) =
-            view.stopped().or(view.stats.held_up_by.map(|by| Self::HeldUp { queue: view.name(), by }))
-        {
-            return Ok(Some(cause));
-        } else if view.stats.next_waited.is_none() {
-            return Ok(None);
-        }
-        let mut groups = queue.groups(GROUPS_TO_LOOK_AT)?;
+        let stats = queue.stats()?;
+        let mut groups = if stats.counts.ready > 0 { queue.groups(GROUPS_TO_LOOK_AT)? } else { Vec::new() };
         groups.retain(|group| group.backlog > 0);
+        let view = QueueView::of(queue, stats, &groups)?;
+        let Stats { counts, held_up_by, next_waited, .. } = view.stats;
+        if let Some(cause) = view.stopped().or(held_up_by.map(|by| Self::HeldUp { queue: view.name(), by })) {
+            return Ok(Some(cause));
+        } else if next_waited.is_none() {
+            let is_only_waiting = counts.waiting > 0 && counts.waiting == counts.unfinished();
+            let first = is_only_waiting.then(|| queue.jobs(State::Waiting).next()).flatten().transpose()?;
+            let cause = first.map(|job| Self::of_job(queue.store(), &job)).transpose()?.flatten();
+            return Ok(cause.filter(Self::needs_action));
+        }
         let causes = groups.iter().map(|group| view.own_cause(group)).collect::<Option<Vec<_>>>();
         let is_all = groups.iter().map(|group| group.backlog).sum::<u64>() >= view.stats.counts.ready;
         match causes.and_then(|causes| causes.into_iter().next()) {
@@ -44,7 +46,7 @@ impl Standstill {
 
     /// Of each of these groups of `queue`. A group's own pause, budget or failed job counts even while it has no ready job.
     pub fn of_groups(queue: &UntypedQueue, groups: &[GroupStatus]) -> Result<Vec<Option<Self>>> {
-        let view = QueueView::of(queue)?;
+        let view = QueueView::of(queue, queue.stats()?, groups)?;
         Ok(groups.iter().map(|group| view.cause_for(group, group.backlog > 0)).collect())
     }
 
@@ -88,95 +90,23 @@ impl Standstill {
     }
 }
 
-fn now(store: &Store) -> SystemTime {
-    store.backend().clock().wall().into()
-}
-
 fn failure_of(job: &Job) -> Option<Standstill> {
     let has_failed = matches!(job.state(), State::Failed | State::Cancelled);
     has_failed.then(|| Standstill::JobFailed { job: job.id(), state: job.state() })
 }
 
-fn is_at_limit(limits: Limits, running: u64) -> bool {
-    limits.get_max_running().is_some_and(|max| running >= max.into()) || limits.is_ordered() && running > 0
-}
+/// The first cause that needs an action, or else the first.
+#[derive(Default)]
+struct Gravest(Option<Standstill>);
 
-/// What all jobs of one queue depend on.
-struct QueueView {
-    stats: Stats,
-    settings: Settings,
-    /// A pop leaves no job running, so only the history tells of it.
-    was_taken_from: bool,
-}
-
-impl QueueView {
-    fn of(queue: &UntypedQueue) -> Result<Self> {
-        let stats = queue.stats()?;
-        let has_waited = stats.counts.running == 0 && stats.next_waited >= Some(UNATTENDED_AFTER);
-        let recent = if has_waited { queue.history(UNATTENDED_AFTER)? } else { Vec::new() };
-        let was_taken_from = recent.iter().any(|sample| sample.done + sample.retried + sample.failed > 0);
-        Ok(Self { stats, settings: queue.settings()?, was_taken_from })
+impl Gravest {
+    fn is_final(&self) -> bool {
+        self.0.as_ref().is_some_and(Standstill::needs_action)
     }
 
-    fn name(&self) -> String {
-        self.stats.name.clone()
-    }
-
-    /// What keeps back every job.
-    fn stopped(&self) -> Option<Standstill> {
-        let (queue, held_up_by) = (self.name(), self.stats.held_up_by);
-        if self.settings.is_migrating() {
-            Some(Standstill::Migrating { queue })
-        } else if self.stats.paused {
-            Some(Standstill::Paused { queue, group: None, until: None })
-        } else {
-            held_up_by
-                .filter(|_| self.settings.limits().is_ordered())
-                .map(|by| Standstill::HeldUp { queue, by })
-        }
-    }
-
-    fn is_idle(&self) -> bool {
-        self.stats.counts.running == 0
-            && self.stats.next_waited >= Some(UNATTENDED_AFTER)
-            && !self.was_taken_from
-    }
-
-    /// What keeps back a job that its group would let start.
-    fn unserved(&self) -> Option<Standstill> {
-        let (queue, limits, running) = (self.name(), self.settings.limits(), self.stats.counts.running);
-        let waited = self.stats.next_waited.unwrap_or_default();
-        match limits.get_min_interval() {
-            _ if is_at_limit(limits, running) => Some(Standstill::AtLimit { queue, group: None, running }),
-            interval if self.is_idle() && interval < Some(UNATTENDED_AFTER) => {
-                Some(Standstill::Unattended { queue, waited })
-            }
-            interval => interval.map(|at_most| Standstill::Throttled { queue, group: None, at_most }),
-        }
-    }
-
-    fn own_cause(&self, status: &GroupStatus) -> Option<Standstill> {
-        let (queue, name, running) = (self.name(), status.name.clone(), status.running.into());
-        Some(if let Some(by) = status.held_up_by {
-            Standstill::HeldUp { queue, by }
-        } else if let until @ Some(_) = status.paused_until() {
-            Standstill::Paused { queue, group: Some(name), until }
-        } else if status.is_spent() {
-            Standstill::BudgetSpent { queue, group: name, budget: status.limits.get_budget()? }
-        } else if is_at_limit(status.limits, running) {
-            Standstill::AtLimit { queue, group: Some(name), running }
-        } else {
-            Standstill::Throttled { queue, group: Some(name), at_most: status.throttled_for? }
-        })
-    }
-
-    fn cause_for(&self, group: &GroupStatus, has_work: bool) -> Option<Standstill> {
-        match self.own_cause(group) {
-            // These pass by themselves, which is not so while the queue is stopped.
-            own @ (None | Some(Standstill::AtLimit { .. } | Standstill::Throttled { .. })) => {
-                self.stopped().or(own).or_else(|| self.unserved().filter(|_| has_work))
-            }
-            own => own,
+    fn add(&mut self, cause: Option<Standstill>) {
+        if self.0.is_none() || cause.as_ref().is_some_and(Standstill::needs_action) {
+            self.0 = cause;
         }
     }
 }
@@ -199,13 +129,12 @@ impl<'a> Search<'a> {
     }
 
     fn job(&mut self, job: &Job) -> Result<Option<Standstill>> {
-        match (job.state(), job.due().and_then(|due| due.duration_since(now(self.store)).ok())) {
-            (State::Scheduled, Some(due_in)) if !due_in.is_zero() => {
-                Ok(Some(Standstill::NotDue { job: job.id(), due_in }))
+        match job.state() {
+            State::Ready | State::Scheduled => {
+                not_due(self.store, job).map_or_else(|| self.ready_job(job), |cause| Ok(Some(cause)))
             }
-            (State::Ready | State::Scheduled, _) => self.ready_job(job),
-            (State::Waiting, _) => self.waiting_job(job),
-            (State::Cancelled, _) if job.record.details.flow.blocked => self.blocked_job(job).map(Some),
+            State::Waiting => self.waiting_job(job),
+            State::Cancelled if job.record.details.flow.blocked => self.blocked_job(job).map(Some),
             _ => Ok(None),
         }
     }
@@ -216,32 +145,28 @@ impl<'a> Search<'a> {
             return Ok(None);
         }
         let queue = self.store.existing_untyped_queue(job.queue())?;
-        Ok(QueueView::of(&queue)?.cause_for(&queue.group(group)?, true))
+        let groups = [queue.group(group)?];
+        Ok(QueueView::of(&queue, queue.stats()?, &groups)?.cause_for(&groups[0], true))
     }
 
     fn waiting_job(&mut self, job: &Job) -> Result<Option<Standstill>> {
-        let (awaited, mut under_way) = (self.store.prerequisites_of(job.id())?, None);
+        let (awaited, mut gravest) = (self.store.prerequisites_of(job.id())?, Gravest::default());
         for name in awaited.batches {
             let batch = self.store.existing_batch(&name)?;
-            if !batch.status()?.is_finished() {
-                if let Some(cause) = self.batch(&batch)? {
-                    return Ok(Some(cause));
-                }
-                under_way.get_or_insert(Standstill::AwaitsBatch { batch: name });
+            if !gravest.is_final() && !batch.status()?.is_finished() {
+                gravest.add(self.batch(&batch)?.or(Some(Standstill::AwaitsBatch { batch: name })));
             }
         }
         // The latest are the likeliest to be unfinished.
         for id in job.follows().into_iter().chain(awaited.jobs.into_iter().rev()) {
-            if !self.take_step() {
+            if gravest.is_final() || !self.take_step() {
                 break;
             } else if let Some(other) = self.store.job(id)?.filter(|other| !other.state().is_finished()) {
-                if let Some(cause) = self.job(&other)? {
-                    return Ok(Some(cause));
-                }
-                under_way.get_or_insert(Standstill::AwaitsJob { job: id, state: other.state() });
+                gravest
+                    .add(self.job(&other)?.or(Some(Standstill::AwaitsJob { job: id, state: other.state() })));
             }
         }
-        Ok(under_way)
+        Ok(gravest.0)
     }
 
     fn blocked_job(&mut self, job: &Job) -> Result<Standstill> {
@@ -271,24 +196,28 @@ impl<'a> Search<'a> {
         } else if status.counts.running > 0 {
             return Ok(None);
         }
-        // The first state that has members is the one that could move.
-        let states = [State::Ready, State::Scheduled, State::Waiting];
-        let Some(state) = states.into_iter().find(|&state| status.counts.of(state) > 0) else {
-            return Ok(None);
-        };
-        for member in self.members(batch, state)? {
-            if !self.take_step() {
-                break;
-            } else if let Some(cause) = self.job(&member)? {
-                return Ok(Some(cause));
+        let mut gravest = Gravest::default();
+        for state in [State::Ready, State::Scheduled, State::Waiting]
+            .into_iter()
+            .filter(|&state| status.counts.of(state) > 0)
+        {
+            for member in self.members(batch, state)? {
+                if gravest.is_final() || !self.take_step() {
+                    return Ok(gravest.0);
+                }
+                // That one member waits for another says nothing of the batch.
+                let cause = self.job(&member)?;
+                gravest.add(cause.filter(|cause| {
+                    !matches!(cause, Standstill::AwaitsJob { .. }) || status.counts.ready == 0
+                }));
             }
         }
-        Ok(None)
+        Ok(gravest.0)
     }
 
     /// Some of them. A large batch lists its finished members first, so the others are sought at the heads of the queues.
     fn members(&self, batch: &Batch, state: State) -> Result<Vec<Job>> {
-        let listed = batch.jobs(state).look_at_most(MEMBERS_TO_LOOK_AT);
+        let listed = batch.jobs(state).look_at_most(JOBS_TO_LOOK_AT);
         let mut members = listed.take(MAX_STEPS).collect::<Result<Vec<_>>>()?;
         if members.is_empty() {
             for stats in self.store.stats()?.iter().filter(|stats| stats.counts.of(state) > 0).take(MAX_STEPS)

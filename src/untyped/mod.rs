@@ -7,5 +7,6 @@ pub(crate) mod payload;
 #[cfg(feature = "cli")]
 pub(crate) mod pending_pop;
 pub(crate) mod queue;
+mod queue_view;
 pub(crate) mod rules;
 pub(crate) mod standstill;

@@ -38,8 +38,8 @@ pub enum Standstill {
     Unattended { queue: String, waited: Duration },
     /// A [migration](crate::Store::migrate) has begun and not finished.
     Migrating { queue: String },
-    /// A job is delayed, or waits between two attempts.
-    NotDue { job: JobId, due_in: Duration },
+    /// A job is delayed, or waits between two attempts. In an ordered queue or group, so do those behind it.
+    NotDue { queue: String, job: JobId, due_in: Duration },
     /// This job must end first, and nothing keeps it from that.
     AwaitsJob { job: JobId, state: State },
     /// This batch must end first, and nothing keeps it from that.
@@ -56,6 +56,17 @@ pub enum Standstill {
     Overdue { queue: String, schedule: String, by: Duration },
     /// A schedule's rule gives no further slot on this system.
     NoSlot { queue: String, schedule: String },
+}
+
+impl Standstill {
+    /// Whether it lasts until someone acts. The others pass with time, or once other jobs have ended.
+    pub fn needs_action(&self) -> bool {
+        use Standstill::{AtLimit, AwaitsBatch, AwaitsJob, NotDue, Throttled};
+        !matches!(
+            self,
+            AtLimit { .. } | Throttled { .. } | NotDue { .. } | AwaitsJob { .. } | AwaitsBatch { .. }
+        )
+    }
 }
 
 impl fmt::Display for Standstill {
@@ -90,7 +101,9 @@ impl fmt::Display for Standstill {
                 )
             }
             Self::Migrating { queue } => write!(f, "queue {queue:?} is part of the way through a migration"),
-            Self::NotDue { job, due_in } => write!(f, "job {job} is not due for another {}", Rough(*due_in)),
+            Self::NotDue { job, due_in, .. } => {
+                write!(f, "job {job} is not due for another {}", Rough(*due_in))
+            }
             Self::AwaitsJob { job, state } => write!(f, "job {job} must end first, and is {state}"),
             Self::AwaitsBatch { batch } => write!(f, "batch {batch:?} must end first, and is under way"),
             Self::JobFailed { job, state: State::Failed } => write!(f, "job {job} has failed"),

@@ -19,10 +19,17 @@ pub fn is_none(text: &str) -> bool {
 
 /// `None` unless the marks set off groups of three digits, since `1,5` may mean one and a half.
 fn ungrouped(text: &str) -> Option<String> {
-    let mut groups = text.split([',', '_', '\'', ' ', '\u{a0}', '\u{202f}']);
-    groups.next().map(str::to_owned).and_then(|first| {
-        groups.try_fold(first, |digits, group| (group.split('.').next()?.len() == 3).then(|| digits + group))
-    })
+    const MARKS: [char; 6] = [',', '_', '\'', ' ', '\u{a0}', '\u{202f}'];
+    let mut groups = text.split(MARKS);
+    groups
+        .next()
+        .filter(|first| !(text.contains(MARKS) && first.starts_with('0')))
+        .map(str::to_owned)
+        .and_then(|first| {
+            groups.try_fold(first, |digits, group| {
+                (group.split('.').next()?.len() == 3).then(|| digits + group)
+            })
+        })
 }
 
 pub fn whole<T: TryFrom<i128>>(text: &str) -> Reading<T> {
@@ -52,6 +59,7 @@ pub fn score(text: &str) -> Reading<i64> {
 
 pub fn size(text: &str) -> Reading<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = if unit.to_lowercase().starts_with("byte") { "" } else { unit };
     let size =
         ungrouped(number.trim_end()).and_then(|number| (number + unit).parse::<bytesize::ByteSize>().ok());
     size.map(|size| size.as_u64()).ok_or("as a size, such as 4096, 64KiB or 2MB")

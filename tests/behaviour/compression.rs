@@ -52,7 +52,8 @@ fn every_way_to_take_a_job_gives_the_plain_payload() -> Outcome {
             store
                 .pool(1)
                 .serve_many(&queue, Take::up_to(2), move |texts, _| {
-                    Ok(texts.into_iter().for_each(|text| seen.post(text)))
+                    texts.into_iter().for_each(|text| seen.post(text));
+                    Ok(())
                 })
                 .start()?,
         );

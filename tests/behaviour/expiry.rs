@@ -145,7 +145,15 @@ fn a_pool_and_a_receiver_get_no_expired_job() -> Outcome {
     send_old_and_new();
     let (seen, posts) = (Mailbox::new(), store.numbers());
     let post = seen.clone();
-    finish(store.pool(2).serve(&posts, move |number, _| Ok(post.post(number))).start()?);
+    finish(
+        store
+            .pool(2)
+            .serve(&posts, move |number, _| {
+                post.post(number);
+                Ok(())
+            })
+            .start()?,
+    );
     assert_eq!(seen.take_all(), [2]);
     Ok(())
 }

@@ -31,7 +31,10 @@ fn a_handler_repeats_only_if_it_succeeds_and_then_runs_its_steps_again() -> Outc
     for _ in 0..2 {
         let (found, log) = (found.clone(), log.clone());
         let pool = store.pool(1).serve(&queue, move |etag, work| {
-            work.step("fetch", || Ok::<_, Failure>(log.post(etag)))?;
+            work.step("fetch", || {
+                log.post(etag);
+                Ok::<_, Failure>(())
+            })?;
             work.push(&found, &etag)?;
             work.repeat_with(DAY, &(etag + 1))?;
             if work.attempt() == 1 { Err(Failure::retry("once")) } else { Ok(()) }
@@ -77,7 +80,10 @@ fn a_set_repeats_whole() -> Outcome {
     let store = Fixture::new();
     let queue = store.numbers();
     queue.push_batch(&[1, 2, 3])?;
-    let pool = store.pool(1).serve_many(&queue, Take::up_to(5), |_, work| Ok(work.repeat_after(DAY)));
+    let pool = store.pool(1).serve_many(&queue, Take::up_to(5), |_, work| {
+        work.repeat_after(DAY);
+        Ok(())
+    });
     pool.start()?.wait_until_idle()?;
     assert_eq!(listed(&queue, State::Scheduled), [1, 2, 3]);
     Ok(())
@@ -105,7 +111,10 @@ fn a_handler_cannot_repeat_its_job_with_a_payload_of_another_type() -> Outcome {
     let (store, log) = (Fixture::new(), Mailbox::new());
     let (queue, answers) = (store.numbers(), log.clone());
     queue.push(&1)?;
-    let repeat = move |_, work: &mut sledq::Work| Ok(answers.post(work.repeat_with(DAY, &"text".to_owned())));
+    let repeat = move |_, work: &mut sledq::Work| {
+        answers.post(work.repeat_with(DAY, &"text".to_owned()));
+        Ok(())
+    };
     store.pool(1).serve(&queue, repeat).start()?.wait_until_idle()?;
     assert!(matches!(log.next(), Err(sledq::Error::Invalid { .. })));
     assert_eq!(census(&queue), "1 completed");

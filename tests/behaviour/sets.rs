@@ -52,12 +52,27 @@ fn a_set_lingers_from_its_first_job_and_holds_none_meanwhile() -> Outcome {
 #[test]
 fn lingering_ends_when_no_more_can_join() -> Outcome {
     let lingering = Take::up_to(3).linger(HOUR);
-    let ends: [(Take, fn(&Fixture) -> Outcome, &[u32]); 5] = [
+    type Event = fn(&Fixture) -> Outcome;
+    let ends: [(Take, Event, &[u32]); 5] = [
         (lingering, |store| Ok(store.numbers().push_batch(&[2, 3, 4]).map(drop)?), &[1, 2, 3]),
         (lingering.bytes(2), |store| Ok(store.numbers().push_batch(&[2, 3]).map(drop)?), &[1, 2]),
-        (lingering, |store| Ok(store.numbers().close()), &[1]),
+        (
+            lingering,
+            |store| {
+                store.numbers().close();
+                Ok(())
+            },
+            &[1],
+        ),
         (lingering, |store| Ok(store.sized_queue::<u32>("numbers", 2)?.push(&2).map(drop)?), &[1, 2]),
-        (lingering.timeout(MINUTE), |store| Ok(store.clock.advance(MINUTE)), &[1]),
+        (
+            lingering.timeout(MINUTE),
+            |store| {
+                store.clock.advance(MINUTE);
+                Ok(())
+            },
+            &[1],
+        ),
     ];
     for (take, end, taken) in ends {
         let store = Fixture::new();

@@ -25,10 +25,16 @@ fn a_pool_lingers_and_serves_other_queues_meanwhile() -> Outcome {
     let store = Fixture::new();
     let (queue, other, sets) = (store.numbers(), store.queue::<u32>("other")?, Mailbox::new());
     let (post, post_one) = (sets.clone(), sets.clone());
-    let pool = store
-        .pool(1)
-        .serve_many(&queue, Take::up_to(3).linger(MINUTE), move |numbers, _| Ok(post.post(numbers)));
-    let _pool = pool.serve(&other, move |number, _| Ok(post_one.post(vec![number]))).start()?;
+    let pool = store.pool(1).serve_many(&queue, Take::up_to(3).linger(MINUTE), move |numbers, _| {
+        post.post(numbers);
+        Ok(())
+    });
+    let _pool = pool
+        .serve(&other, move |number, _| {
+            post_one.post(vec![number]);
+            Ok(())
+        })
+        .start()?;
     queue.push_batch(&[1, 2])?;
     other.push(&9)?;
     assert_eq!(sets.next(), [9]);
@@ -50,7 +56,10 @@ fn many_workers_keep_the_order_of_sets_through_failures() -> Outcome {
     let pool = store.pool(4).serve_many(&queue, Take::up_to(7), move |numbers, work| {
         match (numbers[0] % 3, work.attempt()) {
             (0, 1) => Err("busy".into()),
-            _ => Ok(post.post(numbers)),
+            _ => {
+                post.post(numbers);
+                Ok(())
+            }
         }
     });
     finish(pool.start()?);

@@ -106,3 +106,52 @@ fn a_schedule_that_skips_names_the_job_that_it_waits_for() -> Outcome {
     assert_eq!(of_schedule(), format!("job {} must end first, and is running", running.id()));
     Ok(())
 }
+
+#[test]
+fn jobs_in_a_strict_order_name_the_one_whose_retry_they_wait_for() -> Outcome {
+    for is_of_groups in [false, true] {
+        let store = Fixture::new();
+        let (queue, ordered) = (store.queue::<u32>("q")?, Limits::new().ordered(true));
+        if is_of_groups { queue.set_default_group_limits(ordered) } else { queue.set_limits(ordered) }?;
+        let [first, second] =
+            [1, 2].map(|number| queue.push_with(&number, JobOptions::new().group("g")).unwrap());
+        claim_now(&queue).retry_after(2 * HOUR, "busy")?;
+        assert!(queue.try_claim()?.is_none());
+        store.clock.advance(HOUR);
+        assert_eq!(
+            [of_queue(&store, "q"), of_job(&store, second)],
+            [&*format!("job {first} is not due for another 1 h"); 2]
+        );
+        assert!(queue.groups(9)?.iter().any(|group| group.name == "g"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_slow_rate_hides_no_missing_worker() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.queue::<u32>("q")?;
+    queue.set_limits(Limits::new().min_interval(HOUR))?;
+    queue.push_batch(&[1, 2])?;
+    store.clock.advance(2 * MINUTE);
+    assert!(of_queue(&store, "q").starts_with("no worker"));
+    queue.pop()?;
+    store.clock.advance(HOUR / 2);
+    assert_eq!(of_queue(&store, "q"), r#"queue "q" rests for up to 1 h before its next job"#);
+    store.clock.advance(HOUR);
+    assert!(of_queue(&store, "q").starts_with("no worker"));
+    Ok(())
+}
+
+#[test]
+fn a_cause_that_needs_an_action_comes_before_one_that_passes() -> Outcome {
+    let store = Fixture::new();
+    let (paused, batch) = (store.queue::<u32>("paused")?, store.batch("b")?);
+    store.numbers().push_with(&1, JobOptions::new().in_batch(&batch).delay(DAY))?;
+    paused.push_with(&2, JobOptions::new().in_batch(&batch).delay(SECOND))?;
+    store.queue::<u32>("last")?.push_with(&3, JobOptions::new().after_batch(&batch))?;
+    paused.pause()?;
+    store.clock.advance(MINUTE);
+    assert_eq!([of_batch(&batch), of_queue(&store, "last")], [r#"queue "paused" is paused"#; 2]);
+    Ok(())
+}

@@ -29,8 +29,14 @@ fn a_job_keeps_its_place_however_its_attempt_ends() -> Outcome {
     let ends: [fn(sledq::Claim<u32>) -> sledq::Result<()>; 4] = [
         |claim| claim.retry("later"),
         |claim| claim.snooze(MINUTE),
-        |claim| Ok(drop(claim)),
-        |claim| Ok(std::mem::forget(claim)),
+        |claim| {
+            drop(claim);
+            Ok(())
+        },
+        |claim| {
+            std::mem::forget(claim);
+            Ok(())
+        },
     ];
     for end in ends {
         let store = Fixture::new();
@@ -158,7 +164,10 @@ fn a_pool_keeps_each_groups_order_through_retries() -> Outcome {
     let post = seen.clone();
     let pool = store.pool(4).serve(&queue, move |number, work| match (number % 3, work.attempt()) {
         (0, 1) => Err(sledq::Failure::retry_after(SECOND, "busy")),
-        _ => Ok(post.post(number)),
+        _ => {
+            post.post(number);
+            Ok(())
+        }
     });
     let _pool = pool.start()?;
     wait_until(|| (store.clock.advance(SECOND), queue.counts().unfinished() == 0).1);

@@ -199,7 +199,8 @@ fn no_update_is_lost_to_workers_and_no_key_runs_twice_at_once() -> Outcome {
         let (is_running, last) = &seen[key];
         assert!(!is_running.swap(true, SeqCst) && last.swap(version, SeqCst) < version);
         std::thread::yield_now();
-        Ok(is_running.store(false, SeqCst))
+        is_running.store(false, SeqCst);
+        Ok(())
     });
     let pool = pool.start()?;
     for (version, key) in (1..=updates).flat_map(|version| (0..3).map(move |key| (version, key))) {

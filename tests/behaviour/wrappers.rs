@@ -45,7 +45,8 @@ fn work_tells_of_its_job_and_has_its_queues_time_limit() -> Outcome {
     let (clock, seen) = (store.clock.clone(), log.clone());
     let pool = store.pool(1).serve(&queue, move |_, work| {
         clock.advance(MINUTE);
-        Ok(seen.post((work.is_timed_out(), work.attempts_left(), work.pushed_at())))
+        seen.post((work.is_timed_out(), work.attempts_left(), work.pushed_at()));
+        Ok(())
     });
     finish(pool.start()?);
     assert_eq!(log.take_all(), [(true, 2, start()), (false, 0, start())]);

@@ -213,7 +213,7 @@ async fn typing_in_one_card_outlasts_the_saving_of_another_and_the_rest_follows_
     browser.type_in("[name=time_limit]", "5 min").await?;
     browser.type_in("[name=max_bytes]", "50 MiB").await?;
     browser.type_in("[name=expire_after]", "7 days\n").await?;
-    browser.until("text('h1') == 'Save, and remove up to 1 job?'").await;
+    browser.until("text('h1') == 'Save, and remove jobs?'").await;
     browser.click("main button").await?;
     let values = "['max_bytes', 'time_limit', 'max_running'].map((name) => document.querySelector(`[name=${name}]`).value).join()";
     browser.until(&format!("text('#notice') && {values} == '50MiB,5 min,'")).await;

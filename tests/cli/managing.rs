@@ -124,6 +124,8 @@ fn why_names_each_cause_and_a_command_that_removes_it() {
     let sandbox = Sandbox::new();
     sandbox.ok("push s q a --group g --batch b");
     sandbox.ok("push s later b --delay 1h");
+    sandbox.ok("push s plain c");
+    sandbox.ok("config s plain --each-group --budget 0");
     sandbox.run("why s q").ends(0, "nothing is held back");
     for stop in ["pause s q", "pause s q --group g", "config s q --group g --budget 0"] {
         sandbox.ok(stop);
@@ -133,13 +135,15 @@ fn why_names_each_cause_and_a_command_that_removes_it() {
         ("q", "queue \"q\" is paused"),
         ("--batch b", "spent its budget"),
         ("--job 3", "not due"),
+        ("plain", "spent its budget"),
     ] {
         let finding = sandbox.json(&format!("why s {target}")).remove(0);
         assert!(finding["cause"].as_str().unwrap().contains(cause), "{finding}");
         let command = finding["remedy"].as_str().unwrap().split('`').nth(1).unwrap();
         sandbox.ok(&command.replace("sledq ", "").replace("STORE", "s").replace(" N", " 5"));
     }
-    assert_eq!(sandbox.ok("why s"), "");
+    assert_eq!((sandbox.ok("why s"), sandbox.ok("pop s later")), (String::new(), "b\n".to_owned()));
+    assert_eq!(sandbox.ok("pop s plain"), "c\n");
 }
 
 #[test]

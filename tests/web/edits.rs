@@ -148,8 +148,11 @@ fn a_backlog_is_limited_after_a_question_and_what_it_loses_is_shown() -> Outcome
     let typed = [("max_bytes", "2500"), ("when_full", "drop_oldest"), ("expire_after", "7d")];
     let question = client.post(&client.get("settings?queue=q").filled_in(&form_of("backlog"), &typed));
     assert_eq!(
-        (question.texts("h1"), queue.settings()?.max_bytes()),
-        (vec!["Save, and remove up to 3 jobs?".to_owned()], None)
+        (question.texts("main .error"), queue.settings()?.max_bytes()),
+        (
+            vec!["At this moment that is up to 3 jobs. Those that come later are removed too.".to_owned()],
+            None
+        )
     );
     client.post(&question.filled_in("main form", &[]));
     assert_eq!(queue.settings()?.expire_after(), Some(7 * 24 * HOUR));
@@ -223,7 +226,7 @@ fn numbers_sizes_and_names_are_taken_as_people_write_them() -> Outcome {
         (
             "retain",
             "failed_bytes",
-            "much",
+            "0,500 GiB",
             "Write “Bytes” under “Failed” as a size, such as 4096, 64KiB or 2MB.",
         ),
     ] {

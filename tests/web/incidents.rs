@@ -278,3 +278,14 @@ fn caps_and_the_progress_of_a_map_are_shown() -> Outcome {
     assert_eq!(store.existing_untyped_queue("map")?.jobs(State::Failed).count(), 1);
     Ok(())
 }
+
+#[test]
+fn ticked_jobs_that_follow_their_prerequisite_count_as_changed() -> Outcome {
+    let (_store, queue, client) = start()?;
+    let first = queue.push(&json!(1))?;
+    push_many(&queue, 2, &JobOptions::new().after(&[first]))?;
+    let cancelled = client.post(&client.post("do=cancel&queue=q&id=1&id=2&id=3").form());
+    assert_eq!(notice(&cancelled), "Cancelled 3 jobs in the queue “q”.");
+    assert_eq!(notice(&client.post("do=retry&queue=q&id=3&id=1&id=2")), "Retried 3 jobs in the queue “q”.");
+    Ok(())
+}

@@ -118,7 +118,7 @@ fn settings_are_stored_and_a_tighter_retention_asks_first() -> Outcome {
         assert_eq!(client.post(&format!("{form}&queue=q")).status, 200);
     }
     let (question, queue) = (client.post("do=retain&queue=q&failed_count=20"), json_queue(&store, "q"));
-    assert_eq!(question.texts("h1"), ["Save, and remove up to 30 jobs?"]);
+    assert!(question.texts("main .error")[0].contains("up to 30 jobs"));
     client.post(&question.form());
     let settings = queue.settings()?;
     assert_eq!(

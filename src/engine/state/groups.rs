@@ -373,11 +373,13 @@ impl Groups {
         let held_up =
             self.kept_places.failed().map(|(_, name)| name).filter(|name| self.limits_of(name).is_ordered());
         let rules = || self.rules.values().map(|(_, rule)| rule);
-        let spent = self.groups.values().filter(|group| group.is_spent && group.floor.is_some());
+        let with_jobs = || self.groups.values().filter(|group| group.floor.is_some());
+        let blocked = with_jobs().filter(|group| matches!(group.eligibility, Eligibility::Blocked));
         let names = held_up
             .chain(paused)
-            .chain(spent.map(|group| &*group.name))
+            .chain(with_jobs().filter(|group| group.is_spent).map(|group| &*group.name))
             .chain(busy.map(|lane| self.name(lane)))
+            .chain(blocked.map(|group| &*group.name))
             .chain(rules().filter(|rule| !rule.limits.is_unlimited()).map(|rule| &*rule.name))
             .chain(self.allowed.iter().map(|(_, _, lane)| self.name(*lane)))
             .chain(rules().map(|rule| &*rule.name));

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use sledq::{Compression, QueueOptions, Settings, WhenFull};
 
-use super::super::format::jobs;
 use super::super::params::Params;
 use super::super::problem::Result;
 use super::super::typed;
 use super::super::visit::Visit;
-use super::outcome::{Done, Question};
+use super::outcome::{Done, Question, ask_to_remove};
 use super::queues::{is_tighter, store_options};
 
 /// Each with its value in a form, and its label.
@@ -46,9 +45,10 @@ pub fn ask(visit: &Visit) -> Result<Option<Question>> {
     let cap = drops_above(new.max_bytes, new.when_full);
     let will_drop = is_tighter(cap, drops_above(old.max_bytes(), old.when_full())) && cap < Some(stats.bytes);
     let at_risk = stats.counts.unfinished() - stats.counts.running;
-    let consequence = "Jobs that are past the new time are removed at once, and those past the new size at the next push. The same goes for jobs that are pushed from now on.";
-    Ok((at_risk > 0 && (will_drop || is_tighter(new.expire_after, old.expire_after())))
-        .then(|| Question::new(visit, format!("Save, and remove up to {}", jobs(at_risk)), consequence)))
+    let consequence =
+        "Jobs that are past the new time are removed at once, and those past the new size at the next push.";
+    Ok(ask_to_remove(visit, at_risk, consequence)
+        .filter(|_| will_drop || is_tighter(new.expire_after, old.expire_after())))
 }
 
 pub fn set(visit: &Visit) -> Result<Done> {

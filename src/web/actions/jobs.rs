@@ -26,9 +26,7 @@ pub fn change(visit: &Visit) -> Result<Done> {
         (None, None) => visit.job()?.queue().to_owned(),
     };
     let changed = match selected(visit, change)? {
-        Some(jobs) => {
-            jobs.into_iter().map(|job| change_one(visit, job, change).map(u64::from)).sum::<Result<_>>()?
-        }
+        Some(jobs) => change_selected(visit, &jobs, change)?,
         None => change_all(visit, change)?,
     };
     let mut text = match change {
@@ -57,23 +55,31 @@ pub fn change(visit: &Visit) -> Result<Done> {
     Ok(done.or_unless(changed > 0, text))
 }
 
-fn change_one(visit: &Visit, job: Job, change: JobChange) -> Result<bool> {
-    let (store, id) = (visit.store(), job.id());
-    Ok(match change {
-        JobChange::Retry => Ok(store.retry(id)? && !is_blocked(visit, &job)?),
-        JobChange::Cancel => store.cancel(id),
+fn change_selected(visit: &Visit, jobs: &[Job], change: JobChange) -> Result<u64> {
+    let store = visit.store();
+    let apply = |job: &Job| match change {
+        JobChange::Retry => store.retry(job.id()),
+        JobChange::Cancel => store.cancel(job.id()),
         JobChange::Purge => {
-            purge_inputs(&store.existing_untyped_queue(job.queue())?, [Ok(job)].into_iter(), || {
-                store.purge(id)
+            purge_inputs(&store.existing_untyped_queue(job.queue())?, [Ok(job.clone())].into_iter(), || {
+                store.purge(job.id())
             })?
         }
-    }?)
-}
-
-/// Whether a job that was just retried is cancelled again, since a prerequisite of it has not succeeded.
-fn is_blocked(visit: &Visit, before: &Job) -> Result<bool> {
-    Ok(before.state() == State::Cancelled
-        && visit.store().job(before.id())?.is_some_and(|job| job.state() == State::Cancelled))
+    };
+    let (answers, mut changed) = (jobs.iter().map(apply).collect::<sledq::Result<Vec<_>>>()?, 0);
+    // A change to one may have done the same to those that wait for it. And a job whose prerequisite has not succeeded is
+    // cancelled again at once.
+    for (before, was_applied) in jobs.iter().zip(answers) {
+        let is_cancelled = store.job(before.id())?.map(|job| job.state() == State::Cancelled);
+        changed += u64::from(match change {
+            JobChange::Retry if before.state() == State::Cancelled => {
+                is_cancelled.map_or(was_applied, |is_cancelled| !is_cancelled)
+            }
+            JobChange::Cancel => was_applied || is_cancelled == Some(true),
+            _ => was_applied,
+        });
+    }
+    Ok(changed)
 }
 
 fn change_all(visit: &Visit, change: JobChange) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 use sledq::State;
 
+use super::super::format::jobs;
 use super::super::notice::Notice;
 use super::super::params::Params;
 use super::super::visit::Visit;
@@ -24,6 +25,14 @@ impl Question {
         let form = visit.params.clone();
         Self { text, consequence, form, counting: None, by_state: Vec::new(), warning: None }
     }
+}
+
+/// For a setting that removes jobs. It goes on to do so, and so its button promises no number.
+pub(super) fn ask_to_remove(visit: &Visit, at_risk: u64, consequence: &'static str) -> Option<Question> {
+    let warning =
+        format!("At this moment that is up to {}. Those that come later are removed too.", jobs(at_risk));
+    let question = Question::new(visit, "Save, and remove jobs".to_owned(), consequence);
+    (at_risk > 0).then_some(Question { warning: Some(warning), ..question })
 }
 
 pub(super) struct Done {

@@ -4,13 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use sledq::{AnyPayload, Backoff, CoolDown, JobOptions, Limits, QueueOptions, Retention, Settings, State};
 
-use super::super::format::jobs;
 use super::super::params::{Params, missing};
 use super::super::problem::{Problem, Result};
 use super::super::retention::{RETENTIONS, RetentionKind};
 use super::super::typed;
 use super::super::visit::Visit;
-use super::outcome::{Done, Question};
+use super::outcome::{Done, Question, ask_to_remove};
 
 pub const ORDERS: [(Option<bool>, &str, &str); 3] =
     [(None, "", "not set"), (Some(true), "true", "yes"), (Some(false), "false", "no")];
@@ -163,11 +162,8 @@ pub fn ask_retention(visit: &Visit) -> Result<Option<Question>> {
         let at_risk = &mut at_risk[kind.state as usize];
         *at_risk = held.min(*at_risk + if may_remove_any { held } else { surplus });
     }
-    let text = |at_risk| format!("Save, and remove up to {}", jobs(at_risk));
-    let consequence = "The new retention applies at once, and what it does not keep is removed for good. The same goes for jobs that finish from now on.";
-    Ok(Some(at_risk.iter().sum())
-        .filter(|&at_risk| at_risk > 0)
-        .map(|at_risk| Question::new(visit, text(at_risk), consequence)))
+    let consequence = "The new retention applies at once, and what it does not keep is removed for good.";
+    Ok(ask_to_remove(visit, at_risk.iter().sum(), consequence))
 }
 
 pub(super) fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {

@@ -63,7 +63,7 @@ fn cause_for(visit: &Visit, status: &BatchStatus) -> Result<Option<Standstill>> 
     } else {
         Standstill::of_batch(&visit.store().existing_batch(&status.name)?)?
     };
-    Ok(cause.filter(standstill::is_grave))
+    Ok(cause.filter(Standstill::needs_action))
 }
 
 pub fn batch(visit: &Visit) -> Result<Page> {

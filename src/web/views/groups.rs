@@ -14,7 +14,7 @@ use super::paging::{PAGE_ROWS, paged, pager};
 use super::parts::{blank_field, button, empty, form, hidden_fields, job_link, moment, queue_link};
 use super::queue_head::queue_page;
 use super::settings::group_limit_fields;
-use super::standstill::{badge, is_grave};
+use super::standstill::badge;
 
 /// On the page of all queues.
 const MAX_GROUPS_EACH: usize = 10;
@@ -112,7 +112,11 @@ fn first_rows(queue: &UntypedQueue, max: usize) -> Result<(Vec<Row>, bool)> {
     let mut rows = rows_of(queue, queue.groups(4 * max)?)?;
     let has_more = rows.len() > max;
     rows.sort_by_key(|row| {
-        (row.group.backlog == 0, !row.cause.as_ref().is_some_and(is_grave), row.cause.is_none())
+        (
+            row.group.backlog == 0,
+            !row.cause.as_ref().is_some_and(Standstill::needs_action),
+            row.cause.is_none(),
+        )
     });
     rows.truncate(max);
     rows.sort_by(|a, b| a.group.name.cmp(&b.group.name));
@@ -172,6 +176,7 @@ fn status(Row { group, cause, .. }: &Row) -> Markup {
             Some(Standstill::HeldUp { by, .. }) => span.muted { " by " (job_link(*by)) },
             Some(Standstill::Paused { until: Some(until), .. }) if *until < SystemTime::now() + NO_END => span.muted.optional { " ends " (moment(*until)) },
             Some(Standstill::Throttled { group: Some(_), at_most, .. }) => span.muted.optional { " for " (format::duration(*at_most)) },
+            Some(Standstill::NotDue { job, .. }) => span.muted { " for " (job_link(*job)) },
             _ => {},
         }
     }

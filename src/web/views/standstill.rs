@@ -21,11 +21,6 @@ pub fn badge(cause: &Standstill) -> Markup {
     html! { span class={ "badge " (tone) } title=(cause) { (word) } }
 }
 
-/// Whether it lasts until someone acts.
-pub fn is_grave(cause: &Standstill) -> bool {
-    badge_of(cause).1 == "bad"
-}
-
 fn badge_of(cause: &Standstill) -> (&'static str, &'static str) {
     match cause {
         Standstill::Paused { group: None, .. } => ("queue paused", "bad"),

@@ -56,8 +56,10 @@ fn long_rows_come_back_in_order_however_they_were_finished() -> Outcome {
 fn the_closure_borrows_and_runs_on_each_thread_while_inputs_are_read() -> Outcome {
     let (dir, all_there) = (tempdir()?, Barrier::new(4));
     let inputs = (0..4_u32).filter(|&number| number < 3 || (all_there.wait(), false).1);
-    let results =
-        Map::new(dir.path()).threads(3).run(inputs, |_| Ok::<_, Infallible>(drop(all_there.wait())))?;
+    let results = Map::new(dir.path()).threads(3).run(inputs, |_| {
+        all_there.wait();
+        Ok::<_, Infallible>(())
+    })?;
     assert_eq!(results.collect::<sledq::Result<Vec<()>>>()?.len(), 3);
     Ok(())
 }

@@ -42,7 +42,10 @@ pub fn working(trial: &Trial) -> Outcome {
 
 pub fn on_rayon(trial: &Trial) -> Outcome {
     let work = work();
-    trial.rate(|| Ok(drop(black_box(Vec::from_par_iter((0..trial.jobs as u64).into_par_iter().map(&work))))))
+    trial.rate(|| {
+        drop(black_box(Vec::from_par_iter((0..trial.jobs as u64).into_par_iter().map(&work))));
+        Ok(())
+    })
 }
 
 pub fn empty(trial: &Trial) -> Outcome {

@@ -12,7 +12,7 @@ use crate::output::{Align, Table, conclude, json_line, moment, print};
 /// Push a job again and again
 #[derive(Subcommand)]
 pub enum Schedule {
-    Add(Add),
+    Add(Box<Add>),
     List(List),
     Run(Run),
     Remove(Remove),

@@ -19,8 +19,11 @@ pub fn remedy(cause: &Standstill) -> String {
         let dashes = if names.iter().any(|name| name.starts_with('-')) { " --" } else { "" };
         format!("`sledq {start}{dashes} {}`", Vec::from_iter(names.iter().map(|name| quote(name))).join(" "))
     };
-    let of_group =
-        |group: Option<&String>| group.map(|group| format!(" --group={}", quote(group))).unwrap_or_default();
+    let of_group = |group: Option<&String>| match group {
+        // That of the jobs without one.
+        Some(group) if group.is_empty() => " --each-group".to_owned(),
+        group => group.map(|group| format!(" --group={}", quote(group))).unwrap_or_default(),
+    };
     let config =
         |queue, group, flags: &str| command(&format!("config STORE{} {flags}", of_group(group)), &[queue]);
     match cause {
@@ -47,8 +50,8 @@ pub fn remedy(cause: &Standstill) -> String {
         }
         Standstill::Unattended { .. } => "start the program that works on it, or `sledq work`".to_owned(),
         Standstill::Migrating { .. } => "run the program that began the migration again".to_owned(),
-        Standstill::NotDue { job, .. } => {
-            format!("wait, or make it ready with `sledq reschedule STORE {job}`")
+        Standstill::NotDue { queue, job, .. } => {
+            format!("wait, or make it ready with {}", command("reschedule STORE", &[queue, &job.to_string()]))
         }
         Standstill::JobFailed { job, .. } => format!("see `sledq show STORE {job}`, and `sledq retry` it"),
         Standstill::BatchFailed { batch, .. } => {
