@@ -9,7 +9,7 @@ use sledq_bench::{Currency, Order, order};
 
 use crate::trial::{Outcome, Trial};
 
-/// The next release of [`Order`].
+/// The next release of [`Order`], with two fields swapped, one widened and one added.
 #[derive(Serialize, Deserialize)]
 struct Changed {
     customer: u64,
@@ -18,6 +18,7 @@ struct Changed {
     cents: i64,
     currency: Currency,
     rate: f64,
+    express: bool,
     #[serde(default)]
     gift: bool,
     note: Option<String>,
