@@ -135,6 +135,7 @@ impl PoolBuilder {
     ///     println!("{} {}: {outcome:?} in {:?}", work.queue(), work.id(), began.elapsed());
     ///     outcome
     /// });
+    /// # Ok::<(), sledq::Error>(())
     /// ```
     pub fn around(
         mut self,
