@@ -63,7 +63,7 @@ ALTER TABLE inbox REPLICA IDENTITY FULL;
 DROP FUNCTION change_listed;
 -- They have other parameters now, or are gone.
 DROP FUNCTION is_finished, check_batches, admit_pushes, post_news, spread_news, check_room, recall_take;
-DROP FUNCTION take, start_jobs, lock_next_jobs, next_job;
+DROP FUNCTION take, start_jobs, lock_next_jobs, next_job, dependents;
 
 -- Every call of a client of version 1 begins here, so one that is still running stops before it changes anything.
 CREATE OR REPLACE FUNCTION begin_call(
