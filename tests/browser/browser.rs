@@ -7,6 +7,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use fantoccini::elements::Element;
+use fantoccini::error::CmdError;
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -151,10 +153,20 @@ impl Browser {
     }
 
     pub async fn click(&self, selector: &str) -> Outcome {
-        Ok(self.page.find(Locator::Css(selector)).await?.click().await?)
+        self.on(selector, async |element| element.click().await).await
     }
 
     pub async fn type_in(&self, selector: &str, keys: &str) -> Outcome {
-        Ok(self.page.find(Locator::Css(selector)).await?.send_keys(keys).await?)
+        self.on(selector, async |element| element.send_keys(keys).await).await
+    }
+
+    /// An update may replace the element between the finding and the action.
+    async fn on(&self, selector: &str, action: impl AsyncFn(Element) -> Result<(), CmdError>) -> Outcome {
+        loop {
+            match action(self.page.find(Locator::Css(selector)).await?).await {
+                Err(error) if error.is_stale_element_reference() => {}
+                outcome => return Ok(outcome?),
+            }
+        }
     }
 }

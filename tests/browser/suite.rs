@@ -73,8 +73,11 @@ async fn live_updates_keep_the_selection_and_what_is_typed(setup: Setup) -> Outc
 async fn a_search_goes_on_by_itself_and_can_be_stopped(setup: Setup) -> Outcome {
     let browser = Browser::start(setup).await?;
     let queue = json_queue(&browser.store, "q");
+    // The script's slices have 50,000 jobs. A server is too slow for two of those in a test.
+    let thousands = if let Setup::Local = setup { 60 } else { 3 };
     queue.push_batch(&Vec::from_iter(
-        (1..=60_000).map(|id| if id % 20_000 == 0 { json!("rare") } else { json!(id) }),
+        (1..=thousands * 1000)
+            .map(|id| if id % (thousands * 1000 / 3) == 0 { json!("rare") } else { json!(id) }),
     ))?;
     browser.page.goto("queue?queue=q").await?;
     browser.type_in("body", "/rare\n").await?;
@@ -88,7 +91,9 @@ async fn a_search_goes_on_by_itself_and_can_be_stopped(setup: Setup) -> Outcome 
         .await?;
     browser.page.execute(restart_and_stop, vec![first_slice]).await?;
     browser
-        .until("!byId('continue').hidden && text('.searching span') == 'Looked at 1,000 of 60,000 jobs'")
+        .until(&format!(
+            "!byId('continue').hidden && text('.searching span') == 'Looked at 1,000 of {thousands},000 jobs'"
+        ))
         .await;
 
     browser.click("#matching").await?;
@@ -190,8 +195,9 @@ async fn a_page_goes_on_or_says_that_it_is_out_of_date(setup: Setup) -> Outcome 
     browser.until("byId('held').hidden && text('h1').endsWith('ready')").await;
 
     // An error on a button stops nothing.
-    browser.page.execute("document.querySelector('#priority [name=score]').value = 'x'", Vec::new()).await?;
-    browser.click("#priority button").await?;
+    let spoil_and_click =
+        "const form = document.querySelector('#priority form'); form.score.value = 'x'; form.do.click()";
+    browser.page.execute(spoil_and_click, Vec::new()).await?;
     browser.until("text('[role=alert]').includes('“Score, lowest first”')").await;
     browser.store.cancel(id)?;
     browser.until("text('h1').endsWith('cancelled') && !text('#priority')").await;
