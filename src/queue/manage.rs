@@ -91,6 +91,7 @@ impl<T> PersistentQueue<T> {
 ///
 /// A new `min_interval` counts from the last start while the old interval is still running. For a group it also does
 /// while one of its jobs runs, or if it has had ready jobs ever since. Otherwise it may count only from the next start.
+/// So it does for a start that came before the queue had any group or group limit.
 ///
 /// ```
 /// use sledq::{JobOptions, Limits};

@@ -137,7 +137,8 @@ impl Episode {
         };
         assert_eq!(claims.is_empty(), candidates.is_empty());
         for claim in claims {
-            assert!(model.candidates(self.now).contains(&claim.id()), "job {} is out of turn", claim.id());
+            let (id, candidates) = (claim.id(), model.candidates(self.now));
+            assert!(candidates.contains(&id), "a claim took job {id}, not one of {candidates:?}");
             let job = model.job(claim.id());
             (job.state, job.updated, job.attempts) = (State::Running, self.now.wall, job.attempts + 1);
             assert_eq!((&*claim, claim.attempt()), (&job.payload, job.attempts));

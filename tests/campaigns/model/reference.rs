@@ -78,6 +78,8 @@ pub struct Queue {
     pub last_starts: BTreeMap<String, Time>,
     /// Those that have had ready jobs ever since their last start.
     pub busy_groups: BTreeSet<String>,
+    /// Whether a job without a group last started at a time when the queue may not have had groups yet.
+    pub started_before_groups: bool,
     pub schedule: Option<Schedule>,
 }
 
@@ -209,6 +211,10 @@ impl Queue {
         self.last_starts.insert(self.jobs[&id].group.clone(), now.tick);
         self.busy_groups.insert(self.jobs[&id].group.clone());
         self.last_start = Some(now.tick);
+        if self.jobs[&id].group.is_empty() {
+            let has_group = |job: &Job| job.state == State::Ready && !job.group.is_empty();
+            self.started_before_groups = !self.jobs.values().any(has_group);
+        }
     }
 
     /// A new interval counts from the last start only if that is still holding the queue back.
@@ -218,7 +224,8 @@ impl Queue {
 
     /// Whether a new interval must count from the group's last start. Otherwise the store may have forgotten that.
     pub fn must_remember(&self, group: &str, now: Clocks) -> bool {
-        self.is_group_resting(group, now) || self.running_in(group) > 0 || self.busy_groups.contains(group)
+        let is_in_use = self.running_in(group) > 0 || self.busy_groups.contains(group);
+        self.is_group_resting(group, now) || is_in_use && !(group.is_empty() && self.started_before_groups)
     }
 
     /// Follows every operation.
