@@ -1,6 +1,9 @@
 //! Pushes that change the job which has their key.
 
-use sledq::{Error, Hold, JobOptions, Limits, OnDuplicate, Pushed, QueueOptions, State, Store, WhenFull};
+use sledq::{
+    Error, Hold, JobOptions, Limits, OnDuplicate, PersistentQueue, Pushed, QueueOptions, State, Store,
+    WhenFull,
+};
 
 use crate::support::*;
 
@@ -332,5 +335,100 @@ fn a_batch_waits_for_the_successor_that_its_push_has_made_or_changed() -> Outcom
         assert_eq!(drain(&queue), [9]);
         store.verify()?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_job_that_waits_for_an_update_waits_for_the_successor() -> Outcome {
+    for has_successor in [false, true] {
+        let store = Fixture::new();
+        let (queue, mut tx) = (store.numbers(), store.transaction());
+        queue.push_unique("k", &1, replace())?;
+        let running = claim_now(&queue);
+        if has_successor {
+            queue.push_unique("k", &2, replace())?;
+        }
+        tx.push_unique(&queue, "k", &3, replace())?;
+        let update = tx.last_push()?;
+        tx.push_with(&queue, &9, JobOptions::new().score(-1).after_pending(&[update]))?;
+        tx.push_unique(&queue, "k", &4, replace())?;
+        tx.commit()?;
+        store.verify()?;
+        running.fail("that is no concern of the job that waits")?;
+        let update = claim_now(&queue);
+        assert_eq!((*update, queue.try_pop()?), (4, None));
+        update.ack()?;
+        assert_eq!(drain(&queue), [9]);
+        store.verify()?;
+    }
+    Ok(())
+}
+
+/// Runs one job of `parents`, whose only child is an update of the key "k" in `children`.
+fn wait_for_update(
+    store: &Fixture,
+    parents: &PersistentQueue<u32>,
+    children: &PersistentQueue<u32>,
+) -> Outcome {
+    let (children, tried) = (children.clone(), Mailbox::new());
+    let log = tried.clone();
+    let pool = store.pool(1).serve(parents, move |number, work| {
+        log.post(());
+        if number == 0 {
+            _ = work
+                .wait_for_children("update", |work| Ok(work.push_unique(&children, "k", &2, replace())?))?;
+        }
+        Ok(())
+    });
+    let pool = pool.start()?;
+    tried.next();
+    wait_until(|| parents.counts().running == 0);
+    Ok(pool.shutdown().map(drop)?)
+}
+
+#[test]
+fn a_parent_waits_for_the_successor_that_its_child_has_become() -> Outcome {
+    let store = Fixture::new();
+    let (parents, children) = (store.queue("parents")?, store.numbers());
+    children.push_unique("k", &1, replace())?;
+    let (running, parent) = (claim_now(&children), parents.push(&0)?);
+    wait_for_update(&store, &parents, &children)?;
+    running.ack()?;
+    assert_eq!(store.stored(parent).state(), State::Waiting);
+    claim_now(&children).ack()?;
+    assert_eq!(store.stored(parent).state(), State::Ready);
+    Ok(store.verify().map(drop)?)
+}
+
+#[test]
+fn a_job_cannot_wait_for_its_own_successor() -> Outcome {
+    let store = Fixture::new();
+    let queue = store.numbers();
+    let id = queue.push_unique("k", &0, replace().max_attempts(1))?.id();
+    wait_for_update(&store, &queue, &queue)?;
+    assert_eq!(census(&queue), "1 failed");
+    assert!(errors_of(&store.stored(id))[0].contains("wait for itself"));
+    Ok(())
+}
+
+#[test]
+fn a_circle_is_found_through_a_successor() -> Outcome {
+    let store = Fixture::new();
+    let (queue, later) = (store.numbers(), store.queue::<u32>("later")?);
+    let id = queue.push_unique("mine", &0, replace().max_attempts(1))?.id();
+    let (own, other) = (queue.clone(), later.clone());
+    let pool = store.pool(1).serve(&queue, move |number, work| {
+        if number == 0 {
+            let successor = own.push_unique("mine", &1, replace())?.id();
+            other.push_unique("k", &2, JobOptions::new().after(&[successor]))?;
+            _ = work.wait_for_children("it", |work| {
+                Ok(work.push_unique(&other, "k", &3, JobOptions::new())?)
+            })?;
+        }
+        Ok(())
+    });
+    finish(pool.start()?);
+    assert!(errors_of(&store.stored(id))[0].contains("wait for itself"));
+    assert_eq!(drain(&later), [2]);
     Ok(())
 }

@@ -75,6 +75,7 @@ BEGIN
             SELECT through, true
             UNION SELECT waiter.id, false FROM waiters, LATERAL (
                 SELECT dependent FROM edges WHERE prerequisite = waiters.id
+                UNION ALL SELECT s.id FROM jobs h JOIN jobs s ON (s.id, s.follows) = (h.successor, h.id) WHERE h.id = waiters.id
                 UNION ALL SELECT batch FROM jobs WHERE jobs.id = waiters.id AND batch IS NOT NULL) waiter (id))
         SELECT count(*), bool_or(id = through AND NOT is_start) INTO steps, is_circle FROM (TABLE waiters LIMIT most) seen;
         EXIT WHEN is_circle OR steps < most;
@@ -82,6 +83,7 @@ BEGIN
             SELECT through, true
             UNION SELECT need.id, false FROM needed, LATERAL (
                 SELECT prerequisite FROM edges WHERE dependent = needed.id
+                UNION ALL SELECT follows FROM jobs WHERE jobs.id = needed.id AND follows IS NOT NULL
                 UNION ALL SELECT jobs.id FROM jobs WHERE batch = needed.id) need (id))
         SELECT count(*), bool_or(id = through AND NOT is_start) INTO steps, is_circle FROM (TABLE needed LIMIT most) seen;
         EXIT WHEN is_circle OR steps < most;

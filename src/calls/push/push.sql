@@ -250,6 +250,8 @@ DECLARE
     batches_acked bigint[] := '{}';
     ids bigint[] := '{}';
     answers bigint[] := '{}';
+    awaited bigint[];
+    is_applied boolean[] := '{}';
     n integer := 0;
 BEGIN
     IF flows = 'edges' THEN
@@ -341,6 +343,26 @@ BEGIN
     IF cardinality(joining) > 0 THEN
         PERFORM check_batches(joining, batches_acked);
     END IF;
+    -- Stored jobs are updated first. A push that may update comes to the job that takes updates, and others can wait for that.
+    awaited := ids;
+    IF has_updates THEN
+        FOR n IN 1 .. cardinality(pushes) LOOP
+            is_applied[n] := answers[n] > 0 OR (pushes[n]).on_duplicate IS NULL;
+            IF NOT is_applied[n] THEN
+                is_applied[n] := update_holder(c, ids[n], pushes[n], payloads[n]);
+            END IF;
+        END LOOP;
+        FOR used IN SELECT x.ordinality AS place, x.batch, (
+                SELECT (SELECT s.id FROM jobs s WHERE s.id = h.successor AND s.follows = h.id) FROM jobs h WHERE h.id = ids[x.ordinality]
+            ) AS successor
+            FROM unnest(pushes) WITH ORDINALITY x WHERE x.on_duplicate IS NOT NULL AND answers[x.ordinality] < 0
+        LOOP
+            CONTINUE WHEN used.successor IS NULL;
+            awaited[used.place] := used.successor;
+            answers[used.place] := -used.successor;
+            PERFORM invite_guest(c, used.batch, used.successor, batches_acked) WHERE used.batch IS NOT NULL;
+        END LOOP;
+    END IF;
     n := 0;
     FOREACH p IN ARRAY pushes LOOP
         n := n + 1;
@@ -348,24 +370,12 @@ BEGIN
             IF p.group_name IS NOT NULL THEN
                 PERFORM enable_groups(p.queue);
             END IF;
-            job_id := add_job(c, ids[n], p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, ids[n], p, ids) ELSE 0 END);
-        ELSIF p.batch IS NOT NULL OR p.on_duplicate IS NOT NULL THEN
+            job_id := add_job(c, ids[n], p, payloads[n], CASE WHEN has_prerequisites(p) THEN link_push(c, ids[n], p, awaited) ELSE 0 END);
+        ELSIF p.batch IS NOT NULL OR NOT is_applied[n] THEN
             PERFORM invite_guest(c, p.batch, ids[n], batches_acked) WHERE p.batch IS NOT NULL;
-            PERFORM update_holder(c, ids[n], p, payloads[n]) WHERE p.on_duplicate IS NOT NULL;
+            PERFORM update_holder(c, ids[n], p, payloads[n]) WHERE NOT is_applied[n];
         END IF;
     END LOOP;
-    -- A push that may update answers with the job that takes updates, and its batch waits for that too.
-    IF has_updates THEN
-        FOR used IN SELECT x.ordinality AS place, x.batch, (
-                SELECT (SELECT s.id FROM jobs s WHERE s.id = h.successor AND s.follows = h.id) FROM jobs h WHERE h.id = ids[x.ordinality]
-            ) AS successor
-            FROM unnest(pushes) WITH ORDINALITY x WHERE x.on_duplicate IS NOT NULL AND answers[x.ordinality] < 0
-        LOOP
-            CONTINUE WHEN used.successor IS NULL;
-            answers[used.place] := -used.successor;
-            PERFORM invite_guest(c, used.batch, used.successor, batches_acked) WHERE used.batch IS NOT NULL;
-        END LOOP;
-    END IF;
     IF flows = 'edges' THEN
         PERFORM refuse_circle(batch) FROM (
             SELECT DISTINCT x.batch FROM unnest(pushes) x WHERE x.batch IS NOT NULL AND has_prerequisites(x)) gaining;
@@ -376,7 +386,7 @@ BEGIN
         FOR a IN SELECT * FROM jsonb_populate_recordset(NULL::ack, ack_list) LOOP
             n := n + 1;
             IF a.waits_as IS NOT NULL THEN
-                PERFORM wait_for_children(c, a, ids);
+                PERFORM wait_for_children(c, a, awaited);
             ELSE
                 -- Read again, since a push may have linked it.
                 j := require_claim(c, a.queue, a.id, a.lease);

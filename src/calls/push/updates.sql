@@ -77,13 +77,14 @@ BEGIN
     PERFORM make_wait(c, NULL, j);
 END $$;
 
-CREATE FUNCTION update_holder(c caller, holder_id bigint, p push, payload bytea) RETURNS void LANGUAGE plpgsql AS $$
+-- Returns false if there is no such unfinished job.
+CREATE FUNCTION update_holder(c caller, holder_id bigint, p push, payload bytea) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     was jobs;
     j jobs;
 BEGIN
     IF is_less_urgent(p, holder_id) THEN
-        RETURN;
+        RETURN true;
     END IF;
     SELECT * INTO was FROM jobs WHERE id = holder_id AND shelf = 'none' FOR UPDATE;
     IF was.successor IS NOT NULL THEN
@@ -91,10 +92,10 @@ BEGIN
         was := CASE WHEN j.id IS NULL THEN was ELSE j END;
     END IF;
     IF was.id IS NULL OR p.on_duplicate = 'if_more_urgent' AND was.score <= p.score THEN
-        RETURN;
+        RETURN was.id IS NOT NULL;
     ELSIF was.state = 'running' OR was.linked AND EXISTS (SELECT FROM steps WHERE job = was.id) THEN
         PERFORM add_successor(c, was, p, payload);
-        RETURN;
+        RETURN true;
     END IF;
     j := renewed(c, was, payload, p.shape, p.is_compressed);
     j.score := p.score;
@@ -105,6 +106,7 @@ BEGIN
     ELSE
         PERFORM enqueue(c, was, j, due_time(c, p));
     END IF;
+    RETURN true;
 END $$;
 
 -- For a push in a caller's transaction. An update would keep the holder locked, so that is left to `match_keys`.

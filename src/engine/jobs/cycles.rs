@@ -6,16 +6,20 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::engine::policy::keys;
 use crate::engine::state::flow_layout::{Node, NodeId, neighbours};
-use crate::engine::state::layout::{DEPENDENTS, MEMBERS, PREREQUISITES};
-use crate::model::{Error, JobId, Pushed, Result};
-use crate::storage::{TreeId, Trees};
+use crate::engine::state::layout::{DEPENDENTS, MEMBERS, PREREQUISITES, TreeKind};
+use crate::engine::state::record_layout::record_at;
+use crate::model::{Error, JobId, Pushed, QueueId, Result};
+use crate::storage::{Key, TreeId, Trees};
 
-/// A job or batch that is stored, or the push at an index of the commit.
+/// A job or batch that is stored, or a job that the push at an index of the commit makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum JobRef {
     Stored(JobId),
     New(usize),
+    /// That push is an update, and its holder has begun its work.
+    NewSuccessor(usize),
 }
 
 impl JobRef {
@@ -32,7 +36,7 @@ impl JobRef {
     pub fn id(self, pushed: &[Pushed]) -> JobId {
         match self {
             Self::Stored(id) => id,
-            Self::New(index) => pushed[index].id(),
+            Self::New(index) | Self::NewSuccessor(index) => pushed[index].id(),
         }
     }
 }
@@ -88,6 +92,9 @@ impl NewWaits {
                 && let Some(node) = Node::read(trees, id.into())?
             {
                 let batch = node.batch.map(|batch| JobRef::Stored(JobId(batch.0)));
+                if let Some(queue) = node.queue {
+                    next.extend(same_key_neighbour(trees, queue, id, toward)?.map(JobRef::Stored));
+                }
                 let mut follow = |tree, edges: usize| {
                     stored_edges(trees, tree, id.into(), edges.min(budget + 1), &mut next)
                 };
@@ -112,6 +119,17 @@ impl NewWaits {
         }
         Ok(Some(false))
     }
+}
+
+/// A successor waits for the job before it without an edge. Only a job that waits can be in a circle, so no other is read.
+fn same_key_neighbour(trees: &mut Trees, queue: QueueId, id: JobId, toward: Toward) -> Result<Option<JobId>> {
+    let Some(record) = record_at(trees, queue.tree(TreeKind::Waiting), Key::by_id(id.0))? else {
+        return Ok(None);
+    };
+    Ok(match toward {
+        Toward::Waiters => keys::successor(trees, queue, id, &record)?.map(|(next, _)| next),
+        Toward::Awaited => record.details.follows,
+    })
 }
 
 /// Adds up to `max` of the node's neighbours in `tree`.

@@ -6,13 +6,14 @@ use super::by_id::{Found, locate};
 use super::cycles::{JobRef, NewWaits};
 use super::updates::Successors;
 use super::{moves, prefetch, propagation, steps};
+use crate::engine::policy::keys;
 use crate::engine::runtime::context::{Changes, StepContext};
 use crate::engine::state::flow_layout::{Edge, Node, NodeId, Outcome, OutcomeChange, step_key};
 use crate::engine::state::layout::{MEMBERS, OUTCOME_CHANGES, STEPS, TreeKind};
 use crate::engine::state::record_layout::record_at;
 use crate::model::{
-    Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, OnDuplicate, Prerequisite,
-    Pushed, QueueId, Result, State, When,
+    Ack, BatchId, Codec, Error, FlowMarks, JobId, JobOptions, LeaseToken, NewJob, Prerequisite, Pushed,
+    Result, State, When,
 };
 use crate::storage::{Key, Trees};
 
@@ -26,8 +27,8 @@ pub(super) struct LinkPlan {
     parent: Option<Parent>,
     /// The unfinished holders of keys that pushes into a batch have found taken. That batch is to wait for them.
     pub guests: BTreeSet<(JobRef, BatchId)>,
-    /// The same for the successors that this commit makes, each by the job before it.
-    pub late_guests: BTreeSet<(QueueId, JobId, BatchId)>,
+    /// The pushes whose new successors get a node.
+    pub new_successors: BTreeSet<usize>,
 }
 
 /// A running job that is to wait for the commit's pushes.
@@ -49,36 +50,26 @@ impl LinkPlan {
         acks: &[Ack],
     ) -> Result<Option<Self>> {
         let resolve = |job: JobRef| job.resolve(duplicates);
+        let to_wait_for = |index: usize| match resolve(JobRef::New(index)) {
+            job @ JobRef::Stored(id) => successors.of(id, &jobs[index].options).unwrap_or(job),
+            job => job,
+        };
         let mut plan = Self::default();
         prefetch::each(duplicates.iter(), |&(index, holder)| {
-            let (NewJob { queue, options, .. }, holder) = (&jobs[index], resolve(holder));
-            let Some(batch) = options.batch() else { return Ok(()) };
-            if is_new_guest(step, holder, batch, jobs, acks)? {
-                plan.guests.insert((holder, batch));
+            let (Some(batch), holder) = (jobs[index].options.batch(), resolve(holder)) else { return Ok(()) };
+            if step.state.flows.batch(batch).is_none() || !takes_members(step, batch, acks)? {
+                return Ok(());
             }
-            // The batch is to wait for the update too.
-            let JobRef::Stored(id) = holder else { return Ok(()) };
-            match successors.0.get(&id).filter(|_| options.on_duplicate != OnDuplicate::Keep) {
-                Some(&Some(next)) if is_new_guest(step, JobRef::Stored(next), batch, jobs, acks)? => {
-                    plan.guests.insert((JobRef::Stored(next), batch));
+            for guest in [holder, to_wait_for(index)] {
+                if is_new_guest(step.storage.reader(), guest, holder, batch, jobs)? {
+                    plan.guests.insert((guest, batch));
                 }
-                // The successor of a member is a member.
-                Some(None)
-                    if step.state.flows.batch(batch).is_some()
-                        && takes_members(step, batch, acks)?
-                        && step.storage.reader().head(MEMBERS, NodeId::from(batch).key_of(id))?.is_none() =>
-                {
-                    Node::require(step.storage.reader(), batch.into())?;
-                    plan.late_guests.insert((*queue, id, batch));
-                }
-                _ => {}
             }
             Ok(())
         })?;
         let waits = acks.iter().find_map(|ack| Some((ack.token, Box::from(ack.waits_as()?))));
         let has_edges = waits.is_some()
             || !plan.guests.is_empty()
-            || !plan.late_guests.is_empty()
             || jobs.iter().any(|job| !job.options.prerequisites().is_empty());
         // An edge starts in the state that its node gives it, so no node may lag behind.
         if has_edges && step.state.is_importing {
@@ -102,7 +93,7 @@ impl LinkPlan {
         prefetch::each(new_jobs(), |(index, job)| {
             prefetch::each(job.options.prerequisites().iter(), |prerequisite| {
                 let named = match *prerequisite {
-                    Prerequisite::Pending(pending) => resolve(JobRef::New(pending.index)),
+                    Prerequisite::Pending(pending) => to_wait_for(pending.index),
                     Prerequisite::Job(id) => JobRef::Stored(id),
                     Prerequisite::Batch(batch) => {
                         step.state.flows.require_batch(batch)?;
@@ -115,15 +106,10 @@ impl LinkPlan {
             })
         })?;
         if let Some((token, name)) = waits {
-            plan.add_parent(
-                step.storage.reader(),
-                token,
-                name,
-                (0..jobs.len()).map(|index| resolve(JobRef::New(index))),
-            )?;
+            plan.add_parent(step.storage.reader(), token, name, (0..jobs.len()).map(to_wait_for))?;
         }
         if has_edges {
-            plan.check_for_circles(step.storage.reader(), jobs)?;
+            plan.check_for_circles(step.storage.reader(), jobs, successors)?;
         }
         Ok(Some(plan))
     }
@@ -133,6 +119,10 @@ impl LinkPlan {
         let id = match job {
             JobRef::New(index) => {
                 self.new_nodes.entry(index).or_default();
+                return Ok(());
+            }
+            JobRef::NewSuccessor(index) => {
+                self.new_successors.insert(index);
                 return Ok(());
             }
             JobRef::Stored(id) if self.named.contains_key(&id) => return Ok(()),
@@ -187,7 +177,7 @@ impl LinkPlan {
         Ok(())
     }
 
-    fn check_for_circles(&self, trees: &mut Trees, jobs: &[NewJob]) -> Result<()> {
+    fn check_for_circles(&self, trees: &mut Trees, jobs: &[NewJob], successors: &Successors) -> Result<()> {
         let as_ref = |batch: BatchId| JobRef::Stored(JobId(batch.0));
         let (mut waits, mut starts) = (NewWaits::default(), BTreeSet::new());
         for (&index, prerequisites) in &self.new_nodes {
@@ -197,6 +187,7 @@ impl LinkPlan {
                 starts.insert(as_ref(batch));
             }
         }
+        successors.0.iter().for_each(|(&holder, &next)| waits.add(JobRef::Stored(holder), next));
         for &(guest, batch) in &self.guests {
             waits.add(guest, as_ref(batch));
             starts.insert(as_ref(batch));
@@ -208,6 +199,12 @@ impl LinkPlan {
                 .for_each(|batch| waits.add(JobRef::Stored(id), as_ref(batch)));
         }
         if let Some(Parent { token, unlinked, .. }) = &self.parent {
+            let record = record_at(trees, token.queue.tree(TreeKind::Running), Key::by_id(token.id.0))?;
+            if let Some((next, _)) =
+                keys::successor(trees, token.queue, token.id, &record.unwrap_or_default())?
+            {
+                waits.add(JobRef::Stored(token.id), JobRef::Stored(next));
+            }
             let may_wait = |child: &JobRef| {
                 if let JobRef::New(index) = child { !self.new_nodes[index].is_empty() } else { true }
             };
@@ -230,9 +227,20 @@ impl LinkPlan {
         }
     }
 
-    /// For once the pushes are stored, and before the acks.
-    pub fn apply(&self, changes: &mut Changes, jobs: &[NewJob], pushed: &[Pushed]) -> Result<()> {
-        self.named.values().flatten().try_for_each(|(found, flow)| give_node(changes, *found, *flow))?;
+    /// For before the updates, which move jobs from where they were found.
+    pub fn give_nodes(&self, changes: &mut Changes) -> Result<()> {
+        self.named.values().flatten().try_for_each(|(found, flow)| give_node(changes, *found, *flow))
+    }
+
+    /// For once the pushes and updates are stored, and before the acks.
+    pub fn add_edges(&self, changes: &mut Changes, jobs: &[NewJob], pushed: &[Pushed]) -> Result<()> {
+        for &index in &self.new_successors {
+            let (id, queue) = (pushed[index].id(), jobs[index].queue);
+            let found =
+                Found { queue, kind: TreeKind::Waiting, state: State::Waiting, key: Key::by_id(id.0) };
+            let flow = found.record(changes.commit.reader())?.ok_or(Error::NoSuchJob { id })?.details.flow;
+            give_node(changes, found, flow)?;
+        }
         // A push names only earlier ones, whose nodes are there by then.
         for (&index, prerequisites) in &self.new_nodes {
             let (id, NewJob { queue, options, .. }) = (NodeId::from(pushed[index].id()), &jobs[index]);
@@ -251,19 +259,6 @@ impl LinkPlan {
             invite(changes, guest.id(pushed), batch)?;
         }
         self.parent.as_ref().map_or(Ok(()), |parent| parent.wait(changes, pushed))
-    }
-
-    /// For once the commit's updates have made them.
-    pub fn invite_new_successors(&self, changes: &mut Changes, successors: &Successors) -> Result<()> {
-        for &(queue, holder, batch) in &self.late_guests {
-            let Some(&Some(id)) = successors.0.get(&holder) else { continue };
-            let found =
-                Found { queue, kind: TreeKind::Waiting, state: State::Waiting, key: Key::by_id(id.0) };
-            let flow = found.record(changes.commit.reader())?.ok_or(Error::NoSuchJob { id })?.details.flow;
-            give_node(changes, found, flow)?;
-            invite(changes, id, batch)?;
-        }
-        Ok(())
     }
 }
 
@@ -321,22 +316,23 @@ fn takes_members(step: &mut StepContext, id: BatchId, acks: &[Ack]) -> Result<bo
     Ok(takes_them)
 }
 
-/// Whether the batch would have taken the push, and does not wait for its key's unfinished holder yet.
+/// Whether the batch does not wait yet for `guest`, which is the `holder` of a key or its successor, and is unfinished.
 fn is_new_guest(
-    step: &mut StepContext,
+    trees: &mut Trees,
+    guest: JobRef,
     holder: JobRef,
     batch: BatchId,
     jobs: &[NewJob],
-    acks: &[Ack],
 ) -> Result<bool> {
-    if step.state.flows.batch(batch).is_none() || !takes_members(step, batch, acks)? {
-        return Ok(false);
-    }
-    let trees = step.storage.reader();
-    Ok(match holder {
-        JobRef::New(index) => jobs[index].options.batch() != Some(batch),
+    let mut is_member = |job| match job {
+        JobRef::Stored(id) => trees.head(MEMBERS, NodeId::from(batch).key_of(id)).map(|head| head.is_some()),
+        JobRef::New(index) | JobRef::NewSuccessor(index) => Ok(jobs[index].options.batch() == Some(batch)),
+    };
+    Ok(match guest {
+        // The successor of a member is a member.
+        JobRef::New(_) | JobRef::NewSuccessor(_) => !is_member(holder)?,
         JobRef::Stored(id) => {
-            trees.head(MEMBERS, NodeId::from(batch).key_of(id))?.is_none()
+            !is_member(guest)?
                 && Edge::read(trees, id.into(), batch.into())?.is_none()
                 && locate(trees, id)?.is_some_and(|found| !found.state.is_finished())
         }

@@ -248,10 +248,13 @@ fn commit_planned(
         }
         add_planned_jobs(changes, jobs, &plan, results)?;
         if let Some(links) = &plan.links {
-            links.apply(changes, jobs, results)?;
+            links.give_nodes(changes)?;
         }
         if !plan.successors.0.is_empty() || !plan.updates.is_empty() {
             apply_updates(changes, jobs, &mut plan, results)?;
+        }
+        if let Some(links) = &plan.links {
+            links.add_edges(changes, jobs, results)?;
         }
         if !acks.is_empty() {
             apply_acks(changes, acks, &plan.shapes[jobs.len()..])?;
@@ -273,7 +276,7 @@ fn apply_updates(
         update.apply(changes, jobs, &plan.shapes, results, &mut plan.successors)?;
     }
     plan.successors.name_in(results, jobs);
-    plan.links.as_ref().map_or(Ok(()), |links| links.invite_new_successors(changes, &plan.successors))
+    Ok(())
 }
 
 #[inline(always)]

@@ -115,7 +115,7 @@ impl PushPlan {
                 return Ok(Step::Again);
             };
             self.bytes +=
-                (usize::from(waits) * jobs.len() + links.guests.len() + 2 * links.late_guests.len())
+                (usize::from(waits) * jobs.len() + links.guests.len() + 2 * links.new_successors.len())
                     * LINK_BYTES;
             self.links = Some(Box::new(links));
         }

@@ -37,17 +37,20 @@ enum Target {
     After(Found),
 }
 
-/// The successors of the holders that a commit's pushes may update. `None` for one that is still to be made.
+/// The successors of the holders that a commit's pushes may update.
 #[derive(Default)]
-pub(super) struct Successors(pub BTreeMap<JobId, Option<JobId>>);
+pub(super) struct Successors(pub BTreeMap<JobId, JobRef>);
 
 impl Successors {
-    /// A push that may update answers with the job that takes updates, so that its caller can wait for that.
+    /// A push that may update comes to the job that takes updates, so that others can wait for that.
+    pub fn of(&self, holder: JobId, options: &JobOptions) -> Option<JobRef> {
+        self.0.get(&holder).copied().filter(|_| options.on_duplicate != OnDuplicate::Keep)
+    }
+
+    /// For once they are all stored.
     pub fn name_in(&self, pushed: &mut [Pushed], jobs: &[NewJob]) {
-        for (pushed, _) in
-            pushed.iter_mut().zip(jobs).filter(|(_, job)| job.options.on_duplicate != OnDuplicate::Keep)
-        {
-            if let Some(&Some(successor)) = self.0.get(&pushed.id()) {
+        for (pushed, job) in pushed.iter_mut().zip(jobs) {
+            if let Some(JobRef::Stored(successor)) = self.of(pushed.id(), &job.options) {
                 *pushed = Pushed::Duplicate(successor);
             }
         }
@@ -84,7 +87,7 @@ pub(super) fn plan(
                 let replaced_bytes = options.prerequisites().is_empty().then(|| payload.bytes.len());
                 Some(Update { push, target: Target::New(first), replaced_bytes })
             }
-            JobRef::New(_) => None,
+            JobRef::New(_) | JobRef::NewSuccessor(_) => None,
         });
         Ok(())
     })?;
@@ -124,8 +127,8 @@ fn plan_for_stored(
         None => (Target::Holder(found), record.score),
     };
     match target {
-        Target::Successor(successor) => _ = successors.0.insert(id, Some(successor)),
-        Target::After(_) if applies(score) => _ = successors.0.insert(id, None),
+        Target::Successor(successor) => _ = successors.0.insert(id, JobRef::Stored(successor)),
+        Target::After(_) if applies(score) => _ = successors.0.insert(id, JobRef::NewSuccessor(push)),
         _ => {}
     }
     if !applies(score) {
@@ -188,7 +191,8 @@ impl Update {
         };
         let (kind, place) = match self.target {
             Target::After(holder) => {
-                successors.0.insert(holder.id(), Some(add_successor(edit, holder, key, payload, options)?));
+                let successor = add_successor(edit, holder, key, payload, options)?;
+                successors.0.insert(holder.id(), JobRef::Stored(successor));
                 return Ok(());
             }
             Target::Holder(found) => (found.kind, found.key),

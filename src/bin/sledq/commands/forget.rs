@@ -40,8 +40,9 @@ impl Forget {
                         && !queue.store().purge(id)?
                         && queue.store().job(id)?.is_some()
                     {
-                        let reason =
-                            format!("{key:?} is running as job {id}; wait for it, or use `sledq cancel --kill`");
+                        let reason = format!(
+                            "{key:?} is running as job {id}; wait for it, or use `sledq cancel --kill`"
+                        );
                         (status, is_known) = (CommandError::new(reason).report(), true);
                         continue;
                     }
@@ -67,7 +68,8 @@ impl Forget {
 /// An input has a key for each time that it is listed. The purge of a job that had not completed has freed its key.
 fn keys_of_input(queue: &UntypedQueue, input: &str) -> Result<Vec<String>> {
     let Stats { counts, totals, .. } = queue.stats()?;
-    let unfinished_or_failed = State::ALL.iter().map(|&state| counts.of(state)).sum::<u64>() - counts.completed;
+    let unfinished_or_failed =
+        State::ALL.iter().map(|&state| counts.of(state)).sum::<u64>() - counts.completed;
     let mut may_be_free = totals.pushed.saturating_sub(totals.completed + unfinished_or_failed);
     let (first, mut keys) = (key_of(input.as_bytes()), Vec::new());
     for key in (1..).map(|repeat| key_of_repeat(first.clone(), repeat)) {
