@@ -141,12 +141,9 @@ impl OpenEngine {
                 false,
                 &mut release,
             )? {
-                // A cap has no room for one checkpoint of all the jobs.
+                // Neither memory nor a cap has room for one checkpoint of all the jobs.
                 let storage = &guard.live()?.storage;
-                if storage.trees().disk_cap().is_some()
-                    && storage.is_far_ahead()
-                    && storage.shortage().is_none()
-                {
+                if storage.is_far_ahead() && storage.shortage().is_none() {
                     guard.live_for_writing(|| None)?;
                     mutex = Mutex::WasReleased;
                 }

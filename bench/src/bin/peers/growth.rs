@@ -73,7 +73,9 @@ pub fn queues(trial: &Trial) -> Outcome {
     let mut ids = queues.iter().map(|queue| queue.push(&trial.payload)).collect::<Result<Vec<_>, _>>()?;
     Rng::with_seed(1).shuffle(&mut ids);
     let look_up = |id| Ok(store.job(id)?.map(drop).ok_or("a job is missing")?);
-    let lookup = cost_of(500, || ids[..500].iter().copied().try_for_each(look_up))?;
+    // Enough of them that one pause for a checkpoint does not decide the figure.
+    ids.truncate(10_000);
+    let lookup = cost_of(ids.len(), || ids.iter().copied().try_for_each(look_up))?;
     let verify = cost_of(count, || Ok(store.verify().map(drop)?))?;
     let pool = queues.iter().fold(store.pool(2), |pool, queue| pool.serve(queue, |_, _| Ok(())));
     // With the close, so that the smaller run pays for its checkpoint too.
@@ -107,7 +109,7 @@ pub fn waiters(trial: &Trial) -> Outcome {
 }
 
 /// All jobs are claimed, and 20,000 of them are then acked in random order. At both sizes the
-/// cache holds every record.
+/// cache holds every record. The close releases the others.
 pub fn random_acks(trial: &Trial) -> Outcome {
     let queue = unsynced().memory_bytes(1 << 30).open(trial.path())?.queue::<u32>("jobs")?;
     (0..trial.jobs).try_for_each(|_| queue.push(&0).map(drop))?;
@@ -115,6 +117,6 @@ pub fn random_acks(trial: &Trial) -> Outcome {
     Rng::with_seed(1).shuffle(&mut claims);
     let count = claims.len().min(20_000);
     let cost = cost_of(count, || Ok(claims.drain(..count).try_for_each(|claim| claim.ack())?))?;
-    queue.store().close()?;
-    Ok(figures([(COST, cost)]))
+    let close = cost_of(trial.jobs, || Ok(queue.store().close()?))?;
+    Ok(figures([(COST, cost), ("close", close)]))
 }

@@ -447,6 +447,7 @@ pub fn all() -> Vec<Row> {
         growth("growth: verifying one of 100,000 queues", "verify", ["N queues", "10N queues"], "10,000"),
         growth("growth: waking one of 2,000 waiters", COST, ["N waiters", "10N waiters"], "200"),
         growth("growth: an ack among a million claims", COST, ["N acks", "10N acks"], "100,000"),
+        growth("growth: closing, for each of a million claims", "close", ["N acks", "10N acks"], "100,000"),
         Row {
             target: None,
             ..growth("growth: longest claim, 5,000 schedules", COST, ["N schedules", "10N schedules"], "500")
