@@ -174,7 +174,10 @@ fn parse_rest(present: u16, rest: &[u8], updated: Timestamp) -> Result<Record, U
         let Stamp { label, time } = Stamp::read(&mut fields.input).ok_or(Unreadable::Nonsense)?;
         match label {
             BEGAN => record.attempts = record.attempts.saturating_add(1),
-            ENDED => record.started = Some(record.updated),
+            ENDED => {
+                record.started = Some(record.updated);
+                record.forget_holder();
+            }
             _ => return Err(Unreadable::Nonsense),
         }
         record.updated = Timestamp(time);
@@ -227,7 +230,7 @@ fn has_details(present: u16) -> bool {
     present & !SHAPE >= MAX_ATTEMPTS
 }
 
-/// Whether the end of this running job concerns more than its own entry: a key, a successor, a flow or a session. So does a head
+/// Whether the end of this running job concerns more than its own entry: a key, a successor or a flow. So does a head
 /// that makes no sense. Its stamps do not matter.
 #[inline(always)]
 pub(crate) fn has_ties(head: &[u8]) -> bool {
@@ -241,10 +244,7 @@ pub(crate) fn has_ties(head: &[u8]) -> bool {
 #[inline(never)]
 fn parses_with_ties(head: &[u8]) -> bool {
     parse_record(head).is_none_or(|Record { details, .. }| {
-        details.key.is_some()
-            || !details.flow.is_none()
-            || details.holder.is_some()
-            || details.successor.is_some()
+        details.key.is_some() || !details.flow.is_none() || details.successor.is_some()
     })
 }
 
