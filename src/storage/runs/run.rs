@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::filter::Filter;
+use super::hash_search::hashes_below_within;
 use super::removed::Removed;
 use crate::model::{Reader, Result, Writer};
 use crate::storage::data::run_body::{RunBody, Slot, Slots, run_bytes};
@@ -200,7 +201,11 @@ impl Run {
     /// The first live slot whose key is not below `key`. `finger` is where the last search ended.
     #[inline]
     pub fn seek(&self, body: &RunBody, key: Key, finger: &Cell<Slot>) -> Option<Slot> {
-        finger.set(if key <= self.first { self.first_slot() } else { body.slots_below(key, finger.get()) });
+        let guess = || match body.tree().is_hashed() {
+            true => hashes_below_within(key.rank, body.len(), |slot| body.key(slot).rank),
+            false => finger.get(),
+        };
+        finger.set(if key <= self.first { self.first_slot() } else { body.slots_below(key, guess()) });
         self.next_live(finger.get())
     }
 
