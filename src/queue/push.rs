@@ -282,15 +282,11 @@ impl Pushes {
             |codec, max_bytes| codec.encode_payload(value, max_bytes),
             options,
         )?;
-        self.add_prepared(queue, job)
-    }
-
-    pub fn add_prepared<T>(&mut self, queue: &PersistentQueue<T>, job: NewJob) -> Result<()> {
         self.add_within(queue.backend().size_limits(), job)
     }
 
     #[inline(always)]
-    fn add_within(&mut self, limits: SizeLimits, job: NewJob) -> Result<()> {
+    pub fn add_within(&mut self, limits: SizeLimits, job: NewJob) -> Result<()> {
         let bytes = self.bytes + job.commit_bytes();
         limits.check_commit(bytes)?;
         self.jobs.push(job);

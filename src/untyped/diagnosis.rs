@@ -7,7 +7,7 @@ use super::queue::UntypedQueue;
 use super::queue_view::{JOBS_TO_LOOK_AT, QueueView, not_due, now};
 use super::standstill::Standstill;
 use crate::flow::batch::Batch;
-use crate::model::{Filter, GroupStatus, Job, Result, ScheduleInfo, State, Stats};
+use crate::model::{BatchStatus, Filter, GroupStatus, Job, Result, ScheduleInfo, State, Stats};
 use crate::store::handle::Store;
 
 /// A schedule fires well within this.
@@ -58,8 +58,8 @@ impl Standstill {
     /// Of a batch, or once that has succeeded, of the jobs that waited for it.
     pub fn of_batch(batch: &Batch) -> Result<Option<Self>> {
         let mut search = Search::new(&batch.store);
-        if !batch.status()?.has_succeeded() {
-            return search.batch(batch);
+        if let Some(status) = Some(batch.status()?).filter(|status| !status.has_succeeded()) {
+            return search.batch(batch, status);
         }
         for id in batch.dependents(MAX_STEPS)? {
             let Some(job) = batch.store.job(id)? else { continue };
@@ -115,13 +115,13 @@ impl Gravest {
 struct Search<'a> {
     store: &'a Store,
     steps_left: usize,
-    /// The queues and groups whose ready jobs were found free to start.
-    free: HashSet<(String, String)>,
+    /// The queues and groups that it has looked at. One look says all about their ready jobs.
+    seen_groups: HashSet<(String, String)>,
 }
 
 impl<'a> Search<'a> {
     fn new(store: &'a Store) -> Self {
-        Self { store, steps_left: MAX_STEPS, free: HashSet::new() }
+        Self { store, steps_left: MAX_STEPS, seen_groups: HashSet::new() }
     }
 
     fn take_step(&mut self) -> bool {
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
 
     fn ready_job(&mut self, job: &Job) -> Result<Option<Standstill>> {
         let group = job.group().unwrap_or_default();
-        if !self.free.insert((job.queue().to_owned(), group.to_owned())) {
+        if !self.seen_groups.insert((job.queue().to_owned(), group.to_owned())) {
             return Ok(None);
         }
         let queue = self.store.existing_untyped_queue(job.queue())?;
@@ -153,8 +153,9 @@ impl<'a> Search<'a> {
         let (awaited, mut gravest) = (self.store.prerequisites_of(job.id())?, Gravest::default());
         for name in awaited.batches {
             let batch = self.store.existing_batch(&name)?;
-            if !gravest.is_final() && !batch.status()?.is_finished() {
-                gravest.add(self.batch(&batch)?.or(Some(Standstill::AwaitsBatch { batch: name })));
+            let status = batch.status()?;
+            if !gravest.is_final() && !status.is_finished() {
+                gravest.add(self.batch(&batch, status)?.or(Some(Standstill::AwaitsBatch { batch: name })));
             }
         }
         // The latest are the likeliest to be unfinished.
@@ -172,7 +173,7 @@ impl<'a> Search<'a> {
     fn blocked_job(&mut self, job: &Job) -> Result<Standstill> {
         let awaited = self.store.prerequisites_of(job.id())?;
         for name in awaited.batches {
-            if let Some(cause) = batch_failure(&self.store.existing_batch(&name)?)? {
+            if let Some(cause) = batch_failure(self.store.existing_batch(&name)?.status()?) {
                 return Ok(cause);
             }
         }
@@ -187,10 +188,9 @@ impl<'a> Search<'a> {
         Ok(Standstill::PrerequisiteGone { job: job.id() })
     }
 
-    fn batch(&mut self, batch: &Batch) -> Result<Option<Standstill>> {
-        let status = batch.status()?;
+    fn batch(&mut self, batch: &Batch, status: BatchStatus) -> Result<Option<Standstill>> {
         if status.is_finished() {
-            return batch_failure(batch);
+            return Ok(batch_failure(status));
         } else if status.counts.unfinished() == 0 {
             return Ok(Some(Standstill::Unsealed { batch: status.name }));
         } else if status.counts.running > 0 {
@@ -231,9 +231,8 @@ impl<'a> Search<'a> {
     }
 }
 
-fn batch_failure(batch: &Batch) -> Result<Option<Standstill>> {
-    let status = batch.status()?;
+fn batch_failure(status: BatchStatus) -> Option<Standstill> {
     let jobs = status.counts.failed + status.counts.cancelled;
-    Ok((status.is_finished() && !status.has_succeeded())
-        .then_some(Standstill::BatchFailed { batch: status.name, jobs }))
+    (status.is_finished() && !status.has_succeeded())
+        .then_some(Standstill::BatchFailed { batch: status.name, jobs })
 }

@@ -105,11 +105,11 @@ impl UntypedQueue {
         options: &JobOptions,
         wait: Wait,
     ) -> Result<Vec<Pushed>> {
-        let mut pushes = Pushes::default();
+        let (mut pushes, limits) = (Pushes::default(), self.backend().size_limits());
         for (key, payload) in jobs {
             let job =
                 self.prepare_for(None, key, |_, max_bytes| payload.within(max_bytes), options.clone())?;
-            pushes.add_prepared(self, job)?;
+            pushes.add_within(limits, job)?;
         }
         Ok(self.backend().commit(pushes.jobs(), &[], wait)?.into_vec())
     }

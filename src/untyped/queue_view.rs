@@ -30,9 +30,8 @@ impl QueueView {
         let (settings, mut in_backoff) = (queue.settings()?, HashMap::new());
         // A worker may rightly have taken nothing for as long as the queue's interval.
         let span = UNATTENDED_AFTER.saturating_add(settings.limits().get_min_interval().unwrap_or_default());
-        let has_waited = stats.counts.running == 0 && stats.next_waited >= Some(UNATTENDED_AFTER);
         let was_taken_from = stats.totals.claimed + stats.totals.popped > 0
-            && (!has_waited
+            && (!has_waited_long(&stats)
                 || span > HISTORY
                 || queue
                     .history(span)?
@@ -71,9 +70,7 @@ impl QueueView {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.stats.counts.running == 0
-            && self.stats.next_waited >= Some(UNATTENDED_AFTER)
-            && !self.was_taken_from
+        has_waited_long(&self.stats) && !self.was_taken_from
     }
 
     /// What keeps back a job that its group would let start.
@@ -124,6 +121,10 @@ pub(super) fn now(store: &Store) -> SystemTime {
 pub(super) fn not_due(store: &Store, job: &Job) -> Option<Standstill> {
     let due_in = job.due()?.duration_since(now(store)).ok().filter(|time| !time.is_zero())?;
     Some(Standstill::NotDue { queue: job.queue().to_owned(), job: job.id(), due_in })
+}
+
+fn has_waited_long(stats: &Stats) -> bool {
+    stats.counts.running == 0 && stats.next_waited >= Some(UNATTENDED_AFTER)
 }
 
 fn is_at_limit(limits: Limits, running: u64) -> bool {

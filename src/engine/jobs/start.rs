@@ -45,7 +45,7 @@ pub(super) fn start_row(
     }
     let QueueState { id: queue, activity, leases, shapes, settings, expiries, .. } = edit.queue;
     let waiting = &mut edit.events.activity.of(*queue, activity, || now).1.waiting;
-    let mut is_alone = false;
+    let (mut is_alone, mut has_blob) = (false, false);
     let started = edit.commit.move_row(
         queue.tree(TreeKind::Ready),
         first,
@@ -65,7 +65,7 @@ pub(super) fn start_row(
             if key.id != first.id && (is_alone || needs_more || is_too_much() || has_expired()) {
                 return false;
             }
-            is_alone = needs_more;
+            (is_alone, has_blob) = (needs_more, payload.is_none());
             let (id, ready_since) = (JobId(key.id), std::mem::replace(&mut record.updated, now));
             record.attempts = record.attempts.saturating_add(1);
             waiting.record(ready_since, now);
@@ -108,7 +108,7 @@ pub(super) fn start_row(
                 tally::tell_of_claim(edit, id);
             }
         }
-        if is_alone {
+        if has_blob {
             pin_blob(edit, earlier, taken)?;
         }
     }

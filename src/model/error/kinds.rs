@@ -57,7 +57,7 @@ pub enum Error {
 
     /// Stored data is damaged or missing. [`repair`](crate::repair) saves what is left.
     #[error(
-        "{path:?} is damaged: {detail}; restore a backup, or save what is sound with `sledq repair` or `sledq::repair`"
+        "{path:?} is damaged: {detail}; restore a backup, or save what is sound in a local store with `sledq repair` or `sledq::repair`"
     )]
     #[non_exhaustive]
     Corrupt { path: PathBuf, detail: String },

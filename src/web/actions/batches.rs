@@ -60,7 +60,7 @@ pub fn retry(visit: &Visit) -> Result<Done> {
     if retried < unsuccessful(before.counts) {
         text += " The others are gone, or cannot run yet.";
     }
-    Ok(done(visit, text.clone()).or_unless(retried > 0 || before.cancelled, text))
+    Ok(done(visit, text).unchanged_unless(retried > 0 || before.cancelled))
 }
 
 pub fn ask_cancel(visit: &Visit) -> Result<Option<Question>> {

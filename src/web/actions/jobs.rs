@@ -50,9 +50,9 @@ pub fn change(visit: &Visit) -> Result<Done> {
     let done = Done::changed(
         "queue",
         params.only(&[&["state"], &CONDITIONS[..]].concat()).with("queue", queue),
-        text.clone(),
+        text,
     );
-    Ok(done.or_unless(changed > 0, text))
+    Ok(done.unchanged_unless(changed > 0))
 }
 
 fn change_selected(visit: &Visit, jobs: &[Job], change: JobChange) -> Result<u64> {

@@ -47,6 +47,11 @@ impl Done {
         Self { page, params, notice: Notice { text, has_changed: true } }
     }
 
+    /// For a text that already says whether something has changed.
+    pub fn unchanged_unless(self, has_changed: bool) -> Self {
+        Self { notice: Notice { has_changed, ..self.notice }, ..self }
+    }
+
     /// Says `text` instead, unless something has changed.
     pub fn or_unless(self, has_changed: bool, text: String) -> Self {
         if has_changed { self } else { Self { notice: Notice { text, has_changed }, ..self } }

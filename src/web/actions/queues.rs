@@ -75,8 +75,9 @@ pub fn resume(visit: &Visit) -> Result<Done> {
         Some(group) => (queue.group_paused_until(group)?.is_some(), queue.resume_group(group)?),
         None => (queue.settings()?.is_paused(), queue.resume()?),
     };
-    let unchanged = done(visit, "queue", |it| format!("There was no pause of {it}."))?.notice.text;
-    Ok(done(visit, "queue", |it| format!("Resumed {it}."))?.or_unless(was_paused, unchanged))
+    let say =
+        |it: &str| if was_paused { format!("Resumed {it}.") } else { format!("There was no pause of {it}.") };
+    done(visit, "queue", say).map(|done| done.unchanged_unless(was_paused))
 }
 
 pub fn set_limits(visit: &Visit) -> Result<Done> {

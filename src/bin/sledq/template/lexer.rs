@@ -62,6 +62,7 @@ struct Command {
 
 struct Lexer<'a> {
     line: &'a [u8],
+    may_evaluate: bool,
     at: usize,
     /// What is open, each with the command around it if it holds commands of its own.
     open: Vec<(Within, Option<Command>)>,
@@ -78,6 +79,7 @@ struct Lexer<'a> {
 pub fn split(line: &[u8], syntax: Syntax) -> Result<Vec<Segment>, String> {
     let mut lexer = Lexer {
         line,
+        may_evaluate: may_evaluate_values(line),
         at: 0,
         open: Vec::new(),
         command: Command::default(),
@@ -167,7 +169,7 @@ impl Lexer<'_> {
         Place::Text {
             quoting,
             is_in_backticks: self.is_anywhere_within(|within| within == Within::Backticks),
-            may_be_evaluated: may_evaluate_values(self.line),
+            may_be_evaluated: self.may_evaluate,
         }
     }
 
