@@ -201,8 +201,14 @@ impl Run {
     /// The first live slot whose key is not below `key`. `finger` is where the last search ended.
     #[inline]
     pub fn seek(&self, body: &RunBody, key: Key, finger: &Cell<Slot>) -> Option<Slot> {
+        // Its own copies of its ends spare a probe two cache misses.
+        let hash_at = |slot| match slot {
+            _ if slot == self.first_slot() => self.first.rank,
+            _ if slot + 1 == body.len() => self.last.rank,
+            _ => body.key(slot).rank,
+        };
         let guess = || match body.tree().is_hashed() {
-            true => hashes_below_within(key.rank, body.len(), |slot| body.key(slot).rank),
+            true => hashes_below_within(key.rank, body.len(), hash_at),
             false => finger.get(),
         };
         finger.set(if key <= self.first { self.first_slot() } else { body.slots_below(key, guess()) });
