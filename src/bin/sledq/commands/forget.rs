@@ -1,12 +1,15 @@
 use clap::Args;
 use serde_json::json;
-use sledq::{State, Stats, UntypedQueue};
+use sledq::UntypedQueue;
 
 use super::run::is_of_run;
 use crate::args::QueueArgs;
 use crate::exit::{CommandError, Result, Status};
 use crate::output::{conclude, count};
 use crate::run_queue::{key_of, key_of_repeat};
+
+/// A purge may have freed some of an input's keys, so the search for them goes past this many in a row.
+const MAX_GAP: u64 = 32;
 
 /// Free unique keys, so that their jobs can be pushed again
 #[derive(Args)]
@@ -65,18 +68,16 @@ impl Forget {
     }
 }
 
-/// An input has a key for each time that it is listed. The purge of a job that had not completed has freed its key.
+/// An input has a key for each time that it is listed.
 fn keys_of_input(queue: &UntypedQueue, input: &str) -> Result<Vec<String>> {
-    let Stats { counts, totals, .. } = queue.stats()?;
-    let unfinished_or_failed =
-        State::ALL.iter().map(|&state| counts.of(state)).sum::<u64>() - counts.completed;
-    let mut may_be_free = totals.pushed.saturating_sub(totals.completed + unfinished_or_failed);
-    let (first, mut keys) = (key_of(input.as_bytes()), Vec::new());
-    for key in (1..).map(|repeat| key_of_repeat(first.clone(), repeat)) {
-        match queue.key_holder(&key)? {
-            Some(_) => keys.push(key),
-            None if may_be_free > 0 => may_be_free -= 1,
-            None => break,
+    let (first, mut keys, mut last_taken) = (key_of(input.as_bytes()), Vec::new(), 0);
+    for repeat in 1.. {
+        let key = key_of_repeat(first.clone(), repeat);
+        if queue.key_holder(&key)?.is_some() {
+            keys.push(key);
+            last_taken = repeat;
+        } else if repeat > last_taken + MAX_GAP {
+            break;
         }
     }
     Ok(keys)
