@@ -68,11 +68,17 @@ fn a_close_releases_more_claims_than_fit_in_memory() -> sledq::Result<()> {
     let queue = store.queue::<String>("pages")?;
     (0..JOBS).try_for_each(|_| queue.push(&payload).map(drop))?;
     let _claims = queue.claims().take(JOBS).collect::<sledq::Result<Vec<_>>>()?;
+    let late = std::thread::spawn({
+        let queue = queue.clone();
+        move || queue.claim().map(drop)
+    });
 
     let before = HEAP.bytes.load(Relaxed);
     HEAP.peak.store(before, Relaxed);
     store.close()?;
     assert!(HEAP.peak.load(Relaxed) < before + BUDGET_BYTES);
+    // The close lets go of the mutex on the way. If others could claim meanwhile, it might never end.
+    assert!(matches!(late.join().unwrap(), Err(sledq::Error::StoreClosed)));
     assert_eq!(open(&dir)?.queue::<String>("pages")?.counts().ready, JOBS as u64);
     Ok(())
 }

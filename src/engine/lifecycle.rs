@@ -87,12 +87,7 @@ impl OpenEngine {
     pub fn close(&self) -> Result<()> {
         // Under one guard, so that no job is claimed between the release and the halt.
         let mut guard = self.database.lock();
-        let released = loop {
-            match self.release_all_claims(&mut guard) {
-                Ok(Mutex::WasReleased) => {}
-                released => break released.and_then(|_| self.store_history(&mut guard)),
-            }
-        };
+        let released = self.release_all_claims(&mut guard).and_then(|()| self.store_history(&mut guard));
         guard.halt(released.err().unwrap_or(Error::StoreClosed));
         drop(guard);
         self.database.close()
@@ -118,8 +113,7 @@ impl OpenEngine {
 
     /// A close is no crash, so it costs the running jobs no attempt, unless their lease has run out, or they
     /// are messages that a consumer never finished with. Those of sessions go on, under the next owner.
-    fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<Mutex> {
-        let mut mutex = Mutex::WasHeld;
+    fn release_all_claims(&self, guard: &mut EngineGuard) -> Result<()> {
         guard.live()?.storage.allow_blocking_reads();
         let ids: Vec<_> = guard.live()?.state.queues.iter().map(|queue| queue.id).collect();
         for id in ids {
@@ -134,29 +128,17 @@ impl OpenEngine {
                 (record.details.holder.is_none() || leases.has_lapsed(job, edit.now.tick())).then_some(end)
             };
             let mut release = |step: &mut StepContext| settle_running(step, id, &mut from, fate);
+            // Neither memory nor a cap has room for one checkpoint of all the jobs.
             while !self.step_once(
-                guard.live()?,
+                guard.live_for_closing()?,
                 &Now::new(&self.clock),
                 &Fetched::default(),
                 false,
                 &mut release,
-            )? {
-                // Neither memory nor a cap has room for one checkpoint of all the jobs.
-                let storage = &guard.live()?.storage;
-                if storage.is_far_ahead() && storage.shortage().is_none() {
-                    guard.live_for_writing(|| None)?;
-                    mutex = Mutex::WasReleased;
-                }
-            }
+            )? {}
         }
-        Ok(mutex)
+        Ok(())
     }
-}
-
-/// Whether other threads may have claimed jobs meanwhile.
-enum Mutex {
-    WasHeld,
-    WasReleased,
 }
 
 impl Deref for OpenEngine {

@@ -145,6 +145,12 @@ impl Storage {
     /// Whether writers should wait for the checkpoint thread.
     #[inline]
     pub fn is_far_ahead(&self) -> bool {
+        self.is_behind() || self.admission.is_closing
+    }
+
+    /// Whether the checkpoint thread has to catch up.
+    #[inline]
+    pub(super) fn is_behind(&self) -> bool {
         self.backlog_bytes() >= self.admission.stall_bytes() || self.admission.holds_writers
     }
 }

@@ -86,6 +86,12 @@ pub(crate) struct StoreGuard<'a, S: Companion> {
     lock: &'a StoreLock<S>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Waiter {
+    Call,
+    Close,
+}
+
 impl<S: Companion> StoreGuard<'_, S> {
     /// Fails if the store is halted, closing or closed.
     #[inline]
@@ -103,7 +109,7 @@ impl<S: Companion> StoreGuard<'_, S> {
     ) -> Result<&mut Locked<S>> {
         if self.live()?.storage.is_far_ahead() {
             let began = Instant::now();
-            self.stall(time_left())?;
+            self.stall(time_left(), Waiter::Call)?;
             let seconds = began.elapsed().as_secs_f64();
             if cfg!(feature = "tracing") && seconds >= LONG_STALL_SECONDS {
                 self.unlocked(|| {
@@ -114,15 +120,27 @@ impl<S: Companion> StoreGuard<'_, S> {
         self.live()
     }
 
+    /// For a close that has much to write. While it waits for the checkpoint, other writers fail as they will afterwards.
+    pub fn live_for_closing(&mut self) -> Result<&mut Locked<S>> {
+        self.live()?.storage.admission.is_closing = true;
+        self.stall(None, Waiter::Close)?;
+        let locked = self.live()?;
+        locked.storage.admission.is_closing = false;
+        Ok(locked)
+    }
+
     #[cold]
-    fn stall(&mut self, time_left: Option<Duration>) -> Result<()> {
+    fn stall(&mut self, time_left: Option<Duration>, waiter: Waiter) -> Result<()> {
         let until = time_left.and_then(|left| Instant::now().checked_add(left.max(SHORTEST_STALL)));
         loop {
             let storage = &self.live()?.storage;
+            if storage.admission.is_closing && waiter == Waiter::Call {
+                return Err(Error::StoreClosed);
+            }
             // What a caller wrote meanwhile might never fit the cap. That wait is short, since the files are small.
             let until = until.filter(|_| !storage.admission.holds_writers);
             // A checkpoint that is held up by a shortage may need takers to free space first.
-            if !storage.is_far_ahead()
+            if !storage.is_behind()
                 || storage.admission.shortage.is_some()
                 || until.is_some_and(|until| until <= Instant::now())
             {

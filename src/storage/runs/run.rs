@@ -203,7 +203,7 @@ impl Run {
     pub fn seek(&self, body: &RunBody, key: Key, finger: &Cell<Slot>) -> Option<Slot> {
         // Its own copies of its ends spare a probe two cache misses.
         let hash_at = |slot| match slot {
-            _ if slot == self.first_slot() => self.first.rank,
+            0 => self.start.rank,
             _ if slot + 1 == body.len() => self.last.rank,
             _ => body.key(slot).rank,
         };

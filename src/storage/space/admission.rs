@@ -46,6 +46,8 @@ pub(in crate::storage) struct Admission {
     pub shortage: Option<Error>,
     /// A checkpoint is spending the reserve of a capped store, which has no room for another behind it.
     pub holds_writers: bool,
+    /// A close is waiting for a checkpoint, and nothing else may write any more.
+    pub is_closing: bool,
 }
 
 impl Admission {
@@ -64,6 +66,7 @@ impl Admission {
             footprint,
             shortage: None,
             holds_writers: false,
+            is_closing: false,
         }
     }
 
