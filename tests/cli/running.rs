@@ -21,7 +21,7 @@ fn the_same_line_skips_what_is_finished_and_adds_what_is_new() {
 fn a_forgotten_input_runs_again_as_often_as_it_is_listed() {
     let (sandbox, long) = (Sandbox::new(), "x".repeat(5000));
     for input in ["a", &long] {
-        let run = || sandbox.pipe(&format!("{input}\n").repeat(3), "run s -- echo {}").ok();
+        let run = || sandbox.pipe(format!("{input}\n").repeat(3), "run s -- echo {}").ok();
         assert_eq!(run().lines().count(), 3);
         sandbox.ok(&format!("forget s run {input}"));
         assert_eq!(run().lines().count(), 3);
